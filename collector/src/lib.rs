@@ -1,0 +1,7 @@
+//! The collector and the reading commands. This library is private to the `heaptrace` binary.
+//!
+//! The modules are the stages that data passes through, and import only from earlier ones.
+
+pub mod trace;
+
+pub mod cli;

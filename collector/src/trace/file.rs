@@ -1,0 +1,156 @@
+//! The trace file: a header, then checksummed blocks of compressed records.
+//!
+//! A block is written with one call and never changed, so a reader can follow a growing file, and
+//! a file that was cut anywhere is good up to its last whole block.
+
+use std::io::{self, Read, Write};
+
+use anyhow::{Result, bail, ensure};
+
+use super::Record;
+
+const MAGIC: &[u8; 8] = b"HEAPTRC\n";
+const VERSION: u32 = 1;
+const FILE_HEADER: usize = 12;
+const BLOCK_HEADER: usize = 8;
+
+/// A block is closed once its records reach this size.
+const BLOCK_TARGET: usize = 1 << 20;
+/// No block is larger, packed or unpacked.
+const BLOCK_LIMIT: u64 = 256 << 20;
+/// A reader unpacks at most this much, plus `EXPANSION_LIMIT` times what it has read. Real traces
+/// expand less than tenfold.
+const EXPANSION_ALLOWANCE: u64 = 16 << 20;
+const EXPANSION_LIMIT: u64 = 64;
+
+pub struct Writer<W> {
+    output: W,
+    pending: Vec<u8>,
+    compressor: zstd::bulk::Compressor<'static>,
+}
+
+impl<W: Write> Writer<W> {
+    pub fn new(mut output: W) -> io::Result<Self> {
+        output.write_all(&[&MAGIC[..], &VERSION.to_le_bytes()].concat())?;
+        Ok(Self { output, pending: Vec::new(), compressor: zstd::bulk::Compressor::new(3)? })
+    }
+
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        postcard::to_io(record, &mut self.pending).map_err(io::Error::other)?;
+        if self.pending.len() >= BLOCK_TARGET { self.flush() } else { Ok(()) }
+    }
+
+    /// Closes the current block, which makes its records visible to readers.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if self.pending.is_empty() {
+            return Ok(());
+        }
+        let mut packed = self.compressor.compress(&self.pending)?;
+        // Padding keeps even the most repetitive trace within what a reader agrees to unpack.
+        packed.resize(packed.len().max(self.pending.len().div_ceil(EXPANSION_LIMIT as usize)), 0);
+        self.pending.clear();
+        let length = (packed.len() as u32).to_le_bytes();
+        let checksum = crc32fast::hash(&packed).to_le_bytes();
+        self.output.write_all(&[&length[..], &checksum, &packed].concat())
+    }
+}
+
+/// Why a reader has no next record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// No further whole block is there. If the file grows, reading can go on.
+    EndOfFile,
+    /// The block at this offset can't be used.
+    Damaged { offset: u64, cause: String },
+}
+
+pub struct Reader<R> {
+    input: R,
+    /// Where the block in `packed` starts.
+    offset: u64,
+    /// As much of the next block as has been read, with its header.
+    packed: Vec<u8>,
+    records: Vec<u8>,
+    position: usize,
+    allowance: u64,
+}
+
+impl<R: Read> Reader<R> {
+    pub fn new(mut input: R) -> Result<Self> {
+        let mut header = Vec::new();
+        input.by_ref().take(FILE_HEADER as u64).read_to_end(&mut header)?;
+        ensure!(!header.is_empty(), "it is empty, not a heaptrace trace");
+        let Some(version) = header.strip_prefix(MAGIC).and_then(<[u8]>::first_chunk) else {
+            bail!("it is not a heaptrace trace");
+        };
+        let version = u32::from_le_bytes(*version);
+        ensure!(
+            version <= VERSION,
+            "its format version {version} is newer than this heaptrace's {VERSION}; upgrade heaptrace"
+        );
+        Ok(Self {
+            input,
+            offset: FILE_HEADER as u64,
+            packed: Vec::new(),
+            records: Vec::new(),
+            position: 0,
+            allowance: EXPANSION_ALLOWANCE,
+        })
+    }
+
+    /// How many bytes of the file lie in the blocks read so far.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
+    pub fn next_record(&mut self) -> Result<Record, Stop> {
+        while self.position == self.records.len() {
+            self.next_block()?;
+        }
+        let (record, rest) = postcard::take_from_bytes(&self.records[self.position..])
+            .map_err(|_| self.damaged("a record can't be decoded"))?;
+        self.position = self.records.len() - rest.len();
+        Ok(record)
+    }
+
+    fn next_block(&mut self) -> Result<(), Stop> {
+        self.fill(BLOCK_HEADER)?;
+        let (words, _) = self.packed.as_chunks();
+        let (length, checksum) = (u32::from_le_bytes(words[0]), u32::from_le_bytes(words[1]));
+        if u64::from(length) > BLOCK_LIMIT {
+            return Err(self.damaged("a block is too large"));
+        }
+        self.fill(BLOCK_HEADER + length as usize)?;
+        let packed = &self.packed[BLOCK_HEADER..];
+        if crc32fast::hash(packed) != checksum {
+            return Err(self.damaged("a checksum is wrong"));
+        }
+        let allowance = self.allowance + u64::from(length) * EXPANSION_LIMIT;
+        let records = unpack(packed, allowance.min(BLOCK_LIMIT))
+            .ok_or_else(|| self.damaged("a block can't be unpacked within the size limit"))?;
+        self.allowance = allowance - records.len() as u64;
+        self.offset += self.packed.len() as u64;
+        self.packed.clear();
+        (self.records, self.position) = (records, 0);
+        Ok(())
+    }
+
+    fn fill(&mut self, length: usize) -> Result<(), Stop> {
+        let missing = length.saturating_sub(self.packed.len());
+        match self.input.by_ref().take(missing as u64).read_to_end(&mut self.packed) {
+            Ok(read) if read == missing => Ok(()),
+            Ok(_) => Err(Stop::EndOfFile),
+            Err(error) => Err(self.damaged(&error.to_string())),
+        }
+    }
+
+    fn damaged(&self, cause: &str) -> Stop {
+        Stop::Damaged { offset: self.offset, cause: cause.to_owned() }
+    }
+}
+
+fn unpack(packed: &[u8], limit: u64) -> Option<Vec<u8>> {
+    let frame = &packed[..zstd::zstd_safe::find_frame_compressed_size(packed).ok()?];
+    let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
+    (size <= limit).then(|| zstd::bulk::decompress(frame, size as usize).ok())?
+}

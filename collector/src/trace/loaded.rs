@@ -1,0 +1,209 @@
+//! A trace in memory. Every id in it is in range and its buckets are in order, whatever the file
+//! held: loading stops at the first record that breaks this.
+
+use std::io::Read;
+
+use anyhow::{Result, bail, ensure};
+
+use super::{
+    Bucket, Chunk, DebugInfo, End, Frame, LIFETIME_LIMITS, Location, LocationId, Module, ModuleId,
+    Names, Notice, Origin, OriginId, Process, ProcessEnd, ProcessId, Reader, Record, SIZE_CLASSES,
+    StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
+};
+
+#[derive(Debug)]
+pub struct Trace {
+    pub start: Start,
+    pub processes: Table<ProcessId, Process>,
+    pub process_ends: Table<ProcessId, Option<ProcessEnd>>,
+    pub threads: Table<ThreadId, String>,
+    pub modules: Table<ModuleId, Module>,
+    /// `None` until the module has been searched for names.
+    pub debug_info: Table<ModuleId, Option<DebugInfo>>,
+    pub locations: Table<LocationId, Location>,
+    /// `None` until the location has been looked up. Pseudo-frames never are.
+    pub symbols: Table<LocationId, Option<Vec<Symbol>>>,
+    pub strings: Table<StringId, String>,
+    /// The entry for [`StackId::ROOT`] means nothing.
+    pub frames: Table<StackId, Frame>,
+    pub origins: Table<OriginId, Origin>,
+    pub buckets: Vec<Bucket>,
+    pub notices: Vec<Notice>,
+    /// `None` if the recording still runs or was cut off.
+    pub end: Option<End>,
+    /// Where and why loading stopped, if the file is damaged.
+    pub damage: Option<String>,
+}
+
+impl Trace {
+    pub fn new(start: Start) -> Self {
+        Self {
+            start,
+            processes: Table::default(),
+            process_ends: Table::default(),
+            threads: Table::default(),
+            modules: Table::default(),
+            debug_info: Table::default(),
+            locations: Table::default(),
+            symbols: Table::default(),
+            strings: Table::default(),
+            frames: Table::from_iter([Frame::default()]),
+            origins: Table::default(),
+            buckets: Vec::new(),
+            notices: Vec::new(),
+            end: None,
+            damage: None,
+        }
+    }
+
+    /// Loads all that the file holds now.
+    pub fn load(reader: &mut Reader<impl Read>) -> Result<Self> {
+        let mut trace = match reader.next_record() {
+            Ok(Record::Start(start)) => Self::new(start),
+            Ok(_) => bail!("it is damaged: its first record is missing"),
+            Err(Stop::EndOfFile) => bail!("it is cut off before its first record"),
+            Err(Stop::Damaged { cause, .. }) => bail!("it is damaged at its start: {cause}"),
+        };
+        trace.catch_up(reader);
+        Ok(trace)
+    }
+
+    /// Adds what has been written since the last call.
+    pub fn catch_up(&mut self, reader: &mut Reader<impl Read>) {
+        while self.damage.is_none() {
+            let (offset, cause) = match reader.next_record().map(|record| self.add(record)) {
+                Ok(Ok(())) => continue,
+                Err(Stop::EndOfFile) => return,
+                Ok(Err(error)) => (reader.offset(), error.to_string()),
+                Err(Stop::Damaged { offset, cause }) => (offset, cause),
+            };
+            self.damage = Some(format!("{cause} near byte {offset}"));
+        }
+    }
+
+    /// The locations of a stack, innermost first.
+    pub fn stack(&self, mut stack: StackId) -> impl Iterator<Item = LocationId> {
+        std::iter::from_fn(move || {
+            let frame = (stack != StackId::ROOT).then(|| self.frames[stack])?;
+            stack = frame.parent;
+            Some(frame.location)
+        })
+    }
+
+    /// The last moment that the trace covers.
+    pub fn last_time(&self) -> Time {
+        let last_bucket = self.buckets.last().map_or(Time(0), |bucket| bucket.span.end);
+        self.end.as_ref().map_or(last_bucket, |end| end.time.max(last_bucket))
+    }
+
+    pub fn add(&mut self, record: Record) -> Result<()> {
+        match record {
+            Record::Start(_) => bail!("the first record is repeated"),
+            Record::Process(process) => {
+                self.processes.push(process);
+                self.process_ends.push(None);
+            }
+            Record::ThreadName(name) => _ = self.threads.push(name),
+            Record::Module(module) => {
+                self.modules.push(module);
+                self.debug_info.push(None);
+            }
+            Record::Locations(locations) => {
+                for location in locations {
+                    defined(match location {
+                        Location::Code { module, .. } => self.modules.has(module),
+                        Location::Generated { process, .. } => self.processes.has(process),
+                        Location::Pseudo(_) => true,
+                    })?;
+                    self.locations.push(location);
+                    self.symbols.push(None);
+                }
+            }
+            Record::Frames(frames) => {
+                for frame in frames {
+                    defined(self.frames.has(frame.parent) && self.locations.has(frame.location))?;
+                    self.frames.push(frame);
+                }
+            }
+            Record::Origins(origins) => {
+                for origin in origins {
+                    defined(self.processes.has(origin.process) && self.threads.has(origin.thread))?;
+                    defined(self.frames.has(origin.stack) && origin.stack != StackId::ROOT)?;
+                    self.origins.push(origin);
+                }
+            }
+            Record::Names(names) => self.add_names(names)?,
+            Record::Bucket(bucket) => {
+                self.check_bucket(&bucket)?;
+                self.buckets.push(*bucket);
+            }
+            Record::ProcessEnd(end) => {
+                defined(self.processes.has(end.process))?;
+                self.check_chunks(&end.live)?;
+                let process = end.process;
+                self.process_ends[process] = Some(end);
+            }
+            Record::Notice(notice) => self.notices.push(notice),
+            Record::End(end) => {
+                defined(end.live.iter().all(|share| self.origins.has(share.origin)))?;
+                self.end = Some(end);
+            }
+        }
+        Ok(())
+    }
+
+    fn add_names(&mut self, names: Names) -> Result<()> {
+        for string in names.strings {
+            self.strings.push(string);
+        }
+        for (location, symbols) in names.locations {
+            let mut strings = symbols.iter().flat_map(|symbol| {
+                [symbol.function, symbol.mangled].into_iter().chain(symbol.file)
+            });
+            defined(self.locations.has(location) && strings.all(|id| self.strings.has(id)))?;
+            self.symbols[location] = Some(symbols);
+        }
+        for (module, debug_info) in names.modules {
+            defined(self.modules.has(module))?;
+            self.debug_info[module] = Some(debug_info);
+        }
+        Ok(())
+    }
+
+    fn check_bucket(&self, bucket: &Bucket) -> Result<()> {
+        let previous = self.buckets.last().map_or(Time(0), |bucket| bucket.span.end);
+        let span = bucket.span;
+        ensure!(previous <= span.start && span.start < span.end, "buckets are out of order");
+        self.check_chunks(&bucket.deaths)?;
+        for (tallies, classes) in
+            [(&bucket.sizes, SIZE_CLASSES), (&bucket.lifetimes, LIFETIME_LIMITS.len())]
+        {
+            defined(tallies.iter().all(|tally| {
+                self.origins.has(tally.origin) && usize::from(tally.class) < classes
+            }))?;
+        }
+        let corrections = bucket.peaks.iter().flat_map(|peak| &peak.corrections);
+        let mut origins = (bucket.births.iter().map(|births| births.origin))
+            .chain(bucket.variances.iter().map(|variance| variance.origin))
+            .chain(corrections.map(|share| share.origin));
+        let mut processes = (bucket.resident.iter().chain(&bucket.lost).map(|&(id, _)| id))
+            .chain(bucket.peaks.iter().filter_map(|peak| peak.process));
+        defined(
+            origins.all(|id| self.origins.has(id)) && processes.all(|id| self.processes.has(id)),
+        )
+    }
+
+    fn check_chunks(&self, chunks: &[Chunk]) -> Result<()> {
+        ensure!(chunks.iter().all(|chunk| chunk.born.start < chunk.born.end), "a span is empty");
+        defined(
+            chunks
+                .iter()
+                .all(|chunk| self.origins.has(chunk.origin) && chunk.type_id == TypeId::UNKNOWN),
+        )
+    }
+}
+
+fn defined(known: bool) -> Result<()> {
+    ensure!(known, "a record uses an undefined id");
+    Ok(())
+}
