@@ -1,0 +1,24 @@
+//! What the end-to-end tests share. A typical test:
+//!
+//! ```ignore
+//! let dir = Scratch::new();
+//! let app = dir.compile("scenarios/line_service.c", &[]);
+//! let trace = dir.record(&[&app]).trace();
+//! assert_eq!(trace.sums("allocations").of("add_entry"), 2000);
+//! ```
+//!
+//! Every helper panics with what it saw when something goes wrong, and none waits for ever.
+
+mod install;
+mod needs;
+mod process;
+mod recording;
+mod scratch;
+mod trace;
+
+pub use install::{binary, library};
+pub use needs::{find_program, free_port, have, have_root, skip};
+pub use process::{Finished, Running, run, send_signal, wait_for, wait_until};
+pub use recording::{Recording, Start};
+pub use scratch::{Scratch, source_path};
+pub use trace::{Sums, Trace};
