@@ -4,4 +4,6 @@
 
 pub mod trace;
 
+pub mod symbols;
+
 pub mod cli;

@@ -1,0 +1,100 @@
+//! One compilation unit, with tables that are built at their first use.
+
+use std::cell::OnceCell;
+use std::sync::Arc;
+
+use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, UnitRef};
+
+use super::functions::Functions;
+use super::lines::{self, Lines};
+use super::units::Home;
+use super::{Bytes, Place, Sections, split};
+
+/// Roughly what the abbreviations and the file names of a unit take.
+const HEADERS_MEMORY: usize = 64 << 10;
+/// Roughly what the caches of a split unit's own file take.
+const SPLIT_MEMORY: usize = 256 << 10;
+
+pub struct Unit {
+    sections: Arc<Sections>,
+    home: Home,
+    /// It always has the lines, and the entries unless they are split off.
+    linked: gimli::Unit<Bytes>,
+    split: Option<(Sections, gimli::Unit<Bytes>)>,
+    functions: OnceCell<Functions>,
+    lines: OnceCell<Lines>,
+}
+
+impl Unit {
+    pub fn open(
+        sections: Arc<Sections>,
+        home: Home,
+        start: DebugInfoOffset,
+        finder: &split::Finder,
+    ) -> Option<Self> {
+        let linked = sections.unit(sections.unit_header(start).ok()?).ok()?;
+        let split = finder.find(linked.unit_ref(&sections));
+        Some(Self {
+            sections,
+            home,
+            linked,
+            split,
+            functions: OnceCell::new(),
+            lines: OnceCell::new(),
+        })
+    }
+
+    /// The unit with the entries.
+    pub fn get(&self) -> UnitRef<'_, Bytes> {
+        self.split.as_ref().map_or(self.linked(), |(sections, unit)| unit.unit_ref(sections))
+    }
+
+    /// `None` if the entries are split off.
+    pub fn home(&self) -> Option<Home> {
+        self.split.is_none().then_some(self.home)
+    }
+
+    pub fn memory(&self) -> usize {
+        HEADERS_MEMORY
+            + self.split.as_ref().map_or(0, |_| SPLIT_MEMORY)
+            + self.functions.get().map_or(0, Functions::memory)
+            + self.lines.get().map_or(0, Lines::memory)
+    }
+
+    /// The entries of the functions at an address, innermost first.
+    pub fn functions_at(&self, address: u64) -> Vec<UnitOffset> {
+        self.functions().at(self.get(), address)
+    }
+
+    /// The namespace, type or function that holds an entry.
+    pub fn parent(&self, entry: UnitOffset) -> Option<UnitOffset> {
+        self.functions().parent(entry)
+    }
+
+    pub fn place(&self, address: u64) -> Option<Place> {
+        self.lines.get_or_init(|| Lines::read(&self.linked)).place(self.linked(), address)
+    }
+
+    /// Where an inlined function was called.
+    pub fn call_site(&self, entry: UnitOffset) -> Option<Place> {
+        let entry = self.get().entry(entry).ok()?;
+        let number =
+            |name| entry.attr(name).and_then(|attr| attr.udata_value()).unwrap_or(0) as u32;
+        let AttributeValue::FileIndex(file) = entry.attr_value(gimli::DW_AT_call_file)? else {
+            return None;
+        };
+        Some(Place {
+            file: lines::file_path(self.linked(), file),
+            line: number(gimli::DW_AT_call_line),
+            column: number(gimli::DW_AT_call_column),
+        })
+    }
+
+    fn linked(&self) -> UnitRef<'_, Bytes> {
+        self.linked.unit_ref(&self.sections)
+    }
+
+    fn functions(&self) -> &Functions {
+        self.functions.get_or_init(|| Functions::read(self.get()))
+    }
+}

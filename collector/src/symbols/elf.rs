@@ -1,0 +1,151 @@
+//! An open ELF file: its build id and its sections, unpacked where they are compressed.
+
+use std::cell::Cell;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::unix::fs::FileExt;
+use std::rc::Rc;
+use std::time::SystemTime;
+
+use gimli::Reader;
+use nix::sys::memfd::{MFdFlags, memfd_create};
+use object::elf::{self, CompressionHeader64, FileHeader64, SectionHeader64};
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{LittleEndian, ReadCache};
+
+use super::bytes::Bytes;
+
+/// No real section is packed tighter, and deflate can't do much more.
+const EXPANSION_LIMIT: usize = 1000;
+
+/// `None` if the file is not 64-bit ELF, and empty if it has no build id.
+pub fn build_id(file: &File) -> Option<Vec<u8>> {
+    let data = &ReadCache::new(file);
+    let header = FileHeader64::<LittleEndian>::parse(data).ok()?;
+    let endian = header.endian().ok()?;
+    let in_segments = header.program_headers(endian, data).unwrap_or_default().iter();
+    // In a separate debug file, only the sections may say where the notes are.
+    let in_sections = std::iter::once_with(|| header.section_headers(endian, data)).flatten();
+    let note = (in_segments.map(|segment| segment.notes(endian, data)))
+        .chain(in_sections.flatten().map(|section| section.notes(endian, data)))
+        .filter_map(|notes| notes.ok()?)
+        .take(64)
+        .flat_map(|notes| notes.map_while(Result::ok))
+        .find(|note| {
+            note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
+        });
+    Some(note.map(|note| note.desc().to_vec()).unwrap_or_default())
+}
+
+/// A file that can't be read once another build has been written over it.
+struct Source {
+    file: File,
+    build_id: Vec<u8>,
+    length: u64,
+    modified: Cell<SystemTime>,
+}
+
+impl Source {
+    fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
+        self.file.read_exact_at(buffer, offset)?;
+        let metadata = self.file.metadata()?;
+        let modified = metadata.modified()?;
+        let only_touched =
+            || !self.build_id.is_empty() && build_id(&self.file).as_ref() == Some(&self.build_id);
+        if metadata.len() != self.length || (modified != self.modified.get() && !only_touched()) {
+            return Err(io::Error::other("the file was rewritten"));
+        }
+        self.modified.set(modified);
+        Ok(())
+    }
+}
+
+pub struct Elf {
+    source: Rc<Source>,
+    sections: Vec<(Box<[u8]>, SectionHeader64<LittleEndian>)>,
+}
+
+impl Elf {
+    pub fn new(file: File) -> Option<Self> {
+        let metadata = file.metadata().ok()?;
+        let sections = wanted_sections(&file).unwrap_or_default();
+        let (length, modified) = (metadata.len(), Cell::new(metadata.modified().ok()?));
+        let source = Source { build_id: build_id(&file)?, file, length, modified };
+        Some(Self { source: Rc::new(source), sections })
+    }
+
+    pub fn build_id(&self) -> &[u8] {
+        &self.source.build_id
+    }
+
+    /// The checksum of the whole file, as a debug link has it.
+    pub fn checksum(&self) -> Option<u32> {
+        let mut hashed = flate2::CrcReader::new(self.range(0, self.source.length)?);
+        io::copy(&mut hashed, &mut io::sink()).ok()?;
+        Some(hashed.crc().sum())
+    }
+
+    pub fn has_dwarf(&self) -> bool {
+        self.header(".debug_info").is_some() && self.header(".debug_line").is_some()
+    }
+
+    pub fn section(&self, name: &str) -> Option<Bytes> {
+        let header = self.header(name)?;
+        let (offset, length) = header.file_range(LittleEndian)?;
+        let mut bytes = self.range(offset, length)?;
+        if !header.sh_flags(LittleEndian).contains(elf::SHF_COMPRESSED) {
+            return Some(bytes);
+        }
+        let packing: [u8; size_of::<CompressionHeader64<LittleEndian>>()] =
+            bytes.read_u8_array().ok()?;
+        let (packing, _) = object::from_bytes::<CompressionHeader64<_>>(&packing).ok()?;
+        let length =
+            (packing.ch_size.get(LittleEndian) as usize).min(bytes.len() * EXPANSION_LIMIT);
+        match packing.ch_type.get(LittleEndian) {
+            elf::ELFCOMPRESS_ZLIB => {
+                Some(Bytes::unpacked(length, flate2::read::ZlibDecoder::new(bytes)))
+            }
+            elf::ELFCOMPRESS_ZSTD => Some(Bytes::unpacked(length, zstd::Decoder::new(bytes).ok()?)),
+            _ => None,
+        }
+    }
+
+    /// The MiniDebugInfo: an embedded file with the symbols that stripping removed.
+    pub fn embedded(&self) -> Option<Self> {
+        let packed = self.section(".gnu_debugdata")?;
+        let limit = (packed.len() * EXPANSION_LIMIT) as u64;
+        let mut copy = File::from(memfd_create("symbols", MFdFlags::MFD_CLOEXEC).ok()?);
+        io::copy(&mut lzma_rust2::XzReader::new(packed, false).take(limit), &mut copy).ok()?;
+        Self::new(copy)
+    }
+
+    fn header(&self, name: &str) -> Option<&SectionHeader64<LittleEndian>> {
+        self.sections
+            .iter()
+            .find(|(other, _)| **other == *name.as_bytes())
+            .map(|(_, header)| header)
+    }
+
+    fn range(&self, start: u64, length: u64) -> Option<Bytes> {
+        let source = Rc::clone(&self.source);
+        (start.checked_add(length)? <= source.length).then(|| {
+            Bytes::new(length as usize, move |offset, buffer| {
+                source.read(start + offset as u64, buffer)
+            })
+        })
+    }
+}
+
+/// The sections that have content but hold no code.
+fn wanted_sections(file: &File) -> Option<Vec<(Box<[u8]>, SectionHeader64<LittleEndian>)>> {
+    let data = &ReadCache::new(file);
+    let table = FileHeader64::parse(data).ok()?.sections(LittleEndian, data).ok()?;
+    let wanted = table.iter().filter(|header| {
+        header.file_range(LittleEndian).is_some_and(|(_, length)| length > 0)
+            && !header.sh_flags(LittleEndian).contains(elf::SHF_EXECINSTR)
+    });
+    let named = wanted.filter_map(|header| {
+        Some((table.section_name(LittleEndian, header).ok()?.into(), *header))
+    });
+    Some(named.collect())
+}

@@ -1,0 +1,82 @@
+//! One module's sources of names, and which of them to believe.
+
+use std::fs::File;
+use std::path::Path;
+
+use super::debug_files::Search;
+use super::demangle::is_mangled;
+use super::dwarf::Dwarf;
+use super::elf::Elf;
+use super::table::SymbolTable;
+use super::{Call, Place};
+use crate::trace::DebugInfo;
+
+pub struct ModuleNames {
+    dwarf: Option<Dwarf>,
+    /// In the order in which they are asked.
+    tables: Vec<SymbolTable>,
+    debug_info: DebugInfo,
+}
+
+impl ModuleNames {
+    pub fn open(search: Search, file: Option<File>) -> Self {
+        let own = file.and_then(Elf::new);
+        let whole = own.as_ref().is_some_and(Elf::has_dwarf);
+        let separate = if whole { None } else { search.separate(own.as_ref()) };
+        let files = [
+            separate.as_ref().map(|(path, elf)| (path.clone(), elf)),
+            own.as_ref().map(|elf| (search.module().to_owned(), elf)),
+        ];
+        let files = files.iter().flatten();
+
+        let mut tables = Vec::from_iter(files.clone().find_map(|(_, elf)| SymbolTable::full(elf)));
+        let mut debug_info = DebugInfo::Functions;
+        if tables.is_empty() {
+            tables.extend(own.as_ref().and_then(|own| SymbolTable::full(&own.embedded()?)));
+            if tables.is_empty() {
+                debug_info = own.as_ref().map_or(DebugInfo::FileMissing, |_| DebugInfo::Exports);
+            }
+            // MiniDebugInfo leaves out what is exported.
+            tables.extend(own.as_ref().and_then(SymbolTable::exports));
+        }
+
+        let wants_lines = !is_c_library(search.module());
+        let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
+            .and_then(|(path, elf)| Dwarf::new(elf, path, search));
+        let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
+        Self { dwarf, tables, debug_info }
+    }
+
+    pub fn debug_info(&self) -> DebugInfo {
+        self.debug_info
+    }
+
+    /// The functions at an address, innermost first.
+    pub fn calls(&mut self, address: u64) -> Vec<Call> {
+        let mut calls = self.dwarf.as_mut().map(|dwarf| dwarf.calls(address)).unwrap_or_default();
+        let mut outer =
+            calls.pop().unwrap_or(Call { name: String::new(), place: Place::default() });
+        // DWARF has no mangled name for a function of internal linkage, and in C not the public one.
+        if !is_mangled(&outer.name)
+            && let Some(name) = self.tables.iter().find_map(|table| table.name(address))
+        {
+            outer.name = name;
+        }
+        // Inlined frames alone would pass for the function that holds them.
+        if outer.name.is_empty() {
+            return Vec::new();
+        }
+        calls.retain(|call| !call.name.is_empty());
+        calls.push(outer);
+        calls
+    }
+}
+
+/// The C library is in every stack and never names a site, so its symbol table is enough.
+/// Unpacking its DWARF would take longer than tracing a short program does.
+fn is_c_library(module: &Path) -> bool {
+    let name = module.file_name().unwrap_or_default().to_string_lossy();
+    ["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-linux", "ld-2."]
+        .iter()
+        .any(|prefix| name.starts_with(prefix))
+}
