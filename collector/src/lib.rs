@@ -4,6 +4,7 @@
 
 pub mod trace;
 
+pub mod streams;
 pub mod symbols;
 
 pub mod cli;

@@ -25,7 +25,7 @@ const SUFFIXES: [&str; 11] = [
 ];
 
 pub fn is_mangled(name: &str) -> bool {
-    name.starts_with("_Z") || (name.starts_with("_R") && rustc_demangle::try_demangle(name).is_ok())
+    ["_Z", "_RN", "_RI"].iter().any(|prefix| name.starts_with(prefix))
 }
 
 pub fn without_suffixes(mut name: &str) -> &str {
@@ -49,8 +49,11 @@ pub fn demangle(name: &str) -> Option<String> {
         Ok(rust) => write!(text, "{rust:#}"),
         Err(_) if name.starts_with("_Z") => {
             let parsing = ParseOptions::default().recursion_limit(DEPTH_LIMIT);
-            let options =
-                DemangleOptions::new().no_params().no_return_type().recursion_limit(DEPTH_LIMIT);
+            let options = DemangleOptions::new()
+                .hide_expression_literal_types()
+                .no_params()
+                .no_return_type()
+                .recursion_limit(DEPTH_LIMIT);
             let (symbol, _) =
                 cpp_demangle::Symbol::with_tail_and_options(name.as_bytes(), &parsing).ok()?;
             symbol.structured_demangle(&mut text, &options)

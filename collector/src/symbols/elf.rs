@@ -60,9 +60,12 @@ impl Source {
     }
 }
 
+/// A section's name and header.
+type Section = (Box<[u8]>, SectionHeader64<LittleEndian>);
+
 pub struct Elf {
     source: Rc<Source>,
-    sections: Vec<(Box<[u8]>, SectionHeader64<LittleEndian>)>,
+    sections: Vec<Section>,
 }
 
 impl Elf {
@@ -137,7 +140,7 @@ impl Elf {
 }
 
 /// The sections that have content but hold no code.
-fn wanted_sections(file: &File) -> Option<Vec<(Box<[u8]>, SectionHeader64<LittleEndian>)>> {
+fn wanted_sections(file: &File) -> Option<Vec<Section>> {
     let data = &ReadCache::new(file);
     let table = FileHeader64::parse(data).ok()?.sections(LittleEndian, data).ok()?;
     let wanted = table.iter().filter(|header| {

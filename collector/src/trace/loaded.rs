@@ -90,6 +90,18 @@ impl Trace {
         })
     }
 
+    /// What a location is called if it has no name.
+    pub fn label(&self, location: Location) -> String {
+        match location {
+            Location::Pseudo(pseudo) => pseudo.name().into(),
+            Location::Generated { address, .. } => format!("[generated]+{address:#x}"),
+            Location::Code { module, address, .. } => {
+                let name = self.modules[module].path.rsplit('/').next().unwrap_or_default();
+                format!("{}+{address:#x}", &name[..name.floor_char_boundary(255)])
+            }
+        }
+    }
+
     /// The last moment that the trace covers.
     pub fn last_time(&self) -> Time {
         let last_bucket = self.buckets.last().map_or(Time(0), |bucket| bucket.span.end);

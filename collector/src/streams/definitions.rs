@@ -1,0 +1,105 @@
+//! Gives stacks, symbols and types their stream ids, and defines each at its first use.
+//!
+//! The ids are not the trace's: an inlined call is a frame of its own here, and addresses that
+//! come from the same place in the source share a symbol.
+
+use hashbrown::HashMap;
+
+use super::rows::{Emission, FrameId, FrameRow, FunctionId, SymbolId, SymbolRow, TypeRow};
+use crate::trace::{Id, Location, LocationId, Pseudo, StackId, StringId, Symbol, Trace, TypeId};
+
+/// The pseudo-frames whose symbol ids are fixed, from 1 on.
+const FIXED: [Pseudo; 2] = [Pseudo::OutOfContext, Pseudo::AllocatedBeforeCollection];
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum SymbolKey {
+    Named(Symbol),
+    Unnamed(Location),
+}
+
+#[derive(PartialEq, Eq, Hash)]
+enum FunctionKey {
+    /// The file tells static functions of the same name apart.
+    Named {
+        mangled: StringId,
+        file: Option<StringId>,
+    },
+    Unnamed(Location),
+}
+
+#[derive(Default)]
+pub struct Definitions {
+    symbols: HashMap<SymbolKey, SymbolId>,
+    functions: HashMap<FunctionKey, FunctionId>,
+    frames: HashMap<(FrameId, SymbolId), FrameId>,
+    /// By [`StackId`].
+    stacks: Vec<Option<FrameId>>,
+}
+
+impl Definitions {
+    /// Adds what the first emission must hold, if this is the first.
+    pub fn begin(&mut self, trace: &Trace, emission: &mut Emission) {
+        if self.symbols.is_empty() {
+            for pseudo in FIXED {
+                self.symbol(trace, SymbolKey::Unnamed(Location::Pseudo(pseudo)), emission);
+            }
+            emission.types.push(TypeRow { id: TypeId::UNKNOWN, name: "unknown" });
+        }
+    }
+
+    pub fn stack(&mut self, trace: &Trace, mut stack: StackId, emission: &mut Emission) -> FrameId {
+        self.stacks.resize(trace.frames.len(), None);
+        let mut undefined = Vec::new();
+        while stack != StackId::ROOT && self.stacks[stack.index()].is_none() {
+            undefined.push(stack);
+            stack = trace.frames[stack].parent;
+        }
+        let mut frame = self.stacks[stack.index()].unwrap_or_default();
+        for stack in undefined.into_iter().rev() {
+            frame = self.extend(trace, frame, trace.frames[stack].location, emission);
+            self.stacks[stack.index()] = Some(frame);
+        }
+        frame
+    }
+
+    /// The innermost of the frames that a location adds under `parent`.
+    fn extend(
+        &mut self,
+        trace: &Trace,
+        parent: FrameId,
+        location: LocationId,
+        emission: &mut Emission,
+    ) -> FrameId {
+        let named = trace.symbols[location].as_deref().unwrap_or_default();
+        let unnamed = named.is_empty().then(|| SymbolKey::Unnamed(trace.locations[location]));
+        let keys = named.iter().rev().copied().map(SymbolKey::Named).chain(unnamed);
+        keys.fold(parent, |parent_id, key| {
+            let symbol_id = self.symbol(trace, key, emission);
+            let id = FrameId(self.frames.len() as u32 + 1);
+            *self.frames.entry((parent_id, symbol_id)).or_insert_with(|| {
+                emission.frames.push(FrameRow { id, symbol_id, parent_id });
+                id
+            })
+        })
+    }
+
+    fn symbol(&mut self, trace: &Trace, key: SymbolKey, emission: &mut Emission) -> SymbolId {
+        let id = SymbolId(self.symbols.len() as u32 + 1);
+        *self.symbols.entry(key).or_insert_with(|| {
+            let (function, name, file, line, column) = match key {
+                SymbolKey::Named(Symbol { function, mangled, file, line, column }) => {
+                    let name = trace.strings[function].clone();
+                    (FunctionKey::Named { mangled, file }, name, file, line, column)
+                }
+                SymbolKey::Unnamed(location) => {
+                    (FunctionKey::Unnamed(location), trace.label(location), None, 0, 0)
+                }
+            };
+            let next = FunctionId(self.functions.len() as u32 + 1);
+            let function_id = *self.functions.entry(function).or_insert(next);
+            let source = file.map(|file| trace.strings[file].clone()).unwrap_or_default();
+            emission.symbols.push(SymbolRow { id, function_id, name, source, line, column });
+            id
+        })
+    }
+}

@@ -1,0 +1,98 @@
+//! Turns buckets and the ends of process images into emissions.
+//!
+//! Every block goes out in exactly one chunk: when it dies, or else when its process image ends.
+
+use std::collections::BTreeMap;
+
+use super::definitions::Definitions;
+use super::rows::{ChunkRow, Emission, FrameId, SnapshotRow};
+use crate::trace::{Amount, Bucket, Chunk, ProcessEnd, ProcessId, Span, Trace, TypeId};
+
+/// How far past its process's last time a live block is said to end. It is long, so that the
+/// blocks of a child that ended early still lie past the end of the whole recording.
+const LIVE_OFFSET_MS: u64 = 1_000_000_000;
+
+#[derive(Default)]
+pub struct Encoder {
+    definitions: Definitions,
+    last_bucket: Span,
+    /// It never goes back.
+    time_ms: u64,
+}
+
+/// `trace` need only hold the definitions and names of what is encoded.
+impl Encoder {
+    /// One emission for each process image that allocated or freed.
+    pub fn bucket(&mut self, trace: &Trace, bucket: &Bucket) -> Vec<Emission> {
+        self.last_bucket = bucket.span;
+        self.time_ms = self.time_ms.max(bucket.span.start.millis());
+        let short_lived = bucket.births.iter().map(|births| Chunk {
+            origin: births.origin,
+            born: bucket.span,
+            type_id: TypeId::UNKNOWN,
+            amount: births.died,
+        });
+        let mut by_process = BTreeMap::<ProcessId, Vec<Chunk>>::new();
+        for chunk in short_lived.chain(bucket.deaths.iter().copied()) {
+            by_process.entry(trace.origins[chunk.origin].process).or_default().push(chunk);
+        }
+        let emit = |(process, chunks): (_, Vec<_>)| self.emit(trace, process, &chunks, false);
+        by_process.into_iter().map(emit).collect()
+    }
+
+    pub fn process_end(&mut self, trace: &Trace, end: &ProcessEnd) -> Emission {
+        if end.time > self.last_bucket.end {
+            self.time_ms = self.time_ms.max(end.time.millis());
+        }
+        let mut emission = self.emit(trace, end.process, &end.live, true);
+        let same_kind =
+            |a: &ChunkRow, b: &ChunkRow| (a.stack_id, a.type_id) == (b.stack_id, b.type_id);
+        let snapshot = emission.chunks.chunk_by(same_kind).map(|chunks| {
+            let amounts = chunks.iter().map(|row| Amount { count: row.objects, bytes: row.bytes });
+            let (ChunkRow { stack_id, type_id, .. }, total) = (&chunks[0], amounts.sum::<Amount>());
+            SnapshotRow {
+                stack_id: *stack_id,
+                type_id: *type_id,
+                bytes: total.bytes,
+                objects: total.count,
+            }
+        });
+        emission.snapshot = Some(snapshot.collect());
+        emission
+    }
+
+    /// An empty chunk makes no row, but still defines its stack.
+    fn emit(
+        &mut self,
+        trace: &Trace,
+        process: ProcessId,
+        chunks: &[Chunk],
+        live: bool,
+    ) -> Emission {
+        let (time_ms, pid) = (self.time_ms, trace.processes[process].pid);
+        let mut emission = Emission { time_ms, pid, ..Emission::default() };
+        self.definitions.begin(trace, &mut emission);
+        let mut merged = BTreeMap::<(FrameId, TypeId, u64), Amount>::new();
+        for chunk in chunks {
+            let stack =
+                self.definitions.stack(trace, trace.origins[chunk.origin].stack, &mut emission);
+            if chunk.amount != Amount::ZERO {
+                let begin = chunk.born.start.millis();
+                *merged.entry((stack, chunk.type_id, begin)).or_default() += chunk.amount;
+            }
+        }
+        let end = if live { time_ms + LIVE_OFFSET_MS } else { time_ms };
+        emission.chunks.extend(merged.into_iter().map(|((stack_id, type_id, begin), amount)| {
+            ChunkRow {
+                begin,
+                end,
+                stack_id,
+                type_id,
+                bytes: amount.bytes,
+                objects: amount.count,
+                live,
+            }
+        }));
+        emission
+    }
+}

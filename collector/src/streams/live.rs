@@ -1,0 +1,156 @@
+//! The streams as JSON Lines while recording, written by a thread of their own.
+//!
+//! The recording never waits for them. Records queue up while the reader is slow or names are
+//! still being looked up, and past a limit the stream is closed.
+
+use std::collections::VecDeque;
+use std::io::{BufWriter, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use nix::sys::signal::{SigSet, Signal};
+
+use super::encoder::Encoder;
+use super::outlet::{LAST_WAIT, Outlet, Status};
+use crate::trace::{Location, Record, Start, Trace};
+
+/// About how many bytes of records may wait.
+const BACKLOG_LIMIT: usize = 32 << 20;
+
+pub struct LiveStream {
+    path: PathBuf,
+    /// `None` once nothing more will be sent.
+    records: Option<Sender<Record>>,
+    backlog: Arc<AtomicUsize>,
+    status: Arc<Status>,
+    /// Disconnects when the thread ends.
+    running: Receiver<()>,
+    warned: bool,
+}
+
+impl LiveStream {
+    /// An existing file keeps its content until the first record.
+    pub fn start(path: PathBuf) -> Result<Self> {
+        let (status, backlog) = (Arc::<Status>::default(), Arc::<AtomicUsize>::default());
+        let outlet = Outlet::open(&path, Arc::clone(&status))
+            .with_context(|| format!("can't write the stream to {}", path.display()))?;
+        let (records, inbox) = crossbeam_channel::unbounded();
+        let (alive, running) = crossbeam_channel::bounded(0);
+        let shared = (Arc::clone(&status), Arc::clone(&backlog));
+        std::thread::Builder::new().name("stream".into()).spawn(move || {
+            let ((status, backlog), _alive) = (shared, alive);
+            _ = SigSet::from(Signal::SIGPIPE).thread_block();
+            if let Err(error) = write_all(&inbox, outlet, &backlog) {
+                _ = status.failure.set(error.to_string());
+            }
+        })?;
+        Ok(Self { path, records: Some(records), backlog, status, running, warned: false })
+    }
+
+    pub fn push(&mut self, record: &Record) {
+        if self.status.failure.get().is_some() {
+            self.records = None;
+        } else if self.backlog.fetch_add(weight(record), Relaxed) > BACKLOG_LIMIT {
+            _ = self.status.failure.set("its reader fell behind".into());
+        } else if let Some(records) = &self.records {
+            _ = records.send(record.clone());
+        }
+    }
+
+    /// Why the stream was closed early. It is said once.
+    pub fn warning(&mut self) -> Option<String> {
+        let cause = self.status.failure.get()?;
+        (!std::mem::replace(&mut self.warned, true))
+            .then(|| format!("The stream {} was closed early: {cause}", self.path.display()))
+    }
+
+    /// Gives the reader a limited time for the rest. Returns a warning that has not been said yet.
+    pub fn finish(mut self) -> Option<String> {
+        self.stop();
+        self.warning()
+    }
+
+    fn stop(&mut self) {
+        self.records = None;
+        // The thread gives up on a reader by itself, but it can't leave a file system that hangs.
+        if self.status.ended.set(Instant::now()).is_ok()
+            && self.running.recv_timeout(2 * LAST_WAIT) == Err(RecvTimeoutError::Timeout)
+        {
+            _ = self.status.failure.set("writing it took too long".into());
+        }
+    }
+}
+
+impl Drop for LiveStream {
+    fn drop(&mut self) {
+        self.stop();
+    }
+}
+
+fn weight(record: &Record) -> usize {
+    256 + match record {
+        Record::Bucket(bucket) => {
+            let tallies = size_of_val(&bucket.sizes[..]) + size_of_val(&bucket.lifetimes[..]);
+            size_of_val(&bucket.births[..]) + size_of_val(&bucket.deaths[..]) + tallies
+        }
+        Record::ProcessEnd(end) => size_of_val(&end.live[..]),
+        _ => 0,
+    }
+}
+
+fn write_all(inbox: &Receiver<Record>, mut outlet: Outlet, backlog: &AtomicUsize) -> Result<()> {
+    let Ok(first) = inbox.recv() else { return Ok(()) };
+    outlet.begin()?;
+    let mut output = BufWriter::with_capacity(64 << 10, outlet);
+    let written = encode(std::iter::once(first).chain(inbox), &mut output, backlog);
+    // Dropping the buffer would try the reader once more.
+    drop(output.into_parts());
+    written
+}
+
+fn encode(
+    records: impl Iterator<Item = Record>,
+    output: &mut impl Write,
+    backlog: &AtomicUsize,
+) -> Result<()> {
+    let (mut trace, mut encoder) = (Trace::new(Start::default()), Encoder::default());
+    // Each with the number of locations that must have been named first.
+    let mut held = VecDeque::new();
+    let mut named = 0;
+    for record in records.map(Some).chain([None]) {
+        match record {
+            Some(event @ (Record::Bucket(_) | Record::ProcessEnd(_))) => {
+                held.push_back((trace.locations.len(), event));
+            }
+            Some(definition) => {
+                backlog.fetch_sub(weight(&definition), Relaxed);
+                if !matches!(definition, Record::Start(_)) {
+                    trace.add(definition)?;
+                }
+            }
+            // No more names will come.
+            None => named = trace.locations.len(),
+        }
+        named += (trace.locations.iter().zip(trace.symbols.iter()).skip(named))
+            .take_while(|(at, symbols)| symbols.is_some() || matches!(at, Location::Pseudo(_)))
+            .count();
+        while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
+            let emissions = match &event {
+                Record::Bucket(bucket) => encoder.bucket(&trace, bucket),
+                Record::ProcessEnd(end) => vec![encoder.process_end(&trace, end)],
+                _ => Vec::new(),
+            };
+            for emission in emissions {
+                serde_json::to_writer(&mut *output, &emission).map_err(std::io::Error::from)?;
+                output.write_all(b"\n")?;
+            }
+            output.flush()?;
+            backlog.fetch_sub(weight(&event), Relaxed);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,15 @@
+//! The five streams: symbols, frames, types, chunks and retentions. `docs/streams.md` has the fields.
+//!
+//! One encoder serves both a running recording and a stored trace. Each emission holds only what
+//! is new, and defines an id before its first use.
+
+mod definitions;
+mod encoder;
+mod live;
+mod outlet;
+mod replay;
+mod rows;
+
+pub use live::LiveStream;
+pub use replay::replay;
+pub use rows::{Emission, SymbolRow};

@@ -1,0 +1,73 @@
+//! What the streams hold. The names and the order of the fields are the format.
+
+use serde::Serialize;
+
+use crate::trace::TypeId;
+
+macro_rules! stream_ids {
+    ($($name:ident),*) => {$(
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+
+stream_ids!(SymbolId, FunctionId, FrameId);
+
+/// What is new in one process image.
+#[derive(Debug, Default, Serialize)]
+pub struct Emission {
+    pub time_ms: u64,
+    pub pid: u32,
+    pub symbols: Vec<SymbolRow>,
+    pub frames: Vec<FrameRow>,
+    pub types: Vec<TypeRow>,
+    pub chunks: Vec<ChunkRow>,
+    /// Only a heap graph shows who retains a block.
+    pub retentions: [(); 0],
+    /// Only in the last emission of a process image.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Vec<SnapshotRow>>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SymbolRow {
+    pub id: SymbolId,
+    pub function_id: FunctionId,
+    pub name: String,
+    pub source: String,
+    pub line: u32,
+    pub column: u32,
+}
+
+#[derive(Debug, Serialize)]
+pub struct FrameRow {
+    pub id: FrameId,
+    pub symbol_id: SymbolId,
+    pub parent_id: FrameId,
+}
+
+#[derive(Debug, Serialize)]
+pub struct TypeRow {
+    pub id: TypeId,
+    pub name: &'static str,
+}
+
+#[derive(Debug, Serialize)]
+pub struct ChunkRow {
+    pub begin: u64,
+    pub end: u64,
+    pub stack_id: FrameId,
+    pub type_id: TypeId,
+    pub bytes: u64,
+    pub objects: u64,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub live: bool,
+}
+
+#[derive(Debug, Serialize)]
+pub struct SnapshotRow {
+    pub stack_id: FrameId,
+    pub type_id: TypeId,
+    pub bytes: u64,
+    pub objects: u64,
+}
