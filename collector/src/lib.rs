@@ -4,6 +4,7 @@
 
 pub mod trace;
 
+pub mod analysis;
 pub mod streams;
 pub mod symbols;
 

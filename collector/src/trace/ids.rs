@@ -3,8 +3,6 @@
 use std::marker::PhantomData;
 use std::ops::{Deref, Index, IndexMut};
 
-use serde::{Deserialize, Serialize};
-
 /// An index into a [`Table`].
 pub trait Id: Copy {
     fn from_index(index: usize) -> Self;
@@ -15,10 +13,10 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
+        #[derive(serde::Serialize, serde::Deserialize)]
         pub struct $name(pub u32);
 
-        impl Id for $name {
+        impl $crate::trace::Id for $name {
             fn from_index(index: usize) -> Self {
                 Self(index as u32)
             }
@@ -29,6 +27,7 @@ macro_rules! ids {
         }
     )*};
 }
+pub(crate) use ids;
 
 ids! {
     /// A process image. A pid has a new one after each `exec`.

@@ -33,6 +33,8 @@ pub struct Trace {
     pub end: Option<End>,
     /// Where and why loading stopped, if the file is damaged.
     pub damage: Option<String>,
+    /// A collector was still writing the file when it was read.
+    pub recording: bool,
 }
 
 impl Trace {
@@ -53,6 +55,7 @@ impl Trace {
             notices: Vec::new(),
             end: None,
             damage: None,
+            recording: false,
         }
     }
 
@@ -100,6 +103,26 @@ impl Trace {
                 format!("{}+{address:#x}", &name[..name.floor_char_boundary(255)])
             }
         }
+    }
+
+    /// A value for each stack, made from its caller's and its own innermost location.
+    pub fn fold_stacks<T: Copy>(
+        &self,
+        root: T,
+        mut step: impl FnMut(T, LocationId) -> T,
+    ) -> Table<StackId, T> {
+        let mut values = Table::from_iter([root]);
+        for frame in self.frames.iter().skip(1) {
+            values.push(step(values[frame.parent], frame.location));
+        }
+        values
+    }
+
+    /// When the last process ended, or how far the trace goes if that is unknown.
+    pub fn ending_time(&self) -> Time {
+        let ends = self.process_ends.iter().map(|end| end.as_ref().map(|end| end.time));
+        let last = ends.reduce(|a, b| Some(a?.max(b?))).flatten();
+        last.filter(|_| self.end.is_some()).unwrap_or(self.last_time())
     }
 
     /// The last moment that the trace covers.

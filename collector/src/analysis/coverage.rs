@@ -1,0 +1,202 @@
+//! What a trace, or an answer from it, did not see.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::{Moment, Role, Selection, file_name};
+use crate::trace::{DebugInfo, Location, ModuleId, Notice, Pseudo, Time, Trace};
+
+#[derive(Debug)]
+pub struct Coverage {
+    /// No event is missing from the processes that were traced.
+    pub complete: bool,
+    pub lost_events: u64,
+    /// Pids, not images.
+    pub traced_processes: usize,
+    /// Pids that ran a program untraced.
+    pub untraced_processes: usize,
+    /// Pids of either kind.
+    pub processes: usize,
+    /// The gravest first.
+    pub gaps: Vec<Gap>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gap {
+    Damaged(String),
+    StillRecording,
+    CutOff,
+    LostEvents(u64),
+    /// In the collector's words.
+    Incomplete(String),
+    Untraced {
+        program: String,
+        reason: String,
+        pids: Vec<u32>,
+    },
+    /// In the collector's words.
+    Warning(String),
+    Attached,
+    PastTheEnd(Time),
+    /// The birth range cuts through merged chunks.
+    Apportioned,
+    NoMatch,
+    /// This many allocations have a stack that ends in this pseudo-frame.
+    Stacks(Pseudo, u64),
+    /// This many allocations have a stack that was in part found through frame pointers.
+    Guessed(u64),
+    /// Modules with sites in them but no source lines, the busiest first.
+    Names(DebugInfo, Vec<ModuleId>),
+    /// Modules with sites in them that have not been searched for names.
+    NamesPending(Vec<ModuleId>),
+}
+
+impl Gap {
+    /// Whether it makes the trace incomplete.
+    pub fn loses_events(&self) -> bool {
+        matches!(
+            self,
+            Self::Damaged(_)
+                | Self::StillRecording
+                | Self::CutOff
+                | Self::LostEvents(_)
+                | Self::Incomplete(_)
+        )
+    }
+}
+
+/// What to call a command: the last part of its first word.
+pub fn program_name(command: &[String]) -> &str {
+    command.first().map_or("the program", |word| file_name(word))
+}
+
+impl Selection<'_> {
+    pub fn coverage(&self) -> Coverage {
+        let trace = self.trace;
+        let lost = trace.buckets.iter().flat_map(|bucket| &bucket.lost);
+        let lost_events = lost.fold(0u64, |sum, &(_, count)| sum.saturating_add(count));
+        let mut gaps = Vec::new();
+        gaps.extend(match &trace.damage {
+            Some(damage) => Some(Gap::Damaged(damage.clone())),
+            None if trace.end.is_some() => None,
+            None if trace.recording => Some(Gap::StillRecording),
+            None => Some(Gap::CutOff),
+        });
+        gaps.extend((lost_events > 0).then_some(Gap::LostEvents(lost_events)));
+        gaps.extend(notices(trace));
+        gaps.sort_by_key(|gap| !gap.loses_events());
+        gaps.extend(trace.start.attached.then_some(Gap::Attached));
+        self.query_gaps(&mut gaps);
+        self.stack_gaps(&mut gaps);
+        self.name_gaps(&mut gaps);
+
+        let traced: HashSet<u32> = trace.processes.iter().map(|process| process.pid).collect();
+        let untraced: HashSet<u32> = (trace.notices.iter())
+            .filter_map(|notice| match notice {
+                Notice::Untraced { pid, .. } => Some(*pid),
+                Notice::Incomplete(_) | Notice::Warning(_) => None,
+            })
+            .collect();
+        Coverage {
+            complete: !gaps.iter().any(Gap::loses_events),
+            lost_events,
+            traced_processes: traced.difference(&untraced).count(),
+            untraced_processes: untraced.len(),
+            processes: traced.union(&untraced).count(),
+            gaps,
+        }
+    }
+
+    fn query_gaps(&self, gaps: &mut Vec<Gap>) {
+        if matches!(self.query.at, Moment::Time(time) if time > self.trace.last_time()) {
+            gaps.push(Gap::PastTheEnd(self.trace.ending_time()));
+        }
+        if self.origins().any(|(origin, _)| self.range.apportions(origin)) {
+            gaps.push(Gap::Apportioned);
+        }
+        if self.query.filter.pattern.is_some() && !self.kept.contains(&true) {
+            gaps.push(Gap::NoMatch);
+        }
+    }
+
+    fn stack_gaps(&self, gaps: &mut Vec<Gap>) {
+        let trace = self.trace;
+        let flaws = trace.fold_stacks((None, false), |(marker, guessed), location| {
+            match trace.locations[location] {
+                Location::Pseudo(pseudo) => (Some(pseudo), guessed),
+                Location::Code { guessed: false, .. } => (marker, guessed),
+                Location::Code { .. } | Location::Generated { .. } => (marker, true),
+            }
+        });
+        let mut cut =
+            [Pseudo::OutOfContext, Pseudo::CutUnreadable, Pseudo::CutAtMaxDepth].map(|it| (it, 0));
+        let mut guessed = 0u64;
+        for (origin, figures) in self.origins() {
+            let (marker, is_guessed) = flaws[trace.origins[origin].stack];
+            if let Some((_, count)) = cut.iter_mut().find(|(pseudo, _)| Some(*pseudo) == marker) {
+                *count = figures.allocated.count.saturating_add(*count);
+            } else if is_guessed {
+                guessed = guessed.saturating_add(figures.allocated.count);
+            }
+        }
+        gaps.extend(
+            cut.into_iter().filter(|it| it.1 > 0).map(|(it, count)| Gap::Stacks(it, count)),
+        );
+        gaps.extend((guessed > 0).then_some(Gap::Guessed(guessed)));
+    }
+
+    /// The runtime's lack of lines is not worth a word, as its frames are passed over.
+    fn name_gaps(&self, gaps: &mut Vec<Gap>) {
+        let (sites, calls) = (self.profile.sites(), &self.profile.calls);
+        let mut weights: HashMap<ModuleId, f64> = HashMap::new();
+        for (origin, figures) in self.origins() {
+            let call = &calls[sites.all[sites.of_origin[origin]].call()];
+            if let (Some(module), None, Role::Own) = (call.module, call.line, call.role) {
+                let share = |part: u64, all: u64| part as f64 / all.max(1) as f64;
+                *weights.entry(module).or_default() +=
+                    share(figures.allocated.count, self.total.allocated.count)
+                        + share(figures.peak.bytes, self.total.peak.bytes)
+                        + share(figures.live.bytes, self.total.live.bytes);
+            }
+        }
+        let mut modules: Vec<_> = weights.into_iter().filter(|it| it.1 >= 0.01).collect();
+        modules.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
+        let with = |infos: &[Option<DebugInfo>]| {
+            let ids = modules.iter().map(|&(id, _)| id);
+            Some(ids.filter(|&id| infos.contains(&self.trace.debug_info[id])).collect::<Vec<_>>())
+                .filter(|ids| !ids.is_empty())
+        };
+        for info in [DebugInfo::FileMissing, DebugInfo::Exports] {
+            gaps.extend(with(&[Some(info)]).map(|ids| Gap::Names(info, ids)));
+        }
+        // A module can have lines for some of its code only, as Rust's standard library brings its own.
+        let without_lines = with(&[Some(DebugInfo::Functions), Some(DebugInfo::Lines)]);
+        gaps.extend(without_lines.map(|ids| Gap::Names(DebugInfo::Functions, ids)));
+        gaps.extend(with(&[None]).map(Gap::NamesPending));
+    }
+}
+
+/// The collector's notices, each once.
+fn notices(trace: &Trace) -> Vec<Gap> {
+    let mut gaps = Vec::new();
+    let mut positions = HashMap::new();
+    for notice in &trace.notices {
+        let (key, gap) = match notice {
+            Notice::Incomplete(text) => ((0, text, text), Gap::Incomplete(text.clone())),
+            Notice::Warning(text) => ((1, text, text), Gap::Warning(text.clone())),
+            Notice::Untraced { program, reason, .. } => (
+                (2, program, reason),
+                Gap::Untraced { program: program.clone(), reason: reason.clone(), pids: vec![] },
+            ),
+        };
+        let position = *positions.entry(key).or_insert(gaps.len());
+        if position == gaps.len() {
+            gaps.push(gap);
+        }
+        if let (Notice::Untraced { pid, .. }, Gap::Untraced { pids, .. }) =
+            (notice, &mut gaps[position])
+        {
+            pids.push(*pid);
+        }
+    }
+    gaps
+}

@@ -1,0 +1,113 @@
+//! Live bytes over time, for any grouping of origins, in a fixed number of columns.
+
+use super::{Selection, live};
+use crate::trace::{Amount, OriginId, ProcessId, Span, Time, Trace};
+
+/// One row for each group. A column holds the live bytes at the end of its stretch of time.
+pub struct History {
+    columns: usize,
+    cells: Vec<u64>,
+}
+
+impl History {
+    pub fn row(&self, group: usize) -> &[u64] {
+        &self.cells[group * self.columns..][..self.columns]
+    }
+}
+
+impl Selection<'_> {
+    /// From the start of the first chosen process to the end of the last.
+    pub fn span(&self) -> Span {
+        (self.trace.processes.entries())
+            .filter(|&(id, _)| self.processes[id])
+            .map(|(id, _)| life(self.trace, id))
+            .reduce(union)
+            .unwrap_or(Span { start: Time(0), end: self.trace.ending_time() })
+    }
+
+    /// Calls `visit` with each change to the chosen live blocks over the whole run, in order for
+    /// each origin. A change has the time of its bucket's start; a decrease is a wrapped amount.
+    /// The blocks of a process that ends before `until` says for their origin go with it.
+    pub fn changes(
+        &self,
+        until: impl Fn(OriginId) -> Time,
+        mut visit: impl FnMut(Time, OriginId, Amount),
+    ) {
+        let mut left = vec![Amount::ZERO; self.kept.len()];
+        for bucket in &self.trace.buckets {
+            live::changes(bucket, &self.range, |origin, change| {
+                if self.kept[origin] {
+                    left[origin.0 as usize] += change;
+                    visit(bucket.span.start, origin, change);
+                }
+            });
+        }
+        for ((id, origin), left) in self.trace.origins.entries().zip(left) {
+            if let Some(end) = &self.trace.process_ends[origin.process]
+                && left != Amount::ZERO
+                && end.time < until(id)
+            {
+                visit(end.time, id, Amount::ZERO - left);
+            }
+        }
+    }
+
+    /// The history of each group over its own span. `group_of` gives an index into `spans`.
+    pub fn history(
+        &self,
+        spans: &[Span],
+        columns: usize,
+        group_of: impl Fn(OriginId) -> Option<usize>,
+    ) -> History {
+        let columns = columns.max(1);
+        let mut cells = vec![0u64; spans.len() * columns];
+        let until = |origin| group_of(origin).map_or(Time(0), |group| spans[group].end);
+        self.changes(until, |time, origin, change| {
+            if let Some(group) = group_of(origin).filter(|&group| time <= spans[group].end) {
+                let cell = &mut cells[group * columns + column(spans[group], columns, time)];
+                *cell = cell.wrapping_add(change.bytes);
+            }
+        });
+        for row in cells.chunks_mut(columns) {
+            let mut sum = 0u64;
+            for cell in row {
+                sum = sum.wrapping_add(*cell);
+                *cell = sum.cast_signed().max(0).cast_unsigned();
+            }
+        }
+        History { columns, cells }
+    }
+
+    /// The history of the origins that pass `keep`, for drawing: it has no more columns than
+    /// buckets, and shows their `peak` bytes even if the peak fell between two columns.
+    pub fn curve(&self, columns: usize, peak: u64, keep: impl Fn(OriginId) -> bool) -> Vec<u64> {
+        let span = self.span();
+        let widths = self.trace.buckets.iter().map(|it| it.span.end.0 - it.span.start.0);
+        let buckets = length(span).div_ceil(widths.min().unwrap_or(u64::MAX));
+        let columns = columns.min(buckets as usize).max(1);
+        let mut curve = self.history(&[span], columns, |id| keep(id).then_some(0)).cells;
+        if let Some(time) = self.peak_time {
+            let cell = &mut curve[column(span, columns, time)];
+            *cell = peak.max(*cell);
+        }
+        curve
+    }
+}
+
+pub(super) fn life(trace: &Trace, process: ProcessId) -> Span {
+    let end = trace.process_ends[process].as_ref().map_or(trace.last_time(), |end| end.time);
+    Span { start: trace.processes[process].start.min(end), end }
+}
+
+pub(super) fn union(a: Span, b: Span) -> Span {
+    Span { start: a.start.min(b.start), end: a.end.max(b.end) }
+}
+
+pub(super) fn length(span: Span) -> u64 {
+    span.end.0.saturating_sub(span.start.0).max(1)
+}
+
+fn column(span: Span, columns: usize, time: Time) -> usize {
+    let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
+    ((fraction * columns as f64) as usize).min(columns - 1)
+}

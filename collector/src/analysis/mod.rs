@@ -1,0 +1,42 @@
+//! The query layer: every report and export reads a trace through it.
+//!
+//! [`open`] loads a trace. A [`Profile`] names its frames and finds its sites, whatever is asked.
+//! [`Profile::select`] applies a [`Query`] and gives a [`Selection`]: the figures of each origin,
+//! from which sites, groups, trees and histories are summed.
+//!
+//! Nothing here trusts the amounts or times in a trace, and no work grows with the product of two
+//! of its sizes unless [`Profile::check_stack_volume`] has allowed it.
+
+mod births;
+mod calls;
+mod coverage;
+mod figures;
+mod groups;
+mod helpers;
+mod histograms;
+mod history;
+mod live;
+mod open;
+mod own_calls;
+mod profile;
+mod query;
+mod ranking;
+mod roles;
+mod selection;
+mod sites;
+mod trend;
+
+pub use calls::{Call, CallId, Calls, FunctionId, file_name};
+pub use coverage::{Coverage, Gap, program_name};
+pub use figures::{Estimate, Figures, Metric};
+pub use groups::{Group, Grouping};
+pub use histograms::Histograms;
+pub use history::History;
+pub use open::open;
+pub use profile::Profile;
+pub use query::{Filter, Moment, Query};
+pub use ranking::RankedSite;
+pub use roles::Role;
+pub use selection::Selection;
+pub use sites::{Site, SiteId, Sites};
+pub use trend::{Course, Trend};

@@ -1,0 +1,133 @@
+//! Opens a trace, which may still be being written.
+//!
+//! A collector holds an exclusive `flock` on its file. While its program runs, the trace is read
+//! as far as it goes. Once the program has ended, the rest is about to arrive and is waited for.
+
+use std::fs::{self, File, TryLockError};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::trace::{Reader, Time, Trace};
+
+const POLL: Duration = Duration::from_millis(5);
+/// How long a collector may write nothing before it is no longer waited for.
+const PATIENCE: Duration = Duration::from_secs(30);
+/// How long a new collector may take over its first record.
+const START_PATIENCE: Duration = Duration::from_secs(2);
+/// A file of this size takes long enough to deserve a progress bar.
+const LARGE_FILE: u64 = 16 << 20;
+
+pub fn open(path: &Path) -> Result<Trace> {
+    follow(path).with_context(|| format!("can't read {}", path.display()))
+}
+
+fn follow(path: &Path) -> Result<Trace> {
+    let began = Instant::now();
+    loop {
+        let file = File::open(path)?;
+        // The lock is tested before each read, so nothing written before its release is missed.
+        let locked = is_locked(&file);
+        let progress = progress_bar(file.metadata()?.len());
+        let loaded = Reader::new(progress.wrap_read(&file))
+            .and_then(|mut reader| Ok((Trace::load(&mut reader)?, reader)));
+        let (mut trace, mut reader) = match loaded {
+            Ok(loaded) => loaded,
+            Err(_) if locked && began.elapsed() < START_PATIENCE => {
+                sleep(POLL);
+                continue;
+            }
+            Err(error) => return Err(error),
+        };
+        progress.finish_and_clear();
+        trace.recording = locked && trace.end.is_none();
+
+        let asked = clock(&trace);
+        let (mut offset, mut grew) = (reader.offset(), Instant::now());
+        let mut waiting = None;
+        while trace.recording && is_finishing(&trace, &file, asked) && grew.elapsed() < PATIENCE {
+            sleep(POLL);
+            let locked = is_locked(&file);
+            trace.catch_up(&mut reader);
+            trace.recording = locked && trace.end.is_none();
+            if reader.offset() != offset {
+                (offset, grew) = (reader.offset(), Instant::now());
+            }
+            if began.elapsed() > Duration::from_secs(1) {
+                waiting.get_or_insert_with(spinner).tick();
+            }
+        }
+        return Ok(trace);
+    }
+}
+
+fn is_locked(file: &File) -> bool {
+    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    _ = file.unlock();
+    locked
+}
+
+/// The present, on the trace's clock.
+fn clock(trace: &Trace) -> Time {
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+    Time::from_millis(now.saturating_sub(trace.start.unix_millis))
+}
+
+/// Whether the program is gone and the collector is at work on the rest of the trace.
+fn is_finishing(trace: &Trace, file: &File, asked: Time) -> bool {
+    let mut unended = (trace.processes.entries())
+        .filter(|&(id, _)| trace.process_ends[id].is_none())
+        .map(|(_, process)| process.pid)
+        .chain(trace.processes.is_empty().then_some(trace.start.pid));
+    // Pids mean nothing outside their namespace, but fresh events prove that the program lives.
+    let fresh = trace.buckets.last().is_some_and(|bucket| {
+        !bucket.births.is_empty() && bucket.span.start.millis() > asked.millis() + 1000
+    });
+    trace.damage.is_none()
+        && !fresh
+        && !unended.any(is_alive)
+        && lock_holder(file).and_then(state).is_none_or(|(state, _)| state != 'T')
+}
+
+/// A zombie is dead, unless only its main thread has ended.
+fn is_alive(pid: u32) -> bool {
+    state(pid).is_some_and(|(state, threads)| !matches!(state, 'Z' | 'X') || threads > 1)
+}
+
+/// A process's state letter and number of threads.
+fn state(pid: u32) -> Option<(char, u32)> {
+    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+    let stat = String::from_utf8_lossy(&stat);
+    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+    Some((fields.next()?.chars().next()?, fields.nth(16)?.parse().ok()?))
+}
+
+fn lock_holder(file: &File) -> Option<u32> {
+    let inode = format!(":{}", file.metadata().ok()?.ino());
+    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid.parse().ok(),
+            _ => None,
+        }
+    })
+}
+
+fn progress_bar(length: u64) -> ProgressBar {
+    if length < LARGE_FILE {
+        return ProgressBar::hidden();
+    }
+    let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}");
+    ProgressBar::new(length)
+        .with_style(style.expect("the template is valid"))
+        .with_finish(ProgressFinish::AndClear)
+}
+
+fn spinner() -> ProgressBar {
+    ProgressBar::new_spinner()
+        .with_message("waiting for the collector to finish the trace")
+        .with_finish(ProgressFinish::AndClear)
+}

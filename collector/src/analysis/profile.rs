@@ -1,0 +1,52 @@
+//! A trace with its frames named and its sites found. Nothing in it depends on a query.
+
+use std::cell::OnceCell;
+
+use anyhow::{Result, ensure};
+
+use super::{Calls, Query, Selection, Sites};
+use crate::trace::Trace;
+
+/// The most frames that all stacks together may have when each is written out in full.
+const STACK_VOLUME_LIMIT: u64 = 500_000_000;
+
+pub struct Profile<'t> {
+    pub trace: &'t Trace,
+    pub calls: Calls<'t>,
+    sites: OnceCell<Sites>,
+}
+
+impl<'t> Profile<'t> {
+    pub fn new(trace: &'t Trace) -> Self {
+        Self { trace, calls: Calls::new(trace), sites: OnceCell::new() }
+    }
+
+    pub fn sites(&self) -> &Sites {
+        self.sites.get_or_init(|| Sites::new(self.trace, &self.calls))
+    }
+
+    /// Fails if the query names a process, thread or moment that the trace does not have.
+    pub fn select(&self, query: &Query) -> Result<Selection<'_>> {
+        Selection::new(self, query)
+    }
+
+    /// The whole trace, at its end.
+    pub fn everything(&self) -> Selection<'_> {
+        self.select(&Query::default()).expect("the default query names nothing")
+    }
+
+    /// Call this before walking every stack in full: a small hostile file can describe a million
+    /// stacks that are each a million frames deep.
+    pub fn check_stack_volume(&self) -> Result<()> {
+        let depths =
+            self.trace.fold_stacks(0, |outer, location| outer + self.calls.at(location).len());
+        let volume = (self.trace.origins.iter())
+            .fold(0u64, |sum, origin| sum.saturating_add(depths[origin.stack] as u64));
+        ensure!(
+            volume <= STACK_VOLUME_LIMIT,
+            "the trace's stacks have {volume} frames in all, above the limit of \
+             {STACK_VOLUME_LIMIT}; record with a lower --max-depth"
+        );
+        Ok(())
+    }
+}

@@ -1,0 +1,75 @@
+//! The sites of a selection with their trends, in the order of a report.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use super::history::{life, union};
+use super::trend::{self, COLUMNS};
+use super::{Course, Figures, Moment, Selection, SiteId, Trend};
+use crate::trace::{Amount, Span, Table, Time};
+
+#[derive(Clone, Debug)]
+pub struct RankedSite {
+    pub id: SiteId,
+    pub figures: Figures,
+    /// Over the whole run, whichever moment is chosen.
+    pub course: Course,
+}
+
+impl RankedSite {
+    /// The most that it is known to have held at once.
+    pub fn size(&self) -> u64 {
+        self.course.highest.max(self.figures.peak.bytes).max(self.figures.live.bytes)
+    }
+}
+
+impl Selection<'_> {
+    /// Growing sites first, largest first. Then the others by their share of the peak, or by what
+    /// they have live if a moment other than the end is chosen.
+    pub fn sites(&self) -> Vec<RankedSite> {
+        let sites = self.profile.sites();
+        let sums = self.sum_by(|origin| Some(sites.of_origin[origin]));
+        let mut rows: Table<SiteId, Option<usize>> = sites.all.iter().map(|_| None).collect();
+        for (row, &(id, _)) in sums.iter().enumerate() {
+            rows[id] = Some(row);
+        }
+        let row_of = |origin| rows[sites.of_origin[origin]].filter(|_| self.kept[origin]);
+
+        // A site is judged over the life of its own processes.
+        let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
+        for (id, origin) in self.trace.origins.entries() {
+            if let Some(row) = row_of(id) {
+                spans[row] = union(spans[row], life(self.trace, origin.process));
+            }
+        }
+        let mut allocated = vec![Amount::ZERO; sums.len()];
+        let mut activity = vec![0.0];
+        for bucket in &self.trace.buckets {
+            let mut so_far = activity[activity.len() - 1];
+            for births in &bucket.births {
+                so_far += births.born.count as f64;
+                if let Some(row) = row_of(births.origin).filter(|_| self.range.holds(bucket)) {
+                    allocated[row] += births.born;
+                }
+            }
+            activity.push(so_far);
+        }
+        let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
+        let activity = |times: Range<Time>| before(times.end) - before(times.start);
+
+        let history = self.history(&spans, COLUMNS, row_of);
+        let mut ranked: Vec<_> = (sums.into_iter().enumerate())
+            .map(|(row, (id, figures))| {
+                let course = trend::course(history.row(row), spans[row], allocated[row], activity);
+                RankedSite { id, figures, course }
+            })
+            .collect();
+        ranked.sort_by_cached_key(|site| {
+            let Figures { allocated, live, peak, .. } = site.figures;
+            let growth = (site.course.trend == Trend::Growing).then(|| site.size());
+            let chosen = if self.query.at == Moment::End { peak } else { live };
+            Reverse((growth, chosen.bytes, live.bytes, allocated.count))
+        });
+        ranked
+    }
+}

@@ -1,0 +1,139 @@
+//! Tells the user's own code from the runtime and from allocator wrappers, by name.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The user's code, and any library that is not part of a language's runtime.
+    Own,
+    /// The user's code, but named like an allocator: `xmalloc`, `ngx_palloc`, `g_strdup`.
+    Wrapper,
+    /// An allocator, the loader, or the C, C++ or Rust standard library.
+    Runtime,
+    /// A pseudo-frame.
+    Marker,
+}
+
+pub fn is_runtime_module(file_name: &str) -> bool {
+    const NAMES: &str = "libc libm libdl librt libpthread libresolv libanl libutil libstdc++ \
+        libc++ libc++abi libgcc_s libstd ld ld64 libjemalloc libtcmalloc libtcmalloc_minimal \
+        libmimalloc libheaptrace";
+    let stem = file_name.split(['.', '-']).next().unwrap_or_default();
+    file_name.contains(".so")
+        && (NAMES.split(' ').any(|name| name == stem) || stem.starts_with("libnss_"))
+}
+
+pub fn is_runtime_file(path: &str) -> bool {
+    ["/usr/include/", "/usr/lib/gcc/", "/rustc/", "/rust/deps/"]
+        .iter()
+        .any(|folder| path.starts_with(folder))
+        || ["/include/c++/", "/rustlib/src/", "/usr/src/rustc-", "/sysroot/usr/include/"]
+            .iter()
+            .any(|folder| path.contains(folder))
+}
+
+pub fn is_rust_symbol(mangled: &str) -> bool {
+    mangled.starts_with("_R") || (mangled.starts_with("_ZN") && mangled.contains("17h"))
+}
+
+pub fn is_runtime_function(name: &str) -> bool {
+    const PREFIXES: [&str; 13] = [
+        "std::",
+        "__gnu_cxx::",
+        "__cxxabiv1::",
+        "__cxa_",
+        "__libc_",
+        "operator new",
+        "__rust_",
+        "__rustc::",
+        "__rdl_",
+        "__rg_",
+        "_rjem_",
+        "_IO_",
+        "__GI_",
+    ];
+    const NAMES: [&str; 8] = [
+        "_start",
+        "malloc",
+        "calloc",
+        "realloc",
+        "reallocarray",
+        "memalign",
+        "posix_memalign",
+        "aligned_alloc",
+    ];
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name)
+}
+
+/// Only for Rust symbols: a C++ program may well have its own namespace `core`.
+pub fn is_rust_runtime_function(name: &str) -> bool {
+    let standard = |path: &str| {
+        ["std::", "core::", "alloc::", "hashbrown::"].iter().any(|root| path.starts_with(root))
+    };
+    let Some(qualified) = name.strip_prefix('<') else { return standard(name) };
+    // `<Type as Trait>::method` belongs to the type's crate, or to the trait's if it has none.
+    let (type_name, trait_name) = qualified.split_once(" as ").unwrap_or((qualified, "core::"));
+    let type_name = type_name.trim_start_matches("&mut ").trim_start_matches('&');
+    let has_crate = type_name.split(['<', '>', '[', '(']).next().is_some_and(|p| p.contains("::"));
+    trait_name.contains("::GlobalAlloc>")
+        || (standard(trait_name) && (standard(type_name) || !has_crate))
+}
+
+pub fn is_wrapper(name: &str) -> bool {
+    static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?x-u) (?:
+            (?i: malloc | calloc | realloc | zalloc | palloc | xalloc | memalign | strn?dup | memdup )
+            (?i: _?(?: [0-9]+ | n | usable | internal | array | zero | zeroed | aligned | raw | impl
+                     | or_die | checked | nofail | size | no_tcache ) )*
+            | (?: ^ | _ | :: ) (?: alloc | allocate | alloc_zeroed )
+            | [a-z_:] Alloc (?: ate )?
+            | operator\ new (?: \[\] )?
+        ) (?: \. [a-z0-9.]+ )? $";
+        Regex::new(pattern).expect("the pattern is valid")
+    });
+    let plain = if name.ends_with('>') { name.split('<').next().unwrap_or(name) } else { name };
+    // Most names fail this, which spares short runs from compiling the pattern.
+    ["lloc", "dup", "Dup", "align", "operator new"].iter().any(|part| plain.contains(part))
+        && WRAPPER.is_match(plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wrappers_are_known_by_the_end_of_their_name() {
+        let wrappers = "xmalloc ztrymalloc_usable g_malloc0 g_strdup ngx_palloc sqlite3Malloc \
+            PyMem_RawRealloc Arena::allocate pool_alloc xcalloc.constprop.0 Pool::allocate<int>";
+        for name in wrappers.split(' ') {
+            assert!(is_wrapper(name), "{name}");
+        }
+        for name in ["allocate_session", "test_malloc_failure", "dedup", "dealloc", "main"] {
+            assert!(!is_wrapper(name), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_rust_method_belongs_to_the_crate_that_could_have_written_it() {
+        for name in [
+            "alloc::raw_vec::finish_grow",
+            "<alloc::vec::Vec<app::Row> as core::clone::Clone>::clone",
+            "<u8 as alloc::vec::spec_from_elem::SpecFromElem>::from_elem",
+            "<alloc::raw_vec::RawVec<app::Row>>::grow_one",
+            "<[app::Row]>::to_vec",
+            "<app::Counting as core::alloc::global::GlobalAlloc>::alloc",
+        ] {
+            assert!(is_rust_runtime_function(name), "{name}");
+        }
+        for name in [
+            "app::core::run",
+            "<app::Row as core::clone::Clone>::clone",
+            "<alloc::string::String as app::Render>::render",
+            "<app::Cache>::insert",
+        ] {
+            assert!(!is_rust_runtime_function(name), "{name}");
+        }
+    }
+}
