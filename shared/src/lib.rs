@@ -1,1 +1,20 @@
-//! What the library and the collector agree on.
+//! All that `libheaptrace.so` and its collector agree on. Nothing here allocates, sets `errno` or
+//! is a cancellation point, because it runs inside the program's calls to `malloc`.
+
+mod arch;
+pub mod clock;
+pub mod event;
+pub mod fd;
+pub mod layout;
+pub mod program;
+pub mod ring;
+pub mod session;
+
+/// Names this version of the agreement. Raise the last number with any change to this crate's
+/// layouts: a library and a collector that differ in it refuse each other.
+pub const PROTOCOL: &str = concat!("heaptrace-", env!("CARGO_PKG_VERSION"), "-1");
+
+pub const LIBRARY_NAME: &str = "libheaptrace.so";
+
+/// The owner of an ELF note in the collector's executable, by which the library knows not to trace it.
+pub const COLLECTOR_NOTE: &[u8; 12] = b"heaptrace\0\0\0";

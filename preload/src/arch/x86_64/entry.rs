@@ -1,0 +1,109 @@
+//! Exported entry points. They are naked, so they see the registers as the program left them, and
+//! unwinding starts in the program's frame instead of ours.
+
+use super::Registers;
+
+/// The program's registers on entry to a hook.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Caller {
+    /// Points at the return address.
+    entry_sp: usize,
+    fp: usize,
+}
+
+impl Caller {
+    #[inline(always)]
+    pub fn return_address(self) -> usize {
+        // SAFETY: only the stubs below make a Caller, from their stack pointer.
+        unsafe { *(self.entry_sp as *const usize) }
+    }
+
+    #[inline(always)]
+    pub fn registers(self) -> Registers {
+        Registers { address: self.return_address(), sp: self.entry_sp + 8, fp: self.fp }
+    }
+
+    #[inline(always)]
+    pub fn sp(self) -> usize {
+        self.entry_sp
+    }
+}
+
+/// Exports `$name`, which has so many arguments, as `$target(arguments.., Caller)`.
+macro_rules! export_with_caller {
+    ($name:literal, 1, $target:expr) => {
+        export_with_caller!($name, "rsi", "rdx", $target);
+    };
+    ($name:literal, 2, $target:expr) => {
+        export_with_caller!($name, "rdx", "rcx", $target);
+    };
+    ($name:literal, 3, $target:expr) => {
+        export_with_caller!($name, "rcx", "r8", $target);
+    };
+    ($name:literal, $sp:literal, $fp:literal, $target:expr) => {
+        export_naked!(
+            $name,
+            $target,
+            concat!("mov ", $sp, ", rsp"),
+            concat!("mov ", $fp, ", rbp"),
+            "jmp {target}"
+        );
+    };
+}
+
+/// Exports `$name`, which has up to three arguments, as `$target(first, second, Caller)`. That
+/// returns a [`Detour`](crate::hooks::Detour): a result, or a function to jump to with the original
+/// arguments. The jump leaves no frame of ours for an exception or a cancellation to cross.
+macro_rules! export_with_detour {
+    ($name:literal, $target:expr) => {
+        export_naked!(
+            $name,
+            $target,
+            "push rdi; push rsi; push rdx",
+            ".cfi_adjust_cfa_offset 24",
+            "lea rdx, [rsp + 24]",
+            "mov rcx, rbp",
+            "call {target}",
+            "mov r11, rdx",
+            "pop rdx; pop rsi; pop rdi",
+            ".cfi_adjust_cfa_offset -24",
+            "test r11, r11",
+            "jnz 2f",
+            "ret",
+            "2: jmp r11"
+        );
+    };
+}
+
+/// Exports `$name(first, ...)` as `$target(first, array of the others)`.
+macro_rules! export_with_list {
+    ($name:literal, $target:expr) => {
+        export_naked!(
+            $name,
+            $target,
+            // With the return address out of the way, the registers continue the stack's arguments.
+            "pop rax",
+            "push r9; push r8; push rcx; push rdx; push rsi",
+            "mov rsi, rsp",
+            "push rax",
+            "call {target}",
+            "pop rcx",
+            "add rsp, 40",
+            "push rcx",
+            "ret"
+        );
+    };
+}
+
+macro_rules! export_naked {
+    ($name:literal, $target:expr, $($line:expr),*) => {
+        const _: () = {
+            #[unsafe(export_name = $name)]
+            #[unsafe(naked)]
+            unsafe extern "C" fn entry() {
+                std::arch::naked_asm!(".cfi_startproc", $($line,)* ".cfi_endproc", target = sym $target)
+            }
+        };
+    };
+}

@@ -1,0 +1,76 @@
+#[macro_use]
+mod entry;
+mod rule;
+
+use std::arch::{asm, global_asm, naked_asm};
+
+pub use entry::Caller;
+pub use rule::{Registers, Rule, Step};
+
+use crate::local::Local;
+
+/// A value on pages of its own.
+#[repr(C, align(4096))]
+pub struct Pages<T>(pub T);
+
+// Even a `const` thread_local! calls __tls_get_addr, which may call malloc.
+global_asm!(
+    ".pushsection .tbss, \"awT\", @nobits",
+    ".p2align 3",
+    ".globl heaptrace_local",
+    ".hidden heaptrace_local",
+    "heaptrace_local: .zero {size}",
+    ".popsection",
+    size = const size_of::<Local>(),
+);
+
+/// The calling thread's [`Local`], all zeros at first.
+#[inline(always)]
+pub fn local_address() -> *const Local {
+    let address;
+    // SAFETY: this is the initial-exec sequence of the ELF TLS ABI.
+    unsafe {
+        asm!(
+            "mov {0}, qword ptr fs:[0]",
+            "add {0}, qword ptr [rip + heaptrace_local@GOTTPOFF]",
+            out(reg) address,
+            options(nostack, pure, nomem),
+        );
+    }
+    address
+}
+
+/// Calls `function(argument)` on the stack that ends at `top`.
+///
+/// # Safety
+/// `top` is aligned to 16 bytes, and ends enough memory that nothing else uses.
+#[unsafe(naked)]
+pub unsafe extern "C" fn call_on_stack(
+    argument: *mut (),
+    function: extern "C" fn(*mut ()),
+    top: *mut u8,
+) {
+    naked_asm!(
+        ".cfi_startproc",
+        "push rbp",
+        ".cfi_def_cfa_offset 16",
+        ".cfi_offset rbp, -16",
+        "mov rbp, rsp",
+        ".cfi_def_cfa_register rbp",
+        "mov rsp, rdx",
+        "call rsi",
+        "leave",
+        ".cfi_def_cfa rsp, 8",
+        "ret",
+        ".cfi_endproc",
+    )
+}
+
+/// Picks the implementation of an `STT_GNU_IFUNC` symbol.
+///
+/// # Safety
+/// `resolver` is such a symbol's address.
+pub unsafe fn resolve_ifunc(resolver: usize) -> usize {
+    // SAFETY: on x86-64 a resolver takes no arguments.
+    unsafe { std::mem::transmute::<usize, extern "C" fn() -> usize>(resolver)() }
+}

@@ -1,0 +1,202 @@
+//! How to get from one frame to its caller, in a few bits.
+//!
+//! ```text
+//!            | the caller's frame |
+//!   cfa  ->  |--------------------|   sp + offset, or fp + offset: the caller's sp
+//!            | return address     |
+//!            | saved registers    |   the caller's fp is at cfa - 8 * slot, if it was saved
+//!   sp   ->  | locals             |
+//! ```
+
+use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
+use framehop::{FrameAddress, Unwinder};
+use gimli::{CfaRule, Operation, RegisterRule, X86_64};
+use heaptrace_shared::event::{FRAME_FLAGS_SHIFT, FRAME_GENERATED, FRAME_GUESSED};
+
+use crate::unwind::{Row, StackMemory};
+
+/// A frame, as its callee returns to it.
+#[derive(Clone, Copy)]
+pub struct Registers {
+    /// One past an address inside the current instruction, as a return address is.
+    pub address: usize,
+    pub sp: usize,
+    pub fp: usize,
+}
+
+/// From the lowest bit: the frame's flags (2), the kind (3), fp's slot (4), the offset in words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Rule(pub u64);
+
+const KIND: u64 = 7 << 2;
+const FROM_SP: u64 = 1 << 2;
+const FROM_FP: u64 = 2 << 2;
+/// gcc's frame for over-aligned locals: the cfa is stored at fp - offset, the caller's fp at fp.
+const REALIGNED: u64 = 3 << 2;
+const SIGNAL: u64 = 4 << 2;
+
+/// Where `gregs` lies in the `ucontext_t` at a signal trampoline's stack pointer.
+const GREGS: usize = std::mem::offset_of!(libc::ucontext_t, uc_mcontext);
+
+pub enum Step {
+    Caller(Registers),
+    /// The caller was interrupted by a signal, perhaps on another stack.
+    Interrupted(Registers),
+    Outermost,
+    Unreadable,
+}
+
+/// The stack slots that a step read, besides the return address. 0 stands for none.
+pub struct Slots {
+    pub fp: usize,
+    pub cfa: usize,
+}
+
+impl Rule {
+    /// The address is not code at all.
+    pub const INVALID: Self = Self(0);
+    pub const OUTERMOST: Self = Self(5 << 2);
+    pub const UNREADABLE: Self = Self(6 << 2);
+    /// For code without a table: assume that it keeps a frame pointer.
+    pub const GUESSED: Self =
+        Self(Self::new(FROM_FP, 2, 16).0 | FRAME_GUESSED >> FRAME_FLAGS_SHIFT);
+    pub const GENERATED: Self = Self(Self::GUESSED.0 | FRAME_GENERATED >> FRAME_FLAGS_SHIFT);
+
+    const fn new(kind: u64, fp_slot: u64, offset: u64) -> Self {
+        Self(kind | fp_slot << 5 | (offset / 8) << 9)
+    }
+
+    #[inline(always)]
+    fn offset(self) -> usize {
+        (self.0 >> 9) as usize * 8
+    }
+
+    #[inline(always)]
+    fn fp_offset(self) -> usize {
+        (self.0 >> 5 & 15) as usize * 8
+    }
+
+    #[inline(always)]
+    pub fn frame_flags(self) -> u64 {
+        self.0 << FRAME_FLAGS_SHIFT
+    }
+
+    #[inline(always)]
+    pub fn uses_fp(self) -> bool {
+        matches!(self.0 & KIND, FROM_FP | REALIGNED)
+    }
+
+    /// Where the return address into `frame` was read.
+    #[inline(always)]
+    pub fn return_slot(frame: &Registers) -> usize {
+        frame.sp - 8
+    }
+
+    /// The slots that the step from `frame` to `caller` read.
+    #[inline(always)]
+    pub fn slots(self, frame: &Registers, caller: &Registers) -> Slots {
+        if self.0 & KIND == REALIGNED {
+            return Slots { fp: frame.fp, cfa: frame.fp - self.offset() };
+        }
+        Slots { fp: if self.fp_offset() == 0 { 0 } else { caller.sp - self.fp_offset() }, cfa: 0 }
+    }
+
+    #[inline(always)]
+    pub fn step(self, frame: Registers, memory: &mut StackMemory) -> Step {
+        let base = match self.0 & KIND {
+            FROM_SP => frame.sp,
+            FROM_FP if frame.fp >= frame.sp => frame.fp,
+            _ => return self.rare_step(frame, memory).unwrap_or(Step::Unreadable),
+        };
+        let sp = base.wrapping_add(self.offset());
+        // Read without a branch: where fp was not saved, this is the return address again.
+        let fp_slot = sp.wrapping_sub(self.fp_offset().max(8));
+        let (Some(address), Some(saved)) = (memory.read(sp.wrapping_sub(8)), memory.read(fp_slot))
+        else {
+            return Step::Unreadable;
+        };
+        let fp = std::hint::select_unpredictable(self.fp_offset() == 0, frame.fp, saved);
+        Step::Caller(Registers { address, sp, fp })
+    }
+
+    #[inline(always)]
+    fn rare_step(self, frame: Registers, memory: &mut StackMemory) -> Option<Step> {
+        match self.0 & KIND {
+            REALIGNED => {
+                let sp = memory.read(frame.fp.wrapping_sub(self.offset()))?;
+                let (address, fp) = (memory.read(sp.wrapping_sub(8))?, memory.read(frame.fp)?);
+                (sp > frame.sp).then_some(Step::Caller(Registers { address, sp, fp }))
+            }
+            SIGNAL => {
+                let mut register = |index: i32| memory.read(frame.sp + GREGS + 8 * index as usize);
+                Some(Step::Interrupted(Registers {
+                    address: register(libc::REG_RIP)?.wrapping_add(1),
+                    sp: register(libc::REG_RSP)?,
+                    fp: register(libc::REG_RBP)?,
+                }))
+            }
+            _ => (self == Self::OUTERMOST).then_some(Step::Outermost),
+        }
+    }
+
+    /// The rule for a row of an unwind table. framehop does the ordinary rows. It can't do those
+    /// that read memory or other registers, and would fall back to rbp without telling.
+    pub fn for_row(row: &Row<'_>, address: usize) -> Self {
+        if row.is_signal_trampoline {
+            return Self(SIGNAL);
+        }
+        match row.table.register(X86_64::RA) {
+            None | Some(RegisterRule::Undefined) => return Self::OUTERMOST,
+            Some(RegisterRule::Offset(-8)) => {}
+            Some(_) => return Self::UNREADABLE,
+        }
+        let ordinary = match row.table.cfa() {
+            CfaRule::RegisterAndOffset { register, .. } => {
+                matches!(*register, X86_64::RSP | X86_64::RBP)
+            }
+            CfaRule::Expression(expression) => {
+                let mut operations = row.operations(expression);
+                match [operations.next(), operations.next(), operations.next()] {
+                    [
+                        Some(Operation::RegisterOffset { register: X86_64::RBP, offset, .. }),
+                        Some(Operation::Deref { .. }),
+                        None,
+                    ] if offset < 0 && offset % 8 == 0 => {
+                        return Self::new(REALIGNED, 0, offset.unsigned_abs());
+                    }
+                    // A PLT entry: its cfa depends on where in the entry it is.
+                    [_, Some(Operation::RegisterOffset { register: X86_64::RA, .. }), _] => true,
+                    _ => false,
+                }
+            }
+        };
+        let saves_fp = match row.table.register(X86_64::RBP) {
+            Some(RegisterRule::Offset(_)) => true,
+            // The expression is a realigned frame's, left over after the epilogue restored rbp.
+            None | Some(RegisterRule::SameValue | RegisterRule::Expression(_)) => false,
+            Some(_) => return Self::UNREADABLE,
+        };
+        let rule = ordinary.then(|| Self::from_framehop(row, address, saves_fp));
+        rule.flatten().unwrap_or(Self::UNREADABLE)
+    }
+
+    /// Unwinds made-up registers over a stack whose every slot holds its own address, and reads
+    /// the rule off the result.
+    fn from_framehop(row: &Row<'_>, address: usize, saves_fp: bool) -> Option<Self> {
+        const SP: u64 = 1 << 40;
+        const FP: u64 = 2 << 40;
+        let mut unwinder = UnwinderX86_64::<&[u8]>::new();
+        unwinder.add_module(row.framehop_module());
+        let pc = address as u64 - 1;
+        let mut registers = UnwindRegsX86_64::new(pc, SP, FP);
+        let place = FrameAddress::from_instruction_pointer(pc);
+        let return_slot = unwinder
+            .unwind_frame(place, &mut registers, &mut CacheX86_64::new(), &mut Ok)
+            .ok()??;
+        let cfa = registers.sp();
+        let (kind, base) = if cfa > FP { (FROM_FP, FP) } else { (FROM_SP, SP) };
+        let fp_offset = if saves_fp { cfa.checked_sub(registers.bp())? } else { 0 };
+        let fits = cfa > base && cfa % 8 == 0 && fp_offset % 8 == 0 && fp_offset < 16 * 8;
+        (fits && return_slot == cfa - 8).then(|| Self::new(kind, fp_offset / 8, cfa - base))
+    }
+}

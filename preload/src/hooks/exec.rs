@@ -1,0 +1,233 @@
+//! The functions that start programs. Each gets the library into the new program where that can
+//! work, keeps it out where it would do harm, and tells the collector what to expect.
+//!
+//! All of this must be safe in a `vfork` child: no lock, no allocation and little stack.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io::Write;
+
+use heaptrace_shared::layout::{ExecNews, gate};
+use heaptrace_shared::program::{self, Obstacle};
+
+use super::environment::adjust_own_environment;
+use super::{Detour, Preload, with_environment};
+use crate::arch::Caller;
+use crate::loader::next::{self, Next, call_next};
+use crate::process::{self, Strings, environment, header, identity, strings, variable};
+use crate::sys;
+
+/// How a call names its program.
+#[derive(Clone, Copy)]
+enum Program {
+    Path(*const c_char),
+    Searched(*const c_char),
+    /// Relative to a descriptor, or with an empty path the descriptor itself.
+    At(c_int, *const c_char),
+}
+
+impl Program {
+    /// `None` if there is no such program, or its path is too long for `buffer`.
+    fn path(self, buffer: &mut [u8]) -> Option<&CStr> {
+        let (Self::Path(name) | Self::Searched(name) | Self::At(_, name)) = self;
+        // SAFETY: the program passed it as a path.
+        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?.to_bytes();
+        let path = match self {
+            Self::Searched(_) => {
+                return program::search(name, variable(environment(), "PATH"), buffer);
+            }
+            Self::At(folder, _) if folder != libc::AT_FDCWD && !name.starts_with(b"/") => {
+                let mut number = [0; 12];
+                write!(&mut number[..], "{folder}").ok()?;
+                let number = CStr::from_bytes_until_nul(&number).ok()?.to_bytes();
+                let slash: &[u8] = if name.is_empty() { b"" } else { b"/" };
+                program::join(&[b"/proc/self/fd/", number, slash, name], buffer)
+            }
+            _ => program::join(&[name], buffer),
+        };
+        path.filter(|path| program::is_executable(path))
+    }
+}
+
+/// What to do about one program.
+struct Plan<'a> {
+    /// `None` leaves the environment alone.
+    preload: Option<Preload>,
+    news: Option<(ExecNews, &'a CStr)>,
+}
+
+impl<'a> Plan<'a> {
+    fn new(program: Program, in_child: bool, buffer: &'a mut [u8]) -> Self {
+        process::ensure_started();
+        let Some(session) = process::session() else { return Self { preload: None, news: None } };
+        if process::gate() == gate::OFF
+            || (!session.children && (in_child || !process::is_own_image()))
+        {
+            return Self { preload: Some(Preload::Remove), news: None };
+        }
+        let path = program.path(buffer);
+        // This asks as the real user and without capabilities, which is how `exec` leaves a process.
+        let obstacle = match rustix::fs::access(identity().library(), rustix::fs::Access::READ_OK) {
+            Ok(()) => path.and_then(program::obstacle),
+            Err(_) => Some(Obstacle::LibraryUnreadable),
+        };
+        let adds = obstacle.is_none_or(Obstacle::tolerates_preload);
+        let news = ExecNews { stamp: session.clock.cut(), pid: 0, failed: false, obstacle };
+        Self {
+            preload: Some(if adds { Preload::Add } else { Preload::Remove }),
+            news: path.map(|path| (news, path)),
+        }
+    }
+
+    fn run(&self, environment: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
+        match self.preload {
+            Some(preload) => with_environment(environment, preload, call),
+            None => call(environment),
+        }
+    }
+
+    fn post(&self, pid: u32, failed: bool) {
+        if let Some((news, path)) = self.news {
+            header().post(ExecNews { pid, failed, ..news }, path.to_bytes());
+            // A program that connects wakes the collector itself.
+            if failed || news.obstacle.is_some() {
+                header().ring_bell();
+            }
+        }
+    }
+}
+
+const PATH_BYTES: usize = 512;
+
+#[inline(never)]
+fn exec(program: Program, environment: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
+    let mut buffer = [0; PATH_BYTES];
+    let plan = Plan::new(program, false, &mut buffer);
+    plan.post(sys::pid(), false);
+    let result = plan.run(environment, call);
+    plan.post(sys::pid(), true);
+    result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execve(
+    path: *const c_char,
+    arguments: Strings,
+    environment: Strings,
+) -> c_int {
+    // SAFETY: it is the program's call, passed on.
+    exec(Program::Path(path), environment, |it| unsafe {
+        call_next!(EXECVE(path, arguments, it) -> c_int)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvpe(
+    name: *const c_char,
+    arguments: Strings,
+    environment: Strings,
+) -> c_int {
+    // SAFETY: it is the program's call, passed on.
+    exec(Program::Searched(name), environment, |it| unsafe {
+        call_next!(EXECVPE(name, arguments, it) -> c_int)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, environment: Strings) -> c_int {
+    // SAFETY: it is the program's call, passed on.
+    exec(Program::At(file, c"".as_ptr()), environment, |it| unsafe {
+        call_next!(FEXECVE(file, arguments, it) -> c_int)
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execveat(
+    folder: c_int,
+    path: *const c_char,
+    arguments: Strings,
+    environment: Strings,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: it is the program's call, passed on; glibc has had the function since 2.34.
+    exec(Program::At(folder, path), environment, |it| unsafe {
+        match next::EXECVEAT.address() {
+            0 => libc::syscall(libc::SYS_execveat, folder, path, arguments, it, flags) as c_int,
+            _ => call_next!(EXECVEAT(folder, path, arguments, it, flags) -> c_int),
+        }
+    })
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execv(path: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: it is the program's call, passed on.
+    unsafe { execve(path, arguments, environment()) }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn execvp(name: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: it is the program's call, passed on.
+    unsafe { execvpe(name, arguments, environment()) }
+}
+
+export_with_list!("execl", execv);
+export_with_list!("execlp", execvp);
+export_with_list!("execle", execle);
+
+unsafe extern "C" fn execle(path: *const c_char, arguments: Strings) -> c_int {
+    // SAFETY: the environment follows the null pointer that ends the arguments.
+    unsafe { execve(path, arguments, *arguments.add(strings(arguments).count() + 1).cast()) }
+}
+
+macro_rules! spawners {
+    ($($name:ident = $next:ident, $program:ident;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(
+            pid: *mut libc::pid_t,
+            path: *const c_char,
+            actions: *const c_void,
+            attributes: *const c_void,
+            arguments: Strings,
+            environment: Strings,
+        ) -> c_int {
+            let (mut buffer, mut own_pid) = ([0; PATH_BYTES], 0);
+            let plan = Plan::new(Program::$program(path), true, &mut buffer);
+            let pid = if pid.is_null() { &raw mut own_pid } else { pid };
+            // SAFETY: it is the program's call, passed on.
+            let error = plan.run(environment, |it| unsafe {
+                call_next!($next(pid, path, actions, attributes, arguments, it) -> c_int)
+            });
+            if error == 0 {
+                // SAFETY: the call has filled it in.
+                plan.post(unsafe { *pid } as u32, false);
+            }
+            error
+        }
+    )*};
+}
+
+spawners! {
+    posix_spawn = POSIX_SPAWN, Path;
+    posix_spawnp = POSIX_SPAWNP, Searched;
+}
+
+export_with_detour!("system", system);
+export_with_detour!("popen", popen);
+
+extern "C" fn system(_: usize, _: usize, _: Caller) -> Detour {
+    shell(&next::SYSTEM)
+}
+
+extern "C" fn popen(_: usize, _: usize, _: Caller) -> Detour {
+    shell(&next::POPEN)
+}
+
+/// glibc starts the shell by an internal call, with the process's own environment.
+fn shell(function: &Next) -> Detour {
+    let mut buffer = [0; 8];
+    let plan = Plan::new(Program::Path(c"/bin/sh".as_ptr()), true, &mut buffer);
+    if let Some(preload) = plan.preload {
+        adjust_own_environment(preload);
+    }
+    plan.post(0, false);
+    Detour::to(function.address())
+}

@@ -1,0 +1,171 @@
+//! The C allocation functions. A call that is not recorded ends in a jump to the real one.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+
+use heaptrace_shared::event::Kind;
+use heaptrace_shared::layout::gate;
+
+use crate::arch::Caller;
+use crate::exclusive::exclusive;
+use crate::loader::next::{self, call_next};
+use crate::local::{INTERNAL, local};
+use crate::recorder::{Hook, takes_allocation, takes_free};
+use crate::{loader, process, sampler};
+
+type Block = *mut c_void;
+
+export_with_caller!("malloc", 1, malloc);
+export_with_caller!("calloc", 2, calloc);
+export_with_caller!("realloc", 2, realloc);
+export_with_caller!("reallocarray", 3, reallocarray);
+export_with_caller!("free", 1, free);
+export_with_caller!("posix_memalign", 3, posix_memalign);
+export_with_caller!("aligned_alloc", 2, aligned_alloc);
+export_with_caller!("memalign", 2, memalign);
+export_with_caller!("valloc", 1, valloc);
+export_with_caller!("pvalloc", 1, pvalloc);
+
+/// Calls `real`, and records the block that it returns as `size` bytes.
+#[inline(always)]
+pub fn allocate(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
+    let passes = match process::gate() {
+        gate::SAMPLING => local().countdown.passes(size),
+        gate => gate == gate::PAUSED || gate == gate::OFF,
+    };
+    if passes { real() } else { allocate_slowly(size, caller, real) }
+}
+
+#[inline(never)]
+fn allocate_slowly(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
+    let Some(hook) = takes_allocation(size).then(|| Hook::enter(caller)).flatten() else {
+        return real();
+    };
+    let block = real();
+    if !block.is_null() {
+        hook.allocated(Kind::Allocate, block as usize, size);
+    }
+    block
+}
+
+macro_rules! allocators {
+    ($($name:ident($($argument:ident),*) = $next:ident, $size:expr;)*) => {$(
+        unsafe extern "C" fn $name($($argument: usize,)* caller: Caller) -> Block {
+            // SAFETY: it is the program's call, passed on.
+            allocate($size, caller, move || unsafe { call_next!($next($($argument),*) -> Block) })
+        }
+    )*};
+}
+
+allocators! {
+    malloc(size) = MALLOC, size;
+    calloc(count, size) = CALLOC, count.saturating_mul(size);
+    aligned_alloc(alignment, size) = ALIGNED_ALLOC, size;
+    memalign(alignment, size) = MEMALIGN, size;
+    valloc(size) = VALLOC, size;
+    pvalloc(size) = PVALLOC, size;
+}
+
+unsafe extern "C" fn posix_memalign(
+    out: *mut Block,
+    alignment: usize,
+    size: usize,
+    caller: Caller,
+) -> c_int {
+    let mut error = 0;
+    // SAFETY: it is the program's call, passed on; on success `out` holds the block.
+    allocate(size, caller, || unsafe {
+        error = call_next!(POSIX_MEMALIGN(out, alignment, size) -> c_int);
+        if error == 0 { *out } else { null_mut() }
+    });
+    error
+}
+
+unsafe extern "C" fn realloc(old: Block, size: usize, caller: Caller) -> Block {
+    // SAFETY: it is the program's call, passed on.
+    let real = move || unsafe { call_next!(REALLOC(old, size) -> Block) };
+    if old.is_null() || (process::gate() == gate::SAMPLING && !sampler::may_hold(old as usize)) {
+        return allocate(size, caller, real);
+    }
+    let (takes_old, takes_new) = (takes_free(old as usize), takes_allocation(size));
+    let Some(hook) = (takes_old || takes_new).then(|| Hook::enter(caller)).flatten() else {
+        return real();
+    };
+    // Another thread may be given the old address before the real call returns.
+    if takes_old {
+        hook.note(Kind::ReallocBegin, old as usize);
+    }
+    let block = real();
+    if block.is_null() && size != 0 {
+        if takes_old {
+            hook.realloc_failed(old as usize);
+        }
+    } else if takes_new && !block.is_null() {
+        hook.allocated(
+            if takes_old { Kind::Reallocate } else { Kind::Allocate },
+            block as usize,
+            size,
+        );
+    } else if takes_old {
+        hook.note(Kind::ReallocFreed, old as usize);
+    }
+    block
+}
+
+unsafe extern "C" fn reallocarray(old: Block, count: usize, size: usize, caller: Caller) -> Block {
+    process::ensure_started();
+    // SAFETY: it is the program's call, passed on. glibc's function calls whichever realloc is first.
+    unsafe {
+        match count.checked_mul(size) {
+            Some(total) if !next::bypassed() => realloc(old, total, caller),
+            _ => call_next!(REALLOCARRAY(old, count, size) -> Block),
+        }
+    }
+}
+
+#[inline(always)]
+pub unsafe extern "C" fn release(block: Block, caller: Caller) {
+    let passes = match process::gate() {
+        gate::SAMPLING => !sampler::may_hold(block as usize),
+        gate => gate == gate::PAUSED || gate == gate::OFF,
+    };
+    // SAFETY: it is the program's call, passed on.
+    unsafe { if passes { call_next!(FREE(block)) } else { release_slowly(block, caller) } }
+}
+
+#[inline(never)]
+unsafe extern "C" fn release_slowly(block: Block, caller: Caller) {
+    if block.is_null() {
+        return;
+    }
+    if takes_free(block as usize)
+        && let Some(hook) = Hook::enter(caller)
+    {
+        hook.note(Kind::Free, block as usize);
+    }
+    // SAFETY: it is the program's call, passed on.
+    unsafe { call_next!(FREE(block)) }
+}
+
+unsafe extern "C" fn free(block: Block, caller: Caller) {
+    // SAFETY: it is the program's call, passed on.
+    unsafe {
+        if loader::is_loader_code(caller.return_address()) {
+            free_for_loader(block, caller);
+        } else {
+            release(block, caller);
+        }
+    }
+}
+
+/// The loader frees a library's entry as it unloads it, before another can take its addresses.
+/// Nothing else shows every unload.
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn free_for_loader(block: Block, caller: Caller) {
+    if !block.is_null() && local().busy.get() != INTERNAL {
+        exclusive(|state| state.modules.forget_object(block as usize));
+    }
+    // SAFETY: it is the loader's call, passed on.
+    unsafe { release(block, caller) }
+}

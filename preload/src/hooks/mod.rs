@@ -1,0 +1,23 @@
+//! The functions that the library exports in place of the program's own.
+
+mod environment;
+mod exec;
+mod lifecycle;
+mod malloc;
+mod operators;
+
+pub use environment::{EnvironmentSpace, Preload, with_environment};
+pub use operators::choose_routes;
+
+/// What an `export_with_detour!` entry does: jump to `target` unless it is 0, else return `result`.
+#[repr(C)]
+pub struct Detour {
+    result: usize,
+    target: usize,
+}
+
+impl Detour {
+    fn to(target: usize) -> Self {
+        Self { result: 0, target }
+    }
+}

@@ -1,0 +1,107 @@
+//! A loaded object's segments, read from the program headers in memory.
+
+use std::ffi::c_int;
+use std::ops::Range;
+use std::slice;
+
+use libc::{Elf64_Ehdr, Elf64_Phdr};
+
+use super::{Object, next, objects};
+use crate::sys;
+
+#[derive(Clone, Copy)]
+pub struct Image {
+    pub object: &'static Object,
+    segments: &'static [Elf64_Phdr],
+}
+
+/// glibc's `struct dl_find_object`.
+#[repr(C)]
+struct Found {
+    flags: u64,
+    start: usize,
+    end: usize,
+    object: *const Object,
+    rest: [u64; 12],
+}
+
+impl Image {
+    /// The object that holds `address`.
+    pub fn at(address: usize) -> Option<Self> {
+        let image = match next::FIND_OBJECT
+            .get::<unsafe extern "C" fn(usize, *mut Found) -> c_int>()
+        {
+            // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
+            Some(find) => unsafe {
+                let mut found: Found = std::mem::zeroed();
+                (find(address, &raw mut found) == 0).then_some(())?;
+                Self::with_header(found.object.as_ref()?, found.start)
+            },
+            // Before glibc 2.35. A shared library's ELF header lies at its bias.
+            None => Self::of(objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias)?),
+        };
+        image.filter(|image| image.range().contains(&address))
+    }
+
+    pub fn of(object: &'static Object) -> Option<Self> {
+        Self::with_header(object, object.bias)
+    }
+
+    fn with_header(object: &'static Object, header: usize) -> Option<Self> {
+        // SAFETY: the kernel describes the executable's headers; the others are checked first.
+        let segments = unsafe {
+            if object.is_executable() {
+                let count = libc::getauxval(libc::AT_PHNUM) as usize;
+                slice::from_raw_parts(libc::getauxval(libc::AT_PHDR) as *const _, count)
+            } else {
+                let elf = sys::is_readable(header).then(|| &*(header as *const Elf64_Ehdr))?;
+                let (offset, count) = (elf.e_phoff as usize, usize::from(elf.e_phnum));
+                let end = offset.checked_add(count * size_of::<Elf64_Phdr>())?;
+                let mapped =
+                    || end <= sys::MIN_PAGE || sys::is_readable(header.wrapping_add(end) - 8);
+                (elf.e_ident.starts_with(b"\x7fELF") && mapped()).then_some(())?;
+                slice::from_raw_parts((header + offset) as *const _, count)
+            }
+        };
+        let image = Self { object, segments };
+        // Tools that rewrite ELF files can leave other bytes where the headers should be.
+        (image.segments(libc::PT_DYNAMIC).next()?.start == object.dynamic as usize).then_some(image)
+    }
+
+    pub fn segments(&self, kind: u32) -> impl DoubleEndedIterator<Item = Range<usize>> + use<> {
+        let bias = self.object.bias;
+        self.segments.iter().filter(move |segment| segment.p_type == kind).map(move |segment| {
+            let start = bias.wrapping_add(segment.p_vaddr as usize);
+            start..start.wrapping_add(segment.p_memsz as usize)
+        })
+    }
+
+    pub fn range(&self) -> Range<usize> {
+        let mut loads = self.segments(libc::PT_LOAD);
+        let first = loads.next().unwrap_or_default();
+        first.start..loads.next_back().map_or(first.end, |last| last.end)
+    }
+
+    /// The memory from `address` to the end of its segment.
+    pub fn bytes_from(&self, address: usize) -> Option<&'static [u8]> {
+        let segment = self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
+        // SAFETY: it is mapped while the object is loaded.
+        Some(unsafe { slice::from_raw_parts(address as *const u8, segment.end - address) })
+    }
+
+    /// The contents of the note with this owner and type.
+    pub fn note(&self, owner: &[u8], kind: u32) -> Option<&'static [u8]> {
+        self.segments(libc::PT_NOTE).find_map(|segment| {
+            let mut notes = self.bytes_from(segment.start)?.get(..segment.len())?;
+            loop {
+                let (header, rest) = notes.split_first_chunk::<12>()?;
+                let field = |index: usize| u32::from_ne_bytes(header.as_chunks().0[index]) as usize;
+                let (name, rest) = rest.split_at_checked(field(0).next_multiple_of(4))?;
+                if name == owner && field(2) == kind as usize {
+                    return rest.get(..field(1));
+                }
+                notes = rest.get(field(1).next_multiple_of(4)..)?;
+            }
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! What the dynamic loader has loaded, read from its own structures.
+//!
+//! `dlsym` allocates and clears `dlerror`, and `dl_iterate_phdr` takes a lock that the program may
+//! hold, so neither can be called from a hook. Walking the list without the loader's lock is safe
+//! inside [`exclusive`](crate::exclusive): the loader frees an entry through our hook, which waits.
+
+mod image;
+pub mod next;
+mod symbols;
+
+use std::ffi::{CStr, c_char, c_int};
+use std::ops::Range;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+pub use image::Image;
+
+/// The public start of the loader's `struct link_map`.
+#[repr(C)]
+pub struct Object {
+    /// What the loader added to the addresses in the file.
+    pub bias: usize,
+    name: *const c_char,
+    dynamic: *const [usize; 2],
+    next: *const Object,
+}
+
+#[repr(C)]
+struct Debug {
+    version: c_int,
+    first: *const Object,
+    /// A function inside the loader.
+    breakpoint: usize,
+}
+
+unsafe extern "C" {
+    static _r_debug: Debug;
+    static _DYNAMIC: [usize; 2];
+}
+
+/// The loaded objects, in the order in which symbols are searched.
+pub fn objects() -> impl Iterator<Item = &'static Object> + Clone {
+    // SAFETY: see the module's comment.
+    std::iter::successors(unsafe { _r_debug.first.as_ref() }, |object| unsafe {
+        object.next.as_ref()
+    })
+}
+
+impl Object {
+    /// Empty for the executable.
+    pub fn name(&self) -> &[u8] {
+        // SAFETY: the loader keeps the name as long as the object.
+        if self.name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.name) }.to_bytes() }
+    }
+
+    pub fn is_own(&self) -> bool {
+        std::ptr::eq(self.dynamic, &raw const _DYNAMIC)
+    }
+
+    pub fn is_executable(&self) -> bool {
+        objects().next().is_some_and(|first| std::ptr::eq(first, self))
+    }
+}
+
+static LOADER_START: AtomicUsize = AtomicUsize::new(0);
+static LOADER_LENGTH: AtomicUsize = AtomicUsize::new(0);
+
+fn find_loader() {
+    // SAFETY: the loader sets it before any code of ours runs.
+    let inside = unsafe { _r_debug.breakpoint };
+    if let Some(Range { start, end }) = Image::at(inside).map(|image| image.range()) {
+        LOADER_START.store(start, Relaxed);
+        LOADER_LENGTH.store(end - start, Relaxed);
+    }
+}
+
+#[inline(always)]
+pub fn is_loader_code(address: usize) -> bool {
+    address.wrapping_sub(LOADER_START.load(Relaxed)) < LOADER_LENGTH.load(Relaxed)
+}

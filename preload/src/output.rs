@@ -1,0 +1,107 @@
+//! Writes events to a thread's ring, and decides what happens when it is full.
+//!
+//! The thread waits as long as the collector makes progress, so counts stay exact. After a second
+//! without any, the whole process drops and counts its events until the collector moves again.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicU64, fence};
+use std::time::Duration;
+
+use heaptrace_shared::clock::{Clock, monotonic_nanos};
+use heaptrace_shared::event::{Head, SHORT_WORDS, long_words};
+use heaptrace_shared::layout::{self, gate};
+use heaptrace_shared::ring::{Producer, Ring};
+use rustix::process::{Pid, test_kill_process};
+
+use crate::process::{self, header};
+
+const PATIENCE_NANOS: u64 = 1_000_000_000;
+const NAP: Duration = Duration::from_millis(20);
+
+/// One more than the heartbeat at which the collector was given up on, or 0.
+static STALLED_AT: AtomicU64 = AtomicU64::new(0);
+
+fn heartbeat() -> u64 {
+    u64::from(header().heartbeat.load(Relaxed)) + 1
+}
+
+pub fn is_stalled() -> bool {
+    STALLED_AT.load(Relaxed) == heartbeat()
+}
+
+pub struct Output {
+    producer: Producer<'static>,
+    clock: Clock,
+    /// No other thread of the process has recorded anything.
+    pub alone: bool,
+}
+
+impl Output {
+    pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
+        Self { producer: Producer::new(ring), clock, alone: false }
+    }
+
+    /// Returns false if the event was dropped.
+    #[inline(always)]
+    pub fn short(&mut self, head: Head) -> bool {
+        self.write(SHORT_WORDS, |stamp, words| head.write_short(stamp, words))
+    }
+
+    #[inline(always)]
+    pub fn long(&mut self, head: Head, payload: impl ExactSizeIterator<Item = u64>) -> bool {
+        self.write(long_words(payload.len()), |stamp, words| head.write_long(stamp, payload, words))
+    }
+
+    #[inline(always)]
+    fn write(&mut self, words: usize, fill: impl FnOnce(u64, &[AtomicU64])) -> bool {
+        let room = self.producer.has_room(words) || self.make_room(words);
+        if room {
+            let stamp = self.clock.stamp(self.alone, || &header().last_stamp.0);
+            self.producer.push(words, |words| fill(stamp, words));
+        }
+        room
+    }
+
+    pub fn count_lost(&self) {
+        self.producer.count_lost();
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room(&mut self, words: usize) -> bool {
+        if self.producer.refresh(words) >= self.producer.ring.capacity / 2 && !is_stalled() {
+            header().ring_bell();
+        }
+        self.producer.has_room(words) || self.wait_for_room(words)
+    }
+
+    fn wait_for_room(&mut self, words: usize) -> bool {
+        let waiting = &self.producer.ring.control.waiting.0;
+        let (mut beat, mut since) = (heartbeat(), monotonic_nanos());
+        while !is_stalled() && matches!(process::gate(), gate::EXACT | gate::SAMPLING) {
+            waiting.store(1, Relaxed);
+            // Pairs with the collector's fence between giving room and looking for a waiter.
+            fence(SeqCst);
+            self.producer.refresh(words);
+            if self.producer.has_room(words) {
+                return true;
+            }
+            layout::wait(waiting, 1, Some(NAP));
+            let now = monotonic_nanos();
+            if heartbeat() != beat {
+                (beat, since) = (heartbeat(), now);
+            } else if now - since > PATIENCE_NANOS {
+                STALLED_AT.store(beat, Relaxed);
+                process::refresh_threads();
+            } else if collector_is_gone() {
+                header().gate.0.store(gate::OFF, Relaxed);
+            }
+        }
+        false
+    }
+}
+
+fn collector_is_gone() -> bool {
+    let pid = Pid::from_raw(header().collector.load(Relaxed).max(0));
+    pid.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
+}

@@ -1,0 +1,140 @@
+//! Creates the shared memory and hands it to the collector. No descriptor stays open.
+
+use std::ffi::c_void;
+use std::mem::MaybeUninit;
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+use heaptrace_shared::fd::Fd;
+use heaptrace_shared::layout::{self, Header, MAX_RINGS, UNIT, gate};
+use heaptrace_shared::program;
+use heaptrace_shared::session::{Hello, Session};
+use rustix::fd::AsFd;
+use rustix::fs::{self, FlockOperation, MemfdFlags, SealFlags};
+use rustix::io::{Errno, IoSlice, Result};
+use rustix::mm::{self, Advice, MapFlags, MremapFlags};
+use rustix::net::{self, SendAncillaryBuffer, SendAncillaryMessage, SendFlags, SocketFlags};
+use rustix::process::{self, Resource};
+
+use super::identity;
+use crate::arch::Pages;
+use crate::loader::next;
+use crate::sys::{self, READ_WRITE};
+
+/// The shared header is mapped over this, so a hook finds the gate with one instruction, and a
+/// reference to it stays valid whatever happens to the connection.
+// SAFETY: it holds only atomics.
+static HEADER: Pages<Header> = unsafe { std::mem::zeroed() };
+
+#[inline(always)]
+pub fn header() -> &'static Header {
+    &HEADER.0
+}
+
+fn header_address() -> *mut c_void {
+    (&raw const HEADER).cast_mut().cast()
+}
+
+pub struct Connection {
+    /// Maps the first unit of the next ring. Growing it maps that ring without a descriptor.
+    frontier: *mut c_void,
+    rings: usize,
+    file_length: u64,
+}
+
+impl Connection {
+    /// Leaves the present collector, if any, and connects with this gate, if asked to and able.
+    ///
+    /// The file is locked for as long as any process maps it. The old mapping is given up last, so
+    /// the collector knows to wait for a child that has yet to connect.
+    pub fn replace(&mut self, wanted: Option<(&Session, u32)>, forked: bool) {
+        let old = std::mem::replace(&mut self.frontier, null_mut());
+        self.rings = 0;
+        if wanted.is_none_or(|(session, gate)| self.connect(session, gate, forked).is_err()) {
+            // SAFETY: zeros are a valid header.
+            unsafe { sys::blank(header_address(), size_of_val(&HEADER)) };
+            header().gate.0.store(gate::OFF, Relaxed);
+        }
+        if !old.is_null() {
+            // SAFETY: nothing refers to the frontier.
+            _ = unsafe { mm::munmap(old, UNIT) };
+        }
+    }
+
+    fn connect(&mut self, session: &Session, gate: u32, forked: bool) -> Result<()> {
+        let socket = reach(session)?;
+        let mut name = [0; 32];
+        let name = program::join(&[&session.name()], &mut name).ok_or(Errno::INVAL)?;
+        let file =
+            Fd::from(fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
+        // Going past this limit would raise SIGXFSZ.
+        let limit = process::getrlimit(Resource::Fsize).current.unwrap_or(u64::MAX);
+        self.file_length = (layout::ring_offset(MAX_RINGS) + UNIT as u64).min(limit);
+        if self.file_length < size_of_val(&HEADER) as u64 {
+            return Err(Errno::FBIG);
+        }
+        fs::ftruncate(&file, self.file_length)?;
+        fs::fcntl_add_seals(&file, SealFlags::SHRINK | SealFlags::GROW | SealFlags::SEAL)?;
+        fs::flock(&file, FlockOperation::NonBlockingLockExclusive)?;
+        // SAFETY: the header's pages are ours alone, and the kernel places the frontier.
+        unsafe {
+            self.frontier =
+                mm::mmap(null_mut(), UNIT, READ_WRITE, MapFlags::SHARED, &file, UNIT as u64)?;
+            _ = mm::madvise(self.frontier, UNIT, Advice::LinuxDontDump);
+            let flags = MapFlags::SHARED | MapFlags::FIXED;
+            mm::mmap(header_address(), size_of_val(&HEADER), READ_WRITE, flags, &file, 0)?;
+        }
+        header().gate.0.store(gate, Relaxed);
+        greet(&socket, &file, session, forked)
+    }
+
+    /// Maps a new ring, and returns its address and index.
+    pub fn add_ring(&mut self) -> Option<(*mut c_void, usize)> {
+        let (index, length) = (self.rings, layout::ring_length(self.rings));
+        if self.frontier.is_null()
+            || index == MAX_RINGS
+            || layout::ring_offset(index + 1) > self.file_length
+        {
+            return None;
+        }
+        // SAFETY: nothing refers to the frontier, so it may move.
+        let ring =
+            unsafe { mm::mremap(self.frontier, UNIT, length + UNIT, MremapFlags::MAYMOVE) }.ok()?;
+        self.frontier = ring.wrapping_byte_add(length);
+        self.rings += 1;
+        header().rings.store(self.rings as u32, Release);
+        Some((ring, index))
+    }
+}
+
+/// Never blocks, even if the collector is stopped.
+fn reach(session: &Session) -> Result<Fd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket =
+        net::socket_with(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, flags, None)
+            .map(Fd::from)?;
+    net::connect(&socket, &net::SocketAddrUnix::new_abstract_name(&session.name())?)?;
+    let peer = sys::peer(&socket).ok_or(Errno::PERM)?;
+    // In a user namespace the collector's uid reads differently, and in a PID namespace its pid.
+    let trusted = [session.collector_uid, process::geteuid().as_raw()].contains(&peer.uid)
+        || peer.pid as u32 == session.collector_pid;
+    if trusted { Ok(socket) } else { Err(Errno::PERM) }
+}
+
+fn greet(socket: &Fd, file: &Fd, session: &Session, forked: bool) -> Result<()> {
+    let hello = Hello {
+        token: session.token,
+        stamp: session.clock.cut(),
+        pid: sys::pid(),
+        parent_pid: process::Pid::as_raw(process::getppid()) as u32,
+        forked,
+        bypassed: next::bypassed(),
+    };
+    let hello = hello.to_bytes();
+    let message = [&hello, identity().executable().to_bytes_with_nul(), identity().command()];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut rights = SendAncillaryBuffer::new(&mut space);
+    let files = [file.as_fd()];
+    rights.push(SendAncillaryMessage::ScmRights(&files));
+    net::sendmsg(socket, &message.map(IoSlice::new), &mut rights, SendFlags::NOSIGNAL).map(drop)
+}

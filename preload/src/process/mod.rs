@@ -1,0 +1,163 @@
+//! The process image: starting up, following `fork`, and what all its threads share.
+
+mod connection;
+mod identity;
+mod launch;
+mod startup;
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU32};
+
+pub use connection::{Connection, header};
+use heaptrace_shared::layout::gate;
+use heaptrace_shared::session::{self, Session};
+use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL};
+pub use identity::identity;
+use rustix::mm::{self, Advice};
+pub use startup::{Strings, environ, environment, stack_end, strings, variable};
+
+use crate::arch::Pages;
+use crate::exclusive::{State, exclusive};
+use crate::loader::{self, Image, next};
+use crate::local::{INTERNAL, local};
+use crate::{hooks, sys, unwind};
+
+/// The kernel zeroes this in a child, which shows a fork without a system call.
+pub struct Unforked {
+    pub lock: AtomicU32,
+    /// Changes whenever threads must look again at what they have cached. 0 until this image has
+    /// started.
+    epoch: AtomicU32,
+    pid: AtomicU32,
+}
+
+pub static UNFORKED: Pages<Unforked> =
+    Pages(Unforked { lock: AtomicU32::new(0), epoch: AtomicU32::new(0), pid: AtomicU32::new(0) });
+
+/// The next functions are known. Stays set in a child.
+static STARTED: AtomicBool = AtomicBool::new(false);
+
+#[inline(always)]
+pub fn gate() -> u32 {
+    header().gate.0.load(Relaxed)
+}
+
+#[inline(always)]
+pub fn epoch() -> u32 {
+    UNFORKED.0.epoch.load(Acquire)
+}
+
+/// Makes every thread take the slow path at its next event. Epochs are odd.
+pub fn refresh_threads() {
+    _ = UNFORKED
+        .0
+        .epoch
+        .fetch_update(Release, Relaxed, |epoch| (epoch != 0).then(|| epoch.wrapping_add(2)));
+}
+
+/// False in a `vfork` child, which runs in its parent's memory.
+pub fn is_own_image() -> bool {
+    UNFORKED.0.pid.load(Relaxed) == sys::pid()
+}
+
+pub fn session() -> Option<&'static Session> {
+    identity().session()
+}
+
+/// Runs before anything else in the library: as its constructor, or in the first hook if that
+/// comes sooner.
+#[inline]
+pub extern "C" fn ensure_started() {
+    if !STARTED.load(Acquire) && local().busy.get() != INTERNAL {
+        exclusive(start);
+    }
+}
+
+fn start(state: &mut State) {
+    if STARTED.load(Relaxed) {
+        return;
+    }
+    next::resolve();
+    hooks::choose_routes();
+    unwind::find_main_stack();
+    identity::learn();
+    // SAFETY: the pages are ours alone, and zeros are valid in them.
+    let wipes = unsafe {
+        mm::madvise(
+            (&raw const UNFORKED).cast_mut().cast(),
+            size_of_val(&UNFORKED),
+            Advice::LinuxWipeOnFork,
+        )
+    };
+    // SAFETY: the handler stays valid, as the library is never unloaded.
+    unsafe { libc::pthread_atfork(None, None, Some(follow_fork)) };
+    if wants_tracing() {
+        match wipes {
+            Ok(()) => find_session(),
+            Err(_) => sys::give_up([b"the kernel is older than Linux 4.14", b"", b""]),
+        }
+    }
+    begin_image(state, false);
+    STARTED.store(true, Release);
+}
+
+fn wants_tracing() -> bool {
+    let executable = loader::objects().next().and_then(Image::of);
+    let is_collector = executable.is_some_and(|image| image.note(COLLECTOR_NOTE, 1).is_some());
+    // SAFETY: the call has no preconditions.
+    let privileged = unsafe { libc::getauxval(libc::AT_SECURE) } != 0;
+    next::is_preloaded() && !is_collector && !privileged
+}
+
+fn find_session() {
+    let mut reply = [0; launch::REPLY_BYTES];
+    let text =
+        variable(environment(), session::VARIABLE).or_else(|| launch::start_collector(&mut reply));
+    if text.is_some_and(|text| !identity::join(text)) {
+        sys::give_up([
+            b"the collector is not of the library's version, ",
+            PROTOCOL.as_bytes(),
+            b"",
+        ]);
+    }
+}
+
+/// Connects a child at once, before it can change its root, limits or namespaces.
+extern "C" fn follow_fork() {
+    // An emulator may accept the advice to wipe, and ignore it.
+    UNFORKED.0.lock.store(0, Relaxed);
+    UNFORKED.0.epoch.store(0, Relaxed);
+    ensure_image(local().busy.get() != 0);
+}
+
+/// Notices a fork, also one that ran no handlers. `in_hook` says that a hook is using the thread's ring.
+pub fn ensure_image(in_hook: bool) {
+    if epoch() == 0 {
+        exclusive(|state| {
+            if epoch() == 0 {
+                state.threads.drop_inherited(in_hook);
+                begin_image(state, true);
+            }
+        });
+    }
+}
+
+fn begin_image(state: &mut State, forked: bool) {
+    UNFORKED.0.pid.store(sys::pid(), Relaxed);
+    local().countdown.restart();
+    state.modules.announce_again();
+    let inherited = gate();
+    let wanted = session().and_then(|session| match forked {
+        false => Some((session, if session.paused { gate::PAUSED } else { session.open_gate() })),
+        true => (session.children && inherited != gate::OFF).then_some((session, inherited)),
+    });
+    state.connection.replace(wanted, forked);
+    UNFORKED.0.epoch.store(1, Release);
+}
+
+/// Tells the collector when the image's blocks stop counting as live.
+pub extern "C" fn stamp_exit() {
+    if let Some(session) = session().filter(|_| is_own_image()) {
+        header().exit_stamp.store(session.clock.cut(), Relaxed);
+    }
+}

@@ -1,0 +1,153 @@
+//! Turns one call of the program into events.
+
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::compiler_fence;
+
+use heaptrace_shared::event::{Head, Kind};
+use heaptrace_shared::layout::gate;
+
+use crate::arch::Caller;
+use crate::exclusive::exclusive;
+use crate::local::{INTERNAL, RECORDING, local};
+use crate::thread::{self, STALE, Thread};
+use crate::{output, process, sampler, sys, unwind};
+
+/// Whether to record an allocation. Afterwards the real functions are known.
+#[inline(always)]
+pub fn takes_allocation(size: usize) -> bool {
+    process::gate() == gate::EXACT || takes(|| local().countdown.takes(size))
+}
+
+/// Whether to record a free. Afterwards the real functions are known.
+#[inline(always)]
+pub fn takes_free(address: usize) -> bool {
+    process::gate() == gate::EXACT || takes(|| sampler::remove(address))
+}
+
+#[cold]
+#[inline(never)]
+fn takes(sampled: impl FnOnce() -> bool) -> bool {
+    process::ensure_started();
+    match process::gate() {
+        gate::EXACT => true,
+        gate::SAMPLING => sampled(),
+        _ => false,
+    }
+}
+
+/// A call that is being recorded. Calls nested in it, such as an allocator's own, are not.
+pub struct Hook {
+    caller: Caller,
+}
+
+impl Hook {
+    #[inline(always)]
+    pub fn enter(caller: Caller) -> Option<Self> {
+        if local().busy.get() != 0 && is_nested(caller) {
+            return None;
+        }
+        local().busy.set(caller.sp());
+        Some(Self { caller })
+    }
+
+    #[inline(always)]
+    pub fn allocated(self, kind: Kind, address: usize, size: usize) {
+        self.record(|thread| {
+            let Some(change) = thread.stack.unwind(self.caller.registers(), &mut thread.output)
+            else {
+                return false;
+            };
+            let head =
+                Head { kind, address: address as u64, value: size as u64, detail: change.detail() };
+            let written = thread.output.long(head, thread.stack.frames_from(change.keep.into()));
+            if let Some(session) = process::session() {
+                if session.sample_bytes != 0 {
+                    sampler::insert(address);
+                }
+                if session.verify && !unwind::matches_reference(&thread.stack) {
+                    thread.output.short(Head::short(Kind::WrongStack, address as u64));
+                }
+            }
+            written
+        });
+    }
+
+    #[inline(always)]
+    pub fn note(&self, kind: Kind, address: usize) {
+        self.record(|thread| thread.output.short(Head::short(kind, address as u64)));
+    }
+
+    #[cold]
+    pub fn realloc_failed(&self, address: usize) {
+        if process::gate() == gate::SAMPLING {
+            sampler::insert(address);
+        }
+        self.note(Kind::ReallocFailed, address);
+    }
+
+    #[inline(always)]
+    fn record(&self, write: impl FnOnce(&mut Thread) -> bool) {
+        let local = local();
+        local.busy.set(self.caller.sp() | RECORDING);
+        // A signal handler on this thread must see the mark for as long as it applies.
+        compiler_fence(SeqCst);
+        // SAFETY: it is this thread's, and no other hook is at work on this thread.
+        let current =
+            unsafe { local.thread.get().as_mut() }.filter(|it| it.epoch == process::epoch());
+        if let Some(thread) = current.or_else(refresh)
+            && !write(thread)
+        {
+            thread.epoch = STALE;
+            thread.output.count_lost();
+        }
+        compiler_fence(SeqCst);
+        local.busy.set(self.caller.sp());
+    }
+}
+
+impl Drop for Hook {
+    #[inline(always)]
+    fn drop(&mut self) {
+        local().busy.set(0);
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn is_nested(caller: Caller) -> bool {
+    let busy = local().busy.get();
+    if busy == INTERNAL {
+        return true;
+    }
+    // A mark from further down this stack is that of a hook which a `longjmp` left.
+    if caller.sp() >= busy & !RECORDING && !sys::on_alternate_stack() {
+        if busy & RECORDING != 0 {
+            process::refresh_threads();
+        }
+        return false;
+    }
+    if busy & RECORDING != 0 {
+        process::header().lost.fetch_add(1, Relaxed);
+    }
+    true
+}
+
+/// Readies the thread after anything has changed. If it can't record, counts the event as lost.
+#[cold]
+#[inline(never)]
+fn refresh() -> Option<&'static mut Thread> {
+    process::ensure_image(false);
+    let session =
+        process::session().filter(|_| matches!(process::gate(), gate::EXACT | gate::SAMPLING))?;
+    let thread = (!output::is_stalled())
+        .then(|| exclusive(|state| thread::refresh(state, session)))
+        .flatten();
+    if thread.is_none() {
+        // SAFETY: as in `Hook::record`.
+        match unsafe { local().thread.get().as_ref() } {
+            Some(thread) => thread.output.count_lost(),
+            None => _ = process::header().lost.fetch_add(1, Relaxed),
+        }
+    }
+    thread
+}

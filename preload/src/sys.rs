@@ -1,0 +1,132 @@
+//! Memory and the system calls that rustix lacks. None changes `errno`.
+
+use std::ffi::{c_int, c_long, c_void};
+
+use std::ptr::{self, NonNull};
+
+use heaptrace_shared::fd::Fd;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::IoSlice;
+use rustix::mm::{self, MapFlags, ProtFlags};
+
+pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+/// No page is smaller.
+pub const MIN_PAGE: usize = 4096;
+
+pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
+    // SAFETY: the location is the calling thread's own.
+    let errno = unsafe { libc::__errno_location() };
+    // SAFETY: as above.
+    let saved = unsafe { *errno };
+    let result = work();
+    // SAFETY: as above.
+    unsafe { *errno = saved };
+    result
+}
+
+/// # Safety
+/// As for the system call.
+pub unsafe fn syscall(number: c_long, [a, b, c, d]: [usize; 4]) -> Result<usize, c_int> {
+    // SAFETY: the caller's promise; the location of errno is the thread's own.
+    keeping_errno(|| unsafe {
+        match libc::syscall(number, a, b, c, d, 0usize, 0usize) {
+            -1 => Err(*libc::__errno_location()),
+            result => Ok(result as usize),
+        }
+    })
+}
+
+/// Sets the signal mask and returns the old one. Unlike glibc's call, it covers the signals of
+/// thread cancellation.
+pub fn swap_signal_mask(mask: u64) -> u64 {
+    let mut old = 0u64;
+    let arguments =
+        [libc::SIG_SETMASK as usize, &raw const mask as usize, &raw mut old as usize, 8];
+    // SAFETY: both pointers are to a kernel signal set.
+    _ = unsafe { syscall(libc::SYS_rt_sigprocmask, arguments) };
+    old
+}
+
+/// Whether the aligned word at `address` can be read. The kernel fetches the signal set before it
+/// rejects the operation, and no sandbox forbids this call.
+pub fn is_readable(address: usize) -> bool {
+    // SAFETY: the operation is invalid, so nothing changes.
+    let result = unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) };
+    address != 0 && result == Err(libc::EINVAL)
+}
+
+pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
+    // SAFETY: signal 0 is never sent.
+    unsafe { syscall(libc::SYS_tgkill, [pid as usize, tid as usize, 0, 0]) == Err(libc::ESRCH) }
+}
+
+pub fn on_alternate_stack() -> bool {
+    let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
+    // SAFETY: it only fills `stack`.
+    _ = unsafe { syscall(libc::SYS_sigaltstack, [0, &raw mut stack as usize, 0, 0]) };
+    stack.ss_flags & libc::SS_ONSTACK != 0
+}
+
+/// The thread's name, padded with zeros.
+pub fn thread_name() -> [u8; 16] {
+    let mut name = [0; 16];
+    // SAFETY: the kernel writes at most 16 bytes.
+    _ = unsafe {
+        syscall(libc::SYS_prctl, [libc::PR_GET_NAME as usize, &raw mut name as usize, 0, 0])
+    };
+    name
+}
+
+/// Who is at the other end of a socket. The pid is 0 if it is outside our namespace.
+pub fn peer(socket: &Fd) -> Option<libc::ucred> {
+    let mut peer = libc::ucred { pid: 0, uid: 0, gid: 0 };
+    let mut length = size_of_val(&peer) as libc::socklen_t;
+    // SAFETY: the kernel writes at most `length` bytes.
+    let result = keeping_errno(|| unsafe {
+        libc::getsockopt(
+            socket.number(),
+            libc::SOL_SOCKET,
+            libc::SO_PEERCRED,
+            (&raw mut peer).cast(),
+            &raw mut length,
+        )
+    });
+    (result == 0).then_some(peer)
+}
+
+pub fn pid() -> u32 {
+    rustix::process::getpid().as_raw_pid() as u32
+}
+
+/// Zeroed private memory.
+pub fn map(length: usize) -> Option<NonNull<c_void>> {
+    // SAFETY: the kernel picks an unused address.
+    NonNull::new(
+        unsafe { mm::mmap_anonymous(ptr::null_mut(), length, READ_WRITE, MapFlags::PRIVATE) }
+            .ok()?,
+    )
+}
+
+/// Puts zeroed private memory in the place of a mapping, so that late writes to it do no harm.
+///
+/// # Safety
+/// The range is ours, and zeros are valid for whatever refers to it.
+pub unsafe fn blank(start: *mut c_void, length: usize) {
+    // SAFETY: the caller's promise.
+    _ = unsafe {
+        mm::mmap_anonymous(start, length, READ_WRITE, MapFlags::PRIVATE | MapFlags::FIXED)
+    };
+}
+
+/// Tells the user, in one line, why the program is not traced.
+pub fn give_up(reason: [&[u8]; 3]) {
+    let stderr = rustix::stdio::stderr();
+    // Writing to a pipe without a reader would raise SIGPIPE in the program.
+    let mut state = [PollFd::new(&stderr, PollFlags::OUT)];
+    if poll(&mut state, Some(&Timespec::default())).is_ok() && state[0].revents() == PollFlags::OUT
+    {
+        let [a, b, c] = reason;
+        let parts = [b"heaptrace: ", a, b, c, b"; the program runs untraced\n"];
+        _ = rustix::io::writev(stderr, &parts.map(IoSlice::new));
+    }
+}

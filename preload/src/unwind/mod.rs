@@ -1,0 +1,19 @@
+//! Reads the program's stack, with no need for frame pointers. From the fastest layer down:
+//!
+//! 1. [`stack`] reuses the outer part of the thread's previous stack, and walks only the rest.
+//! 2. [`cache`] maps a return address to the rule for its frame.
+//! 3. [`modules`] and [`table`] derive a missing rule from `.eh_frame`, with framehop.
+
+mod cache;
+mod memory;
+mod modules;
+mod reference;
+mod stack;
+mod table;
+
+pub use cache::forget_rules;
+pub use memory::{StackMemory, find_main_stack};
+pub use modules::Modules;
+pub use reference::matches_reference;
+pub use stack::Stack;
+pub use table::Row;

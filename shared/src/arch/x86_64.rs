@@ -1,0 +1,19 @@
+use std::arch::x86_64::{_mm_lfence, _rdtsc};
+
+pub const ELF_MACHINE: u16 = libc::EM_X86_64;
+
+/// The kernel's name for the clock source that `cycles` reads.
+pub const CYCLE_CLOCK_SOURCE: Option<&str> = Some("tsc");
+
+#[inline(always)]
+pub fn cycles() -> u64 {
+    // SAFETY: every x86-64 processor has the instruction.
+    unsafe { _rdtsc() }
+}
+
+/// Later instructions wait for earlier ones.
+#[inline(always)]
+pub fn instruction_fence() {
+    // SAFETY: SSE2 is part of x86-64.
+    unsafe { _mm_lfence() }
+}

@@ -1,0 +1,219 @@
+//! Events, as runs of 16-byte records in a ring.
+//!
+//! ```text
+//! every event    stamp | kind << 56, address
+//! long events    value | payload words, detail << 16
+//!                payload, padded to a whole record
+//! ```
+//!
+//! A stack travels as the difference from the thread's previous one: how many outer frames stay,
+//! and the frames that follow them. So the program keeps no table of stacks, and none is ever
+//! identified by a hash.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::ring::{AtomicU64, Corrupt};
+
+pub const MAX_DEPTH: usize = 2048;
+pub const MAX_EVENT_WORDS: usize = long_words(MAX_DEPTH);
+pub const SHORT_WORDS: usize = 2;
+
+const KIND_SHIFT: u32 = 56;
+const ADDRESS_MASK: u64 = (1 << KIND_SHIFT) - 1;
+
+/// Flags in a frame's return address: its code has no unwind table; it is in no module either.
+pub const FRAME_FLAGS_SHIFT: u32 = 62;
+pub const FRAME_GUESSED: u64 = 1 << FRAME_FLAGS_SHIFT;
+pub const FRAME_GENERATED: u64 = 2 << FRAME_FLAGS_SHIFT;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    // Short events.
+    Free = 1,
+    /// `realloc` is about to be called on the block. The thread's next event tells the outcome.
+    ReallocBegin,
+    ReallocFailed,
+    /// The old block is gone, and there is no new one to record.
+    ReallocFreed,
+    /// The test mode found a fast stack to be wrong.
+    WrongStack,
+
+    // Long events.
+    /// The value is the size, the detail a [`StackChange`], the payload the frames, outermost first.
+    Allocate,
+    /// The same, and the end of a `realloc`.
+    Reallocate,
+    /// The value is the id of the thread that now writes this ring, the payload its name.
+    Thread,
+    /// See [`ModuleEvent`].
+    Module,
+}
+
+impl Kind {
+    #[inline(always)]
+    fn from_byte(byte: u8) -> Option<Self> {
+        Some(match byte {
+            1 => Self::Free,
+            2 => Self::ReallocBegin,
+            3 => Self::ReallocFailed,
+            4 => Self::ReallocFreed,
+            5 => Self::WrongStack,
+            6 => Self::Allocate,
+            7 => Self::Reallocate,
+            8 => Self::Thread,
+            9 => Self::Module,
+            _ => return None,
+        })
+    }
+}
+
+/// How a stack ends on its outer side.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    Whole,
+    MaxDepth,
+    Unreadable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackChange {
+    /// How many outer frames of the thread's previous stack stay.
+    pub keep: u16,
+    /// Counts only if none stay.
+    pub cut: Cut,
+}
+
+impl StackChange {
+    #[inline(always)]
+    pub fn detail(self) -> u64 {
+        u64::from(self.keep) | (self.cut as u64) << 16
+    }
+
+    #[inline(always)]
+    pub fn from_detail(detail: u64) -> Self {
+        let cut = match detail >> 16 {
+            0 => Cut::Whole,
+            1 => Cut::MaxDepth,
+            _ => Cut::Unreadable,
+        };
+        Self { keep: detail as u16, cut }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Head {
+    pub kind: Kind,
+    pub address: u64,
+    /// 0 in a short event, as is `detail`.
+    pub value: u64,
+    pub detail: u64,
+}
+
+pub const fn long_words(payload: usize) -> usize {
+    (5 + payload) & !1
+}
+
+impl Head {
+    #[inline(always)]
+    pub const fn short(kind: Kind, address: u64) -> Self {
+        Self { kind, address, value: 0, detail: 0 }
+    }
+
+    #[inline(always)]
+    pub fn write_short(self, stamp: u64, words: &[AtomicU64]) {
+        words[1].store((self.kind as u64) << KIND_SHIFT | self.address & ADDRESS_MASK, Relaxed);
+        words[0].store(stamp, Relaxed);
+    }
+
+    #[inline(always)]
+    pub fn write_long(
+        self,
+        stamp: u64,
+        payload: impl ExactSizeIterator<Item = u64>,
+        words: &[AtomicU64],
+    ) {
+        words[3].store(payload.len() as u64 | self.detail << 16, Relaxed);
+        words[2].store(self.value, Relaxed);
+        self.write_short(stamp, words);
+        for (word, value) in words[4..].iter().zip(payload) {
+            word.store(value, Relaxed);
+        }
+    }
+}
+
+/// An event that has been read. Its payload is still in the ring.
+pub struct Event<'a> {
+    pub head: Head,
+    pub payload: &'a [AtomicU64],
+    /// Its length in the ring.
+    pub words: usize,
+}
+
+impl<'a> Event<'a> {
+    /// The stamp of the event that `words` start with, if there is one.
+    #[inline(always)]
+    pub fn stamp(words: &[AtomicU64]) -> Option<u64> {
+        Some(words.first()?.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn read(words: &'a [AtomicU64]) -> Result<Self, Corrupt> {
+        let word = |index: usize| words.get(index).map(|word| word.load(Relaxed)).ok_or(Corrupt);
+        let tagged = word(1)?;
+        let kind = Kind::from_byte((tagged >> KIND_SHIFT) as u8).ok_or(Corrupt)?;
+        let address = tagged & ADDRESS_MASK;
+        if (kind as u8) < Kind::Allocate as u8 {
+            return Ok(Self { head: Head::short(kind, address), payload: &[], words: SHORT_WORDS });
+        }
+        let counts = word(3)?;
+        let length = usize::from(counts as u16);
+        let whole = words.get(..long_words(length)).ok_or(Corrupt)?;
+        Ok(Self {
+            head: Head { kind, address, value: word(2)?, detail: counts >> 16 },
+            payload: &whole[4..4 + length],
+            words: whole.len(),
+        })
+    }
+
+    pub fn payload_bytes(&self) -> impl Iterator<Item = u8> + use<'a> {
+        self.payload.iter().flat_map(|word| word.load(Relaxed).to_le_bytes())
+    }
+}
+
+/// Bytes as a payload, padded with zeros.
+pub fn byte_payload(bytes: &[u8]) -> impl ExactSizeIterator<Item = u64> {
+    bytes
+        .chunks(8)
+        .map(|chunk| chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
+}
+
+/// A module has shown up on a stack, and replaces any that it overlaps. The payload holds its
+/// build id and then its path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ModuleEvent {
+    pub start: u64,
+    pub length: u64,
+    /// What the loader added to the addresses in the file.
+    pub bias: u64,
+    pub build_id_length: u8,
+    /// It is the library itself, whose frames are left out.
+    pub own: bool,
+}
+
+impl ModuleEvent {
+    pub fn head(self) -> Head {
+        let detail = self.length << 9 | u64::from(self.own) << 8 | u64::from(self.build_id_length);
+        Head { kind: Kind::Module, address: self.start, value: self.bias, detail }
+    }
+
+    pub fn from_head(head: Head) -> Self {
+        Self {
+            start: head.address,
+            length: head.detail >> 9,
+            bias: head.value,
+            build_id_length: head.detail as u8,
+            own: head.detail >> 8 & 1 == 1,
+        }
+    }
+}

@@ -1,0 +1,166 @@
+//! The memory that a process image shares with the collector: a sparse memfd with a [`Header`] and
+//! then one ring per thread. Both sides map a ring only once it is in use.
+//!
+//! The program can write anywhere in it, so every field is an atomic for which any bits are valid.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use rustix::thread::futex;
+
+use crate::event::MAX_EVENT_WORDS;
+use crate::program::Obstacle;
+use crate::ring::{self, Control, Line, Ring};
+
+/// A multiple of every page size.
+pub const UNIT: usize = 64 << 10;
+pub const MAX_RINGS: usize = 1 << 16;
+
+/// Up to which index rings have which size in bytes. Later ones are smaller, which bounds what a
+/// thousand busy threads cost.
+const RING_TIERS: [(usize, usize); 3] = [(4, 1 << 20), (64, 512 << 10), (MAX_RINGS + 1, 64 << 10)];
+
+const _: () = assert!(size_of::<Header>() <= UNIT);
+#[cfg(not(loom))]
+const _: () = assert!(size_of::<Control>() + MAX_EVENT_WORDS * 8 <= UNIT);
+
+/// How many bytes to map for a ring: its words, and a unit for its control block and slack.
+pub fn ring_length(index: usize) -> usize {
+    UNIT + RING_TIERS.iter().find(|&&(end, _)| index < end).map_or(0, |&(_, size)| size)
+}
+
+pub fn ring_offset(index: usize) -> u64 {
+    let (mut offset, mut start) = (UNIT, 0);
+    for (end, size) in RING_TIERS {
+        offset += (index.clamp(start, end) - start) * (UNIT + size);
+        start = end;
+    }
+    offset as u64
+}
+
+/// # Safety
+/// `start` is a mapping of `ring_length(index)` writable bytes that outlives `'a`.
+pub unsafe fn ring_at<'a>(start: *const u8, index: usize) -> Ring<'a> {
+    let capacity = (ring_length(index) - UNIT) / 8;
+    // SAFETY: both lie in the mapping, are aligned, and hold only atomics.
+    unsafe {
+        let words = start.add(size_of::<Control>()).cast::<ring::AtomicU64>();
+        Ring {
+            control: &*start.cast(),
+            words: std::slice::from_raw_parts(words, capacity + MAX_EVENT_WORDS),
+            capacity: capacity as u64,
+        }
+    }
+}
+
+/// What the hooks do. Any other value means the same as `OFF`, once the library has started.
+pub mod gate {
+    pub const EXACT: u32 = 0x6874_0001;
+    pub const SAMPLING: u32 = 0x6874_0002;
+    /// Nothing is recorded, but children are still followed.
+    pub const PAUSED: u32 = 0x6874_0003;
+    pub const OFF: u32 = 0x6874_0004;
+}
+
+#[repr(C)]
+pub struct Header {
+    /// One of [`gate`]. The collector may change it at any time.
+    pub gate: Line<AtomicU32>,
+    /// The counter of [`Clock::Monotonic`](crate::clock::Clock).
+    pub last_stamp: Line<AtomicU64>,
+    /// How many rings are in use.
+    pub rings: AtomicU32,
+    /// A futex that the program raises when the collector should come soon.
+    pub bell: AtomicU32,
+    /// Raised by the collector as it works.
+    pub heartbeat: AtomicU32,
+    /// The collector's pid if the program can see it, else 0.
+    pub collector: AtomicI32,
+    /// Events dropped by threads that had no ring to count them in.
+    pub lost: AtomicU64,
+    /// When the process began to exit, or 0.
+    pub exit_stamp: AtomicU64,
+    mailbox: [Letter; 64],
+}
+
+impl Header {
+    pub fn ring_bell(&self) {
+        self.bell.fetch_add(1, Release);
+        wake(&self.bell);
+    }
+
+    /// Leaves news for the collector. Any thread may, and so may a `vfork` child.
+    pub fn post(&self, news: ExecNews, program: &[u8]) -> bool {
+        let claim = |letter: &&Letter| {
+            letter.state.compare_exchange(Letter::FREE, Letter::OPEN, Acquire, Relaxed).is_ok()
+        };
+        let Some(letter) = self.mailbox.iter().find(claim) else { return false };
+        letter.stamp.store(news.stamp, Relaxed);
+        letter.pid.store(news.pid, Relaxed);
+        letter.failed.store(news.failed.into(), Relaxed);
+        letter.obstacle.store(news.obstacle.map_or(0, |obstacle| obstacle as u8), Relaxed);
+        let end = &program[program.len().saturating_sub(letter.program.len())..];
+        for (cell, &byte) in letter.program.iter().zip(end.iter().chain(&[0])) {
+            cell.store(byte, Relaxed);
+        }
+        // Pairs with the load in `take_news`.
+        letter.state.store(Letter::SEALED, Release);
+        true
+    }
+
+    /// Empties the mailbox, in no particular order.
+    pub fn take_news(&self, mut take: impl FnMut(ExecNews, &mut dyn Iterator<Item = u8>)) {
+        for letter in self.mailbox.iter().filter(|it| it.state.load(Acquire) == Letter::SEALED) {
+            let news = ExecNews {
+                stamp: letter.stamp.load(Relaxed),
+                pid: letter.pid.load(Relaxed),
+                failed: letter.failed.load(Relaxed) != 0,
+                obstacle: Obstacle::from_byte(letter.obstacle.load(Relaxed)),
+            };
+            let bytes = letter.program.iter().map(|byte| byte.load(Relaxed));
+            take(news, &mut bytes.take_while(|&byte| byte != 0));
+            // Pairs with the exchange in `post`.
+            letter.state.store(Letter::FREE, Release);
+        }
+    }
+}
+
+/// A process is starting a program, which will connect by itself if it can.
+#[derive(Clone, Copy, Debug)]
+pub struct ExecNews {
+    /// Taken before the call.
+    pub stamp: u64,
+    /// As the process itself sees it.
+    pub pid: u32,
+    /// Takes back the news with the same stamp.
+    pub failed: bool,
+    pub obstacle: Option<Obstacle>,
+}
+
+#[repr(C)]
+struct Letter {
+    stamp: AtomicU64,
+    state: AtomicU32,
+    pid: AtomicU32,
+    failed: AtomicU8,
+    obstacle: AtomicU8,
+    /// The end of its path.
+    program: [AtomicU8; 102],
+}
+
+impl Letter {
+    const FREE: u32 = 0;
+    const OPEN: u32 = 1;
+    const SEALED: u32 = 2;
+}
+
+/// Sleeps while a futex holds `value`. It may return early.
+pub fn wait(word: &AtomicU32, value: u32, timeout: Option<Duration>) {
+    let timeout = timeout.and_then(|timeout| futex::Timespec::try_from(timeout).ok());
+    _ = futex::wait(word, futex::Flags::empty(), value, timeout.as_ref());
+}
+
+pub fn wake(word: &AtomicU32) {
+    _ = futex::wake(word, futex::Flags::empty(), 1);
+}

@@ -1,0 +1,162 @@
+//! Whether the library can be preloaded into a program, judged from its file before it starts.
+
+use std::ffi::CStr;
+
+use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, StatVfsMountFlags};
+use rustix::process::{getegid, geteuid, getgid, getuid};
+
+use crate::arch::ELF_MACHINE;
+use crate::fd::Fd;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Obstacle {
+    Static = 1,
+    Setuid,
+    OtherProcessor,
+    Musl,
+    LibraryUnreadable,
+}
+
+impl Obstacle {
+    pub fn from_byte(byte: u8) -> Option<Self> {
+        [Self::Static, Self::Setuid, Self::OtherProcessor, Self::Musl, Self::LibraryUnreadable]
+            .into_iter()
+            .find(|&obstacle| obstacle as u8 == byte)
+    }
+
+    /// Completes "not traced: ...".
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::Static => "it is statically linked, so no library can be preloaded into it",
+            Self::Setuid => {
+                "it is setuid, setgid or has file capabilities, so the loader ignores LD_PRELOAD"
+            }
+            Self::OtherProcessor => "it is a 32-bit program, or one for another processor",
+            Self::Musl => "it uses musl, and the library needs glibc",
+            Self::LibraryUnreadable => {
+                "libheaptrace.so can't be read under its user or root directory"
+            }
+        }
+    }
+
+    /// Whether `LD_PRELOAD` may stay, for the program's own children. A loader would complain of
+    /// it, or fail.
+    pub fn tolerates_preload(self) -> bool {
+        self == Self::Static
+    }
+}
+
+/// How many interpreters the kernel follows.
+const SCRIPT_DEPTH: usize = 5;
+
+/// What keeps the library out of the program at `path`. A file that can't be read is given the
+/// benefit of the doubt.
+pub fn obstacle(path: &CStr) -> Option<Obstacle> {
+    let mut start = [0; 256];
+    let mut file = open(path);
+    if file.is_none() && is_privileged(path) {
+        return Some(Obstacle::Setuid);
+    }
+    for depth in 0..SCRIPT_DEPTH {
+        start.fill(0);
+        rustix::io::pread(file.as_ref()?, &mut start[..255], 0).ok()?;
+        if start.starts_with(b"\x7fELF") {
+            let privileged = || (depth == 0 && is_privileged(path)).then_some(Obstacle::Setuid);
+            return elf_obstacle(&file?, &start).or_else(privileged);
+        }
+        let line = start.strip_prefix(b"#!")?.trim_ascii_start();
+        let first = 256 - line.len();
+        let length = line.iter().position(|byte| *byte == 0 || byte.is_ascii_whitespace())?;
+        start[first + length] = 0;
+        file = open(CStr::from_bytes_until_nul(&start[first..]).ok()?);
+    }
+    None
+}
+
+fn open(path: &CStr) -> Option<Fd> {
+    fs::open(
+        path,
+        OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY,
+        Mode::empty(),
+    )
+    .ok()
+    .map(Fd::from)
+}
+
+/// Whether the kernel will tell the loader to distrust the environment.
+fn is_privileged(path: &CStr) -> bool {
+    let Ok(status) = fs::stat(path) else { return false };
+    let mode = Mode::from_raw_mode(status.st_mode);
+    let honoured = || {
+        !rustix::thread::no_new_privs().unwrap_or(false)
+            && !fs::statvfs(path).is_ok_and(|it| it.f_flag.contains(StatVfsMountFlags::NOSUID))
+    };
+    let uid =
+        if mode.contains(Mode::SUID) && honoured() { status.st_uid } else { geteuid().as_raw() };
+    let setgid = mode.contains(Mode::SGID | Mode::XGRP) && honoured();
+    let gid = if setgid { status.st_gid } else { getegid().as_raw() };
+    let capable = || fs::getxattr(path, c"security.capability", &mut [0u8; 0]).is_ok();
+    let user = getuid();
+    uid != user.as_raw() || gid != getgid().as_raw() || (!user.is_root() && capable() && honoured())
+}
+
+fn elf_obstacle(file: &Fd, header: &[u8]) -> Option<Obstacle> {
+    if header[libc::EI_CLASS] != libc::ELFCLASS64 || number::<2>(header, 18) != ELF_MACHINE.into() {
+        return Some(Obstacle::OtherProcessor);
+    }
+    let mut dynamic = None;
+    for index in 0..number::<2>(header, 56) {
+        let segment = read::<56>(file, number::<8>(header, 32).wrapping_add(index * 56))?;
+        let offset = number::<8>(&segment, 8);
+        match number::<4>(&segment, 0) as u32 {
+            libc::PT_INTERP => {
+                let loader = read::<128>(file, offset)?;
+                let loader = CStr::from_bytes_until_nul(&loader).ok()?.to_bytes();
+                return loader.windows(7).any(|part| part == b"ld-musl").then_some(Obstacle::Musl);
+            }
+            libc::PT_DYNAMIC => dynamic = Some(offset),
+            _ => {}
+        }
+    }
+    // The loader itself, run as a program, has no interpreter either; but it has a library's name.
+    const DT_SONAME: u64 = 14;
+    let tags = (0..64).map_while(|index| read::<8>(file, dynamic?.wrapping_add(index * 16)));
+    let named =
+        tags.map(u64::from_le_bytes).take_while(|&tag| tag != 0).any(|tag| tag == DT_SONAME);
+    (!named).then_some(Obstacle::Static)
+}
+
+fn read<const N: usize>(file: &Fd, offset: u64) -> Option<[u8; N]> {
+    let mut bytes = [0; N];
+    rustix::io::pread(file, &mut bytes, offset).ok().map(|_| bytes)
+}
+
+fn number<const N: usize>(bytes: &[u8], offset: usize) -> u64 {
+    bytes[offset..offset + N].iter().rev().fold(0, |number, &byte| number << 8 | u64::from(byte))
+}
+
+pub fn is_executable(path: &CStr) -> bool {
+    fs::stat(path).is_ok_and(|status| FileType::from_raw_mode(status.st_mode).is_file())
+        && fs::accessat(CWD, path, Access::EXEC_OK, AtFlags::empty()).is_ok()
+}
+
+/// Joins `parts` in `buffer`, if they fit.
+pub fn join<'a>(parts: &[&[u8]], buffer: &'a mut [u8]) -> Option<&'a CStr> {
+    let mut length = 0;
+    for part in parts.iter().chain(&[&b"\0"[..]]) {
+        buffer.get_mut(length..length + part.len())?.copy_from_slice(part);
+        length += part.len();
+    }
+    CStr::from_bytes_until_nul(buffer).ok()
+}
+
+/// Finds a program as `execvp` does, given the value of `PATH`.
+pub fn search<'a>(name: &[u8], path: Option<&[u8]>, buffer: &'a mut [u8]) -> Option<&'a CStr> {
+    let folders = if name.contains(&b'/') { b"" } else { path.unwrap_or(b"/bin:/usr/bin") };
+    let found = folders.split(|&byte| byte == b':').any(|folder| {
+        let slash: &[u8] = if folder.is_empty() { b"" } else { b"/" };
+        join(&[folder, slash, name], buffer).is_some_and(is_executable)
+    });
+    found.then(|| CStr::from_bytes_until_nul(buffer).ok())?
+}
