@@ -4,8 +4,15 @@
 
 pub mod trace;
 
+pub mod aging;
 pub mod analysis;
 pub mod streams;
 pub mod symbols;
+
+pub mod record;
+
+pub mod launch;
+
+pub mod report;
 
 pub mod cli;

@@ -1,13 +1,21 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
-pub mod values;
+mod collect;
+mod library;
+mod recording;
+mod run;
+mod values;
 
+use std::io::Write;
 use std::process::ExitCode;
 
+use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
-/// The status of a failed command that only reads.
+/// The status of a command that failed.
 const ERROR: u8 = 2;
+/// The same for `run`, which leaves the usual statuses to the user's command.
+const RUN_ERROR: u8 = 125;
 
 /// A heap profiler for native Linux programs
 #[derive(Parser)]
@@ -18,9 +26,49 @@ struct Cli {
 }
 
 #[derive(Subcommand)]
-enum Command {}
+enum Command {
+    /// Trace a command and all of its descendants
+    Run(run::Run),
+    /// Print the path of libheaptrace.so, or copy it to a folder
+    Library(library::Library),
+    #[command(hide = true)]
+    Collect(collect::Collect),
+}
 
 pub fn main() -> ExitCode {
-    let _ = Cli::try_parse();
-    ExitCode::from(ERROR)
+    let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
+    let failure = ExitCode::from(if is_run { RUN_ERROR } else { ERROR });
+    let command = match Cli::try_parse() {
+        Ok(cli) => cli.command,
+        Err(error) => return if explain(&error) { failure } else { ExitCode::SUCCESS },
+    };
+    let result = match command {
+        Command::Run(command) => command.run(),
+        Command::Library(command) => command.run(),
+        Command::Collect(command) => command.run(),
+    };
+    result.unwrap_or_else(|error| {
+        tell(&format!("{error:#}"));
+        failure
+    })
+}
+
+/// Prints the help or the version, or a mistake as one line. Returns whether it was a mistake.
+fn explain(error: &clap::Error) -> bool {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        _ = error.print();
+    } else {
+        let text = error.render().to_string();
+        let said = |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
+        let parts = text.trim_start_matches("error: ").split("\n\n").filter(said);
+        let parts = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+        tell(&format!("{} (see --help)", parts.collect::<Vec<_>>().join("; ")));
+    }
+    error.use_stderr()
+}
+
+/// Writes a line to standard error, which may well be closed.
+fn tell(message: &str) {
+    let text = message.replace(char::is_control, "?");
+    _ = std::io::stderr().write_all(format!("heaptrace: {text}\n").as_bytes());
 }

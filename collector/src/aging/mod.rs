@@ -1,0 +1,18 @@
+//! Ages blocks into buckets by birth and death. Pure bookkeeping: allocations and frees go in, in
+//! order of time, and the trace's buckets come out.
+//!
+//! A [`Ledger`] keeps the time and what all processes share; each process image has a [`Heap`].
+
+mod activity;
+mod blocks;
+mod coarsen;
+mod heap;
+mod ledger;
+mod schedule;
+#[cfg(test)]
+mod tests;
+
+pub use blocks::Block;
+pub use heap::{AccountId, Heap};
+pub use ledger::Ledger;
+pub use schedule::Schedule;

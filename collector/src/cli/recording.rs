@@ -1,0 +1,147 @@
+//! What the commands that record have in common: their options, and setting a recorder up.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result};
+use clap::Args;
+use heaptrace_shared::event::MAX_DEPTH;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use super::{tell, values};
+use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
+use crate::streams::LiveStream;
+use crate::trace::{Reader, Start, Trace};
+
+#[derive(Args)]
+pub struct RecordArgs {
+    /// The trace, one for the whole process tree; %n is the program's name and %p its pid
+    #[arg(short, long, value_name = "FILE", default_value = "heaptrace.%n.%p.htr")]
+    output: PathBuf,
+    /// Width of an aging bucket [default: 10ms at first, widening to 500ms]
+    #[arg(long, value_name = "TIME", value_parser = interval)]
+    interval: Option<Duration>,
+    /// Frames kept, innermost first
+    #[arg(long, value_name = "N", default_value = "256", value_parser = depth)]
+    max_depth: usize,
+    /// Also write the streams as JSON Lines while recording; may be a FIFO
+    #[arg(long, value_name = "PATH")]
+    stream: Option<PathBuf>,
+    /// Sample one allocation per SIZE bytes on average [default SIZE: 512K]
+    #[arg(long, value_name = "SIZE", value_parser = sample)]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "512K")]
+    sample: Option<u64>,
+    /// Stop recording after this long; the program goes on
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    duration: Option<Duration>,
+    /// Trace the first process only
+    #[arg(long)]
+    no_children: bool,
+    /// Print no summary
+    #[arg(short, long)]
+    pub quiet: bool,
+}
+
+fn interval(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(86_400);
+    Some(values::time(text)?)
+        .filter(|it| allowed.contains(it))
+        .ok_or("it must be from 1ms to 24h".into())
+}
+
+fn duration(text: &str) -> Result<Duration, String> {
+    Some(values::time(text)?).filter(|it| !it.is_zero()).ok_or("it must be more than zero".into())
+}
+
+fn depth(text: &str) -> Result<usize, String> {
+    let depth = text.trim().parse().ok().filter(|depth| (1..=MAX_DEPTH).contains(depth));
+    depth.ok_or(format!("expected a number from 1 to {MAX_DEPTH}"))
+}
+
+fn sample(text: &str) -> Result<u64, String> {
+    Some(values::size(text)?)
+        .filter(|size| (1..=1 << 30).contains(size))
+        .ok_or("it must be from 1 byte to 1G".into())
+}
+
+impl RecordArgs {
+    pub fn options(&self) -> Options {
+        Options {
+            output: self.output.clone(),
+            interval: self.interval,
+            max_depth: self.max_depth,
+            stream: self.stream.clone(),
+            sample_bytes: self.sample,
+            duration: self.duration,
+            children: !self.no_children,
+        }
+    }
+}
+
+/// A recording whose outputs are known to be writable, and have not been touched yet.
+pub struct Prepared {
+    pub trace: TraceFile,
+    stream: Option<LiveStream>,
+    options: Options,
+    root: Root,
+    command: Vec<String>,
+}
+
+impl Prepared {
+    pub fn new(options: Options, root: Root, command: Vec<String>) -> Result<Self> {
+        // Each traced process takes two descriptors.
+        let limit = getrlimit(Resource::Nofile).maximum;
+        _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+        let trace =
+            TraceFile::claim(&options.output, command.first().unwrap_or(&root.program), root.pid)?;
+        let is_trace = |stream: &Path| {
+            stream.is_file() && stream.canonicalize().ok() == trace.path.canonicalize().ok()
+        };
+        anyhow::ensure!(
+            !options.stream.as_deref().is_some_and(is_trace),
+            "the stream and the trace can't both go to {:?}",
+            trace.path
+        );
+        let stream = options.stream.clone().map(LiveStream::start).transpose()?;
+        Ok(Self { trace, stream, options, root, command })
+    }
+
+    /// Replaces what the trace file held. Also returns its path.
+    pub fn start(mut self, listener: Listener, remote: Arc<Remote>) -> Result<(Recorder, PathBuf)> {
+        let start = Start {
+            version: env!("CARGO_PKG_VERSION").into(),
+            unix_millis: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+            pid: self.root.pid,
+            command: self.command,
+            attached: false,
+            sample_bytes: self.options.sample_bytes,
+            max_depth: self.options.max_depth as u32,
+        };
+        let sink = Sink::start(&mut self.trace, self.stream, start)?;
+        let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
+            .context("can't watch processes")?;
+        Ok((recorder, self.trace.path.clone()))
+    }
+}
+
+/// Says what went wrong, if anything, and prints the summary.
+pub fn conclude(outcome: Outcome, path: &Path, quiet: bool) {
+    match outcome {
+        Err(error) => tell(&format!(
+            "can't write the trace to {path:?}: {error}; recording stopped there, and the trace is incomplete"
+        )),
+        Ok(Some(warning)) => tell(&warning),
+        Ok(None) => {}
+    }
+    let load = || Trace::load(&mut Reader::new(std::fs::File::open(path)?)?);
+    if !quiet
+        && path.is_file()
+        && let Ok(trace) = load()
+    {
+        _ = std::io::stderr().write_all(crate::report::summary(&trace, path).as_bytes());
+        // We are about to exit, and taking it apart would only add to the run's time.
+        std::mem::forget(trace);
+    }
+}

@@ -1,0 +1,113 @@
+//! `heaptrace run`
+
+use std::ffi::OsString;
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use heaptrace_shared::program::{self, Obstacle};
+use heaptrace_shared::{LIBRARY_NAME, session};
+
+use super::recording::{Prepared, RecordArgs, conclude};
+use super::tell;
+use crate::launch::{Child, Signals, Target};
+use crate::record::{Listener, Remote, Root, library};
+
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    record: RecordArgs,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub fn run(self) -> Result<ExitCode> {
+        let options = self.record.options();
+        let command: Vec<String> =
+            self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let (program, obstacle) = (command[0].clone(), obstacle(&self.command[0]));
+        let listener = Listener::bind(&options)?;
+        let mut variables = Vec::new();
+        if obstacle.is_none_or(Obstacle::tolerates_preload) {
+            variables.push(("LD_PRELOAD", preload_list()?));
+            variables.push((session::VARIABLE, listener.session.to_string().into()));
+        }
+
+        let mut signals = Signals::block()?;
+        let mut child = Child::hold(&self.command, &variables, signals.original)
+            .context("can't start a process")?;
+        let remote = Remote::new()?;
+        signals
+            .serve(Target::Command(child.pid()), remote.clone())
+            .context("can't start a process")?;
+        let prepared = Prepared::new(
+            options,
+            Root { pid: child.pid(), program: program.clone(), obstacle },
+            command,
+        )?;
+        if let Err(error) = child.release() {
+            let missing = error.kind() == ErrorKind::NotFound;
+            let cause = match (missing, program.contains('/')) {
+                (true, false) => "command not found".to_owned(),
+                (true, true) if std::path::Path::new(&self.command[0]).exists() => {
+                    "its interpreter or loader is missing".to_owned()
+                }
+                _ => error.to_string(),
+            };
+            tell(&format!("can't run {program:?}: {cause}"));
+            return Ok(if missing { NOT_FOUND } else { CANNOT_EXECUTE }.into());
+        }
+        if let Some(obstacle) = obstacle {
+            tell(&format!("{program} is not traced: {}", obstacle.reason()));
+        }
+
+        match prepared.start(listener, remote) {
+            Ok((recorder, path)) => conclude(
+                recorder.run(|others| tell_of_waiting(&program, &others)),
+                &path,
+                self.record.quiet,
+            ),
+            Err(error) => tell(&format!("{error:#}; the program runs untraced")),
+        }
+        Ok(child.wait().context("can't wait for the command")?.into())
+    }
+}
+
+fn obstacle(name: &OsString) -> Option<Obstacle> {
+    let (path, mut buffer) = (std::env::var_os("PATH"), [0; libc::PATH_MAX as usize]);
+    program::obstacle(program::search(
+        name.as_bytes(),
+        path.as_deref().map(OsStrExt::as_bytes),
+        &mut buffer,
+    )?)
+}
+
+/// Our library, and then those that the user preloads, such as an allocator.
+fn preload_list() -> Result<OsString> {
+    let mut list = library::locate()?.into_os_string();
+    let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    let others = others.as_bytes().split(|byte| b" :".contains(byte));
+    for other in
+        others.filter(|other| !other.is_empty() && !other.ends_with(LIBRARY_NAME.as_bytes()))
+    {
+        list.push(":");
+        list.push(std::ffi::OsStr::from_bytes(other));
+    }
+    Ok(list)
+}
+
+fn tell_of_waiting(program: &str, others: &[(&str, u32)]) {
+    let whom = match others {
+        [] => "a process that it started".to_owned(),
+        [(name, pid)] => format!("{name} (pid {pid})"),
+        [(name, pid), more @ ..] => format!("{name} (pid {pid}) and {} more", more.len()),
+    };
+    tell(&format!("{program} has ended; waiting for {whom}. Ctrl-C finishes the trace now"));
+}

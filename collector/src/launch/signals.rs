@@ -1,0 +1,118 @@
+//! Signals that would end heaptrace go to the command instead, exactly once.
+//!
+//! One sent to the whole process group, as Ctrl-C is, has reached the command already, and looks
+//! to us just like one sent to us alone. A witness tells them apart: a process in the same group
+//! that does nothing but say which signals it got.
+
+use std::io::{self, Read, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, kill, signal};
+use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
+use nix::unistd::{ForkResult, Pid, fork, getpgid, getpgrp};
+
+use crate::record::Remote;
+
+const ENDING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
+const OTHERS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+/// How long after us the witness may get the same signal. A service manager sends one by one.
+const SAME_MOMENT: Duration = Duration::from_millis(30);
+
+pub struct Signals {
+    /// The mask that we were started with.
+    pub original: SigSet,
+    witness: Option<Pid>,
+}
+
+/// Whom signals are for.
+pub enum Target {
+    /// Our child with this pid. Once it has ended, they stop the recording.
+    Command(u32),
+    /// There is no child, so they stop the recording at once.
+    Recording,
+}
+
+fn handled() -> SigSet {
+    ENDING.into_iter().chain(OTHERS).collect()
+}
+
+impl Signals {
+    /// Holds the signals back until [`Self::serve`]. Threads started later inherit that.
+    pub fn block() -> io::Result<Self> {
+        Ok(Self { original: handled().thread_swap_mask(SigmaskHow::SIG_BLOCK)?, witness: None })
+    }
+
+    /// Must be called after the command's fork, and while this process has one thread.
+    pub fn serve(&mut self, target: Target, remote: Arc<Remote>) -> io::Result<()> {
+        // Past a limit on file size, let the write fail instead.
+        // SAFETY: no handler is involved.
+        unsafe { signal(Signal::SIGXFSZ, SigHandler::SigIgn) }?;
+        let mut command = match target {
+            Target::Command(pid) => Some((Pid::from_raw(pid as i32), self.start_witness()?)),
+            Target::Recording => None,
+        };
+        let serve = move || {
+            while let Ok(signal) = handled().wait() {
+                let running = command.as_mut().filter(|(pid, _)| is_running(*pid));
+                if let Some((pid, witness)) = running {
+                    let mut seen = [0];
+                    let asked = witness
+                        .write_all(&[signal as u8])
+                        .and_then(|()| witness.read_exact(&mut seen));
+                    if asked.is_err() || seen == [0] || getpgid(Some(*pid)) != Ok(getpgrp()) {
+                        _ = kill(*pid, signal);
+                    }
+                } else if ENDING.contains(&signal) {
+                    remote.stop();
+                }
+            }
+        };
+        std::thread::Builder::new().name("signals".into()).spawn(serve).map(drop)
+    }
+
+    fn start_witness(&mut self) -> io::Result<UnixStream> {
+        let (ours, theirs) = UnixStream::pair()?;
+        // SAFETY: with one thread, the child may do anything.
+        match unsafe { fork() }? {
+            ForkResult::Parent { child } => self.witness = Some(child),
+            ForkResult::Child => witness(theirs),
+        }
+        Ok(ours)
+    }
+}
+
+impl Drop for Signals {
+    fn drop(&mut self) {
+        if let Some(witness) = self.witness {
+            _ = kill(witness, Signal::SIGKILL);
+            _ = waitpid(witness, None);
+        }
+    }
+}
+
+/// A child that has ended is not reaped before we are done, so its pid stays its own.
+fn is_running(child: Pid) -> bool {
+    let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
+    waitid(Id::Pid(child), flags) == Ok(WaitStatus::StillAlive)
+}
+
+fn witness(mut questions: UnixStream) -> ! {
+    // `pkill heaptrace` is meant for us alone.
+    _ = nix::sys::prctl::set_name(c"signal-witness");
+    super::close_descriptors(0, questions.as_raw_fd());
+    let mut signal = [0];
+    while questions.read_exact(&mut signal).is_ok() {
+        let set: SigSet = Signal::try_from(i32::from(signal[0])).into_iter().collect();
+        let patience = nix::sys::time::TimeSpec::from_duration(SAME_MOMENT);
+        // SAFETY: the pointers are valid for the call.
+        let got =
+            unsafe { libc::sigtimedwait(set.as_ref(), std::ptr::null_mut(), patience.as_ref()) }
+                > 0;
+        _ = questions.write_all(&[got.into()]);
+    }
+    // SAFETY: it ends the process, without running the parent's destructors.
+    unsafe { libc::_exit(0) }
+}

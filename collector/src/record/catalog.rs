@@ -1,0 +1,147 @@
+//! Gives out the trace's ids. Processes that run the same code share modules, locations and frames.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use hashbrown::HashMap;
+
+use super::Sink;
+use crate::symbols;
+use crate::trace::{
+    Frame, Id, Location, LocationId, Module, ModuleId, Origin, OriginId, Process, ProcessId,
+    Record, StackId, ThreadId,
+};
+
+pub struct Catalog {
+    pub sink: Sink,
+    processes: usize,
+    origins: usize,
+    threads: HashMap<String, ThreadId>,
+    modules: HashMap<(Module, FileIdentity), ModuleId>,
+    locations: HashMap<Location, LocationId>,
+    frames: HashMap<Frame, StackId>,
+    // Defined, but not yet written.
+    new_locations: Vec<Location>,
+    new_frames: Vec<Frame>,
+    new_origins: Vec<Origin>,
+}
+
+/// Tells builds without a build id apart: the file's length and time.
+type FileIdentity = Option<(u64, std::time::SystemTime)>;
+
+impl Catalog {
+    pub fn new(sink: Sink) -> Self {
+        Self {
+            sink,
+            processes: 0,
+            origins: 0,
+            threads: HashMap::new(),
+            modules: HashMap::new(),
+            locations: HashMap::new(),
+            frames: HashMap::new(),
+            new_locations: Vec::new(),
+            new_frames: Vec::new(),
+            new_origins: Vec::new(),
+        }
+    }
+
+    pub fn process(&mut self, process: Process) -> ProcessId {
+        self.sink.write(Record::Process(process));
+        self.processes += 1;
+        ProcessId::from_index(self.processes - 1)
+    }
+
+    pub fn thread(&mut self, name: String) -> ThreadId {
+        let next = ThreadId::from_index(self.threads.len());
+        *self.threads.entry(name).or_insert_with_key(|name| {
+            self.sink.write(Record::ThreadName(name.clone()));
+            next
+        })
+    }
+
+    /// The module that process `pid` has mapped at `start`.
+    pub fn module(&mut self, module: Module, path: &Path, pid: u32, start: u64) -> ModuleId {
+        let open = || open_module(path, &module.build_id, pid, start);
+        let early = module.build_id.is_empty().then(open);
+        let identity = early.as_ref().and_then(|file| {
+            let status = file.as_ref()?.metadata().ok()?;
+            Some((status.len(), status.modified().ok()?))
+        });
+        let next = ModuleId::from_index(self.modules.len());
+        *self.modules.entry((module.clone(), identity)).or_insert_with(|| {
+            self.sink.add_module(
+                next,
+                module.clone(),
+                early.unwrap_or_else(open),
+                foreign_root(pid),
+            );
+            next
+        })
+    }
+
+    pub fn location(&mut self, location: Location) -> LocationId {
+        let next = LocationId::from_index(self.locations.len());
+        *self.locations.entry(location).or_insert_with(|| {
+            self.new_locations.push(location);
+            next
+        })
+    }
+
+    pub fn frame(&mut self, frame: Frame) -> StackId {
+        let next = StackId::from_index(self.frames.len() + 1);
+        *self.frames.entry(frame).or_insert_with(|| {
+            self.new_frames.push(frame);
+            next
+        })
+    }
+
+    pub fn origin(&mut self, origin: Origin) -> OriginId {
+        self.new_origins.push(origin);
+        self.origins += 1;
+        OriginId::from_index(self.origins - 1)
+    }
+
+    /// Writes `records`, after the definitions that they may use.
+    pub fn write(&mut self, records: Vec<Record>) {
+        if !self.new_locations.is_empty() {
+            let first = LocationId::from_index(self.locations.len() - self.new_locations.len());
+            self.sink.add_locations(first, std::mem::take(&mut self.new_locations));
+        }
+        if !self.new_frames.is_empty() {
+            self.sink.write(Record::Frames(std::mem::take(&mut self.new_frames)));
+        }
+        if !self.new_origins.is_empty() {
+            self.sink.write(Record::Origins(std::mem::take(&mut self.new_origins)));
+        }
+        records.into_iter().for_each(|record| self.sink.write(record));
+    }
+}
+
+/// Opens the very file that is mapped, though it may be deleted, replaced, or under another root.
+fn open_module(path: &Path, build_id: &[u8], pid: u32, start: u64) -> Option<File> {
+    let process = PathBuf::from(format!("/proc/{pid}"));
+    let try_open = |path: PathBuf| {
+        // The path is the program's word, and opening a FIFO or a device could block.
+        let file = path.is_file().then(|| File::open(path).ok())??;
+        (symbols::build_id(&file)? == build_id).then_some(file)
+    };
+    let from_mapping = || {
+        let maps = std::fs::read(process.join("maps")).ok()?;
+        let maps = String::from_utf8_lossy(&maps);
+        let line = maps.lines().find(|line| line.starts_with(&format!("{start:08x}-")))?;
+        let (range, mapped_path) = (line.split(' ').next()?, &line[line.find('/')?..]);
+        try_open(process.join("map_files").join(range)).or_else(|| try_open(mapped_path.into()))
+    };
+    try_open(process.join("root").join(path.strip_prefix("/").unwrap_or(path)))
+        .or_else(|| try_open(path.to_owned()))
+        .or_else(from_mapping)
+        .or_else(|| try_open(process.join("exe")).filter(|_| !build_id.is_empty()))
+}
+
+/// The root of the process's file system, if it is not ours.
+fn foreign_root(pid: u32) -> Option<PathBuf> {
+    use std::os::unix::fs::MetadataExt;
+    let root = PathBuf::from(format!("/proc/{pid}/root"));
+    let (theirs, ours) = (root.metadata().ok()?, Path::new("/").metadata().ok()?);
+    ((theirs.dev(), theirs.ino()) != (ours.dev(), ours.ino())).then_some(root)
+}

@@ -1,0 +1,115 @@
+//! Programs that are being started and have not connected yet. The recording waits for them, and
+//! names those that never do.
+
+use hashbrown::HashMap;
+use heaptrace_shared::layout::ExecNews;
+
+use super::watch::Watch;
+use crate::trace::{Notice, Time};
+
+/// How long the end of the recording waits for a program that neither connects nor exits.
+const PATIENCE: Time = Time::from_millis(5000);
+/// The same, for a child that can't be watched or is not expected to connect.
+const SHORT_PATIENCE: Time = Time::from_millis(200);
+/// News comes at most this long after the program that it announces has connected.
+const MEMORY: Time = Time::from_millis(60_000);
+
+const NEVER_CONNECTED: &str = "it never reached the collector; it may be in another network \
+                               namespace or a sandbox, or have failed to load";
+
+struct Pending {
+    news: ExecNews,
+    program: String,
+    /// `None` if the pid is unknown, or from another namespace.
+    watch: Option<Watch>,
+    deadline: Time,
+    /// It was seen to have ended. One more pass is left for it to have connected.
+    ended: bool,
+}
+
+#[derive(Default)]
+pub struct Expected {
+    pending: Vec<Pending>,
+    /// The stamp and time of each pid's latest connection after an `exec`. Pid 0 stands for any.
+    connected: HashMap<u32, (u64, Time)>,
+}
+
+impl Expected {
+    /// `watchable` if the pid means the same to us.
+    pub fn announce(&mut self, news: ExecNews, program: String, watchable: bool, now: Time) {
+        if news.failed {
+            return self
+                .pending
+                .retain(|it| (it.news.pid, it.news.stamp) != (news.pid, news.stamp));
+        }
+        let has_connected =
+            self.connected.get(&news.pid).is_some_and(|&(stamp, _)| stamp >= news.stamp);
+        if has_connected && news.obstacle.is_none() {
+            return;
+        }
+        let watch = (watchable && news.pid != 0).then(|| Watch::new(news.pid));
+        let patience =
+            if watch.is_some() && news.obstacle.is_none() { PATIENCE } else { SHORT_PATIENCE };
+        self.pending.push(Pending {
+            news,
+            program,
+            watch,
+            deadline: Time(now.0 + patience.0),
+            ended: false,
+        });
+    }
+
+    pub fn connected(&mut self, pid: u32, stamp: u64, now: Time) {
+        if self.connected.len() == self.connected.capacity() {
+            self.connected.retain(|_, (_, time)| now.0 - time.0 < MEMORY.0);
+        }
+        self.connected.extend([(pid, (stamp, now)), (0, (stamp, now))]);
+        self.pending.retain(|it| {
+            it.news.obstacle.is_some() || ![pid, 0].contains(&it.news.pid) || it.news.stamp > stamp
+        });
+    }
+
+    /// When process `pid` called an `exec` that has neither failed nor connected.
+    pub fn exec_stamp(&self, pid: u32, after: u64) -> Option<u64> {
+        self.pending
+            .iter()
+            .find(|it| it.news.pid == pid && it.news.stamp > after)
+            .map(|it| it.news.stamp)
+    }
+
+    /// Whether the recording may end, for their part.
+    pub fn is_settled(&self, now: Time) -> bool {
+        self.pending.iter().all(|it| now >= it.deadline)
+    }
+
+    /// Takes the programs that are now known to have run untraced.
+    pub fn take_untraced(&mut self, now: Time) -> Vec<Notice> {
+        let done = self.pending.extract_if(.., |it| {
+            let hopeless = now >= it.deadline && (it.news.obstacle.is_some() || it.news.pid == 0);
+            hopeless
+                || std::mem::replace(&mut it.ended, it.watch.as_ref().is_some_and(Watch::has_ended))
+        });
+        done.filter_map(Pending::notice).collect()
+    }
+
+    /// The same, at the end. Unless the recording `waited`, a program may just not have got so far.
+    pub fn finish(self, waited: bool) -> impl Iterator<Item = Notice> {
+        self.pending
+            .into_iter()
+            .filter(move |it| waited || it.news.obstacle.is_some())
+            .filter_map(Pending::notice)
+    }
+}
+
+impl Pending {
+    fn notice(self) -> Option<Notice> {
+        // Without a pid it is `system`, which may not have started anything.
+        let silent = (self.news.pid != 0).then_some(NEVER_CONNECTED);
+        let reason = self.news.obstacle.map(|obstacle| obstacle.reason()).or(silent)?;
+        Some(Notice::Untraced {
+            pid: self.news.pid,
+            program: self.program,
+            reason: reason.to_owned(),
+        })
+    }
+}

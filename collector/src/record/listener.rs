@@ -1,0 +1,168 @@
+//! The socket that process images connect to. Anybody can; only who knows the token is heard.
+
+use std::io::IoSliceMut;
+use std::mem::MaybeUninit;
+use std::os::fd::OwnedFd;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use heaptrace_shared::clock::Clock;
+use heaptrace_shared::session::{Hello, Session};
+use nix::sys::socket::{getsockopt, sockopt};
+use rustix::io::Errno;
+use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags};
+
+use super::Options;
+use super::timebase::Timebase;
+use super::watch::Watch;
+
+/// How long, and how many, connections may stay silent. The library speaks at once, unless it is
+/// stopped.
+const SILENCE: Duration = Duration::from_secs(30);
+const MAX_SILENT: usize = 256;
+/// Bounds the time that a flood of strangers can take from one pass.
+const ACCEPTS_PER_PASS: usize = 2048;
+
+pub struct Listener {
+    pub session: Session,
+    pub(super) socket: OwnedFd,
+    /// Started before any process can connect.
+    pub(super) timebase: Timebase,
+    silent: Vec<(OwnedFd, Instant)>,
+}
+
+/// A process image that has introduced itself.
+pub struct Arrival {
+    pub hello: Hello,
+    pub watch: Watch,
+    pub executable: String,
+    pub command: Vec<String>,
+    pub memory: OwnedFd,
+}
+
+impl Listener {
+    pub fn bind(options: &Options) -> Result<Self> {
+        let session = new_session(options).context("can't get random numbers")?;
+        let bind = || -> rustix::io::Result<OwnedFd> {
+            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+            let socket = net::socket_with(
+                net::AddressFamily::UNIX,
+                net::SocketType::SEQPACKET,
+                flags,
+                None,
+            )?;
+            net::bind(&socket, &net::SocketAddrUnix::new_abstract_name(&session.name())?)?;
+            net::listen(&socket, i32::MAX)?;
+            Ok(socket)
+        };
+        Ok(Self {
+            session,
+            timebase: Timebase::start(session.clock),
+            socket: bind().context("can't listen on a Unix socket")?,
+            silent: Vec::new(),
+        })
+    }
+
+    /// Whether a process of ours has connected and is yet to speak.
+    pub(super) fn expects_more(&self) -> bool {
+        let is_ours = |socket| {
+            getsockopt(socket, sockopt::PeerCredentials)
+                .is_ok_and(|it| it.uid() == self.session.collector_uid)
+        };
+        self.silent
+            .iter()
+            .any(|(socket, since)| since.elapsed() < Duration::from_secs(2) && is_ours(socket))
+    }
+
+    /// The images that have spoken since the last call, in order. `knocked` if the socket is readable.
+    pub(super) fn arrivals(&mut self, knocked: bool) -> Vec<Arrival> {
+        let earlier = std::mem::take(&mut self.silent);
+        let accept = |_| {
+            Some((
+                net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)
+                    .ok()?,
+                Instant::now(),
+            ))
+        };
+        let mut arrivals = Vec::new();
+        for (socket, since) in earlier
+            .into_iter()
+            .chain((0..if knocked { ACCEPTS_PER_PASS } else { 0 }).map_while(accept))
+        {
+            match receive(&socket, self.session.token) {
+                Ok(arrival) => arrivals.extend(arrival),
+                Err(Errno::AGAIN) if since.elapsed() < SILENCE => {
+                    if self.silent.len() == MAX_SILENT {
+                        self.silent.remove(0);
+                    }
+                    self.silent.push((socket, since));
+                }
+                Err(_) => {}
+            }
+        }
+        arrivals.sort_by_key(|arrival| arrival.hello.stamp);
+        arrivals
+    }
+}
+
+fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>> {
+    let mut message = [0; Hello::MAX_MESSAGE];
+    let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
+    let mut rights = RecvAncillaryBuffer::new(&mut space);
+    let length = net::recvmsg(
+        socket,
+        &mut [IoSliceMut::new(&mut message)],
+        &mut rights,
+        RecvFlags::CMSG_CLOEXEC,
+    )?
+    .bytes;
+    let memory = rights.drain().find_map(|message| match message {
+        RecvAncillaryMessage::ScmRights(mut files) => files.next(),
+        _ => None,
+    });
+    let Some((hello, texts)) =
+        Hello::parse(&message[..length]).filter(|(hello, _)| hello.token == token)
+    else {
+        return Ok(None);
+    };
+    let texts = texts.strip_suffix(&[0]).unwrap_or(texts);
+    let mut texts =
+        texts.split(|&byte| byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
+    let executable = texts.next().unwrap_or_default();
+    let parts = memory.zip(Watch::peer(socket));
+    Ok(parts.map(|(memory, watch)| Arrival {
+        hello,
+        watch,
+        executable,
+        command: texts.collect(),
+        memory,
+    }))
+}
+
+fn new_session(options: &Options) -> rustix::io::Result<Session> {
+    let random = || {
+        let mut bytes = [0; 16];
+        rustix::rand::getrandom(&mut bytes, rustix::rand::GetRandomFlags::empty())
+            .map(|_| u128::from_ne_bytes(bytes))
+    };
+    let test = |name: &str| std::env::var(format!("HEAPTRACE_TEST_{name}")).ok();
+    let source = test("CLOCK").or_else(|| {
+        std::fs::read_to_string("/sys/devices/system/clocksource/clocksource0/current_clocksource")
+            .ok()
+    });
+    Ok(Session {
+        id: random()? as u64,
+        token: random()?,
+        collector_uid: nix::unistd::geteuid().as_raw(),
+        collector_pid: std::process::id(),
+        clock: Clock::for_source(source.unwrap_or_default().trim()),
+        max_depth: options.max_depth,
+        sample_bytes: options.sample_bytes.unwrap_or(0),
+        seed: test("SEED")
+            .and_then(|seed| seed.parse::<u64>().ok())
+            .map_or(0, |seed| seed.wrapping_add(1)),
+        paused: false,
+        children: options.children,
+        verify: test("VERIFY").is_some(),
+    })
+}

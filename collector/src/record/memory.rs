@@ -1,0 +1,150 @@
+//! The collector's side of one image's shared memory. The program can write anything into it.
+
+use std::fs::{File, OpenOptions};
+use std::io;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, fence};
+
+use heaptrace_shared::layout::{self, Header, MAX_RINGS, gate};
+use heaptrace_shared::ring::{Consumer, Corrupt};
+use memmap2::{MmapOptions, MmapRaw};
+use rustix::fs::{SealFlags, fcntl_get_seals};
+
+use super::Remote;
+
+pub struct Memory {
+    file: File,
+    length: u64,
+    header: Arc<SharedHeader>,
+    has_doorman: bool,
+}
+
+struct SharedHeader {
+    map: MmapRaw,
+    closed: AtomicBool,
+}
+
+impl SharedHeader {
+    fn get(&self) -> &Header {
+        // SAFETY: the mapping is that long, can't shrink, and any bytes are a valid Header.
+        unsafe { &*self.map.as_ptr().cast() }
+    }
+}
+
+impl Memory {
+    pub fn open(received: OwnedFd) -> io::Result<Self> {
+        // Unsealed, the program could cut the file short, and reading it would kill us.
+        if !fcntl_get_seals(&received)?.contains(SealFlags::SHRINK) {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        // A descriptor of our own, so that the program's lock ends with its last mapping.
+        let path = format!("/proc/self/fd/{}", received.as_raw_fd());
+        let file = OpenOptions::new()
+            .read(true)
+            .write(true)
+            .open(path)
+            .unwrap_or_else(|_| received.into());
+        let length = file.metadata()?.len();
+        if length < size_of::<Header>() as u64 {
+            return Err(io::ErrorKind::InvalidData.into());
+        }
+        let map = MmapOptions::new().len(size_of::<Header>()).map_raw(&file)?;
+        let header = Arc::new(SharedHeader { map, closed: AtomicBool::new(false) });
+        Ok(Self { file, length, header, has_doorman: false })
+    }
+
+    pub fn header(&self) -> &Header {
+        self.header.get()
+    }
+
+    /// No process maps it any more: neither the image, nor a child that has yet to connect.
+    pub fn is_unmapped(&self) -> bool {
+        self.file.try_lock().is_ok()
+    }
+
+    /// Stops the program's hooks for good.
+    pub fn shut(&self) {
+        self.header().gate.0.store(gate::OFF, Relaxed);
+    }
+
+    /// How many rings are in use, given how many were.
+    pub fn ring_count(&self, known: usize) -> Result<usize, Corrupt> {
+        let count = self.header().rings.load(Acquire) as usize;
+        let gate_is_valid = (gate::EXACT..=gate::OFF).contains(&self.header().gate.0.load(Relaxed));
+        let fits = (known..=MAX_RINGS).contains(&count)
+            && (count == 0 || layout::ring_offset(count) <= self.length);
+        if gate_is_valid && fits { Ok(count) } else { Err(Corrupt) }
+    }
+
+    /// `index` is below [`Self::ring_count`].
+    pub fn map_ring(&self, index: usize) -> io::Result<RingReader> {
+        let map = MmapOptions::new()
+            .offset(layout::ring_offset(index))
+            .len(layout::ring_length(index))
+            .map_raw(&self.file)?;
+        // SAFETY: the mapping has that length, and is dropped with the consumer, which lends out
+        // nothing for longer than the reader is borrowed.
+        let ring = unsafe { layout::ring_at(map.as_ptr(), index) };
+        Ok(RingReader { consumer: Consumer::new(ring), lost: 0, _map: map })
+    }
+
+    /// Starts a thread that wakes the recorder when the program rings. Without one, the recorder
+    /// still comes by on its timer.
+    pub fn answer_bell(&mut self, remote: &Arc<Remote>) {
+        if std::mem::replace(&mut self.has_doorman, true) {
+            return;
+        }
+        let (header, remote) = (self.header.clone(), remote.clone());
+        _ = std::thread::Builder::new().name("bell".into()).stack_size(64 << 10).spawn(move || {
+            loop {
+                let rung = header.get().bell.load(SeqCst);
+                if header.closed.load(SeqCst) {
+                    return;
+                }
+                remote.wake();
+                layout::wait(&header.get().bell, rung, None);
+            }
+        });
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if self.has_doorman {
+            self.header.closed.store(true, SeqCst);
+            self.header().ring_bell();
+        }
+    }
+}
+
+pub struct RingReader {
+    pub(super) consumer: Consumer<'static>,
+    lost: u64,
+    _map: MmapRaw,
+}
+
+impl RingReader {
+    /// Gives the room of what has been read back to the thread, and wakes it if it waits.
+    pub fn release(&mut self) {
+        self.consumer.release();
+        // Pairs with the thread's fence between saying that it waits and looking for room.
+        fence(SeqCst);
+        let waiting = &self.consumer.ring.control.waiting.0;
+        if waiting.load(Relaxed) != 0 {
+            waiting.store(0, Relaxed);
+            layout::wake(waiting);
+        }
+    }
+
+    /// How many events the thread has dropped since the last call.
+    pub fn newly_lost(&mut self) -> Result<u64, Corrupt> {
+        count_up(&mut self.lost, self.consumer.ring.control.lost.0.load(Relaxed))
+    }
+}
+
+/// By how much a shared counter of events has risen.
+pub fn count_up(seen: &mut u64, now: u64) -> Result<u64, Corrupt> {
+    now.checked_sub(std::mem::replace(seen, now)).filter(|&rise| rise < 1 << 48).ok_or(Corrupt)
+}

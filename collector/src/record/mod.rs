@@ -1,0 +1,30 @@
+//! Recording: from the rings of a process tree to the records of a trace.
+//!
+//! ```text
+//! listener -> image -> merge -> stacks, catalog -> aging -> sink -> trace file
+//!             (memory, watch)                               (symbols, streams)
+//! ```
+//!
+//! One thread drains all rings, in passes. Whatever can be slow runs on the sink's threads.
+
+mod catalog;
+mod events;
+mod expected;
+mod image;
+pub mod library;
+mod listener;
+mod memory;
+mod merge;
+mod options;
+mod recorder;
+mod sink;
+mod stacks;
+mod timebase;
+mod trace_file;
+mod watch;
+
+pub use listener::Listener;
+pub use options::Options;
+pub use recorder::{Outcome, Recorder, Remote, Root};
+pub use sink::Sink;
+pub use trace_file::TraceFile;

@@ -1,0 +1,350 @@
+//! The recording loop: who is being traced, when to make the next pass, and when it is all over.
+
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+use heaptrace_shared::layout::ExecNews;
+use heaptrace_shared::program::Obstacle;
+use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
+use rustix::event::{EventfdFlags, PollFd, PollFlags, Timespec, eventfd, poll};
+
+use super::catalog::Catalog;
+use super::events::Books;
+use super::expected::Expected;
+use super::image::Image;
+use super::listener::Arrival;
+use super::memory::Memory;
+use super::merge::{advance, merge};
+use super::watch::Watch;
+use super::{Listener, Options, Sink};
+use crate::aging::{Ledger, Schedule};
+use crate::trace::{End, Ending, Notice, Record, Time};
+
+/// The sleep between passes adapts within these, to find the rings about an eighth full.
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(100);
+/// An image gets a thread for its bell at this age. Until then the naps are short anyway.
+const DOORMAN_AGE: Time = Time::from_millis(3);
+/// Resident sizes are read once per bucket, and less often if there are many processes.
+const RESIDENT_SPACING: Time = Time::from_millis(5);
+
+// What woke the loop. Any other key is a pid.
+const KNOCK: u64 = u64::MAX;
+const WAKE: u64 = u64::MAX - 1;
+
+/// How other threads reach the loop.
+pub struct Remote {
+    waker: OwnedFd,
+    stop: AtomicBool,
+}
+
+impl Remote {
+    pub fn new() -> io::Result<Arc<Self>> {
+        let waker = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        Ok(Arc::new(Self { waker, stop: AtomicBool::new(false) }))
+    }
+
+    pub fn wake(&self) {
+        _ = rustix::io::write(&self.waker, &1u64.to_ne_bytes());
+    }
+
+    /// Finishes the trace. The programs go on.
+    pub fn stop(&self) {
+        self.stop.store(true, Relaxed);
+        self.wake();
+    }
+}
+
+/// The process that recording begins with.
+pub struct Root {
+    pub pid: u32,
+    pub program: String,
+    /// Why it can't be traced, if that is known beforehand.
+    pub obstacle: Option<Obstacle>,
+}
+
+/// An error if writing the trace failed. Otherwise, perhaps a warning about the stream.
+pub type Outcome = io::Result<Option<String>>;
+
+pub struct Recorder {
+    listener: Listener,
+    remote: Arc<Remote>,
+    epoll: OwnedFd,
+    books: Books,
+    root: Watch,
+    root_ending: Option<Ending>,
+    images: Vec<Image>,
+    /// The memory of images that have ended, while a child that has yet to connect still maps it.
+    lingering: Vec<(Memory, bool)>,
+    expected: Expected,
+    stop_at: Option<Time>,
+    resident_due: Time,
+    nap: Duration,
+}
+
+fn nanos(duration: Duration) -> Time {
+    Time(duration.as_nanos().try_into().unwrap_or(u64::MAX))
+}
+
+impl Recorder {
+    pub fn new(
+        listener: Listener,
+        remote: Arc<Remote>,
+        sink: Sink,
+        root: Root,
+        options: &Options,
+    ) -> io::Result<Self> {
+        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
+        epoll::add(&epoll, &listener.socket, EventData::new_u64(KNOCK), EventFlags::IN)?;
+        epoll::add(
+            &epoll,
+            &remote.waker,
+            EventData::new_u64(WAKE),
+            EventFlags::IN | EventFlags::ET,
+        )?;
+        let ledger = Ledger::new(Schedule::new(options.interval.map(nanos)), options.sample_bytes);
+        let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
+        let mut expected = Expected::default();
+        let news = ExecNews { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
+        expected.announce(news, root.program, true, Time(0));
+        let recorder = Self {
+            listener,
+            remote,
+            epoll,
+            books,
+            root: Watch::new(root.pid),
+            root_ending: None,
+            images: Vec::new(),
+            lingering: Vec::new(),
+            expected,
+            stop_at: options.duration.map(nanos),
+            resident_due: Time(0),
+            nap: SHORTEST_NAP,
+        };
+        recorder.watch(&recorder.root);
+        Ok(recorder)
+    }
+
+    /// Records until the last process has ended, or until told to stop. If others outlive the root
+    /// by a moment, `on_waiting` gets the name and pid of each.
+    pub fn run(mut self, on_waiting: impl FnOnce(Vec<(&str, u32)>)) -> Outcome {
+        let mut on_waiting = Some(on_waiting);
+        let mut root_ended_at = None;
+        // A child connects and then lets go of its parent's memory. So only a pass that both
+        // starts and ends with nothing left can be the last.
+        let mut was_over = false;
+        loop {
+            self.pass();
+            let now = self.books.timebase.cut.time;
+            let is_over = self.root_ending.is_some()
+                && self.images.is_empty()
+                && self.lingering.is_empty()
+                && self.expected.is_settled(now)
+                && !self.listener.expects_more();
+            if is_over && was_over {
+                return self.finish(true);
+            }
+            let due = self.stop_at.is_some_and(|time| now >= time);
+            if due || self.remote.stop.load(Relaxed) || self.books.catalog.sink.has_failed() {
+                self.images.iter().for_each(|image| image.memory.shut());
+                self.pass();
+                return self.finish(false);
+            }
+            if self.root_ending.is_some()
+                && now.millis() - root_ended_at.get_or_insert(now).millis() >= 100
+                && let Some(tell) = on_waiting.take()
+            {
+                tell(
+                    self.images
+                        .iter()
+                        .map(|it| (it.process.executable.as_str(), it.watch.pid))
+                        .collect(),
+                );
+            }
+            was_over = is_over;
+            if !is_over {
+                self.sleep();
+            }
+        }
+    }
+
+    fn sleep(&self) {
+        let due = self.books.ledger.open_span().end.min(self.stop_at.unwrap_or(Time(u64::MAX)));
+        let nap =
+            self.nap.min(Duration::from_nanos(due.0.saturating_sub(self.books.timebase.now().0)));
+        if !nap.is_zero() {
+            _ = poll(
+                &mut [PollFd::new(&self.epoll, PollFlags::IN)],
+                Timespec::try_from(nap).ok().as_ref(),
+            );
+        }
+    }
+
+    fn watch(&self, watch: &Watch) {
+        if let Some(pidfd) = &watch.pidfd {
+            let key = EventData::new_u64(watch.pid.into());
+            _ = epoll::add(&self.epoll, pidfd.as_fd(), key, EventFlags::IN | EventFlags::ONESHOT);
+        }
+    }
+
+    /// Everything is looked at after the cut, so all that happened before it is seen.
+    fn pass(&mut self) {
+        self.books.timebase.next_cut();
+        let now = self.books.timebase.cut.time;
+        let changed = self.follow_processes();
+        self.read_news();
+        let fullest =
+            self.images.iter_mut().map(|image| image.look(&mut self.books)).fold(0.0, f32::max);
+        for image in self
+            .images
+            .iter_mut()
+            .filter(|it| it.end.is_none() && now.0 - it.process.start.0 >= DOORMAN_AGE.0)
+        {
+            image.memory.answer_bell(&self.remote);
+        }
+        if now >= self.resident_due {
+            self.images.iter_mut().for_each(|image| image.sample_resident(&mut self.books));
+            let soonest = now.0 + RESIDENT_SPACING.0 * self.images.len() as u64;
+            self.resident_due = Time(soonest).max(self.books.ledger.schedule.bucket_of(now).end);
+        }
+
+        let mut ended = merge(&mut self.images, &mut self.books);
+        ended.sort_unstable();
+        for index in ended.into_iter().rev() {
+            let image = self.images.remove(index);
+            self.lingering.push((image.memory, image.hello.pid == image.watch.pid));
+        }
+        for notice in self.expected.take_untraced(now) {
+            self.books.catalog.sink.write(Record::Notice(notice));
+        }
+        self.nap = match fullest {
+            _ if self.images.iter().any(|image| image.end.is_some()) => Duration::ZERO,
+            0.5.. => Duration::ZERO,
+            _ if changed => SHORTEST_NAP,
+            0.2.. => self.nap / 2,
+            ..0.1 => (self.nap * 2).clamp(SHORTEST_NAP, LONGEST_NAP),
+            _ => self.nap,
+        };
+    }
+
+    /// Takes in the images that have begun, and marks those that have ended. True if there were any.
+    fn follow_processes(&mut self) -> bool {
+        let mut keys = Vec::new();
+        loop {
+            let mut events = Vec::with_capacity(64);
+            _ = epoll::wait(
+                &self.epoll,
+                rustix::buffer::spare_capacity(&mut events),
+                Some(&Timespec::default()),
+            );
+            keys.extend(events.iter().map(|event| event.data.u64()));
+            if events.len() < events.capacity() {
+                break;
+            }
+        }
+        let is_signalled = |watch: &Watch| {
+            (watch.pidfd.is_none() || keys.contains(&watch.pid.into())) && watch.has_ended()
+        };
+        let arrivals = self.listener.arrivals(keys.contains(&KNOCK));
+        arrivals.into_iter().for_each(|arrival| self.admit(arrival));
+        for image in self.images.iter_mut().filter(|image| image.end.is_none()) {
+            if is_signalled(&image.watch) {
+                image.mark_ended(&self.books);
+            }
+        }
+        if self.root_ending.is_none() && is_signalled(&self.root) {
+            self.root_ending = Some(self.root.ending());
+        }
+        keys.iter().any(|&key| key != WAKE)
+    }
+
+    fn admit(&mut self, arrival: Arrival) {
+        let (pid, hello, program) = (arrival.watch.pid, arrival.hello, arrival.executable.clone());
+        if !hello.forked {
+            self.expected.connected(hello.pid, hello.stamp, self.books.timebase.cut.time);
+            let earlier = self.images.iter_mut().rev().find(|image| image.watch.pid == pid);
+            earlier.into_iter().for_each(|image| {
+                image.end = Some((hello.stamp.min(self.books.timebase.clock.cut()), Ending::Exec))
+            });
+        }
+        if !self.listener.session.children && pid != self.root.pid {
+            return Memory::open(arrival.memory).iter().for_each(Memory::shut);
+        }
+        match Image::new(arrival, &mut self.books) {
+            Ok(image) => {
+                self.watch(&image.watch);
+                self.images.push(image);
+            }
+            Err(error) => {
+                let text = format!(
+                    "the collector could not read the events of {program} (pid {pid}): {error}"
+                );
+                self.books.catalog.sink.write(Record::Notice(Notice::Incomplete(text)));
+            }
+        }
+    }
+
+    /// Hears of the programs that are being started, and lets go of memory that nobody maps.
+    fn read_news(&mut self) {
+        let now = self.books.timebase.cut.time;
+        // Asked first: after the last mapping is gone, no more news can come.
+        let unmapped: Vec<_> =
+            self.lingering.extract_if(.., |(memory, _)| memory.is_unmapped()).collect();
+        let replaced = |image: &Image| {
+            self.expected
+                .exec_stamp(image.hello.pid, image.hello.stamp)
+                .filter(|_| image.end.is_none() && image.memory.is_unmapped())
+        };
+        let ends: Vec<_> = self.images.iter().map(replaced).collect();
+        for (image, stamp) in
+            self.images.iter_mut().zip(ends).filter_map(|(image, end)| Some((image, end?)))
+        {
+            image.end = Some((stamp.min(self.books.timebase.cut.stamp), Ending::Exec));
+        }
+
+        let running =
+            self.images.iter().map(|image| (&image.memory, image.hello.pid == image.watch.pid));
+        let mut letters = Vec::new();
+        for (memory, watchable) in
+            running.chain(self.lingering.iter().chain(&unmapped).map(|(memory, it)| (memory, *it)))
+        {
+            memory
+                .header()
+                .take_news(|news, path| letters.push((news, path.collect::<Vec<u8>>(), watchable)));
+        }
+        letters.sort_by_key(|(news, ..)| news.failed);
+        for (news, path, watchable) in letters {
+            self.expected.announce(
+                news,
+                String::from_utf8_lossy(&path).into_owned(),
+                watchable,
+                now,
+            );
+        }
+    }
+
+    /// `waited` if all processes have ended.
+    fn finish(mut self, waited: bool) -> Outcome {
+        drop(self.listener);
+        for index in 0..self.images.len() {
+            advance(&mut self.images, Time(0), &mut self.books);
+            let image = &mut self.images[index];
+            image.memory.shut();
+            image.finish(
+                image.end.map_or(Ending::StillRunning, |(_, ending)| ending),
+                &mut self.books,
+            );
+        }
+        let Books { ledger, mut catalog, .. } = self.books;
+        let time = ledger.now();
+        let (mut records, live) = ledger.finish();
+        records.extend(self.expected.finish(waited).map(Record::Notice));
+        catalog.write(records);
+        let ending = self.root_ending.unwrap_or(Ending::StillRunning);
+        catalog.sink.finish(Record::End(End { time, ending, live }))
+    }
+}

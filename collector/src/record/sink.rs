@@ -1,0 +1,144 @@
+//! Where records go. One thread compresses and writes them and one looks up names, so that
+//! neither a slow disk nor large debug info holds up the rings.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+
+use super::TraceFile;
+use crate::streams::LiveStream;
+use crate::symbols::Symbolizer;
+use crate::trace::{Location, LocationId, Module, ModuleId, Notice, Record, Start, Writer};
+
+/// With buckets of up to half a second, a reader is less than a second behind.
+const FLUSH_DELAY: Duration = Duration::from_millis(300);
+/// How many records may wait for the disk.
+const BACKLOG: usize = 1024;
+
+enum Naming {
+    Module(ModuleId, Module, Option<File>, Option<PathBuf>),
+    Locations(Vec<(LocationId, Location)>),
+}
+
+pub struct Sink {
+    records: Sender<Record>,
+    writer: JoinHandle<io::Result<Option<String>>>,
+    naming: Sender<Naming>,
+    namer: JoinHandle<()>,
+}
+
+impl Sink {
+    pub fn start(trace: &mut TraceFile, stream: Option<LiveStream>, start: Start) -> Result<Self> {
+        let file =
+            trace.begin().with_context(|| format!("can't write the trace to {:?}", trace.path))?;
+        let (records, to_write) = bounded(BACKLOG);
+        let (naming, to_name) = unbounded();
+        let names = records.clone();
+        let spawn = |name: &str| thread::Builder::new().name(name.into());
+        Ok(Self {
+            writer: spawn("writer")
+                .spawn(move || write(file, stream, start, &to_write))
+                .context("can't start a thread")?,
+            namer: spawn("symbols")
+                .spawn(move || name(&to_name, &names))
+                .context("can't start a thread")?,
+            records,
+            naming,
+        })
+    }
+
+    pub(super) fn write(&self, record: Record) {
+        _ = self.records.send(record);
+    }
+
+    pub(super) fn add_module(
+        &self,
+        id: ModuleId,
+        module: Module,
+        file: Option<File>,
+        root: Option<PathBuf>,
+    ) {
+        self.write(Record::Module(module.clone()));
+        _ = self.naming.send(Naming::Module(id, module, file, root));
+    }
+
+    pub(super) fn add_locations(&self, first: LocationId, locations: Vec<Location>) {
+        let numbered = (first.0..).map(LocationId).zip(locations.iter().copied());
+        let code =
+            numbered.filter(|(_, location)| !matches!(location, Location::Pseudo(_))).collect();
+        self.write(Record::Locations(locations));
+        _ = self.naming.send(Naming::Locations(code));
+    }
+
+    /// Writing has failed, so there is no point in recording on.
+    pub(super) fn has_failed(&self) -> bool {
+        self.writer.is_finished()
+    }
+
+    /// Waits for all names, and writes `last`. Returns a warning about the stream, if there is one.
+    pub(super) fn finish(self, last: Record) -> io::Result<Option<String>> {
+        drop(self.naming);
+        if self.namer.join().is_err() {
+            _ = self.records.send(Record::Notice(Notice::Warning(
+                "looking up names failed, so some frames have none".into(),
+            )));
+        }
+        _ = self.records.send(last);
+        drop(self.records);
+        self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
+    }
+}
+
+fn write(
+    file: File,
+    mut stream: Option<LiveStream>,
+    start: Start,
+    records: &Receiver<Record>,
+) -> io::Result<Option<String>> {
+    let mut writer = Writer::new(file)?;
+    let (mut next, mut flush_at) = (Ok(Record::Start(start)), Some(Instant::now()));
+    loop {
+        match next {
+            Ok(record) => {
+                if let Some(stream) = &mut stream {
+                    if let Some(warning) = stream.warning() {
+                        writer.write(&Record::Notice(Notice::Warning(warning)))?;
+                    }
+                    stream.push(&record);
+                }
+                writer.write(&record)?;
+                flush_at.get_or_insert_with(|| Instant::now() + FLUSH_DELAY);
+            }
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+        if flush_at.take_if(|time| *time <= Instant::now()).is_some() {
+            writer.flush()?;
+        }
+        next = match flush_at {
+            Some(time) => records.recv_deadline(time),
+            None => records.recv().map_err(|_| RecvTimeoutError::Disconnected),
+        };
+    }
+    writer.flush()?;
+    Ok(stream.and_then(LiveStream::finish))
+}
+
+fn name(jobs: &Receiver<Naming>, records: &Sender<Record>) {
+    let mut symbolizer = Symbolizer::new();
+    for job in jobs {
+        match job {
+            Naming::Module(id, module, file, root) => {
+                symbolizer.add_module(id, &module, file, root)
+            }
+            Naming::Locations(locations) => {
+                _ = records.send(Record::Names(symbolizer.name(&locations)))
+            }
+        }
+    }
+}

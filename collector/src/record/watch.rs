@@ -1,0 +1,110 @@
+//! A process, as the kernel tells of it: whether and how it has ended, and its resident size.
+
+use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::sys::socket::{getsockopt, sockopt};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, pidfd_open, waitid};
+
+use crate::trace::Ending;
+
+pub struct Watch {
+    /// In our PID namespace.
+    pub pid: u32,
+    /// Readable once the process has ended. `None` if it is gone already, or before Linux 5.3.
+    pub pidfd: Option<OwnedFd>,
+}
+
+impl Watch {
+    pub fn new(pid: u32) -> Self {
+        let pidfd = Pid::from_raw((pid as i32).max(0))
+            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        Self { pid, pidfd }
+    }
+
+    /// The process that connected a socket.
+    pub fn peer(socket: &OwnedFd) -> Option<Self> {
+        let pid = getsockopt(socket, sockopt::PeerCredentials).ok()?.pid() as u32;
+        // Where the kernel has it, this one is right even if the pid has since been given away.
+        Some(
+            getsockopt(socket, sockopt::PeerPidfd)
+                .map_or_else(|_| Self::new(pid), |it| Self { pid, pidfd: Some(it) }),
+        )
+    }
+
+    pub fn has_ended(&self) -> bool {
+        match &self.pidfd {
+            Some(pidfd) => {
+                poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+            }
+            // A main thread that has exited is a zombie while the others still run.
+            None => self.stat().is_none_or(|fields| fields[STATE] == "Z" && fields[THREADS] == "1"),
+        }
+    }
+
+    /// For a process that has ended.
+    pub fn ending(&self) -> Ending {
+        let own_child = || {
+            let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+            let status = waitid(WaitId::Pid(Pid::from_raw(self.pid as i32)?), options).ok()??;
+            status.terminating_signal().or(status.exit_status().map(|code| code << 8))
+        };
+        let zombie = || {
+            // The kernel shows 0 to those who may not look, and then the link is closed to them too.
+            let fields = self.stat().filter(|fields| fields[STATE] == "Z")?;
+            let hidden = fs::read_link(format!("/proc/{}/cwd", self.pid))
+                .is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied);
+            fields[EXIT_CODE].parse().ok().filter(|&status| status != 0 || !hidden)
+        };
+        // The parent may reap it at any moment, so the kernel's own record is asked last.
+        let status =
+            own_child().or_else(zombie).or_else(|| self.reaped_status()).map(ExitStatus::from_raw);
+        status
+            .and_then(|it| it.code().map(Ending::Exited).or(it.signal().map(Ending::Signalled)))
+            .unwrap_or(Ending::Unknown)
+    }
+
+    /// Linux 6.15 and later keep the status for whoever holds a pidfd.
+    fn reaped_status(&self) -> Option<i32> {
+        /// The first version of `struct pidfd_info`.
+        #[derive(Default)]
+        #[repr(C)]
+        struct Info {
+            mask: u64,
+            other: [u32; 13],
+            status: i32,
+        }
+        const EXIT: u64 = 1 << 3;
+        let mut info = Info { mask: EXIT, ..Info::default() };
+        let request = nix::request_code_readwrite!(0xff, 11, size_of::<Info>());
+        // SAFETY: the request says how many bytes the kernel may write.
+        let result =
+            unsafe { libc::ioctl(self.pidfd.as_ref()?.as_raw_fd(), request, &raw mut info) };
+        (result == 0 && info.mask & EXIT != 0).then_some(info.status)
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
+        let pages: u64 = sizes.split(' ').nth(1)?.parse().ok().filter(|&pages| pages > 0)?;
+        Some(pages * rustix::param::page_size() as u64)
+    }
+
+    /// The fields of `/proc/PID/stat` that follow the name.
+    fn stat(&self) -> Option<Vec<String>> {
+        let stat = fs::read(format!("/proc/{}/stat", self.pid)).ok()?;
+        let fields: Vec<_> = String::from_utf8_lossy(&stat)
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect();
+        (fields.len() > EXIT_CODE).then_some(fields)
+    }
+}
+
+const STATE: usize = 0;
+const THREADS: usize = 17;
+const EXIT_CODE: usize = 49;
