@@ -6,6 +6,7 @@ pub mod trace;
 
 pub mod aging;
 pub mod analysis;
+pub mod control;
 pub mod streams;
 pub mod symbols;
 

@@ -3,8 +3,8 @@
 use crate::trace::{Chunk, Time};
 
 /// Sorts `chunks`, and merges those of any origin that has more than about `limit`. The older the
-/// blocks were at `now`, the wider the merged spans.
-pub fn coarsen(mut chunks: Vec<Chunk>, now: Time, limit: usize) -> Vec<Chunk> {
+/// blocks were at `now`, the wider the merged spans. None straddles one of `edges`.
+pub fn coarsen(mut chunks: Vec<Chunk>, now: Time, edges: &[Time], limit: usize) -> Vec<Chunk> {
     chunks.sort_unstable_by_key(|chunk| (chunk.origin, chunk.type_id, chunk.born));
     let mut result = Vec::with_capacity(chunks.len());
     for group in chunks.chunk_by(|a, b| (a.origin, a.type_id) == (b.origin, b.type_id)) {
@@ -14,7 +14,11 @@ pub fn coarsen(mut chunks: Vec<Chunk>, now: Time, limit: usize) -> Vec<Chunk> {
             let cell = move |chunk: &Chunk| {
                 let age = now.0.saturating_sub(chunk.born.start.0).max(1);
                 let width = age.ilog2().saturating_sub(detail);
-                (width, chunk.born.start.0 >> width)
+                (
+                    width,
+                    chunk.born.start.0 >> width,
+                    edges.partition_point(|&it| it <= chunk.born.start),
+                )
             };
             group.chunk_by(move |a, b| cell(a) == cell(b))
         };

@@ -192,6 +192,6 @@ impl Heap {
             }
             chunks.list[last.1].amount += ledger.weigh(block);
         });
-        coarsen(chunks.list, ledger.now(), SURVIVOR_CHUNKS)
+        coarsen(chunks.list, ledger.now(), ledger.schedule.latest_splits(), SURVIVOR_CHUNKS)
     }
 }

@@ -81,6 +81,13 @@ impl Ledger {
         self.now < self.open.span.end
     }
 
+    /// Makes the open bucket end with the present, and returns that end.
+    pub fn split(&mut self) -> Time {
+        self.open.span.end = self.open.span.end.min(Time(self.now.0 + 1));
+        self.schedule.split(self.open.span.end);
+        self.open.span.end
+    }
+
     /// What a recorded block stands for.
     #[inline(always)]
     pub fn weigh(&self, block: Block) -> Amount {
@@ -155,7 +162,8 @@ impl Ledger {
         bucket.sizes.sort_by_key(|tally| tally.origin);
         bucket.lifetimes.sort_by_key(|tally| tally.origin);
         bucket.variances.sort_by_key(|variance| variance.origin);
-        bucket.deaths = coarsen(bucket.deaths, bucket.span.end, DEATH_CHUNKS);
+        bucket.deaths =
+            coarsen(bucket.deaths, bucket.span.end, self.schedule.latest_splits(), DEATH_CHUNKS);
         bucket.peaks.extend(overall.take().map(|peak| Peak { corrections, ..peak }));
 
         let quiet =

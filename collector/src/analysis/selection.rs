@@ -5,7 +5,9 @@ use anyhow::{Result, bail, ensure};
 use super::births::BirthRange;
 use super::live::{self, PeakAt, Peaks};
 use super::{Figures, Moment, Profile, Query};
-use crate::trace::{OriginId, ProcessId, Span, StackId, Table, Time, Trace, lifetime_class};
+use crate::trace::{
+    OriginId, ProcessId, Snapshot, Span, StackId, Table, Time, Trace, lifetime_class,
+};
 
 pub struct Selection<'p> {
     pub profile: &'p Profile<'p>,
@@ -177,10 +179,15 @@ fn locate(trace: &Trace, peak: Option<PeakAt>, moment: &Moment) -> Result<(Time,
         &Moment::Time(time) => {
             (time, trace.buckets.partition_point(|bucket| bucket.span.start <= time))
         }
-        Moment::Snapshot(name) => bail!(
-            "the trace has no snapshot named '{name}'; a moment is `end`, `peak`, a time such \
-             as 90s, or a snapshot's name"
-        ),
+        Moment::Snapshot(name) => {
+            let Some(&Snapshot { time, .. }) = trace.snapshot(name) else {
+                bail!(
+                    "the trace has no snapshot named '{name}'; a moment is `end`, `peak`, a time \
+                     such as 90s, or a snapshot's name"
+                );
+            };
+            (time, trace.buckets.partition_point(|bucket| bucket.span.end <= time))
+        }
     })
 }
 

@@ -4,6 +4,7 @@ mod collect;
 mod library;
 mod recording;
 mod run;
+mod snapshot;
 mod values;
 
 use std::io::Write;
@@ -29,6 +30,8 @@ struct Cli {
 enum Command {
     /// Trace a command and all of its descendants
     Run(run::Run),
+    /// Mark this moment in the trace of a running process
+    Snapshot(snapshot::Snapshot),
     /// Print the path of libheaptrace.so, or copy it to a folder
     Library(library::Library),
     #[command(hide = true)]
@@ -44,6 +47,7 @@ pub fn main() -> ExitCode {
     };
     let result = match command {
         Command::Run(command) => command.run(),
+        Command::Snapshot(command) => command.run(),
         Command::Library(command) => command.run(),
         Command::Collect(command) => command.run(),
     };

@@ -1,6 +1,7 @@
 //! Gives out the trace's ids. Processes that run the same code share modules, locations and frames.
 
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 
 use hashbrown::HashMap;
@@ -9,13 +10,14 @@ use super::Sink;
 use crate::symbols;
 use crate::trace::{
     Frame, Id, Location, LocationId, Module, ModuleId, Origin, OriginId, Process, ProcessId,
-    Record, StackId, ThreadId,
+    Record, Snapshot, StackId, ThreadId, Time,
 };
 
 pub struct Catalog {
     pub sink: Sink,
     processes: usize,
     origins: usize,
+    snapshots: usize,
     threads: HashMap<String, ThreadId>,
     modules: HashMap<(Module, FileIdentity), ModuleId>,
     locations: HashMap<Location, LocationId>,
@@ -35,6 +37,7 @@ impl Catalog {
             sink,
             processes: 0,
             origins: 0,
+            snapshots: 0,
             threads: HashMap::new(),
             modules: HashMap::new(),
             locations: HashMap::new(),
@@ -99,6 +102,16 @@ impl Catalog {
         self.new_origins.push(origin);
         self.origins += 1;
         OriginId::from_index(self.origins - 1)
+    }
+
+    pub fn snapshot(&mut self, name: Option<String>, time: Time) -> Snapshot {
+        self.snapshots += 1;
+        Snapshot {
+            // The letter keeps it from reading as a time.
+            id: format!("s{:012x}", RandomState::new().hash_one(time) >> 16),
+            name: name.unwrap_or_else(|| format!("snapshot-{}", self.snapshots)),
+            time,
+        }
     }
 
     /// Writes `records`, after the definitions that they may use.

@@ -15,6 +15,7 @@ use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, So
 use super::Options;
 use super::timebase::Timebase;
 use super::watch::Watch;
+use crate::control::Server;
 
 /// How long, and how many, connections may stay silent. The library speaks at once, unless it is
 /// stopped.
@@ -26,6 +27,7 @@ const ACCEPTS_PER_PASS: usize = 2048;
 pub struct Listener {
     pub session: Session,
     pub(super) socket: OwnedFd,
+    pub(super) control: Server,
     /// Started before any process can connect.
     pub(super) timebase: Timebase,
     silent: Vec<(OwnedFd, Instant)>,
@@ -59,6 +61,7 @@ impl Listener {
             session,
             timebase: Timebase::start(session.clock),
             socket: bind().context("can't listen on a Unix socket")?,
+            control: Server::bind(&session).context("can't listen on a Unix socket")?,
             silent: Vec::new(),
         })
     }

@@ -17,6 +17,7 @@ mod memory;
 mod merge;
 mod options;
 mod recorder;
+mod requests;
 mod sink;
 mod stacks;
 mod timebase;

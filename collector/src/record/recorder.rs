@@ -19,9 +19,11 @@ use super::image::Image;
 use super::listener::Arrival;
 use super::memory::Memory;
 use super::merge::{advance, merge};
+use super::requests::{confirm, take_snapshot};
 use super::watch::Watch;
 use super::{Listener, Options, Sink};
 use crate::aging::{Ledger, Schedule};
+use crate::control::{Call, Reply, Request};
 use crate::trace::{End, Ending, Notice, Record, Time};
 
 /// The sleep between passes adapts within these, to find the rings about an eighth full.
@@ -35,6 +37,7 @@ const RESIDENT_SPACING: Time = Time::from_millis(5);
 // What woke the loop. Any other key is a pid.
 const KNOCK: u64 = u64::MAX;
 const WAKE: u64 = u64::MAX - 1;
+const CALL: u64 = u64::MAX - 2;
 
 /// How other threads reach the loop.
 pub struct Remote {
@@ -82,6 +85,8 @@ pub struct Recorder {
     lingering: Vec<(Memory, bool)>,
     expected: Expected,
     stop_at: Option<Time>,
+    /// Who asked to stop, and waits for the finished trace.
+    stoppers: Vec<Call>,
     resident_due: Time,
     nap: Duration,
 }
@@ -100,6 +105,7 @@ impl Recorder {
     ) -> io::Result<Self> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
         epoll::add(&epoll, &listener.socket, EventData::new_u64(KNOCK), EventFlags::IN)?;
+        epoll::add(&epoll, &listener.control.socket, EventData::new_u64(CALL), EventFlags::IN)?;
         epoll::add(
             &epoll,
             &remote.waker,
@@ -122,6 +128,7 @@ impl Recorder {
             lingering: Vec::new(),
             expected,
             stop_at: options.duration.map(nanos),
+            stoppers: Vec::new(),
             resident_due: Time(0),
             nap: SHORTEST_NAP,
         };
@@ -193,6 +200,7 @@ impl Recorder {
 
     /// Everything is looked at after the cut, so all that happened before it is seen.
     fn pass(&mut self) {
+        let calls = self.listener.control.take_calls();
         self.books.timebase.next_cut();
         let now = self.books.timebase.cut.time;
         let changed = self.follow_processes();
@@ -221,6 +229,7 @@ impl Recorder {
         for notice in self.expected.take_untraced(now) {
             self.books.catalog.sink.write(Record::Notice(notice));
         }
+        calls.into_iter().for_each(|call| self.answer(call));
         self.nap = match fullest {
             _ if self.images.iter().any(|image| image.end.is_some()) => Duration::ZERO,
             0.5.. => Duration::ZERO,
@@ -229,6 +238,20 @@ impl Recorder {
             ..0.1 => (self.nap * 2).clamp(SHORTEST_NAP, LONGEST_NAP),
             _ => self.nap,
         };
+    }
+
+    fn answer(&mut self, call: Call) {
+        match call.request.clone() {
+            Request::Status => confirm(call, None, &self.books),
+            Request::Snapshot { name } => {
+                let snapshot = take_snapshot(name, &mut self.images, &mut self.books);
+                confirm(call, Some(snapshot), &self.books);
+            }
+            Request::Stop => {
+                self.remote.stop();
+                self.stoppers.push(call);
+            }
+        }
     }
 
     /// Takes in the images that have begun, and marks those that have ended. True if there were any.
@@ -245,6 +268,10 @@ impl Recorder {
             if events.len() < events.capacity() {
                 break;
             }
+        }
+        if keys.contains(&CALL) {
+            let remote = self.remote.clone();
+            self.listener.control.accept(move || remote.wake());
         }
         let is_signalled = |watch: &Watch| {
             (watch.pidfd.is_none() || keys.contains(&watch.pid.into())) && watch.has_ended()
@@ -345,6 +372,13 @@ impl Recorder {
         records.extend(self.expected.finish(waited).map(Record::Notice));
         catalog.write(records);
         let ending = self.root_ending.unwrap_or(Ending::StillRunning);
-        catalog.sink.finish(Record::End(End { time, ending, live }))
+        let trace = catalog.sink.path.clone();
+        let outcome = catalog.sink.finish(Record::End(End { time, ending, live }));
+        let reply = match &outcome {
+            Ok(_) => Reply::Done { trace, snapshot: None },
+            Err(error) => Reply::Failed(format!("can't write the trace to {trace:?}: {error}")),
+        };
+        self.stoppers.iter().for_each(|call| call.reply(&reply));
+        outcome
     }
 }

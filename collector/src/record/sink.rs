@@ -20,13 +20,23 @@ const FLUSH_DELAY: Duration = Duration::from_millis(300);
 /// How many records may wait for the disk.
 const BACKLOG: usize = 1024;
 
+type Notify = Box<dyn FnOnce() + Send>;
+
+enum Writing {
+    Record(Record),
+    Flush(Notify),
+}
+
 enum Naming {
+    Flush(Notify),
     Module(ModuleId, Module, Option<File>, Option<PathBuf>),
     Locations(Vec<(LocationId, Location)>),
 }
 
 pub struct Sink {
-    records: Sender<Record>,
+    /// Absolute, for commands in other folders.
+    pub(super) path: PathBuf,
+    records: Sender<Writing>,
     writer: JoinHandle<io::Result<Option<String>>>,
     naming: Sender<Naming>,
     namer: JoinHandle<()>,
@@ -41,6 +51,7 @@ impl Sink {
         let names = records.clone();
         let spawn = |name: &str| thread::Builder::new().name(name.into());
         Ok(Self {
+            path: std::path::absolute(&trace.path)?,
             writer: spawn("writer")
                 .spawn(move || write(file, stream, start, &to_write))
                 .context("can't start a thread")?,
@@ -53,7 +64,12 @@ impl Sink {
     }
 
     pub(super) fn write(&self, record: Record) {
-        _ = self.records.send(record);
+        _ = self.records.send(Writing::Record(record));
+    }
+
+    /// Calls `notify`, on another thread, once all records so far and their names are in the file.
+    pub(super) fn once_readable(&self, notify: impl FnOnce() + Send + 'static) {
+        _ = self.naming.send(Naming::Flush(Box::new(notify)));
     }
 
     pub(super) fn add_module(
@@ -84,11 +100,10 @@ impl Sink {
     pub(super) fn finish(self, last: Record) -> io::Result<Option<String>> {
         drop(self.naming);
         if self.namer.join().is_err() {
-            _ = self.records.send(Record::Notice(Notice::Warning(
-                "looking up names failed, so some frames have none".into(),
-            )));
+            let warning = "looking up names failed, so some frames have none".into();
+            _ = self.records.send(Writing::Record(Record::Notice(Notice::Warning(warning))));
         }
-        _ = self.records.send(last);
+        _ = self.records.send(Writing::Record(last));
         drop(self.records);
         self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
     }
@@ -98,13 +113,18 @@ fn write(
     file: File,
     mut stream: Option<LiveStream>,
     start: Start,
-    records: &Receiver<Record>,
+    records: &Receiver<Writing>,
 ) -> io::Result<Option<String>> {
     let mut writer = Writer::new(file)?;
-    let (mut next, mut flush_at) = (Ok(Record::Start(start)), Some(Instant::now()));
+    let (mut next, mut flush_at) =
+        (Ok(Writing::Record(Record::Start(start))), Some(Instant::now()));
     loop {
         match next {
-            Ok(record) => {
+            Ok(Writing::Flush(notify)) => {
+                writer.flush()?;
+                notify();
+            }
+            Ok(Writing::Record(record)) => {
                 if let Some(stream) = &mut stream {
                     if let Some(warning) = stream.warning() {
                         writer.write(&Record::Notice(Notice::Warning(warning)))?;
@@ -129,15 +149,16 @@ fn write(
     Ok(stream.and_then(LiveStream::finish))
 }
 
-fn name(jobs: &Receiver<Naming>, records: &Sender<Record>) {
+fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
     let mut symbolizer = Symbolizer::new();
     for job in jobs {
         match job {
+            Naming::Flush(notify) => _ = records.send(Writing::Flush(notify)),
             Naming::Module(id, module, file, root) => {
                 symbolizer.add_module(id, &module, file, root)
             }
             Naming::Locations(locations) => {
-                _ = records.send(Record::Names(symbolizer.name(&locations)))
+                _ = records.send(Writing::Record(Record::Names(symbolizer.name(&locations))))
             }
         }
     }

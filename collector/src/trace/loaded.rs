@@ -8,7 +8,7 @@ use anyhow::{Result, bail, ensure};
 use super::{
     Bucket, Chunk, DebugInfo, End, Frame, LIFETIME_LIMITS, Location, LocationId, Module, ModuleId,
     Names, Notice, Origin, OriginId, Process, ProcessEnd, ProcessId, Reader, Record, SIZE_CLASSES,
-    StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
+    Snapshot, StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
 
 #[derive(Debug)]
@@ -29,6 +29,7 @@ pub struct Trace {
     pub origins: Table<OriginId, Origin>,
     pub buckets: Vec<Bucket>,
     pub notices: Vec<Notice>,
+    pub snapshots: Vec<Snapshot>,
     /// `None` if the recording still runs or was cut off.
     pub end: Option<End>,
     /// Where and why loading stopped, if the file is damaged.
@@ -53,6 +54,7 @@ impl Trace {
             origins: Table::default(),
             buckets: Vec::new(),
             notices: Vec::new(),
+            snapshots: Vec::new(),
             end: None,
             damage: None,
             recording: false,
@@ -118,6 +120,11 @@ impl Trace {
         values
     }
 
+    /// The latest snapshot with this name, or the one with this id.
+    pub fn snapshot(&self, name: &str) -> Option<&Snapshot> {
+        self.snapshots.iter().rfind(|snapshot| snapshot.name == name || snapshot.id == name)
+    }
+
     /// When the last process ended, or how far the trace goes if that is unknown.
     pub fn ending_time(&self) -> Time {
         let ends = self.process_ends.iter().map(|end| end.as_ref().map(|end| end.time));
@@ -179,6 +186,7 @@ impl Trace {
                 self.process_ends[process] = Some(end);
             }
             Record::Notice(notice) => self.notices.push(notice),
+            Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Record::End(end) => {
                 defined(end.live.iter().all(|share| self.origins.has(share.origin)))?;
                 self.end = Some(end);

@@ -24,6 +24,7 @@ pub enum Record {
     ProcessEnd(ProcessEnd),
     Notice(Notice),
     End(End),
+    Snapshot(Snapshot),
 }
 
 /// The first record.
@@ -246,6 +247,16 @@ pub enum Ending {
     Unknown,
     /// Recording stopped first.
     StillRunning,
+}
+
+/// A named moment. No bucket straddles it, and it follows those that lie before it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Snapshot {
+    /// Random, so it is unique across traces too.
+    pub id: String,
+    /// Several may have the same one, which then stands for the latest.
+    pub name: String,
+    pub time: Time,
 }
 
 /// Something that the recording did not see.

@@ -1,0 +1,54 @@
+//! `heaptrace snapshot`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::values;
+use crate::control::{Collector, Request};
+
+const MAX_NAME: usize = 200;
+
+#[derive(Args)]
+pub struct Snapshot {
+    /// A process that is being recorded, or its collector
+    pid: u32,
+    /// What --at and diff will call it [default: snapshot-N]
+    #[arg(long, value_parser = name)]
+    name: Option<String>,
+}
+
+/// A name must not read as another moment, also in `TRACE@MOMENT`.
+fn name(text: &str) -> Result<String, String> {
+    let name = text.trim();
+    let is_word = |word: &str| name.eq_ignore_ascii_case(word);
+    let is_number = name.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
+    if name.is_empty() || name.len() > MAX_NAME {
+        Err(format!("a name has 1 to {MAX_NAME} bytes"))
+    } else if is_word("end") || is_word("peak") || is_number || values::time(name).is_ok() {
+        Err("a snapshot can't be named `end`, `peak` or like a time".into())
+    } else if name.contains(|letter: char| letter == '@' || letter.is_control()) {
+        Err("a name can't hold `@` or a control character".into())
+    } else {
+        Ok(name.to_owned())
+    }
+}
+
+impl Snapshot {
+    pub fn run(self) -> Result<ExitCode> {
+        let request = Request::Snapshot { name: self.name };
+        let (trace, snapshot) = Collector::of(self.pid)?.ask(&request, drop)?;
+        let snapshot = snapshot.context("the collector took no snapshot")?;
+        let line = format!(
+            "snapshot {} (id {}) at {:.3} s in {}",
+            snapshot.name,
+            snapshot.id,
+            snapshot.time.0 as f64 / 1e9,
+            trace.display()
+        );
+        _ = writeln!(std::io::stdout(), "{}", line.replace(char::is_control, "?"));
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,87 @@
+//! A command's end: from a pid to its collector.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow, bail};
+use heaptrace_shared::PROTOCOL;
+use nix::sched::{CloneFlags, setns};
+
+use super::{Reply, Request, address, send};
+use crate::trace::Snapshot;
+
+/// How long a program that was started a moment ago may take to reach its collector.
+const START_PATIENCE: Duration = Duration::from_millis(500);
+
+/// A connection, good for one request.
+pub struct Collector {
+    socket: UnixStream,
+    pid: u32,
+}
+
+impl Collector {
+    /// `pid` is that of a process that is being recorded, or of the collector itself.
+    pub fn of(pid: u32) -> Result<Self> {
+        let began = Instant::now();
+        while began.elapsed() < START_PATIENCE {
+            if let Some(collector) = Self::find(pid)? {
+                return Ok(collector);
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        bail!("process {pid} is not being recorded; start with `heaptrace attach {pid}`")
+    }
+
+    /// `None` if the process has no collector.
+    pub fn find(pid: u32) -> Result<Option<Self>> {
+        let maps = fs::read(format!("/proc/{pid}/maps")).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => anyhow!("there is no process {pid}"),
+            ErrorKind::PermissionDenied => {
+                anyhow!("no permission to look at process {pid}; try as its user or as root")
+            }
+            _ => anyhow!("can't look at process {pid}: {error}"),
+        })?;
+        let maps = String::from_utf8_lossy(&maps);
+        let mut sessions: Vec<&str> = (maps.split_whitespace())
+            .filter_map(|word| word.strip_prefix("/memfd:"))
+            .filter(|name| name.starts_with("heaptrace:"))
+            .collect();
+        sessions.dedup();
+        let connect = || {
+            let reach = |name: &&str| UnixStream::connect_addr(&address(name.as_bytes())?);
+            sessions.iter().map(reach).find_map(io::Result::ok)
+        };
+        // Abstract names belong to a network namespace, and the collector may be in the process's.
+        let connect_inside = || {
+            setns(File::open(format!("/proc/{pid}/ns/net")).ok()?, CloneFlags::CLONE_NEWNET)
+                .ok()?;
+            connect()
+        };
+        let socket =
+            connect().or_else(|| thread::scope(|scope| scope.spawn(connect_inside).join().ok()?));
+        Ok(socket.map(|socket| Self { socket, pid }))
+    }
+
+    /// Returns the path of the trace, and the snapshot if one was asked for.
+    pub fn ask(
+        self,
+        request: &Request,
+        mut on_progress: impl FnMut(String),
+    ) -> Result<(PathBuf, Option<Snapshot>)> {
+        let pid = self.pid;
+        // A collector that refuses us says so and hangs up, perhaps before we have spoken.
+        _ = send(&self.socket, &(PROTOCOL, request));
+        for line in BufReader::new(&self.socket).lines().map_while(Result::ok) {
+            match serde_json::from_str(&line).context("the collector's answer makes no sense")? {
+                Reply::Progress(text) => on_progress(text),
+                Reply::Failed(cause) => bail!("process {pid}: {cause}"),
+                Reply::Done { trace, snapshot } => return Ok((trace, snapshot)),
+            }
+        }
+        bail!("the recording of process {pid} ended before its collector could answer")
+    }
+}

@@ -1,0 +1,89 @@
+//! The collector's end. Each caller gets a thread, so a slow one never holds up recording.
+
+use std::io::{self, BufRead, BufReader, Read};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::time::Duration;
+
+use crossbeam_channel::{Receiver, Sender, unbounded};
+use heaptrace_shared::PROTOCOL;
+use heaptrace_shared::session::Session;
+use nix::sys::socket::{getsockopt, sockopt};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+
+use super::{Reply, Request, address, send};
+
+const MAX_REQUEST: u64 = 64 << 10;
+const PATIENCE: Duration = Duration::from_secs(30);
+/// Bounds the time that a flood of strangers can take from one pass.
+const ACCEPTS_PER_PASS: usize = 64;
+
+pub struct Server {
+    pub socket: UnixListener,
+    calls: (Sender<Call>, Receiver<Call>),
+}
+
+/// A request that waits for its reply.
+pub struct Call {
+    pub request: Request,
+    socket: UnixStream,
+}
+
+impl Server {
+    pub fn bind(session: &Session) -> io::Result<Self> {
+        let socket = UnixListener::bind_addr(&address(&session.name())?)?;
+        socket.set_nonblocking(true)?;
+        Ok(Self { socket, calls: unbounded() })
+    }
+
+    /// Takes in who has connected. `wake` is called once for each request that has been read.
+    pub fn accept(&self, wake: impl Fn() + Clone + Send + 'static) {
+        for socket in self.socket.incoming().take(ACCEPTS_PER_PASS).map_while(Result::ok) {
+            let own = nix::unistd::geteuid().as_raw();
+            let peer = getsockopt(&socket, sockopt::PeerCredentials);
+            if !peer.is_ok_and(|peer| [0, own].contains(&peer.uid())) {
+                let refusal = "its collector belongs to another user; try as that user or as root";
+                _ = send(&socket, &Reply::Failed(refusal.into()));
+                continue;
+            }
+            let (calls, wake) = (self.calls.0.clone(), wake.clone());
+            _ = std::thread::Builder::new().name("control".into()).spawn(move || {
+                match read_request(&socket) {
+                    Ok(request) => _ = calls.send(Call { request, socket }),
+                    Err(error) => _ = send(&socket, &Reply::Failed(error.to_string())),
+                }
+                wake();
+            });
+        }
+    }
+
+    pub fn take_calls(&self) -> Vec<Call> {
+        self.calls.1.try_iter().collect()
+    }
+}
+
+fn read_request(socket: &UnixStream) -> anyhow::Result<Request> {
+    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_write_timeout(Some(Duration::from_millis(10)))?;
+    let mut line = String::new();
+    BufReader::new(socket.take(MAX_REQUEST)).read_line(&mut line)?;
+    let (version, request): (String, serde_json::Value) = serde_json::from_str(&line)?;
+    anyhow::ensure!(
+        version == PROTOCOL,
+        "its collector is version {PROTOCOL}, and this is {version}; use the same heaptrace for both"
+    );
+    Ok(serde_json::from_value(request)?)
+}
+
+impl Call {
+    pub fn reply(&self, reply: &Reply) {
+        if let Err(error) = send(&self.socket, reply) {
+            _ = send(&self.socket, &Reply::Failed(error.to_string()));
+        }
+    }
+
+    /// The caller has gone, as after Ctrl-C.
+    pub fn is_cancelled(&self) -> bool {
+        let mut socket = [PollFd::new(&self.socket, PollFlags::RDHUP)];
+        poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+    }
+}

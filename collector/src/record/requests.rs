@@ -1,0 +1,23 @@
+//! Answers the commands that reach a running collector. Each is taken in before a pass and
+//! answered after it, so it sees all that the program did before it was made.
+
+use super::events::Books;
+use super::image::Image;
+use super::merge::advance;
+use crate::control::{Call, Reply};
+use crate::trace::{Record, Snapshot};
+
+/// Ends the open bucket now, and marks that moment in the trace.
+pub fn take_snapshot(name: Option<String>, images: &mut [Image], books: &mut Books) -> Snapshot {
+    let time = books.ledger.split();
+    advance(images, time, books);
+    let snapshot = books.catalog.snapshot(name, time);
+    books.catalog.write(vec![Record::Snapshot(snapshot.clone())]);
+    snapshot
+}
+
+/// Tells the caller once all that has been recorded so far can be read from the file.
+pub fn confirm(call: Call, snapshot: Option<Snapshot>, books: &Books) {
+    let trace = books.catalog.sink.path.clone();
+    books.catalog.sink.once_readable(move || call.reply(&Reply::Done { trace, snapshot }));
+}
