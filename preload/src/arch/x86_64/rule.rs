@@ -196,7 +196,7 @@ impl Rule {
         let cfa = registers.sp();
         let (kind, base) = if cfa > FP { (FROM_FP, FP) } else { (FROM_SP, SP) };
         let fp_offset = if saves_fp { cfa.checked_sub(registers.bp())? } else { 0 };
-        let fits = cfa > base && cfa % 8 == 0 && fp_offset % 8 == 0 && fp_offset < 16 * 8;
+        let fits = cfa > base && cfa.is_multiple_of(8) && fp_offset % 8 == 0 && fp_offset < 16 * 8;
         (fits && return_slot == cfa - 8).then(|| Self::new(kind, fp_offset / 8, cfa - base))
     }
 }
