@@ -14,6 +14,9 @@ pub mod record;
 
 pub mod launch;
 
+pub mod output;
+
+pub mod export;
 pub mod report;
 
 pub mod cli;

@@ -70,10 +70,10 @@ pub fn program_name(command: &[String]) -> &str {
 }
 
 impl Selection<'_> {
-    pub fn coverage(&self) -> Coverage {
+    /// The gaps that bear on the figures rather than on stacks and names, the gravest first.
+    pub fn gaps_in_counts(&self) -> Vec<Gap> {
         let trace = self.trace;
-        let lost = trace.buckets.iter().flat_map(|bucket| &bucket.lost);
-        let lost_events = lost.fold(0u64, |sum, &(_, count)| sum.saturating_add(count));
+        let lost_events = lost_events(trace);
         let mut gaps = Vec::new();
         gaps.extend(match &trace.damage {
             Some(damage) => Some(Gap::Damaged(damage.clone())),
@@ -86,6 +86,12 @@ impl Selection<'_> {
         gaps.sort_by_key(|gap| !gap.loses_events());
         gaps.extend(trace.start.attached.then_some(Gap::Attached));
         self.query_gaps(&mut gaps);
+        gaps
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let trace = self.trace;
+        let mut gaps = self.gaps_in_counts();
         self.stack_gaps(&mut gaps);
         self.name_gaps(&mut gaps);
 
@@ -98,7 +104,7 @@ impl Selection<'_> {
             .collect();
         Coverage {
             complete: !gaps.iter().any(Gap::loses_events),
-            lost_events,
+            lost_events: lost_events(trace),
             traced_processes: traced.difference(&untraced).count(),
             untraced_processes: untraced.len(),
             processes: traced.union(&untraced).count(),
@@ -173,6 +179,11 @@ impl Selection<'_> {
         gaps.extend(without_lines.map(|ids| Gap::Names(DebugInfo::Functions, ids)));
         gaps.extend(with(&[None]).map(Gap::NamesPending));
     }
+}
+
+fn lost_events(trace: &Trace) -> u64 {
+    let lost = trace.buckets.iter().flat_map(|bucket| &bucket.lost);
+    lost.fold(0, |sum, &(_, count)| sum.saturating_add(count))
 }
 
 /// The collector's notices, each once.

@@ -50,6 +50,12 @@ pub struct Estimate {
     pub high: u64,
 }
 
+impl Estimate {
+    pub fn is_exact(self) -> bool {
+        self.low == self.high
+    }
+}
+
 impl Figures {
     pub fn get(&self, metric: Metric) -> u64 {
         match metric {
@@ -82,6 +88,12 @@ impl Figures {
     pub fn bytes_estimate(&self, bytes: u64, sample_bytes: Option<u64>) -> Estimate {
         let share = bytes as f32 / self.allocated.bytes.max(1) as f32;
         self.interval(bytes, self.variances.allocated_bytes * share, true, sample_bytes)
+    }
+
+    /// For another count of the same blocks, such as the short-lived ones.
+    pub fn count_estimate(&self, count: u64, sample_bytes: Option<u64>) -> Estimate {
+        let share = count as f32 / self.allocated.count.max(1) as f32;
+        self.interval(count, self.variances.allocations * share, false, sample_bytes)
     }
 
     /// Fay and Feuer's gamma interval for a weighted sum of Poisson counts. Its upper end allows

@@ -24,6 +24,7 @@ mod ranking;
 mod roles;
 mod selection;
 mod sites;
+mod tree;
 mod trend;
 
 pub use calls::{Call, CallId, Calls, FunctionId, file_name};
@@ -39,4 +40,5 @@ pub use ranking::RankedSite;
 pub use roles::Role;
 pub use selection::Selection;
 pub use sites::{Site, SiteId, Sites};
+pub use tree::{CallTree, Node, NodeId};
 pub use trend::{Course, Trend};

@@ -26,6 +26,16 @@ pub enum Trend {
     Transient,
 }
 
+impl Trend {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Growing => "growing",
+            Self::Steady => "steady",
+            Self::Transient => "transient",
+        }
+    }
+}
+
 /// What a history shows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Course {

@@ -1,8 +1,11 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
 mod collect;
+mod export;
 mod library;
+mod reading;
 mod recording;
+mod report;
 mod run;
 mod snapshot;
 mod values;
@@ -32,6 +35,10 @@ enum Command {
     Run(run::Run),
     /// Mark this moment in the trace of a running process
     Snapshot(snapshot::Snapshot),
+    /// Say what grows, what makes the peak and what allocates most
+    Report(report::Report),
+    /// Write a trace in another program's format
+    Export(export::Export),
     /// Print the path of libheaptrace.so, or copy it to a folder
     Library(library::Library),
     #[command(hide = true)]
@@ -48,6 +55,8 @@ pub fn main() -> ExitCode {
     let result = match command {
         Command::Run(command) => command.run(),
         Command::Snapshot(command) => command.run(),
+        Command::Report(command) => command.run(),
+        Command::Export(command) => command.run(),
         Command::Library(command) => command.run(),
         Command::Collect(command) => command.run(),
     };

@@ -23,6 +23,11 @@ pub fn size(text: &str) -> Result<u64, String> {
     }
 }
 
+/// Reads a whole number, with or without spaces around it.
+pub fn whole<T: std::str::FromStr>(text: &str) -> Result<T, String> {
+    text.trim().parse().map_err(|_| "expected a whole number".into())
+}
+
 /// Reads `90s`, `1.5s`, `5 min` or `1h30m`. `M` is minutes too: nobody means months here.
 pub fn time(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(&text.trim().to_lowercase())

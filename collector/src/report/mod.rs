@@ -1,9 +1,26 @@
-//! What a trace says, as text.
+//! What a trace says, as text and as JSON.
+
+mod groups;
+pub mod header;
+pub mod json;
+pub mod places;
+mod sections;
+mod site_table;
+mod summary;
+pub mod warnings;
 
 use std::path::Path;
 
-use crate::trace::Trace;
+pub use groups::groups;
+pub use sections::sections;
+pub use summary::summary;
 
-pub fn summary(trace: &Trace, path: &Path) -> String {
-    format!("heaptrace: {} processes traced to {}\n", trace.processes.len(), path.display())
+use crate::output::text::quoted;
+use crate::output::{Page, Tone};
+
+/// Ends a page with the command that digs deeper.
+pub fn suggest(page: &mut Page, command: &str, trace: &Path, rest: &str) {
+    page.gap();
+    let trace = quoted(&trace.to_string_lossy());
+    page.line(&format!("next: heaptrace {command} {trace} {rest}"), Tone::Plain);
 }

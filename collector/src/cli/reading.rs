@@ -1,0 +1,116 @@
+//! The arguments that all reading commands share.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use regex::Regex;
+
+use super::{tell, values};
+use crate::analysis::{self, Filter, Moment, Profile, Query, Selection};
+use crate::output::units;
+use crate::report::warnings;
+use crate::trace::{Time, Trace};
+
+/// A trace, a moment and filters. Flatten it into a command.
+#[derive(Args)]
+pub struct Reading {
+    /// The trace file
+    pub trace: PathBuf,
+    #[command(flatten)]
+    pub filters: Filters,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Moment and filters")]
+pub struct Filters {
+    /// The moment: end, peak, a time such as 90s, or a snapshot's name
+    #[arg(long, value_name = "MOMENT", default_value = "end", value_parser = moment)]
+    pub at: Moment,
+    /// Only this process; may be repeated
+    #[arg(long, value_delimiter = ',', value_parser = values::whole::<u32>)]
+    pid: Vec<u32>,
+    /// Only threads of this name; may be repeated
+    #[arg(long, value_name = "NAME")]
+    thread: Vec<String>,
+    /// Only stacks with a matching function; if none matches, source file or module
+    #[arg(long = "match", value_name = "REGEX", value_parser = pattern)]
+    pattern: Option<Regex>,
+    /// Only blocks allocated from this moment on
+    #[arg(long, value_name = "MOMENT", value_parser = moment)]
+    born_after: Option<Moment>,
+    /// Only blocks allocated before this moment
+    #[arg(long, value_name = "MOMENT", value_parser = moment)]
+    born_before: Option<Moment>,
+}
+
+impl Reading {
+    pub fn open(&self) -> Result<Trace> {
+        analysis::open(&self.trace)
+    }
+
+    /// Opens the trace and hands what was asked for to `work`.
+    pub fn with<T>(&self, work: impl FnOnce(&Selection) -> Result<T>) -> Result<T> {
+        let query = self.filters.query()?;
+        let trace = self.open()?;
+        work(&Profile::new(&trace).select(&query)?)
+    }
+
+    /// Fails if writing to `output` would destroy the trace.
+    pub fn protect_from(&self, output: Option<&Path>) -> Result<()> {
+        let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+        let same = output.and_then(identity).is_some_and(|it| Some(it) == identity(&self.trace));
+        ensure!(!same, "the output would replace the trace itself; choose another name");
+        Ok(())
+    }
+}
+
+impl Filters {
+    pub fn query(&self) -> Result<Query> {
+        let filter = Filter {
+            pids: self.pid.clone(),
+            threads: self.thread.clone(),
+            pattern: self.pattern.clone(),
+            born_after: self.born_after.clone(),
+            born_before: self.born_before.clone(),
+            suppress: None,
+        };
+        Ok(Query { at: self.at.clone(), filter })
+    }
+}
+
+/// For output that has no place for them: says on standard error that figures are estimates, or
+/// that events are missing.
+pub fn tell_caveats(selection: &Selection) {
+    if let Some(bytes) = selection.sample_bytes() {
+        tell(&format!(
+            "the figures are estimates from one sample per {}; `report` gives their 95% intervals",
+            units::bytes(bytes)
+        ));
+    }
+    for gap in selection.gaps_in_counts() {
+        tell(&warnings::sentence(selection.trace, &gap));
+    }
+}
+
+pub fn moment(text: &str) -> Result<Moment, String> {
+    let text = text.trim();
+    Ok(match text.to_lowercase().as_str() {
+        "end" => Moment::End,
+        "peak" => Moment::Peak,
+        _ => match values::time(text) {
+            Ok(time) => Moment::Time(Time(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX))),
+            Err(_) => Moment::Snapshot(text.into()),
+        },
+    })
+}
+
+fn pattern(text: &str) -> Result<Regex, String> {
+    Regex::new(text).map_err(|error| {
+        let error = error.to_string();
+        let cause = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        format!("{cause}; in a regular expression, put \\ before ( [ {{ * + or ? to match it")
+    })
+}

@@ -1,0 +1,135 @@
+//! The lines that open a report: what ran, how much of it was seen, and the totals.
+
+use nix::sys::signal::Signal;
+
+use super::warnings;
+use crate::analysis::{Coverage, Estimate, Metric, Moment, Selection, program_name};
+use crate::output::text::{keep_start, width};
+use crate::output::units::{self, counted};
+use crate::output::{Page, Tone};
+use crate::trace::{Ending, Trace};
+
+const CHART: usize = 16;
+
+/// Writes the header, with the warnings.
+pub fn write(page: &mut Page, selection: &Selection) {
+    let coverage = selection.coverage();
+    page.paragraph(&format!("heaptrace: {}", what_ran(selection.trace)), Tone::Strong);
+    page.field("coverage", Tone::Faint, &seen(selection.trace, &coverage));
+    conditions(page, selection);
+    let mut heap = totals(selection);
+    let room = page.screen.width.saturating_sub(Page::MARGIN + width(&heap) + 2);
+    let curve = selection.curve(room.min(CHART), selection.total.peak.bytes, |_| true);
+    if curve.len() >= 4 {
+        heap = format!("{heap}  {}", units::sparkline(&curve));
+    }
+    page.field("heap", Tone::Faint, &heap);
+    warnings::write(page, selection.trace, &coverage);
+}
+
+/// Says whether the figures are estimates, and of which blocks.
+pub fn conditions(page: &mut Page, selection: &Selection) {
+    if let Some(bytes) = selection.sample_bytes() {
+        let text = format!(
+            "one allocation per {}; ~ marks estimates, ± their 95% interval",
+            units::bytes(bytes)
+        );
+        page.field("sampled", Tone::Warning, &text);
+    }
+    let filters = filters(selection);
+    if !filters.is_empty() {
+        page.field("only", Tone::Warning, &filters.join(", "));
+    }
+}
+
+pub fn what_ran(trace: &Trace) -> String {
+    let time = units::time(trace.ending_time().0);
+    let ending = match trace.end.as_ref().map(|end| end.ending) {
+        Some(Ending::Exited(0)) => format!("exited after {time}"),
+        Some(Ending::Exited(status)) => format!("exited with status {status} after {time}"),
+        Some(Ending::Signalled(number)) => match Signal::try_from(number) {
+            Ok(signal) => format!("was killed by {signal} after {time}"),
+            Err(_) => format!("was killed by signal {number} after {time}"),
+        },
+        Some(Ending::Exec | Ending::Unknown) => format!("ended after {time}"),
+        Some(Ending::StillRunning) => format!("was recorded for {time} and ran on"),
+        None if trace.recording => format!("has been recorded for {time} so far"),
+        None => format!("was recorded for {time}"),
+    };
+    let name = keep_start(program_name(&trace.start.command), 40);
+    format!("{name} (pid {}) {ending}", trace.start.pid)
+}
+
+fn seen(trace: &Trace, coverage: &Coverage) -> String {
+    let start = if trace.start.attached { "since attaching" } else { "from the start" };
+    let lost = match coverage.lost_events {
+        0 if coverage.complete => "no events lost".into(),
+        0 => "incomplete".into(),
+        count => format!("{} lost", counted(count, "event")),
+    };
+    let all = counted(coverage.processes as u64, "process");
+    format!("{start}, {} of {all}, {lost}", coverage.traced_processes)
+}
+
+fn filters(selection: &Selection) -> Vec<String> {
+    let (filter, born) = (&selection.query.filter, selection.born());
+    let mut parts: Vec<_> = filter.pids.iter().map(|pid| format!("pid {pid}")).collect();
+    parts.extend(filter.threads.iter().map(|name| format!("thread {name}")));
+    parts.extend(filter.pattern.iter().map(|pattern| format!("stacks that match {pattern}")));
+    parts.extend(
+        filter.born_after.iter().map(|_| format!("born after {}", units::time(born.start.0))),
+    );
+    parts.extend(
+        filter.born_before.iter().map(|_| format!("born before {}", units::time(born.end.0))),
+    );
+    parts.extend(filter.suppress.iter().map(|_| "stacks that are not suppressed".into()));
+    parts
+}
+
+fn totals(selection: &Selection) -> String {
+    let (total, sample) = (&selection.total, selection.sample_bytes());
+    let peak = figure(total.peak_estimate(sample), units::bytes);
+    let peak = match selection.query.filter.divides_processes() {
+        true => format!("{peak} of the peak"),
+        false => format!("peak {peak}"),
+    };
+    let live = figure(total.estimate(Metric::LiveBytes, sample), units::bytes);
+    let count = figure(total.estimate(Metric::Allocations, sample), units::count);
+    let noun = if total.allocated.count == 1 { "allocation" } else { "allocations" };
+    match selection.query.at {
+        Moment::End => format!("{peak}, live {} {live}, {count} {noun}", moment(selection)),
+        _ => format!("{peak}, live {} {live}, {count} {noun} by then", moment(selection)),
+    }
+}
+
+/// The chosen moment, to follow "live".
+pub fn moment(selection: &Selection) -> String {
+    match &selection.query.at {
+        Moment::End if selection.trace.recording => "now".into(),
+        Moment::End => "at end".into(),
+        Moment::Peak => "at the peak".into(),
+        Moment::Time(time) => format!("at {}", units::time(time.0)),
+        Moment::Snapshot(name) => format!("at snapshot {name}"),
+    }
+}
+
+/// A figure, marked if it is an estimate.
+pub fn marked(estimate: Estimate, unit: fn(u64) -> String) -> String {
+    format!("{}{}", if estimate.is_exact() { "" } else { "~" }, unit(estimate.value))
+}
+
+/// The wider side of an estimate's interval; empty if the figure is exact.
+pub fn margin(estimate: Estimate, unit: fn(u64) -> String) -> String {
+    let Estimate { value, low, high } = estimate;
+    let side = (high - value).max(value - low);
+    match value {
+        _ if estimate.is_exact() => String::new(),
+        0 => format!("±{}", unit(side)),
+        _ => format!("±{:.0}%", (side as f64 * 100.0 / value as f64).ceil()),
+    }
+}
+
+/// A figure with its margin.
+pub fn figure(estimate: Estimate, unit: fn(u64) -> String) -> String {
+    format!("{} {}", marked(estimate, unit), margin(estimate, unit)).trim_end().into()
+}

@@ -1,0 +1,185 @@
+//! `report --json`, and the parts that other commands' JSON shares. `docs/json.md` has the keys.
+
+use serde::Serialize;
+
+use super::groups::{self, Named};
+use super::warnings;
+use crate::analysis::{
+    Call, Estimate, Figures, Grouping, Metric, Profile, RankedSite, Selection, SiteId, Trend,
+};
+
+pub const SCHEMA: u32 = 1;
+
+#[derive(Serialize)]
+pub struct Report<'a> {
+    schema: u32,
+    complete: bool,
+    warnings: Vec<String>,
+    sample_bytes: Option<u64>,
+    time_ms: u64,
+    peak_time_ms: Option<u64>,
+    processes: Vec<Process<'a>>,
+    totals: Totals,
+    sites: Vec<Site<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    types: Option<Vec<Group>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    threads: Option<Vec<Group>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    modules: Option<Vec<Group>>,
+}
+
+#[derive(Serialize)]
+struct Process<'a> {
+    pid: u32,
+    parent_pid: u32,
+    command: &'a [String],
+    #[serde(flatten)]
+    numbers: Numbers,
+}
+
+#[derive(Serialize)]
+struct Totals {
+    #[serde(flatten)]
+    numbers: Numbers,
+    lost_events: u64,
+}
+
+#[derive(Serialize)]
+pub struct Site<'a> {
+    id: u64,
+    trend: Trend,
+    growth_bytes_per_second: u64,
+    frames: Vec<Frame<'a>>,
+    #[serde(flatten)]
+    numbers: Numbers,
+}
+
+#[derive(Serialize)]
+struct Group {
+    name: String,
+    #[serde(flatten)]
+    numbers: Numbers,
+}
+
+#[derive(Serialize)]
+pub struct Frame<'a> {
+    function: &'a str,
+    file: Option<&'a str>,
+    line: Option<u32>,
+    module: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct Numbers {
+    #[serde(flatten)]
+    values: Five<u64>,
+    short_lived_count: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    intervals: Option<Five<[u64; 2]>>,
+}
+
+/// Something about each of the five figures.
+#[derive(Serialize)]
+pub struct Five<T> {
+    allocations: T,
+    allocated_bytes: T,
+    live_count: T,
+    live_bytes: T,
+    peak_bytes: T,
+}
+
+impl<T> From<[T; 5]> for Five<T> {
+    fn from([allocations, allocated_bytes, live_count, live_bytes, peak_bytes]: [T; 5]) -> Self {
+        Self { allocations, allocated_bytes, live_count, live_bytes, peak_bytes }
+    }
+}
+
+/// In the order of [`Five`].
+pub fn estimates(figures: &Figures, sample_bytes: Option<u64>) -> [Estimate; 5] {
+    let of = |metric| figures.estimate(metric, sample_bytes);
+    [
+        of(Metric::Allocations),
+        of(Metric::AllocatedBytes),
+        of(Metric::LiveCount),
+        of(Metric::LiveBytes),
+        figures.peak_estimate(sample_bytes),
+    ]
+}
+
+impl Numbers {
+    pub fn new(figures: &Figures, sample_bytes: Option<u64>) -> Self {
+        let estimates = estimates(figures, sample_bytes);
+        Self {
+            values: estimates.map(|it| it.value).into(),
+            short_lived_count: figures.brief,
+            intervals: sample_bytes.map(|_| estimates.map(|it| [it.low, it.high]).into()),
+        }
+    }
+}
+
+impl<'a> Frame<'a> {
+    pub fn new(profile: &'a Profile, call: &'a Call) -> Self {
+        let module = call.module.map(|id| profile.trace.modules[id].path.as_str());
+        Self { function: &call.function, file: call.file, line: call.line, module }
+    }
+
+    /// Innermost first, down to the frame that names the site.
+    pub fn of_site(profile: &'a Profile, site: SiteId) -> Vec<Self> {
+        let calls = &profile.sites().all[site].calls;
+        calls.iter().map(|&id| Self::new(profile, &profile.calls[id])).collect()
+    }
+}
+
+impl<'a> Site<'a> {
+    pub fn new(selection: &'a Selection, site: &RankedSite) -> Self {
+        Self {
+            id: site.id.number(),
+            trend: site.course.trend,
+            growth_bytes_per_second: site.course.bytes_per_second.round() as u64,
+            frames: Frame::of_site(selection.profile, site.id),
+            numbers: Numbers::new(&site.figures, selection.sample_bytes()),
+        }
+    }
+}
+
+impl<'a> Report<'a> {
+    pub fn new(selection: &'a Selection, grouping: Grouping) -> Self {
+        let (trace, sample_bytes) = (selection.trace, selection.sample_bytes());
+        let coverage = selection.coverage();
+        let numbers = |figures: &Figures| Numbers::new(figures, sample_bytes);
+        let groups = |kind: Grouping| {
+            let group = |Named { name, figures, .. }| Group { name, numbers: numbers(&figures) };
+            (kind == grouping)
+                .then(|| groups::named(selection, kind).into_iter().map(group).collect())
+        };
+        let mut processes = selection.by_process();
+        processes.sort_by_key(|group| group.key);
+        let processes = processes.iter().map(|group| {
+            let process = &trace.processes[group.key];
+            Process {
+                pid: process.pid,
+                parent_pid: process.parent_pid,
+                command: &process.command,
+                numbers: numbers(&group.figures),
+            }
+        });
+        Self {
+            schema: SCHEMA,
+            complete: coverage.complete,
+            warnings: warnings::sentences(trace, &coverage),
+            sample_bytes,
+            time_ms: selection.time.min(trace.last_time()).millis(),
+            peak_time_ms: selection.peak_time.map(|time| time.millis()),
+            processes: processes.collect(),
+            totals: Totals {
+                numbers: numbers(&selection.total),
+                lost_events: coverage.lost_events,
+            },
+            sites: selection.sites().iter().map(|site| Site::new(selection, site)).collect(),
+            types: groups(Grouping::Type),
+            threads: groups(Grouping::Thread),
+            modules: groups(Grouping::Module),
+        }
+    }
+}

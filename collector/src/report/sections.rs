@@ -1,0 +1,72 @@
+//! The report by site: what grows, the peak, what is live, the busiest and the shortest-lived.
+
+use super::header::{figure, moment};
+use super::site_table::{self, Side};
+use crate::analysis::{Metric, Moment, Selection, SiteId};
+use crate::output::units::{self, counted};
+use crate::output::{Cell, Page, Tone};
+
+/// Writes up to `rows` sites in each section, and returns the first of all.
+pub fn sections(page: &mut Page, selection: &Selection, rows: usize) -> Option<SiteId> {
+    let sites = selection.sites();
+    if sites.is_empty() {
+        page.gap();
+        page.paragraph("No allocations to show.", Tone::Plain);
+        return None;
+    }
+    let sides: &[Side] = match selection.query.at {
+        Moment::End => &[Side::Growth, Side::Peak, Side::Live, Side::Busy, Side::Brief],
+        Moment::Peak => &[Side::Growth, Side::Peak, Side::Busy, Side::Brief],
+        _ => &[Side::Growth, Side::Live, Side::Busy, Side::Brief],
+    };
+    let mut table = site_table::new();
+    let mut first = None;
+    for &side in sides {
+        let ranked = side.rank(&sites);
+        let (title, text) = heading(selection, side, ranked.len());
+        let alarming = side == Side::Growth && !ranked.is_empty();
+        table.heading(title, if alarming { Tone::Bad } else { Tone::Strong }, &text);
+        let (shown, rest) = ranked.split_at(rows.min(ranked.len()));
+        for site in shown {
+            table.row(site_table::row(selection, site, side, Cell::from(" ")));
+            first.get_or_insert(site.id);
+        }
+        if !rest.is_empty() {
+            let sum = rest.iter().fold(0u64, |sum, site| sum.saturating_add(side.weight(site)));
+            let more = counted(rest.len() as u64, "more site");
+            table.remark(&format!("   and {} at {more}", side.unit()(sum)));
+        }
+    }
+    table.write(page);
+    first
+}
+
+fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, String) {
+    let (total, sample) = (&selection.total, selection.sample_bytes());
+    let of = |metric: Metric| {
+        let unit = if metric.is_bytes() { units::bytes } else { units::count };
+        figure(total.estimate(metric, sample), unit)
+    };
+    match side {
+        Side::Growth | Side::Steady => match sites {
+            0 => ("GROWING", "no site kept growing".into()),
+            _ => ("GROWING", format!("{} kept growing", counted(sites as u64, "site"))),
+        },
+        Side::Peak => {
+            let time = units::time(selection.peak_time.unwrap_or_default().0);
+            ("PEAK", format!("{} at {time}", figure(total.peak_estimate(sample), units::bytes)))
+        }
+        Side::Live => {
+            let blocks = counted(total.live.count, "block");
+            ("LIVE", format!("{} in {blocks} {}", of(Metric::LiveBytes), moment(selection)))
+        }
+        Side::Busy => {
+            let (count, bytes) = (of(Metric::Allocations), of(Metric::AllocatedBytes));
+            ("BUSIEST", format!("{count} allocations of {bytes} in all"))
+        }
+        Side::Brief => {
+            let count = figure(total.count_estimate(total.brief, sample), units::count);
+            ("SHORT-LIVED", format!("{count} of them were freed within 1 ms"))
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! The rows that the summary and the report have in common: one site each, seen from one side.
+
+use std::cmp::Reverse;
+
+use super::header::{margin, marked};
+use super::places::{naming_call, place, via};
+use crate::analysis::{Estimate, Metric, RankedSite, Selection, Trend};
+use crate::output::units::{self, counted, percent};
+use crate::output::{Cell, Column, Table, Tone};
+
+/// What a row says about its site.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Side {
+    Growth,
+    Steady,
+    Peak,
+    Live,
+    Busy,
+    Brief,
+}
+
+impl Side {
+    /// What its sites are ranked by. It is 0 for those that it leaves out.
+    pub fn weight(self, site: &RankedSite) -> u64 {
+        match (self, site.course.trend) {
+            (Self::Growth, Trend::Growing) | (Self::Steady, Trend::Steady) => site.size(),
+            (Self::Growth | Self::Steady, _) => 0,
+            (Self::Peak, _) => site.figures.peak.bytes,
+            (Self::Live, _) => site.figures.live.bytes,
+            (Self::Busy, _) => site.figures.allocated.count,
+            (Self::Brief, _) => site.figures.brief,
+        }
+    }
+
+    pub fn rank(self, sites: &[RankedSite]) -> Vec<&RankedSite> {
+        let mut ranked: Vec<_> = sites.iter().filter(|site| self.weight(site) > 0).collect();
+        ranked.sort_by_key(|site| Reverse(self.weight(site)));
+        ranked
+    }
+
+    pub fn unit(self) -> fn(u64) -> String {
+        if matches!(self, Self::Busy | Self::Brief) { units::count } else { units::bytes }
+    }
+}
+
+pub fn new() -> Table {
+    use Column::{Left, Name, Notes, Optional, Path, Right};
+    Table::new(&[Left, Right, Right, Optional, Right, Name, Path, Notes])
+}
+
+pub fn row(selection: &Selection, site: &RankedSite, side: Side, label: Cell) -> [Cell; 8] {
+    let profile = selection.profile;
+    let call = naming_call(profile, site.id);
+    let amount = amount(selection, site, side);
+    let notes: Vec<_> = [via(profile, site.id), note(site, side)].into_iter().flatten().collect();
+    [
+        label,
+        Cell(marked(amount, side.unit()), Tone::Strong),
+        Cell(margin(amount, side.unit()), Tone::Faint),
+        detail(selection, site, side).into(),
+        Cell(format!("#{}", site.id.number()), Tone::Faint),
+        Cell(call.function.to_string(), Tone::Strong),
+        place(profile, call).into(),
+        Cell(notes.join("; "), Tone::Faint),
+    ]
+}
+
+fn amount(selection: &Selection, site: &RankedSite, side: Side) -> Estimate {
+    let (figures, sample) = (&site.figures, selection.sample_bytes());
+    match side {
+        Side::Growth | Side::Steady => figures.bytes_estimate(site.size(), sample),
+        Side::Peak => figures.peak_estimate(sample),
+        Side::Live => figures.estimate(Metric::LiveBytes, sample),
+        Side::Busy => figures.estimate(Metric::Allocations, sample),
+        Side::Brief => figures.count_estimate(figures.brief, sample),
+    }
+}
+
+fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
+    let (figures, course) = (&site.figures, &site.course);
+    match side {
+        Side::Growth => units::rate(course.bytes_per_second, selection.trace.ending_time().0),
+        Side::Steady => format!("since {}", units::time(course.since.0)),
+        Side::Peak => {
+            format!("{} of peak", percent(figures.peak.bytes, selection.total.peak.bytes))
+        }
+        Side::Live => counted(figures.live.count, "block"),
+        Side::Busy => "allocations".into(),
+        Side::Brief => format!("{} of its own", percent(figures.brief, figures.allocated.count)),
+    }
+}
+
+fn note(site: &RankedSite, side: Side) -> Option<String> {
+    let (figures, course) = (&site.figures, &site.course);
+    let all = figures.allocated.count;
+    let mean = || format!("{} each", units::bytes(figures.allocated.bytes / all.max(1)));
+    match side {
+        Side::Growth if course.cleaned_up => Some("freed only at exit".into()),
+        Side::Growth if all == 0 => None,
+        Side::Growth if figures.live.count >= all => Some("none freed".into()),
+        Side::Growth if figures.live.count == 1 => Some("one block that grows".into()),
+        Side::Growth => Some(format!("{} of its blocks stay", percent(figures.live.count, all))),
+        Side::Steady => None,
+        Side::Peak | Side::Live => Some(course.trend.name().into()),
+        Side::Busy if figures.brief >= all.div_ceil(2) => {
+            Some(format!("{} freed within 1 ms", percent(figures.brief, all)))
+        }
+        Side::Busy | Side::Brief => Some(mean()),
+    }
+}

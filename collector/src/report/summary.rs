@@ -1,0 +1,55 @@
+//! The one screen that `run` prints at its end.
+
+use std::path::Path;
+
+use super::site_table::{self, Side};
+use super::{header, suggest};
+use crate::analysis::{Profile, RankedSite, Trend};
+use crate::output::{Cell, Page, Screen, Tone};
+use crate::trace::Trace;
+
+const GROWING_ROWS: usize = 4;
+const OTHER_ROWS: usize = 2;
+
+/// The text is laid out for standard error.
+pub fn summary(trace: &Trace, path: &Path) -> String {
+    let profile = Profile::new(trace);
+    let selection = profile.everything();
+    let sites = selection.sites();
+    let mut page = Page::new(Screen::stderr());
+    header::write(&mut page, &selection);
+    page.gap();
+
+    let total = &selection.total;
+    let leading = |side: Side, rows: usize, least: u64| -> Vec<&RankedSite> {
+        let ranked = side.rank(&sites).into_iter().filter(|site| side.weight(site) >= least);
+        let passing = ranked.filter(|it| side != Side::Peak || it.course.trend == Trend::Transient);
+        passing.take(rows).collect()
+    };
+    let most_growth = sites.first().map_or(0, |site| Side::Growth.weight(site));
+    let parts = [
+        ("GROWING", Tone::Bad, Side::Growth, GROWING_ROWS, most_growth / 100),
+        ("STEADY", Tone::Strong, Side::Steady, OTHER_ROWS, total.peak.bytes / 50),
+        ("AT PEAK", Tone::Strong, Side::Peak, OTHER_ROWS, total.peak.bytes / 20),
+        ("BUSIEST", Tone::Strong, Side::Busy, OTHER_ROWS, total.allocated.count / 5),
+    ];
+    let mut table = site_table::new();
+    let mut first = None;
+    for (label, tone, side, rows, least) in parts {
+        let mut chosen = leading(side, rows, least);
+        if side == Side::Busy && chosen.is_empty() {
+            chosen = leading(side, 1, 0);
+        }
+        for (index, site) in chosen.into_iter().enumerate() {
+            let label = Cell(if index == 0 { label } else { "" }.into(), tone);
+            table.row(site_table::row(&selection, site, side, label));
+            first.get_or_insert(site.id);
+        }
+    }
+    table.write(&mut page);
+    match first {
+        Some(site) => suggest(&mut page, "show", path, &site.number().to_string()),
+        None => suggest(&mut page, "report", path, ""),
+    }
+    page.finish()
+}

@@ -1,0 +1,91 @@
+//! What was not seen, in sentences that say what to do about it.
+
+use crate::analysis::{Coverage, Gap, file_name};
+use crate::output::units::{self, counted};
+use crate::output::{Page, Tone};
+use crate::trace::{DebugInfo, ModuleId, Pseudo, Trace};
+
+/// A page shows no more than this many, so that the answer stays on the first screen.
+const SHOWN: usize = 6;
+
+pub fn sentences(trace: &Trace, coverage: &Coverage) -> Vec<String> {
+    coverage.gaps.iter().map(|gap| sentence(trace, gap)).collect()
+}
+
+pub fn write(page: &mut Page, trace: &Trace, coverage: &Coverage) {
+    for gap in coverage.gaps.iter().take(SHOWN) {
+        let label = if gap.loses_events() { "warning" } else { "note" };
+        page.field(label, Tone::Warning, &sentence(trace, gap));
+    }
+    if coverage.gaps.len() > SHOWN {
+        let more = coverage.gaps.len() - SHOWN;
+        page.field("note", Tone::Warning, &format!("`report --json` lists {more} more"));
+    }
+}
+
+pub fn sentence(trace: &Trace, gap: &Gap) -> String {
+    let last = units::time(trace.last_time().0);
+    let allocations = |count: &u64| counted(*count, "allocation");
+    match gap {
+        Gap::Damaged(cause) => {
+            format!("the trace is damaged ({cause}); only its first {last} could be read")
+        }
+        Gap::StillRecording => format!("the recording still runs; this is its first {last}"),
+        Gap::CutOff => format!("the recording was cut off after {last}; the rest is missing"),
+        Gap::LostEvents(count) => format!(
+            "lost {} while the collector was held up; counts are too low and live figures \
+             are unreliable",
+            counted(*count, "event")
+        ),
+        Gap::Incomplete(text) | Gap::Warning(text) => text.clone(),
+        Gap::Untraced { program, reason, pids } => match pids[..] {
+            [pid] => format!("{program} (pid {pid}) was not traced: {reason}"),
+            _ => format!("{program} ({} processes) was not traced: {reason}", pids.len()),
+        },
+        Gap::Attached => "recording began after the program did; older blocks have no stack".into(),
+        Gap::PastTheEnd(end) => {
+            format!("the trace ends at {}, so this shows its end", units::time(end.0))
+        }
+        Gap::Apportioned => "the birth range cuts through times of birth that the trace has \
+                             merged, so some live figures are approximate"
+            .into(),
+        Gap::NoMatch => "no function, source file or module fits --match".into(),
+        Gap::Stacks(Pseudo::CutAtMaxDepth, count) => format!(
+            "the stacks of {} were cut at {} frames; record with a higher --max-depth to see \
+             their outer callers",
+            allocations(count),
+            trace.start.max_depth
+        ),
+        Gap::Stacks(Pseudo::CutUnreadable, count) => format!(
+            "the stacks of {} were cut where their outer frames could not be read",
+            allocations(count)
+        ),
+        Gap::Stacks(pseudo, count) => {
+            format!("no stack could be read for {}; see {}", allocations(count), pseudo.name())
+        }
+        Gap::Guessed(count) => format!(
+            "the stacks of {} pass through code without unwind tables and may lack callers; \
+             build it with -fasynchronous-unwind-tables",
+            allocations(count)
+        ),
+        Gap::Names(DebugInfo::FileMissing, ids) => format!(
+            "no names for {}: the file was gone or rebuilt before it could be read",
+            modules(trace, ids)
+        ),
+        Gap::Names(info, ids) => format!(
+            "no debug info for {}, so {} are missing; build with -g (Rust: debug = true) or \
+             install the debug symbols package",
+            modules(trace, ids),
+            if *info == DebugInfo::Exports { "lines and most names" } else { "lines" }
+        ),
+        Gap::NamesPending(ids) => {
+            format!("the names for {} have not been written", modules(trace, ids))
+        }
+    }
+}
+
+fn modules(trace: &Trace, ids: &[ModuleId]) -> String {
+    let names = ids.iter().take(3).map(|&id| file_name(&trace.modules[id].path));
+    let names = names.collect::<Vec<_>>().join(", ");
+    if ids.len() > 3 { format!("{names} and {} more", ids.len() - 3) } else { names }
+}
