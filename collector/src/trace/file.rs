@@ -149,7 +149,7 @@ impl<R: Read> Reader<R> {
     }
 }
 
-fn unpack(packed: &[u8], limit: u64) -> Option<Vec<u8>> {
+pub(super) fn unpack(packed: &[u8], limit: u64) -> Option<Vec<u8>> {
     let frame = &packed[..zstd::zstd_safe::find_frame_compressed_size(packed).ok()?];
     let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;
     (size <= limit).then(|| zstd::bulk::decompress(frame, size as usize).ok())?

@@ -41,6 +41,29 @@ ids! {
     OriginId;
     StringId;
     TypeId;
+    /// A block's position in one graph.
+    NodeId;
+    RootId;
+}
+
+/// The name of an edge in one graph.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FieldId(pub u16);
+
+impl FieldId {
+    pub const NONE: Self = Self(0);
+    /// The most names that a graph can have, with the empty one.
+    pub const LIMIT: usize = 1 << 16;
+}
+
+impl Id for FieldId {
+    fn from_index(index: usize) -> Self {
+        Self(index as u16)
+    }
+
+    fn index(self) -> usize {
+        self.0.into()
+    }
 }
 
 impl StackId {
@@ -91,6 +114,12 @@ impl<I, T> Deref for Table<I, T> {
 
     fn deref(&self) -> &[T] {
         &self.items
+    }
+}
+
+impl<I, T> From<Vec<T>> for Table<I, T> {
+    fn from(items: Vec<T>) -> Self {
+        Self { items, id: PhantomData }
     }
 }
 

@@ -6,9 +6,10 @@ use std::io::Read;
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    Bucket, Chunk, DebugInfo, End, Frame, LIFETIME_LIMITS, Location, LocationId, Module, ModuleId,
-    Names, Notice, Origin, OriginId, Process, ProcessEnd, ProcessId, Reader, Record, SIZE_CLASSES,
-    Snapshot, StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
+    Bucket, Chunk, DebugInfo, End, Frame, GraphPart, LIFETIME_LIMITS, Location, LocationId, Module,
+    ModuleId, Names, Notice, Origin, OriginId, PackedGraph, Process, ProcessEnd, ProcessId, Reader,
+    Record, SIZE_CLASSES, Snapshot, StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time,
+    TypeId,
 };
 
 #[derive(Debug)]
@@ -28,6 +29,12 @@ pub struct Trace {
     pub frames: Table<StackId, Frame>,
     pub origins: Table<OriginId, Origin>,
     pub buckets: Vec<Bucket>,
+    /// The entry for [`TypeId::UNKNOWN`] is empty.
+    pub types: Table<TypeId, String>,
+    /// In the order of their times within each process.
+    pub graphs: Vec<PackedGraph>,
+    /// The parts of a graph that is not closed yet.
+    graph_parts: Vec<GraphPart>,
     pub notices: Vec<Notice>,
     pub snapshots: Vec<Snapshot>,
     /// `None` if the recording still runs or was cut off.
@@ -53,6 +60,9 @@ impl Trace {
             frames: Table::from_iter([Frame::default()]),
             origins: Table::default(),
             buckets: Vec::new(),
+            types: Table::from_iter([String::new()]),
+            graphs: Vec::new(),
+            graph_parts: Vec::new(),
             notices: Vec::new(),
             snapshots: Vec::new(),
             end: None,
@@ -185,6 +195,13 @@ impl Trace {
                 let process = end.process;
                 self.process_ends[process] = Some(end);
             }
+            Record::Types(names) => names.into_iter().for_each(|name| _ = self.types.push(name)),
+            Record::GraphPart(part) => self.graph_parts.push(part),
+            Record::Graph(info) => {
+                defined(self.processes.has(info.process))?;
+                self.graphs
+                    .push(PackedGraph { info, parts: std::mem::take(&mut self.graph_parts) });
+            }
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Record::End(end) => {
@@ -241,7 +258,7 @@ impl Trace {
         defined(
             chunks
                 .iter()
-                .all(|chunk| self.origins.has(chunk.origin) && chunk.type_id == TypeId::UNKNOWN),
+                .all(|chunk| self.origins.has(chunk.origin) && self.types.has(chunk.type_id)),
         )
     }
 }

@@ -5,13 +5,17 @@
 
 mod columns;
 mod file;
+mod graph;
 mod ids;
 mod loaded;
+mod packed_graph;
 mod records;
 mod units;
 
 pub use file::{Reader, Stop, Writer};
+pub use graph::*;
 pub use ids::*;
 pub use loaded::Trace;
+pub use packed_graph::{GraphPart, PackedGraph};
 pub use records::*;
 pub use units::*;

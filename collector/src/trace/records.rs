@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amount, LocationId, ModuleId, OriginId, ProcessId, Span, StackId, StringId, ThreadId, Time,
-    TypeId, columns,
+    Amount, GraphInfo, GraphPart, LocationId, ModuleId, OriginId, ProcessId, Span, StackId,
+    StringId, ThreadId, Time, TypeId, columns,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -25,6 +25,11 @@ pub enum Record {
     Notice(Notice),
     End(End),
     Snapshot(Snapshot),
+    /// Defines the next type ids, from 1.
+    Types(Vec<String>),
+    GraphPart(GraphPart),
+    /// Closes a graph, which consists of the parts since the last one.
+    Graph(GraphInfo),
 }
 
 /// The first record.

@@ -1,0 +1,285 @@
+//! Graphs as the trace stores them: a run of `GraphPart` records, closed by a `Graph` record.
+//!
+//! Each part is compressed by itself and stays so when the trace is loaded. Parts come in the
+//! order of [`Part`]'s variants.
+
+use std::fmt;
+
+use anyhow::{Context, Result, ensure};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use super::columns::{self, Row};
+use super::file::unpack;
+use super::{
+    Edge, Edges, FieldId, Graph, GraphInfo, Id, Node, NodeId, OriginId, Record, Root, Time, Trace,
+    TypeId,
+};
+
+/// The most nodes or edges in one part.
+const ROWS: usize = 1 << 16;
+/// The most roots or field names in one part.
+const NAMES: usize = 1 << 10;
+/// A part is padded so that it expands no more than this.
+const EXPANSION_LIMIT: usize = 16;
+
+#[derive(Serialize, Deserialize)]
+enum Part {
+    Fields(Vec<String>),
+    Roots(Vec<Root>),
+    Nodes(#[serde(with = "columns")] Vec<(u64, Node)>),
+    RootEdges(#[serde(with = "columns")] Vec<Link>),
+    Edges(#[serde(with = "columns")] Vec<Link>),
+}
+
+/// An edge and the index of its source.
+struct Link(usize, Edge);
+
+/// One compressed [`Part`].
+#[derive(Clone, PartialEq)]
+pub struct GraphPart(Vec<u8>);
+
+#[derive(Clone, Debug)]
+pub struct PackedGraph {
+    pub info: GraphInfo,
+    pub parts: Vec<GraphPart>,
+}
+
+impl PackedGraph {
+    pub fn new(info: GraphInfo, graph: &Graph) -> Self {
+        let parts =
+            (graph.fields.split_at(1).1.chunks(NAMES).map(|names| Part::Fields(names.to_vec())))
+                .chain(graph.roots.chunks(NAMES).map(|roots| Part::Roots(roots.to_vec())))
+                .chain(
+                    batches(graph.ids.iter().copied().zip(graph.nodes.iter().copied()))
+                        .map(Part::Nodes),
+                )
+                .chain(links(&graph.root_edges).map(Part::RootEdges))
+                .chain(links(&graph.edges).map(Part::Edges));
+        Self { info, parts: parts.map(|part| pack(&part)).collect() }
+    }
+
+    /// The origins and types of its nodes must be defined before these are written.
+    pub fn into_records(self) -> impl Iterator<Item = Record> {
+        self.parts.into_iter().map(Record::GraphPart).chain([Record::Graph(self.info)])
+    }
+
+    pub fn unpack(&self, trace: &Trace) -> Result<Graph> {
+        let (mut graph, mut total) = (Graph::default(), 0);
+        (self.parts.iter().try_for_each(|part| add(&mut graph, part, trace, &mut total)))
+            .context("the heap graph is damaged")?;
+        Ok(graph)
+    }
+}
+
+fn links<I: Id>(edges: &Edges<I>) -> impl Iterator<Item = Vec<Link>> {
+    batches(edges.iter().map(|(from, edge)| Link(from.index(), edge)))
+}
+
+fn batches<T>(mut rows: impl Iterator<Item = T>) -> impl Iterator<Item = Vec<T>> {
+    std::iter::repeat_with(move || rows.by_ref().take(ROWS).collect::<Vec<_>>())
+        .take_while(|batch| !batch.is_empty())
+}
+
+fn pack(part: &Part) -> GraphPart {
+    let bytes = postcard::to_stdvec(part).expect("a part can be encoded");
+    let mut packed = zstd::bulk::compress(&bytes, 1).expect("any bytes can be compressed");
+    packed.resize(packed.len().max(bytes.len().div_ceil(EXPANSION_LIMIT)), 0);
+    packed.shrink_to_fit();
+    GraphPart(packed)
+}
+
+/// `total` is the size of the nodes so far.
+fn add(
+    graph: &mut Graph,
+    GraphPart(packed): &GraphPart,
+    trace: &Trace,
+    total: &mut u64,
+) -> Result<()> {
+    let part = unpack(packed, (packed.len() * EXPANSION_LIMIT) as u64)
+        .and_then(|bytes| postcard::from_bytes(&bytes).ok())
+        .context("a part can't be decoded")?;
+    let (nodes, fields) = (graph.nodes.len(), graph.fields.len());
+    match part {
+        Part::Fields(names) => {
+            ensure!(fields + names.len() <= FieldId::LIMIT, "it has too many field names");
+            names.into_iter().for_each(|name| _ = graph.fields.push(name));
+        }
+        Part::Roots(roots) => roots.into_iter().for_each(|root| _ = graph.roots.push(root)),
+        Part::Nodes(new) => {
+            ensure!(nodes + new.len() < u32::MAX as usize, "it has too many blocks");
+            for (id, node) in new {
+                let defined = trace.origins.has(node.origin) && trace.types.has(node.type_id);
+                ensure!(defined, "a block uses an undefined id");
+                let ordered = graph.nodes.last().is_none_or(|last| last.address < node.address);
+                ensure!(ordered, "blocks are out of order");
+                *total = total.saturating_add(node.size);
+                ensure!(node.address.max(*total) < 1 << 60, "blocks are too large");
+                graph.nodes.push(node);
+                graph.ids.push(id);
+            }
+        }
+        Part::RootEdges(links) => {
+            add_links(&mut graph.root_edges, links, graph.roots.len(), nodes, fields)?;
+        }
+        Part::Edges(links) => add_links(&mut graph.edges, links, nodes, nodes, fields)?,
+    }
+    Ok(())
+}
+
+fn add_links<I: Id>(
+    edges: &mut Edges<I>,
+    links: Vec<Link>,
+    sources: usize,
+    nodes: usize,
+    fields: usize,
+) -> Result<()> {
+    ensure!(edges.all().len() + links.len() < u32::MAX as usize, "it has too many edges");
+    for Link(from, edge) in links {
+        let defined = from < sources && edge.to.index() < nodes && edge.field.index() < fields;
+        ensure!(defined, "an edge uses an undefined id");
+        ensure!(edges.accepts(I::from_index(from)), "edges are out of order");
+        edges.push(I::from_index(from), edge);
+    }
+    Ok(())
+}
+
+impl Row<6> for (u64, Node) {
+    const DELTAS: usize = 3;
+
+    fn split(&self) -> [u64; 6] {
+        let (id, Node { address, size, born, origin, type_id }) = *self;
+        [id, address, born.0, size, origin.0.into(), type_id.0.into()]
+    }
+
+    fn join([id, address, born, size, origin, type_id]: [u64; 6]) -> Self {
+        let (origin, type_id) = (OriginId(origin as u32), TypeId(type_id as u32));
+        (id, Node { address, size, born: Time(born), origin, type_id })
+    }
+}
+
+impl Row<4> for Link {
+    const DELTAS: usize = 2;
+
+    fn split(&self) -> [u64; 4] {
+        let Self(from, Edge { offset, to, field, interior, weak }) = *self;
+        let label = u64::from(field.0) << 2 | u64::from(weak) << 1 | u64::from(interior);
+        [from as u64, to.0.into(), offset.into(), label]
+    }
+
+    fn join([from, to, offset, label]: [u64; 4]) -> Self {
+        let (to, field) = (NodeId(to as u32), FieldId((label >> 2) as u16));
+        let (interior, weak) = (label & 1 != 0, label & 2 != 0);
+        Self(from as usize, Edge { offset: offset as u32, to, field, interior, weak })
+    }
+}
+
+impl fmt::Debug for GraphPart {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        write!(formatter, "{} bytes", self.0.len())
+    }
+}
+
+// A derived implementation would handle the bytes one by one.
+impl Serialize for GraphPart {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for GraphPart {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(|bytes| Self(bytes.to_vec()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::{
+        Amount, GraphReason, Origin, Process, ProcessId, Reader, RootId, RootKind, StackId, Start,
+        ThreadId, Writer,
+    };
+
+    fn sample(nodes: u32) -> Graph {
+        let mut graph = Graph::default();
+        let field = graph.fields.push("entry.next".into());
+        let name = "g_entries".into();
+        graph.roots.push(Root { kind: RootKind::Global, name, thread: None, address: 64 });
+        graph.root_edges.push(RootId(0), Edge::default());
+        for n in 0..u64::from(nodes) {
+            let (address, born) = (4096 + n * 48, Time(n * n));
+            let from = graph.nodes.push(Node { address, size: n % 41, born, ..Node::default() });
+            graph.ids.push(n ^ 77);
+            for word in 0..n % 4 {
+                let to = NodeId(((n * 7919 + word) % u64::from(nodes)) as u32);
+                let (interior, weak) = (word == 1, word == 2);
+                graph.edges.push(from, Edge { offset: word as u32 * 8, to, field, interior, weak });
+            }
+        }
+        graph
+    }
+
+    fn through_a_file(graph: &Graph) -> Result<Graph> {
+        let info = GraphInfo {
+            process: ProcessId(0),
+            time: Time(1),
+            reason: GraphReason::End,
+            live: Amount::ZERO,
+            pause_nanos: 0,
+            blind_spots: Vec::new(),
+        };
+        let process = Process {
+            pid: 1,
+            parent_pid: 0,
+            command: Vec::new(),
+            executable: String::new(),
+            start: Time(0),
+            forked: false,
+        };
+        let mut file = Vec::new();
+        let mut writer = Writer::new(&mut file)?;
+        let first = [Record::Start(Start::default()), Record::Process(process)];
+        for record in first.into_iter().chain(PackedGraph::new(info, graph).into_records()) {
+            writer.write(&record)?;
+        }
+        writer.flush()?;
+        let mut trace = Trace::load(&mut Reader::new(&file[..])?)?;
+        trace.origins.push(Origin {
+            process: ProcessId(0),
+            thread: ThreadId(0),
+            stack: StackId(1),
+        });
+        trace.graphs[0].unpack(&trace)
+    }
+
+    #[test]
+    fn a_graph_of_many_parts_survives_the_file() {
+        let graph = sample(150_000);
+        let read = through_a_file(&graph).unwrap();
+        assert!(*read.nodes == *graph.nodes && read.edges.iter().eq(graph.edges.iter()));
+        assert!(*read.roots == *graph.roots && read.root_edges.iter().eq(graph.root_edges.iter()));
+        assert!(*read.ids == *graph.ids);
+        assert_eq!(*read.fields, *graph.fields);
+        assert_eq!(read.edges.of(NodeId(149_999)).len(), 3);
+    }
+
+    #[test]
+    fn a_graph_that_breaks_a_rule_is_refused() {
+        let faults: [fn(&mut Graph); 6] = [
+            |graph| graph.nodes[NodeId(3)].origin = OriginId(1),
+            |graph| graph.nodes[NodeId(3)].type_id = TypeId(1),
+            |graph| graph.nodes[NodeId(3)].address = 64,
+            |graph| graph.edges.of_mut(NodeId(3))[0].to = NodeId(10),
+            |graph| graph.edges.of_mut(NodeId(3))[0].field = FieldId(2),
+            |graph| graph.root_edges.push(RootId(1), Edge::default()),
+        ];
+        for fault in faults {
+            let mut graph = sample(10);
+            fault(&mut graph);
+            assert_eq!(
+                through_a_file(&graph).unwrap_err().to_string(),
+                "the heap graph is damaged"
+            );
+        }
+    }
+}
