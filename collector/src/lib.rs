@@ -10,6 +10,10 @@ pub mod control;
 pub mod streams;
 pub mod symbols;
 
+pub mod inspect;
+
+pub mod capture;
+
 pub mod record;
 
 pub mod launch;

@@ -8,6 +8,8 @@ mod debug_files;
 mod demangle;
 mod dwarf;
 mod elf;
+mod linker;
+mod mapped;
 mod module;
 mod table;
 
@@ -17,9 +19,13 @@ use std::path::PathBuf;
 use hashbrown::HashMap;
 
 use crate::trace::{Id, Location, LocationId, Module, ModuleId, Names, StringId, Symbol};
+pub use bytes::Bytes;
 use debug_files::Search;
 pub use elf::build_id;
+pub use linker::LinkerNames;
+pub use mapped::{foreign_root, open_module};
 use module::ModuleNames;
+pub use table::SymbolKind;
 
 /// A function at an address, before its names are demangled and interned.
 #[derive(Debug)]

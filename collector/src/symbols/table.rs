@@ -1,4 +1,6 @@
-//! An ELF symbol table. An address gets a name only from a function whose size covers it.
+//! An ELF symbol table. An address gets a name only from a symbol whose size covers it.
+
+use std::ops::Range;
 
 use gimli::Reader;
 use object::LittleEndian;
@@ -11,7 +13,15 @@ use super::elf::Elf;
 /// More names than this for one address are folded identical code, where any is as good.
 const ALIASES_COMPARED: usize = 32;
 
-struct Function {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum SymbolKind {
+    Function,
+    Variable,
+    /// Its address counts from the start of its module's thread-local block.
+    ThreadLocal,
+}
+
+struct Entry {
     start: u64,
     size: u32,
     name: u32,
@@ -20,47 +30,71 @@ struct Function {
 
 pub struct SymbolTable {
     /// Sorted by address.
-    functions: Vec<Function>,
+    symbols: Vec<Entry>,
     names: Bytes,
 }
 
 impl SymbolTable {
     pub fn full(elf: &Elf) -> Option<Self> {
-        Self::read(elf.section(".symtab")?, elf.section(".strtab")?)
+        Self::full_of(elf, SymbolKind::Function)
     }
 
     pub fn exports(elf: &Elf) -> Option<Self> {
-        Self::read(elf.section(".dynsym")?, elf.section(".dynstr")?)
+        Self::exports_of(elf, SymbolKind::Function)
     }
 
-    fn read(mut entries: Bytes, names: Bytes) -> Option<Self> {
-        let mut functions = Vec::new();
+    pub fn full_of(elf: &Elf, kind: SymbolKind) -> Option<Self> {
+        Self::read(elf.section(".symtab")?, elf.section(".strtab")?, kind)
+    }
+
+    pub fn exports_of(elf: &Elf, kind: SymbolKind) -> Option<Self> {
+        Self::read(elf.section(".dynsym")?, elf.section(".dynstr")?, kind)
+    }
+
+    fn read(mut entries: Bytes, names: Bytes, kind: SymbolKind) -> Option<Self> {
+        let mut symbols = Vec::new();
         while let Ok(entry) = entries.read_u8_array::<[u8; size_of::<Sym64<LittleEndian>>()]>() {
             let (symbol, _) = object::from_bytes::<Sym64<LittleEndian>>(&entry).ok()?;
             let size = u32::try_from(symbol.st_size(LittleEndian)).unwrap_or(0);
-            let is_code = matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC);
-            if is_code && size > 0 && !symbol.is_undefined(LittleEndian) {
+            let is_wanted = match kind {
+                SymbolKind::Function => {
+                    matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
+                }
+                SymbolKind::Variable => symbol.st_type() == elf::STT_OBJECT,
+                SymbolKind::ThreadLocal => symbol.st_type() == elf::STT_TLS,
+            };
+            if is_wanted && size > 0 && !symbol.is_undefined(LittleEndian) {
                 let (start, name) = (symbol.st_value(LittleEndian), symbol.st_name(LittleEndian));
-                functions.push(Function { start, size, name, local: symbol.is_local() });
+                symbols.push(Entry { start, size, name, local: symbol.is_local() });
             }
         }
-        functions.sort_unstable_by_key(|function| function.start);
-        (!functions.is_empty()).then_some(Self { functions, names })
+        symbols.sort_unstable_by_key(|symbol| symbol.start);
+        (!symbols.is_empty()).then_some(Self { symbols, names })
     }
 
-    /// Of several names for the function, the one that a programmer would have written.
+    pub fn has(&self, name: &str) -> bool {
+        self.symbols
+            .iter()
+            .any(|it| self.names.string_at(it.name as usize).is_ok_and(|it| it == name))
+    }
+
     pub fn name(&self, address: u64) -> Option<String> {
-        let before = &self.functions[..self.functions.partition_point(|f| f.start <= address)];
+        Some(self.find(address)?.0)
+    }
+
+    /// Of several names for the symbol, the one that a programmer would have written; and its range.
+    pub fn find(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
         let start = before.last()?.start;
-        let aliases = before.iter().rev().take(ALIASES_COMPARED).take_while(|f| f.start == start);
-        let ranked = aliases.filter(|f| address - start < f.size.into()).filter_map(|function| {
-            let name = self.names.string_at(function.name as usize).ok()?;
+        let aliases = before.iter().rev().take(ALIASES_COMPARED).take_while(|it| it.start == start);
+        let ranked = aliases.filter(|it| address - start < it.size.into()).filter_map(|symbol| {
+            let name = self.names.string_at(symbol.name as usize).ok()?;
             let (bare, version) = name.split_once('@').unwrap_or((&name, "@"));
             let obsolete = !version.starts_with('@');
             let underscores = bare.bytes().take_while(|&byte| byte == b'_').count();
-            let rank = (function.local, underscores, obsolete, bare.len());
-            (!bare.is_empty()).then(|| (rank, bare.to_owned()))
+            let rank = (symbol.local, underscores, obsolete, bare.len());
+            (!bare.is_empty()).then(|| (rank, bare.to_owned(), symbol.size))
         });
-        ranked.min().map(|(_, name)| name)
+        ranked.min().map(|(_, name, size)| (name, start..start.saturating_add(size.into())))
     }
 }

@@ -1,0 +1,113 @@
+use std::ops::Range;
+
+use nix::errno::Errno;
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+/// The general registers, by their DWARF numbers.
+pub const REGISTER_NAMES: [&str; 16] = [
+    "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
+    "r14", "r15",
+];
+pub const STACK_POINTER: usize = 7;
+pub const FRAME_POINTER: usize = 6;
+/// The registers that a function must leave as it found them.
+pub const CALLEE_SAVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
+/// How far below its stack pointer a function may keep data.
+pub const RED_ZONE: u64 = 128;
+
+/// The system calls that wait like `epoll_wait`, for a number of milliseconds.
+pub const EPOLL_WAITS: [i64; 2] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
+
+/// glibc's `struct pthread` is no larger.
+const DESCRIPTOR_SIZE: u64 = 2432;
+/// Where it has the kernel's id for the thread.
+pub const DESCRIPTOR_TID: u64 = 0x2d0;
+
+const NT_X86_XSTATE: usize = 0x202;
+/// Enough for all vector registers. Matrix tiles follow them.
+const XSTATE_BYTES: usize = 2688;
+
+#[derive(Clone)]
+pub struct Registers {
+    kernel: libc::user_regs_struct,
+    /// The vector registers, as words.
+    pub vectors: Vec<u64>,
+}
+
+/// A system call that a thread is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SystemCall {
+    pub number: i64,
+    pub arguments: [u64; 6],
+    pub result: i64,
+}
+
+impl Registers {
+    /// `tid` is stopped, and traced by the calling thread.
+    pub fn of(tid: Pid) -> nix::Result<Self> {
+        let vectors = register_set(tid, NT_X86_XSTATE)
+            .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize))?;
+        Ok(Self { kernel: ptrace::getregs(tid)?, vectors })
+    }
+
+    pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
+        let it = &self.kernel;
+        [
+            it.rax, it.rdx, it.rcx, it.rbx, it.rsi, it.rdi, it.rbp, it.rsp, it.r8, it.r9, it.r10,
+            it.r11, it.r12, it.r13, it.r14, it.r15,
+        ]
+    }
+
+    pub fn instruction_pointer(&self) -> u64 {
+        self.kernel.rip
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.kernel.rsp
+    }
+
+    pub fn thread_pointer(&self) -> u64 {
+        self.kernel.fs_base
+    }
+
+    pub fn system_call(&self) -> Option<SystemCall> {
+        let it = &self.kernel;
+        (it.orig_rax as i64 >= 0).then_some(SystemCall {
+            number: it.orig_rax as i64,
+            arguments: [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9],
+            result: it.rax as i64,
+        })
+    }
+
+    /// Changes what the thread's system call returns.
+    pub fn set_result(&self, tid: Pid, result: i64) -> nix::Result<()> {
+        ptrace::setregs(tid, libc::user_regs_struct { rax: result as u64, ..self.kernel })
+    }
+}
+
+fn register_set(tid: Pid, kind: usize) -> nix::Result<Vec<u64>> {
+    let mut words = vec![0u64; XSTATE_BYTES / 8];
+    let mut room = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: XSTATE_BYTES };
+    // SAFETY: the kernel writes at most `iov_len` bytes.
+    Errno::result(unsafe {
+        libc::ptrace(libc::PTRACE_GETREGSET, tid.as_raw(), kind, &raw mut room)
+    })?;
+    Ok(words)
+}
+
+/// Where glibc keeps its `struct pthread`.
+pub fn descriptor(thread_pointer: u64) -> Range<u64> {
+    thread_pointer..thread_pointer.saturating_add(DESCRIPTOR_SIZE)
+}
+
+/// The address of the pointer to a thread's table of thread-local blocks.
+pub fn tls_table_slot(thread_pointer: u64) -> u64 {
+    thread_pointer.saturating_add(8)
+}
+
+/// The thread pointer of the thread, living or not, whose stack mapping ends at `end`.
+pub fn thread_pointer_below(end: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+    let points_to_itself = |&at: &u64| word(at) == Some(at) && word(at + 16) == Some(at);
+    (end.saturating_sub(8192)..end).step_by(32).find(points_to_itself)
+}

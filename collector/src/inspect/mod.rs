@@ -1,0 +1,23 @@
+//! Looks into a running process: stops it, copies what is needed, and lets it go on.
+//!
+//! Nothing here writes to the program's memory or runs code in it. The copy is the program's word,
+//! and may hold anything.
+
+pub mod arch;
+mod copy;
+pub mod glibc;
+mod maps;
+mod memory;
+mod modules;
+mod progress;
+mod room;
+mod stop;
+mod waits;
+
+pub use copy::ProcessCopy;
+pub use maps::Mapping;
+pub use memory::Memory;
+pub use modules::{LoadedModule, Role, Segment};
+pub use progress::Progress;
+pub use stop::{Thread, while_stopped};
+pub use waits::Waits;

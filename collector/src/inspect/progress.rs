@@ -1,0 +1,41 @@
+//! How far an inspection has come, and whether it is still wanted.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use anyhow::{Result, ensure};
+
+#[derive(Default)]
+pub struct Progress {
+    cancelled: AtomicBool,
+    news: Mutex<Option<String>>,
+}
+
+impl Progress {
+    /// Says what is being done. Fails once the inspection is cancelled.
+    pub fn report(&self, what: &str) -> Result<()> {
+        ensure!(!self.is_cancelled(), "it was cancelled");
+        if let Ok(mut news) = self.news.lock() {
+            *news = Some(what.to_owned());
+        }
+        Ok(())
+    }
+
+    pub fn report_share(&self, what: &str, done: usize, total: usize) -> Result<()> {
+        self.report(&format!("{what}: {}%", done * 100 / total.max(1)))
+    }
+
+    /// The latest report, if there has been one since the last call.
+    pub fn take_news(&self) -> Option<String> {
+        self.news.lock().ok()?.take()
+    }
+
+    pub fn cancel(&self) {
+        self.cancelled.store(true, Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.cancelled.load(Relaxed)
+    }
+}

@@ -1,0 +1,49 @@
+//! Names variables and whole functions from a module's symbol tables alone.
+
+use std::fs::File;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use hashbrown::HashMap;
+
+use super::debug_files::Search;
+use super::demangle::{demangle, without_suffixes};
+use super::elf::Elf;
+use super::table::{SymbolKind, SymbolTable};
+use crate::trace::Module;
+
+/// Nothing is read before it is needed.
+pub struct LinkerNames {
+    search: Search,
+    own: Option<Elf>,
+    tables: HashMap<SymbolKind, Vec<SymbolTable>>,
+    exports_malloc: Option<bool>,
+}
+
+impl LinkerNames {
+    /// The arguments are those of [`Symbolizer::add_module`](super::Symbolizer::add_module).
+    pub fn new(module: &Module, file: Option<File>, root: Option<PathBuf>) -> Self {
+        let (search, own) = (Search::new(module, root), file.and_then(Elf::new));
+        Self { search, own, tables: HashMap::new(), exports_malloc: None }
+    }
+
+    /// The readable name of the symbol that covers an address of the file, and its range.
+    pub fn find(&mut self, kind: SymbolKind, address: u64) -> Option<(String, Range<u64>)> {
+        let own = self.own.as_ref();
+        let tables = self.tables.entry(kind).or_insert_with(|| {
+            let full = |elf: &Elf| SymbolTable::full_of(elf, kind);
+            let full = (own.and_then(full))
+                .or_else(|| full(&self.search.separate(own)?.1))
+                .or_else(|| full(&own?.embedded()?));
+            full.into_iter().chain(own.and_then(|own| SymbolTable::exports_of(own, kind))).collect()
+        });
+        let (name, range) = tables.iter().find_map(|table| table.find(address))?;
+        let name = without_suffixes(&name);
+        Some((demangle(name).unwrap_or_else(|| name.to_owned()), range))
+    }
+
+    pub fn exports_malloc(&mut self) -> bool {
+        let exports = || self.own.as_ref().and_then(SymbolTable::exports);
+        *self.exports_malloc.get_or_insert_with(|| exports().is_some_and(|it| it.has("malloc")))
+    }
+}
