@@ -1,3 +1,9 @@
-//! A selection in the formats of other programs, one file for each.
+//! A selection in the formats of other programs. `docs/exports.md` says what each holds.
 
 pub mod folded;
+pub mod hp;
+mod labels;
+pub mod massif;
+pub mod pprof;
+mod timeline;
+pub mod xdk;

@@ -1,0 +1,46 @@
+//! What exports say in words: the names of calls and sites, and that sampled figures are estimates.
+
+use crate::analysis::{Call, Estimate, Figures, Metric, Selection, SiteId, file_name};
+
+/// `handle (app.c:14)`
+pub fn call(call: &Call) -> String {
+    match call.file.zip(call.line) {
+        Some((file, line)) => format!("{} ({}:{line})", call.function, file_name(file)),
+        None => call.function.to_string(),
+    }
+}
+
+pub fn site(selection: &Selection, site: SiteId) -> String {
+    call(&selection.profile.calls[selection.profile.sites().all[site].call()])
+}
+
+/// The figures of each site, in the order of their ids.
+pub fn sites(selection: &Selection) -> Vec<(SiteId, Figures)> {
+    let sites = selection.profile.sites();
+    selection.sum_by(|origin| Some(sites.of_origin[origin]))
+}
+
+/// `None` if the figures are exact.
+pub fn sampling(selection: &Selection) -> Option<String> {
+    let bytes = selection.sample_bytes()?;
+    Some(format!("All figures are estimates, from one sample per {bytes} bytes"))
+}
+
+/// The four metrics, under their keys in the JSON report.
+pub fn estimates(selection: &Selection, figures: &Figures) -> [(&'static str, Estimate); 4] {
+    [
+        ("allocations", Metric::Allocations),
+        ("allocated_bytes", Metric::AllocatedBytes),
+        ("live_count", Metric::LiveCount),
+        ("live_bytes", Metric::LiveBytes),
+    ]
+    .map(|(name, metric)| (name, figures.estimate(metric, selection.sample_bytes())))
+}
+
+/// `site 3 handle (app.c:14): live_bytes 900 (95%: 700 to 1200), ...`
+pub fn intervals(selection: &Selection, id: SiteId, estimates: &[(&str, Estimate)]) -> String {
+    let parts = estimates.iter().map(|(name, Estimate { value, low, high })| {
+        format!("{name} {value} (95%: {low} to {high})")
+    });
+    format!("site {} {}: {}", id.number(), site(selection, id), Vec::from_iter(parts).join(", "))
+}
