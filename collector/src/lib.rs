@@ -2,6 +2,7 @@
 //!
 //! The modules are the stages that data passes through, and import only from earlier ones.
 
+mod http;
 pub mod trace;
 
 pub mod aging;
@@ -14,13 +15,15 @@ pub mod inspect;
 
 pub mod capture;
 
+pub mod output;
+
+pub mod export;
+pub mod serve;
+
 pub mod record;
 
 pub mod launch;
 
-pub mod output;
-
-pub mod export;
 pub mod report;
 
 pub mod cli;

@@ -6,7 +6,7 @@ use super::births::BirthRange;
 use super::live::{self, PeakAt, Peaks};
 use super::{Figures, Moment, Profile, Query};
 use crate::trace::{
-    OriginId, ProcessId, Snapshot, Span, StackId, Table, Time, Trace, lifetime_class,
+    Bucket, OriginId, ProcessId, Snapshot, Span, StackId, Table, Time, Trace, lifetime_class,
 };
 
 pub struct Selection<'p> {
@@ -141,6 +141,11 @@ impl<'p> Selection<'p> {
     /// Whether the origin passes the filters that do not concern time.
     pub fn has_origin(&self, origin: OriginId) -> bool {
         self.kept[origin]
+    }
+
+    /// The buckets that lie before the chosen moment, or hold it.
+    pub fn buckets_so_far(&self) -> &'p [Bucket] {
+        &self.trace.buckets[..self.buckets]
     }
 
     /// The range of birth times that count, rounded to buckets.

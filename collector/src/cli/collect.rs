@@ -88,7 +88,7 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     let root = Root { pid, program: command.first().cloned().unwrap_or_default(), obstacle: None };
     let listener = Listener::bind(&options)?;
     let session = listener.session.to_string();
-    let (recorder, path) = Prepared::new(options, root, command)?.start(listener, remote)?;
+    let (recorder, path) = Prepared::new(&arguments, root, command)?.start(listener, remote)?;
     Ok(Started { session, recorder, path, quiet: arguments.quiet })
 }
 

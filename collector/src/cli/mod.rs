@@ -2,12 +2,14 @@
 
 mod collect;
 mod export;
+mod fleet;
 mod library;
 mod reading;
 mod recording;
 mod report;
 mod run;
 mod snapshot;
+mod symbolize;
 mod values;
 
 use std::io::Write;
@@ -39,6 +41,8 @@ enum Command {
     Report(report::Report),
     /// Write a trace in another program's format
     Export(export::Export),
+    /// Add names and lines to a trace, from debug files found by build id
+    Symbolize(symbolize::Symbolize),
     /// Print the path of libheaptrace.so, or copy it to a folder
     Library(library::Library),
     #[command(hide = true)]
@@ -57,6 +61,7 @@ pub fn main() -> ExitCode {
         Command::Snapshot(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Export(command) => command.run(),
+        Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),
         Command::Collect(command) => command.run(),
     };

@@ -10,10 +10,11 @@ use clap::Args;
 use heaptrace_shared::event::MAX_DEPTH;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use super::fleet::FleetArgs;
 use super::{tell, values};
 use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
 use crate::streams::LiveStream;
-use crate::trace::{Reader, Start, Trace};
+use crate::trace::{Follower, Reader, Start, Trace};
 
 #[derive(Args)]
 pub struct RecordArgs {
@@ -42,6 +43,8 @@ pub struct RecordArgs {
     /// Print no summary
     #[arg(short, long)]
     pub quiet: bool,
+    #[command(flatten)]
+    fleet: FleetArgs,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
@@ -83,14 +86,15 @@ impl RecordArgs {
 /// A recording whose outputs are known to be writable, and have not been touched yet.
 pub struct Prepared {
     pub trace: TraceFile,
-    stream: Option<LiveStream>,
+    followers: Vec<Box<dyn Follower>>,
     options: Options,
     root: Root,
     command: Vec<String>,
 }
 
 impl Prepared {
-    pub fn new(options: Options, root: Root, command: Vec<String>) -> Result<Self> {
+    pub fn new(arguments: &RecordArgs, root: Root, command: Vec<String>) -> Result<Self> {
+        let options = arguments.options();
         // Each traced process takes two descriptors.
         let limit = getrlimit(Resource::Nofile).maximum;
         _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
@@ -104,8 +108,14 @@ impl Prepared {
             "the stream and the trace can't both go to {:?}",
             trace.path
         );
-        let stream = options.stream.clone().map(LiveStream::start).transpose()?;
-        Ok(Self { trace, stream, options, root, command })
+        let mut followers = Vec::<Box<dyn Follower>>::new();
+        if let Some(path) = &options.stream {
+            followers.push(Box::new(LiveStream::start(path.clone())?));
+        }
+        if let Some(fleet) = arguments.fleet.clone().start(&command, arguments.quiet)? {
+            followers.push(Box::new(fleet));
+        }
+        Ok(Self { trace, followers, options, root, command })
     }
 
     /// Replaces what the trace file held. Also returns its path.
@@ -119,7 +129,7 @@ impl Prepared {
             sample_bytes: self.options.sample_bytes,
             max_depth: self.options.max_depth as u32,
         };
-        let sink = Sink::start(&mut self.trace, self.stream, start)?;
+        let sink = Sink::start(&mut self.trace, self.followers, start)?;
         let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
             .context("can't watch processes")?;
         Ok((recorder, self.trace.path.clone()))

@@ -48,7 +48,7 @@ impl Run {
             .serve(Target::Command(child.pid()), remote.clone())
             .context("can't start a process")?;
         let prepared = Prepared::new(
-            options,
+            &self.record,
             Root { pid: child.pid(), program: program.clone(), obstacle },
             command,
         )?;

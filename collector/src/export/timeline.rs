@@ -2,7 +2,7 @@
 //!
 //! The instants are those whose figures a trace knows exactly: ends of buckets, and the peak.
 
-use crate::analysis::{Moment, Selection};
+use crate::analysis::{Figures, Moment, Selection};
 use crate::trace::{OriginId, Time};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -68,13 +68,16 @@ pub fn live_bytes(
             *sum = sum.wrapping_add(*cell);
             *cell = sum.cast_signed().max(0).cast_unsigned();
         }
-        if matches!(point.kind, Kind::Start | Kind::Peak) {
-            row.fill(0);
-        }
-        if point.kind == Kind::Peak {
-            for (origin, figures) in selection.origins() {
-                row[group_of(origin)] = row[group_of(origin)].wrapping_add(figures.peak.bytes);
-            }
+        // The end is left to the sums, as the selection's adds up processes that ended long before.
+        let known: fn(&Figures) -> u64 = match point.kind {
+            Kind::Start => |_| 0,
+            Kind::Peak => |figures| figures.peak.bytes,
+            Kind::Last if selection.query.at != Moment::End => |figures| figures.live.bytes,
+            Kind::Last | Kind::BucketEnd => continue,
+        };
+        row.fill(0);
+        for (origin, figures) in selection.origins() {
+            row[group_of(origin)] = row[group_of(origin)].wrapping_add(known(figures));
         }
     }
     rows

@@ -23,7 +23,7 @@ pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
     let (mut symbols, mut frames) = (sheet("symbols.csv")?, sheet("frames.csv")?);
     let (mut types, mut chunks) = (sheet("types.csv")?, sheet("chunks.csv")?);
     let retentions = sheet("retentions.csv")?;
-    replay(selection.trace, |emission| {
+    replay(selection, |emission| {
         symbols.add(emission.symbols.iter().map(|row| {
             let SymbolRow { id, function_id, name, source, line, column } = row;
             (id, function_id, as_text(name), as_text(source), line, column)

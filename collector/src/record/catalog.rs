@@ -49,9 +49,10 @@ impl Catalog {
     }
 
     pub fn process(&mut self, process: Process) -> ProcessId {
-        self.sink.write(Record::Process(process));
+        let id = ProcessId::from_index(self.processes);
+        self.sink.add_process(id, process);
         self.processes += 1;
-        ProcessId::from_index(self.processes - 1)
+        id
     }
 
     pub fn thread(&mut self, name: String) -> ThreadId {

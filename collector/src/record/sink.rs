@@ -11,9 +11,11 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 
 use super::TraceFile;
-use crate::streams::LiveStream;
-use crate::symbols::Symbolizer;
-use crate::trace::{Location, LocationId, Module, ModuleId, Notice, Record, Start, Writer};
+use crate::symbols::{self, Symbolizer};
+use crate::trace::{
+    Follower, Location, LocationId, Module, ModuleId, Notice, Process, ProcessId, Record, Start,
+    Writer,
+};
 
 /// With buckets of up to half a second, a reader is less than a second behind.
 const FLUSH_DELAY: Duration = Duration::from_millis(300);
@@ -31,6 +33,8 @@ enum Naming {
     Flush(Notify),
     Module(ModuleId, Module, Option<File>, Option<PathBuf>),
     Locations(Vec<(LocationId, Location)>),
+    Process(ProcessId, Process),
+    ProcessEnd(ProcessId),
 }
 
 pub struct Sink {
@@ -43,7 +47,11 @@ pub struct Sink {
 }
 
 impl Sink {
-    pub fn start(trace: &mut TraceFile, stream: Option<LiveStream>, start: Start) -> Result<Self> {
+    pub fn start(
+        trace: &mut TraceFile,
+        followers: Vec<Box<dyn Follower>>,
+        start: Start,
+    ) -> Result<Self> {
         let file =
             trace.begin().with_context(|| format!("can't write the trace to {:?}", trace.path))?;
         let (records, to_write) = bounded(BACKLOG);
@@ -53,7 +61,7 @@ impl Sink {
         Ok(Self {
             path: std::path::absolute(&trace.path)?,
             writer: spawn("writer")
-                .spawn(move || write(file, stream, start, &to_write))
+                .spawn(move || write(file, followers, start, &to_write))
                 .context("can't start a thread")?,
             namer: spawn("symbols")
                 .spawn(move || name(&to_name, &names))
@@ -64,12 +72,20 @@ impl Sink {
     }
 
     pub(super) fn write(&self, record: Record) {
+        if let Record::ProcessEnd(end) = &record {
+            _ = self.naming.send(Naming::ProcessEnd(end.process));
+        }
         _ = self.records.send(Writing::Record(record));
     }
 
     /// Calls `notify`, on another thread, once all records so far and their names are in the file.
     pub(super) fn once_readable(&self, notify: impl FnOnce() + Send + 'static) {
         _ = self.naming.send(Naming::Flush(Box::new(notify)));
+    }
+
+    pub(super) fn add_process(&self, id: ProcessId, process: Process) {
+        self.write(Record::Process(process.clone()));
+        _ = self.naming.send(Naming::Process(id, process));
     }
 
     pub(super) fn add_module(
@@ -96,7 +112,7 @@ impl Sink {
         self.writer.is_finished()
     }
 
-    /// Waits for all names, and writes `last`. Returns a warning about the stream, if there is one.
+    /// Waits for all names, and writes `last`. Returns what the followers warned of, if anything.
     pub(super) fn finish(self, last: Record) -> io::Result<Option<String>> {
         drop(self.naming);
         if self.namer.join().is_err() {
@@ -111,11 +127,11 @@ impl Sink {
 
 fn write(
     file: File,
-    mut stream: Option<LiveStream>,
+    mut followers: Vec<Box<dyn Follower>>,
     start: Start,
     records: &Receiver<Writing>,
 ) -> io::Result<Option<String>> {
-    let mut writer = Writer::new(file)?;
+    let (mut writer, mut all_warnings) = (Writer::new(file)?, Vec::new());
     let (mut next, mut flush_at) =
         (Ok(Writing::Record(Record::Start(start))), Some(Instant::now()));
     loop {
@@ -125,11 +141,17 @@ fn write(
                 notify();
             }
             Ok(Writing::Record(record)) => {
-                if let Some(stream) = &mut stream {
-                    if let Some(warning) = stream.warning() {
-                        writer.write(&Record::Notice(Notice::Warning(warning)))?;
-                    }
-                    stream.push(&record);
+                followers.iter_mut().for_each(|follower| follower.push(&record));
+                let warnings: Vec<_> = if matches!(record, Record::End(_)) && !followers.is_empty()
+                {
+                    writer.flush()?;
+                    followers.drain(..).filter_map(Follower::finish).collect()
+                } else {
+                    followers.iter_mut().filter_map(|follower| follower.warning()).collect()
+                };
+                for warning in warnings {
+                    writer.write(&Record::Notice(Notice::Warning(warning.clone())))?;
+                    all_warnings.push(warning);
                 }
                 writer.write(&record)?;
                 flush_at.get_or_insert_with(|| Instant::now() + FLUSH_DELAY);
@@ -146,11 +168,12 @@ fn write(
         };
     }
     writer.flush()?;
-    Ok(stream.and_then(LiveStream::finish))
+    Ok((!all_warnings.is_empty()).then(|| all_warnings.join("; ")))
 }
 
 fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
     let mut symbolizer = Symbolizer::new();
+    let write = |record| _ = records.send(Writing::Record(record));
     for job in jobs {
         match job {
             Naming::Flush(notify) => _ = records.send(Writing::Flush(notify)),
@@ -158,7 +181,17 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
                 symbolizer.add_module(id, &module, file, root)
             }
             Naming::Locations(locations) => {
-                _ = records.send(Writing::Record(Record::Names(symbolizer.name(&locations))))
+                write(Record::Names(symbolizer.name(&locations)));
+                for warning in symbols::take_warnings() {
+                    write(Record::Notice(Notice::Warning(warning)));
+                }
+            }
+            Naming::Process(id, process) => symbolizer.add_process(id, &process),
+            Naming::ProcessEnd(id) => {
+                let names = symbolizer.end_process(id);
+                if !names.locations.is_empty() {
+                    write(Record::Names(names));
+                }
             }
         }
     }

@@ -20,10 +20,15 @@ pub struct Encoder {
     time_ms: u64,
 }
 
-/// `trace` need only hold the definitions and names of what is encoded.
+/// `trace` need only hold the definitions and names of what is encoded. `keep` chooses chunks.
 impl Encoder {
     /// One emission for each process image that allocated or freed.
-    pub fn bucket(&mut self, trace: &Trace, bucket: &Bucket) -> Vec<Emission> {
+    pub fn bucket(
+        &mut self,
+        trace: &Trace,
+        bucket: &Bucket,
+        keep: impl Fn(&Chunk) -> bool,
+    ) -> Vec<Emission> {
         self.last_bucket = bucket.span;
         self.time_ms = self.time_ms.max(bucket.span.start.millis());
         let short_lived = bucket.births.iter().map(|births| Chunk {
@@ -33,18 +38,24 @@ impl Encoder {
             amount: births.died,
         });
         let mut by_process = BTreeMap::<ProcessId, Vec<Chunk>>::new();
-        for chunk in short_lived.chain(bucket.deaths.iter().copied()) {
+        for chunk in short_lived.chain(bucket.deaths.iter().copied()).filter(keep) {
             by_process.entry(trace.origins[chunk.origin].process).or_default().push(chunk);
         }
         let emit = |(process, chunks): (_, Vec<_>)| self.emit(trace, process, &chunks, false);
         by_process.into_iter().map(emit).collect()
     }
 
-    pub fn process_end(&mut self, trace: &Trace, end: &ProcessEnd) -> Emission {
+    pub fn process_end(
+        &mut self,
+        trace: &Trace,
+        end: &ProcessEnd,
+        keep: impl Fn(&Chunk) -> bool,
+    ) -> Emission {
         if end.time > self.last_bucket.end {
             self.time_ms = self.time_ms.max(end.time.millis());
         }
-        let mut emission = self.emit(trace, end.process, &end.live, true);
+        let live = Vec::from_iter(end.live.iter().copied().filter(keep));
+        let mut emission = self.emit(trace, end.process, &live, true);
         let same_kind =
             |a: &ChunkRow, b: &ChunkRow| (a.stack_id, a.type_id) == (b.stack_id, b.type_id);
         let snapshot = emission.chunks.chunk_by(same_kind).map(|chunks| {
@@ -70,7 +81,8 @@ impl Encoder {
         live: bool,
     ) -> Emission {
         let (time_ms, pid) = (self.time_ms, trace.processes[process].pid);
-        let mut emission = Emission { time_ms, pid, ..Emission::default() };
+        let sample_bytes = trace.start.sample_bytes;
+        let mut emission = Emission { time_ms, pid, sample_bytes, ..Emission::default() };
         self.definitions.begin(trace, &mut emission);
         let mut merged = BTreeMap::<(FrameId, TypeId, u64), Amount>::new();
         for chunk in chunks {

@@ -16,7 +16,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use super::encoder::Encoder;
 use super::outlet::{LAST_WAIT, Outlet, Status};
-use crate::trace::{Location, Record, Start, Trace};
+use crate::trace::{Follower, Location, Record, Start, Trace};
 
 /// About how many bytes of records may wait.
 const BACKLOG_LIMIT: usize = 32 << 20;
@@ -51,7 +51,19 @@ impl LiveStream {
         Ok(Self { path, records: Some(records), backlog, status, running, warned: false })
     }
 
-    pub fn push(&mut self, record: &Record) {
+    fn stop(&mut self) {
+        self.records = None;
+        // The thread gives up on a reader by itself, but it can't leave a file system that hangs.
+        if self.status.ended.set(Instant::now()).is_ok()
+            && self.running.recv_timeout(2 * LAST_WAIT) == Err(RecvTimeoutError::Timeout)
+        {
+            _ = self.status.failure.set("writing it took too long".into());
+        }
+    }
+}
+
+impl Follower for LiveStream {
+    fn push(&mut self, record: &Record) {
         if self.status.failure.get().is_some() {
             self.records = None;
         } else if self.backlog.fetch_add(weight(record), Relaxed) > BACKLOG_LIMIT {
@@ -61,27 +73,15 @@ impl LiveStream {
         }
     }
 
-    /// Why the stream was closed early. It is said once.
-    pub fn warning(&mut self) -> Option<String> {
+    fn warning(&mut self) -> Option<String> {
         let cause = self.status.failure.get()?;
         (!std::mem::replace(&mut self.warned, true))
-            .then(|| format!("The stream {} was closed early: {cause}", self.path.display()))
+            .then(|| format!("the stream {} was closed early: {cause}", self.path.display()))
     }
 
-    /// Gives the reader a limited time for the rest. Returns a warning that has not been said yet.
-    pub fn finish(mut self) -> Option<String> {
+    fn finish(mut self: Box<Self>) -> Option<String> {
         self.stop();
         self.warning()
-    }
-
-    fn stop(&mut self) {
-        self.records = None;
-        // The thread gives up on a reader by itself, but it can't leave a file system that hangs.
-        if self.status.ended.set(Instant::now()).is_ok()
-            && self.running.recv_timeout(2 * LAST_WAIT) == Err(RecvTimeoutError::Timeout)
-        {
-            _ = self.status.failure.set("writing it took too long".into());
-        }
     }
 }
 
@@ -128,8 +128,9 @@ fn encode(
             }
             Some(definition) => {
                 backlog.fetch_sub(weight(&definition), Relaxed);
-                if !matches!(definition, Record::Start(_)) {
-                    trace.add(definition)?;
+                match definition {
+                    Record::Start(start) => trace.start = start,
+                    other => trace.add(other)?,
                 }
             }
             // No more names will come.
@@ -140,8 +141,8 @@ fn encode(
             .count();
         while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
             let emissions = match &event {
-                Record::Bucket(bucket) => encoder.bucket(&trace, bucket),
-                Record::ProcessEnd(end) => vec![encoder.process_end(&trace, end)],
+                Record::Bucket(bucket) => encoder.bucket(&trace, bucket, |_| true),
+                Record::ProcessEnd(end) => vec![encoder.process_end(&trace, end, |_| true)],
                 _ => Vec::new(),
             };
             for emission in emissions {

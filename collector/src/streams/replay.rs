@@ -4,32 +4,45 @@ use std::collections::BTreeMap;
 
 use super::encoder::Encoder;
 use super::rows::Emission;
-use crate::trace::{
-    Amount, Chunk, Ending, OriginId, ProcessEnd, ProcessId, Span, Time, Trace, TypeId,
-};
+use crate::analysis::{Moment, Selection};
+use crate::trace::{Amount, Chunk, Ending, OriginId, ProcessEnd, ProcessId, Span, Time, TypeId};
 
-/// The emissions that `--stream` gave. Where the trace is cut off, what was live then is flushed
-/// too, so the chunks still add up.
-pub fn replay<E>(trace: &Trace, mut emit: impl FnMut(Emission) -> Result<(), E>) -> Result<(), E> {
-    let missing = missing_ends(trace);
-    let mut ends: Vec<_> = trace.process_ends.iter().flatten().chain(&missing).collect();
+/// The emissions that `--stream` gave, for the chosen blocks. What is live at the chosen moment, or
+/// where the trace is cut off, is flushed too, so the chunks still add up.
+pub fn replay<E>(
+    selection: &Selection,
+    mut emit: impl FnMut(Emission) -> Result<(), E>,
+) -> Result<(), E> {
+    let (trace, born) = (selection.trace, selection.born());
+    let keep = |chunk: &Chunk| {
+        selection.has_origin(chunk.origin) && (born.start..born.end).contains(&chunk.born.start)
+    };
+    let missing = missing_ends(selection);
+    let reached = trace.processes.entries().filter_map(|(id, _)| reached_end(selection, id));
+    let mut ends: Vec<_> = reached.chain(&missing).collect();
     ends.sort_by_key(|end| end.time);
     // An end never precedes a bucket that may hold its time.
     let mut ends = ends.into_iter().peekable();
     let mut encoder = Encoder::default();
-    for bucket in &trace.buckets {
+    for bucket in selection.buckets_so_far() {
         while let Some(end) = ends.next_if(|end| end.time < bucket.span.start) {
-            emit(encoder.process_end(trace, end))?;
+            emit(encoder.process_end(trace, end, keep))?;
         }
-        encoder.bucket(trace, bucket).into_iter().try_for_each(&mut emit)?;
+        encoder.bucket(trace, bucket, keep).into_iter().try_for_each(&mut emit)?;
     }
-    ends.try_for_each(|end| emit(encoder.process_end(trace, end)))
+    ends.try_for_each(|end| emit(encoder.process_end(trace, end, keep)))
+}
+
+fn reached_end<'p>(selection: &Selection<'p>, process: ProcessId) -> Option<&'p ProcessEnd> {
+    let end = selection.trace.process_ends[process].as_ref();
+    end.filter(|end| selection.query.at == Moment::End || end.time <= selection.time)
 }
 
 /// Ends for the process images that have none, with the blocks that the buckets leave alive.
-fn missing_ends(trace: &Trace) -> Vec<ProcessEnd> {
-    let time = trace.last_time();
-    let open = trace.process_ends.entries().filter(|(_, end)| end.is_none());
+fn missing_ends(selection: &Selection) -> Vec<ProcessEnd> {
+    let (trace, buckets) = (selection.trace, selection.buckets_so_far());
+    let time = buckets.last().map_or(Time(0), |bucket| bucket.span.end);
+    let open = trace.processes.entries().filter(|&(id, _)| reached_end(selection, id).is_none());
     let ending = Ending::StillRunning;
     let mut ends: BTreeMap<ProcessId, ProcessEnd> = open
         .map(|(process, _)| (process, ProcessEnd { process, time, ending, live: Vec::new() }))
@@ -37,7 +50,7 @@ fn missing_ends(trace: &Trace) -> Vec<ProcessEnd> {
     let is_open = |origin: OriginId| ends.contains_key(&trace.origins[origin].process);
 
     let mut live = Survivors::default();
-    for bucket in &trace.buckets {
+    for bucket in buckets {
         for births in bucket.births.iter().filter(|births| is_open(births.origin)) {
             live.add(births.origin, bucket.span, births.born - births.died);
         }

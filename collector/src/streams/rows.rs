@@ -18,6 +18,9 @@ stream_ids!(SymbolId, FunctionId, FrameId);
 pub struct Emission {
     pub time_ms: u64,
     pub pid: u32,
+    /// Only if the amounts are estimates.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sample_bytes: Option<u64>,
     pub symbols: Vec<SymbolRow>,
     pub frames: Vec<FrameRow>,
     pub types: Vec<TypeRow>,

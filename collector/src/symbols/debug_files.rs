@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use gimli::Reader;
 
 use super::elf::Elf;
+use super::{Offered, debuginfod};
 use crate::trace::Module;
 
 /// Where one module's files may be.
@@ -14,11 +16,28 @@ pub struct Search {
     module: PathBuf,
     build_id: Vec<u8>,
     root: Option<PathBuf>,
+    offered: Rc<Offered>,
 }
 
 impl Search {
     pub fn new(module: &Module, root: Option<PathBuf>) -> Self {
-        Self { module: module.path.clone().into(), build_id: module.build_id.clone(), root }
+        let (path, build_id) = (module.path.clone().into(), module.build_id.clone());
+        Self { module: path, build_id, root, offered: Rc::default() }
+    }
+
+    pub fn offering(self, offered: Rc<Offered>) -> Self {
+        Self { offered, ..self }
+    }
+
+    /// Files that may be the module itself, some time after it ran.
+    pub fn copies(&self) -> impl Iterator<Item = File> {
+        let paths = self.offered.with_build_id(&self.build_id).iter().chain([&self.module]);
+        paths.filter_map(|path| open_plain(path))
+    }
+
+    /// The debug file from a debuginfod server, and its path.
+    pub fn download(&self) -> Option<(PathBuf, Elf)> {
+        debuginfod::find(&self.build_id)
     }
 
     pub fn module(&self) -> &Path {
@@ -35,7 +54,8 @@ impl Search {
         let mut link = elf.section(".gnu_debugaltlink")?;
         let name = link.read_null_terminated_slice().ok()?.text().ok()?;
         let beside = [path.with_file_name(&name), resolved(path).with_file_name(&name)];
-        self.with_build_id(&link.to_slice().ok()?, beside).map(|(_, elf)| elf)
+        let build_id = link.to_slice().ok()?;
+        self.with_build_id(&build_id, beside).or_else(|| debuginfod::find(&build_id)).map(|it| it.1)
     }
 
     /// Candidates for a file of split DWARF: where the compiler left it, or moved with the module.
@@ -58,10 +78,15 @@ impl Search {
         also: impl IntoIterator<Item = PathBuf>,
     ) -> Option<(PathBuf, Elf)> {
         let (first, rest) = build_id.split_first()?;
-        let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
-        let name = format!(".build-id/{first:02x}/{rest}.debug");
+        let name = format!(".build-id/{first:02x}/{}.debug", hex::encode(rest));
         let paths = debug_directories().into_iter().map(|directory| directory.join(&name));
-        self.open(paths.chain(also)).find(|(_, elf)| elf.build_id() == build_id)
+        let offered = self.offered.with_build_id(build_id).iter().cloned();
+        let found = self.open(offered.chain(paths).chain(also));
+        // A stripped copy has the same build id.
+        let useful =
+            |elf: &Elf| elf.section(".debug_str").is_some() || elf.section(".symtab").is_some();
+        (found.filter(|(_, elf)| elf.build_id() == build_id && useful(elf)))
+            .min_by_key(|(_, elf)| !elf.has_dwarf())
     }
 
     fn linked(&self, module: &Elf) -> Option<(PathBuf, Elf)> {
@@ -95,13 +120,14 @@ impl Search {
     ) -> impl Iterator<Item = (PathBuf, Elf)> {
         let theirs = |path: &Path| self.root.as_ref().map(|root| under(root, path));
         let paths = paths.into_iter().flat_map(move |path| [theirs(&path), Some(path)]).flatten();
-        // The paths come from the traced program. Opening a device or a FIFO could do harm or block.
-        paths.filter(|path| path.is_file()).filter_map(|path| {
-            let file =
-                File::options().read(true).custom_flags(libc::O_NONBLOCK).open(&path).ok()?;
-            Some((path, Elf::new(file)?))
-        })
+        paths.filter_map(|path| Elf::new(open_plain(&path)?).map(|elf| (path, elf)))
     }
+}
+
+/// The paths come from the traced program. Opening a device or a FIFO could do harm or block.
+fn open_plain(path: &Path) -> Option<File> {
+    path.is_file()
+        .then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
 }
 
 fn debug_directories() -> Vec<PathBuf> {

@@ -22,7 +22,9 @@ impl ModuleNames {
     pub fn open(search: Search, file: Option<File>) -> Self {
         let own = file.and_then(Elf::new);
         let whole = own.as_ref().is_some_and(Elf::has_dwarf);
-        let separate = if whole { None } else { search.separate(own.as_ref()) };
+        let wants_lines = !is_c_library(search.module());
+        let download = || wants_lines.then(|| search.download()).flatten();
+        let separate = if whole { None } else { search.separate(own.as_ref()).or_else(download) };
         let files = [
             separate.as_ref().map(|(path, elf)| (path.clone(), elf)),
             own.as_ref().map(|elf| (search.module().to_owned(), elf)),
@@ -40,7 +42,6 @@ impl ModuleNames {
             tables.extend(own.as_ref().and_then(SymbolTable::exports));
         }
 
-        let wants_lines = !is_c_library(search.module());
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
@@ -74,7 +75,7 @@ impl ModuleNames {
 
 /// The C library is in every stack and never names a site, so its symbol table is enough.
 /// Unpacking its DWARF would take longer than tracing a short program does.
-fn is_c_library(module: &Path) -> bool {
+pub fn is_c_library(module: &Path) -> bool {
     let name = module.file_name().unwrap_or_default().to_string_lossy();
     ["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-linux", "ld-2."]
         .iter()

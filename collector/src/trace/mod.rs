@@ -5,17 +5,21 @@
 
 mod columns;
 mod file;
+mod follower;
 mod graph;
 mod ids;
 mod loaded;
 mod packed_graph;
 mod records;
+mod rewrite;
 mod units;
 
 pub use file::{Reader, Stop, Writer};
+pub use follower::Follower;
 pub use graph::*;
 pub use ids::*;
 pub use loaded::Trace;
 pub use packed_graph::{GraphPart, PackedGraph};
 pub use records::*;
+pub use rewrite::Rewrite;
 pub use units::*;

@@ -9,6 +9,7 @@ use anyhow::Result;
 use super::labels;
 use super::timeline::{self, Kind};
 use crate::analysis::{Metric, Selection};
+use crate::output::text::safe;
 use crate::trace::{Id, StackId};
 
 /// As massif's own defaults.
@@ -71,5 +72,5 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
 
 /// A `#` starts a comment anywhere in a line, and the names of closures have one.
 fn plain(text: &str) -> String {
-    text.replace('#', ":").replace(char::is_control, "?")
+    safe(text).replace('#', ":")
 }

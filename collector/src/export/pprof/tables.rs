@@ -4,6 +4,7 @@ use hashbrown::HashMap;
 
 use super::proto::{self, Function, Line, Mapping};
 use crate::analysis::{Call, Profile};
+use crate::output::text::safe;
 use crate::trace::{Id, Location, LocationId, ModuleId};
 
 /// Each module gets a range of addresses of this size, in which it lies as in its file.
@@ -43,7 +44,7 @@ impl<'p> Tables<'p> {
     /// pprof prints strings to a terminal as they are.
     pub fn string(&mut self, text: &str) -> u64 {
         *self.strings.entry_ref(text).or_insert_with(|| {
-            self.message.string_table.push(text.replace(char::is_control, "?"));
+            self.message.string_table.push(safe(text).into_owned());
             self.message.string_table.len() as u64 - 1
         })
     }

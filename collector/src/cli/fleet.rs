@@ -1,0 +1,61 @@
+//! The recording options that feed other systems.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use clap::Args;
+
+use super::{tell, values};
+use crate::serve::{self, Fleet, PushOptions, Target};
+
+const PUSH_EVERY: Duration = Duration::from_secs(15);
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Serving and pushing")]
+pub struct FleetArgs {
+    /// Serve pprof profiles and Prometheus metrics on PORT (loopback) or HOST:PORT
+    #[arg(long, value_name = "ADDRESS", value_parser = serve::address)]
+    listen: Option<SocketAddr>,
+    /// Send profiles to a Pyroscope server
+    #[arg(long, value_name = "URL")]
+    push: Option<String>,
+    /// Label the pushed profiles; service_name replaces the program's name
+    #[arg(long, value_name = "NAME=VALUE")]
+    push_label: Vec<String>,
+    /// Send this header with each profile; @FILE holds one per line, and keeps secrets out of ps
+    #[arg(long, value_name = "NAME: VALUE")]
+    push_header: Vec<String>,
+    /// Time between pushed profiles [default: 15s]
+    #[arg(long, value_name = "TIME", value_parser = period)]
+    push_every: Option<Duration>,
+}
+
+fn period(text: &str) -> Result<Duration, String> {
+    let allowed = Duration::from_secs(1)..=Duration::from_secs(86_400);
+    Some(values::time(text)?)
+        .filter(|it| allowed.contains(it))
+        .ok_or("it must be from 1s to 24h".into())
+}
+
+impl FleetArgs {
+    /// `None`, at no cost, unless there is something to serve or to push.
+    pub fn start(self, command: &[String], quiet: bool) -> Result<Option<Fleet>> {
+        let Self { listen, push, push_label: labels, push_header: headers, push_every } = self;
+        ensure!(
+            push.is_some() || (labels.is_empty() && headers.is_empty() && push_every.is_none()),
+            "--push-label, --push-header and --push-every need --push"
+        );
+        if listen.is_none() && push.is_none() {
+            return Ok(None);
+        }
+        let every = push_every.unwrap_or(PUSH_EVERY);
+        let target = push
+            .map(|url| Target::new(&PushOptions { url, labels, headers, every }, command, tell));
+        let fleet = Fleet::start(listen, target.transpose()?)?;
+        if let Some(address) = fleet.address.filter(|_| !quiet) {
+            tell(&format!("serving profiles and metrics on http://{address}"));
+        }
+        Ok(Some(fleet))
+    }
+}

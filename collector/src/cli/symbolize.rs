@@ -1,0 +1,58 @@
+//! `heaptrace symbolize`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::tell;
+use crate::analysis;
+use crate::symbols::{self, Finding, Offered};
+use crate::trace::{Record, Rewrite, Trace};
+
+#[derive(Args)]
+pub struct Symbolize {
+    trace: PathBuf,
+    /// Debug files, unstripped programs, or folders with them. HEAPTRACE_DEBUG_DIRS, /usr/lib/debug
+    /// and DEBUGINFOD_URLS are searched too
+    #[arg(value_name = "PATH")]
+    sources: Vec<PathBuf>,
+    /// Write a new trace and leave TRACE as it is
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Symbolize {
+    pub fn run(self) -> Result<ExitCode> {
+        // This waits for a collector whose program has just ended.
+        drop(analysis::open(&self.trace)?);
+        let rewrite = Rewrite::open(&self.trace)
+            .with_context(|| format!("can't add names to {}", self.trace.display()))?;
+        let (names, findings) = symbols::improve(&rewrite.trace, Offered::scan(&self.sources)?);
+        symbols::take_warnings().iter().for_each(|warning| tell(warning));
+        findings.iter().for_each(|finding| tell(&describe(&rewrite.trace, finding)));
+
+        if names.locations.is_empty() && self.output.is_none() {
+            tell(&format!("nothing to add; {} is unchanged", self.trace.display()));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let output = self.output.unwrap_or(self.trace);
+        (rewrite.append(Record::Names(names), &output))
+            .with_context(|| format!("can't write {}", output.display()))?;
+        tell(&format!("wrote {}", output.display()));
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn describe(trace: &Trace, &Finding { module, improved, lacking }: &Finding) -> String {
+    let module = &trace.modules[module];
+    let addresses = |count| format!("{count} address{}", if count == 1 { "" } else { "es" });
+    let result = match (improved, lacking) {
+        (0, _) if module.build_id.is_empty() => "it has no build id to find a debug file by".into(),
+        (0, _) => format!("nothing new for build id {}", hex::encode(&module.build_id)),
+        (_, 0) => format!("named {}", addresses(improved)),
+        _ => format!("named {}; no lines for {lacking}", addresses(improved)),
+    };
+    format!("{}: {result}", module.path)
+}

@@ -1,0 +1,67 @@
+//! Names for a trace that is already recorded, from files that were not at hand then.
+
+use std::fs::File;
+use std::rc::Rc;
+
+use super::debug_files::Search;
+use super::{Offered, Symbolizer, build_id, module};
+use crate::trace::{DebugInfo, Location, LocationId, ModuleId, Names, Symbol, Table, Trace};
+
+/// What was found for one module that lacked lines.
+pub struct Finding {
+    pub module: ModuleId,
+    /// How many of its addresses gained a name or a line.
+    pub improved: usize,
+    /// How many still have no line.
+    pub lacking: usize,
+}
+
+/// Only names that say more than the trace's are returned, as a record to follow all others.
+pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
+    let mut wanted: Table<ModuleId, Vec<(LocationId, Location)>> =
+        trace.modules.iter().map(|_| Vec::new()).collect();
+    for (id, &location) in trace.locations.entries() {
+        if let Location::Code { module, .. } = location {
+            wanted[module].push((id, location));
+        }
+    }
+    let known = |id: LocationId| trace.symbols[id].as_deref().unwrap_or_default();
+    let (mut symbolizer, offered) = (Symbolizer::after(&trace.strings), Rc::new(offered));
+    let (mut all, mut findings) = (Names::default(), Vec::new());
+    for (id, module) in trace.modules.entries() {
+        let best = if module::is_c_library(module.path.as_ref()) { 1 } else { 2 };
+        if wanted[id].iter().all(|&(location, _)| worth(known(location)) >= best) {
+            continue;
+        }
+        // Without a build id, nothing shows that a file is still the one that ran.
+        let is_ours = |file: &File| {
+            !module.build_id.is_empty() && build_id(file) == Some(module.build_id.clone())
+        };
+        let search = Search::new(module, None).offering(Rc::clone(&offered));
+        let own = search.copies().find(is_ours);
+        symbolizer.unread.insert(id, (search, own));
+        let mut names = symbolizer.name(&wanted[id]);
+        symbolizer.modules.clear();
+
+        let lacks_line = |(at, new): &&(_, Vec<_>)| worth(new).max(worth(known(*at))) < best;
+        let lacking = names.locations.iter().filter(lacks_line).count();
+        names
+            .locations
+            .retain(|(at, new)| (worth(new), new.len()) > (worth(known(*at)), known(*at).len()));
+        findings.push(Finding { module: id, improved: names.locations.len(), lacking });
+        names.modules.retain(|&(_, new)| rank(Some(new)) > rank(trace.debug_info[id]));
+        all.strings.append(&mut names.strings);
+        all.locations.append(&mut names.locations);
+        all.modules.append(&mut names.modules);
+    }
+    (all, findings)
+}
+
+/// 0 for nothing, 1 for a name, 2 for a line too.
+fn worth(symbols: &[Symbol]) -> u8 {
+    symbols.first().map_or(0, |symbol| 1 + u8::from(symbol.line != 0))
+}
+
+fn rank(debug_info: Option<DebugInfo>) -> Option<u8> {
+    debug_info.map(|debug_info| debug_info as u8)
+}

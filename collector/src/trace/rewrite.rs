@@ -1,0 +1,57 @@
+//! Changes a stored trace by writing a new file and renaming it into place.
+
+use std::fs::{File, TryLockError};
+use std::io::Seek;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::NamedTempFile;
+
+use super::{Reader, Record, Trace, Writer};
+
+/// A trace that no collector writes, or can begin to while this lasts.
+pub struct Rewrite {
+    file: File,
+    pub trace: Trace,
+}
+
+impl Rewrite {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
+            bail!("it is still being recorded");
+        }
+        let trace = Trace::load(&mut Reader::new(&file)?)?;
+        if let Some(damage) = &trace.damage {
+            bail!("it is damaged ({damage}), and a new file would lose what follows");
+        }
+        Ok(Self { file, trace })
+    }
+
+    /// Copies all records to `output`, which may be the trace's own path, and adds one after them.
+    pub fn append(mut self, record: Record, output: &Path) -> Result<()> {
+        let output = output.canonicalize().or_else(|_| std::path::absolute(output))?;
+        ensure!(!output.exists() || output.is_file(), "it is not a plain file");
+        let mut copy = NamedTempFile::new_in(output.parent().context("it has no folder")?)?;
+        self.file.rewind()?;
+        let (mut reader, mut writer) = (Reader::new(&self.file)?, Writer::new(&mut copy)?);
+        let mut added = Some(record);
+        while let Ok(record) = reader.next_record() {
+            if let Some(added) = added.take_if(|_| matches!(record, Record::End(_))) {
+                writer.write(&added)?;
+            }
+            writer.write(&record)?;
+        }
+        added.iter().try_for_each(|added| writer.write(added))?;
+        writer.flush()?;
+
+        let (original, file) = (self.file.metadata()?, copy.as_file());
+        // Only root can give a file away.
+        _ = std::os::unix::fs::fchown(file, Some(original.uid()), Some(original.gid()));
+        file.set_permissions(original.permissions())?;
+        file.sync_all()?;
+        copy.persist(output)?;
+        Ok(())
+    }
+}
