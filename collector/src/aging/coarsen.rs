@@ -29,7 +29,7 @@ pub fn coarsen(mut chunks: Vec<Chunk>, now: Time, edges: &[Time], limit: usize) 
         let detail = (1..=limit.ilog2()).rev().find(|&detail| cells(detail).count() <= limit);
         result.extend(cells(detail.unwrap_or(0)).map(|cell| {
             let mut merged = cell[0];
-            merged.born.end = cell[cell.len() - 1].born.end;
+            merged.born.end = cell.iter().fold(Time(0), |end, chunk| end.max(chunk.born.end));
             merged.amount = cell.iter().map(|chunk| chunk.amount).sum();
             merged
         }));

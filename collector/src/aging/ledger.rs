@@ -2,9 +2,7 @@
 
 use super::coarsen::coarsen;
 use super::{Block, Heap, Schedule};
-use crate::trace::{
-    Amount, Bucket, Ending, Peak, ProcessEnd, ProcessId, Record, Share, Span, Time,
-};
+use crate::trace::{Amount, Bucket, Ending, Peak, ProcessEnd, ProcessId, Record, Span, Time};
 
 /// How many chunks an origin may have among one bucket's deaths.
 const DEATH_CHUNKS: usize = 48;
@@ -44,8 +42,6 @@ pub struct Ledger {
     pub schedule: Schedule,
     /// The images that ended in the open bucket.
     ended: Vec<(Heap, ProcessEnd)>,
-    /// What all ended images left live.
-    left: Vec<Share>,
     /// The end of the last bucket that was written.
     written: Time,
 }
@@ -59,7 +55,6 @@ impl Ledger {
             open: Bucket { span: schedule.bucket_of(Time(0)), ..Bucket::default() },
             schedule,
             ended: Vec::new(),
-            left: Vec::new(),
             written: Time(0),
         }
     }
@@ -132,13 +127,6 @@ impl Ledger {
         let live = heap.survivors(self);
         heap.blocks = Default::default();
         self.gauge.live -= heap.gauge.live;
-        let by_origin = live.chunk_by(|a, b| a.origin == b.origin);
-        self.left.extend(
-            by_origin.map(|it| Share {
-                origin: it[0].origin,
-                amount: it.iter().map(|it| it.amount).sum(),
-            }),
-        );
         let end = ProcessEnd { process: heap.process, time: self.now, ending, live };
         self.ended.push((heap, end));
         // A peak with the same time would still include it.
@@ -176,10 +164,8 @@ impl Ledger {
         std::iter::once(Record::Bucket(Box::new(bucket))).chain(ends).collect()
     }
 
-    /// Closes the last bucket, once all images have ended. Also returns the final snapshot.
-    pub fn finish(mut self) -> (Vec<Record>, Vec<Share>) {
-        let records = self.close_bucket(std::iter::empty());
-        self.left.sort_by_key(|share| share.origin);
-        (records, self.left)
+    /// Closes the last bucket, once all images have ended.
+    pub fn finish(mut self) -> Vec<Record> {
+        self.close_bucket(std::iter::empty())
     }
 }

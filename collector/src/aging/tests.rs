@@ -48,7 +48,6 @@ struct Outcome {
     sizes: BTreeMap<(OriginId, usize), u64>,
     lifetimes: BTreeMap<(OriginId, usize), u64>,
     peaks: BTreeMap<Option<ProcessId>, (u64, Shares)>,
-    left: Shares,
 }
 
 #[derive(Default)]
@@ -66,12 +65,8 @@ impl Model {
             (origin, born / WIDTH, death.map(|time| time / WIDTH)),
             amount,
         );
-        match death {
-            Some(time) => {
-                *self.outcome.lifetimes.entry((origin, lifetime_class(time - born))).or_default() +=
-                    1
-            }
-            None => add(&mut self.outcome.left, origin, amount),
+        if let Some(time) = death {
+            *self.outcome.lifetimes.entry((origin, lifetime_class(time - born))).or_default() += 1;
         }
     }
 
@@ -95,7 +90,7 @@ impl Model {
 }
 
 /// Reads records as `docs/trace-format.md` tells a reader to.
-fn read(records: &[Record], left: &[Share]) -> Outcome {
+fn read(records: &[Record]) -> Outcome {
     let (mut outcome, mut live) = (Outcome::default(), Shares::new());
     let ends = records
         .iter()
@@ -136,7 +131,6 @@ fn read(records: &[Record], left: &[Share]) -> Outcome {
     for chunk in ends.flat_map(|end| &end.live) {
         add(&mut outcome.chunks, (chunk.origin, chunk.born.start.0 / WIDTH, None), chunk.amount);
     }
-    left.iter().for_each(|share| add(&mut outcome.left, share.origin, share.amount));
     outcome
 }
 
@@ -175,9 +169,8 @@ proptest! {
                 Step::Wait(_) => {}
             }
         }
-        let (last, left) = ledger.finish();
-        records.extend(last);
-        prop_assert_eq!(read(&records, &left), model.outcome);
+        records.extend(ledger.finish());
+        prop_assert_eq!(read(&records), model.outcome);
     }
 
     #[test]

@@ -42,6 +42,7 @@ impl Image {
             executable,
             start,
             forked: hello.forked,
+            merged: 0,
         };
         let mut image = Self {
             watch,

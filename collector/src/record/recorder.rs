@@ -368,12 +368,12 @@ impl Recorder {
         }
         let Books { ledger, mut catalog, .. } = self.books;
         let time = ledger.now();
-        let (mut records, live) = ledger.finish();
+        let mut records = ledger.finish();
         records.extend(self.expected.finish(waited).map(Record::Notice));
         catalog.write(records);
         let ending = self.root_ending.unwrap_or(Ending::StillRunning);
         let trace = catalog.sink.path.clone();
-        let outcome = catalog.sink.finish(Record::End(End { time, ending, live }));
+        let outcome = catalog.sink.finish(Record::End(End { time, ending }));
         let reply = match &outcome {
             Ok(_) => Reply::Done { trace, snapshot: None },
             Err(error) => Reply::Failed(format!("can't write the trace to {trace:?}: {error}")),

@@ -234,6 +234,7 @@ mod tests {
                     executable,
                     start,
                     forked: true,
+                    merged: 0,
                 }),
                 Record::Origins(vec![Origin { process, thread: ThreadId(0), stack: StackId(1) }]),
                 Record::Bucket(Box::new(Bucket { span, births, ..Bucket::default() })),

@@ -6,10 +6,10 @@ use std::io::Read;
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    Bucket, Chunk, DebugInfo, End, Frame, GraphPart, LIFETIME_LIMITS, Location, LocationId, Module,
-    ModuleId, Names, Notice, Origin, OriginId, PackedGraph, Process, ProcessEnd, ProcessId, Reader,
-    Record, SIZE_CLASSES, Snapshot, StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time,
-    TypeId,
+    Bucket, Chunk, DebugInfo, End, Frame, GraphPart, Id, LIFETIME_LIMITS, Location, LocationId,
+    Module, ModuleId, Names, Notice, Numbering, Origin, OriginId, PackedGraph, Process, ProcessEnd,
+    ProcessId, Reader, Record, Rollup, SIZE_CLASSES, Snapshot, StackId, Start, Stop, StringId,
+    Symbol, Table, ThreadId, Time, TypeId,
 };
 
 #[derive(Debug)]
@@ -37,6 +37,10 @@ pub struct Trace {
     graph_parts: Vec<GraphPart>,
     pub notices: Vec<Notice>,
     pub snapshots: Vec<Snapshot>,
+    /// `Some` if old detail has been coarsened or dropped.
+    pub rollup: Option<Rollup>,
+    /// From the file's process and origin ids to ours.
+    pub(super) numbering: Numbering,
     /// `None` if the recording still runs or was cut off.
     pub end: Option<End>,
     /// Where and why loading stopped, if the file is damaged.
@@ -65,6 +69,8 @@ impl Trace {
             graph_parts: Vec::new(),
             notices: Vec::new(),
             snapshots: Vec::new(),
+            rollup: None,
+            numbering: Numbering::default(),
             end: None,
             damage: None,
             recording: false,
@@ -148,7 +154,8 @@ impl Trace {
         self.end.as_ref().map_or(last_bucket, |end| end.time.max(last_bucket))
     }
 
-    pub fn add(&mut self, record: Record) -> Result<()> {
+    pub fn add(&mut self, mut record: Record) -> Result<()> {
+        self.numbering.apply(&mut record);
         match record {
             Record::Start(_) => bail!("the first record is repeated"),
             Record::Process(process) => {
@@ -198,16 +205,23 @@ impl Trace {
             Record::Types(names) => names.into_iter().for_each(|name| _ = self.types.push(name)),
             Record::GraphPart(part) => self.graph_parts.push(part),
             Record::Graph(info) => {
-                defined(self.processes.has(info.process))?;
+                // A graph can arrive after a rollup has merged its process with others.
+                let is_own =
+                    self.processes.get(info.process.index()).is_some_and(|it| it.merged == 0);
+                if let (false, Some(rollup)) = (is_own, &mut self.rollup) {
+                    rollup.dropped_graphs = rollup.dropped_graphs.saturating_add(1);
+                    self.graph_parts.clear();
+                    return Ok(());
+                }
+                defined(is_own)?;
                 self.graphs
                     .push(PackedGraph { info, parts: std::mem::take(&mut self.graph_parts) });
             }
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
-            Record::End(end) => {
-                defined(end.live.iter().all(|share| self.origins.has(share.origin)))?;
-                self.end = Some(end);
-            }
+            Record::Skip { .. } => {}
+            Record::Rollup(rollup) => self.rollup = Some(rollup),
+            Record::End(end) => self.end = Some(end),
         }
         Ok(())
     }

@@ -107,7 +107,8 @@ fn add(
         Part::Roots(roots) => roots.into_iter().for_each(|root| _ = graph.roots.push(root)),
         Part::Nodes(new) => {
             ensure!(nodes + new.len() < u32::MAX as usize, "it has too many blocks");
-            for (id, node) in new {
+            for (id, mut node) in new {
+                node.origin = trace.numbering.origins.in_memory(node.origin);
                 let defined = trace.origins.has(node.origin) && trace.types.has(node.type_id);
                 ensure!(defined, "a block uses an undefined id");
                 let ordered = graph.nodes.last().is_none_or(|last| last.address < node.address);
@@ -235,6 +236,7 @@ mod tests {
             executable: String::new(),
             start: Time(0),
             forked: false,
+            merged: 0,
         };
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file)?;

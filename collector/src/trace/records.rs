@@ -30,6 +30,12 @@ pub enum Record {
     GraphPart(GraphPart),
     /// Closes a graph, which consists of the parts since the last one.
     Graph(GraphInfo),
+    /// The next so many ids of each kind stay undefined.
+    Skip {
+        processes: u32,
+        origins: u32,
+    },
+    Rollup(Rollup),
 }
 
 /// The first record.
@@ -57,6 +63,9 @@ pub struct Process {
     pub start: Time,
     /// The image is a copy of its parent's, not the result of `exec`.
     pub forked: bool,
+    /// 0, or how many short-lived images of one executable a rollup has summed into this one. It
+    /// then has pid 0, and starts and ends at the start of the bucket that they lived in.
+    pub merged: u64,
 }
 
 /// An executable or shared library. Processes that map the same file share one.
@@ -264,6 +273,19 @@ pub struct Snapshot {
     pub time: Time,
 }
 
+/// What rewriting the trace has cost it so far. There is one at most, right after [`Start`].
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rollup {
+    /// No bucket after this time was merged.
+    pub until: Time,
+    /// The width of the widest merged bucket.
+    pub widest: Time,
+    pub dropped_graphs: u64,
+    pub dropped_notices: u64,
+    /// The `--max-size` of the recording.
+    pub max_size: Option<u64>,
+}
+
 /// Something that the recording did not see.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Notice {
@@ -281,7 +303,4 @@ pub struct End {
     pub time: Time,
     /// How the process that recording began with ended.
     pub ending: Ending,
-    /// The final snapshot: what each origin had live at the end of its process image.
-    #[serde(with = "columns")]
-    pub live: Vec<Share>,
 }
