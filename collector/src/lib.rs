@@ -3,6 +3,7 @@
 //! The modules are the stages that data passes through, and import only from earlier ones.
 
 mod http;
+pub mod output;
 pub mod trace;
 
 pub mod aging;
@@ -15,8 +16,7 @@ pub mod inspect;
 
 pub mod capture;
 
-pub mod output;
-
+pub mod compare;
 pub mod export;
 pub mod serve;
 

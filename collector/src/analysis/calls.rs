@@ -130,6 +130,8 @@ struct Namer<'t> {
     trace: &'t Trace,
     strings: Table<StringId, Traits>,
     in_runtime: Table<ModuleId, bool>,
+    /// Whether the trace has a Rust program, whose C `main` the compiler writes.
+    has_rust_main: bool,
 }
 
 impl<'t> Namer<'t> {
@@ -143,7 +145,9 @@ impl<'t> Namer<'t> {
         });
         let in_runtime =
             trace.modules.iter().map(|module| roles::is_runtime_module(file_name(&module.path)));
-        Self { trace, strings: strings.collect(), in_runtime: in_runtime.collect() }
+        let has_rust_main =
+            trace.strings.iter().any(|text| text.starts_with("std::rt::lang_start"));
+        Self { trace, strings: strings.collect(), in_runtime: in_runtime.collect(), has_rust_main }
     }
 
     fn call(&self, id: LocationId, symbol: Option<&Symbol>, function: FunctionId) -> Call<'t> {
@@ -174,6 +178,9 @@ impl<'t> Namer<'t> {
     fn role(&self, symbol: &Symbol) -> Role {
         let name = self.strings[symbol.function];
         if name.runtime_function
+            || (self.has_rust_main
+                && symbol.line == 0
+                && self.trace.strings[symbol.function] == "main")
             || (name.rust_runtime_function && self.strings[symbol.mangled].rust_symbol)
             || symbol.file.is_some_and(|file| self.strings[file].runtime_file)
         {

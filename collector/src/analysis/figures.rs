@@ -19,6 +19,27 @@ impl Metric {
     }
 }
 
+/// A metric, or the share of the peak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    Of(Metric),
+    PeakBytes,
+}
+
+impl Measure {
+    pub const ALL: [Self; 5] = [
+        Self::Of(Metric::Allocations),
+        Self::Of(Metric::AllocatedBytes),
+        Self::Of(Metric::LiveCount),
+        Self::Of(Metric::LiveBytes),
+        Self::PeakBytes,
+    ];
+
+    pub fn is_bytes(self) -> bool {
+        !matches!(self, Self::Of(metric) if !metric.is_bytes())
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Figures {
     /// From the start up to the chosen moment.
@@ -54,6 +75,11 @@ impl Estimate {
     pub fn is_exact(self) -> bool {
         self.low == self.high
     }
+
+    /// The wider side of the interval.
+    pub fn margin(self) -> u64 {
+        (self.high - self.value).max(self.value - self.low)
+    }
 }
 
 impl Figures {
@@ -78,6 +104,13 @@ impl Figures {
             Metric::LiveBytes => self.variances.live_bytes,
         };
         self.interval(self.get(metric), variance, metric.is_bytes(), sample_bytes)
+    }
+
+    pub fn measure(&self, measure: Measure, sample_bytes: Option<u64>) -> Estimate {
+        match measure {
+            Measure::Of(metric) => self.estimate(metric, sample_bytes),
+            Measure::PeakBytes => self.peak_estimate(sample_bytes),
+        }
     }
 
     pub fn peak_estimate(&self, sample_bytes: Option<u64>) -> Estimate {

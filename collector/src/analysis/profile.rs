@@ -4,8 +4,8 @@ use std::cell::OnceCell;
 
 use anyhow::{Result, ensure};
 
-use super::{Calls, Query, Selection, Sites};
-use crate::trace::Trace;
+use super::{CallId, Calls, Query, Selection, Sites};
+use crate::trace::{StackId, Trace};
 
 /// The most frames that all stacks together may have when each is written out in full.
 const STACK_VOLUME_LIMIT: u64 = 500_000_000;
@@ -23,6 +23,11 @@ impl<'t> Profile<'t> {
 
     pub fn sites(&self) -> &Sites {
         self.sites.get_or_init(|| Sites::new(self.trace, &self.calls))
+    }
+
+    /// The calls of a stack that a site can consist of, innermost first. There is at least one.
+    pub fn own_calls(&self, stack: StackId) -> impl Iterator<Item = CallId> {
+        self.sites().own_calls(self.trace, &self.calls, stack)
     }
 
     /// Fails if the query names a process, thread or moment that the trace does not have.

@@ -12,6 +12,16 @@ pub struct Query {
     pub filter: Filter,
 }
 
+impl Query {
+    /// For one of two traces: drops the pids that only the other has, unless that leaves none.
+    pub fn with_pids_of(&self, trace: &Trace, other: Option<&Trace>) -> Self {
+        let has = |trace: &Trace, pid: u32| trace.processes.iter().any(|it| it.pid == pid);
+        let mut query = self.clone();
+        query.filter.pids.retain(|&pid| has(trace, pid) || !other.is_some_and(|it| has(it, pid)));
+        if query.filter.pids.is_empty() { self.clone() } else { query }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Moment {
     /// The end of each process image.

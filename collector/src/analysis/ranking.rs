@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
+use anyhow::{Context, Result};
+
 use super::history::{life, union};
 use super::trend::{self, COLUMNS};
 use super::{Course, Figures, Moment, Selection, SiteId, Trend};
@@ -24,6 +26,29 @@ impl RankedSite {
 }
 
 impl Selection<'_> {
+    /// A site by its number, or the first in the report that a function or `FILE:LINE` names.
+    pub fn find_site(&self, name: &str) -> Result<SiteId> {
+        let (sites, name) = (self.profile.sites(), name.trim());
+        if let Ok(number) = name.trim_start_matches('#').parse() {
+            return sites.numbered(number).with_context(|| match sites.all.len() {
+                0 => "the trace has no allocations, and so no sites".into(),
+                last => format!("the trace has no site {number}; its sites are 1 to {last}"),
+            });
+        }
+        let ends_with = |whole: &str, separator: &str| {
+            whole
+                .strip_suffix(name)
+                .is_some_and(|rest| rest.is_empty() || rest.ends_with(separator))
+        };
+        let is_named = |&id: &SiteId| {
+            let call = &self.profile.calls[sites.all[id].call()];
+            let place = call.file.zip(call.line).map(|(file, line)| format!("{file}:{line}"));
+            ends_with(&call.function, "::") || place.is_some_and(|place| ends_with(&place, "/"))
+        };
+        (self.sites().into_iter().map(|site| site.id).find(is_named))
+            .with_context(|| format!("no site is named '{name}'; `report` gives their numbers"))
+    }
+
     /// Growing sites first, largest first. Then the others by their share of the peak, or by what
     /// they have live if a moment other than the end is chosen.
     pub fn sites(&self) -> Vec<RankedSite> {

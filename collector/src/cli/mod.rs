@@ -1,13 +1,17 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
+mod check;
 mod collect;
+mod diff;
 mod export;
 mod fleet;
 mod library;
+mod limit;
 mod reading;
 mod recording;
 mod report;
 mod run;
+mod show;
 mod snapshot;
 mod symbolize;
 mod values;
@@ -39,6 +43,12 @@ enum Command {
     Snapshot(snapshot::Snapshot),
     /// Say what grows, what makes the peak and what allocates most
     Report(report::Report),
+    /// Show one site: its source, history, sizes, lifetimes and stacks
+    Show(show::Show),
+    /// Compare two traces, or two moments of one
+    Diff(diff::Diff),
+    /// Fail if a trace is over a limit, for CI
+    Check(check::Check),
     /// Write a trace in another program's format
     Export(export::Export),
     /// Add names and lines to a trace, from debug files found by build id
@@ -60,6 +70,9 @@ pub fn main() -> ExitCode {
         Command::Run(command) => command.run(),
         Command::Snapshot(command) => command.run(),
         Command::Report(command) => command.run(),
+        Command::Show(command) => command.run(),
+        Command::Diff(command) => command.run(),
+        Command::Check(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),

@@ -14,6 +14,8 @@ use crate::output::units;
 use crate::report::warnings;
 use crate::trace::{Time, Trace};
 
+const HEADING: &str = "Moment and filters";
+
 /// A trace, a moment and filters. Flatten it into a command.
 #[derive(Args)]
 pub struct Reading {
@@ -24,26 +26,28 @@ pub struct Reading {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Moment and filters")]
 pub struct Filters {
     /// The moment: end, peak, a time such as 90s, or a snapshot's name
-    #[arg(long, value_name = "MOMENT", default_value = "end", value_parser = moment)]
+    #[arg(long, value_name = "MOMENT", default_value = "end", value_parser = moment, help_heading = HEADING)]
     pub at: Moment,
     /// Only this process; may be repeated
-    #[arg(long, value_delimiter = ',', value_parser = values::whole::<u32>)]
+    #[arg(long, value_delimiter = ',', value_parser = values::whole::<u32>, help_heading = HEADING)]
     pid: Vec<u32>,
     /// Only threads of this name; may be repeated
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", help_heading = HEADING)]
     thread: Vec<String>,
     /// Only stacks with a matching function; if none matches, source file or module
-    #[arg(long = "match", value_name = "REGEX", value_parser = pattern)]
+    #[arg(long = "match", value_name = "REGEX", value_parser = pattern, help_heading = HEADING)]
     pattern: Option<Regex>,
     /// Only blocks allocated from this moment on
-    #[arg(long, value_name = "MOMENT", value_parser = moment)]
+    #[arg(long, value_name = "MOMENT", value_parser = moment, help_heading = HEADING)]
     born_after: Option<Moment>,
     /// Only blocks allocated before this moment
-    #[arg(long, value_name = "MOMENT", value_parser = moment)]
+    #[arg(long, value_name = "MOMENT", value_parser = moment, help_heading = HEADING)]
     born_before: Option<Moment>,
+    /// Leave out the stacks that match this file's `leak:PATTERN` lines; may be repeated
+    #[arg(long, value_name = "FILE", help_heading = HEADING)]
+    suppressions: Vec<PathBuf>,
 }
 
 impl Reading {
@@ -60,8 +64,7 @@ impl Reading {
 
     /// Fails if writing to `output` would destroy the trace.
     pub fn protect_from(&self, output: Option<&Path>) -> Result<()> {
-        let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-        let same = output.and_then(identity).is_some_and(|it| Some(it) == identity(&self.trace));
+        let same = output.is_some_and(|output| is_same_file(output, &self.trace));
         ensure!(!same, "the output would replace the trace itself; choose another name");
         Ok(())
     }
@@ -75,7 +78,7 @@ impl Filters {
             pattern: self.pattern.clone(),
             born_after: self.born_after.clone(),
             born_before: self.born_before.clone(),
-            suppress: None,
+            suppress: analysis::read_suppressions(&self.suppressions)?,
         };
         Ok(Query { at: self.at.clone(), filter })
     }
@@ -93,6 +96,11 @@ pub fn tell_caveats(selection: &Selection) {
     for gap in selection.gaps_in_counts() {
         tell(&warnings::sentence(selection.trace, &gap));
     }
+}
+
+pub fn is_same_file(a: &Path, b: &Path) -> bool {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
 pub fn moment(text: &str) -> Result<Moment, String> {

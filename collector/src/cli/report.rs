@@ -7,18 +7,24 @@ use clap::Args;
 
 use super::reading::Reading;
 use super::values;
-use crate::analysis::{Grouping, Selection};
+use crate::analysis::{Direction, Grouping, Metric, Selection};
 use crate::output::{self, Page, Progress, Screen};
 use crate::report::{self, header, json};
 
-const SITES: usize = 5;
-const GROUPS: usize = 30;
+const ROWS: usize = 30;
 
 #[derive(Args)]
 pub struct Report {
     /// What to add the blocks up by
     #[arg(long, value_enum, value_name = "GROUP", default_value_t, ignore_case = true)]
     by: Grouping,
+    /// Show a tree of calls
+    #[arg(long, value_enum, value_name = "DIRECTION", ignore_case = true)]
+    #[arg(conflicts_with_all = ["by", "json"])]
+    tree: Option<Direction>,
+    /// What the tree measures [default: live-bytes]
+    #[arg(long, value_enum, requires = "tree", ignore_case = true)]
+    metric: Option<Metric>,
     /// Rows in each list [default: 5 sites, 30 of anything else]
     #[arg(long, value_name = "N", value_parser = values::whole::<usize>)]
     top: Option<usize>,
@@ -42,10 +48,13 @@ impl Report {
         let _progress = Progress::new("analysing");
         let mut page = Page::new(Screen::stdout());
         header::write(&mut page, selection);
-        if self.by != Grouping::Site {
-            report::groups(&mut page, selection, self.by, self.top.unwrap_or(GROUPS));
-        } else if let Some(site) = report::sections(&mut page, selection, self.top.unwrap_or(SITES))
-        {
+        let rows = self.top.unwrap_or(ROWS);
+        if let Some(direction) = self.tree {
+            let metric = self.metric.unwrap_or(Metric::LiveBytes);
+            report::tree(&mut page, selection, direction, metric, rows)?;
+        } else if self.by != Grouping::Site {
+            report::groups(&mut page, selection, self.by, rows);
+        } else if let Some(site) = report::sections(&mut page, selection, self.top) {
             report::suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
         }
         Ok(page.finish())

@@ -3,7 +3,7 @@
 use nix::sys::signal::Signal;
 
 use super::warnings;
-use crate::analysis::{Coverage, Estimate, Metric, Moment, Selection, program_name};
+use crate::analysis::{Coverage, Estimate, Measure, Metric, Moment, Selection, program_name};
 use crate::output::text::{keep_start, width};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
@@ -39,6 +39,20 @@ pub fn conditions(page: &mut Page, selection: &Selection) {
     let filters = filters(selection);
     if !filters.is_empty() {
         page.field("only", Tone::Warning, &filters.join(", "));
+    }
+    let mut unsuppressed = selection.query.clone();
+    if unsuppressed.filter.suppress.take().is_some()
+        && let Ok(all) = selection.profile.select(&unsuppressed)
+    {
+        let (all, kept) = (&all.total, &selection.total);
+        let text = format!(
+            "{}, {} of the peak, {} live {}",
+            counted((all.allocated - kept.allocated).count, "allocation"),
+            units::bytes((all.peak - kept.peak).bytes),
+            units::bytes((all.live - kept.live).bytes),
+            moment(selection),
+        );
+        page.field("suppressed", Tone::Warning, &text);
     }
 }
 
@@ -82,7 +96,6 @@ fn filters(selection: &Selection) -> Vec<String> {
     parts.extend(
         filter.born_before.iter().map(|_| format!("born before {}", units::time(born.end.0))),
     );
-    parts.extend(filter.suppress.iter().map(|_| "stacks that are not suppressed".into()));
     parts
 }
 
@@ -113,6 +126,10 @@ pub fn moment(selection: &Selection) -> String {
     }
 }
 
+pub fn unit(measure: Measure) -> fn(u64) -> String {
+    if measure.is_bytes() { units::bytes } else { units::count }
+}
+
 /// A figure, marked if it is an estimate.
 pub fn marked(estimate: Estimate, unit: fn(u64) -> String) -> String {
     format!("{}{}", if estimate.is_exact() { "" } else { "~" }, unit(estimate.value))
@@ -120,8 +137,7 @@ pub fn marked(estimate: Estimate, unit: fn(u64) -> String) -> String {
 
 /// The wider side of an estimate's interval; empty if the figure is exact.
 pub fn margin(estimate: Estimate, unit: fn(u64) -> String) -> String {
-    let Estimate { value, low, high } = estimate;
-    let side = (high - value).max(value - low);
+    let (value, side) = (estimate.value, estimate.margin());
     match value {
         _ if estimate.is_exact() => String::new(),
         0 => format!("±{}", unit(side)),

@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::groups::{self, Named};
 use super::warnings;
 use crate::analysis::{
-    Call, Estimate, Figures, Grouping, Metric, Profile, RankedSite, Selection, SiteId, Trend,
+    Call, Figures, Grouping, Measure, Profile, RankedSite, Selection, SiteId, Trend,
 };
 
 pub const SCHEMA: u32 = 1;
@@ -79,7 +79,7 @@ pub struct Numbers {
     intervals: Option<Five<[u64; 2]>>,
 }
 
-/// Something about each of the five figures.
+/// Something about each figure, in the order of [`Measure::ALL`].
 #[derive(Serialize)]
 pub struct Five<T> {
     allocations: T,
@@ -95,21 +95,9 @@ impl<T> From<[T; 5]> for Five<T> {
     }
 }
 
-/// In the order of [`Five`].
-pub fn estimates(figures: &Figures, sample_bytes: Option<u64>) -> [Estimate; 5] {
-    let of = |metric| figures.estimate(metric, sample_bytes);
-    [
-        of(Metric::Allocations),
-        of(Metric::AllocatedBytes),
-        of(Metric::LiveCount),
-        of(Metric::LiveBytes),
-        figures.peak_estimate(sample_bytes),
-    ]
-}
-
 impl Numbers {
     pub fn new(figures: &Figures, sample_bytes: Option<u64>) -> Self {
-        let estimates = estimates(figures, sample_bytes);
+        let estimates = Measure::ALL.map(|measure| figures.measure(measure, sample_bytes));
         Self {
             values: estimates.map(|it| it.value).into(),
             short_lived_count: figures.brief,

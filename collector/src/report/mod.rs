@@ -1,12 +1,16 @@
 //! What a trace says, as text and as JSON.
 
+pub mod check;
+pub mod diff;
 mod groups;
 pub mod header;
 pub mod json;
 pub mod places;
 mod sections;
+pub mod show;
 mod site_table;
 mod summary;
+mod tree;
 pub mod warnings;
 
 use std::path::Path;
@@ -14,6 +18,7 @@ use std::path::Path;
 pub use groups::groups;
 pub use sections::sections;
 pub use summary::summary;
+pub use tree::tree;
 
 use crate::output::text::quoted;
 use crate::output::{Page, Tone};

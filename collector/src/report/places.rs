@@ -4,7 +4,7 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::analysis::{Call, Profile, Role, SiteId, file_name};
+use crate::analysis::{Call, CallId, Profile, Role, SiteId, file_name};
 use crate::output::text::short_function;
 
 /// `file:line`, or else the module of a named function.
@@ -40,8 +40,14 @@ pub fn naming_call<'p>(profile: &'p Profile, site: SiteId) -> &'p Call<'p> {
 
 /// `via helper`: the outermost of a site's helpers that is more than an allocator's wrapper.
 pub fn via(profile: &Profile, site: SiteId) -> Option<String> {
-    let mut helpers =
-        profile.sites().all[site].helpers().iter().rev().map(|&id| &profile.calls[id]);
-    let helper = helpers.clone().find(|call| call.role == Role::Own).or(helpers.next())?;
-    Some(format!("via {}", short_function(&helper.function, 32)))
+    let site = &profile.sites().all[site];
+    via_helpers(profile, site.call(), site.helpers())
+}
+
+pub(super) fn via_helpers(profile: &Profile, call: CallId, helpers: &[CallId]) -> Option<String> {
+    let mut helpers = helpers.iter().rev().map(|&id| &profile.calls[id]);
+    let helper = &helpers.clone().find(|call| call.role == Role::Own).or(helpers.next())?.function;
+    let scope = profile.calls[call].function.rsplit_once("::").map_or("", |it| it.0);
+    let local = helper.strip_prefix(scope).and_then(|rest| rest.strip_prefix("::"));
+    Some(format!("via {}", short_function(local.unwrap_or(helper), 32)))
 }

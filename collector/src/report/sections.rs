@@ -6,8 +6,10 @@ use crate::analysis::{Metric, Moment, Selection, SiteId};
 use crate::output::units::{self, counted};
 use crate::output::{Cell, Page, Tone};
 
-/// Writes up to `rows` sites in each section, and returns the first of all.
-pub fn sections(page: &mut Page, selection: &Selection, rows: usize) -> Option<SiteId> {
+const ROWS: usize = 5;
+
+/// Writes `rows` sites in each section, or else the few that matter. Returns the first of all.
+pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> Option<SiteId> {
     let sites = selection.sites();
     if sites.is_empty() {
         page.gap();
@@ -22,19 +24,17 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: usize) -> Option<S
     let mut table = site_table::new();
     let mut first = None;
     for &side in sides {
-        let ranked = side.rank(&sites);
-        let (title, text) = heading(selection, side, ranked.len());
-        let alarming = side == Side::Growth && !ranked.is_empty();
+        let (shown, rest) = side.leading(&sites, rows.unwrap_or(ROWS), rows.is_none());
+        let (title, text) = heading(selection, side, shown.len() + rest.len());
+        let alarming = side == Side::Growth && !shown.is_empty();
         table.heading(title, if alarming { Tone::Bad } else { Tone::Strong }, &text);
-        let (shown, rest) = ranked.split_at(rows.min(ranked.len()));
         for site in shown {
             table.row(site_table::row(selection, site, side, Cell::from(" ")));
             first.get_or_insert(site.id);
         }
         if !rest.is_empty() {
-            let sum = rest.iter().fold(0u64, |sum, site| sum.saturating_add(side.weight(site)));
             let more = counted(rest.len() as u64, "more site");
-            table.remark(&format!("   and {} at {more}", side.unit()(sum)));
+            table.remark(&format!("   and {} at {more}", side.unit()(side.sum(&rest))));
         }
     }
     table.write(page);

@@ -38,6 +38,34 @@ impl Side {
         ranked
     }
 
+    /// The first `rows` sites and the rest. With `notable`, none below 1% of all comes first,
+    /// except that slow growth is always notable.
+    pub fn leading(
+        self,
+        sites: &[RankedSite],
+        rows: usize,
+        notable: bool,
+    ) -> (Vec<&RankedSite>, Vec<&RankedSite>) {
+        let mut ranked = self.rank(sites);
+        let least = match self {
+            _ if !notable => 0,
+            Self::Growth => 0,
+            _ => self.sum(&ranked) / 100,
+        };
+        let rest = ranked.split_off(
+            ranked
+                .partition_point(|it| self.weight(it) >= least)
+                .max(1)
+                .min(rows)
+                .min(ranked.len()),
+        );
+        (ranked, rest)
+    }
+
+    pub fn sum(self, sites: &[&RankedSite]) -> u64 {
+        sites.iter().fold(0, |sum, site| sum.saturating_add(self.weight(site)))
+    }
+
     pub fn unit(self) -> fn(u64) -> String {
         if matches!(self, Self::Busy | Self::Brief) { units::count } else { units::bytes }
     }
@@ -52,7 +80,7 @@ pub fn row(selection: &Selection, site: &RankedSite, side: Side, label: Cell) ->
     let profile = selection.profile;
     let call = naming_call(profile, site.id);
     let amount = amount(selection, site, side);
-    let notes: Vec<_> = [via(profile, site.id), note(site, side)].into_iter().flatten().collect();
+    let notes: Vec<_> = [note(site, side), via(profile, site.id)].into_iter().flatten().collect();
     [
         label,
         Cell(marked(amount, side.unit()), Tone::Strong),
@@ -76,7 +104,7 @@ fn amount(selection: &Selection, site: &RankedSite, side: Side) -> Estimate {
     }
 }
 
-fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
+pub fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
     let (figures, course) = (&site.figures, &site.course);
     match side {
         Side::Growth => units::rate(course.bytes_per_second, selection.trace.ending_time().0),
@@ -90,7 +118,7 @@ fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
     }
 }
 
-fn note(site: &RankedSite, side: Side) -> Option<String> {
+pub fn note(site: &RankedSite, side: Side) -> Option<String> {
     let (figures, course) = (&site.figures, &site.course);
     let all = figures.allocated.count;
     let mean = || format!("{} each", units::bytes(figures.allocated.bytes / all.max(1)));

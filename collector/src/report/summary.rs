@@ -41,7 +41,7 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
             chosen = leading(side, 1, 0);
         }
         for (index, site) in chosen.into_iter().enumerate() {
-            let label = Cell(if index == 0 { label } else { "" }.into(), tone);
+            let label = Cell(format!("{:8}", if index == 0 { label } else { "" }), tone);
             table.row(site_table::row(&selection, site, side, label));
             first.get_or_insert(site.id);
         }

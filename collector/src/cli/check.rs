@@ -1,0 +1,91 @@
+//! `heaptrace check`
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, ensure};
+use clap::Args;
+
+use super::limit::Limit;
+use super::reading::Reading;
+use crate::analysis::{self, Measure, Metric, Profile, Selection};
+use crate::output::{self, Page, Screen};
+use crate::report::check::{self, Verdict};
+
+/// The status of a trace that does not pass.
+const FAILED: u8 = 1;
+
+#[derive(Args)]
+#[command(after_help = "A LIMIT is absolute (200M, 50000) or relative to the baseline (+5%, +2M).
+Exit status: 0 passed, 1 over a limit or incomplete, 2 an error.")]
+pub struct Check {
+    /// The trace that relative limits refer to
+    #[arg(long, value_name = "TRACE")]
+    baseline: Option<PathBuf>,
+    /// The highest peak that passes
+    #[arg(long, value_name = "LIMIT", value_parser = Limit::of_bytes, allow_hyphen_values = true)]
+    max_peak: Option<Limit>,
+    /// The most allocations that pass
+    #[arg(long, value_name = "LIMIT", value_parser = Limit::of_count, allow_hyphen_values = true)]
+    max_allocations: Option<Limit>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Check {
+    pub fn run(self) -> Result<ExitCode> {
+        let limits = [self.max_peak, self.max_allocations];
+        ensure!(
+            limits.iter().any(Option::is_some),
+            "there is nothing to check; give a limit such as --max-peak 200M (see --help)"
+        );
+        ensure!(
+            self.baseline.is_some() || !limits.iter().flatten().any(|limit| limit.is_relative()),
+            "a relative limit needs --baseline TRACE"
+        );
+        let baseline = self.baseline.as_deref().map(analysis::open).transpose()?;
+        let baseline = baseline.as_ref().map(Profile::new);
+        let trace = self.reading.open()?;
+        let profile = Profile::new(&trace);
+        let query = self.reading.filters.query()?;
+        let selection =
+            profile.select(&query.with_pids_of(&trace, baseline.as_ref().map(|it| it.trace)))?;
+        let baseline = (baseline.as_ref())
+            .map(|it| {
+                it.select(&query.with_pids_of(it.trace, Some(&trace))).context("in the baseline")
+            })
+            .transpose()?;
+
+        let mut page = Page::new(Screen::stdout());
+        let passes = self.judge(&mut page, &selection, baseline.as_ref());
+        output::print(&page.finish())?;
+        Ok(if passes { ExitCode::SUCCESS } else { ExitCode::from(FAILED) })
+    }
+
+    fn judge(&self, page: &mut Page, selection: &Selection, baseline: Option<&Selection>) -> bool {
+        check::title(page, selection);
+        let mut passes = check::is_whole(page, selection, "trace");
+        passes &= baseline.is_none_or(|baseline| check::is_whole(page, baseline, "baseline"));
+        for (name, measure, limit) in [
+            ("peak", Measure::PeakBytes, self.max_peak),
+            ("allocations", Measure::Of(Metric::Allocations), self.max_allocations),
+        ] {
+            let Some(limit) = limit else { continue };
+            let of = |side: &Selection| side.total.measure(measure, side.sample_bytes());
+            let before = baseline.map(|baseline| of(baseline).value);
+            let verdict = Verdict {
+                name,
+                is_bytes: measure.is_bytes(),
+                value: of(selection),
+                limit: limit.over(before.unwrap_or(0)),
+                baseline: before,
+            };
+            verdict.write(page);
+            if !verdict.passes() {
+                check::causes(page, selection, baseline, measure);
+                passes = false;
+            }
+        }
+        passes
+    }
+}

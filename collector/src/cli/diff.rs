@@ -1,0 +1,79 @@
+//! `heaptrace diff`
+
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use super::reading::{Filters, is_same_file, moment};
+use super::values;
+use crate::analysis::{self, Moment, Profile, Query};
+use crate::compare::{Comparison, NEW, OLD};
+use crate::output::{self, Page, Progress, Screen};
+use crate::report::{self, diff};
+
+#[derive(Args)]
+pub struct Diff {
+    /// TRACE, or TRACE@MOMENT
+    old: OsString,
+    /// TRACE, or TRACE@MOMENT
+    new: OsString,
+    /// Rows in each list
+    #[arg(long, value_name = "N", default_value = "5", value_parser = values::whole::<usize>)]
+    top: usize,
+    /// Print JSON, with every site that changed
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    filters: Filters,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<ExitCode> {
+        let query = self.filters.query()?;
+        let sides = [split(&self.old), split(&self.new)];
+        let paths = [sides[OLD].0, sides[NEW].0];
+        let new_trace = analysis::open(paths[NEW])?;
+        let is_one = is_same_file(paths[OLD], paths[NEW]);
+        let old_trace = (!is_one).then(|| analysis::open(paths[OLD])).transpose()?;
+
+        let progress = Progress::new("comparing");
+        let (old_profile, new_profile) =
+            (old_trace.as_ref().map(Profile::new), Profile::new(&new_trace));
+        let profiles = [old_profile.as_ref().unwrap_or(&new_profile), &new_profile];
+        let select = |side: usize| {
+            let query = query.with_pids_of(profiles[side].trace, Some(profiles[1 - side].trace));
+            let at = sides[side].1.clone().unwrap_or(query.at);
+            let selection = profiles[side].select(&Query { at, filter: query.filter });
+            selection.with_context(|| format!("in {}", paths[side].display()))
+        };
+        let (old, new) = (select(OLD)?, select(NEW)?);
+        let comparison = Comparison::new(&old, &new);
+        drop(progress);
+        if self.json {
+            output::print_json(&diff::json(&comparison))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let mut page = Page::new(Screen::stdout());
+        let names = [&*self.old.to_string_lossy(), &*self.new.to_string_lossy()];
+        if let Some(site) = diff::write(&mut page, &comparison, names, self.top)
+            && let Some(id) = site.ids[site.side]
+        {
+            report::suggest(&mut page, "show", paths[site.side], &id.number().to_string());
+        }
+        output::print(&page.finish())?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Both a file's name and a snapshot's may hold an `@`, so the longest name that exists wins.
+fn split(side: &OsStr) -> (&Path, Option<Moment>) {
+    let bytes = side.as_bytes();
+    let path = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
+    let mut ends = (0..=bytes.len()).rev().filter(|&at| bytes.get(at).is_none_or(|&it| it == b'@'));
+    let end = ends.find(|&end| path(end).exists()).unwrap_or(bytes.len());
+    (path(end), bytes.get(end + 1..).and_then(|text| moment(&String::from_utf8_lossy(text)).ok()))
+}
