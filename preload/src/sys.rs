@@ -27,13 +27,8 @@ pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
 /// # Safety
 /// As for the system call.
 pub unsafe fn syscall(number: c_long, [a, b, c, d]: [usize; 4]) -> Result<usize, c_int> {
-    // SAFETY: the caller's promise; the location of errno is the thread's own.
-    keeping_errno(|| unsafe {
-        match libc::syscall(number, a, b, c, d, 0usize, 0usize) {
-            -1 => Err(*libc::__errno_location()),
-            result => Ok(result as usize),
-        }
-    })
+    // SAFETY: the caller's promise.
+    unsafe { crate::arch::syscall(number, [a, b, c, d, 0, 0]) }
 }
 
 /// Sets the signal mask and returns the old one. Unlike glibc's call, it covers the signals of

@@ -5,6 +5,7 @@ use std::ffi::CStr;
 use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, StatVfsMountFlags};
 use rustix::process::{getegid, geteuid, getgid, getuid};
 
+use crate::COLLECTOR_NOTE;
 use crate::arch::ELF_MACHINE;
 use crate::fd::Fd;
 
@@ -16,16 +17,35 @@ pub enum Obstacle {
     OtherProcessor,
     Musl,
     LibraryUnreadable,
+    Sanitizer,
+    Heaptrace,
+    /// Found by a forked child itself.
+    Unreachable,
+    /// A running process has forbidden what recording it takes.
+    Sandboxed,
+    /// The same, for following its children.
+    ChildrenSandboxed,
 }
 
 impl Obstacle {
     pub fn from_byte(byte: u8) -> Option<Self> {
-        [Self::Static, Self::Setuid, Self::OtherProcessor, Self::Musl, Self::LibraryUnreadable]
-            .into_iter()
-            .find(|&obstacle| obstacle as u8 == byte)
+        [
+            Self::Static,
+            Self::Setuid,
+            Self::OtherProcessor,
+            Self::Musl,
+            Self::LibraryUnreadable,
+            Self::Sanitizer,
+            Self::Heaptrace,
+            Self::Unreachable,
+            Self::Sandboxed,
+            Self::ChildrenSandboxed,
+        ]
+        .into_iter()
+        .find(|&obstacle| obstacle as u8 == byte)
     }
 
-    /// Completes "not traced: ...".
+    /// Completes "not traced: ...", or for a sandbox follows the name of the program.
     pub fn reason(self) -> &'static str {
         match self {
             Self::Static => "it is statically linked, so no library can be preloaded into it",
@@ -36,6 +56,19 @@ impl Obstacle {
             Self::Musl => "it uses musl, and the library needs glibc",
             Self::LibraryUnreadable => {
                 "libheaptrace.so can't be read under its user or root directory"
+            }
+            Self::Sanitizer => "it is built with a sanitizer, which must own the heap",
+            Self::Heaptrace => "it is heaptrace itself",
+            Self::Unreachable => {
+                "it could not reach the collector from its network namespace or sandbox, or under \
+                 its limits on descriptors and file size"
+            }
+            Self::Sandboxed => {
+                "sandboxed itself so that recording would kill it; its later events and its \
+                 children are missing"
+            }
+            Self::ChildrenSandboxed => {
+                "sandboxed itself so that any process or program that it then starts is not traced"
             }
         }
     }
@@ -49,6 +82,11 @@ impl Obstacle {
 
 /// How many interpreters the kernel follows.
 const SCRIPT_DEPTH: usize = 5;
+const SANITIZERS: [&str; 5] =
+    ["libasan.", "libhwasan.", "liblsan.", "libtsan.", "libclang_rt.asan"];
+const DT_NEEDED: u64 = 1;
+const DT_STRTAB: u64 = 5;
+const DT_SONAME: u64 = 14;
 
 /// What keeps the library out of the program at `path`. A file that can't be read is given the
 /// benefit of the doubt.
@@ -105,26 +143,36 @@ fn elf_obstacle(file: &Fd, header: &[u8]) -> Option<Obstacle> {
     if header[libc::EI_CLASS] != libc::ELFCLASS64 || number::<2>(header, 18) != ELF_MACHINE.into() {
         return Some(Obstacle::OtherProcessor);
     }
-    let mut dynamic = None;
+    let (mut interpreted, mut dynamic, mut base) = (false, None, None);
     for index in 0..number::<2>(header, 56) {
         let segment = read::<56>(file, number::<8>(header, 32).wrapping_add(index * 56))?;
         let offset = number::<8>(&segment, 8);
+        let holds = |text: &[u8]| {
+            let length = number::<8>(&segment, 32).min(256) as usize;
+            read::<256>(file, offset)
+                .is_some_and(|it| it[..length].windows(text.len()).any(|it| it == text))
+        };
         match number::<4>(&segment, 0) as u32 {
-            libc::PT_INTERP => {
-                let loader = read::<128>(file, offset)?;
-                let loader = CStr::from_bytes_until_nul(&loader).ok()?.to_bytes();
-                return loader.windows(7).any(|part| part == b"ld-musl").then_some(Obstacle::Musl);
-            }
-            libc::PT_DYNAMIC => dynamic = Some(offset),
+            libc::PT_INTERP if holds(b"ld-musl") => return Some(Obstacle::Musl),
+            libc::PT_NOTE if holds(COLLECTOR_NOTE) => return Some(Obstacle::Heaptrace),
+            libc::PT_INTERP => interpreted = true,
+            libc::PT_DYNAMIC => dynamic = read::<512>(file, offset),
+            libc::PT_LOAD => _ = base.get_or_insert(number::<8>(&segment, 16).wrapping_sub(offset)),
             _ => {}
         }
     }
-    // The loader itself, run as a program, has no interpreter either; but it has a library's name.
-    const DT_SONAME: u64 = 14;
-    let tags = (0..64).map_while(|index| read::<8>(file, dynamic?.wrapping_add(index * 16)));
-    let named =
-        tags.map(u64::from_le_bytes).take_while(|&tag| tag != 0).any(|tag| tag == DT_SONAME);
-    (!named).then_some(Obstacle::Static)
+    let entry = |tag: u64| {
+        let entries = dynamic.as_ref()?.chunks(16).take_while(|it| number::<8>(it, 0) != 0);
+        entries.filter(|it| number::<8>(it, 0) == tag).map(|it| number::<8>(it, 8)).next()
+    };
+    if !interpreted {
+        // The loader itself, run as a program, has no interpreter either; but it has a library's name.
+        return entry(DT_SONAME).is_none().then_some(Obstacle::Static);
+    }
+    // Compilers put a sanitizer's library first.
+    let name = entry(DT_STRTAB)?.wrapping_sub(base?).wrapping_add(entry(DT_NEEDED)?);
+    let name = read::<16>(file, name)?;
+    SANITIZERS.iter().any(|it| name.starts_with(it.as_bytes())).then_some(Obstacle::Sanitizer)
 }
 
 fn read<const N: usize>(file: &Fd, offset: u64) -> Option<[u8; N]> {

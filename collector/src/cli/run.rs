@@ -12,7 +12,7 @@ use heaptrace_shared::{LIBRARY_NAME, session};
 
 use super::recording::{Prepared, RecordArgs, conclude};
 use super::tell;
-use crate::launch::{Child, Signals, Target};
+use crate::launch::{self, Child, Signals, Target};
 use crate::record::{Listener, Remote, Root, library};
 
 const CANNOT_EXECUTE: u8 = 126;
@@ -47,6 +47,9 @@ impl Run {
         signals
             .serve(Target::Command(child.pid()), remote.clone())
             .context("can't start a process")?;
+        let outputs: Vec<_> =
+            options.stream.as_deref().into_iter().chain([&*options.output]).collect();
+        launch::release_inherited(&outputs);
         let prepared = Prepared::new(
             &self.record,
             Root { pid: child.pid(), program: program.clone(), obstacle },

@@ -6,13 +6,43 @@ mod signals;
 pub use child::Child;
 pub use signals::{Signals, Target};
 
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use rustix::stdio::{dup2_stdin, dup2_stdout};
+
+/// The open descriptors, and the one that listed them.
+fn descriptors() -> Vec<i32> {
+    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 /// Closes the descriptors from `first` up, except `keep`. Nothing may use them afterwards.
 pub fn close_descriptors(first: i32, keep: i32) {
-    let entries = std::fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    let open: Vec<i32> =
-        entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect();
-    for number in open.into_iter().filter(|&number| number >= first && number != keep) {
+    for number in descriptors().into_iter().filter(|&number| number >= first && number != keep) {
         // SAFETY: as said above. The folder's own descriptor is closed already, which is harmless.
         unsafe { libc::close(number) };
+    }
+}
+
+/// Lets go of the files that we inherited for the command, so that a pipe or a lock ends when the
+/// command closes it. Standard error stays, and so do `outputs`, which may be named by descriptor.
+pub fn release_inherited(outputs: &[&Path]) {
+    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let outputs: Vec<_> = outputs.iter().filter_map(|path| identity(path)).collect();
+    let Ok(null) = File::options().read(true).write(true).open("/dev/null") else { return };
+    for number in descriptors() {
+        // SAFETY: it takes no pointer. All of our own descriptors are closed on exec.
+        let inherited = unsafe { libc::fcntl(number, libc::F_GETFD) } == 0;
+        let file = identity(format!("/proc/self/fd/{number}").as_ref());
+        match number {
+            _ if !inherited || file.is_some_and(|it| outputs.contains(&it)) => {}
+            0 => _ = dup2_stdin(&null),
+            1 => _ = dup2_stdout(&null),
+            2 => {}
+            // SAFETY: nothing here knows of it.
+            _ => _ = unsafe { libc::close(number) },
+        }
     }
 }

@@ -3,6 +3,7 @@
 
 use hashbrown::HashMap;
 use heaptrace_shared::layout::ExecNews;
+use heaptrace_shared::program::Obstacle;
 
 use super::watch::Watch;
 use crate::trace::{Notice, Time};
@@ -15,7 +16,7 @@ const SHORT_PATIENCE: Time = Time::from_millis(200);
 const MEMORY: Time = Time::from_millis(60_000);
 
 const NEVER_CONNECTED: &str = "it never reached the collector; it may be in another network \
-                               namespace or a sandbox, or have failed to load";
+                               namespace or a sandbox, use a sanitizer, or have failed to load";
 
 struct Pending {
     news: ExecNews,
@@ -73,6 +74,9 @@ impl Expected {
     pub fn exec_stamp(&self, pid: u32, after: u64) -> Option<u64> {
         self.pending
             .iter()
+            .filter(|it| {
+                !matches!(it.news.obstacle, Some(Obstacle::Sandboxed | Obstacle::ChildrenSandboxed))
+            })
             .find(|it| it.news.pid == pid && it.news.stamp > after)
             .map(|it| it.news.stamp)
     }
@@ -106,10 +110,11 @@ impl Pending {
         // Without a pid it is `system`, which may not have started anything.
         let silent = (self.news.pid != 0).then_some(NEVER_CONNECTED);
         let reason = self.news.obstacle.map(|obstacle| obstacle.reason()).or(silent)?;
-        Some(Notice::Untraced {
-            pid: self.news.pid,
-            program: self.program,
-            reason: reason.to_owned(),
+        let Self { program, news: ExecNews { pid, obstacle, .. }, .. } = self;
+        Some(match obstacle {
+            Some(Obstacle::Sandboxed) => Notice::Incomplete(format!("{program} {reason}")),
+            Some(Obstacle::ChildrenSandboxed) => Notice::Warning(format!("{program} {reason}")),
+            _ => Notice::Untraced { pid, program, reason: reason.to_owned() },
         })
     }
 }

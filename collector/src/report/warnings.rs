@@ -33,7 +33,7 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
         Gap::StillRecording => format!("the recording still runs; this is its first {last}"),
         Gap::CutOff => format!("the recording was cut off after {last}; the rest is missing"),
         Gap::LostEvents(count) => format!(
-            "lost {} while the collector was held up; counts are too low and live figures \
+            "lost {} while the collector was held up or in signal handlers; counts are too low and live figures \
              are unreliable",
             counted(*count, "event")
         ),

@@ -13,12 +13,13 @@ use super::environment::adjust_own_environment;
 use super::{Detour, Preload, with_environment};
 use crate::arch::Caller;
 use crate::loader::next::{self, Next, call_next};
+use crate::process::sandbox::{self, Allowed};
 use crate::process::{self, Strings, environment, header, identity, strings, variable};
 use crate::sys;
 
 /// How a call names its program.
 #[derive(Clone, Copy)]
-enum Program {
+pub enum Program {
     Path(*const c_char),
     Searched(*const c_char),
     /// Relative to a descriptor, or with an empty path the descriptor itself.
@@ -29,8 +30,10 @@ impl Program {
     /// `None` if there is no such program, or its path is too long for `buffer`.
     fn path(self, buffer: &mut [u8]) -> Option<&CStr> {
         let (Self::Path(name) | Self::Searched(name) | Self::At(_, name)) = self;
+        // A bad pointer is for the kernel to refuse.
+        sys::is_readable(name as usize & !7).then_some(())?;
         // SAFETY: the program passed it as a path.
-        let name = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) })?.to_bytes();
+        let name = unsafe { CStr::from_ptr(name) }.to_bytes();
         let path = match self {
             Self::Searched(_) => {
                 return program::search(name, variable(environment(), "PATH"), buffer);
@@ -58,8 +61,15 @@ struct Plan<'a> {
 impl<'a> Plan<'a> {
     fn new(program: Program, in_child: bool, buffer: &'a mut [u8]) -> Self {
         process::ensure_started();
-        let Some(session) = process::session() else { return Self { preload: None, news: None } };
+        let Some(session) = process::session() else {
+            // Each descendant would only fail in the same way, and say so again.
+            return Self {
+                preload: process::has_no_collector().then_some(Preload::Remove),
+                news: None,
+            };
+        };
         if process::gate() == gate::OFF
+            || !sandbox::allows(Allowed::Everything)
             || (!session.children && (in_child || !process::is_own_image()))
         {
             return Self { preload: Some(Preload::Remove), news: None };
@@ -85,9 +95,9 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn post(&self, pid: u32, failed: bool) {
+    fn post(&self, pid: impl FnOnce() -> u32, failed: bool) {
         if let Some((news, path)) = self.news {
-            header().post(ExecNews { pid, failed, ..news }, path.to_bytes());
+            header().post(ExecNews { pid: pid(), failed, ..news }, path.to_bytes());
             // A program that connects wakes the collector itself.
             if failed || news.obstacle.is_some() {
                 header().ring_bell();
@@ -99,12 +109,12 @@ impl<'a> Plan<'a> {
 const PATH_BYTES: usize = 512;
 
 #[inline(never)]
-fn exec(program: Program, environment: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
+pub fn exec(program: Program, environment: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
     let mut buffer = [0; PATH_BYTES];
     let plan = Plan::new(program, false, &mut buffer);
-    plan.post(sys::pid(), false);
+    plan.post(sys::pid, false);
     let result = plan.run(environment, call);
-    plan.post(sys::pid(), true);
+    plan.post(sys::pid, true);
     result
 }
 
@@ -148,13 +158,11 @@ unsafe extern "C" fn execveat(
     environment: Strings,
     flags: c_int,
 ) -> c_int {
-    // SAFETY: it is the program's call, passed on; glibc has had the function since 2.34.
-    exec(Program::At(folder, path), environment, |it| unsafe {
-        match next::EXECVEAT.address() {
-            0 => libc::syscall(libc::SYS_execveat, folder, path, arguments, it, flags) as c_int,
-            _ => call_next!(EXECVEAT(folder, path, arguments, it, flags) -> c_int),
-        }
-    })
+    // SAFETY: it is the program's call, passed on to our own `syscall`. glibc's function, which
+    // came with 2.34, does no more.
+    unsafe {
+        libc::syscall(libc::SYS_execveat, folder, path, arguments, environment, flags) as c_int
+    }
 }
 
 #[unsafe(no_mangle)]
@@ -198,7 +206,7 @@ macro_rules! spawners {
             });
             if error == 0 {
                 // SAFETY: the call has filled it in.
-                plan.post(unsafe { *pid } as u32, false);
+                plan.post(|| unsafe { *pid } as u32, false);
             }
             error
         }
@@ -228,6 +236,6 @@ fn shell(function: &Next) -> Detour {
     if let Some(preload) = plan.preload {
         adjust_own_environment(preload);
     }
-    plan.post(0, false);
+    plan.post(|| 0, false);
     Detour::to(function.address())
 }

@@ -29,14 +29,3 @@ unsafe extern "C" fn pthread_setname_np(thread: libc::pthread_t, name: *const c_
     process::refresh_threads();
     result
 }
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
-    process::ensure_started();
-    // SAFETY: it is the program's call, passed on; integers travel alike with and without `...`.
-    let result = unsafe { call_next!(PRCTL(option, a, b, c, d) -> c_int) };
-    if option == libc::PR_SET_NAME {
-        process::refresh_threads();
-    }
-    result
-}

@@ -10,6 +10,7 @@ use crate::arch::Caller;
 use crate::exclusive::exclusive;
 use crate::loader::next::{self, call_next};
 use crate::local::{INTERNAL, local};
+use crate::process::sandbox::{self, Allowed};
 use crate::recorder::{Hook, takes_allocation, takes_free};
 use crate::{loader, process, sampler};
 
@@ -163,7 +164,7 @@ unsafe extern "C" fn free(block: Block, caller: Caller) {
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn free_for_loader(block: Block, caller: Caller) {
-    if !block.is_null() && local().busy.get() != INTERNAL {
+    if !block.is_null() && local().busy.get() != INTERNAL && sandbox::allows(Allowed::Recording) {
         exclusive(|state| state.modules.forget_object(block as usize));
     }
     // SAFETY: it is the loader's call, passed on.

@@ -5,9 +5,12 @@ mod exec;
 mod lifecycle;
 mod malloc;
 mod operators;
+mod sanitizer;
+mod syscall;
 
 pub use environment::{EnvironmentSpace, Preload, with_environment};
 pub use operators::choose_routes;
+pub use sanitizer::has_sanitizer;
 
 /// What an `export_with_detour!` entry does: jump to `target` unless it is 0, else return `result`.
 #[repr(C)]

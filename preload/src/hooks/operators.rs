@@ -72,8 +72,10 @@ pub fn choose_routes() {
             .iter()
             .flatten()
             .any(|&(object, _)| !is_allocator(object) && !is_runtime(object));
+    let sanitized = super::has_sanitizer();
     for (route, definition) in ROUTES.iter().zip(definitions) {
-        let own = definition.filter(|&(object, _)| replaced && !is_allocator(object));
+        let own =
+            definition.filter(|&(object, _)| sanitized || (replaced && !is_allocator(object)));
         route.store(own.map_or(DIRECT, |(_, address)| address), Relaxed);
     }
 }

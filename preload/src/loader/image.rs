@@ -34,8 +34,14 @@ impl Image {
             // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
             Some(find) => unsafe {
                 let mut found: Found = std::mem::zeroed();
-                (find(address, &raw mut found) == 0).then_some(())?;
-                Self::with_header(found.object.as_ref()?, found.start)
+                if find(address, &raw mut found) == 0 {
+                    Self::with_header(found.object.as_ref()?, found.start)
+                } else {
+                    // It does not know an object that is being relocated, whose resolvers may run.
+                    Self::of(objects().find(|it| {
+                        it.bias != 0 && (it.bias..it.dynamic as usize).contains(&address)
+                    })?)
+                }
             },
             // Before glibc 2.35. A shared library's ELF header lies at its bias.
             None => Self::of(objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias)?),

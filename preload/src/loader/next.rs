@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::{Object, objects};
 
+#[repr(transparent)]
 pub struct Next(AtomicUsize);
 
 impl Next {
@@ -44,13 +45,13 @@ functions! {
     EXECVE = "execve",
     EXECVPE = "execvpe",
     FEXECVE = "fexecve",
-    EXECVEAT = "execveat",
     POSIX_SPAWN = "posix_spawn",
     POSIX_SPAWNP = "posix_spawnp",
     SYSTEM = "system",
     POPEN = "popen",
     EXIT = "_exit",
     PRCTL = "prctl",
+    SYSCALL = "syscall",
     PTHREAD_SETNAME = "pthread_setname_np",
     FIND_OBJECT = "_dl_find_object",
 }

@@ -6,8 +6,8 @@ use std::ptr::null_mut;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use heaptrace_shared::fd::Fd;
-use heaptrace_shared::layout::{self, Header, MAX_RINGS, UNIT, gate};
-use heaptrace_shared::program;
+use heaptrace_shared::layout::{self, ExecNews, Header, MAX_RINGS, UNIT, gate};
+use heaptrace_shared::program::{self, Obstacle};
 use heaptrace_shared::session::{Hello, Session};
 use rustix::fd::AsFd;
 use rustix::fs::{self, FlockOperation, MemfdFlags, SealFlags};
@@ -50,7 +50,10 @@ impl Connection {
     pub fn replace(&mut self, wanted: Option<(&Session, u32)>, forked: bool) {
         let old = std::mem::replace(&mut self.frontier, null_mut());
         self.rings = 0;
-        if wanted.is_none_or(|(session, gate)| self.connect(session, gate, forked).is_err()) {
+        let fails = |(session, gate): (&Session, u32)| {
+            self.connect(session, gate, forked).inspect_err(|_| tell_of_failure(session)).is_err()
+        };
+        if wanted.is_none_or(fails) {
             // SAFETY: zeros are a valid header.
             unsafe { sys::blank(header_address(), size_of_val(&HEADER)) };
             header().gate.0.store(gate::OFF, Relaxed);
@@ -105,6 +108,14 @@ impl Connection {
         header().rings.store(self.rings as u32, Release);
         Some((ring, index))
     }
+}
+
+/// A forked child still has its parent's header, and so a way to be named in the report.
+fn tell_of_failure(session: &Session) {
+    let obstacle = Some(Obstacle::Unreachable);
+    let news = ExecNews { stamp: session.clock.cut(), pid: sys::pid(), failed: false, obstacle };
+    header().post(news, identity().executable().to_bytes());
+    header().ring_bell();
 }
 
 /// Never blocks, even if the collector is stopped.

@@ -3,6 +3,7 @@
 mod connection;
 mod identity;
 mod launch;
+pub mod sandbox;
 mod startup;
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -10,10 +11,12 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 
 pub use connection::{Connection, header};
 use heaptrace_shared::layout::gate;
+use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::session::{self, Session};
 use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL};
 pub use identity::identity;
 use rustix::mm::{self, Advice};
+use sandbox::Allowed;
 pub use startup::{Strings, environ, environment, stack_end, strings, variable};
 
 use crate::arch::Pages;
@@ -36,6 +39,7 @@ pub static UNFORKED: Pages<Unforked> =
 
 /// The next functions are known. Stays set in a child.
 static STARTED: AtomicBool = AtomicBool::new(false);
+static NO_COLLECTOR: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]
 pub fn gate() -> u32 {
@@ -58,6 +62,11 @@ pub fn refresh_threads() {
 /// False in a `vfork` child, which runs in its parent's memory.
 pub fn is_own_image() -> bool {
     UNFORKED.0.pid.load(Relaxed) == sys::pid()
+}
+
+/// The library looked for a collector, and has said why it has none.
+pub fn has_no_collector() -> bool {
+    NO_COLLECTOR.load(Relaxed)
 }
 
 pub fn session() -> Option<&'static Session> {
@@ -110,6 +119,13 @@ fn wants_tracing() -> bool {
 }
 
 fn find_session() {
+    if hooks::has_sanitizer() {
+        // Within a recording, the collector names a program that never connects.
+        if variable(environment(), session::VARIABLE).is_none() {
+            sys::give_up([Obstacle::Sanitizer.reason().as_bytes(), b"", b""]);
+        }
+        return;
+    }
     let mut reply = [0; launch::REPLY_BYTES];
     let text =
         variable(environment(), session::VARIABLE).or_else(|| launch::start_collector(&mut reply));
@@ -120,6 +136,7 @@ fn find_session() {
             b"",
         ]);
     }
+    NO_COLLECTOR.store(session().is_none(), Relaxed);
 }
 
 /// Connects a child at once, before it can change its root, limits or namespaces.
@@ -132,7 +149,7 @@ extern "C" fn follow_fork() {
 
 /// Notices a fork, also one that ran no handlers. `in_hook` says that a hook is using the thread's ring.
 pub fn ensure_image(in_hook: bool) {
-    if epoch() == 0 {
+    if epoch() == 0 && sandbox::allows(Allowed::Recording) {
         exclusive(|state| {
             if epoch() == 0 {
                 state.threads.drop_inherited(in_hook);
@@ -149,7 +166,10 @@ fn begin_image(state: &mut State, forked: bool) {
     let inherited = gate();
     let wanted = session().and_then(|session| match forked {
         false => Some((session, if session.paused { gate::PAUSED } else { session.open_gate() })),
-        true => (session.children && inherited != gate::OFF).then_some((session, inherited)),
+        true => {
+            (session.children && inherited != gate::OFF && sandbox::allows(Allowed::Everything))
+                .then_some((session, inherited))
+        }
     });
     state.connection.replace(wanted, forked);
     UNFORKED.0.epoch.store(1, Release);
@@ -157,7 +177,9 @@ fn begin_image(state: &mut State, forked: bool) {
 
 /// Tells the collector when the image's blocks stop counting as live.
 pub extern "C" fn stamp_exit() {
-    if let Some(session) = session().filter(|_| is_own_image()) {
+    if let Some(session) =
+        session().filter(|_| sandbox::allows(Allowed::Recording) && is_own_image())
+    {
         header().exit_stamp.store(session.clock.cut(), Relaxed);
     }
 }

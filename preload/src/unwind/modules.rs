@@ -1,12 +1,13 @@
 //! The modules that have shown up on a stack. The collector hears of each before any rule of it is
 //! cached, and so before any stack through it is recorded.
 
+use std::ffi::CString;
 use std::ops::Range;
 
 use heaptrace_shared::event::{ModuleEvent, byte_payload};
 
 use super::{cache, table};
-use crate::arch::Rule;
+use crate::arch::{Pages, Rule};
 use crate::exclusive::exclusive;
 use crate::loader::{self, Image};
 use crate::output::Output;
@@ -102,6 +103,16 @@ impl Modules {
     }
 }
 
+/// Asks the kernel which file a relative name meant, as the working directory may have changed
+/// since. Returns the length of the path.
+fn mapped_path(image: &Image, path: &mut [u8]) -> Option<usize> {
+    image.object.name().first().filter(|&&first| first != b'/')?;
+    let (segment, page) = (image.segments(libc::PT_LOAD).next()?, align_of::<Pages<()>>());
+    let (start, end) = (segment.start / page * page, segment.end.next_multiple_of(page));
+    let link = CString::new(format!("/proc/self/map_files/{start:x}-{end:x}")).ok()?;
+    rustix::fs::readlinkat_raw(rustix::fs::CWD, link.as_c_str(), path).ok()
+}
+
 fn write_module(image: &Image, output: &mut Output) -> bool {
     const MAX_BUILD_ID: usize = u8::MAX as usize;
     let build_id = image
@@ -111,7 +122,9 @@ fn write_module(image: &Image, output: &mut Output) -> bool {
     let mut payload = [0; MAX_BUILD_ID + libc::PATH_MAX as usize];
     let (id, path) = payload.split_at_mut(build_id.len());
     id.copy_from_slice(build_id);
-    let length = build_id.len() + identity().path_of(image.object, path).count_bytes();
+    let length = build_id.len()
+        + mapped_path(image, path)
+            .unwrap_or_else(|| identity().path_of(image.object, path).count_bytes());
     let event = ModuleEvent {
         start: image.range().start as u64,
         length: image.range().len() as u64,

@@ -96,6 +96,34 @@ macro_rules! export_with_list {
     };
 }
 
+/// Exports `$name(number, ...)` as `$target` for four numbers. Any other jumps on to `$next`, once
+/// that is known, and so leaves no frame of ours.
+macro_rules! export_for_numbers {
+    ($name:literal, [$($number:expr),*], $next:expr, $target:expr) => {
+        const _: () = {
+            #[unsafe(export_name = $name)]
+            #[unsafe(naked)]
+            unsafe extern "C" fn entry() {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    ".irp number, {}, {}, {}, {}",
+                    "cmp edi, \\number",
+                    "je {target}",
+                    ".endr",
+                    "mov r11, qword ptr [rip + {next}]",
+                    "test r11, r11",
+                    "jz {target}",
+                    "jmp r11",
+                    ".cfi_endproc",
+                    $(const $number,)*
+                    next = sym $next,
+                    target = sym $target,
+                )
+            }
+        };
+    };
+}
+
 macro_rules! export_naked {
     ($name:literal, $target:expr, $($line:expr),*) => {
         const _: () = {

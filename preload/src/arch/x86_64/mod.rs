@@ -40,6 +40,28 @@ pub fn local_address() -> *const Local {
     address
 }
 
+/// How a seccomp filter knows this processor.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
+/// Makes a system call, and returns its result or its error number.
+///
+/// # Safety
+/// As for the system call.
+pub unsafe fn syscall(number: i64, [a, b, c, d, e, f]: [usize; 6]) -> Result<usize, i32> {
+    let result: isize;
+    // SAFETY: the caller's promise.
+    unsafe {
+        asm!(
+            "syscall",
+            inlateout("rax") number as isize => result,
+            in("rdi") a, in("rsi") b, in("rdx") c, in("r10") d, in("r8") e, in("r9") f,
+            lateout("rcx") _, lateout("r11") _,
+            options(nostack),
+        );
+    }
+    if (-4095..0).contains(&result) { Err(-result as i32) } else { Ok(result as usize) }
+}
+
 /// Calls `function(argument)` on the stack that ends at `top`.
 ///
 /// # Safety
