@@ -20,6 +20,11 @@ static FOLDER: LazyLock<Scratch> = LazyLock::new(|| {
     folder
 });
 
+/// The folder, which lasts as long as the tests.
+pub(super) fn installed() -> &'static Scratch {
+    &FOLDER
+}
+
 /// The path of the installed `heaptrace`.
 pub fn binary() -> String {
     FOLDER.join("heaptrace")

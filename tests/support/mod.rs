@@ -12,6 +12,7 @@
 mod install;
 mod needs;
 mod process;
+mod puppet;
 mod recording;
 mod scratch;
 mod trace;
@@ -19,6 +20,7 @@ mod trace;
 pub use install::{binary, library};
 pub use needs::{find_program, free_port, have, have_root, skip};
 pub use process::{Finished, Running, run, send_signal, wait_for, wait_until};
+pub use puppet::{Puppet, puppet};
 pub use recording::{Recording, Start};
 pub use scratch::{Scratch, source_path};
 pub use trace::{Sums, Trace};

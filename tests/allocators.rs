@@ -1,0 +1,90 @@
+//! Programs that bring an allocator or a sanitizer of their own.
+
+use crate::counts::check_every_hook;
+use crate::support::{Scratch, Start, have, library};
+
+/// Each library, and a function that only it has, which gives the size of one of its blocks.
+const ALLOCATORS: [(&str, &str); 3] = [
+    ("libjemalloc.so.2", "malloc_usable_size"),
+    ("libtcmalloc_minimal.so.4", "tc_malloc_size"),
+    ("libmimalloc.so.2", "mi_usable_size"),
+];
+
+pub fn paths() -> impl Iterator<Item = String> {
+    let folder = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
+    ALLOCATORS.into_iter().map(move |(file, _)| format!("{folder}/{file}"))
+}
+
+#[test]
+fn a_linked_or_preloaded_allocator_still_serves_the_program() {
+    let dir = Scratch::new();
+    let object = dir.compile_as("app.o", "programs/known_answers.cpp", &["-c"]);
+    dir.run(&["g++", &object, "-o", "plain"]).success();
+    for (path, (_, function)) in paths().zip(ALLOCATORS).filter(|(path, _)| have(path)) {
+        dir.run(&["g++", &object, &path, "-o", "linked"]).success();
+        for start in Start::BOTH {
+            check_every_hook(&dir.record(&["./linked", function]).start(start).trace());
+        }
+        check_every_hook(&dir.record(&["./plain", function]).env("LD_PRELOAD", &path).trace());
+    }
+}
+
+#[test]
+fn an_allocator_preloaded_first_is_named_as_the_cause_of_an_empty_trace() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/known_answers.cpp", &[]);
+    let Some(jemalloc) = paths().next().filter(|path| have(path)) else { return };
+    let recording = dir.record(&[&app]).start(Start::Preload);
+    let report =
+        recording.env("LD_PRELOAD", &format!("{jemalloc}:{}", library())).trace().report(&[]);
+    assert!(report["warnings"].to_string().contains("comes before heaptrace's"), "{report}");
+}
+
+const SANITIZED: &str = r#"
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void *work(void *) {
+    char *volatile block = new char[10];
+    delete[] block;
+    return nullptr;
+}
+int main(int argc, char **) {
+    pthread_t thread;
+    pthread_create(&thread, nullptr, work, nullptr);
+    pthread_join(thread, nullptr);
+    int status;
+    if (fork() == 0) _exit(work(nullptr) != nullptr);
+    wait(&status);
+    char *volatile block = new char[10];
+    argc > 1 ? free(block) : delete[] block;
+    return status + system("exit 0");
+}
+"#;
+
+#[test]
+fn a_sanitized_program_runs_unharmed_and_is_named() {
+    let dir = Scratch::new();
+    let builds: [&[&str]; 4] = [
+        &["-fsanitize=thread"],
+        &["-fsanitize=leak"],
+        &["-fsanitize=address", "-static-libasan"],
+        &["-fsanitize=address"],
+    ];
+    // Older sanitizers crash by chance where the kernel randomises many bits of an address.
+    let fixed = ["setarch", "-R"];
+    for flags in builds {
+        let app = dir.compile_text("sanitized.cpp", SANITIZED, flags);
+        let warnings =
+            dir.record(&[fixed[0], fixed[1], &app]).trace().report(&[])["warnings"].to_string();
+        assert!(warnings.contains("sanitized"), "{flags:?}: {warnings}");
+        let preload = format!("LD_PRELOAD={}", library());
+        dir.run(&[fixed[0], fixed[1], "env", &preload, "HEAPTRACE_OUTPUT=/dev/null", &app])
+            .success();
+    }
+    let preload = format!("LD_PRELOAD={}", library());
+    let caught = dir.run(&[fixed[0], fixed[1], "env", &preload, "./sanitized", "misuse"]).exits(1);
+    assert!(caught.stderr.contains("alloc-dealloc-mismatch"), "{}", caught.stderr);
+    assert!(caught.stderr.contains("heaptrace: it is built with a sanitizer"), "{}", caught.stderr);
+}

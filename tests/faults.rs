@@ -1,0 +1,213 @@
+//! Whatever befalls the program, the collector or the disk, the others carry on and the trace says so.
+
+use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
+
+use crate::support::{
+    Puppet, Running, Scratch, Start, Trace, binary, have_root, puppet, send_signal, wait_until,
+};
+
+/// Asserts that the trace is incomplete, for a reason that holds `words`.
+#[track_caller]
+fn assert_incomplete(trace: &Trace, words: &str) {
+    let report = trace.report(&[]);
+    assert_eq!(report["complete"], false);
+    assert!(report["warnings"].to_string().contains(words), "{}", report["warnings"]);
+}
+
+/// Fills the ring many times over, and asserts that the program no longer waits for room.
+#[track_caller]
+fn assert_runs_freely(puppet: &mut Puppet) {
+    puppet.ask("churn 200000");
+    let waits = puppet.ask("churn 1000000");
+    assert!(waits <= 2, "it waited {waits} times");
+    assert_eq!(["thread 100000", "fork 10", "shell"].map(|order| puppet.ask(order)), [0; 3]);
+}
+
+#[test]
+fn the_summary_says_how_the_program_ended() {
+    let dir = Scratch::new();
+    for (order, status, words) in [
+        ("_exit 3", 3, "status 3"),
+        ("raise 6", 134, "SIGABRT"),
+        ("raise 11", 139, "SIGSEGV"),
+        ("raise 9", 137, "SIGKILL"),
+    ] {
+        for start in Start::BOTH {
+            let Puppet { mut process, trace, .. } =
+                Puppet::start(dir.record(&[puppet()]).start(start));
+            process.send(&format!("keep 1000\n{order}"));
+            if start == Start::Preload {
+                // Until it is reaped, every kernel tells how it ended.
+                trace.wait_until_closed();
+            }
+            let summary = process.finish().exits(status).stderr;
+            assert!(start == Start::Preload || summary.contains(words), "{summary}");
+            assert!(trace.text(&[]).lines().next().unwrap().contains(words), "{}", trace.text(&[]));
+            trace.complete_report();
+            assert_eq!(trace.sums("live-bytes").of("site_kept"), 100_000);
+        }
+    }
+}
+
+#[test]
+fn the_program_outlives_a_killed_collector() {
+    let dir = Scratch::new();
+    for start in Start::BOTH {
+        let mut puppet = Puppet::start(dir.record(&[puppet()]).start(start));
+        puppet.ask("keep 500");
+        puppet.wait_until_kept(500);
+        send_signal(puppet.trace.collector_pid(), SIGKILL);
+        assert_runs_freely(&mut puppet);
+        let finished = puppet.process.finish().exits(if start == Start::Run { 137 } else { 0 });
+        assert!(finished.stderr.lines().count() <= 1, "{}", finished.stderr);
+        assert_incomplete(&puppet.trace, "cut off");
+        assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
+    }
+}
+
+#[test]
+fn the_program_outruns_a_stopped_collector_which_then_counts_the_loss() {
+    let dir = Scratch::new();
+    let mut puppet = Puppet::start(dir.record(&[puppet()]));
+    puppet.ask("keep 500");
+    puppet.wait_until_kept(500);
+    send_signal(puppet.process.pid(), SIGSTOP);
+    assert_runs_freely(&mut puppet);
+    assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
+
+    send_signal(puppet.process.pid(), SIGCONT);
+    wait_until("the loss to show", || puppet.trace.report(&[])["totals"]["lost_events"] != 0);
+    puppet.ask("keep 70");
+    let trace = puppet.finish();
+    assert_incomplete(&trace, "lost");
+    let sums = trace.sums("allocations");
+    assert_eq!((sums.of("site_kept"), sums.of("site_child")), (570, 10));
+    // Each turn is two events. The C library adds a few of its own.
+    let lost = trace.report(&[])["totals"]["lost_events"].as_u64().unwrap();
+    assert!((lost + 2 * sums.of("site_churned")).abs_diff(2 * 1_300_000) < 100, "{lost}");
+}
+
+#[test]
+fn a_brief_stop_of_the_collector_loses_nothing() {
+    let dir = Scratch::new();
+    let mut puppet = Puppet::start(dir.record(&[puppet()]));
+    send_signal(puppet.process.pid(), SIGSTOP);
+    _ = ["keep 500", "thread 500", "fork 500", "shell"].map(|order| puppet.ask(order));
+    send_signal(puppet.process.pid(), SIGCONT);
+    let trace = puppet.finish();
+    trace.complete_report();
+    let sums = trace.sums("allocations");
+    assert_eq!(["site_kept", "site_churned", "site_child"].map(|it| sums.of(it)), [500; 3]);
+}
+
+#[test]
+fn the_program_goes_on_when_the_disk_fills() {
+    if !have_root() {
+        return;
+    }
+    let dir = Scratch::new();
+    let script = "mkdir disk && mount -t tmpfs -o size=256k none disk && exec \"$@\"";
+    let run = [&binary(), "run", "-o", "disk/trace.htr", puppet()];
+    let words = [&["unshare", "--mount", "sh", "-c", script, "sh"][..], &run].concat();
+    let process = Running::spawn(&mut dir.command(&words));
+    let pid = process.line(1).parse().unwrap();
+    let disk = format!("/proc/{pid}/root{}", dir.join("disk"));
+    let mut puppet = Puppet { process, pid, trace: Trace::at(&format!("{disk}/trace.htr")) };
+    puppet.ask("keep 500");
+    puppet.wait_until_kept(500);
+    std::fs::write(format!("{disk}/filler"), [1; 256 << 10]).unwrap_err();
+    wait_until("a write to fail", || {
+        _ = ["fork 1", "shell", "churn 1000"].map(|order| puppet.ask(order));
+        puppet.process.stderr().contains("No space left on device")
+    });
+    assert_runs_freely(&mut puppet);
+    assert_eq!(puppet.trace.report(&[])["complete"], false);
+    assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
+    puppet.process.finish().success();
+}
+
+#[test]
+fn a_signal_reaches_the_program_once() {
+    let dir = Scratch::new();
+    for own_group in [false, true] {
+        let mut puppet = Puppet::start(dir.record(&[puppet()]));
+        puppet.ask("count-signals");
+        if own_group {
+            puppet.ask("own-group");
+        }
+        let heaptrace = puppet.process.pid() as i32;
+        // Ctrl-C goes to the whole group. heaptrace passes signals on in order, lowest number first.
+        let sent = [
+            (SIGHUP, heaptrace),
+            (SIGINT, -heaptrace),
+            (SIGUSR1, -heaptrace),
+            (SIGTERM, heaptrace),
+        ];
+        for (signal, target) in sent {
+            send_signal(target as u32, signal);
+            wait_until("the signal", || puppet.ask(&format!("received {signal}")) > 0);
+        }
+        assert_eq!(sent.map(|(signal, _)| puppet.ask(&format!("received {signal}"))), [1; 4]);
+        puppet.ask("keep 5");
+        let trace = puppet.finish();
+        trace.complete_report();
+        assert_eq!(trace.sums("live-count").of("site_kept"), 5);
+    }
+}
+
+#[test]
+fn the_trace_is_finished_when_a_signal_ends_the_program() {
+    let dir = Scratch::new();
+    for start in Start::BOTH {
+        for (signal, to_group) in [(SIGINT, true), (SIGTERM, true), (SIGTERM, false)] {
+            let command = ["env", "--default-signal", puppet()];
+            let mut puppet = Puppet::start(dir.record(&command).start(start));
+            puppet.ask("keep 5");
+            let pid = puppet.process.pid();
+            send_signal(if to_group { pid.wrapping_neg() } else { pid }, signal);
+            puppet.trace.wait_until_closed();
+            puppet.process.finish().exits(128 + signal);
+            puppet.trace.complete_report();
+            assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 5);
+        }
+    }
+}
+
+#[test]
+fn a_scribbled_ring_is_reported() {
+    let dir = Scratch::new();
+    for byte in [0, 1, 0x41, 0xff] {
+        let mut puppet = Puppet::start(dir.record(&[puppet()]));
+        puppet.ask("keep 500");
+        puppet.wait_until_kept(500);
+        puppet.ask(&format!("scribble {byte}"));
+        assert_runs_freely(&mut puppet);
+        let trace = puppet.finish();
+        assert_incomplete(&trace, "corrupt");
+        assert_eq!(trace.sums("live-count").of("site_kept"), 500);
+    }
+}
+
+/// `FUZZ_SEED` and `FUZZ_RINGS` make it another or a longer run.
+#[test]
+fn the_ring_reader_survives_fuzzing() {
+    let setting = |name, default: &str| std::env::var(name).unwrap_or(default.to_owned());
+    let (seed, rings) = (setting("FUZZ_SEED", "1"), setting("FUZZ_RINGS", "400"));
+    let dir = Scratch::new();
+    let fuzzer = dir.compile("programs/ring_fuzzer.c", &[]);
+    let (finished, trace) = dir.record(&[&fuzzer, &seed, &rings]).finish();
+    let stderr = finished.success().stderr;
+    assert!(!stderr.contains("panicked"), "{stderr}");
+    assert_incomplete(&trace, "corrupt");
+    let warnings = trace.report(&[])["warnings"].to_string();
+    assert!(!warnings.contains("cut off") && !warnings.contains("damaged"), "{warnings}");
+    assert_eq!(trace.sums("live-count").of("site_parent").to_string(), rings);
+}
+
+#[test]
+fn a_round_of_the_soak_passes() {
+    let soak = crate::support::source_path("../scripts/soak");
+    crate::support::library();
+    let said = Scratch::new().run(&[&soak, &binary(), "--seconds=0", "--seed=1"]).success().stdout;
+    assert!(said.contains("1 rounds"), "{said}");
+}
