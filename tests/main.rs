@@ -6,6 +6,7 @@ mod allocators;
 mod cases;
 mod counts;
 mod faults;
+mod graphs;
 mod privacy;
 mod process_tree;
 mod real_programs;

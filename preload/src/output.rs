@@ -101,7 +101,7 @@ impl Output {
     }
 }
 
-fn collector_is_gone() -> bool {
+pub fn collector_is_gone() -> bool {
     let pid = Pid::from_raw(header().collector.load(Relaxed).max(0));
     pid.is_some_and(|pid| test_kill_process(pid) == Err(rustix::io::Errno::SRCH))
 }

@@ -18,14 +18,17 @@ use crate::sys;
 use crate::unwind::Stack;
 
 /// Lies at the start of a mapping, which the memory of `stack` fills.
+#[repr(C)]
 pub struct Thread {
+    /// See [`layout::own_mark`].
+    mark: u64,
+    length: usize,
     /// The process's epoch when the fields below were last made right.
     pub epoch: u32,
     pub output: Output,
     pub stack: Stack,
     owner: Owner,
     ring: (*mut c_void, usize),
-    length: usize,
     /// Threads form a circle.
     next: *mut Thread,
 }
@@ -94,6 +97,7 @@ impl Threads {
                 return None;
             };
             thread.write(Thread {
+                mark: layout::own_mark(thread as u64),
                 epoch: STALE,
                 output: Output::new(layout::ring_at(ring.0.cast(), ring.1), session.clock),
                 stack: Stack::new(thread.add(1).cast(), session.max_depth),

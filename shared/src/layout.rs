@@ -54,6 +54,12 @@ pub unsafe fn ring_at<'a>(start: *const u8, index: usize) -> Ring<'a> {
     }
 }
 
+/// A mapping in which the library keeps copies of registers starts with this and its length, so
+/// that a heap graph can leave it out.
+pub const fn own_mark(address: u64) -> u64 {
+    address ^ u64::from_le_bytes(*b"heaptrc\xff")
+}
+
 /// What the hooks do. Any other value means the same as `OFF`, once the library has started.
 pub mod gate {
     pub const EXACT: u32 = 0x6874_0001;
@@ -81,6 +87,10 @@ pub struct Header {
     pub lost: AtomicU64,
     /// When the process began to exit, or 0.
     pub exit_stamp: AtomicU64,
+    /// A futex: 1 while the process waits at its exit for the collector to look into it.
+    pub exit_held: AtomicU32,
+    /// An address in the frame that waits.
+    pub exit_frame: AtomicU64,
     mailbox: [Letter; 64],
 }
 

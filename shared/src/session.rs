@@ -31,6 +31,8 @@ pub struct Session {
     pub seed: u64,
     pub paused: bool,
     pub children: bool,
+    /// An exiting process waits for the collector to look into it.
+    pub hold_exit: bool,
     /// Check every stack against a full unwind.
     pub verify: bool,
 }
@@ -47,6 +49,7 @@ impl Session {
         seed: 0,
         paused: false,
         children: false,
+        hold_exit: false,
         verify: false,
     };
 
@@ -65,6 +68,7 @@ impl Session {
             seed: next()? as u64,
             paused: next()? != 0,
             children: next()? != 0,
+            hold_exit: next()? != 0,
             verify: next()? != 0,
         })
     }
@@ -86,7 +90,7 @@ impl Session {
 
 impl fmt::Display for Session {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields: [u128; 11] = [
+        let fields: [u128; 12] = [
             self.id.into(),
             self.token,
             self.collector_uid.into(),
@@ -97,6 +101,7 @@ impl fmt::Display for Session {
             self.seed.into(),
             self.paused.into(),
             self.children.into(),
+            self.hold_exit.into(),
             self.verify.into(),
         ];
         out.write_str(PROTOCOL)?;

@@ -16,3 +16,9 @@ pub use blocks::Block;
 pub use heap::{AccountId, Heap};
 pub use ledger::Ledger;
 pub use schedule::Schedule;
+
+impl Heap {
+    pub fn live(&self) -> crate::trace::Amount {
+        self.gauge.live
+    }
+}

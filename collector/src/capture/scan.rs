@@ -46,6 +46,10 @@ impl Capture {
         Ok(capture)
     }
 
+    pub(super) fn into_graph(self) -> Graph {
+        self.graph
+    }
+
     /// The block that `address` points into.
     #[inline]
     pub fn node_at(&self, address: u64) -> Option<NodeId> {

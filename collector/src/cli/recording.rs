@@ -34,6 +34,12 @@ pub struct RecordArgs {
     #[arg(long, value_name = "SIZE", value_parser = sample)]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "512K")]
     sample: Option<u64>,
+    /// Take heap graphs as the heap grows, and one at exit, for `retainers` and `leaks`
+    #[arg(long)]
+    graph: bool,
+    /// Also take a graph each time this has passed; implies --graph
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    graph_every: Option<Duration>,
     /// Stop recording after this long; the program goes on
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
@@ -79,6 +85,9 @@ impl RecordArgs {
             sample_bytes: self.sample,
             duration: self.duration,
             children: !self.no_children,
+            graph: self.graph || self.graph_every.is_some(),
+            graph_every: self.graph_every,
+            attached: false,
         }
     }
 }
@@ -125,7 +134,7 @@ impl Prepared {
             unix_millis: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
             pid: self.root.pid,
             command: self.command,
-            attached: false,
+            attached: self.options.attached,
             sample_bytes: self.options.sample_bytes,
             max_depth: self.options.max_depth as u32,
         };

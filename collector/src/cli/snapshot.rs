@@ -5,6 +5,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish};
 
 use super::values;
 use crate::control::{Collector, Request};
@@ -18,6 +19,9 @@ pub struct Snapshot {
     /// What --at and diff will call it [default: snapshot-N]
     #[arg(long, value_parser = name)]
     name: Option<String>,
+    /// Also take a heap graph, for `retainers` and `leaks`; the program pauses for a moment
+    #[arg(long)]
+    graph: bool,
 }
 
 /// A name must not read as another moment, also in `TRACE@MOMENT`.
@@ -38,13 +42,17 @@ fn name(text: &str) -> Result<String, String> {
 
 impl Snapshot {
     pub fn run(self) -> Result<ExitCode> {
-        let request = Request::Snapshot { name: self.name };
-        let (trace, snapshot) = Collector::of(self.pid)?.ask(&request, drop)?;
+        let Self { pid, name, graph } = self;
+        let request = if graph { Request::Graph { name, pid } } else { Request::Snapshot { name } };
+        let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
+        let (trace, snapshot) =
+            Collector::of(pid)?.ask(&request, move |text| progress.set_message(text))?;
         let snapshot = snapshot.context("the collector took no snapshot")?;
         let line = format!(
-            "snapshot {} (id {}) at {:.3} s in {}",
+            "snapshot {} (id {}){} at {:.3} s in {}",
             snapshot.name,
             snapshot.id,
+            if graph { " with a graph" } else { "" },
             snapshot.time.0 as f64 / 1e9,
             trace.display()
         );

@@ -24,6 +24,11 @@ pub enum Request {
     Snapshot {
         name: Option<String>,
     },
+    /// A snapshot with a graph of this process; or of each, if it is none of those recorded.
+    Graph {
+        name: Option<String>,
+        pid: u32,
+    },
     /// Finish the trace, and let the programs go on.
     Stop,
 }

@@ -79,6 +79,10 @@ pub enum State {
 }
 
 impl Chunk {
+    pub fn has_size_of_thread_cache(&self) -> bool {
+        THREAD_CACHES.iter().any(|cache| cache.0 == self.range.end - self.range.start)
+    }
+
     /// The bytes that the program may use.
     pub fn block(&self) -> Range<u64> {
         match self.state {

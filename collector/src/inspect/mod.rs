@@ -12,6 +12,8 @@ mod modules;
 mod progress;
 mod room;
 mod stop;
+mod tls;
+mod unwind;
 mod waits;
 
 pub use copy::ProcessCopy;
@@ -20,4 +22,6 @@ pub use memory::Memory;
 pub use modules::{LoadedModule, Role, Segment};
 pub use progress::Progress;
 pub use stop::{Thread, while_stopped};
+pub use tls::ThreadLocals;
+pub use unwind::{Stack, Unwinder};
 pub use waits::Waits;

@@ -30,6 +30,8 @@ pub struct LoadedModule {
     pub segments: Vec<Segment>,
     /// The address of `.eh_frame_hdr`.
     pub unwind_index: Option<u64>,
+    /// Its dynamic section.
+    pub dynamic: Option<Range<u64>>,
     /// The size of its thread-local variables.
     pub tls_size: u64,
 }
@@ -110,6 +112,8 @@ impl LoadedModule {
             segments,
             unwind_index: (of_type(elf::PT_GNU_EH_FRAME).next())
                 .map(|it| bias.wrapping_add(it.p_vaddr(endian))),
+            dynamic: (of_type(elf::PT_DYNAMIC).next())
+                .and_then(|it| span(bias.wrapping_add(it.p_vaddr(endian)), it.p_memsz(endian))),
             tls_size: of_type(elf::PT_TLS).next().map_or(0, |it| it.p_memsz(endian)),
         })
     }

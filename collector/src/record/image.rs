@@ -24,6 +24,8 @@ pub struct Image {
     /// Its memory is no longer read.
     abandoned: bool,
     lost: u64,
+    pub has_lost_events: bool,
+    pub moves: Option<crate::capture::Moves>,
     resident: u64,
 }
 
@@ -54,6 +56,8 @@ impl Image {
             end: None,
             abandoned: false,
             lost: 0,
+            has_lost_events: false,
+            moves: None,
             resident: 0,
         };
         if !hello.forked {
@@ -62,10 +66,16 @@ impl Image {
         Ok(image)
     }
 
-    fn tracker(&mut self, books: &mut Books) -> &mut Tracker {
+    /// Puts it into the trace, if it is not there yet.
+    pub fn tracker(&mut self, books: &mut Books) -> &mut Tracker {
         self.tracker.get_or_insert_with(|| {
             Tracker::new(books.catalog.process(self.process.clone()), self.watch.pid)
         })
+    }
+
+    /// It has not ended, and its events are still read.
+    pub fn is_running(&self) -> bool {
+        self.end.is_none() && !self.abandoned
     }
 
     /// The process has ended. Without a stamp of its own, it counts as live only for as long as it
@@ -109,6 +119,7 @@ impl Image {
                 fullest.max(reader.consumer.look()? as f32 / reader.consumer.ring.capacity as f32);
         }
         if lost > 0 {
+            self.has_lost_events = true;
             let process = self.tracker(books).heap.process;
             match books.ledger.open.lost.iter_mut().find(|(other, _)| *other == process) {
                 Some((_, count)) => *count += lost,
@@ -146,7 +157,7 @@ impl Image {
         }
     }
 
-    fn name(&self) -> String {
+    pub fn name(&self) -> String {
         format!(
             "{} (pid {})",
             self.process.executable.rsplit('/').next().unwrap_or_default(),

@@ -69,6 +69,17 @@ impl Memory {
         self.header().gate.0.store(gate::OFF, Relaxed);
     }
 
+    /// If the program waits at its exit: an address in the frame that does.
+    pub fn exit_frame(&self) -> Option<u64> {
+        let header = self.header();
+        (header.exit_held.load(Acquire) != 0).then(|| header.exit_frame.load(Relaxed))
+    }
+
+    pub fn release_exit(&self) {
+        self.header().exit_held.store(0, Relaxed);
+        layout::wake(&self.header().exit_held);
+    }
+
     /// How many rings are in use, given how many were.
     pub fn ring_count(&self, known: usize) -> Result<usize, Corrupt> {
         let count = self.header().rings.load(Acquire) as usize;

@@ -11,6 +11,7 @@ mod catalog;
 mod events;
 mod expected;
 mod image;
+mod inspections;
 pub mod library;
 mod listener;
 mod memory;

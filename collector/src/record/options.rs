@@ -13,4 +13,9 @@ pub struct Options {
     pub sample_bytes: Option<u64>,
     pub duration: Option<Duration>,
     pub children: bool,
+    /// Take graphs as each heap grows, and at its end.
+    pub graph: bool,
+    pub graph_every: Option<Duration>,
+    /// The programs ran before recording began.
+    pub attached: bool,
 }

@@ -16,6 +16,7 @@ use super::catalog::Catalog;
 use super::events::Books;
 use super::expected::Expected;
 use super::image::Image;
+use super::inspections::Inspections;
 use super::listener::Arrival;
 use super::memory::Memory;
 use super::merge::{advance, merge};
@@ -84,6 +85,7 @@ pub struct Recorder {
     /// The memory of images that have ended, while a child that has yet to connect still maps it.
     lingering: Vec<(Memory, bool)>,
     expected: Expected,
+    inspections: Inspections,
     stop_at: Option<Time>,
     /// Who asked to stop, and waits for the finished trace.
     stoppers: Vec<Call>,
@@ -91,7 +93,7 @@ pub struct Recorder {
     nap: Duration,
 }
 
-fn nanos(duration: Duration) -> Time {
+pub(super) fn nanos(duration: Duration) -> Time {
     Time(duration.as_nanos().try_into().unwrap_or(u64::MAX))
 }
 
@@ -118,6 +120,7 @@ impl Recorder {
         let news = ExecNews { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
         expected.announce(news, root.program, true, Time(0));
         let recorder = Self {
+            inspections: Inspections::new(options, remote.clone()),
             listener,
             remote,
             epoll,
@@ -156,7 +159,8 @@ impl Recorder {
                 return self.finish(true);
             }
             let due = self.stop_at.is_some_and(|time| now >= time);
-            if due || self.remote.stop.load(Relaxed) || self.books.catalog.sink.has_failed() {
+            let is_stopping = due || self.remote.stop.load(Relaxed);
+            if is_stopping && self.inspections.wind_down() || self.books.catalog.sink.has_failed() {
                 self.images.iter().for_each(|image| image.memory.shut());
                 self.pass();
                 return self.finish(false);
@@ -180,7 +184,8 @@ impl Recorder {
     }
 
     fn sleep(&self) {
-        let due = self.books.ledger.open_span().end.min(self.stop_at.unwrap_or(Time(u64::MAX)));
+        let stop_at = self.stop_at.filter(|&time| time > self.books.timebase.cut.time);
+        let due = self.books.ledger.open_span().end.min(stop_at.unwrap_or(Time(u64::MAX)));
         let nap =
             self.nap.min(Duration::from_nanos(due.0.saturating_sub(self.books.timebase.now().0)));
         if !nap.is_zero() {
@@ -201,6 +206,7 @@ impl Recorder {
     /// Everything is looked at after the cut, so all that happened before it is seen.
     fn pass(&mut self) {
         let calls = self.listener.control.take_calls();
+        let news = self.inspections.news();
         self.books.timebase.next_cut();
         let now = self.books.timebase.cut.time;
         let changed = self.follow_processes();
@@ -230,6 +236,7 @@ impl Recorder {
             self.books.catalog.sink.write(Record::Notice(notice));
         }
         calls.into_iter().for_each(|call| self.answer(call));
+        let longest_nap = self.inspections.follow(news, &mut self.images, &mut self.books);
         self.nap = match fullest {
             _ if self.images.iter().any(|image| image.end.is_some()) => Duration::ZERO,
             0.5.. => Duration::ZERO,
@@ -237,7 +244,8 @@ impl Recorder {
             0.2.. => self.nap / 2,
             ..0.1 => (self.nap * 2).clamp(SHORTEST_NAP, LONGEST_NAP),
             _ => self.nap,
-        };
+        }
+        .min(longest_nap);
     }
 
     fn answer(&mut self, call: Call) {
@@ -246,6 +254,9 @@ impl Recorder {
             Request::Snapshot { name } => {
                 let snapshot = take_snapshot(name, &mut self.images, &mut self.books);
                 confirm(call, Some(snapshot), &self.books);
+            }
+            Request::Graph { name, pid } => {
+                self.inspections.ask(call, name, pid, &mut self.images, &mut self.books);
             }
             Request::Stop => {
                 self.remote.stop();
@@ -366,6 +377,7 @@ impl Recorder {
                 &mut self.books,
             );
         }
+        self.inspections.finish(&mut self.books);
         let Books { ledger, mut catalog, .. } = self.books;
         let time = ledger.now();
         let mut records = ledger.finish();

@@ -2,6 +2,7 @@
 
 mod environment;
 mod exec;
+mod exit;
 mod lifecycle;
 mod malloc;
 mod operators;

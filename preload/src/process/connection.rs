@@ -129,7 +129,12 @@ fn reach(session: &Session) -> Result<Fd> {
     // In a user namespace the collector's uid reads differently, and in a PID namespace its pid.
     let trusted = [session.collector_uid, process::geteuid().as_raw()].contains(&peer.uid)
         || peer.pid as u32 == session.collector_pid;
-    if trusted { Ok(socket) } else { Err(Errno::PERM) }
+    trusted.then_some(()).ok_or(Errno::PERM)?;
+    if let Some(collector) = process::Pid::from_raw(peer.pid.max(0)) {
+        // Under Yama, only this lets a collector that is no ancestor stop us for a heap graph.
+        _ = process::set_ptracer(process::PTracer::ProcessID(collector));
+    }
+    Ok(socket)
 }
 
 fn greet(socket: &Fd, file: &Fd, session: &Session, forked: bool) -> Result<()> {

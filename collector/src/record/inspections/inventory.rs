@@ -1,0 +1,48 @@
+//! Lists the live blocks of a stopped process.
+
+use super::super::image::Image;
+use crate::aging::Block;
+use crate::capture::{Inventory, Moves};
+use crate::trace::{GraphReason, Node, Time, TypeId};
+
+/// After so many blocks, the other processes are shown that the collector is at work.
+const BEAT: usize = 1 << 18;
+
+/// Of `images[place]`. From now on its calls of `realloc` are followed.
+pub fn take(
+    images: &mut [Image],
+    place: usize,
+    time: Time,
+    reason: GraphReason,
+) -> Option<Inventory> {
+    let moves = images[place].moves.replace(Moves::since(time));
+    let image = &images[place];
+    let heap = &image.tracker.as_ref()?.heap;
+    let node = |(address, Block { size, account, born, .. })| Node {
+        address,
+        size,
+        born,
+        origin: heap.origin(account),
+        type_id: TypeId::UNKNOWN,
+    };
+    let mut nodes = Vec::new();
+    heap.blocks.iter().for_each(|block| {
+        nodes.push(node(block));
+        if nodes.len() % BEAT == 0 {
+            images.iter().for_each(Image::beat);
+        }
+    });
+    Some(Inventory {
+        process: heap.process,
+        time,
+        reason,
+        nodes,
+        reallocating: Vec::new(),
+        moves,
+        older: None,
+        forked: image.hello.forked,
+        sampled: false,
+        lost_events: image.has_lost_events,
+        exit_frame: image.memory.exit_frame(),
+    })
+}

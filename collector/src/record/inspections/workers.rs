@@ -1,0 +1,97 @@
+//! The threads that do an inspection's slow work, so that the loop goes on draining rings.
+
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+
+use super::super::Remote;
+use crate::capture::{Grapher, Inventory};
+use crate::inspect::{ProcessCopy, Progress, Waits, while_stopped};
+use crate::trace::{PackedGraph, ProcessId};
+
+/// A copy, and for how long its process was stopped.
+pub type Copied = Result<(ProcessCopy, Duration)>;
+
+pub enum News {
+    Stopped,
+    /// Follows every attempt to stop.
+    Resumed(Copied, Waits),
+    Made(Result<PackedGraph>),
+}
+
+type Job = Box<dyn FnOnce(&mut Grapher) + Send>;
+
+pub struct Workers {
+    pub news: Receiver<News>,
+    messenger: Messenger,
+    /// `None` until the first graph.
+    jobs: Option<Sender<Job>>,
+}
+
+#[derive(Clone)]
+struct Messenger(Sender<News>, Arc<Remote>);
+
+impl Messenger {
+    fn tell(&self, news: News) {
+        _ = self.0.send(news);
+        self.1.wake();
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().name(name.into()).spawn(work).map(drop).context("can't start a thread")
+}
+
+impl Workers {
+    pub fn new(remote: Arc<Remote>) -> Self {
+        let (sender, news) = unbounded();
+        Self { news, messenger: Messenger(sender, remote), jobs: None }
+    }
+
+    /// The process resumes once it has been copied and the result is dropped.
+    pub fn stop(&self, pid: u32, mut waits: Waits, progress: Arc<Progress>) -> Result<Sender<()>> {
+        let (messenger, (hold, held)) = (self.messenger.clone(), bounded(0));
+        spawn("stopper", move || {
+            let copied = while_stopped(pid, &mut waits, &progress, |threads| {
+                messenger.tell(News::Stopped);
+                let copy = ProcessCopy::take(threads, &progress);
+                _ = held.recv();
+                copy
+            });
+            messenger.tell(News::Resumed(copied, waits));
+        })?;
+        Ok(hold)
+    }
+
+    pub fn make(
+        &mut self,
+        copied: Copied,
+        inventory: Inventory,
+        progress: Arc<Progress>,
+    ) -> Result<()> {
+        if self.jobs.is_none() {
+            let (jobs, to_do) = unbounded::<Job>();
+            spawn("graphs", move || {
+                let mut grapher = Grapher::default();
+                to_do.iter().for_each(|job| job(&mut grapher));
+            })?;
+            self.jobs = Some(jobs);
+        }
+        let messenger = self.messenger.clone();
+        self.send(Box::new(move |grapher| {
+            messenger.tell(News::Made(grapher.make(copied, inventory, &progress)));
+        }));
+        Ok(())
+    }
+
+    pub fn forget(&self, process: ProcessId) {
+        self.send(Box::new(move |grapher| grapher.forget(process)));
+    }
+
+    fn send(&self, job: Job) {
+        _ = self.jobs.as_ref().map(|jobs| jobs.send(job));
+    }
+}

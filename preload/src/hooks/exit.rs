@@ -1,0 +1,72 @@
+//! Holds an exiting process until the collector has looked into it, if the collector wants that.
+
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
+
+use heaptrace_shared::clock::monotonic_nanos;
+use heaptrace_shared::layout::{self, gate};
+
+use crate::output::collector_is_gone;
+use crate::process::{self, header};
+
+/// For how long the collector may show no sign of life.
+const PATIENCE_NANOS: u64 = 3_000_000_000;
+const NAP: Duration = Duration::from_millis(20);
+
+unsafe extern "C" {
+    fn __cxa_atexit(
+        run: extern "C" fn(*mut c_void),
+        with: *mut c_void,
+        owner: *mut c_void,
+    ) -> c_int;
+}
+
+/// Other libraries' destructors may follow this one. A handler that is added now runs after them all.
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static HOLD_LAST: extern "C" fn() = {
+    extern "C" fn handler(_: *mut c_void) {
+        hold();
+    }
+    extern "C" fn destructor() {
+        if is_wanted() {
+            // SAFETY: the handler stays valid, as the library is never unloaded.
+            unsafe { __cxa_atexit(handler, null_mut(), null_mut()) };
+        }
+    }
+    destructor
+};
+
+fn is_wanted() -> bool {
+    process::session().is_some_and(|session| session.hold_exit)
+        && is_recording()
+        && process::is_own_image()
+}
+
+fn is_recording() -> bool {
+    matches!(process::gate(), gate::EXACT | gate::SAMPLING)
+}
+
+#[inline(never)]
+pub fn hold() {
+    if !is_wanted() {
+        return;
+    }
+    let (header, mut since) = (header(), monotonic_nanos());
+    header.exit_frame.store(&raw const since as u64, Relaxed);
+    // Pairs with the collector's load before it reads `exit_frame`.
+    header.exit_held.store(1, Release);
+    header.ring_bell();
+    let mut beat = header.heartbeat.load(Relaxed);
+    while header.exit_held.load(Relaxed) == 1 && is_recording() {
+        layout::wait(&header.exit_held, 1, Some(NAP));
+        let (now, latest) = (monotonic_nanos(), header.heartbeat.load(Relaxed));
+        if latest != beat {
+            (beat, since) = (latest, now);
+        } else if now - since > PATIENCE_NANOS || collector_is_gone() {
+            return;
+        }
+    }
+}
