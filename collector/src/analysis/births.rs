@@ -9,39 +9,23 @@ use crate::trace::{Amount, Bucket, Chunk, OriginId, Span, Time, Trace};
 
 pub(super) struct BirthRange {
     pub span: Span,
-    /// For each origin with a chunk that the range cuts: bucket starts, each with the number of
-    /// blocks so far that outlived their bucket.
-    survivors: HashMap<OriginId, Vec<(Time, f64)>>,
+    divider: Divider,
 }
 
 impl BirthRange {
     pub const ALL: Span = Span { start: Time(0), end: Time(u64::MAX) };
 
     pub fn new(trace: &Trace, span: Span) -> Self {
-        let mut range = Self { span, survivors: HashMap::new() };
-        if span == Self::ALL {
-            return range;
-        }
-        for chunk in trace.buckets.iter().flat_map(|bucket| &bucket.deaths) {
-            if range.cuts(chunk.born) {
-                range.survivors.entry(chunk.origin).or_default();
-            }
-        }
-        for bucket in &trace.buckets {
-            for births in &bucket.births {
-                if let Some(sums) = range.survivors.get_mut(&births.origin) {
-                    let before = sums.last().map_or(0.0, |&(_, sum)| sum);
-                    let kept = (births.born - births.died).count;
-                    sums.push((bucket.span.start, before + kept as f64));
-                }
-            }
-        }
-        range
+        let divider = match span {
+            Self::ALL => Divider::default(),
+            _ => Divider::new(trace, |born| cuts(span, born)),
+        };
+        Self { span, divider }
     }
 
     /// Whether some of this origin's figures are apportioned, not exact.
     pub fn apportions(&self, origin: OriginId) -> bool {
-        self.survivors.contains_key(&origin)
+        self.divider.survivors.contains_key(&origin)
     }
 
     pub fn holds(&self, bucket: &Bucket) -> bool {
@@ -49,22 +33,57 @@ impl BirthRange {
     }
 
     pub fn part(&self, chunk: &Chunk) -> Amount {
-        if !self.cuts(chunk.born) {
+        if !cuts(self.span, chunk.born) {
             let inside = (self.span.start..self.span.end).contains(&chunk.born.start);
             return if inside { chunk.amount } else { Amount::ZERO };
         }
+        let up_to = self.divider.born_before(chunk);
+        up_to(self.span.end) - up_to(self.span.start)
+    }
+}
+
+fn cuts(range: Span, born: Span) -> bool {
+    [range.start, range.end].iter().any(|&edge| born.start < edge && edge < born.end)
+}
+
+/// Divides merged chunks.
+#[derive(Default)]
+pub(super) struct Divider {
+    /// For each origin with a chunk to divide: bucket starts, each with the number of blocks so far
+    /// that outlived their bucket.
+    survivors: HashMap<OriginId, Vec<(Time, f64)>>,
+}
+
+impl Divider {
+    /// For the chunks whose time of birth `is_cut`.
+    pub fn new(trace: &Trace, is_cut: impl Fn(Span) -> bool) -> Self {
+        let mut survivors: HashMap<_, Vec<_>> = HashMap::new();
+        for chunk in trace.buckets.iter().flat_map(|bucket| &bucket.deaths) {
+            if is_cut(chunk.born) {
+                survivors.entry(chunk.origin).or_default();
+            }
+        }
+        for bucket in &trace.buckets {
+            for births in &bucket.births {
+                if let Some(sums) = survivors.get_mut(&births.origin) {
+                    let before = sums.last().map_or(0.0, |&(_, sum)| sum);
+                    let kept = (births.born - births.died).count;
+                    sums.push((bucket.span.start, before + kept as f64));
+                }
+            }
+        }
+        Self { survivors }
+    }
+
+    /// The part of a chunk that was born before any given time.
+    pub fn born_before(&self, chunk: &Chunk) -> impl Fn(Time) -> Amount {
         let sums = self.survivors.get(&chunk.origin).map_or(&[][..], Vec::as_slice);
         let before = |time: Time| {
             let time = time.clamp(chunk.born.start, chunk.born.end);
             sums[..sums.partition_point(|&(start, _)| start < time)].last().map_or(0.0, |it| it.1)
         };
         let (first, last) = (before(chunk.born.start), before(chunk.born.end));
-        let up_to = |time| scale(chunk.amount, (before(time) - first) / (last - first).max(1.0));
-        up_to(self.span.end) - up_to(self.span.start)
-    }
-
-    fn cuts(&self, born: Span) -> bool {
-        [self.span.start, self.span.end].iter().any(|&edge| born.start < edge && edge < born.end)
+        move |time| scale(chunk.amount, (before(time) - first) / (last - first).max(1.0))
     }
 }
 

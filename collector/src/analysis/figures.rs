@@ -113,6 +113,11 @@ impl Figures {
         }
     }
 
+    /// The sampling variances of the count and of the bytes in `allocated`.
+    pub fn allocated_variances(&self) -> (f32, f32) {
+        (self.variances.allocations, self.variances.allocated_bytes)
+    }
+
     pub fn peak_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
         self.interval(self.peak.bytes, self.variances.peak_bytes, true, sample_bytes)
     }

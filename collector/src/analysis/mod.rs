@@ -9,8 +9,11 @@
 
 mod births;
 mod calls;
+mod cohorts;
+mod columns;
 mod coverage;
 mod figures;
+mod follow;
 mod groups;
 mod helpers;
 mod histograms;
@@ -30,8 +33,11 @@ mod tree;
 mod trend;
 
 pub use calls::{Call, CallId, Calls, FunctionId, file_name};
+pub use cohorts::{Cohort, Survivors};
+pub use columns::Columns;
 pub use coverage::{Coverage, Gap, program_name};
 pub use figures::{Estimate, Figures, Measure, Metric};
+pub use follow::Follower;
 pub use groups::{Group, Grouping};
 pub use histograms::Histograms;
 pub use history::History;

@@ -18,7 +18,7 @@ const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a new collector may take over its first record.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+pub(super) const START_PATIENCE: Duration = Duration::from_secs(2);
 /// A file of this size takes long enough to deserve a progress bar.
 const LARGE_FILE: u64 = 16 << 20;
 
@@ -65,7 +65,7 @@ fn follow(path: &Path) -> Result<Trace> {
     }
 }
 
-fn is_locked(file: &File) -> bool {
+pub(super) fn is_locked(file: &File) -> bool {
     let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
     _ = file.unlock();
     locked

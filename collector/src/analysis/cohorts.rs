@@ -1,0 +1,184 @@
+//! Blocks by their column of birth: when they died, and which are live at the chosen moment.
+
+use hashbrown::HashMap;
+
+use super::births::Divider;
+use super::{Columns, Selection};
+use crate::trace::{Amount, Bucket, Chunk, OriginId, Table};
+
+/// The blocks of one group that were born in one column and died in one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Cohort {
+    pub group: usize,
+    pub born: usize,
+    /// If they were never freed, the column where their process ended, or one past the last.
+    pub died: usize,
+    pub freed: bool,
+}
+
+/// What is live at a moment.
+pub struct Survivors {
+    /// By group and column of birth, in that order. Apportioning can wrap an amount below zero.
+    pub amounts: Vec<((usize, usize), Amount)>,
+    /// For each edge, whether what lies on either side of it is apportioned, not exact.
+    pub blurred: Vec<bool>,
+}
+
+/// Finds the columns of birth that lie in a selection's range.
+struct Sorter<'a> {
+    selection: &'a Selection<'a>,
+    columns: &'a Columns,
+    divider: Divider,
+}
+
+impl<'a> Sorter<'a> {
+    fn new(selection: &'a Selection<'a>, columns: &'a Columns) -> Self {
+        let divider = Divider::new(selection.trace, |born| {
+            let (first, last) = columns.touched(born);
+            first != last
+        });
+        Self { selection, columns, divider }
+    }
+
+    fn in_range(&self, column: usize) -> bool {
+        let range = self.selection.range.span;
+        (range.start..range.end).contains(&self.columns.edges()[column])
+    }
+
+    /// The column of a bucket's births.
+    fn column(&self, bucket: &Bucket) -> Option<usize> {
+        Some(self.columns.of(bucket.span.start)).filter(|&column| self.in_range(column))
+    }
+
+    fn pieces(&self, chunk: &Chunk, mut visit: impl FnMut(usize, Amount)) {
+        let (first, last) = self.columns.touched(chunk.born);
+        let born_before = (first != last).then(|| self.divider.born_before(chunk));
+        let mut so_far = Amount::ZERO;
+        for column in first..=last {
+            let up_to = (born_before.as_ref().filter(|_| column < last))
+                .map_or(chunk.amount, |before| before(self.columns.edges()[column + 1]));
+            if up_to != so_far && self.in_range(column) {
+                visit(column, up_to - so_far);
+            }
+            so_far = up_to;
+        }
+    }
+
+    /// Finds columns for what a moment inside `bucket` has live beyond the bucket's end. Less than
+    /// nothing stands for later births. More stands for later deaths, of older blocks first.
+    fn place_surplus(
+        &self,
+        bucket: &Bucket,
+        origin: OriginId,
+        surplus: Amount,
+        mut visit: impl FnMut(usize, Amount),
+    ) {
+        let first = bucket.deaths.partition_point(|chunk| chunk.origin < origin);
+        let mut old = Vec::new();
+        for chunk in bucket.deaths[first..].iter().take_while(|it| it.origin == origin).take(1024) {
+            self.pieces(chunk, |column, piece| old.push((column, piece)));
+        }
+        let old_bytes: f64 = old.iter().map(|(_, piece)| piece.bytes as f64).sum();
+        let share = (surplus.bytes.cast_signed() as f64 / old_bytes.max(1.0)).clamp(0.0, 1.0);
+        let part = |value: f64| (value * share).round() as u64;
+        let (mut count, mut bytes, mut placed) = (0.0, 0.0, Amount::ZERO);
+        for (column, piece) in old {
+            (count, bytes) = (count + piece.count as f64, bytes + piece.bytes as f64);
+            let up_to = Amount { count: part(count), bytes: part(bytes) };
+            visit(column, up_to - placed);
+            placed = up_to;
+        }
+        visit(self.columns.of(bucket.span.start), surplus - placed);
+    }
+}
+
+impl Selection<'_> {
+    /// The chosen blocks of the whole run, in order. Apportioning can wrap an amount below zero.
+    pub fn cohorts(
+        &self,
+        columns: &Columns,
+        group_of: impl Fn(OriginId) -> usize,
+    ) -> Vec<(Cohort, Amount)> {
+        let sorter = Sorter::new(self, columns);
+        let end = columns.edges()[columns.count()];
+        let fates: Table<OriginId, (usize, usize)> = (self.trace.origins.entries())
+            .map(|(id, origin)| {
+                let ended = self.trace.process_ends[origin.process].as_ref().map(|it| it.time);
+                let ended = ended.filter(|&time| time < end);
+                (group_of(id), ended.map_or(columns.count(), |time| columns.of(time)))
+            })
+            .collect();
+        let mut sums: HashMap<Cohort, Amount> = HashMap::new();
+        let mut add = |origin, born, freed: Option<usize>, amount| {
+            let (group, last) = fates[origin];
+            let died = freed.unwrap_or(last).max(born);
+            *sums.entry(Cohort { group, born, died, freed: freed.is_some() }).or_default() +=
+                amount;
+        };
+        for bucket in &self.trace.buckets {
+            let now = columns.of(bucket.span.start);
+            if let Some(born) = sorter.column(bucket) {
+                for births in bucket.births.iter().filter(|it| self.kept[it.origin]) {
+                    add(births.origin, born, Some(now), births.died);
+                    add(births.origin, born, None, births.born - births.died);
+                }
+            }
+            for chunk in bucket.deaths.iter().filter(|it| self.kept[it.origin]) {
+                sorter.pieces(chunk, |born, piece| {
+                    add(chunk.origin, born, Some(now), piece);
+                    add(chunk.origin, born, None, Amount::ZERO - piece);
+                });
+            }
+        }
+        sorted(sums)
+    }
+
+    /// Each group's amounts add up to its `live` figure.
+    pub fn survivors(&self, columns: &Columns, group_of: impl Fn(OriginId) -> usize) -> Survivors {
+        let sorter = Sorter::new(self, columns);
+        // What is still to be placed, for each origin that has anything live.
+        let mut unplaced: Table<OriginId, Option<Amount>> =
+            self.kept.iter().map(|_| None).collect();
+        for (origin, figures) in self.origins() {
+            unplaced[origin] = Some(figures.live).filter(|&live| live != Amount::ZERO);
+        }
+        let mut sums: HashMap<(usize, usize), Amount> = HashMap::new();
+        let mut add = |origin, born, amount| {
+            *sums.entry((group_of(origin), born)).or_default() += amount;
+        };
+        let mut blurred = vec![false; columns.edges().len()];
+        let buckets = &self.trace.buckets[..self.buckets];
+        for bucket in buckets {
+            let born = sorter.column(bucket);
+            for births in &bucket.births {
+                if let (Some(unplaced), Some(born)) = (&mut unplaced[births.origin], born) {
+                    add(births.origin, born, births.born - births.died);
+                    *unplaced -= births.born - births.died;
+                }
+            }
+            for chunk in &bucket.deaths {
+                let Some(unplaced) = &mut unplaced[chunk.origin] else { continue };
+                let (first, last) = columns.touched(chunk.born);
+                blurred[first + 1..last + 1].fill(true);
+                sorter.pieces(chunk, |born, piece| {
+                    add(chunk.origin, born, Amount::ZERO - piece);
+                    *unplaced += piece;
+                });
+            }
+        }
+        for (origin, &surplus) in unplaced.entries() {
+            if let (Some(surplus), Some(bucket)) = (surplus, buckets.last())
+                && surplus != Amount::ZERO
+            {
+                sorter.place_surplus(bucket, origin, surplus, |born, it| add(origin, born, it));
+            }
+        }
+        Survivors { amounts: sorted(sums), blurred }
+    }
+}
+
+fn sorted<K: Ord + Copy>(sums: HashMap<K, Amount>) -> Vec<(K, Amount)> {
+    let mut sums: Vec<_> = sums.into_iter().filter(|&(_, sum)| sum != Amount::ZERO).collect();
+    sums.sort_unstable_by_key(|&(key, _)| key);
+    sums
+}
