@@ -11,3 +11,5 @@ mod privacy;
 mod process_tree;
 mod real_programs;
 mod starting;
+mod top;
+mod view;

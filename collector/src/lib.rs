@@ -26,4 +26,7 @@ pub mod launch;
 
 pub mod report;
 
+pub mod top;
+pub mod view;
+
 pub mod cli;

@@ -14,7 +14,9 @@ mod run;
 mod show;
 mod snapshot;
 mod symbolize;
+mod top;
 mod values;
+mod view;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -49,6 +51,10 @@ enum Command {
     Diff(diff::Diff),
     /// Fail if a trace is over a limit, for CI
     Check(check::Check),
+    /// Watch the heap and its growing sites in the terminal
+    Top(top::Top),
+    /// Write an interactive HTML page, and open it
+    View(view::View),
     /// Write a trace in another program's format
     Export(export::Export),
     /// Add names and lines to a trace, from debug files found by build id
@@ -73,6 +79,8 @@ pub fn main() -> ExitCode {
         Command::Show(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Check(command) => command.run(),
+        Command::Top(command) => command.run(),
+        Command::View(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),

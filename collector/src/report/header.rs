@@ -74,7 +74,7 @@ pub fn what_ran(trace: &Trace) -> String {
     format!("{name} (pid {}) {ending}", trace.start.pid)
 }
 
-fn seen(trace: &Trace, coverage: &Coverage) -> String {
+pub fn seen(trace: &Trace, coverage: &Coverage) -> String {
     let start = if trace.start.attached { "since attaching" } else { "from the start" };
     let lost = match coverage.lost_events {
         0 if coverage.complete => "no events lost".into(),
@@ -85,7 +85,7 @@ fn seen(trace: &Trace, coverage: &Coverage) -> String {
     format!("{start}, {} of {all}, {lost}", coverage.traced_processes)
 }
 
-fn filters(selection: &Selection) -> Vec<String> {
+pub fn filters(selection: &Selection) -> Vec<String> {
     let (filter, born) = (&selection.query.filter, selection.born());
     let mut parts: Vec<_> = filter.pids.iter().map(|pid| format!("pid {pid}")).collect();
     parts.extend(filter.threads.iter().map(|name| format!("thread {name}")));

@@ -1,0 +1,130 @@
+//! Lays out the two screens: all sites, and one site with its stacks.
+
+use ratatui::Frame;
+use ratatui::layout::Constraint::{Fill, Length};
+use ratatui::layout::{Layout, Rect};
+use ratatui::style::{Color, Stylize};
+use ratatui::text::{Line, Span, Text};
+use ratatui::widgets::TableState;
+
+use super::model::Model;
+use super::overview::{Order, Overview, RECENT, Row};
+use super::stacks::Stacks;
+use super::{chart, table};
+use crate::output::text::{keep_start, safe, short_function, width};
+use crate::output::units;
+
+const WARNINGS: usize = 3;
+
+pub(super) fn draw(frame: &mut Frame, model: &mut Model, colour: bool) {
+    draw_in_colour(frame, model);
+    if !colour {
+        frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
+    }
+}
+
+fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
+    let (area, cursor) = (frame.area(), model.cursor());
+    let Some(overview) = &model.overview else {
+        return frame.render_widget("reading the trace…", area);
+    };
+    let heading = heading(overview, area.width.into());
+    let chart_height = if area.height < 16 { 0 } else { (area.height / 4 + 1).min(14) };
+    let [top, curve, list, bottom] =
+        Layout::vertical([Length(heading.len() as u16), Length(chart_height), Fill(1), Length(1)])
+            .areas(area);
+    frame.render_widget(Text::from(heading), top);
+    model.page = usize::from(list.height).saturating_sub(2);
+
+    let Some(inspection) = &mut model.inspection else {
+        chart::draw(frame, curve, &overview.curve, overview.span);
+        let mut state = TableState::new().with_offset(model.offset).with_selected(cursor);
+        let sites = table::table(overview, model.order, list.width);
+        frame.render_stateful_widget(sites, list, &mut state);
+        model.offset = state.offset();
+        return footer(
+            frame,
+            bottom,
+            overview,
+            &["↑↓ choose", "Enter stacks", "←→ sort", "q quit"],
+        );
+    };
+    let row = overview.rows.iter().find(|row| row.key == inspection.site);
+    let [title, list] = Layout::vertical([Length(2), Fill(1)]).areas(list);
+    if let Some(row) = row {
+        chart::draw(frame, curve, &row.curve, overview.span);
+        frame.render_widget(site_title(overview, row, area.width.into()), title);
+    }
+    let lines = inspection.stacks.as_ref().map(|stacks| stack_lines(stacks, list.width.into()));
+    let lines = lines.unwrap_or_default();
+    inspection.offset = inspection.offset.min(lines.len().saturating_sub(list.height.into()));
+    frame.render_widget(Text::from_iter(lines.into_iter().skip(inspection.offset)), list);
+    footer(frame, bottom, overview, &["↑↓ scroll", "Esc back", "q quit"]);
+}
+
+fn heading(overview: &Overview, room: usize) -> Vec<Line<'static>> {
+    let fit = |text: &str| Line::from(keep_start(&safe(text), room));
+    let mut lines =
+        vec![fit(&format!("heaptrace: {}", overview.title)).bold(), fit(&overview.totals)];
+    lines.extend(overview.warnings.iter().take(WARNINGS).map(|text| fit(text).yellow()));
+    if let more @ 1.. = overview.warnings.len().saturating_sub(WARNINGS) {
+        lines.push(fit(&format!("`heaptrace report` lists {more} more")).yellow());
+    }
+    lines
+}
+
+fn footer(frame: &mut Frame, area: Rect, overview: &Overview, keys: &[&'static str]) {
+    let keys = Line::from_iter(keys.iter().flat_map(|text| {
+        let (key, effect) = text.split_once(' ').unwrap_or_default();
+        [key.bold(), format!(" {effect}  ").dim()]
+    }));
+    let mut status = units::counted(overview.site_count as u64, "site");
+    if overview.rows.len() < overview.site_count {
+        status = format!("{} of {status}", overview.rows.len());
+    }
+    if overview.recording {
+        status += &format!(", updated every {}", units::time(overview.pause.as_nanos() as u64));
+    }
+    if keys.width() + width(&status) <= area.width.into() {
+        frame.render_widget(Line::from(status).right_aligned().dim(), area);
+    }
+    frame.render_widget(keys, area);
+}
+
+fn site_title(overview: &Overview, row: &Row, room: usize) -> Text<'static> {
+    let figure = |order| table::figure(overview, row, order);
+    let name = short_function(&safe(&row.function), room * 2 / 3);
+    let title = format!("site {}: {name}  ", row.site.id.number());
+    let figures = [
+        figure(Order::Growth),
+        ", live ".into(),
+        figure(Order::Live),
+        ", ".into(),
+        figure(Order::Recent),
+        format!(" in the last {} s, ", RECENT.millis() / 1000).into(),
+        figure(Order::Peak),
+        " at the peak".into(),
+    ];
+    let place = Span::from(safe(&row.place).into_owned());
+    Text::from_iter([Line::from_iter([title.bold(), place]), Line::from_iter(figures)])
+}
+
+fn stack_lines(stacks: &Stacks, room: usize) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    for (index, stack) in stacks.largest.iter().enumerate() {
+        let title = format!("stack {} of {}: {}", index + 1, stacks.count, stack.figures);
+        lines.extend([Line::default(), Line::from(title).cyan()]);
+        lines.extend(stack.calls.iter().map(|call| {
+            let place = safe(&call.place);
+            let room = room.saturating_sub(width(&place) + 4).max(room / 2);
+            let line =
+                Line::from(format!("  {}  {place}", short_function(&safe(&call.function), room)));
+            match (call.names_site, call.in_runtime) {
+                (true, _) => line.bold(),
+                (false, true) => line.dim(),
+                (false, false) => line,
+            }
+        }));
+    }
+    lines
+}

@@ -1,0 +1,65 @@
+//! Follows the trace, and analyses it as often as a small share of one processor allows.
+
+use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+use nix::time::{ClockId, clock_gettime};
+
+use super::Event;
+use super::overview::{Overview, SiteKey};
+use super::stacks::Stacks;
+use crate::analysis::{Follower, Profile};
+
+const POLL: Duration = Duration::from_millis(250);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
+/// A pause is this many times as long as the work before it.
+const REST: u32 = 20;
+/// While the program allocates nothing, only the clock has news, which can wait so many pauses.
+const IDLE_PAUSES: u32 = 4;
+
+/// `wishes` names the site whose stacks are on the screen, if any.
+pub(super) fn watch(
+    mut follower: Follower,
+    wishes: Receiver<Option<SiteKey>>,
+    events: &Sender<Event>,
+) -> Result<()> {
+    let mut wish = None;
+    let mut began = processor_time()?;
+    loop {
+        let profile = Profile::new(&follower.trace);
+        let selection = profile.everything();
+        let send_stacks = |wish: Option<SiteKey>| {
+            if let Some(site) = wish {
+                _ = events.send(Event::Stacks(Stacks::new(&selection, site)));
+            }
+        };
+        let mut overview = Overview::new(&selection);
+        send_stacks(wish);
+        let pause = SHORTEST_PAUSE.max((processor_time()? - began) * REST);
+        overview.pause = pause;
+        _ = events.send(Event::Overview(Box::new(overview)));
+
+        let shown = Instant::now();
+        let is_due = || {
+            (shown.elapsed() >= pause && follower.is_behind())
+                || (shown.elapsed() >= pause * IDLE_PAUSES && follower.trace.recording)
+        };
+        while !is_due() {
+            match wishes.recv_timeout(POLL) {
+                Ok(site) => {
+                    wish = wishes.try_iter().last().unwrap_or(site);
+                    send_stacks(wish);
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return Ok(()),
+            }
+        }
+        began = processor_time()?;
+        follower.catch_up()?;
+    }
+}
+
+fn processor_time() -> Result<Duration> {
+    Ok(clock_gettime(ClockId::CLOCK_THREAD_CPUTIME_ID)?.into())
+}

@@ -1,0 +1,176 @@
+//! The figures that the page gets. `page/data.js` describes each field.
+
+use std::path::Path;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::heading::{Heading, moment_name};
+use super::names::{Names, Tables};
+use super::sites::{Site, SiteTable};
+use super::tree::Tree;
+use crate::analysis::{self, Cohort, Figures, Moment, Query, Selection};
+use crate::trace::{Amount, OriginId, Time};
+
+const COLUMNS: usize = 240;
+const SNAPSHOTS: usize = 60;
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Data<'p> {
+    heading: Heading,
+    sample_bytes: Option<u64>,
+    moment: ChosenMoment,
+    peak_time: Option<f64>,
+    snapshots: Vec<(&'p str, f64)>,
+    edges: Vec<f64>,
+    resident: Vec<u64>,
+    series: Vec<usize>,
+    cohorts: Cohorts,
+    sites: Vec<Site>,
+    #[serde(flatten)]
+    names: Tables<'p>,
+    tree: Tree,
+    stacks: Stacks,
+    live: Survivors,
+    peak: Survivors,
+}
+
+#[derive(Serialize)]
+struct ChosenMoment {
+    name: String,
+    time: f64,
+    /// It is not the default.
+    chosen: bool,
+}
+
+impl<'p> Data<'p> {
+    pub fn new(selection: &Selection<'p>, trace_path: &Path) -> Result<Self> {
+        let (trace, profile) = (selection.trace, selection.profile);
+        let columns = selection.columns(COLUMNS);
+        let mut names = Names::new(profile);
+        let tree = Tree::new(selection, &mut names);
+        let sites = SiteTable::new(selection, &columns, &mut names);
+
+        let key = |origin| Some((tree.node_of[trace.origins[origin].stack], sites.row(origin)?));
+        let stacks = selection.sum_by(key);
+        let stack_of: Vec<usize> = (trace.origins.entries())
+            .map(|(origin, _)| key(origin))
+            .map(|key| stacks.partition_point(|&(it, _)| Some(it) < key))
+            .collect();
+        let stack_of = |origin: OriginId| stack_of[origin.0 as usize];
+        let live = selection.survivors(&columns, stack_of);
+        let at_peak = profile.select(&Query { at: Moment::Peak, ..selection.query.clone() })?;
+        let peak = at_peak.survivors(&columns, stack_of);
+
+        let snapshots = &trace.snapshots[trace.snapshots.len().saturating_sub(SNAPSHOTS)..];
+        Ok(Self {
+            heading: Heading::new(selection, trace_path),
+            sample_bytes: selection.sample_bytes(),
+            moment: ChosenMoment {
+                name: moment_name(selection),
+                time: seconds(selection.time),
+                chosen: selection.query.at != Moment::End,
+            },
+            peak_time: selection.peak_time.map(seconds),
+            snapshots: snapshots.iter().map(|it| (it.name.as_str(), seconds(it.time))).collect(),
+            edges: columns.edges().iter().copied().map(seconds).collect(),
+            resident: selection.resident_curve(&columns),
+            cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),
+            series: sites.series,
+            sites: sites.sites,
+            names: names.tables,
+            stacks: Stacks::new(&stacks, selection.sample_bytes().is_some()),
+            tree,
+            live: Survivors::new(live),
+            peak: Survivors::new(peak),
+        })
+    }
+}
+
+fn seconds(time: Time) -> f64 {
+    time.0 as f64 / 1e9
+}
+
+/// Rising numbers as their differences, which compress far better.
+fn steps(numbers: impl Iterator<Item = usize>) -> Vec<usize> {
+    numbers.scan(0, |before, number| Some(number - std::mem::replace(before, number))).collect()
+}
+
+#[derive(Serialize)]
+struct Amounts {
+    count: Vec<i64>,
+    bytes: Vec<i64>,
+}
+
+impl FromIterator<Amount> for Amounts {
+    fn from_iter<All: IntoIterator<Item = Amount>>(all: All) -> Self {
+        let signed = |amount: Amount| (amount.count.cast_signed(), amount.bytes.cast_signed());
+        let (count, bytes) = all.into_iter().map(signed).unzip();
+        Self { count, bytes }
+    }
+}
+
+#[derive(Serialize)]
+struct Cohorts {
+    series: Vec<usize>,
+    born: Vec<usize>,
+    died: Vec<usize>,
+    freed: Vec<bool>,
+    #[serde(flatten)]
+    amounts: Amounts,
+}
+
+impl Cohorts {
+    fn new(all: &[(Cohort, Amount)]) -> Self {
+        let (series, born, died, freed) =
+            all.iter().map(|(it, _)| (it.group, it.born, it.died, it.freed)).collect();
+        Self { series, born, died, freed, amounts: all.iter().map(|it| it.1).collect() }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Stacks {
+    step: Vec<usize>,
+    site: Vec<usize>,
+    #[serde(flatten)]
+    allocated: Amounts,
+    count_variance: Vec<f32>,
+    bytes_variance: Vec<f32>,
+}
+
+impl Stacks {
+    /// By node and site.
+    fn new(all: &[((usize, usize), Figures)], sampled: bool) -> Self {
+        let (count_variance, bytes_variance) =
+            all.iter().filter(|_| sampled).map(|(_, it)| it.allocated_variances()).unzip();
+        Self {
+            step: steps(all.iter().map(|&((node, _), _)| node)),
+            site: all.iter().map(|&((_, site), _)| site).collect(),
+            allocated: all.iter().map(|(_, figures)| figures.allocated).collect(),
+            count_variance,
+            bytes_variance,
+        }
+    }
+}
+
+#[derive(Serialize)]
+struct Survivors {
+    step: Vec<usize>,
+    column: Vec<usize>,
+    blurred: Vec<bool>,
+    #[serde(flatten)]
+    amounts: Amounts,
+}
+
+impl Survivors {
+    fn new(analysis::Survivors { amounts: all, blurred }: analysis::Survivors) -> Self {
+        Self {
+            blurred,
+            step: steps(all.iter().map(|&((stack, _), _)| stack)),
+            column: all.iter().map(|&((_, column), _)| column).collect(),
+            amounts: all.iter().map(|it| it.1).collect(),
+        }
+    }
+}

@@ -1,0 +1,184 @@
+// One site in full: its history, sizes, lifetimes and largest stacks.
+
+import { END, START } from "view/axes.js";
+import { data } from "view/data.js";
+import { button, html } from "view/dom.js";
+import { ABOUT, figure, METRICS, sum, weights } from "view/figures.js";
+import * as format from "view/format.js";
+import { sparkline } from "view/sparkline.js";
+import {
+  callsOf,
+  colour,
+  fullPlace,
+  place,
+  seriesOfSite,
+  shortName,
+  siteCall,
+  stacksOfSite,
+} from "view/stacks.js";
+import { flameSite, range } from "view/state.js";
+
+/** @import { Sparse } from "view/data.js" */
+/** @import { Child } from "view/dom.js" */
+/** @import { Metric } from "view/figures.js" */
+
+const STACKS = 5;
+const MOST_FRAMES = 10_000;
+const LIFETIMES = [
+  "100 µs",
+  "1 ms",
+  "10 ms",
+  "100 ms",
+  "1 s",
+  "10 s",
+  "1 min",
+  "10 min",
+  "1 h",
+  "1 day",
+];
+const LAST_SIZE_CLASS = 39;
+
+/** @param {number} index */
+function sizeLabel(index) {
+  const last = index === LAST_SIZE_CLASS;
+  return last ? "larger" : `≤ ${format.roundBytes(2 ** index)}`;
+}
+
+/** @param {number} index */
+function lifetimeLabel(index) {
+  return index < LIFETIMES.length ? `< ${LIFETIMES[index]}` : "longer";
+}
+
+/**
+ * @param {string} title
+ * @param {Child[]} children
+ */
+function part(title, ...children) {
+  return html("div", {}, html("h3", {}, title), ...children);
+}
+
+/**
+ * @param {Sparse} classes
+ * @param {(index: number) => string} label
+ */
+function histogram(classes, label) {
+  if (classes.length === 0) return html("p", { class: "muted" }, "None");
+  const most = Math.max(...classes.map(([, count]) => count));
+  const rows = classes.flatMap(([index, count]) => [
+    html("span", {}, label(index)),
+    html("i", { style: `width: ${(100 * count) / most}%` }),
+    html("data", { value: count }, ABOUT + format.count(count)),
+  ]);
+  return html("div", { class: "histogram" }, ...rows);
+}
+
+/** @param {number} call */
+function inLibrary(call) {
+  return data.functions.library[data.calls.function[call]];
+}
+
+/**
+ * @param {number} call
+ * @param {number} site
+ */
+function frame(call, site) {
+  const id = data.calls.function[call];
+  return html(
+    "li",
+    { class: siteCall(site) === call ? "own" : inLibrary(call) ? "muted" : undefined },
+    html("code", { title: data.functions.name[id] }, shortName(id)),
+    html("span", { class: "muted", title: fullPlace(call) }, place(call)),
+  );
+}
+
+/**
+ * Long runs of the standard library's frames are folded until they are asked for.
+ * @param {number} stack
+ * @param {number} site
+ */
+function frames(stack, site) {
+  /** @type {number[][]} */
+  const runs = [];
+  for (const call of callsOf(stack).slice(0, MOST_FRAMES)) {
+    const run = runs.at(-1);
+    if (run && inLibrary(run[0]) && inLibrary(call)) run.push(call);
+    else runs.push([call]);
+  }
+  const list = html("ol", { class: "frames", tabindex: -1 });
+  for (const run of runs) {
+    const items = run.map((call) => frame(call, site));
+    if (run.length <= 2 || run.includes(siteCall(site))) {
+      list.append(...items);
+      continue;
+    }
+    const fold = html("li", { class: "muted" });
+    const unfold = () => {
+      fold.replaceWith(...items);
+      list.focus();
+    };
+    fold.append(button({ class: "link" }, unfold, `… ${run.length} standard library frames`));
+    list.append(fold);
+  }
+  return list;
+}
+
+/** @param {number} site */
+function largestStacks(site) {
+  const all = weights(range.value);
+  const stacks = stacksOfSite[site];
+  /** @type {Metric[]} */
+  const ranking =
+    data.moment.chosen || range.value ? ["live-bytes", "peak-bytes"] : ["peak-bytes", "live-bytes"];
+  const metric = ranking.find((metric) => sum(all[metric], stacks) > 0) ?? "allocations";
+  const values = all[metric];
+  const largest = stacks.toSorted((a, b) => values[b] - values[a]).slice(0, STACKS);
+  const total = sum(values, stacks);
+  return part(
+    stacks.length > STACKS
+      ? `Largest ${STACKS} of ${format.count(stacks.length)} stacks`
+      : "Stacks",
+    ...largest.map((stack, at) =>
+      html(
+        "details",
+        { open: at === 0 ? "" : undefined },
+        html(
+          "summary",
+          {},
+          `${METRICS[metric].label}: `,
+          figure(metric, range.value, [stack]),
+          html("span", { class: "muted" }, ` ${format.percent(values[stack], total)} of the site`),
+        ),
+        frames(stack, site),
+      ),
+    ),
+  );
+}
+
+/** @param {number} site */
+export function details(site) {
+  const { number, sizes, lifetimes } = data.sites[site];
+  const { picture, highest } = sparkline(site);
+  const times = [START, END].map((time) => html("span", {}, format.time(time)));
+  return html(
+    "div",
+    { class: `details ${colour(seriesOfSite[site])}` },
+    largestStacks(site),
+    html(
+      "div",
+      { class: "charts" },
+      part(
+        `Live bytes, up to ${ABOUT}${format.bytes(highest)}`,
+        picture,
+        html("p", { class: "ends muted" }, ...times),
+      ),
+      part("Sizes of all its blocks", histogram(sizes, sizeLabel)),
+      part("Lifetimes of its freed blocks", histogram(lifetimes, lifetimeLabel)),
+      html(
+        "p",
+        { class: "next" },
+        button({ class: "plain" }, () => flameSite.set(site), "Show in the flame graph"),
+        html("code", { class: "muted" }, `heaptrace show ${data.heading.trace} ${number}`),
+      ),
+    ),
+  );
+}

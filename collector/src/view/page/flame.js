@@ -1,0 +1,220 @@
+// Draws a flame tree, and follows the pointer and the keys over it.
+
+import { data } from "view/data.js";
+import { byId, fill, html, onKeys, onWidthChange } from "view/dom.js";
+import { figure, METRICS } from "view/figures.js";
+import * as format from "view/format.js";
+import { colour, fullPlace, shortName } from "view/stacks.js";
+import { range } from "view/state.js";
+import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
+
+/** @import { Metric } from "view/figures.js" */
+/** @import { FlameTree, Frame } from "view/flame-tree.js" */
+/** @typedef {{ frame: Frame, left: number, width: number }} Box In shares of the graph's width. */
+
+const ROW = 20;
+const LEAST_PIXELS = 3;
+const LETTER_PIXELS = 6.7;
+/** Zooming in reaches the rows beyond these. */
+const MOST_ROWS = 300;
+
+export class Flame {
+  #element = byId("flame");
+  /** @type {Frame[][]} */
+  #rows = [];
+  /** @type {Map<Frame, HTMLElement>} */
+  #elements = new Map();
+  /** @type {WeakMap<EventTarget, Frame>} */
+  #frames = new WeakMap();
+  /** @type {boolean[] | null} */
+  #matches = null;
+  #tree;
+  #metric;
+  #zoomed;
+  #cursor;
+
+  /**
+   * @param {FlameTree} tree
+   * @param {Metric} metric
+   */
+  constructor(tree, metric) {
+    this.#tree = tree;
+    this.#metric = metric;
+    this.#zoomed = this.#cursor = tree.root;
+    this.#draw();
+    this.#followPointer();
+    this.#followKeys();
+    onWidthChange(this.#element, () => this.#draw());
+  }
+
+  /**
+   * Stays zoomed in as far as the new tree has the same frames.
+   * @param {FlameTree} tree
+   * @param {Metric} metric
+   */
+  show(tree, metric) {
+    let frame = tree.root;
+    for (const { id } of pathTo(this.#zoomed).slice(1)) {
+      const next = tree.children(frame).find((child) => child.id === id);
+      if (!next) break;
+      frame = next;
+    }
+    this.#tree = tree;
+    this.#metric = metric;
+    this.zoom(frame);
+  }
+
+  /** @param {Frame} frame */
+  zoom(frame = this.#tree.root) {
+    this.#zoomed = this.#cursor = frame;
+    hideTooltip();
+    this.#draw();
+  }
+
+  /** @param {boolean[] | null} matches By function. */
+  highlight(matches) {
+    this.#matches = matches;
+    this.#element.classList.toggle("searching", matches !== null);
+    for (const [{ id }, element] of this.#elements) {
+      element.classList.toggle("match", matches?.[id] === true);
+    }
+  }
+
+  #layOut() {
+    const least = LEAST_PIXELS / Math.max(300, this.#element.clientWidth);
+    /** @type {Box[][]} */
+    const rows = pathTo(this.#zoomed).map((frame) => [{ frame, left: 0, width: 1 }]);
+    for (let depth = 0; depth < MOST_ROWS; depth++) {
+      const row = rows[rows.length - 1].flatMap(({ frame, left }) => {
+        const boxes = [];
+        for (const child of this.#tree.children(frame)) {
+          const width = child.weight / this.#zoomed.weight;
+          if (width < least) break;
+          boxes.push({ frame: child, left, width });
+          left += width;
+        }
+        return boxes;
+      });
+      if (row.length === 0) break;
+      rows.push(row);
+    }
+    return rows;
+  }
+
+  #draw() {
+    const rows = this.#tree.root.weight > 0 ? this.#layOut() : [];
+    const pixels = this.#element.clientWidth;
+    const zoomedDepth = pathTo(this.#zoomed).length - 1;
+    this.#rows = rows.map((row) => row.map((box) => box.frame));
+    this.#elements.clear();
+    rows.forEach((row, depth) => {
+      for (const { frame, left, width } of row) {
+        const name = frame.parent ? shortName(frame.id) : "all";
+        const attributes = {
+          role: "treeitem",
+          "aria-level": depth + 1,
+          "aria-label": name,
+          "data-weight": frame.weight,
+          class: `${colour(this.#tree.series(frame))}${depth < zoomedDepth ? " above" : ""}`,
+          style: `top:${depth * ROW}px;left:${100 * left}%;width:${100 * width}%;--shade:${frame.id % 4}`,
+        };
+        const element = html("div", attributes, label(name, width * pixels));
+        this.#elements.set(frame, element);
+        this.#frames.set(element, frame);
+      }
+    });
+    const none = rows.length === 0 && html("p", { class: "empty" }, "No blocks to show.");
+    fill(this.#element, [...this.#elements.values(), none]);
+    this.#element.style.height = rows.length ? `${rows.length * ROW}px` : "";
+    byId("flame-reset").hidden = !this.#zoomed.parent;
+    this.highlight(this.#matches);
+    this.#mark(this.#elements.has(this.#cursor) ? this.#cursor : this.#zoomed);
+  }
+
+  /** @param {Frame} frame */
+  #mark(frame) {
+    this.#elements.get(this.#cursor)?.removeAttribute("id");
+    this.#cursor = frame;
+    this.#elements.get(frame)?.setAttribute("id", "flame-cursor");
+  }
+
+  /** @param {Frame} frame */
+  #describe(frame) {
+    const stacks = this.#tree.stacks(frame.members);
+    const call = data.tree.call[frame.members[0].node];
+    const file = frame.parent && data.files[data.calls.file[call]];
+    const oneLine = frame.members.every(({ node }) => data.tree.call[node] === call);
+    return [
+      html("p", {}, html("code", {}, frame.parent ? data.functions.name[frame.id] : "all")),
+      file && html("p", { class: "muted" }, oneLine ? fullPlace(call) : file),
+      tooltipRow(null, METRICS[this.#metric].label, figure(this.#metric, range.value, stacks)),
+      tooltipRow(null, "Share", format.percent(frame.weight, this.#tree.root.weight)),
+    ];
+  }
+
+  #followPointer() {
+    /** @type {{ frame: Frame, description: import("view/dom.js").Child[] } | null} */
+    let hovered = null;
+    this.#element.addEventListener("pointermove", (event) => {
+      const frame = event.target && this.#frames.get(event.target);
+      if (!frame) return hideTooltip();
+      if (hovered?.frame !== frame) hovered = { frame, description: this.#describe(frame) };
+      showTooltip(event.clientX, event.clientY, hovered.description);
+    });
+    this.#element.addEventListener("pointerleave", hideTooltip);
+    this.#element.addEventListener("click", (event) => {
+      const frame = event.target && this.#frames.get(event.target);
+      if (frame) this.zoom(frame);
+    });
+  }
+
+  /** @param {Frame | null | undefined} frame */
+  #moveTo(frame) {
+    const element = frame && this.#elements.get(frame);
+    if (!element) return;
+    this.#mark(frame);
+    element.scrollIntoView({ block: "nearest" });
+    const { left, bottom } = element.getBoundingClientRect();
+    showTooltip(left, bottom, this.#describe(frame));
+  }
+
+  #followKeys() {
+    const beside = (/** @type {number} */ step) => {
+      const row = this.#rows[pathTo(this.#cursor).length - 1] ?? [];
+      return row[row.indexOf(this.#cursor) + step];
+    };
+    const below = () => this.#tree.children(this.#cursor).find((it) => this.#elements.has(it));
+    onKeys(this.#element, {
+      ArrowLeft: () => this.#moveTo(beside(-1)),
+      ArrowRight: () => this.#moveTo(beside(1)),
+      ArrowUp: () => this.#moveTo(this.#cursor.parent),
+      ArrowDown: () => this.#moveTo(below()),
+      Enter: () => this.zoom(this.#cursor),
+      Escape: () => this.zoom(),
+    });
+    this.#element.addEventListener("blur", hideTooltip);
+  }
+}
+
+/**
+ * A name loses its outer scopes before its end.
+ * @param {string} name
+ * @param {number} pixels
+ */
+function label(name, pixels) {
+  const room = pixels / LETTER_PIXELS - 1;
+  if (room < 3) return null;
+  const scopes = name.split(/::(?![^<]*>)/);
+  while (scopes.length > 1 && scopes.join("::").length > room) scopes.shift();
+  return scopes.join("::");
+}
+
+/**
+ * From the root down to a frame.
+ * @param {Frame} frame
+ */
+function pathTo(frame) {
+  const path = [frame];
+  for (let above = frame.parent; above; above = above.parent) path.push(above);
+  return path.reverse();
+}

@@ -1,0 +1,19 @@
+// Shows each part of the page.
+
+import { showAging } from "view/aging.js";
+import { byId } from "view/dom.js";
+import { showFlame } from "view/flame-controls.js";
+import { showHeading } from "view/heading.js";
+import { showRangeBar } from "view/range-bar.js";
+import { showSites } from "view/sites.js";
+import { showTimeline } from "view/timeline.js";
+
+// The charts measure their places, which must be on show first.
+byId("page").hidden = false;
+byId("loading").remove();
+showHeading();
+showTimeline();
+showAging();
+showRangeBar();
+showSites();
+showFlame();
