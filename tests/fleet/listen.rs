@@ -1,0 +1,130 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use super::*;
+use crate::support::{PprofTop, Recording, Running, Trace, fetch, free_port, have, tool, wait_for, wait_until};
+
+/// Starts a recording on a port of the kernel's choice, and returns the address that it tells.
+fn serve(recording: Recording) -> (Running, Trace, String) {
+    let (running, trace) = recording.option("listen", "0").spawn();
+    let address = wait_for("the address", || {
+        Some(running.stderr().split_once("http://")?.1.split_once('\n')?.0.to_owned())
+    });
+    assert!(address.starts_with("127.0.0.1:"), "{address}");
+    running.line(1);
+    (running, trace, address)
+}
+
+fn metrics(address: &str) -> String {
+    String::from_utf8(fetch(&format!("http://{address}/metrics")).unwrap().1).unwrap()
+}
+
+fn wait_for_payloads(address: &str, count: u64) {
+    let ending = format!("line=\"15\"}} {}\n", count * 4096);
+    wait_until(&ending, || metrics(address).contains(&ending));
+}
+
+#[test]
+fn pprof_fetches_the_heap_as_it_grows() {
+    let Some(pprof) = tool("pprof") else { return };
+    let dir = Scratch::new();
+    let app = service(&dir);
+    for start in Start::BOTH {
+        let (mut running, trace, address) = serve(dir.record(&[&app]).start(start));
+        for (entries, route, kind) in [(1500, "heap", "inuse_space"), (2000, "allocs", "alloc_space")] {
+            running.ask("500");
+            wait_for_payloads(&address, entries);
+            let top = PprofTop::of(&pprof, &dir, &[&format!("http://{address}/debug/pprof/{route}")]);
+            assert_eq!(top.cumulative["add_entry"], entries * ENTRY);
+            assert!(top.text.contains(&format!("Type: {kind}")), "{}", top.text);
+        }
+        running.finish().success();
+        trace.wait_until_closed();
+        assert_eq!(trace.sums("live-bytes").of("add_entry"), 2000 * ENTRY);
+    }
+}
+
+#[test]
+fn prometheus_scrapes_the_totals_and_the_sites() {
+    if !have("prometheus") {
+        return;
+    }
+    let dir = Scratch::new();
+    let (app, name) = (service(&dir), r#"add"entry\ {x="1"}"#);
+    dir.run(&["objcopy", "--redefine-sym", &format!("add_entry={name}"), &app]).success();
+    let (running, trace, address) = serve(dir.record(&[&app]));
+    let job = format!("{{job_name: app, scrape_interval: 1s, static_configs: [targets: ['{address}']]}}");
+    dir.write("prometheus.yml", format!("scrape_configs: [{job}]"));
+    let web = format!("127.0.0.1:{}", free_port());
+    let mut command = dir.command(&["prometheus", "--config.file=prometheus.yml"]);
+    let _server = Running::spawn(command.args(["--storage.tsdb.path=data", "--web.listen-address", &web]));
+    let query = |query: &str| {
+        let (_, body) = fetch(&format!("http://{web}/api/v1/query?query={query}"))?;
+        let result = serde_json::from_slice::<serde_json::Value>(&body).ok()?["data"]["result"][0].take();
+        Some((result["value"][1].as_str()?.parse::<u64>().ok()?, result["metric"].clone()))
+    };
+    wait_until("the largest site", || {
+        query("topk(1,heaptrace_site_live_bytes)")
+            .is_some_and(|(bytes, labels)| bytes == 1000 * 4096 && labels["function"] == name)
+    });
+    wait_until("the buffer of standard input", || {
+        query("heaptrace_allocations_total").is_some_and(|(count, _)| count == 2002)
+    });
+    let names = ["allocated_bytes_total", "live_bytes", "live_blocks", "peak_bytes", "processes", "complete"];
+    let scraped = names.map(|name| query(&format!("heaptrace_{name}")).unwrap().0);
+
+    dir.write("metrics", metrics(&address));
+    dir.run(&["sh", "-c", "promtool check metrics <metrics"]).success();
+    running.finish().success();
+    let totals = &trace.complete_report()["totals"];
+    let keys = ["allocated_bytes", "live_bytes", "live_count", "peak_bytes"];
+    assert_eq!(scraped[..4], keys.map(|key| totals[key].as_u64().unwrap()));
+    assert_eq!(scraped[4..], [1, 1]);
+}
+
+#[test]
+fn a_process_that_ends_leaves_its_allocations_but_nothing_live() {
+    let Some(pprof) = tool("pprof") else { return };
+    let dir = Scratch::new();
+    let script = format!("for i in 1 2 3; do {} </dev/null >/dev/null; done; echo; read end", service(&dir));
+    let (_running, _, address) = serve(dir.record(&["sh", "-c", &script]));
+    let through = |route| {
+        let top = PprofTop::of(&pprof, &dir, &[&format!("http://{address}/debug/pprof/{route}")]);
+        top.cumulative.get("add_entry").copied()
+    };
+    wait_until("all three runs", || through("allocs") == Some(3000 * ENTRY));
+    wait_until("their ends", || metrics(&address).contains("\nheaptrace_processes 1\n"));
+    assert_eq!(through("heap"), None);
+}
+
+#[test]
+fn sampled_metrics_have_intervals() {
+    let dir = Scratch::new();
+    let (_running, _, address) = serve(dir.record(&[&service(&dir)]).option("sample", "64K"));
+    wait_until("an interval", || metrics(&address).contains("line=\"15\",bound=\"high\"}"));
+    assert!(metrics(&address).contains("\nheaptrace_sample_bytes 65536\n"));
+}
+
+#[test]
+fn bad_and_idle_clients_hold_nobody_up() {
+    let dir = Scratch::new();
+    let (mut running, _, address) = serve(dir.record(&[&service(&dir)]));
+    let _idle = [(); 4].map(|()| TcpStream::connect(&address).unwrap());
+    let long = format!("GET /metrics HTTP/1.1\r\nCookie: {}", "x".repeat(20_000));
+    for (request, status) in [
+        ("POST /metrics HTTP/1.1", "405"),
+        ("GET /debug/pprof/profile HTTP/1.1", "404"),
+        ("GET /debug/pprof/heap?seconds=5 HTTP/1.1", "400"),
+        ("GET /debug/pprof/heap?gc=1 HTTP/1.0", "200"),
+        ("\u{16}\u{3}\u{1} not HTTP", "400"),
+        (&long, "431"),
+    ] {
+        let (mut stream, mut answer) = (TcpStream::connect(&address).unwrap(), Vec::new());
+        write!(stream, "{request}\r\n\r\n").unwrap();
+        stream.read_to_end(&mut answer).unwrap();
+        assert_eq!(&answer[9..12], status.as_bytes(), "{request:.40}");
+    }
+    running.ask("7");
+    wait_for_payloads(&address, 1007);
+    running.finish().success();
+}

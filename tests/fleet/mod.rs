@@ -1,0 +1,42 @@
+//! `--listen` and `--push`, on `line_service.c`.
+
+mod listen;
+mod push;
+
+use crate::support::{Scratch, Start};
+
+/// The bytes of one `add_entry`, which makes two blocks.
+const ENTRY: u64 = 16 + 4096;
+
+fn service(dir: &Scratch) -> String {
+    dir.compile("scenarios/line_service.c", &[])
+}
+
+#[test]
+fn a_bad_option_gets_one_line_that_repeats_no_secret() {
+    let dir = Scratch::new();
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = taken.local_addr().unwrap().to_string();
+    let (url, old) = (format!("http://{address}"), dir.write("trace.htr", "an older trace"));
+    for (options, cause) in [
+        (&[("listen", "everywhere")][..], "expected PORT or HOST:PORT"),
+        (&[("listen", &address)], "can't listen on"),
+        (&[("push", &format!("ftp://me:secret@{address}"))], "needs a URL"),
+        (&[("push", &url), ("push-header", "Bearer secret")], "needs 'NAME: VALUE'"),
+        (&[("push", &url), ("push-header", "@missing")], "can't read headers from missing"),
+        (&[("push", &url), ("push-label", "a={b}")], "needs NAME=VALUE"),
+        (&[("push", &url), ("push-every", "10ms")], "from 1s to 24h"),
+        (&[("push-label", "a=b")], "need --push"),
+    ] {
+        // A preloaded program runs on, untraced.
+        for (start, status, output) in [(Start::Run, 125, ""), (Start::Preload, 0, "ran\n")] {
+            let recording = dir.record(&["echo", "ran"]).start(start);
+            let recording = options.iter().fold(recording, |it, (name, value)| it.option(name, value));
+            let finished = recording.finish().0.exits(status);
+            let error = &finished.stderr;
+            assert!(error.contains(cause) && error.lines().count() == 1, "{error}");
+            assert!(!error.contains("secret") && finished.stdout == output, "{finished:?}");
+        }
+    }
+    assert_eq!(std::fs::read_to_string(old).unwrap(), "an older trace");
+}

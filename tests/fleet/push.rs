@@ -1,0 +1,87 @@
+//! No Pyroscope server is packaged, so a mock takes the requests and pprof reads their bodies.
+
+use super::*;
+use crate::support::{MockServer, PprofTop, Request, tool, wait_until};
+
+fn parameter(request: &Request, name: &str) -> String {
+    let pairs = request.line.split([' ', '?', '&']).filter_map(|pair| pair.split_once('='));
+    let value = pairs.into_iter().find(|&(key, _)| key == name).expect(&request.line).1;
+    [("%7B", "{"), ("%7D", "}"), ("%3D", "="), ("%2C", ","), ("%20", " "), ("%26", "&")]
+        .iter()
+        .fold(value.to_owned(), |text, (code, letter)| text.replace(code, letter))
+}
+
+#[test]
+fn each_allocation_is_pushed_once_with_labels_and_headers() {
+    let Some(pprof) = tool("pprof") else { return };
+    let dir = Scratch::new();
+    let app = service(&dir);
+    dir.write("headers", "\u{feff}X-Scope-OrgID: team a \r\n\r\nX-Token:t:1\r\n");
+    for start in Start::BOTH {
+        let server = MockServer::start(|_| Some((200, Vec::new())));
+        let (mut running, trace) = (dir.record(&[&app]).start(start))
+            .option("push", &server.url.replace("//", "//me:pw@"))
+            .option("push-every", "1s")
+            .option("push-label", "env=prod, owner=r & d")
+            .option("push-header", "@headers")
+            .spawn();
+        running.line(1);
+        wait_until("the first profile", || !server.requests().is_empty());
+        running.ask("500");
+        assert!(!running.finish().success().stderr.contains("push"));
+        trace.wait_until_closed();
+
+        let requests = server.requests();
+        let bytes = |request: &Request, index| {
+            let top = PprofTop::of(&pprof, &dir, &["-sample_index", index, &dir.write("body", &request.body)]);
+            top.cumulative.get("add_entry").copied().unwrap_or(0)
+        };
+        assert_eq!(requests.iter().map(|it| bytes(it, "alloc_space")).sum::<u64>(), 1500 * ENTRY);
+        assert_eq!(bytes(requests.last().unwrap(), "inuse_space"), 1500 * ENTRY);
+        let now = std::time::UNIX_EPOCH.elapsed().unwrap().as_secs();
+        for request in &requests {
+            assert!(request.line.starts_with("POST /ingest?"), "{}", request.line);
+            assert_eq!(parameter(request, "name"), "line_service{env=prod,owner=r & d}");
+            assert_eq!(parameter(request, "format"), "pprof");
+            let [from, until] = ["from", "until"].map(|it| parameter(request, it).parse::<u64>().unwrap());
+            assert!(from < until && until.abs_diff(now) < 600, "{}", request.line);
+            let headers = ["authorization", "x-scope-orgid", "x-token"].map(|name| &request.headers[name]);
+            assert_eq!(headers, ["Basic bWU6cHc=", "team a", "t:1"]);
+        }
+        assert_eq!(parameter(&requests[0], "until"), parameter(&requests[1], "from"));
+    }
+}
+
+#[test]
+fn a_busy_server_gets_the_same_profile_again() {
+    let dir = Scratch::new();
+    let server = MockServer::start(|earlier| Some((*[503, 429].get(earlier).unwrap_or(&200), Vec::new())));
+    let recording = dir.record(&[&service(&dir)]).option("push", &server.url).flag("quiet");
+    let (running, _) = recording.option("push-every", "1s").option("push-label", "service_name=shop").spawn();
+    wait_until("two retries", || server.requests().len() >= 3);
+    assert_eq!(running.finish().success().stderr, "");
+    let requests = server.requests();
+    assert_eq!(parameter(&requests[0], "name"), "shop{}");
+    assert!(requests[1..3].iter().all(|it| (&it.line, &it.body) == (&requests[0].line, &requests[0].body)));
+    assert_ne!(requests[3].line, requests[0].line);
+}
+
+#[test]
+fn a_refusing_or_silent_server_costs_only_its_profiles() {
+    let dir = Scratch::new();
+    let app = service(&dir);
+    for (status, cause) in [(Some(401), "status 401"), (None, "did not answer in time")] {
+        let server = MockServer::start(move |_| Some((status?, Vec::new())));
+        let recording = dir.record(&[&app]).option("push", &server.url.replace("//", "//me:secret@"));
+        let (mut running, trace) = recording.option("push-every", "1s").spawn();
+        wait_until("a profile", || !server.requests().is_empty());
+        running.line(1);
+        running.ask("500");
+        wait_until("recording to go on", || trace.sums("allocations").of("add_entry") == 3000);
+        let told = running.finish().success().stderr;
+        assert!(told.contains(cause) && !told.contains("secret"), "{told}");
+        assert!(trace.complete_report()["warnings"].to_string().contains(cause));
+        let requests = server.requests();
+        assert!(status.is_none() || requests[0].line != requests[1].line, "a refusal is final");
+    }
+}

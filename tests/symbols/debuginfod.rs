@@ -1,0 +1,66 @@
+use super::*;
+use crate::support::{MockServer, Recording, Running, free_port, have, wait_until};
+
+fn asking<'a>(dir: &'a Scratch, app: &str, urls: &str) -> Recording<'a> {
+    dir.record(&[app]).env("DEBUGINFOD_URLS", urls).env("DEBUGINFOD_CACHE_PATH", &dir.join("cache"))
+}
+
+#[test]
+fn debians_server_gives_debug_files_and_what_dwz_moved_out() {
+    if !have("debuginfod") || !have("dwz") {
+        return;
+    }
+    let dir = Scratch::new();
+    let app = with_dwz(&dir, "/nowhere/common.debug");
+    strip(&dir, &app);
+    let unnamed = dir.record(&[&app]).output("unnamed.htr").trace();
+    let port = free_port().to_string();
+    let arguments = ["debuginfod", "-F", "-d", ":memory:", "-c", "1", "-C1", "-p", &port, "vault"];
+    let server = Running::spawn(&mut dir.command(&arguments));
+    let url = format!("http://127.0.0.1:{port}");
+    for file in [&app, "vault/common.debug"] {
+        let url = format!("{url}/buildid/{}/debuginfo", build_id(&dir, file));
+        wait_until("the server's index", || crate::support::fetch(&url).is_some_and(|it| it.0 == 200));
+    }
+    assert_places(&asking(&dir, &app, &format!("{url}/")).trace(), &CPP_PLACES);
+
+    let mut later = dir.command(&[&crate::support::binary(), "symbolize", &unnamed.path]);
+    crate::support::run(later.env("DEBUGINFOD_URLS", &url).env("DEBUGINFOD_CACHE_PATH", "/proc/none")).success();
+    assert_places(&unnamed, &CPP_PLACES);
+
+    drop(server);
+    assert!(Path::new(&dir.join(&format!("cache/{}/debuginfo", build_id(&dir, &app)))).is_file());
+    assert_places(&asking(&dir, &app, &url).trace(), &CPP_PLACES);
+}
+
+#[test]
+fn a_useless_server_is_named_and_the_next_one_asked() {
+    let dir = Scratch::new();
+    let (app, debug) = stripped(&dir, &[]);
+    let right = fs::read(debug).unwrap();
+    let good = MockServer::start(move |_| Some((200, right.clone())));
+    for (bad, cause) in [
+        (MockServer::start(|_| Some((200, b"<html>".into()))), "it sent another file"),
+        (MockServer::start(|_| Some((500, Vec::new()))), "status 500"),
+        (MockServer::start(|_| None), "did not answer in time"),
+    ] {
+        _ = fs::remove_dir_all(dir.join("cache"));
+        let recording = asking(&dir, &app, &format!("{} {}", bad.url, good.url));
+        let trace = recording.env("DEBUGINFOD_TIMEOUT", "3").trace();
+        assert_lines(&trace);
+        let warnings = trace.complete_report()["warnings"].to_string();
+        assert!(warnings.contains(cause), "{warnings}");
+    }
+
+    fs::remove_dir_all(dir.join("cache")).unwrap();
+    let trace = asking(&dir, &app, &good.url).env("DEBUGINFOD_MAXSIZE", "100").trace();
+    assert_no_names(&trace);
+    assert!(trace.report(&[])["warnings"].to_string().contains("raise DEBUGINFOD_MAXSIZE"));
+}
+
+#[test]
+fn a_program_with_its_own_lines_asks_nobody() {
+    let (dir, server) = (Scratch::new(), MockServer::start(|_| Some((404, Vec::new()))));
+    assert_lines(&asking(&dir, &dir.compile("programs/three_phases.c", &[]), &server.url).trace());
+    assert_eq!(server.requests().len(), 0);
+}

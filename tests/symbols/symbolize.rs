@@ -1,0 +1,55 @@
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+
+use super::*;
+
+#[test]
+fn names_are_added_later_from_a_file_or_a_folder() {
+    let dir = Scratch::new();
+    let (app, debug) = stripped(&dir, &[]);
+    let trace = dir.record(&[&app]).trace();
+    let (id, totals) = (build_id(&dir, &app), trace.complete_report()["totals"].clone());
+    put(&app, &dir.join("vault/a/stripped-copy"));
+    let original = fs::read(&trace.path).unwrap();
+
+    let told = trace.read("symbolize", &[]).success().stderr;
+    assert!(told.contains(&id) && told.contains("unchanged"), "{told}");
+    trace.read("symbolize", &[&debug, "-o", &dir.join("named.htr")]).success();
+    assert_lines(&Trace::at(&dir.join("named.htr")));
+    assert_eq!(fs::read(&trace.path).unwrap(), original);
+
+    put(&debug, &dir.join("vault/b/c/any-name"));
+    fs::set_permissions(&trace.path, fs::Permissions::from_mode(0o640)).unwrap();
+    let held = fs::File::open(&trace.path).unwrap();
+    trace.read("symbolize", &[&dir.join("vault")]).success();
+    assert_lines(&trace);
+    assert_eq!(trace.complete_report()["totals"], totals);
+    assert_eq!(trace.report(&[])["warnings"], serde_json::json!([]));
+    assert_eq!(fs::metadata(&trace.path).unwrap().mode() & 0o777, 0o640);
+    // Whoever was reading the old file still has it, whole.
+    assert_eq!(held.metadata().unwrap().len(), original.len() as u64);
+
+    assert!(trace.read("symbolize", &[]).success().stderr.contains("unchanged"));
+    assert_lines(&trace);
+}
+
+#[test]
+fn a_trace_in_use_or_damaged_and_a_wrong_path_are_refused() {
+    let dir = Scratch::new();
+    let app = dir.compile("scenarios/line_service.c", &[]);
+    let (service, trace) = dir.record(&[&app]).spawn();
+    service.line(1);
+    let refuse = |arguments: &[&str], cause: &str| {
+        let error = trace.read("symbolize", arguments).exits(2).stderr;
+        assert!(error.contains(cause) && error.lines().count() == 1, "{error}");
+    };
+    refuse(&[], "still being recorded");
+    service.finish().success();
+    refuse(&[&dir.join("missing")], "No such file");
+    refuse(&[&dir.write("notes.txt", "text")], "not a 64-bit ELF file");
+
+    let mut bytes = fs::read(&trace.path).unwrap();
+    *bytes.last_mut().unwrap() ^= 1;
+    fs::write(&trace.path, &bytes).unwrap();
+    refuse(&[&app], "damaged");
+    assert_eq!(fs::read(&trace.path).unwrap(), bytes);
+}
