@@ -31,10 +31,14 @@ fn hp2ps_finds_the_area_under_the_heap() {
         assert_eq!(samples.last().unwrap().1, LIVE_BYTES);
         assert!(drawing.contains(band), "{drawing}");
 
-        let strip = |pair: &[(f64, u64)]| (pair[1].0 - pair[0].0) * (pair[0].1 + pair[1].1) as f64 / 2.0;
+        let strip =
+            |pair: &[(f64, u64)]| (pair[1].0 - pair[0].0) * (pair[0].1 + pair[1].1) as f64 / 2.0;
         let area: f64 = samples.windows(2).map(strip).sum();
         let stated = drawing.lines().find(|line| line.contains("bytes x seconds")).expect(&drawing);
-        assert!((numbers(stated)[0] as f64 - area).abs() < 2.0 + area / 1000.0, "{stated}, not {area}");
+        assert!(
+            (numbers(stated)[0] as f64 - area).abs() < 2.0 + area / 1000.0,
+            "{stated}, not {area}"
+        );
     }
 }
 

@@ -14,7 +14,8 @@ fn print(dir: &Scratch, trace: &Trace, arguments: &[&str]) -> Printed {
     assert_eq!(printed.stderr, "");
     let text = printed.stdout;
     let is_row = |line: &&str| line.chars().all(|it| it.is_ascii_digit() || " ,".contains(it));
-    let rows: Vec<_> = text.lines().filter(is_row).map(numbers).filter(|row| row.len() == 6).collect();
+    let rows: Vec<_> =
+        text.lines().filter(is_row).map(numbers).filter(|row| row.len() == 6).collect();
     assert!(rows.is_sorted_by_key(|row| row[1]), "{text}");
     let peak = *numbers(text.split_once(" (peak)").expect(&text).0).last().unwrap() as usize;
     Printed { heap: rows.iter().map(|row| row[3]).collect(), peak, text }
@@ -49,7 +50,10 @@ fn ms_print_takes_odd_names_estimates_and_an_empty_heap() {
 
     let text = print(&dir, &sampled(&dir), &[]).text;
     assert!(text.contains("estimates"), "{text}");
-    assert!(text.contains("spike (three_phases.c:18): peak_bytes 5000000 (95%: 5000000 to"), "{text}");
+    assert!(
+        text.contains("spike (three_phases.c:18): peak_bytes 5000000 (95%: 5000000 to"),
+        "{text}"
+    );
 
     assert_eq!(print(&dir, &dir.record(&["true"]).trace(), &[]).heap.iter().sum::<u64>(), 0);
 }

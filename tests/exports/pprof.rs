@@ -38,9 +38,11 @@ fn pprof_shows_odd_names_and_tells_processes_apart() {
     assert_eq!(PprofTop::of(&pprof, &dir, &[&profile]).cumulative[ODD_NAME], LIVE_BYTES);
 
     let app = dir.compile("programs/three_phases.c", &[]);
-    let (shell, trace) = dir.record(&["sh", "-c", &format!("{app}; {app} & echo $!; wait")]).finish();
+    let (shell, trace) =
+        dir.record(&["sh", "-c", &format!("{app}; {app} & echo $!; wait")]).finish();
     let profile = export(&dir, &trace, "pprof", &[]);
-    let of_keep = |focus| PprofTop::of(&pprof, &dir, &["-tagfocus", focus, &profile]).cumulative["keep"];
+    let of_keep =
+        |focus| PprofTop::of(&pprof, &dir, &["-tagfocus", focus, &profile]).cumulative["keep"];
     assert_eq!(of_keep("thread=three_phases"), 2 * LIVE_BYTES);
     assert_eq!(of_keep(&format!("pid=^{}$", shell.stdout.trim())), LIVE_BYTES);
 }

@@ -2,7 +2,9 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use super::*;
-use crate::support::{PprofTop, Recording, Running, Trace, fetch, free_port, have, tool, wait_for, wait_until};
+use crate::support::{
+    PprofTop, Recording, Running, Trace, fetch, free_port, have, tool, wait_for, wait_until,
+};
 
 /// Starts a recording on a port of the kernel's choice, and returns the address that it tells.
 fn serve(recording: Recording) -> (Running, Trace, String) {
@@ -31,10 +33,13 @@ fn pprof_fetches_the_heap_as_it_grows() {
     let app = service(&dir);
     for start in Start::BOTH {
         let (mut running, trace, address) = serve(dir.record(&[&app]).start(start));
-        for (entries, route, kind) in [(1500, "heap", "inuse_space"), (2000, "allocs", "alloc_space")] {
+        for (entries, route, kind) in
+            [(1500, "heap", "inuse_space"), (2000, "allocs", "alloc_space")]
+        {
             running.ask("500");
             wait_for_payloads(&address, entries);
-            let top = PprofTop::of(&pprof, &dir, &[&format!("http://{address}/debug/pprof/{route}")]);
+            let top =
+                PprofTop::of(&pprof, &dir, &[&format!("http://{address}/debug/pprof/{route}")]);
             assert_eq!(top.cumulative["add_entry"], entries * ENTRY);
             assert!(top.text.contains(&format!("Type: {kind}")), "{}", top.text);
         }
@@ -53,14 +58,17 @@ fn prometheus_scrapes_the_totals_and_the_sites() {
     let (app, name) = (service(&dir), r#"add"entry\ {x="1"}"#);
     dir.run(&["objcopy", "--redefine-sym", &format!("add_entry={name}"), &app]).success();
     let (running, trace, address) = serve(dir.record(&[&app]));
-    let job = format!("{{job_name: app, scrape_interval: 1s, static_configs: [targets: ['{address}']]}}");
+    let job =
+        format!("{{job_name: app, scrape_interval: 1s, static_configs: [targets: ['{address}']]}}");
     dir.write("prometheus.yml", format!("scrape_configs: [{job}]"));
     let web = format!("127.0.0.1:{}", free_port());
     let mut command = dir.command(&["prometheus", "--config.file=prometheus.yml"]);
-    let _server = Running::spawn(command.args(["--storage.tsdb.path=data", "--web.listen-address", &web]));
+    let _server =
+        Running::spawn(command.args(["--storage.tsdb.path=data", "--web.listen-address", &web]));
     let query = |query: &str| {
         let (_, body) = fetch(&format!("http://{web}/api/v1/query?query={query}"))?;
-        let result = serde_json::from_slice::<serde_json::Value>(&body).ok()?["data"]["result"][0].take();
+        let answer: serde_json::Value = serde_json::from_slice(&body).ok()?;
+        let result = &answer["data"]["result"][0];
         Some((result["value"][1].as_str()?.parse::<u64>().ok()?, result["metric"].clone()))
     };
     wait_until("the largest site", || {
@@ -70,7 +78,14 @@ fn prometheus_scrapes_the_totals_and_the_sites() {
     wait_until("the buffer of standard input", || {
         query("heaptrace_allocations_total").is_some_and(|(count, _)| count == 2002)
     });
-    let names = ["allocated_bytes_total", "live_bytes", "live_blocks", "peak_bytes", "processes", "complete"];
+    let names = [
+        "allocated_bytes_total",
+        "live_bytes",
+        "live_blocks",
+        "peak_bytes",
+        "processes",
+        "complete",
+    ];
     let scraped = names.map(|name| query(&format!("heaptrace_{name}")).unwrap().0);
 
     dir.write("metrics", metrics(&address));
@@ -86,7 +101,8 @@ fn prometheus_scrapes_the_totals_and_the_sites() {
 fn a_process_that_ends_leaves_its_allocations_but_nothing_live() {
     let Some(pprof) = tool("pprof") else { return };
     let dir = Scratch::new();
-    let script = format!("for i in 1 2 3; do {} </dev/null >/dev/null; done; echo; read end", service(&dir));
+    let script =
+        format!("for i in 1 2 3; do {} </dev/null >/dev/null; done; echo; read end", service(&dir));
     let (_running, _, address) = serve(dir.record(&["sh", "-c", &script]));
     let through = |route| {
         let top = PprofTop::of(&pprof, &dir, &[&format!("http://{address}/debug/pprof/{route}")]);

@@ -31,7 +31,8 @@ fn a_bad_option_gets_one_line_that_repeats_no_secret() {
         // A preloaded program runs on, untraced.
         for (start, status, output) in [(Start::Run, 125, ""), (Start::Preload, 0, "ran\n")] {
             let recording = dir.record(&["echo", "ran"]).start(start);
-            let recording = options.iter().fold(recording, |it, (name, value)| it.option(name, value));
+            let recording =
+                options.iter().fold(recording, |it, (name, value)| it.option(name, value));
             let finished = recording.finish().0.exits(status);
             let error = &finished.stderr;
             assert!(error.contains(cause) && error.lines().count() == 1, "{error}");

@@ -33,7 +33,11 @@ fn each_allocation_is_pushed_once_with_labels_and_headers() {
 
         let requests = server.requests();
         let bytes = |request: &Request, index| {
-            let top = PprofTop::of(&pprof, &dir, &["-sample_index", index, &dir.write("body", &request.body)]);
+            let top = PprofTop::of(
+                &pprof,
+                &dir,
+                &["-sample_index", index, &dir.write("body", &request.body)],
+            );
             top.cumulative.get("add_entry").copied().unwrap_or(0)
         };
         assert_eq!(requests.iter().map(|it| bytes(it, "alloc_space")).sum::<u64>(), 1500 * ENTRY);
@@ -43,9 +47,11 @@ fn each_allocation_is_pushed_once_with_labels_and_headers() {
             assert!(request.line.starts_with("POST /ingest?"), "{}", request.line);
             assert_eq!(parameter(request, "name"), "line_service{env=prod,owner=r & d}");
             assert_eq!(parameter(request, "format"), "pprof");
-            let [from, until] = ["from", "until"].map(|it| parameter(request, it).parse::<u64>().unwrap());
+            let [from, until] =
+                ["from", "until"].map(|it| parameter(request, it).parse::<u64>().unwrap());
             assert!(from < until && until.abs_diff(now) < 600, "{}", request.line);
-            let headers = ["authorization", "x-scope-orgid", "x-token"].map(|name| &request.headers[name]);
+            let headers =
+                ["authorization", "x-scope-orgid", "x-token"].map(|name| &request.headers[name]);
             assert_eq!(headers, ["Basic bWU6cHc=", "team a", "t:1"]);
         }
         assert_eq!(parameter(&requests[0], "until"), parameter(&requests[1], "from"));
@@ -55,14 +61,20 @@ fn each_allocation_is_pushed_once_with_labels_and_headers() {
 #[test]
 fn a_busy_server_gets_the_same_profile_again() {
     let dir = Scratch::new();
-    let server = MockServer::start(|earlier| Some((*[503, 429].get(earlier).unwrap_or(&200), Vec::new())));
+    let server =
+        MockServer::start(|earlier| Some((*[503, 429].get(earlier).unwrap_or(&200), Vec::new())));
     let recording = dir.record(&[&service(&dir)]).option("push", &server.url).flag("quiet");
-    let (running, _) = recording.option("push-every", "1s").option("push-label", "service_name=shop").spawn();
+    let (running, _) =
+        recording.option("push-every", "1s").option("push-label", "service_name=shop").spawn();
     wait_until("two retries", || server.requests().len() >= 3);
     assert_eq!(running.finish().success().stderr, "");
     let requests = server.requests();
     assert_eq!(parameter(&requests[0], "name"), "shop{}");
-    assert!(requests[1..3].iter().all(|it| (&it.line, &it.body) == (&requests[0].line, &requests[0].body)));
+    assert!(
+        requests[1..3]
+            .iter()
+            .all(|it| (&it.line, &it.body) == (&requests[0].line, &requests[0].body))
+    );
     assert_ne!(requests[3].line, requests[0].line);
 }
 
@@ -72,7 +84,8 @@ fn a_refusing_or_silent_server_costs_only_its_profiles() {
     let app = service(&dir);
     for (status, cause) in [(Some(401), "status 401"), (None, "did not answer in time")] {
         let server = MockServer::start(move |_| Some((status?, Vec::new())));
-        let recording = dir.record(&[&app]).option("push", &server.url.replace("//", "//me:secret@"));
+        let recording =
+            dir.record(&[&app]).option("push", &server.url.replace("//", "//me:secret@"));
         let (mut running, trace) = recording.option("push-every", "1s").spawn();
         wait_until("a profile", || !server.requests().is_empty());
         running.line(1);

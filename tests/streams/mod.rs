@@ -42,14 +42,20 @@ fn chunks_add_up_to_the_run_and_end_with_the_live_blocks() {
         let trace = dir.record(&[&app]).start(start).option("stream", "stream").trace();
         let streams = Streams::from_json(&text(&dir));
         assert_eq!(sums(&streams.chunks), PHASES);
-        assert_eq!([&streams.symbols[&1], &streams.symbols[&2]], ["OutOfContext", "AllocatedBeforeCollection"]);
+        assert_eq!(
+            [&streams.symbols[&1], &streams.symbols[&2]],
+            ["OutOfContext", "AllocatedBeforeCollection"]
+        );
         assert_eq!(sums(streams.through("spike")), [50, 5_000_000, 0, 0]);
         assert!(streams.through("spike").all(|&[begin, end, ..]| begin >= 20 && end >= begin + 10));
 
         let last = emissions(&text(&dir)).pop().unwrap();
         let [held] = &last["snapshot"].as_array().unwrap()[..] else { panic!("{last}") };
         assert_eq!((&held["objects"], &held["bytes"]), (&100.into(), &100_000.into()));
-        assert_eq!(streams.stack(held["stack_id"].as_u64().unwrap())[..3], ["make", "keep", "main"]);
+        assert_eq!(
+            streams.stack(held["stack_id"].as_u64().unwrap())[..3],
+            ["make", "keep", "main"]
+        );
         assert_eq!(xdk(&dir, &trace, &[]), streams);
     }
 }
@@ -109,7 +115,8 @@ fn sampled_streams_say_so() {
 fn lines_come_while_the_program_runs_and_a_cut_trace_still_adds_up() {
     let dir = Scratch::new();
     let app = dir.compile("scenarios/line_service.c", &[]);
-    let (mut service, trace) = dir.record(&[&app]).start(Start::Preload).option("stream", "stream").spawn();
+    let (mut service, trace) =
+        dir.record(&[&app]).start(Start::Preload).option("stream", "stream").spawn();
     service.line(1);
     service.ask("500");
     wait_until("the stack in the stream", || {
@@ -118,7 +125,10 @@ fn lines_come_while_the_program_runs_and_a_cut_trace_still_adds_up() {
     wait_until("the blocks in the trace", || trace.sums("live-count").of("add_entry") == 3000);
     send_signal(trace.collector_pid(), libc::SIGKILL);
     service.finish().success();
-    assert_eq!(sums(xdk(&dir, &trace, &[]).through("add_entry")), [3000, 6_168_000, 3000, 6_168_000]);
+    assert_eq!(
+        sums(xdk(&dir, &trace, &[]).through("add_entry")),
+        [3000, 6_168_000, 3000, 6_168_000]
+    );
 }
 
 #[test]

@@ -49,7 +49,8 @@ impl Streams {
             let reader = csv::ReaderBuilder::new().has_headers(false).from_path(path).unwrap();
             let rows = reader.into_records().map(Result::unwrap).map(|row| {
                 assert_eq!(row.len(), keys.len());
-                let cells = row.iter().map(|cell| cell.parse::<u64>().map_or(json!(cell), Value::from));
+                let cells =
+                    row.iter().map(|cell| cell.parse::<u64>().map_or(json!(cell), Value::from));
                 keys.iter().copied().zip(cells).collect()
             });
             rows.collect()
@@ -90,7 +91,8 @@ impl Streams {
 
     /// Innermost first.
     pub fn stack(&self, frame: u64) -> Vec<&str> {
-        let frames = std::iter::successors(self.frames.get(&frame), |(_, parent)| self.frames.get(parent));
+        let frames =
+            std::iter::successors(self.frames.get(&frame), |(_, parent)| self.frames.get(parent));
         frames.map(|(symbol, _)| self.symbols[symbol].as_str()).collect()
     }
 

@@ -60,7 +60,9 @@ fn read_request(stream: &TcpStream) -> Option<Request> {
     let mut lines = input.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty());
     let line = lines.next()?;
     let headers: BTreeMap<_, _> = lines
-        .filter_map(|line| line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned())))
+        .filter_map(|line| {
+            line.split_once(": ").map(|(name, value)| (name.to_lowercase(), value.to_owned()))
+        })
         .collect();
     let mut body = vec![0; headers.get("content-length").map_or(0, |it| it.parse().unwrap())];
     input.read_exact(&mut body).ok()?;

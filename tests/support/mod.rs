@@ -9,18 +9,22 @@
 //!
 //! Every helper panics with what it saw when something goes wrong, and none waits for ever.
 
+mod http;
 mod install;
 mod needs;
 mod process;
 mod puppet;
 mod recording;
 mod scratch;
+mod tools;
 mod trace;
 
+pub use http::{MockServer, Request, fetch};
 pub use install::{binary, library};
 pub use needs::{find_program, free_port, have, have_root, skip};
 pub use process::{Finished, Running, run, send_signal, wait_for, wait_until};
 pub use puppet::{Puppet, puppet};
 pub use recording::{Recording, Start};
 pub use scratch::{Scratch, source_path};
+pub use tools::{PprofTop, tool};
 pub use trace::{Sums, Trace};

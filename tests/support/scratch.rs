@@ -73,14 +73,18 @@ impl Scratch {
         output
     }
 
-    /// A command that starts in this folder and inherits none of heaptrace's variables.
+    /// A command that starts in this folder and inherits no variable that heaptrace reads.
     pub fn command(&self, words: &[&str]) -> Command {
         let mut command = Command::new(words[0]);
         command.args(&words[1..]).current_dir(self.path());
         // Cargo sets the second, to folders that a program which changes user can't search.
         command.env_remove("LD_PRELOAD").env_remove("LD_LIBRARY_PATH");
         for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"HEAPTRACE_") {
+            let text = name.to_string_lossy().to_uppercase();
+            if text.starts_with("HEAPTRACE_")
+                || text.starts_with("DEBUGINFOD_")
+                || text.ends_with("_PROXY")
+            {
                 command.env_remove(name);
             }
         }

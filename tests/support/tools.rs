@@ -25,7 +25,8 @@ impl PprofTop {
         command.args(arguments).env("PPROF_TMPDIR", dir.path());
         let text = super::run(&mut command).success().stdout;
         let number = |word: &str| word.trim_end_matches('B').parse::<u64>().ok();
-        let total = text.split_once(" total\n").and_then(|(before, _)| number(before.rsplit(' ').next()?));
+        let total =
+            text.split_once(" total\n").and_then(|(before, _)| number(before.rsplit(' ').next()?));
         let cumulative = text.lines().filter_map(|line| {
             let words: Vec<_> = line.split_whitespace().collect();
             let name = words.get(5..)?.join(" ");

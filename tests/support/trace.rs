@@ -22,7 +22,8 @@ impl Trace {
     /// Runs `heaptrace COMMAND TRACE ARGUMENTS...`, whatever its status.
     #[track_caller]
     pub fn read(&self, command: &str, arguments: &[&str]) -> Finished {
-        run(Command::new(binary()).args([command, &self.path]).args(arguments))
+        let mut reader = Command::new(binary());
+        run(reader.args([command, &self.path]).args(arguments).env_remove("DEBUGINFOD_URLS"))
     }
 
     /// The text report.

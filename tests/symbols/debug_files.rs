@@ -85,7 +85,10 @@ fn split_dwarf_is_read_loose_or_packaged() {
 fn rusts_packed_split_debug_information_is_read() {
     let dir = Scratch::new();
     let app = dir.compile("programs/names.rs", &["-Csplit-debuginfo=packed"]);
-    assert_places(&dir.record(&[&app]).trace(), &["names::shop::wrap names.rs:25", "names::main names.rs:32"]);
+    assert_places(
+        &dir.record(&[&app]).trace(),
+        &["names::shop::wrap names.rs:25", "names::main names.rs:32"],
+    );
 }
 
 #[test]

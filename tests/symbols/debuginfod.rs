@@ -1,5 +1,7 @@
 use super::*;
-use crate::support::{MockServer, Recording, Running, free_port, have, wait_until};
+use crate::support::{
+    MockServer, Recording, Running, binary, fetch, free_port, have, run, wait_until,
+};
 
 fn asking<'a>(dir: &'a Scratch, app: &str, urls: &str) -> Recording<'a> {
     dir.record(&[app]).env("DEBUGINFOD_URLS", urls).env("DEBUGINFOD_CACHE_PATH", &dir.join("cache"))
@@ -15,17 +17,18 @@ fn debians_server_gives_debug_files_and_what_dwz_moved_out() {
     strip(&dir, &app);
     let unnamed = dir.record(&[&app]).output("unnamed.htr").trace();
     let port = free_port().to_string();
-    let arguments = ["debuginfod", "-F", "-d", ":memory:", "-c", "1", "-C1", "-p", &port, "vault"];
-    let server = Running::spawn(&mut dir.command(&arguments));
+    let arguments = ["debuginfod", "-F", "-d", ":memory:", "-c", "1", "-p", &port, "vault"];
+    let loopback = dir.compile("programs/loopback_only.c", &["-shared", "-fPIC"]);
+    let server = Running::spawn(dir.command(&arguments).env("LD_PRELOAD", loopback));
     let url = format!("http://127.0.0.1:{port}");
     for file in [&app, "vault/common.debug"] {
         let url = format!("{url}/buildid/{}/debuginfo", build_id(&dir, file));
-        wait_until("the server's index", || crate::support::fetch(&url).is_some_and(|it| it.0 == 200));
+        wait_until("the server's index", || fetch(&url).is_some_and(|it| it.0 == 200));
     }
     assert_places(&asking(&dir, &app, &format!("{url}/")).trace(), &CPP_PLACES);
 
-    let mut later = dir.command(&[&crate::support::binary(), "symbolize", &unnamed.path]);
-    crate::support::run(later.env("DEBUGINFOD_URLS", &url).env("DEBUGINFOD_CACHE_PATH", "/proc/none")).success();
+    let mut later = dir.command(&[&binary(), "symbolize", &unnamed.path]);
+    run(later.env("DEBUGINFOD_URLS", &url).env("DEBUGINFOD_CACHE_PATH", "/proc/none")).success();
     assert_places(&unnamed, &CPP_PLACES);
 
     drop(server);

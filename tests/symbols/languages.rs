@@ -34,13 +34,18 @@ fn cpp_names_are_demangled_with_and_without_debug_information() {
     assert_eq!(names.map(|name| sums.of(&format!("shop::{name}"))), [1, 2, 3, 4, 13]);
 
     dir.run(&["strip", "--strip-debug", &app]).success();
-    assert_places(&dir.record(&[&app]).trace(), &["shop::Till::receipt", "shop::Shelf<long, 2>::fill"]);
+    assert_places(
+        &dir.record(&[&app]).trace(),
+        &["shop::Till::receipt", "shop::Shelf<long, 2>::fill"],
+    );
 }
 
 #[test]
 fn both_rust_manglings_read_as_paths_without_hashes() {
-    let legacy = ["<names::shop::Shelf<T> as names::shop::Restock>::restock", "names::main::{{closure}}"];
-    let v0 = ["<names::shop::Shelf<u32> as names::shop::Restock>::restock", "names::main::{closure#0}"];
+    let legacy =
+        ["<names::shop::Shelf<T> as names::shop::Restock>::restock", "names::main::{{closure}}"];
+    let v0 =
+        ["<names::shop::Shelf<u32> as names::shop::Restock>::restock", "names::main::{closure#0}"];
     for (flags, [method, closure]) in [(&[][..], legacy), (&["-Csymbol-mangling-version=v0"], v0)] {
         let dir = Scratch::new();
         let trace = dir.record(&[&dir.compile("programs/names.rs", flags)]).trace();

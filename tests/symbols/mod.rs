@@ -33,7 +33,10 @@ fn assert_places(trace: &Trace, expected: &[&str]) {
 /// That a trace of `three_phases.c` has all that debug information can give.
 #[track_caller]
 fn assert_lines(trace: &Trace) {
-    assert_places(trace, &["make three_phases.c:10", "keep three_phases.c:14", "main three_phases.c:28"]);
+    assert_places(
+        trace,
+        &["make three_phases.c:10", "keep three_phases.c:14", "main three_phases.c:28"],
+    );
     let sums = trace.sums("live-count");
     let [(stack, 100)] = Vec::from_iter(sums.through("make"))[..] else { panic!("{sums:#?}") };
     assert_eq!(stack[stack.len() - 3..], ["main", "keep", "make"]);

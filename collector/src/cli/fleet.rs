@@ -9,25 +9,25 @@ use clap::Args;
 use super::{tell, values};
 use crate::serve::{self, Fleet, PushOptions, Target};
 
+const HEADING: &str = "Serving and pushing";
 const PUSH_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(Args, Clone)]
-#[command(next_help_heading = "Serving and pushing")]
 pub struct FleetArgs {
     /// Serve pprof profiles and Prometheus metrics on PORT (loopback) or HOST:PORT
-    #[arg(long, value_name = "ADDRESS", value_parser = serve::address)]
+    #[arg(long, help_heading = HEADING, value_name = "ADDRESS", value_parser = serve::address)]
     listen: Option<SocketAddr>,
     /// Send profiles to a Pyroscope server
-    #[arg(long, value_name = "URL")]
+    #[arg(long, help_heading = HEADING, value_name = "URL")]
     push: Option<String>,
     /// Label the pushed profiles; service_name replaces the program's name
-    #[arg(long, value_name = "NAME=VALUE")]
+    #[arg(long, help_heading = HEADING, value_name = "NAME=VALUE")]
     push_label: Vec<String>,
     /// Send this header with each profile; @FILE holds one per line, and keeps secrets out of ps
-    #[arg(long, value_name = "NAME: VALUE")]
+    #[arg(long, help_heading = HEADING, value_name = "NAME: VALUE")]
     push_header: Vec<String>,
     /// Time between pushed profiles [default: 15s]
-    #[arg(long, value_name = "TIME", value_parser = period)]
+    #[arg(long, help_heading = HEADING, value_name = "TIME", value_parser = period)]
     push_every: Option<Duration>,
 }
 
