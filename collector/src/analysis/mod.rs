@@ -15,6 +15,7 @@ mod coverage;
 mod figures;
 mod follow;
 mod groups;
+pub mod heap;
 mod helpers;
 mod histograms;
 mod history;

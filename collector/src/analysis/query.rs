@@ -84,9 +84,7 @@ impl Filter {
         let trace = profile.trace;
         let threads = self.thread_names(trace)?;
         let matching = self.pattern.as_ref().map(|pattern| matching_stacks(profile, pattern));
-        let suppressed = (self.suppress.as_ref()).map(|pattern| {
-            profile.calls.stacks_with(|call| matches_anything(trace, call, pattern))
-        });
+        let suppressed = self.suppressed(profile);
         let origins = trace.origins.iter().map(|origin| {
             processes[origin.process]
                 && threads[origin.thread]
@@ -94,6 +92,11 @@ impl Filter {
                 && suppressed.as_ref().is_none_or(|stacks| !stacks[origin.stack])
         });
         Ok(origins.collect())
+    }
+
+    pub(super) fn suppressed(&self, profile: &Profile) -> Option<Table<StackId, bool>> {
+        let pattern = self.suppress.as_ref()?;
+        Some(profile.calls.stacks_with(|call| matches_anything(profile.trace, call, pattern)))
     }
 
     fn thread_names(&self, trace: &Trace) -> Result<Table<ThreadId, bool>> {

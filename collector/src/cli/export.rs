@@ -8,9 +8,10 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use super::reading::Reading;
-use crate::analysis::Metric;
-use crate::export::{folded, hp, massif, pprof, xdk};
+use crate::analysis::{Metric, Selection};
+use crate::export::{devtools, folded, hp, massif, pprof, xdk};
 use crate::output;
+use crate::report::heap::about;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -24,6 +25,10 @@ enum Format {
     Hp,
     /// The five streams as CSV files, in the folder that -o names
     Xdk,
+    /// A heap graph, for the Memory panel of Chrome DevTools
+    Heapsnapshot,
+    /// The same, with allocation stacks and a timeline
+    Heaptimeline,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -64,6 +69,7 @@ impl Export {
                 (Format::Massif, _) => write(&|out| massif::write(selection, out)),
                 (Format::Hp, Bands::Site) => write(&|out| hp::by_site(selection, out)),
                 (Format::Hp, Bands::Type) => write(&|out| hp::by_type(selection, out)),
+                (Format::Heapsnapshot | Format::Heaptimeline, _) => self.write_graph(selection),
                 (Format::Xdk, _) => {
                     let folder =
                         path.context("xdk is five files; name a folder for them with -o")?;
@@ -76,10 +82,29 @@ impl Export {
         })
     }
 
+    /// A snapshot holds one process, so it is the one with the most memory.
+    fn write_graph(&self, selection: &Selection) -> Result<()> {
+        let mut graphs = selection.graphs()?;
+        let mut notes = about::caveats(&graphs);
+        notes.extend(about::larger_graph(&graphs));
+        graphs.chosen.sort_by_key(|graph| std::cmp::Reverse(graph.info.live.bytes));
+        let (graph, timeline) = (graphs.chosen[0], self.format == Format::Heaptimeline);
+        notes.extend((graphs.chosen.len() > 1).then(|| {
+            let process = about::process(selection.trace, graph.info.process);
+            format!("this is the graph of {process}, the largest; --pid picks another process")
+        }));
+        let _progress = output::Progress::new("writing the heap graph");
+        let write = |out: &mut dyn Write| devtools::write(selection, graph, timeline, out);
+        output::write_to(self.output.as_deref(), write)?;
+        notes.iter().for_each(|note| super::tell(note));
+        Ok(())
+    }
+
     /// Refuses what the format can't do, rather than writing something else.
     fn check(&self) -> Result<()> {
         ensure!(
-            self.metric == Metric::LiveBytes || !matches!(self.format, Format::Massif | Format::Hp),
+            self.metric == Metric::LiveBytes
+                || matches!(self.format, Format::Folded | Format::Pprof | Format::Xdk),
             "this format holds live bytes only; folded and pprof have the other metrics"
         );
         ensure!(self.by == Bands::Site || self.format == Format::Hp, "--by needs --format hp");

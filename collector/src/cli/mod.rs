@@ -5,11 +5,13 @@ mod collect;
 mod diff;
 mod export;
 mod fleet;
+mod leaks;
 mod library;
 mod limit;
 mod reading;
 mod recording;
 mod report;
+mod retainers;
 mod run;
 mod show;
 mod snapshot;
@@ -47,6 +49,10 @@ enum Command {
     Report(report::Report),
     /// Show one site: its source, history, sizes, lifetimes and stacks
     Show(show::Show),
+    /// Say who holds the memory; needs a heap graph
+    Retainers(retainers::Retainers),
+    /// List the blocks that the program can no longer reach; needs a heap graph
+    Leaks(leaks::Leaks),
     /// Compare two traces, or two moments of one
     Diff(diff::Diff),
     /// Fail if a trace is over a limit, for CI
@@ -77,6 +83,8 @@ pub fn main() -> ExitCode {
         Command::Snapshot(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Show(command) => command.run(),
+        Command::Retainers(command) => command.run(),
+        Command::Leaks(command) => command.run(),
         Command::Diff(command) => command.run(),
         Command::Check(command) => command.run(),
         Command::Top(command) => command.run(),

@@ -9,6 +9,7 @@ use super::reading::Reading;
 use super::values;
 use crate::analysis::{Direction, Grouping, Metric, Selection};
 use crate::output::{self, Page, Progress, Screen};
+use crate::report::heap::types;
 use crate::report::{self, header, json};
 
 const ROWS: usize = 30;
@@ -38,7 +39,7 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => output::print_json(&json::Report::new(selection, self.by)),
+            true => output::print_json(&json::Report::new(selection, self.by)?),
             false => output::print(&self.text(selection)?),
         })?;
         Ok(ExitCode::SUCCESS)
@@ -52,6 +53,8 @@ impl Report {
         if let Some(direction) = self.tree {
             let metric = self.metric.unwrap_or(Metric::LiveBytes);
             report::tree(&mut page, selection, direction, metric, rows)?;
+        } else if self.by == Grouping::Type {
+            types::write(&mut page, selection, rows)?;
         } else if self.by != Grouping::Site {
             report::groups(&mut page, selection, self.by, rows);
         } else if let Some(site) = report::sections(&mut page, selection, self.top) {

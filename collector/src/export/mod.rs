@@ -1,5 +1,6 @@
 //! A selection in the formats of other programs. `docs/exports.md` says what each holds.
 
+pub mod devtools;
 pub mod folded;
 pub mod hp;
 mod labels;

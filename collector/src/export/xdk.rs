@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::labels;
 use crate::analysis::{Estimate, Selection};
-use crate::streams::{SymbolRow, replay};
+use crate::streams::{RetentionRow, SymbolRow, replay};
 
 const ESTIMATES: &str = "estimates.csv";
 
@@ -22,14 +22,15 @@ pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
     let sheet = |name| Sheet::new(folder, name);
     let (mut symbols, mut frames) = (sheet("symbols.csv")?, sheet("frames.csv")?);
     let (mut types, mut chunks) = (sheet("types.csv")?, sheet("chunks.csv")?);
-    let retentions = sheet("retentions.csv")?;
+    let mut retentions = sheet("retentions.csv")?;
     replay(selection, |emission| {
         symbols.add(emission.symbols.iter().map(|row| {
             let SymbolRow { id, function_id, name, source, line, column } = row;
             (id, function_id, as_text(name), as_text(source), line, column)
         }))?;
         frames.add(&emission.frames)?;
-        types.add(&emission.types)?;
+        types.add(emission.types.iter().map(|row| (row.id, as_text(&row.name))))?;
+        retentions.add(emission.retentions.iter().map(retention))?;
         let rows = emission.chunks.iter();
         chunks.add(rows.map(|it| (it.begin, it.end, it.stack_id, it.type_id, it.bytes, it.objects)))
     })?;
@@ -41,6 +42,14 @@ pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
     sheets.iter_mut().try_for_each(|sheet| sheet.rows.flush())?;
     _ = fs::remove_file(folder.join(ESTIMATES));
     sheets.into_iter().try_for_each(Sheet::keep)
+}
+
+fn retention(row: &RetentionRow) -> impl Serialize {
+    let births: Vec<_> = row.births.iter().map(|it| (it.birth, it.count)).collect();
+    let retainers: Vec<_> = (row.retainers.iter())
+        .map(|it| (it.retainer_stack_id, it.retainer_type_id, as_text(&it.field)))
+        .collect();
+    (row.time, row.stack_id, row.type_id, row.n, births, retainers)
 }
 
 fn estimates(selection: &Selection, mut sheet: Sheet) -> Result<Sheet> {
@@ -74,7 +83,7 @@ impl Sheet {
         let file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)?;
-        let rows = csv::WriterBuilder::new().has_headers(false).from_writer(file);
+        let rows = csv::WriterBuilder::new().has_headers(false).flexible(true).from_writer(file);
         Ok(Self { path: folder.join(name), rows })
     }
 

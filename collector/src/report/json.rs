@@ -1,8 +1,10 @@
 //! `report --json`, and the parts that other commands' JSON shares. `docs/json.md` has the keys.
 
+use anyhow::Result;
 use serde::Serialize;
 
 use super::groups::{self, Named};
+use super::heap::json::Types;
 use super::warnings;
 use crate::analysis::{
     Call, Figures, Grouping, Measure, Profile, RankedSite, Selection, SiteId, Trend,
@@ -21,8 +23,8 @@ pub struct Report<'a> {
     processes: Vec<Process<'a>>,
     totals: Totals,
     sites: Vec<Site<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    types: Option<Vec<Group>>,
+    #[serde(flatten)]
+    types: Option<Types>,
     #[serde(skip_serializing_if = "Option::is_none")]
     threads: Option<Vec<Group>>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -132,7 +134,7 @@ impl<'a> Site<'a> {
 }
 
 impl<'a> Report<'a> {
-    pub fn new(selection: &'a Selection, grouping: Grouping) -> Self {
+    pub fn new(selection: &'a Selection, grouping: Grouping) -> Result<Self> {
         let (trace, sample_bytes) = (selection.trace, selection.sample_bytes());
         let coverage = selection.coverage();
         let numbers = |figures: &Figures| Numbers::new(figures, sample_bytes);
@@ -152,10 +154,12 @@ impl<'a> Report<'a> {
                 numbers: numbers(&group.figures),
             }
         });
-        Self {
+        let mut warnings = warnings::sentences(trace, &coverage);
+        let types = (grouping == Grouping::Type).then(|| Types::new(selection, &mut warnings));
+        Ok(Self {
             schema: SCHEMA,
             complete: coverage.complete,
-            warnings: warnings::sentences(trace, &coverage),
+            warnings,
             sample_bytes,
             time_ms: selection.time.min(trace.last_time()).millis(),
             peak_time_ms: selection.peak_time.map(|time| time.millis()),
@@ -165,9 +169,9 @@ impl<'a> Report<'a> {
                 lost_events: coverage.lost_events,
             },
             sites: selection.sites().iter().map(|site| Site::new(selection, site)).collect(),
-            types: groups(Grouping::Type),
+            types: types.transpose()?,
             threads: groups(Grouping::Thread),
             modules: groups(Grouping::Module),
-        }
+        })
     }
 }

@@ -4,6 +4,7 @@ pub mod check;
 pub mod diff;
 mod groups;
 pub mod header;
+pub mod heap;
 pub mod json;
 pub mod places;
 mod sections;

@@ -34,6 +34,8 @@ pub struct Definitions {
     frames: HashMap<(FrameId, SymbolId), FrameId>,
     /// By [`StackId`].
     stacks: Vec<Option<FrameId>>,
+    /// How many are defined, besides the unknown one.
+    types: usize,
 }
 
 impl Definitions {
@@ -43,8 +45,18 @@ impl Definitions {
             for pseudo in FIXED {
                 self.symbol(trace, SymbolKey::Unnamed(Location::Pseudo(pseudo)), emission);
             }
-            emission.types.push(TypeRow { id: TypeId::UNKNOWN, name: "unknown" });
+            emission.types.push(TypeRow { id: TypeId::UNKNOWN, name: "unknown".into() });
         }
+    }
+
+    /// Defines the types up to this one.
+    pub fn type_id(&mut self, trace: &Trace, id: TypeId, emission: &mut Emission) -> TypeId {
+        while self.types < id.index() {
+            self.types += 1;
+            let id = TypeId::from_index(self.types);
+            emission.types.push(TypeRow { id, name: trace.types[id].clone() });
+        }
+        id
     }
 
     pub fn stack(&mut self, trace: &Trace, mut stack: StackId, emission: &mut Emission) -> FrameId {

@@ -4,9 +4,14 @@
 
 use std::collections::BTreeMap;
 
+use anyhow::Result;
+
 use super::definitions::Definitions;
+use super::retentions;
 use super::rows::{ChunkRow, Emission, FrameId, SnapshotRow};
-use crate::trace::{Amount, Bucket, Chunk, ProcessEnd, ProcessId, Span, Trace, TypeId};
+use crate::trace::{
+    Amount, Bucket, Chunk, Node, PackedGraph, ProcessEnd, ProcessId, Span, Time, Trace, TypeId,
+};
 
 /// How far past its process's last time a live block is said to end. It is long, so that the
 /// blocks of a child that ended early still lie past the end of the whole recording.
@@ -16,6 +21,8 @@ const LIVE_OFFSET_MS: u64 = 1_000_000_000;
 pub struct Encoder {
     definitions: Definitions,
     last_bucket: Span,
+    /// Times of birth are floored to these.
+    bucket_starts: Vec<Time>,
     /// It never goes back.
     time_ms: u64,
 }
@@ -30,6 +37,7 @@ impl Encoder {
         keep: impl Fn(&Chunk) -> bool,
     ) -> Vec<Emission> {
         self.last_bucket = bucket.span;
+        self.bucket_starts.push(bucket.span.start);
         self.time_ms = self.time_ms.max(bucket.span.start.millis());
         let short_lived = bucket.births.iter().map(|births| Chunk {
             origin: births.origin,
@@ -43,6 +51,29 @@ impl Encoder {
         }
         let emit = |(process, chunks): (_, Vec<_>)| self.emit(trace, process, &chunks, false);
         by_process.into_iter().map(emit).collect()
+    }
+
+    pub fn graph(
+        &mut self,
+        trace: &Trace,
+        packed: &PackedGraph,
+        keep: impl Fn(&Node) -> bool,
+    ) -> Result<Emission> {
+        let graph = packed.unpack(trace)?;
+        let mut emission = self.emit(trace, packed.info.process, &[], false);
+        let kinds = graph.nodes.iter().map(|node| {
+            let stack = trace.origins[node.origin].stack;
+            let stack = self.definitions.stack(trace, stack, &mut emission);
+            (stack, self.definitions.type_id(trace, node.type_id, &mut emission))
+        });
+        let (kinds, starts) = (kinds.collect(), &self.bucket_starts);
+        let birth = |born| {
+            let earlier = &starts[..starts.partition_point(|&start| start <= born)];
+            earlier.last().map_or(0, |start| start.millis())
+        };
+        emission.retentions =
+            retentions::rows(&graph, packed.info.time.millis(), &kinds, birth, keep);
+        Ok(emission)
     }
 
     pub fn process_end(
@@ -90,7 +121,8 @@ impl Encoder {
                 self.definitions.stack(trace, trace.origins[chunk.origin].stack, &mut emission);
             if chunk.amount != Amount::ZERO {
                 let begin = chunk.born.start.millis();
-                *merged.entry((stack, chunk.type_id, begin)).or_default() += chunk.amount;
+                let type_id = self.definitions.type_id(trace, chunk.type_id, &mut emission);
+                *merged.entry((stack, type_id, begin)).or_default() += chunk.amount;
             }
         }
         let end = if live { time_ms + LIVE_OFFSET_MS } else { time_ms };

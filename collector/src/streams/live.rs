@@ -16,7 +16,7 @@ use nix::sys::signal::{SigSet, Signal};
 
 use super::encoder::Encoder;
 use super::outlet::{LAST_WAIT, Outlet, Status};
-use crate::trace::{Follower, Location, Record, Start, Trace};
+use crate::trace::{Follower, Location, PackedGraph, Record, Start, Trace};
 
 /// About how many bytes of records may wait.
 const BACKLOG_LIMIT: usize = 32 << 20;
@@ -98,6 +98,9 @@ fn weight(record: &Record) -> usize {
             size_of_val(&bucket.births[..]) + size_of_val(&bucket.deaths[..]) + tallies
         }
         Record::ProcessEnd(end) => size_of_val(&end.live[..]),
+        // A graph comes all at once, so it must fit however quick the reader is. This is less
+        // than a part's size, and lets graphs of 100 million blocks through.
+        Record::GraphPart(_) => 4 << 10,
         _ => 0,
     }
 }
@@ -120,10 +123,15 @@ fn encode(
     let (mut trace, mut encoder) = (Trace::new(Start::default()), Encoder::default());
     // Each with the number of locations that must have been named first.
     let mut held = VecDeque::new();
-    let mut named = 0;
+    let (mut named, mut parts) = (0, Vec::new());
     for record in records.map(Some).chain([None]) {
         match record {
-            Some(event @ (Record::Bucket(_) | Record::ProcessEnd(_))) => {
+            Some(
+                event @ (Record::Bucket(_)
+                | Record::ProcessEnd(_)
+                | Record::GraphPart(_)
+                | Record::Graph(_)),
+            ) => {
                 held.push_back((trace.locations.len(), event));
             }
             Some(definition) => {
@@ -140,9 +148,18 @@ fn encode(
             .take_while(|(at, symbols)| symbols.is_some() || matches!(at, Location::Pseudo(_)))
             .count();
         while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
-            let emissions = match &event {
-                Record::Bucket(bucket) => encoder.bucket(&trace, bucket, |_| true),
-                Record::ProcessEnd(end) => vec![encoder.process_end(&trace, end, |_| true)],
+            let weight = weight(&event);
+            let emissions = match event {
+                Record::Bucket(bucket) => encoder.bucket(&trace, &bucket, |_| true),
+                Record::ProcessEnd(end) => vec![encoder.process_end(&trace, &end, |_| true)],
+                Record::GraphPart(part) => {
+                    parts.push(part);
+                    Vec::new()
+                }
+                Record::Graph(info) => {
+                    let parts = std::mem::take(&mut parts);
+                    vec![encoder.graph(&trace, &PackedGraph { info, parts }, |_| true)?]
+                }
                 _ => Vec::new(),
             };
             for emission in emissions {
@@ -150,7 +167,7 @@ fn encode(
                 output.write_all(b"\n")?;
             }
             output.flush()?;
-            backlog.fetch_sub(weight(&event), Relaxed);
+            backlog.fetch_sub(weight, Relaxed);
         }
     }
     Ok(())

@@ -8,8 +8,9 @@ mod encoder;
 mod live;
 mod outlet;
 mod replay;
+mod retentions;
 mod rows;
 
 pub use live::LiveStream;
 pub use replay::replay;
-pub use rows::{Emission, SymbolRow};
+pub use rows::{Emission, RetentionRow, SymbolRow};

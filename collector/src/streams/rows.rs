@@ -1,5 +1,7 @@
 //! What the streams hold. The names and the order of the fields are the format.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::trace::TypeId;
@@ -25,8 +27,8 @@ pub struct Emission {
     pub frames: Vec<FrameRow>,
     pub types: Vec<TypeRow>,
     pub chunks: Vec<ChunkRow>,
-    /// Only a heap graph shows who retains a block.
-    pub retentions: [(); 0],
+    /// Only at a heap graph.
+    pub retentions: Vec<RetentionRow>,
     /// Only in the last emission of a process image.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub snapshot: Option<Vec<SnapshotRow>>,
@@ -52,7 +54,7 @@ pub struct FrameRow {
 #[derive(Debug, Serialize)]
 pub struct TypeRow {
     pub id: TypeId,
-    pub name: &'static str,
+    pub name: String,
 }
 
 #[derive(Debug, Serialize)]
@@ -65,6 +67,30 @@ pub struct ChunkRow {
     pub objects: u64,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub live: bool,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct RetentionRow {
+    pub time: u64,
+    pub stack_id: FrameId,
+    pub type_id: TypeId,
+    /// The length of `births`.
+    pub n: usize,
+    pub births: Vec<BirthRow>,
+    pub retainers: Vec<RetainerRow>,
+}
+
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct BirthRow {
+    pub birth: u64,
+    pub count: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct RetainerRow {
+    pub retainer_stack_id: FrameId,
+    pub retainer_type_id: TypeId,
+    pub field: Arc<str>,
 }
 
 #[derive(Debug, Serialize)]

@@ -1,0 +1,136 @@
+//! Unreachable blocks, grouped by the site of the block at which each leak begins.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+
+use super::predecessors::Predecessors;
+use super::reach::{Reach, Source};
+use super::{Class, Graphs, Heap};
+use crate::analysis::SiteId;
+use crate::trace::{Amount, Id, NodeId, Table};
+
+#[derive(Default)]
+pub struct Leaks {
+    pub total: Amount,
+    /// Largest first.
+    pub groups: Vec<LeakGroup>,
+    /// What suppressions took out.
+    pub suppressed: Amount,
+    /// What no root reaches in the graphs that can't prove a leak. It is in no other figure.
+    pub unreached: Amount,
+}
+
+#[derive(Default)]
+pub struct LeakGroup {
+    pub site: SiteId,
+    /// The direct blocks are each the oldest of a cycle.
+    pub cycle: bool,
+    pub direct: Amount,
+    /// What only leaked blocks point to.
+    pub indirect: Amount,
+    /// All of its blocks: the direct ones first, then those in the cycles, then by size.
+    pub parts: Vec<LeakPart>,
+}
+
+pub struct LeakPart {
+    pub role: LeakRole,
+    pub site: SiteId,
+    pub class: Class,
+    pub amount: Amount,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum LeakRole {
+    Direct,
+    InCycle,
+    Indirect,
+}
+
+impl LeakGroup {
+    pub fn total(&self) -> Amount {
+        self.direct + self.indirect
+    }
+}
+
+impl Graphs<'_> {
+    /// A block counts if it passes the filters. A suppression also takes out what a block leads to.
+    pub fn leaks(&self) -> Result<Leaks> {
+        let (profile, trace) = (self.selection.profile, self.selection.trace);
+        let suppressed = self.selection.query.filter.suppressed(profile);
+        let mut leaks = Leaks::default();
+        let mut groups = BTreeMap::<_, BTreeMap<_, Amount>>::new();
+        for heap in self.heaps() {
+            let heap = heap?;
+            let is_suppressed = |node: NodeId| {
+                let stack = trace.origins[heap.reach.graph.nodes[node].origin].stack;
+                suppressed.as_ref().is_some_and(|stacks| stacks[stack])
+            };
+            let in_cycle = cycles(&heap.reach);
+            for leak in heap.reach.leaks() {
+                let head = leak[0];
+                for &node in leak {
+                    let sum = if !heap.info.proves_leaks() {
+                        heap.counts(node).then_some(&mut leaks.unreached)
+                    } else if is_suppressed(node) || is_suppressed(head) {
+                        Some(&mut leaks.suppressed)
+                    } else {
+                        heap.counts(node).then(|| {
+                            let parts =
+                                groups.entry((heap.site(head), in_cycle[head])).or_default();
+                            parts.entry(part(&heap, head, node, in_cycle[node])).or_default()
+                        })
+                    };
+                    sum.into_iter().for_each(|sum| *sum += heap.amount(node));
+                }
+            }
+        }
+        for ((site, cycle), parts) in groups {
+            let mut group = LeakGroup { site, cycle, ..LeakGroup::default() };
+            for ((role, site, class), amount) in parts {
+                *if role == LeakRole::Direct { &mut group.direct } else { &mut group.indirect } +=
+                    amount;
+                group.parts.push(LeakPart { role, site, class, amount });
+            }
+            group.parts.sort_by_key(|part| (part.role, Reverse(part.amount.bytes)));
+            leaks.total += group.total();
+            leaks.groups.push(group);
+        }
+        leaks.groups.sort_by_key(|group| Reverse(group.total().bytes));
+        Ok(leaks)
+    }
+}
+
+fn part(heap: &Heap, head: NodeId, node: NodeId, in_cycle: bool) -> (LeakRole, SiteId, Class) {
+    let role = match in_cycle {
+        _ if node == head => LeakRole::Direct,
+        true => LeakRole::InCycle,
+        false => LeakRole::Indirect,
+    };
+    (role, heap.site(node), heap.class(node))
+}
+
+/// Marks the cycles at which leaks begin. Whatever leads to the first block of a leak is in one.
+pub(super) fn cycles(reach: &Reach) -> Table<NodeId, bool> {
+    // A short string points into itself, and the two links of an empty list point to their own
+    // start. Neither is a reason for a leak, as a `shared_ptr` to its own object is.
+    const LIST_HEAD: u32 = 16;
+    let count = reach.graph.nodes.len();
+    let predecessors = Predecessors::new(count, || {
+        reach.leaks().flatten().flat_map(|&from| {
+            (reach.edges(Source::Block(from)))
+                .filter(move |&(edge, retains)| {
+                    retains && (edge.to != from || !edge.interior && edge.offset >= LIST_HEAD)
+                })
+                .map(move |(edge, _)| (from.0, edge.to.0))
+        })
+    });
+    let mut marks = vec![false; count];
+    let mut pending: Vec<_> = reach.leaks().map(|leak| leak[0]).collect();
+    while let Some(node) = pending.pop() {
+        let sources = predecessors.of(node.0).iter().map(|&from| NodeId(from));
+        pending.extend(sources.filter(|from| !std::mem::replace(&mut marks[from.index()], true)));
+    }
+    marks.into()
+}

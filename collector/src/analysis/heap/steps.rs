@@ -1,0 +1,209 @@
+//! Folds the shortest paths to blocks into a small tree of steps.
+//!
+//! Blocks of one kind, reached from one step by the same field, make one step. A block of a kind
+//! that its path has passed already joins that earlier step, so a list or a tree is one step.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::links::Links;
+use super::owners::{OwnerId, Owners};
+use super::reach::Source;
+use super::{Class, Heap};
+use crate::trace::{FieldId, NodeId, RootId, Table, ids, size_class};
+
+ids! {
+    StepId;
+}
+
+/// Past either limit, blocks join the step that they are reached from.
+const MAX_DEPTH: usize = 24;
+const MAX_STEPS: usize = 50_000;
+/// Links between the nodes of a structure are looked for this far into a block.
+const NODE_SIZE: u32 = 256;
+const NO_STEP: StepId = StepId(u32::MAX);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Start {
+    Root(RootId),
+    Step(StepId),
+}
+
+pub struct Step {
+    pub start: Start,
+    pub owner: OwnerId,
+    /// That of its first block.
+    pub class: Class,
+    /// The pointers that lead into it.
+    pub entry: Links,
+    /// The pointers among its own blocks, and the longest run of them.
+    pub inner: Links,
+    pub repeats: u32,
+    /// Paths come back to it from later steps.
+    pub nested: bool,
+    /// It also has all that lies beyond it.
+    pub cut: bool,
+    family: Kind,
+    depth: usize,
+}
+
+/// A class. Blocks that are older than the recording all have one site, so their size is added.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+struct Kind(Class, u16);
+
+pub struct Steps {
+    /// Each after its start.
+    pub all: Table<StepId, Step>,
+    of_node: Table<NodeId, StepId>,
+}
+
+impl Steps {
+    /// Has the paths to the reachable blocks that are `wanted`.
+    pub fn new(heap: &Heap, owners: &Owners, wanted: impl Fn(NodeId) -> bool) -> Self {
+        let (reach, count) = (&heap.reach, heap.reach.graph.nodes.len());
+        let mut needed: Table<NodeId, bool> = vec![false; count].into();
+        for &node in reach.reachable().iter().rev() {
+            needed[node] |= wanted(node);
+            if let Some((Source::Block(from), _)) = reach.arrival(node) {
+                needed[from] |= needed[node];
+            }
+        }
+        let mut folder = Folder { families: Families::new(heap), ..Folder::default() };
+        let mut of_node: Table<NodeId, StepId> = vec![NO_STEP; count].into();
+        let mut runs: Table<NodeId, u32> = vec![0; count].into();
+        for &node in reach.reachable().iter().filter(|&&node| needed[node]) {
+            let Some((source, edge)) = reach.arrival(node) else { continue };
+            let start = match source {
+                Source::Root(root) => Start::Root(owners.namesakes[root]),
+                Source::Block(from) => Start::Step(of_node[from]),
+            };
+            let id = folder.step(start, edge.field, kind(heap, node), owners.of_node[node]);
+            of_node[node] = id;
+            let step = &mut folder.steps[id];
+            match source {
+                _ if start == step.start => step.entry.add(edge),
+                _ if step.cut => {}
+                Source::Block(from) if start == Start::Step(id) => {
+                    runs[node] = runs[from] + 1;
+                    step.repeats = step.repeats.max(runs[node]);
+                    step.inner.add(edge);
+                }
+                _ => step.nested = true,
+            }
+        }
+        Self { all: folder.steps, of_node }
+    }
+
+    pub fn of(&self, node: NodeId) -> Option<StepId> {
+        Some(self.of_node[node]).filter(|&step| step != NO_STEP)
+    }
+}
+
+fn kind(heap: &Heap, node: NodeId) -> Kind {
+    let class = heap.class(node);
+    match heap.reach.graph.nodes[node].size {
+        _ if !heap.is_anonymous(class) => Kind(class, 0),
+        size @ ..=256 => Kind(class, size as u16),
+        size => Kind(class, 256 + size_class(size) as u16),
+    }
+}
+
+#[derive(Default)]
+struct Folder {
+    families: Families,
+    steps: Table<StepId, Step>,
+    known: HashMap<(Start, FieldId, Kind, OwnerId), StepId>,
+    /// The step that each owner got once there were too many.
+    overflow: HashMap<OwnerId, StepId>,
+}
+
+impl Folder {
+    fn step(&mut self, start: Start, field: FieldId, kind: Kind, owner: OwnerId) -> StepId {
+        if let Some(&id) = self.known.get(&(start, field, kind, owner)) {
+            return id;
+        }
+        let family = self.families.of(kind);
+        let earlier = |start: Start| match start {
+            Start::Step(id) => Some(id),
+            Start::Root(_) => None,
+        };
+        let depth = earlier(start).map_or(0, |id| self.steps[id].depth + 1);
+        let mut path = std::iter::successors(earlier(start), |&id| earlier(self.steps[id].start))
+            .take(MAX_DEPTH)
+            .take_while(|&id| self.steps[id].owner == owner)
+            .peekable();
+        let last = path.peek().copied();
+        let found = (path.find(|&id| self.steps[id].family == family))
+            .or_else(|| self.known.get(&(start, field, family, owner)).copied());
+        let full = self.steps.len() >= MAX_STEPS;
+        let last_resort = last.or_else(|| self.overflow.get(&owner).copied());
+        let id = match (found, last_resort) {
+            (Some(id), _) => id,
+            (None, Some(id)) if full || depth >= MAX_DEPTH => {
+                self.steps[id].cut = true;
+                return id;
+            }
+            (None, _) => {
+                let id = self.steps.push(Step {
+                    start,
+                    owner,
+                    class: kind.0,
+                    entry: Links::default(),
+                    inner: Links::default(),
+                    repeats: 0,
+                    nested: false,
+                    cut: false,
+                    family,
+                    depth,
+                });
+                self.overflow.extend(full.then_some((owner, id)));
+                self.known.insert((start, field, family, owner), id);
+                id
+            }
+        };
+        if !full {
+            self.known.insert((start, field, kind, owner), id);
+        }
+        id
+    }
+}
+
+/// Sets of kinds that stand in for each other, like the nodes of a list that come from two sites.
+#[derive(Default)]
+struct Families {
+    /// A forest in which each kind points to a lower one.
+    parents: HashMap<Kind, Kind>,
+}
+
+impl Families {
+    /// Two kinds are of a family if one field leads from each to the other, or leads from one to
+    /// the other and from each to itself.
+    fn new(heap: &Heap) -> Self {
+        let mut seen = HashSet::new();
+        for &node in heap.reach.reachable() {
+            if let Some((Source::Block(from), edge)) = heap.reach.arrival(node)
+                && edge.offset < NODE_SIZE
+                && seen.len() < MAX_STEPS
+            {
+                seen.insert((kind(heap, from), edge.offset, kind(heap, node)));
+            }
+        }
+        let mut families = Self::default();
+        for &(a, offset, b) in &seen {
+            let leads = |from, to| seen.contains(&(from, offset, to));
+            if a != b && (leads(b, a) || leads(a, a) && leads(b, b)) {
+                let (a, b) = (families.of(a), families.of(b));
+                families.parents.extend((a != b).then_some((a.max(b), a.min(b))));
+            }
+        }
+        families
+    }
+
+    fn of(&mut self, mut kind: Kind) -> Kind {
+        while let Some(&parent) = self.parents.get(&kind) {
+            let next = self.parents.get(&parent).copied().unwrap_or(parent);
+            self.parents.insert(kind, next);
+            kind = next;
+        }
+        kind
+    }
+}

@@ -1,0 +1,175 @@
+//! The searches against naive ones, on random graphs and on very long ones.
+
+use std::collections::BTreeSet;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::dominators::Dominators;
+use super::leaks::cycles;
+use super::owners::Owners;
+use super::{Reach, Source};
+use crate::trace::{Edge, Graph, Node, NodeId, Root, RootId, RootKind};
+
+/// A pointer from a block or root to a block, and whether it is weak.
+type Pointer = (u32, u32, bool);
+
+fn graph(count: u32, kinds: &[RootKind], held: &[Pointer], edges: &[Pointer]) -> Graph {
+    let mut graph = Graph::default();
+    for n in 0..count {
+        graph.nodes.push(Node { size: 1 << n, ..Node::default() });
+        graph.ids.push(u64::from(n * 7 % 41));
+    }
+    for (n, &kind) in (0..).zip(kinds) {
+        graph.roots.push(Root { kind, name: format!("root {n}"), thread: None, address: n });
+    }
+    let sorted = |pointers: &[Pointer], sources: u32| {
+        let all = pointers.iter().map(|&(from, to, weak)| (from % sources, to % count, weak));
+        let edge = |to, weak| Edge { to: NodeId(to), weak, ..Edge::default() };
+        BTreeSet::from_iter(all).into_iter().map(move |(from, to, weak)| (from, edge(to, weak)))
+    };
+    sorted(held, kinds.len() as u32).for_each(|(from, it)| graph.root_edges.push(RootId(from), it));
+    sorted(edges, count).for_each(|(from, it)| graph.edges.push(NodeId(from), it));
+    graph
+}
+
+fn graphs() -> impl Strategy<Value = Graph> {
+    use RootKind::{Global, Register, Stack};
+    let pointers =
+        |most| prop::collection::vec((0..99u32, 0..99u32, prop::bool::weighted(0.1)), 0..most);
+    let kinds =
+        prop::collection::vec(prop::sample::select(&[Global, Global, Stack, Register][..]), 1..8);
+    (1..40u32, kinds, pointers(10), pointers(90))
+        .prop_map(|(count, kinds, held, edges)| graph(count, &kinds, &held, &edges))
+}
+
+/// The blocks that `next` leads to from `starts`, as a mask. A block's size is its bit.
+fn flood(starts: impl Iterator<Item = NodeId>, next: impl Fn(NodeId) -> Vec<NodeId>) -> u64 {
+    let (mut seen, mut pending) = (0, Vec::from_iter(starts));
+    while let Some(node) = pending.pop() {
+        if seen & bit(node) == 0 {
+            seen |= bit(node);
+            pending.extend(next(node));
+        }
+    }
+    seen
+}
+
+fn bit(node: NodeId) -> u64 {
+    1 << node.0
+}
+
+fn nodes(reach: &Reach) -> impl Iterator<Item = NodeId> + use<> {
+    (0..reach.graph.nodes.len() as u32).map(NodeId)
+}
+
+fn mask(nodes: &[NodeId]) -> u64 {
+    nodes.iter().copied().map(bit).sum()
+}
+
+/// What can no longer be reached without one block.
+fn lost_without(reach: &Reach, gone: NodeId) -> u64 {
+    let roots =
+        reach.graph.roots.entries().flat_map(|(id, _)| reach.retained_from(Source::Root(id)));
+    let starts = roots.chain(reach.leaks().map(|leak| leak[0])).filter(|&node| node != gone);
+    let next = |node| reach.retained_from(Source::Block(node)).filter(|&to| to != gone).collect();
+    nodes(reach).map(bit).sum::<u64>() & !flood(starts, next)
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 600,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn a_block_retains_what_is_lost_without_it(graph in graphs()) {
+        let reach = Reach::new(graph);
+        let dominators = Dominators::new(&reach);
+        let by_node = dominators.retained_by(bit, Some);
+        let mut by_class = [0; 3];
+        for node in nodes(&reach) {
+            prop_assert_eq!(by_node[&node], lost_without(&reach, node));
+            by_class[node.0 as usize % 3] |= by_node[&node];
+        }
+        for (class, retained) in dominators.retained_by(bit, |node| Some(node.0 as usize % 3)) {
+            prop_assert_eq!(retained, by_class[class]);
+        }
+    }
+
+    #[test]
+    fn with_globals_alone_every_strong_pointer_among_held_blocks_retains(mut graph in graphs()) {
+        (0..graph.roots.len() as u32).for_each(|id| graph.roots[RootId(id)].kind = RootKind::Global);
+        let reach = Reach::new(graph);
+        for &node in reach.reachable() {
+            prop_assert!(reach.edges(Source::Block(node)).all(|(edge, retains)| retains || edge.weak));
+        }
+    }
+
+    #[test]
+    fn a_leak_begins_where_only_its_own_cycle_points(graph in graphs()) {
+        let reach = Reach::new(graph);
+        let graph = &reach.graph;
+        let next = |node| graph.edges.of(node).iter().map(|edge| edge.to).collect();
+        let held = flood(graph.root_edges.all().iter().map(|edge| edge.to), next);
+        prop_assert_eq!(mask(reach.reachable()), held);
+
+        let strong = |node| graph.edges.of(node).iter().filter(|it| !it.weak).map(|it| it.to).collect();
+        let leads = |from, to| flood([from].into_iter(), strong) & bit(to) != 0;
+        let lost: Vec<_> = nodes(&reach).filter(|&node| held & bit(node) == 0).collect();
+        prop_assert_eq!(reach.leaks().map(mask).sum::<u64>(), mask(&lost));
+        let in_cycle = cycles(&reach);
+        for &node in &lost {
+            let sources: Vec<_> = lost.iter().copied().filter(|&from| leads(from, node)).collect();
+            let first = sources.iter().all(|&from| leads(node, from));
+            let oldest = sources.iter().all(|&from| graph.ids[node] <= graph.ids[from]);
+            prop_assert_eq!(reach.leaks().any(|leak| leak[0] == node), first && oldest);
+            prop_assert_eq!(in_cycle[node], first && sources.len() > 1);
+        }
+    }
+
+    #[test]
+    fn a_block_is_owned_by_the_roots_that_lead_to_it(graph in graphs()) {
+        let reach = Reach::new(graph);
+        let owners = Owners::new(&reach);
+        let next = |node| reach.retained_from(Source::Block(node)).collect();
+        for &node in reach.reachable() {
+            let roots: Vec<_> = (reach.graph.roots.entries().map(|(id, _)| id))
+                .filter(|&id| flood(reach.retained_from(Source::Root(id)), next) & bit(node) != 0)
+                .collect();
+            let owner = &owners.all[owners.of_node[node]];
+            prop_assert_eq!(owner.crowded, roots.len() > 3);
+            prop_assert!(owner.roots == roots || owner.crowded && roots.contains(&owner.roots[0]));
+        }
+    }
+}
+
+#[test]
+fn a_pointer_from_a_stack_takes_nothing_from_a_global() {
+    let kinds = [RootKind::Stack, RootKind::Global];
+    let reach = Reach::new(graph(
+        3,
+        &kinds,
+        &[(0, 1, false), (1, 0, false)],
+        &[(0, 1, false), (1, 2, false)],
+    ));
+    assert_eq!(Dominators::new(&reach).retained_by(bit, Some)[&NodeId(0)], 0b111);
+}
+
+/// A climb from the end of the list for each shared block would take hours.
+#[test]
+fn a_long_list_that_ends_in_many_shared_blocks_is_quick() {
+    const HALF: u32 = 200_000;
+    let mut graph = graph(1, &[RootKind::Global], &[(0, 0, false)], &[]);
+    let edge = |to| Edge { to: NodeId(to), ..Edge::default() };
+    for n in 1..2 * HALF {
+        graph.nodes.push(Node::default());
+        graph.ids.push(n.into());
+        graph.edges.push(NodeId((n - 1).min(HALF - 1)), edge(n));
+    }
+    (HALF..2 * HALF).for_each(|to| graph.root_edges.push(RootId(0), edge(to)));
+    let retained = Dominators::new(&Reach::new(graph)).retained_by(|_| 1, |it| Some(it.0 < HALF));
+    assert_eq!([retained[&true], retained[&false]], [u64::from(HALF); 2]);
+}

@@ -1,0 +1,48 @@
+//! `heaptrace leaks`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::reading::Reading;
+use super::values;
+use crate::output::{self, Page, Progress, Screen};
+use crate::report::heap::{about, json, leaks};
+use crate::report::suggest;
+
+#[derive(Args)]
+pub struct Leaks {
+    /// How many leaks to list
+    #[arg(long, value_name = "N", default_value = "10", value_parser = values::whole::<usize>)]
+    top: usize,
+    /// Print JSON, with every leak
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Leaks {
+    pub fn run(self) -> Result<ExitCode> {
+        self.reading.with(|selection| {
+            let graphs = selection.graphs()?;
+            let progress = Progress::new("searching the heap graph");
+            let found = graphs.leaks()?;
+            drop(progress);
+            if self.json {
+                return output::print_json(&json::Leaks::new(&graphs, &found));
+            }
+            let mut page = Page::new(Screen::stdout());
+            about::header(&mut page, &graphs);
+            match leaks::write(&mut page, &graphs, &found, self.top) {
+                Some(site) => {
+                    suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
+                }
+                None => suggest(&mut page, "retainers", &self.reading.trace, ""),
+            }
+            output::print(&page.finish())
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}

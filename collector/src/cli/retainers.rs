@@ -1,0 +1,62 @@
+//! `heaptrace retainers`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Args;
+
+use super::reading::Reading;
+use super::values;
+use crate::analysis::{Moment, Selection};
+use crate::output::text::quoted;
+use crate::output::{self, Page, Progress, Screen, units};
+use crate::report::heap::{about, json, retainers};
+use crate::report::suggest;
+
+#[derive(Args)]
+pub struct Retainers {
+    /// How many holders, or paths to a site, to list
+    #[arg(long, value_name = "N", default_value = "6", value_parser = values::whole::<usize>)]
+    top: usize,
+    /// Print JSON, with every holder
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    reading: Reading,
+    /// Show the paths to the blocks of one site: its number, or else a function or FILE:LINE
+    site: Option<String>,
+}
+
+impl Retainers {
+    pub fn run(self) -> Result<ExitCode> {
+        self.reading.with(|selection| {
+            let graphs = selection.graphs()?;
+            let site = self.site.as_deref().map(|text| selection.find_site(text)).transpose()?;
+            let progress = Progress::new("searching the heap graph");
+            let found = graphs.holders(site)?;
+            drop(progress);
+            if self.json {
+                return output::print_json(&json::Retainers::new(&graphs, site, &found));
+            }
+            let mut page = Page::new(Screen::stdout());
+            about::header(&mut page, &graphs);
+            if let Some(site) = site {
+                retainers::of_site(&mut page, &graphs, site, &found, self.top);
+            } else if let Some(site) = retainers::overview(&mut page, &graphs, &found, self.top) {
+                let rest = format!("{} {}", site.number(), same_moment(selection));
+                suggest(&mut page, "retainers", &self.reading.trace, &rest);
+            }
+            output::print(&page.finish())
+        })?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn same_moment(selection: &Selection) -> String {
+    match &selection.query.at {
+        Moment::End => String::new(),
+        Moment::Peak => "--at peak".into(),
+        Moment::Time(time) => format!("--at {}", units::time(time.0)),
+        Moment::Snapshot(name) => format!("--at {}", quoted(name)),
+    }
+}

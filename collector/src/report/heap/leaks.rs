@@ -1,0 +1,129 @@
+//! `leaks`: unreachable blocks, by the site at which each leak begins.
+
+use super::words;
+use crate::analysis::heap::{Class, Graphs, LeakGroup, LeakPart, LeakRole, Leaks};
+use crate::analysis::{Profile, SiteId};
+use crate::output::text::short_function;
+use crate::output::units::{self, counted};
+use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::trace::Amount;
+
+/// The most rows under a leak, and the most types that name a cycle.
+const PARTS: usize = 4;
+
+/// Returns the site of the largest leak.
+pub fn write(page: &mut Page, graphs: &Graphs, leaks: &Leaks, rows: usize) -> Option<SiteId> {
+    use Column::{Name, Optional, Path, Right, Text};
+    page.gap();
+    verdict(page, graphs, leaks);
+    let profile = graphs.selection.profile;
+    let mut table = Table::new(&[Right, Optional, Text, Right, Name, Path]);
+    let (shown, rest) = leaks.groups.split_at(rows.min(leaks.groups.len()));
+    if !shown.is_empty() {
+        table.titles(&["leaked", "blocks", "how", "", "allocated at"]);
+    }
+    let mut row = |amount: Amount, text: String, site: SiteId, tone: Tone| {
+        let cells = [units::bytes(amount.bytes), units::count(amount.count), text];
+        table.row(
+            cells.map(|it| Cell(it, tone)).into_iter().chain(words::site_cells(profile, site)),
+        );
+    };
+    for group in shown {
+        row(group.total(), how(profile, group), group.site, Tone::Strong);
+        if group.parts.len() > 1 {
+            let mut largest: Vec<_> = group.parts.iter().map(|part| part.amount.bytes).collect();
+            largest.sort_unstable();
+            let least = largest[largest.len().saturating_sub(PARTS)];
+            for part in group.parts.iter().filter(|it| it.amount.bytes >= least).take(PARTS) {
+                row(part.amount, part_text(profile, part), part.site, Tone::Plain);
+            }
+        }
+    }
+    if !rest.is_empty() {
+        let sum: Amount = rest.iter().map(LeakGroup::total).sum();
+        let more = counted(rest.len() as u64, "more leak");
+        table.remark(&format!("and {} in {more}; --top shows more", units::bytes(sum.bytes)));
+    }
+    page.gap();
+    table.write(page);
+    Some(shown.first()?.site)
+}
+
+fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
+    let proving = graphs.chosen.iter().filter(|graph| graph.info.proves_leaks()).count();
+    if leaks.total.count > 0 {
+        let direct: Amount = leaks.groups.iter().map(|group| group.direct).sum();
+        let split = match leaks.total - direct {
+            Amount::ZERO => " that nothing points to".into(),
+            indirect => format!(
+                ": {} directly, and {} that only leaked blocks point to",
+                units::bytes(direct.bytes),
+                units::bytes(indirect.bytes)
+            ),
+        };
+        page.field("LEAKED", Tone::Bad, &format!("{}{split}", words::amount(leaks.total)));
+    } else if proving == graphs.chosen.len() {
+        let which =
+            if graphs.selection.query.filter.divides_processes() { "chosen" } else { "live" };
+        page.field(
+            "NO LEAKS",
+            Tone::Good,
+            &format!("the program can still reach every {which} block"),
+        );
+    }
+    if proving < graphs.chosen.len() {
+        let text = format!(
+            "the graph may lack pointers (see the note above), so it proves no leak; no known \
+             pointer leads to {}",
+            words::amount(leaks.unreached)
+        );
+        page.field("UNKNOWN", Tone::Warning, &text);
+    }
+    if leaks.suppressed.count > 0 {
+        page.field("suppressed", Tone::Faint, &words::amount(leaks.suppressed));
+    }
+}
+
+fn how(profile: &Profile, group: &LeakGroup) -> String {
+    if !group.cycle {
+        return match &group.parts[..] {
+            [part] => part_text(profile, part).trim_start().into(),
+            _ => "lost, with what they point to".into(),
+        };
+    }
+    let count = match group.direct.count {
+        0 | 1 => "a cycle".into(),
+        count => counted(count, "cycle"),
+    };
+    let types = cycle_types(profile, group);
+    let mut names: Vec<_> = types.iter().take(PARTS).map(|name| short_function(name, 24)).collect();
+    names.extend((types.len() > PARTS).then(|| "others".into()));
+    match names.split_last() {
+        None => count,
+        Some((last, [])) => format!("{count} of {last}"),
+        Some((last, others)) => format!("{count} of {} and {last}", others.join(", ")),
+    }
+}
+
+/// The known types of the blocks in a group's cycles.
+pub fn cycle_types<'p>(profile: &'p Profile, group: &LeakGroup) -> Vec<&'p str> {
+    let mut seen = hashbrown::HashSet::new();
+    let members = group.parts.iter().filter(|it| group.cycle && it.role != LeakRole::Indirect);
+    let types = members.filter_map(|part| match part.class {
+        Class::Type(id) => seen.insert(id).then(|| profile.trace.types[id].as_str()),
+        Class::Site(_) => None,
+    });
+    types.collect()
+}
+
+fn part_text(profile: &Profile, part: &LeakPart) -> String {
+    let role = match part.role {
+        LeakRole::Direct => "direct",
+        LeakRole::InCycle => "indirect, in the cycle",
+        LeakRole::Indirect => "indirect",
+    };
+    match part.class {
+        Class::Type(id) => format!("  {role}: {}", short_function(&profile.trace.types[id], 32)),
+        Class::Site(_) => format!("  {role}"),
+    }
+}
