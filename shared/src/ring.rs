@@ -120,6 +120,12 @@ impl<'a> Consumer<'a> {
         &words[..words.len().min((self.head - self.tail) as usize)]
     }
 
+    /// How many words remain before the ring wraps. An event that starts there is not in `unread`.
+    #[inline(always)]
+    pub fn before_wrap(&self) -> u64 {
+        self.ring.capacity - (self.tail & (self.ring.capacity - 1))
+    }
+
     /// Passes `words` of the unread words.
     #[inline(always)]
     pub fn advance(&mut self, words: usize) {

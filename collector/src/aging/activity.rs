@@ -19,19 +19,30 @@ struct AtPeak {
 /// The peak bytes of the origin's process, and of all processes.
 pub type Peaks = [u64; 2];
 
-#[repr(C)]
+pub const SIZES: usize = LIFETIME_LIMITS.len();
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Column {
+    Birth,
+    /// Of a block that was born in the open bucket.
+    Death,
+    OlderDeath,
+}
+
+#[repr(C, align(64))]
 pub struct Activity {
     /// Births less deaths.
     growth: Amount,
     at_peak: [AtPeak; 2],
-    pub born: Amount,
-    /// The part of `born` that has died.
-    pub died: Amount,
+    /// The parts of `growth`, by [`Column`].
+    pub columns: [Amount; 3],
+    /// A bit for each of `tallies` that is not zero.
+    pub used_tallies: u64,
     /// Of the latest death from an earlier bucket: that bucket, and where its chunk is.
     pub last_chunk: (Span, usize),
-    pub lifetimes: [u64; LIFETIME_LIMITS.len()],
-    pub sizes: [u64; SIZE_CLASSES],
-    /// Of `born.count` and `born.bytes`.
+    /// Deaths by lifetime class, and from [`SIZES`] on, births by size class.
+    pub tallies: [u64; SIZES + SIZE_CLASSES],
+    /// Of the count and the bytes that were born.
     pub variance: (f64, f64),
     pub origin: OriginId,
     pub account: AccountId,
@@ -42,11 +53,10 @@ impl Activity {
         Self {
             growth: Amount::ZERO,
             at_peak: [AtPeak { peak: u64::MAX, growth: Amount::ZERO }; 2],
-            born: Amount::ZERO,
-            died: Amount::ZERO,
+            columns: [Amount::ZERO; 3],
+            used_tallies: 0,
             last_chunk: (Span::default(), 0),
-            lifetimes: [0; LIFETIME_LIMITS.len()],
-            sizes: [0; SIZE_CLASSES],
+            tallies: [0; _],
             variance: (0.0, 0.0),
             origin,
             account,
@@ -72,14 +82,19 @@ impl Activity {
 
     pub fn add_to(&self, bucket: &mut Bucket) {
         let origin = self.origin;
-        if self.born != Amount::ZERO {
-            bucket.births.push(Births { origin, born: self.born, died: self.died });
+        let [born, died, _] = self.columns;
+        if born != Amount::ZERO {
+            bucket.births.push(Births { origin, born, died: Amount::ZERO - died });
         }
-        for (counts, tallies) in
-            [(&self.sizes[..], &mut bucket.sizes), (&self.lifetimes, &mut bucket.lifetimes)]
-        {
-            let used = counts.iter().enumerate().filter(|&(_, &count)| count != 0);
-            tallies.extend(used.map(|(class, &count)| Tally { origin, class: class as u8, count }));
+        let mut used = self.used_tallies;
+        while used != 0 {
+            let place = used.trailing_zeros() as usize;
+            used &= used - 1;
+            let (tallies, class) = match place.checked_sub(SIZES) {
+                Some(class) => (&mut bucket.sizes, class),
+                None => (&mut bucket.lifetimes, place),
+            };
+            tallies.push(Tally { origin, class: class as u8, count: self.tallies[place] });
         }
         if self.variance.0 != 0.0 {
             let (count, bytes) = (self.variance.0 as f32, self.variance.1 as f32);

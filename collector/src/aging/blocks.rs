@@ -111,21 +111,49 @@ impl Page {
     }
 }
 
+/// The pages of a region lie together in `Blocks::pages`, at its number there.
+#[derive(Clone, Copy)]
 struct Region {
-    count: usize,
-    pages: Box<[Page; PAGES]>,
+    /// Its address, shifted.
+    key: u64,
+    number: usize,
 }
 
-#[derive(Default)]
+const NO_REGION: Region = Region { key: u64::MAX, number: 0 };
+const RECENT: usize = 128;
+
 pub struct Blocks {
-    regions: HashMap<u64, Region>,
+    regions: HashMap<u64, usize>,
+    /// In front of `regions`, by the low bits of the key.
+    recent: Box<[Region; RECENT]>,
+    pages: Vec<Page>,
+    /// How many blocks each region has.
+    counts: Vec<u32>,
+    unused: Vec<usize>,
     /// Blocks that are not aligned to a grain, or are 4 GiB or more.
     odd: HashMap<u64, Block>,
 }
 
+impl Default for Blocks {
+    fn default() -> Self {
+        Self {
+            regions: HashMap::new(),
+            recent: Box::new([NO_REGION; RECENT]),
+            pages: Vec::new(),
+            counts: Vec::new(),
+            unused: Vec::new(),
+            odd: HashMap::new(),
+        }
+    }
+}
+
+/// The page of an address. It holds until the next [`Blocks::sweep`].
+#[derive(Clone, Copy, Default)]
+pub struct Place(usize);
+
 #[inline(always)]
-fn split(address: u64) -> (u64, usize, u8) {
-    (address >> REGION_BITS, (address >> PAGE_BITS) as usize % PAGES, (address >> GRAIN_BITS) as u8)
+fn grain(address: u64) -> u8 {
+    (address >> GRAIN_BITS) as u8
 }
 
 #[inline(always)]
@@ -134,68 +162,102 @@ fn is_aligned(address: u64) -> bool {
 }
 
 impl Blocks {
-    /// Returns the block that was at this address, if any.
     #[inline(always)]
+    pub(super) fn place(&mut self, address: u64) -> Place {
+        let key = address >> REGION_BITS;
+        let recent = self.recent[key as usize % RECENT];
+        let number = if recent.key == key { recent.number } else { self.find_region(key) };
+        Place(number * PAGES + (address >> PAGE_BITS) as usize % PAGES)
+    }
+
+    #[inline(never)]
+    fn find_region(&mut self, key: u64) -> usize {
+        let number = *self.regions.entry(key).or_insert_with(|| {
+            self.unused.pop().unwrap_or_else(|| {
+                self.pages.resize_with(self.pages.len() + PAGES, Page::default);
+                self.counts.push(0);
+                self.counts.len() - 1
+            })
+        });
+        self.recent[key as usize % RECENT] = Region { key, number };
+        number
+    }
+
+    /// Reads what a change at this address will read, to bring it into the processor's cache.
+    #[inline(always)]
+    pub(super) fn warm(&self, place: Place, address: u64) -> u32 {
+        let Page { entries, index } = &self.pages[place.0];
+        let Some(last) = entries.last() else { return 0 };
+        let position = index.as_ref().map_or(0, |index| index[usize::from(grain(address))]);
+        last.size ^ entries[usize::from(position).min(entries.len() - 1)].size
+    }
+
+    /// Returns the block that was at this address, if any.
     pub fn insert(&mut self, address: u64, block: Block) -> Option<Block> {
+        let place = self.place(address);
+        self.insert_at(place, address, block)
+    }
+
+    #[inline(always)]
+    pub(super) fn insert_at(&mut self, place: Place, address: u64, block: Block) -> Option<Block> {
         let (Ok(size), true) = (u32::try_from(block.size), is_aligned(address)) else {
             return self.insert_odd(address, block);
         };
-        let (region, page, grain) = split(address);
-        let region = match self.regions.get_mut(&region) {
-            Some(region) => region,
-            None => self.add_region(region),
-        };
-        let entry = Entry {
-            size,
-            account: block.account,
-            born_and_grain: block.born.0 << 8 | u64::from(grain),
-        };
-        match region.pages[page].insert(entry) {
+        let born_and_grain = block.born.0 << 8 | u64::from(grain(address));
+        match self.pages[place.0].insert(Entry { size, account: block.account, born_and_grain }) {
             Some(old) => Some(old.block()),
             None => {
-                region.count += 1;
-                if self.odd.is_empty() { None } else { self.odd.remove(&address) }
+                self.counts[place.0 / PAGES] += 1;
+                if self.odd.is_empty() { None } else { self.remove_odd(address) }
             }
         }
     }
 
     #[cold]
+    #[inline(never)]
     fn insert_odd(&mut self, address: u64, block: Block) -> Option<Block> {
         let old = self.remove(address);
         self.odd.insert(address, block);
         old
     }
 
-    #[cold]
-    #[inline(never)]
-    fn add_region(&mut self, region: u64) -> &mut Region {
-        let pages = Box::new(std::array::from_fn(|_| Page::default()));
-        self.regions.entry(region).or_insert(Region { count: 0, pages })
+    pub fn remove(&mut self, address: u64) -> Option<Block> {
+        let place = self.place(address);
+        self.remove_at(place, address)
     }
 
     #[inline(always)]
-    pub fn remove(&mut self, address: u64) -> Option<Block> {
-        let (region, page, grain) = split(address);
+    pub(super) fn remove_at(&mut self, place: Place, address: u64) -> Option<Block> {
         if is_aligned(address)
-            && let Some(region) = self.regions.get_mut(&region)
-            && let Some(entry) = region.pages[page].remove(grain)
+            && let Some(entry) = self.pages[place.0].remove(grain(address))
         {
-            region.count -= 1;
+            self.counts[place.0 / PAGES] -= 1;
             return Some(entry.block());
         }
+        self.remove_odd(address)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn remove_odd(&mut self, address: u64) -> Option<Block> {
         self.odd.remove(&address)
     }
 
     /// Gives back the memory of regions without blocks.
     pub fn sweep(&mut self) {
-        self.regions.retain(|_, region| region.count > 0);
+        for (key, number) in self.regions.extract_if(|_, &mut number| self.counts[number] == 0) {
+            self.pages[number * PAGES..][..PAGES].fill_with(Page::default);
+            self.recent[key as usize % RECENT] = NO_REGION;
+            self.unused.push(number);
+        }
     }
 
     /// Every block and its address, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, Block)> {
-        let paged = self.regions.iter().flat_map(|(&number, region)| {
-            region.pages.iter().enumerate().flat_map(move |(page, Page { entries, .. })| {
-                let start = number << REGION_BITS | (page as u64) << PAGE_BITS;
+        let paged = self.regions.iter().flat_map(|(&key, &number)| {
+            let pages = self.pages[number * PAGES..][..PAGES].iter().enumerate();
+            pages.flat_map(move |(page, Page { entries, .. })| {
+                let start = key << REGION_BITS | (page as u64) << PAGE_BITS;
                 entries
                     .iter()
                     .map(move |it| (start | u64::from(it.grain()) << GRAIN_BITS, it.block()))

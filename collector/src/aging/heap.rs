@@ -2,8 +2,8 @@
 
 use hashbrown::HashMap;
 
-use super::activity::Activity;
-use super::blocks::{Block, Blocks};
+use super::activity::{Activity, Column, SIZES};
+use super::blocks::{Block, Blocks, Place};
 use super::coarsen::coarsen;
 use super::ledger::{Gauge, Ledger};
 use crate::trace::{
@@ -16,7 +16,29 @@ const SURVIVOR_CHUNKS: usize = 1024;
 
 /// An origin's number within its process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct AccountId(u32);
+pub struct AccountId(pub u32);
+
+/// How many changes are applied together.
+const BATCH: usize = 64;
+/// Stands for the account in a [`Change`] that is a free.
+const FREED: AccountId = AccountId(u32::MAX);
+
+/// An allocation or a free, at the time `block.born`.
+struct Change {
+    address: u64,
+    block: Block,
+    place: Place,
+}
+
+/// A birth or a death, ready to be added up.
+struct Posting {
+    /// Negative for a death.
+    amount: Amount,
+    born: Time,
+    activity: u32,
+    column: Column,
+    tally: u8,
+}
 
 struct Account {
     origin: OriginId,
@@ -34,6 +56,9 @@ pub struct Heap {
     active: Vec<Activity>,
     /// The open bucket's deaths of older blocks.
     deaths: Chunks,
+    queue: Vec<Change>,
+    /// Empty between calls, and kept for its memory.
+    postings: Vec<Posting>,
 }
 
 /// Chunks that are being added up.
@@ -66,6 +91,8 @@ impl Heap {
             accounts: Vec::new(),
             active: Vec::new(),
             deaths: Chunks::default(),
+            queue: Vec::new(),
+            postings: Vec::new(),
         }
     }
 
@@ -80,73 +107,134 @@ impl Heap {
 
     /// The place of an account's activity.
     #[inline(always)]
-    fn activity(&mut self, account: AccountId) -> usize {
+    fn activity(&mut self, account: AccountId) -> u32 {
         match self.accounts[account.0 as usize].activity {
             IDLE => self.activate(account),
-            place => place as usize,
+            place => place,
         }
     }
 
     #[inline(never)]
-    fn activate(&mut self, id: AccountId) -> usize {
+    fn activate(&mut self, id: AccountId) -> u32 {
         let account = &mut self.accounts[id.0 as usize];
         account.activity = self.active.len() as u32;
         self.active.push(Activity::new(account.origin, id));
-        self.active.len() - 1
+        account.activity
     }
 
-    /// A block that is still live at the same address was freed unseen, and dies now.
+    /// Queues a birth at the ledger's present time. A block that is still live at the same address
+    /// was freed unseen, and dies then.
     #[inline(always)]
     pub fn allocate(&mut self, ledger: &mut Ledger, address: u64, size: u64, account: AccountId) {
-        let block = Block { size, account, born: ledger.now() };
-        if let Some(old) = self.blocks.insert(address, block) {
-            self.bury_rarely(ledger, old);
-        }
-        let amount = ledger.weigh(block);
-        let place = self.activity(account);
-        let activity = &mut self.active[place];
-        activity.change(amount, [self.gauge.peak.bytes, ledger.gauge.peak.bytes]);
-        activity.born += amount;
-        activity.sizes[size_class(size)] += amount.count;
-        if let Some((count, bytes)) = ledger.variance(size) {
-            activity.variance = (activity.variance.0 + count, activity.variance.1 + bytes);
-        }
-        self.gauge.raise(amount, block.born);
-        ledger.gauge.raise(amount, block.born);
+        self.enqueue(ledger, address, size, account);
     }
 
-    /// An unknown block was inherited through `fork`, or not recorded, and counts for nothing.
+    /// Queues a death. An unknown block was inherited through `fork`, or not recorded, and counts
+    /// for nothing.
     #[inline(always)]
     pub fn free(&mut self, ledger: &mut Ledger, address: u64) {
-        if let Some(block) = self.blocks.remove(address) {
-            self.bury(ledger, block);
-        }
-    }
-
-    /// Counts the death of a block that has been taken out of `blocks`.
-    #[inline(never)]
-    pub fn bury_rarely(&mut self, ledger: &mut Ledger, block: Block) {
-        self.bury(ledger, block);
+        self.enqueue(ledger, address, 0, FREED);
     }
 
     #[inline(always)]
-    fn bury(&mut self, ledger: &mut Ledger, block: Block) {
-        let amount = ledger.weigh(block);
-        let place = self.activity(block.account);
-        let activity = &mut self.active[place];
-        activity.change(Amount::ZERO - amount, [self.gauge.peak.bytes, ledger.gauge.peak.bytes]);
-        activity.lifetimes[lifetime_class(ledger.now().0 - block.born.0)] += amount.count;
-        if block.born >= ledger.open_span().start {
-            activity.died += amount;
-        } else {
-            if !holds(activity.last_chunk.0, block.born) {
-                let born = ledger.schedule.bucket_of(block.born);
-                activity.last_chunk = (born, self.deaths.place(activity.origin, born));
-            }
-            self.deaths.list[activity.last_chunk.1].amount += amount;
+    fn enqueue(&mut self, ledger: &mut Ledger, address: u64, size: u64, account: AccountId) {
+        let block = Block { size, account, born: ledger.now() };
+        self.queue.push(Change { address, block, place: Place::default() });
+        if self.queue.len() == BATCH {
+            self.settle(ledger);
         }
-        self.gauge.live -= amount;
-        ledger.gauge.live -= amount;
+    }
+
+    /// Applies what is queued. Call it before anything else reads this heap or changes another.
+    ///
+    /// Each stage is a loop of its own. The first only reads, so its cache misses overlap, and the
+    /// last knows its addresses at once: where speculative store bypass is off, as in many virtual
+    /// machines, a load waits until the addresses of all earlier stores are known.
+    #[inline(never)]
+    pub fn settle(&mut self, ledger: &mut Ledger) {
+        let mut queue = std::mem::take(&mut self.queue);
+        let mut warmed = 0;
+        for change in &mut queue {
+            change.place = self.blocks.place(change.address);
+            warmed ^= self.blocks.warm(change.place, change.address);
+        }
+        std::hint::black_box(warmed);
+
+        let mut postings = std::mem::take(&mut self.postings);
+        for &Change { address, block, place } in &queue {
+            if block.account == FREED {
+                if let Some(old) = self.blocks.remove_at(place, address) {
+                    postings.push(self.death(ledger, old, block.born));
+                }
+                continue;
+            }
+            if let Some(old) = self.blocks.insert_at(place, address, block) {
+                postings.push(self.death(ledger, old, block.born));
+            }
+            postings.push(self.birth(ledger, block));
+        }
+        self.post(ledger, &postings);
+        queue.clear();
+        postings.clear();
+        (self.queue, self.postings) = (queue, postings);
+    }
+
+    /// Counts the death, now, of a block that has been taken out of `blocks`.
+    #[inline(never)]
+    pub fn bury(&mut self, ledger: &mut Ledger, block: Block) {
+        self.settle(ledger);
+        let death = self.death(ledger, block, ledger.now());
+        self.post(ledger, &[death]);
+    }
+
+    #[inline(always)]
+    fn birth(&mut self, ledger: &Ledger, block: Block) -> Posting {
+        let activity = self.activity(block.account);
+        if let Some((count, bytes)) = ledger.variance(block.size) {
+            let variance = &mut self.active[activity as usize].variance;
+            *variance = (variance.0 + count, variance.1 + bytes);
+        }
+        Posting {
+            amount: ledger.weigh(block),
+            born: block.born,
+            activity,
+            column: Column::Birth,
+            tally: (SIZES + size_class(block.size)) as u8,
+        }
+    }
+
+    #[inline(always)]
+    fn death(&mut self, ledger: &Ledger, block: Block, time: Time) -> Posting {
+        let is_older = block.born < ledger.open_span().start;
+        Posting {
+            amount: Amount::ZERO - ledger.weigh(block),
+            born: block.born,
+            activity: self.activity(block.account),
+            column: if is_older { Column::OlderDeath } else { Column::Death },
+            tally: lifetime_class(time.0 - block.born.0) as u8,
+        }
+    }
+
+    #[inline(never)]
+    fn post(&mut self, ledger: &mut Ledger, postings: &[Posting]) {
+        let (mut own, mut overall) = (self.gauge, ledger.gauge);
+        for &Posting { amount, born, activity, column, tally } in postings {
+            let activity = &mut self.active[activity as usize];
+            activity.change(amount, [own.peak.bytes, overall.peak.bytes]);
+            activity.columns[column as usize] += amount;
+            activity.tallies[usize::from(tally)] += (amount.count as i64).unsigned_abs();
+            activity.used_tallies |= 1 << tally;
+            if column == Column::OlderDeath {
+                if !holds(activity.last_chunk.0, born) {
+                    let born = ledger.schedule.bucket_of(born);
+                    activity.last_chunk = (born, self.deaths.place(activity.origin, born));
+                }
+                self.deaths.list[activity.last_chunk.1].amount -= amount;
+            }
+            own.raise(amount, born);
+            overall.raise(amount, born);
+        }
+        (self.gauge, ledger.gauge) = (own, overall);
     }
 
     /// Moves this image's part into `bucket`, and its corrections to the overall peak into `overall`.

@@ -10,7 +10,7 @@ const DEATH_CHUNKS: usize = 48;
 const LONGEST_SILENCE: Time = Time::from_millis(500);
 
 /// A live total and its peak.
-#[derive(Default)]
+#[derive(Clone, Copy, Default)]
 pub struct Gauge {
     pub live: Amount,
     pub peak: Amount,
@@ -19,6 +19,7 @@ pub struct Gauge {
 }
 
 impl Gauge {
+    /// `amount` is negative for a death.
     #[inline(always)]
     pub fn raise(&mut self, amount: Amount, now: Time) {
         self.live += amount;
@@ -124,6 +125,7 @@ impl Ledger {
 
     /// Ends a process image now.
     pub fn end_process(&mut self, mut heap: Heap, ending: Ending) {
+        heap.settle(self);
         let live = heap.survivors(self);
         heap.blocks = Default::default();
         self.gauge.live -= heap.gauge.live;
@@ -136,12 +138,14 @@ impl Ledger {
     /// Closes the open bucket, and opens the one that holds the present. `heaps` are all images
     /// that have not ended.
     pub fn close_bucket<'a>(&mut self, heaps: impl Iterator<Item = &'a mut Heap>) -> Vec<Record> {
+        let mut heaps: Vec<_> = heaps.collect();
+        heaps.iter_mut().for_each(|heap| heap.settle(self));
         let next = Bucket { span: self.schedule.bucket_of(self.now), ..Bucket::default() };
         let mut bucket = std::mem::replace(&mut self.open, next);
         let mut overall = self.gauge.take_peak(None);
         let (peak, mut corrections) = (overall.as_ref().map(|peak| peak.live.bytes), Vec::new());
         let mut close = |heap: &mut Heap| heap.close_bucket(&mut bucket, peak, &mut corrections);
-        heaps.for_each(&mut close);
+        heaps.into_iter().for_each(&mut close);
         self.ended.iter_mut().for_each(|(heap, _)| close(heap));
 
         // These sorts merge the images' sorted runs.

@@ -30,7 +30,11 @@ fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
         20 => (0..2 * WIDTH).prop_map(Step::Wait),
         1 => Just(Step::Exit),
     ];
-    prop::collection::vec((0..PROCESSES, step), 0..400)
+    // Runs of one process's steps, some longer than a batch.
+    let run = (0..PROCESSES, prop_oneof![9 => 1..4usize, 1 => 50..100usize]).prop_flat_map(
+        move |(process, length)| prop::collection::vec((Just(process), step.clone()), length),
+    );
+    prop::collection::vec(run, 0..40).prop_map(|runs| runs.concat())
 }
 
 type Shares = BTreeMap<OriginId, Amount>;
@@ -151,6 +155,8 @@ proptest! {
             if !ledger.advance(Time(ledger.now().0 + wait)) {
                 records.extend(ledger.close_bucket(heaps.iter_mut().flatten()));
             }
+            let others = heaps.iter_mut().flatten().filter(|heap| heap.process.index() != process);
+            others.for_each(|heap| heap.settle(&mut ledger));
             let (Some(heap), now) = (&mut heaps[process], ledger.now().0) else { continue };
             match step {
                 Step::Allocate { address, size, origin } => {

@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
+use std::sync::atomic::AtomicU64;
 
 use hashbrown::HashMap;
 use heaptrace_shared::event::{Event, Kind, ModuleEvent, StackChange};
@@ -32,17 +33,26 @@ pub struct Lane {
     /// The block that the thread has given to `realloc`. It is out of the table, as another thread
     /// may get its address, but live until the outcome is known.
     reallocating: Option<(u64, Block)>,
+    /// The same where no other event comes between, so that it can stay in the table.
+    replacing: Option<u64>,
 }
 
 impl Lane {
     pub fn new(reader: RingReader) -> Self {
-        Self { reader, thread: None, path: Path::default(), reallocating: None }
+        Self { reader, thread: None, path: Path::default(), reallocating: None, replacing: None }
     }
 
     #[inline(always)]
     pub fn next_stamp(&self) -> Option<u64> {
         Event::stamp(self.reader.consumer.unread())
     }
+}
+
+/// Whether `words` begin with the end of a `realloc` that is stamped up to `last`.
+#[inline(always)]
+fn is_uninterrupted_realloc(words: &[AtomicU64], last: u64) -> bool {
+    Event::stamp(words).is_some_and(|stamp| stamp <= last)
+        && Event::read(words).is_ok_and(|event| event.head.kind == Kind::Reallocate)
 }
 
 /// What is known of a process image that is in the trace.
@@ -69,52 +79,70 @@ impl Tracker {
         !self.accounts.is_empty()
     }
 
-    /// Applies the lane's events up to the stamp `last`, or until the open bucket is over.
+    /// Queues the lane's events up to the stamp `last`, or until the open bucket is over.
     #[inline(always)]
     pub fn drain(&mut self, lane: &mut Lane, last: u64, books: &mut Books) -> Result<(), Corrupt> {
-        loop {
-            let words = lane.reader.consumer.unread();
-            let Some(stamp) = Event::stamp(words).filter(|&stamp| stamp <= last) else {
-                return Ok(());
-            };
+        let mut words = lane.reader.consumer.unread();
+        let unread = words.len();
+        // The thread gets its room back in between.
+        let stretch =
+            lane.reader.consumer.before_wrap().min(lane.reader.consumer.ring.capacity / 8);
+        let rest = unread.saturating_sub(stretch as usize);
+        while words.len() > rest {
+            let Some(stamp) = Event::stamp(words).filter(|&stamp| stamp <= last) else { break };
             if !books.ledger.advance(books.timebase.time_of(stamp)) {
-                return Ok(());
+                break;
             }
             let event = Event::read(words)?;
-            self.apply(&event, lane, books)?;
-            lane.reader.consumer.advance(event.words);
-            if lane.reader.consumer.held() >= lane.reader.consumer.ring.capacity / 4 {
-                lane.reader.release();
+            words = &words[event.words..];
+            let head = event.head;
+            if head.kind == Kind::Free {
+                self.heap.free(&mut books.ledger, head.address);
+            } else if head.kind == Kind::Allocate {
+                self.allocate(&event, lane, books)?;
+            } else if head.kind == Kind::ReallocBegin
+                && words.len() > rest
+                && is_uninterrupted_realloc(words, last)
+            {
+                lane.replacing = Some(head.address);
+            } else {
+                self.apply_other(&event, lane, books)?;
             }
         }
+        lane.reader.consumer.advance(unread - words.len());
+        if lane.reader.consumer.held() >= lane.reader.consumer.ring.capacity / 8 {
+            lane.reader.release();
+        }
+        Ok(())
     }
 
     #[inline(always)]
-    fn apply(
+    fn allocate(
         &mut self,
         event: &Event<'_>,
         lane: &mut Lane,
         books: &mut Books,
     ) -> Result<(), Corrupt> {
         let head = event.head;
-        if head.kind == Kind::Free {
-            self.heap.free(&mut books.ledger, head.address);
-        } else if matches!(head.kind, Kind::Allocate | Kind::Reallocate) {
-            if head.kind == Kind::Reallocate {
-                self.finish_realloc(lane, &mut books.ledger);
-            }
-            let change = StackChange::from_detail(head.detail);
-            let stack =
-                self.stacks.follow(&mut lane.path, change, event.payload, &mut books.catalog)?;
-            let thread = lane.thread.filter(|_| head.value < MAX_SIZE).ok_or(Corrupt)?;
-            let account = match self.accounts.get(&(stack, thread)) {
-                Some(&account) => account,
-                None => self.open_account(stack, thread, &mut books.catalog),
-            };
-            self.heap.allocate(&mut books.ledger, head.address, head.value, account);
-        } else {
-            return self.apply_other(event, lane, books);
-        }
+        let thread = lane.thread.filter(|_| head.value < MAX_SIZE).ok_or(Corrupt)?;
+        let open = |stack: StackId, catalog: &mut Catalog| {
+            *self.accounts.entry((stack, thread)).or_insert_with(|| {
+                let stack = if stack == StackId::ROOT {
+                    pseudo_stack(Pseudo::OutOfContext, catalog)
+                } else {
+                    stack
+                };
+                self.heap.open_account(catalog.origin(Origin {
+                    process: self.heap.process,
+                    thread,
+                    stack,
+                }))
+            })
+        };
+        let change = (StackChange::from_detail(head.detail), event.payload);
+        let account =
+            self.stacks.follow(&mut lane.path, change, thread, &mut books.catalog, open)?;
+        self.heap.allocate(&mut books.ledger, head.address, head.value, account);
         Ok(())
     }
 
@@ -129,7 +157,16 @@ impl Tracker {
         match event.head.kind {
             Kind::ReallocBegin => {
                 self.finish_realloc(lane, &mut books.ledger);
+                self.heap.settle(&mut books.ledger);
                 lane.reallocating = self.heap.blocks.remove(address).map(|block| (address, block));
+            }
+            Kind::Reallocate => {
+                lane.replacing
+                    .take()
+                    .into_iter()
+                    .for_each(|old| self.heap.free(&mut books.ledger, old));
+                self.finish_realloc(lane, &mut books.ledger);
+                self.allocate(event, lane, books)?;
             }
             Kind::ReallocFreed => self.finish_realloc(lane, &mut books.ledger),
             Kind::ReallocFailed => self.cancel_realloc(lane, &mut books.ledger),
@@ -153,46 +190,26 @@ impl Tracker {
                 );
                 self.stacks.add_module(place, id);
             }
-            Kind::Free | Kind::Allocate | Kind::Reallocate => return Err(Corrupt),
+            Kind::Free | Kind::Allocate => return Err(Corrupt),
         }
         Ok(())
     }
 
-    #[inline(never)]
-    fn open_account(
-        &mut self,
-        stack: StackId,
-        thread: ThreadId,
-        catalog: &mut Catalog,
-    ) -> AccountId {
-        let named = if stack == StackId::ROOT {
-            pseudo_stack(Pseudo::OutOfContext, catalog)
-        } else {
-            stack
-        };
-        let account = self.heap.open_account(catalog.origin(Origin {
-            process: self.heap.process,
-            thread,
-            stack: named,
-        }));
-        self.accounts.insert((stack, thread), account);
-        account
-    }
-
     fn finish_realloc(&mut self, lane: &mut Lane, ledger: &mut Ledger) {
         if let Some((_, block)) = lane.reallocating.take() {
-            self.heap.bury_rarely(ledger, block);
+            self.heap.bury(ledger, block);
         }
     }
 
     /// The `realloc` failed or never returned, so its block stays.
     pub fn cancel_realloc(&mut self, lane: &mut Lane, ledger: &mut Ledger) {
+        self.heap.settle(ledger);
         if let Some((address, block)) = lane.reallocating.take()
             && let Some(newer) = self.heap.blocks.insert(address, block)
         {
             // Another thread was given the address, so the block was freed after all.
             self.heap.blocks.insert(address, newer);
-            self.heap.bury_rarely(ledger, block);
+            self.heap.bury(ledger, block);
         }
     }
 }

@@ -129,6 +129,10 @@ impl Image {
         Ok(fullest)
     }
 
+    pub fn settle(&mut self, books: &mut Books) {
+        self.tracker.iter_mut().for_each(|tracker| tracker.heap.settle(&mut books.ledger));
+    }
+
     /// Shows the program that the collector is at work.
     pub fn beat(&self) {
         self.memory.header().heartbeat.fetch_add(1, Relaxed);

@@ -26,7 +26,12 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
 
     let mut ended = Vec::new();
     let mut next = turns.pop();
+    // The only image whose heap may have changes queued.
+    let mut unsettled = 0;
     while let Some(Reverse((stamp, index, number))) = next.filter(|turn| turn.0.0 < cut) {
+        if index != unsettled {
+            images[std::mem::replace(&mut unsettled, index) as usize].settle(books);
+        }
         advance(images, books.timebase.time_of(stamp), books);
         let image = &mut images[index as usize];
         let follower = if number == END {
@@ -52,6 +57,7 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
         };
     }
 
+    images.get_mut(unsettled as usize).into_iter().for_each(|image| image.settle(books));
     for Reverse((stamp, index, _)) in turns.into_iter().chain(next) {
         let image = &mut images[index as usize];
         if !image.lanes.is_empty() && books.timebase.is_in_the_future(stamp) {

@@ -15,10 +15,13 @@ use heaptrace_shared::event::{
 use heaptrace_shared::ring::Corrupt;
 
 use super::catalog::Catalog;
-use crate::trace::{Frame, Location, LocationId, ModuleId, ProcessId, Pseudo, StackId};
+use crate::aging::AccountId;
+use crate::trace::{Frame, Location, LocationId, ModuleId, ProcessId, Pseudo, StackId, ThreadId};
 
 const FIRST_SLOTS: usize = 1 << 10;
-const MAX_SLOTS: usize = 1 << 19;
+const MAX_SLOTS: usize = 1 << 20;
+/// In the parent of a slot that holds a thread and an account, instead of an address and a node.
+const TO_ACCOUNT: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -36,7 +39,30 @@ struct Step {
 
 /// A thread's latest stack: its base, and then its frames from the outermost.
 #[derive(Default)]
-pub struct Path(Vec<Step>);
+pub struct Path {
+    steps: Vec<Step>,
+    depth: usize,
+}
+
+impl Path {
+    #[inline(never)]
+    fn prepare(
+        &mut self,
+        change: StackChange,
+        depth: usize,
+        catalog: &mut Catalog,
+    ) -> Result<(), Corrupt> {
+        if usize::from(change.keep) > self.depth || depth > MAX_DEPTH {
+            return Err(Corrupt);
+        }
+        self.steps.resize(self.steps.len().max(depth + 1), Step::default());
+        if change.keep == 0 {
+            let node = base(change.cut, depth == 0, catalog);
+            self.steps[0] = Step { hash: node.0.into(), node };
+        }
+        Ok(())
+    }
+}
 
 pub struct Stacks {
     process: ProcessId,
@@ -80,36 +106,53 @@ impl Stacks {
         self.used = 0;
     }
 
-    /// Applies an event's change to `path`, and returns the stack that results.
+    /// Applies an event's change to `path`, and returns the account of the stack that results.
+    /// `open` makes the account for a new one, which may be called for the same stack again.
     #[inline(always)]
     pub fn follow(
         &mut self,
         path: &mut Path,
-        change: StackChange,
-        frames: &[AtomicU64],
+        (change, frames): (StackChange, &[AtomicU64]),
+        thread: ThreadId,
         catalog: &mut Catalog,
-    ) -> Result<StackId, Corrupt> {
-        let keep = usize::from(change.keep);
-        if keep == 0 {
-            path.0.clear();
-            let node = base(change.cut, frames.is_empty(), catalog);
-            path.0.push(Step { hash: node.0.into(), node });
+        open: impl FnOnce(StackId, &mut Catalog) -> AccountId,
+    ) -> Result<AccountId, Corrupt> {
+        let (keep, depth) = (usize::from(change.keep), usize::from(change.keep) + frames.len());
+        if keep == 0 || keep > path.depth || depth >= path.steps.len() {
+            path.prepare(change, depth, catalog)?;
         }
-        let mut step =
-            *path.0.get(keep).filter(|_| keep + frames.len() <= MAX_DEPTH).ok_or(Corrupt)?;
-        path.0.truncate(keep + 1);
-        path.0.extend(frames.iter().map(|frame| {
-            let address = frame.load(Relaxed);
-            let hash = (step.hash.rotate_left(23) ^ address).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-            let slot = self.slots[self.home(hash)];
-            let hit = slot.address == address && slot.parent == step.node;
-            step = Step {
-                hash,
-                node: if hit { slot.node } else { self.search(hash, address, step.node, catalog) },
-            };
-            step
-        }));
-        Ok(step.node)
+        path.depth = depth;
+        let mut step = path.steps[keep];
+        for (frame, next) in frames.iter().zip(&mut path.steps[keep + 1..]) {
+            step = self.step(step, frame.load(Relaxed), |stacks, address| {
+                let location = stacks.locate(address, catalog);
+                location.map_or(step.node, |location| {
+                    catalog.frame(Frame { parent: step.node, location })
+                })
+            });
+            *next = step;
+        }
+        // The thread is one more step, which leads to the account.
+        let last = Step { node: StackId(step.node.0 | TO_ACCOUNT), ..step };
+        let account =
+            self.step(last, u64::from(thread.0) + 1, |_, _| StackId(open(step.node, catalog).0));
+        Ok(AccountId(account.node.0))
+    }
+
+    #[inline(always)]
+    fn step(
+        &mut self,
+        from: Step,
+        address: u64,
+        find: impl FnOnce(&mut Self, u64) -> StackId,
+    ) -> Step {
+        let hash = (from.hash.rotate_left(23) ^ address).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let slot = self.slots[self.home(hash)];
+        let hit = slot.address == address && slot.parent == from.node;
+        Step {
+            hash,
+            node: if hit { slot.node } else { self.search(hash, address, from.node, find) },
+        }
     }
 
     #[inline(always)]
@@ -117,33 +160,34 @@ impl Stacks {
         (hash >> 40) as usize & (self.slots.len() - 1)
     }
 
+    #[cold]
     #[inline(never)]
     fn search(
         &mut self,
         hash: u64,
         address: u64,
         parent: StackId,
-        catalog: &mut Catalog,
+        find: impl FnOnce(&mut Self, u64) -> StackId,
     ) -> StackId {
         // Few collisions matter more than memory while the cache is small.
         let spread = if self.slots.len() < 1 << 16 { 8 } else { 2 };
         if self.used * spread >= self.slots.len() {
             self.empty_cache((self.slots.len() * 4).min(MAX_SLOTS));
         }
-        let mut index = self.home(hash);
-        while self.slots[index].address != 0 {
-            let slot = self.slots[index];
-            if slot.address == address && slot.parent == parent {
-                return slot.node;
-            }
+        let home = self.home(hash);
+        let mut index = home;
+        while self.slots[index].address != 0
+            && (self.slots[index].address, self.slots[index].parent) != (address, parent)
+        {
             index = (index + 1) & (self.slots.len() - 1);
         }
-        let node = self
-            .locate(address, catalog)
-            .map_or(parent, |location| catalog.frame(Frame { parent, location }));
-        self.slots[index] = Slot { address, parent, node };
-        self.used += 1;
-        node
+        if self.slots[index].address == 0 {
+            self.slots[index] = Slot { address, parent, node: find(self, address) };
+            self.used += 1;
+        }
+        // The latest in use goes first. No slot between the two is empty, so both are still found.
+        self.slots.swap(home, index);
+        self.slots[home].node
     }
 
     fn locate(&mut self, flagged: u64, catalog: &mut Catalog) -> Option<LocationId> {

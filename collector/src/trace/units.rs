@@ -113,6 +113,32 @@ pub const LIFETIME_LIMITS: [u64; 11] = {
     ]
 };
 
+/// Without a branch, which would be hard to predict: no two limits lie between neighbouring powers of 2.
+#[inline(always)]
 pub fn lifetime_class(nanos: u64) -> usize {
-    LIFETIME_LIMITS.iter().position(|&limit| nanos < limit).unwrap_or(LIFETIME_LIMITS.len() - 1)
+    const OF_POWER: [u8; 64] = {
+        let (mut classes, mut power, mut class) = ([0; 64], 0, 0);
+        while power < 64 {
+            class += (1 << power >= LIFETIME_LIMITS[class]) as usize;
+            classes[power] = class as u8;
+            power += 1;
+        }
+        classes
+    };
+    let class = usize::from(OF_POWER[(nanos | 1).ilog2() as usize]);
+    class + usize::from(nanos.min(u64::MAX - 1) >= LIFETIME_LIMITS[class])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lifetime_is_in_the_first_class_whose_limit_it_is_below() {
+        let edges = (0..64).map(|power| 1 << power).chain(LIFETIME_LIMITS);
+        for nanos in edges.flat_map(|edge: u64| [edge - 1, edge]) {
+            let class = LIFETIME_LIMITS.iter().position(|&limit| nanos < limit);
+            assert_eq!(lifetime_class(nanos), class.unwrap_or(10), "{nanos}");
+        }
+    }
 }
