@@ -52,24 +52,32 @@ impl Hook {
 
     #[inline(always)]
     pub fn allocated(self, kind: Kind, address: usize, size: usize) {
-        self.record(|thread| {
-            let Some(change) = thread.stack.unwind(self.caller.registers(), &mut thread.output)
-            else {
-                return false;
-            };
-            let head =
-                Head { kind, address: address as u64, value: size as u64, detail: change.detail() };
-            let written = thread.output.long(head, thread.stack.frames_from(change.keep.into()));
-            if let Some(session) = process::session() {
-                if session.sample_bytes != 0 {
-                    sampler::insert(address);
+        self.record(
+            #[inline(always)]
+            |thread| {
+                let Some(change) = thread.stack.unwind(self.caller.registers(), &mut thread.output)
+                else {
+                    return false;
+                };
+                let head = Head {
+                    kind,
+                    address: address as u64,
+                    value: size as u64,
+                    detail: change.detail(),
+                };
+                let written =
+                    thread.output.long(head, thread.stack.frames_from(change.keep.into()));
+                if let Some(session) = process::session() {
+                    if session.sample_bytes != 0 {
+                        sampler::insert(address);
+                    }
+                    if session.verify && !unwind::matches_reference(&thread.stack) {
+                        thread.output.short(Head::short(Kind::WrongStack, address as u64));
+                    }
                 }
-                if session.verify && !unwind::matches_reference(&thread.stack) {
-                    thread.output.short(Head::short(Kind::WrongStack, address as u64));
-                }
-            }
-            written
-        });
+                written
+            },
+        );
     }
 
     #[inline(always)]

@@ -122,42 +122,37 @@ impl Stacks {
             path.prepare(change, depth, catalog)?;
         }
         path.depth = depth;
-        let mut step = path.steps[keep];
-        for (frame, next) in frames.iter().zip(&mut path.steps[keep + 1..]) {
-            step = self.step(step, frame.load(Relaxed), |stacks, address| {
-                let location = stacks.locate(address, catalog);
-                location.map_or(step.node, |location| {
-                    catalog.frame(Frame { parent: step.node, location })
-                })
-            });
-            *next = step;
+        let steps = &mut path.steps[keep..=depth];
+        let known = follow_known(&self.slots, steps, frames);
+        if known < frames.len() {
+            self.follow_new(&mut steps[known..], &frames[known..], catalog);
         }
         // The thread is one more step, which leads to the account.
-        let last = Step { node: StackId(step.node.0 | TO_ACCOUNT), ..step };
-        let account =
-            self.step(last, u64::from(thread.0) + 1, |_, _| StackId(open(step.node, catalog).0));
-        Ok(AccountId(account.node.0))
-    }
-
-    #[inline(always)]
-    fn step(
-        &mut self,
-        from: Step,
-        address: u64,
-        find: impl FnOnce(&mut Self, u64) -> StackId,
-    ) -> Step {
-        let hash = (from.hash.rotate_left(23) ^ address).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let slot = self.slots[self.home(hash)];
-        let hit = slot.address == address && slot.parent == from.node;
-        Step {
-            hash,
-            node: if hit { slot.node } else { self.search(hash, address, from.node, find) },
+        let Step { hash, node } = steps[frames.len()];
+        let (address, parent) = (u64::from(thread.0) + 1, StackId(node.0 | TO_ACCOUNT));
+        let hash = mix(hash, address);
+        let slot = self.slots[home(&self.slots, hash)];
+        if slot.address == address && slot.parent == parent {
+            return Ok(AccountId(slot.node.0));
         }
+        Ok(AccountId(self.search(hash, address, parent, |_| StackId(open(node, catalog).0)).0))
     }
 
-    #[inline(always)]
-    fn home(&self, hash: u64) -> usize {
-        (hash >> 40) as usize & (self.slots.len() - 1)
+    /// Like [`follow_known`], to the end.
+    #[inline(never)]
+    fn follow_new(&mut self, steps: &mut [Step], frames: &[AtomicU64], catalog: &mut Catalog) {
+        let mut done = 0;
+        while let Some(frame) = frames.get(done) {
+            let (address, parent) = (frame.load(Relaxed), steps[done].node);
+            let hash = mix(steps[done].hash, address);
+            let node = self.search(hash, address, parent, |stacks| {
+                let location = stacks.locate(address, catalog);
+                location.map_or(parent, |location| catalog.frame(Frame { parent, location }))
+            });
+            done += 1;
+            steps[done] = Step { hash, node };
+            done += follow_known(&self.slots, &mut steps[done..], &frames[done..]);
+        }
     }
 
     #[cold]
@@ -167,14 +162,14 @@ impl Stacks {
         hash: u64,
         address: u64,
         parent: StackId,
-        find: impl FnOnce(&mut Self, u64) -> StackId,
+        find: impl FnOnce(&mut Self) -> StackId,
     ) -> StackId {
         // Few collisions matter more than memory while the cache is small.
         let spread = if self.slots.len() < 1 << 16 { 8 } else { 2 };
         if self.used * spread >= self.slots.len() {
             self.empty_cache((self.slots.len() * 4).min(MAX_SLOTS));
         }
-        let home = self.home(hash);
+        let home = home(&self.slots, hash);
         let mut index = home;
         while self.slots[index].address != 0
             && (self.slots[index].address, self.slots[index].parent) != (address, parent)
@@ -182,7 +177,7 @@ impl Stacks {
             index = (index + 1) & (self.slots.len() - 1);
         }
         if self.slots[index].address == 0 {
-            self.slots[index] = Slot { address, parent, node: find(self, address) };
+            self.slots[index] = Slot { address, parent, node: find(self) };
             self.used += 1;
         }
         // The latest in use goes first. No slot between the two is empty, so both are still found.
@@ -208,6 +203,36 @@ impl Stacks {
             Some(catalog.location(location))
         })
     }
+}
+
+/// The multiplication does not wait for the hash so far.
+#[inline(always)]
+fn mix(hash: u64, address: u64) -> u64 {
+    hash.rotate_left(23).wrapping_add(address.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+#[inline(always)]
+fn home(slots: &[Slot], hash: u64) -> usize {
+    (hash >> 40) as usize & (slots.len() - 1)
+}
+
+/// Fills the steps after the first, for as long as each frame is at its home. Returns how many.
+/// It calls nothing, so that it stays in registers.
+#[inline(never)]
+fn follow_known(slots: &[Slot], steps: &mut [Step], frames: &[AtomicU64]) -> usize {
+    let ([first, steps @ ..], false) = (steps, slots.is_empty()) else { return 0 };
+    let mut step = *first;
+    for (done, (frame, next)) in frames.iter().zip(steps).enumerate() {
+        let address = frame.load(Relaxed);
+        let hash = mix(step.hash, address);
+        let slot = slots[home(slots, hash)];
+        if slot.address != address || slot.parent != step.node {
+            return done;
+        }
+        step = Step { hash, node: slot.node };
+        *next = step;
+    }
+    frames.len()
 }
 
 /// The node that a stack's outermost frame hangs from.

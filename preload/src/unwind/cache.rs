@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::arch::Rule;
 
-const SET_BITS: u32 = 13;
-const WAYS: usize = 8;
+const SET_BITS: u32 = 14;
+const WAYS: usize = 6;
 /// An entry is the address's bits above `SET_BITS`, and then the rule. The set implies the rest.
 const RULE_BITS: u32 = 29;
 const RULE_MASK: u64 = (1 << RULE_BITS) - 1;
@@ -23,24 +23,17 @@ fn tag(address: usize) -> u64 {
 
 #[inline(always)]
 fn set(address: usize) -> usize {
-    (address ^ address >> SET_BITS) & ((1 << SET_BITS) - 1)
+    address & ((1 << SET_BITS) - 1)
 }
 
 /// An empty entry answers for the lowest addresses, with [`Rule::INVALID`].
 #[inline(always)]
-fn in_way(way: usize, address: usize) -> Option<Rule> {
-    // Pairs with the store in `insert`, which follows the announcement of the rule's module.
-    let entry = ENTRIES[way][set(address)].load(Acquire);
-    (entry >> RULE_BITS == tag(address)).then_some(Rule(entry & RULE_MASK))
-}
-
-#[inline(always)]
-pub fn first_way(address: usize) -> Option<Rule> {
-    in_way(0, address)
-}
-
-pub fn other_ways(address: usize) -> Option<Rule> {
-    (1..WAYS).find_map(|way| in_way(way, address))
+pub fn find(address: usize) -> Option<Rule> {
+    ENTRIES.iter().find_map(|way| {
+        // Pairs with the store in `insert`, which follows the announcement of the rule's module.
+        let entry = way[set(address)].load(Acquire);
+        (entry >> RULE_BITS == tag(address)).then_some(Rule(entry & RULE_MASK))
+    })
 }
 
 /// A rule that does not fit, for a frame above 8 MiB, is derived each time.

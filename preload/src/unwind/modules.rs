@@ -31,18 +31,16 @@ pub struct Modules {
     list: [Module; CAPACITY],
 }
 
-/// The rule for a return address that is not in the cache's first way. `None` if its module could
+/// The rule for a return address that is not in the cache. `None` if its module could
 /// not be announced.
 #[inline(never)]
 pub fn find_rule(address: usize, output: &mut Output) -> Option<Rule> {
-    cache::other_ways(address).or_else(|| {
-        exclusive(|state| {
-            let rule = state.modules.derive_rule(address, output)?;
-            if rule != Rule::INVALID {
-                cache::insert(address, rule);
-            }
-            Some(rule)
-        })
+    exclusive(|state| {
+        let rule = state.modules.derive_rule(address, output)?;
+        if rule != Rule::INVALID {
+            cache::insert(address, rule);
+        }
+        Some(rule)
     })
 }
 

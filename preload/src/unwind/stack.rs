@@ -53,14 +53,6 @@ pub struct Stack {
     own: OwnStack,
 }
 
-/// How a walk ended.
-enum End {
-    /// At this many kept frames.
-    Join(usize),
-    /// `lasting` if that depends on nothing but the last frame's address.
-    Top { cut: Cut, lasting: bool },
-}
-
 impl Stack {
     pub fn bytes(max_depth: usize) -> usize {
         2 * max_depth * (size_of::<Frame>() + size_of::<Check>())
@@ -113,26 +105,15 @@ impl Stack {
     #[inline(always)]
     pub fn unwind(&mut self, start: Registers, output: &mut Output) -> Option<StackChange> {
         let top = self.own.top(start.sp);
-        let mut intact = if top.is_some() { self.intact_frames(start.sp) } else { 0 };
-        loop {
-            let mut memory = StackMemory::new(Rule::return_slot(&start), top);
-            let mut plain = true;
-            let (count, end) = self.walk(start, intact, &mut memory, &mut plain, output)?;
-            let keep = match end {
-                End::Join(keep) if keep + count > self.frames.len() => {
-                    // The kept frames would be the ones to cut.
-                    intact = 0;
-                    continue;
-                }
-                End::Join(keep) => keep,
-                End::Top { cut, lasting } => {
-                    (self.cut, plain) = (cut, plain && lasting);
-                    0
-                }
-            };
-            self.extend(keep, count, plain && memory.own);
-            return Some(StackChange { keep: keep as u16, cut: self.cut });
-        }
+        let joined = top.and_then(|top| self.walk_to_join(start.address, start.sp, start.fp, top));
+        let keep = match joined {
+            Some((keep, count)) => {
+                self.extend(keep as usize, count as usize, true);
+                keep
+            }
+            None => self.walk_whole(start, top, output).map(|()| 0)?,
+        };
+        Some(StackChange { keep: keep as u16, cut: self.cut })
     }
 
     /// How many outer frames of the previous stack still have all their slots.
@@ -150,66 +131,85 @@ impl Stack {
         checks.find(|check| !holds(check.slot, check.value)).map_or(intact, |check| check.index)
     }
 
-    /// Fills `walked` until it joins one of the first `intact` frames, or the stack ends.
-    #[inline(always)]
-    fn walk(
+    /// The common case: fills `walked` with ordinary frames whose rules are cached, until it joins
+    /// the previous stack. Returns how many frames are kept and how many were walked.
+    ///
+    /// It calls nothing and takes its arguments singly, so that the walk stays in registers.
+    #[inline(never)]
+    fn walk_to_join(
+        &mut self,
+        address: usize,
+        sp: usize,
+        fp: usize,
+        top: usize,
+    ) -> Option<(u32, u32)> {
+        let mut registers = Registers { address, sp, fp };
+        let (mut join, mut outer) = self.frames[..self.intact_frames(sp)].split_last()?;
+        let mut join_sp = join.registers.sp;
+        for (count, frame) in self.walked.iter_mut().enumerate() {
+            while registers.sp >= join_sp {
+                // Its return slot is intact, so the same stack pointer means the same address.
+                if registers.sp == join_sp && (!join.needs_fp || join.registers.fp == registers.fp)
+                {
+                    let keep = outer.len() + 1;
+                    // In a stack that is too deep, the kept frames are the ones to cut.
+                    return (keep + count <= self.frames.len())
+                        .then_some((keep as u32, count as u32));
+                }
+                (join, outer) = outer.split_last()?;
+                join_sp = join.registers.sp;
+            }
+            let rule = cache::find(registers.address)?;
+            (frame.registers, frame.rule) = (registers, rule);
+            // SAFETY: the walk began on this thread's stack, which ends at `top`, and goes upwards.
+            registers = unsafe { rule.ordinary_step(registers, top) }?;
+        }
+        None
+    }
+
+    /// Replaces the whole stack, whatever its frames are and wherever they lie.
+    #[cold]
+    #[inline(never)]
+    fn walk_whole(
         &mut self,
         mut registers: Registers,
-        intact: usize,
-        memory: &mut StackMemory,
-        plain: &mut bool,
+        top: Option<usize>,
         output: &mut Output,
-    ) -> Option<(usize, End)> {
-        let mut candidates = &self.frames[..intact];
-        let nearest =
-            |candidates: &[Frame]| candidates.last().map_or(usize::MAX, |it| it.registers.sp);
-        let mut join_sp = nearest(candidates);
-        let mut count = 0;
-        loop {
-            while registers.sp >= join_sp {
-                let Some((old, outer)) = candidates.split_last() else { break };
-                // Its return slot is intact, so the same stack pointer means the same address.
-                if registers.sp == join_sp && (!old.needs_fp || old.registers.fp == registers.fp) {
-                    return Some((count, End::Join(candidates.len())));
-                }
-                candidates = outer;
-                join_sp = nearest(outer);
-            }
-            let rule = match cache::first_way(registers.address) {
+    ) -> Option<()> {
+        let mut memory = StackMemory::new(Rule::return_slot(&registers), top);
+        let (mut count, mut interrupted) = (0, false);
+        // The end is lasting if it depends on nothing but the last frame's address.
+        let (cut, lasting) = loop {
+            let rule = match cache::find(registers.address) {
                 Some(rule) => rule,
                 None => modules::find_rule(registers.address, output)?,
             };
-            let Some(frame) = self.walked.get_mut(count) else {
-                return Some((count, End::Top { cut: Cut::MaxDepth, lasting: false }));
-            };
+            let Some(frame) = self.walked.get_mut(count) else { break (Cut::MaxDepth, false) };
             (frame.registers, frame.rule) = (registers, rule);
             count += 1;
-            registers = match rule.step(registers, memory) {
+            registers = match rule.step(registers, &mut memory) {
                 Step::Caller(caller) => caller,
                 Step::Interrupted(caller) => {
-                    (candidates, join_sp, *plain) = (&[], usize::MAX, false);
-                    *memory = self
-                        .own
-                        .top(caller.sp)
-                        .map_or(*memory, |top| StackMemory::new(caller.sp, Some(top)));
+                    interrupted = true;
+                    if let Some(top) = self.own.top(caller.sp) {
+                        memory = StackMemory::new(caller.sp, Some(top));
+                    }
                     caller
                 }
-                Step::Outermost => {
-                    return Some((count, End::Top { cut: Cut::Whole, lasting: true }));
-                }
+                Step::Outermost => break (Cut::Whole, true),
                 Step::Unreadable if rule == Rule::INVALID => {
+                    count -= 1;
                     // Coroutine libraries end a stack with a zero, but a guess finds one by chance.
-                    let sure = count > 1 && self.walked[count - 2].rule.frame_flags() == 0;
-                    let cut =
-                        if sure && registers.address == 0 { Cut::Whole } else { Cut::Unreadable };
-                    return Some((count - 1, End::Top { cut, lasting: false }));
+                    let sure = count > 0 && self.walked[count - 1].rule.frame_flags() == 0;
+                    let whole = sure && registers.address == 0;
+                    break (if whole { Cut::Whole } else { Cut::Unreadable }, false);
                 }
-                Step::Unreadable => {
-                    let lasting = rule == Rule::UNREADABLE;
-                    return Some((count, End::Top { cut: Cut::Unreadable, lasting }));
-                }
+                Step::Unreadable => break (Cut::Unreadable, rule == Rule::UNREADABLE),
             };
-        }
+        };
+        self.cut = cut;
+        self.extend(0, count, lasting && !interrupted && memory.own);
+        Some(())
     }
 
     /// Puts `count` walked frames after `keep` old ones, and notes what the next walk must check.
@@ -220,12 +220,13 @@ impl Stack {
             check_count -= 1;
         }
         let mut caller_needs_fp = keep > 0 && self.frames[keep - 1].needs_fp;
-        for (index, walked) in (keep..).zip(self.walked[..count].iter().rev()) {
-            let Frame { registers, rule, .. } = *walked;
+        let frames = &mut self.frames[..keep + count];
+        for (index, walked) in (keep..frames.len()).zip(self.walked[..count].iter().rev()) {
+            let rule = walked.rule;
             let mut needs_fp = rule.uses_fp();
             if (needs_fp || caller_needs_fp) && reusable && index > 0 {
-                let caller = self.frames[index - 1].registers;
-                let slots = rule.slots(&registers, &caller);
+                let caller = &frames[index - 1].registers;
+                let slots = rule.slots(&walked.registers, caller);
                 let mut check = |slot: usize, value: usize| {
                     self.checks[check_count] = Check { slot, value, index };
                     check_count += 1;
@@ -238,7 +239,7 @@ impl Stack {
                 }
                 needs_fp |= slots.fp == 0;
             }
-            self.frames[index] = Frame { registers, rule, needs_fp };
+            frames[index] = Frame { needs_fp, ..*walked };
             caller_needs_fp = needs_fp;
         }
         self.check_count = check_count;

@@ -101,6 +101,30 @@ impl Rule {
         Slots { fp: if self.fp_offset() == 0 { 0 } else { caller.sp - self.fp_offset() }, cfa: 0 }
     }
 
+    /// [`Self::step`] for the usual two kinds of frame. `None` for any other, or beyond `top`.
+    ///
+    /// # Safety
+    /// The memory from the caller's own frame up to `top` is readable, and `frame` lies in it.
+    #[inline(always)]
+    pub unsafe fn ordinary_step(self, frame: Registers, top: usize) -> Option<Registers> {
+        let mut base = frame.sp;
+        if self.0 & KIND != FROM_SP {
+            // A branch keeps this test out of the chain from one return address to the next.
+            std::hint::black_box(());
+            base = Some(frame.fp)
+                .filter(|fp| self.0 & KIND == FROM_FP && (frame.sp..top).contains(fp))?;
+        }
+        let sp = Some(base + self.offset()).filter(|&sp| sp <= top)?;
+        // SAFETY: both slots are below `top`, and at most 15 words below `frame`.
+        let read = |below: usize| unsafe { ((sp - below) as *const usize).read_unaligned() };
+        let fp = std::hint::select_unpredictable(
+            self.fp_offset() == 0,
+            frame.fp,
+            read(self.fp_offset().max(8)),
+        );
+        Some(Registers { address: read(8), sp, fp })
+    }
+
     #[inline(always)]
     pub fn step(self, frame: Registers, memory: &mut StackMemory) -> Step {
         let base = match self.0 & KIND {
