@@ -111,6 +111,8 @@ fn each_kind_of_root_is_found_and_named() {
             (1010, RootKind::Mapping, "anonymous mapping", None),
             (1011, RootKind::ThreadLocal, "pthread descriptor", main),
             (1012, RootKind::Stack, "arguments and environment", main),
+            (1017, RootKind::Untracked, "an epoll set", None),
+            (1018, RootKind::Untracked, "room beyond a block's requested size", None),
         ] {
             let holders = taken.holders(size);
             let is_it = |root: &Root| {
@@ -200,7 +202,7 @@ fn one_graph_lies_near_the_peak() {
     assert_eq!(taken.info.reason, GraphReason::Growth);
     assert_eq!(sum(taken.unreachable()), Amount { count: 10, bytes: 10_000 });
     process.finish().success();
-    assert_eq!(graphs(&trace).pop().unwrap().reached_from("g_list").count, 200_000);
+    assert_eq!(graphs(&trace).pop().unwrap().reached_from("g_list").count, 200_001);
 }
 
 #[test]
@@ -227,7 +229,7 @@ fn a_recording_that_stops_early_ends_with_a_graph() {
     send_signal(trace.collector_pid(), libc::SIGTERM);
     trace.wait_until_closed();
     let taken = graphs(&trace).pop().unwrap();
-    assert_eq!((taken.info.reason, taken.reached_from("g_list").count), (GraphReason::End, 200));
+    assert_eq!((taken.info.reason, taken.reached_from("g_list").count), (GraphReason::End, 201));
     process.ask("1");
     process.finish().success();
 }
@@ -260,7 +262,7 @@ fn the_program_resumes_if_the_caller_or_the_collector_dies() {
     caller.finish();
     send_signal(collector, libc::SIGCONT);
     process.ask("1");
-    assert_eq!(snapshot(&dir, &pid, &trace).reached_from("g_list").count, 600_002);
+    assert_eq!(snapshot(&dir, &pid, &trace).reached_from("g_list").count, 600_003);
     assert_eq!(graphs(&trace).len(), taken_before + 1);
 
     let (caller, _) = catch();
@@ -279,7 +281,7 @@ fn a_stopped_program_stays_stopped() {
     let is_stopped = || status(&pid, "State").starts_with('T');
     send_signal(process.pid(), libc::SIGSTOP);
     wait_until("it to stop", is_stopped);
-    assert_eq!(snapshot(&dir, &pid, &trace).reached_from("g_list").count, 200);
+    assert_eq!(snapshot(&dir, &pid, &trace).reached_from("g_list").count, 201);
     wait_until("it to be stopped still", is_stopped);
     send_signal(process.pid(), libc::SIGCONT);
     process.finish().success();
@@ -311,7 +313,9 @@ fn a_forked_child_holds_its_blocks_through_inherited_ones() {
     process.line(1);
     process.ask("fork");
     let taken = snapshot(&dir, &process.ask("7"), &trace);
-    assert_eq!(taken.info.live, Amount { count: 14, bytes: 7 * 128 });
+    // Of what it inherited, only the head that `g_list` points to is left.
+    let held = Amount { count: 14 + 1, bytes: 7 * 128 };
+    assert_eq!((taken.info.live, taken.reached_from("g_list")), (held, held));
     assert!(taken.unreachable().is_empty() && taken.info.blind_spots[0].text.contains("fork"));
     process.finish().success();
 }
@@ -339,6 +343,6 @@ fn under_another_allocator_a_graph_names_holders_but_proves_no_leak() {
         let taken = graphs(&trace).pop().unwrap();
         assert!(!taken.info.proves_leaks(), "{allocator}");
         assert!(taken.info.blind_spots[0].text.contains(allocator), "{:?}", taken.info);
-        assert_eq!(taken.reached_from("g_list").count, 2000);
+        assert_eq!(taken.reached_from("g_list").count, 2001);
     }
 }

@@ -3,6 +3,7 @@
 import time
 from pathlib import Path
 
+from .graphs import graphs
 from .measure import cpu_seconds, instructions, peak_memory, started, times
 from .table import Table, added, fraction, print_mean, seconds, size
 from .tools import Bench, Tool
@@ -157,4 +158,4 @@ def sampling(bench: Bench) -> None:
         print_mean(title, values, added)
 
 
-SECTIONS = (exact, startup, report, idle, scale, threads, sampling)
+SECTIONS = (exact, startup, report, idle, scale, threads, sampling, graphs)

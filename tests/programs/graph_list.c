@@ -12,14 +12,15 @@ struct entry {
     struct entry *next;
     void *payload;
     long number;
-} *g_list;
+};
+struct entry **g_list;
 void *g_large;
 
 __attribute__((noipa)) static void *add(void *count) {
     for (long number = 0; number < (long)count; number++) {
         struct entry *entry = malloc(sizeof *entry);
-        *entry = (struct entry){g_list, calloc(1, 104), number};
-        g_list = entry;
+        *entry = (struct entry){*g_list, calloc(1, 104), number};
+        *g_list = entry;
     }
     return NULL;
 }
@@ -40,6 +41,7 @@ __attribute__((noipa)) static void wipe(void) {
 
 int main(int argc, char **argv) {
     void *half = (void *)(atol(argv[argc - 1]) / 2);
+    g_list = calloc(1, 24);
     pthread_t thread;
     pthread_create(&thread, NULL, begin, half);
     pthread_join(thread, NULL);

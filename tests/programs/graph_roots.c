@@ -1,12 +1,14 @@
 // Holds a block of a size of its own in each kind of root, prints its pid, and then obeys lines:
 // "move" reallocates the block of g_moving twice, "renew" replaces that of g_neighbour.
 #define _GNU_SOURCE
+#include <malloc.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
@@ -15,7 +17,7 @@
 #define APART __attribute__((noipa))
 #define KEEP(pointer) __asm__ volatile("" : : "r"(pointer) : "memory")
 
-void *g_start, *g_moving, *g_neighbour;
+void *g_start, *g_moving, *g_neighbour, **g_roomy;
 struct {
     long count;
     char *middle;
@@ -103,6 +105,9 @@ APART static void fill(void) {
     pthread_setspecific(key, make(1011));
     putenv(strcpy(make(1012), "PATH=/"));
     KEEP(make(1013));
+    epoll_ctl(epoll_create1(0), EPOLL_CTL_ADD, 0, &(struct epoll_event){.data.ptr = make(1017)});
+    g_roomy = make(8);
+    g_roomy[malloc_usable_size(g_roomy) / 8 - 1] = make(1018);
     ((void **)g_start)[5] = make(0);
 
     g_moving = make(1014);

@@ -15,6 +15,8 @@ pub struct Heaps {
     pub ranges: Vec<Range<u64>>,
     /// Blocks that are no nodes, and stretches that could not be told apart.
     pub untracked: Vec<Range<u64>>,
+    /// What blocks hold beyond their requested size, if the program may have used that room.
+    pub slack_words: Vec<u64>,
     /// The first address of the module whose `malloc` is used, if that is not glibc's.
     pub other_allocator: Option<u64>,
     pub blind_spots: Vec<BlindSpot>,
@@ -38,6 +40,8 @@ impl Heaps {
             .filter(|chunk| !lies_in_a_node(nodes, chunk.range.start));
         let in_heaps = malloc.iter().flat_map(|malloc| malloc.chunks(next_block));
         let caches = thread_cache_candidates(copy);
+        let mut programs = copy.modules.iter().filter(|module| module.role == Role::Program);
+        let uses_slack = programs.any(|module| names.of(module).links_with("malloc_usable_size"));
         let mut next = 0;
         for chunk in in_heaps.chain(mapped).filter(|chunk| chunk.state != State::Free) {
             let block = chunk.block();
@@ -49,7 +53,14 @@ impl Heaps {
             next += 1;
             is_whole &= chunk.state != State::Unreadable;
             match (inside, older.filter(|_| chunk.state != State::Unreadable)) {
-                (Some(node), _) if node.address == block.start => {}
+                (Some(node), _) if node.address == block.start => {
+                    if uses_slack {
+                        let words = copy.memory.words((node.address + node.size) & !7..block.end);
+                        heaps.slack_words.extend(
+                            words.map(|it| it.1).filter(|&word| lies_in_a_node(nodes, word)),
+                        );
+                    }
+                }
                 (None, Some(_)) if is_thread_cache(&chunk, &caches) => {}
                 (None, Some(origin)) => {
                     let (address, size) = (block.start, block.end - block.start);

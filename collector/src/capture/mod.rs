@@ -10,7 +10,9 @@
 mod heaps;
 mod ids;
 mod index;
+mod inherited;
 mod names;
+mod reach;
 mod roots;
 mod scan;
 
@@ -40,7 +42,7 @@ pub struct Inventory {
     pub reallocating: Vec<Node>,
     /// Since the inventory before.
     pub moves: Option<Moves>,
-    /// The origin for blocks that are older than the recording, if there can be any.
+    /// The origin for blocks that are older than the recording or inherited, if there can be any.
     pub older: Option<OriginId>,
     pub forked: bool,
     pub sampled: bool,
@@ -74,6 +76,9 @@ impl Grapher {
         let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
         roots::add_roots(&mut capture, &heaps, &inventory, &mut self.names, progress)?;
         let mut graph = capture.into_graph();
+        if let Some(origin) = inventory.older.filter(|_| inventory.forked) {
+            graph = inherited::keep_only_links(graph, origin);
+        }
 
         progress.report("writing the graph")?;
         graph.ids = self.ids.entry(process).or_default().assign(&graph.nodes).into();
@@ -117,8 +122,8 @@ impl Inventory {
             (self.sampled, "only the sampled blocks are in the graph, each at its own size", true),
             (self.lost_events, "events were lost, so blocks are missing or already freed", true),
             (
-                self.forked && self.older.is_none(),
-                "blocks inherited through fork are not in the graph; what they point to counts as held",
+                self.forked,
+                "blocks inherited through fork are left out, but for those that hold newer ones, which count as empty",
                 false,
             ),
         ];

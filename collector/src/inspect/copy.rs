@@ -6,14 +6,15 @@ use anyhow::{Context, Result};
 
 use super::maps::{Mapping, mappings};
 use super::modules::{LoadedModule, loaded_modules};
-use super::{Memory, Progress, Thread};
+use super::{Memory, Progress, Thread, epoll};
 
-/// Each list is in the order of addresses, or of thread ids.
+/// Threads are in the order of their ids, mappings and modules in that of their addresses.
 pub struct ProcessCopy {
     pub threads: Vec<Thread>,
     pub mappings: Vec<Mapping>,
     pub modules: Vec<LoadedModule>,
     pub memory: Memory,
+    pub epoll_words: Vec<u64>,
 }
 
 impl ProcessCopy {
@@ -24,7 +25,7 @@ impl ProcessCopy {
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = loaded_modules(tid, &mappings);
         let memory = Memory::copy(tid, &mappings, progress)?;
-        Ok(Self { threads, mappings, modules, memory })
+        Ok(Self { threads, mappings, modules, memory, epoll_words: epoll::registered_words(tid) })
     }
 
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {

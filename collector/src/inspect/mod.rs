@@ -5,6 +5,7 @@
 
 pub mod arch;
 mod copy;
+mod epoll;
 pub mod glibc;
 mod maps;
 mod memory;

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use gimli::Reader;
 use hashbrown::HashMap;
 
 use super::debug_files::Search;
@@ -17,6 +18,7 @@ pub struct LinkerNames {
     search: Search,
     own: Option<Elf>,
     tables: HashMap<SymbolKind, Vec<SymbolTable>>,
+    links: HashMap<&'static str, bool>,
     exports_malloc: Option<bool>,
 }
 
@@ -24,7 +26,7 @@ impl LinkerNames {
     /// The arguments are those of [`Symbolizer::add_module`](super::Symbolizer::add_module).
     pub fn new(module: &Module, file: Option<File>, root: Option<PathBuf>) -> Self {
         let (search, own) = (Search::new(module, root), file.and_then(Elf::new));
-        Self { search, own, tables: HashMap::new(), exports_malloc: None }
+        Self { search, own, tables: HashMap::new(), links: HashMap::new(), exports_malloc: None }
     }
 
     /// The readable name of the symbol that covers an address of the file, and its range.
@@ -40,6 +42,15 @@ impl LinkerNames {
         let (name, range) = tables.iter().find_map(|table| table.find(address))?;
         let name = without_suffixes(&name);
         Some((demangle(name).unwrap_or_else(|| name.to_owned()), range))
+    }
+
+    /// Whether it imports or exports a symbol.
+    pub fn links_with(&mut self, name: &'static str) -> bool {
+        *self.links.entry(name).or_insert_with(|| {
+            let names = self.own.as_ref().and_then(|own| own.section(".dynstr"));
+            let names = names.as_ref().and_then(|names| names.to_slice().ok()).unwrap_or_default();
+            memchr::memmem::find(&names, format!("{name}\0").as_bytes()).is_some()
+        })
     }
 
     pub fn exports_malloc(&mut self) -> bool {

@@ -16,6 +16,7 @@ use heaptrace_shared::layout::own_mark;
 
 use super::heaps::Heaps;
 use super::names::Names;
+use super::reach::reach;
 use super::{Capture, Inventory};
 use crate::inspect::{Progress, Role};
 use crate::symbols::SymbolKind;
@@ -71,7 +72,7 @@ pub fn add_roots(
     Ok(())
 }
 
-impl Finder<'_> {
+impl<'a> Finder<'a> {
     /// Our library keeps copies of registers, and free chunks keep what they last held.
     fn pass_over_foreign_memory(&mut self) {
         let copy = &self.capture.copy;
@@ -87,24 +88,31 @@ impl Finder<'_> {
     }
 
     fn scan_untracked(&mut self, inventory: &Inventory) {
-        let name = match inventory {
-            Inventory { sampled: true, .. } => "blocks that were not sampled",
-            Inventory { forked: true, older: None, .. } => "blocks inherited through fork",
-            _ => "blocks that the recording did not see",
+        let (capture, heaps) = (self.capture, self.heaps);
+        let mut add = |name: &str, trust: Trust, edges: &mut dyn Iterator<Item = Edge>| {
+            self.add(RootKind::Untracked, None, 0, trust, edges.collect(), |_| name.into());
         };
-        let pointers =
-            self.heaps.untracked.iter().flat_map(|range| pointers(self.capture, range.clone()));
-        let edges = pointers.map(|(_, edge)| edge).collect();
-        // Otherwise they are mostly blocks on their way in or out, with what they last held.
-        let trust =
-            if inventory.sampled || inventory.forked { Trust::Firm } else { Trust::Doubtful };
-        self.add(RootKind::Untracked, None, 0, trust, edges, |_| name.into());
-
-        let moving =
-            inventory.reallocating.iter().filter_map(|node| self.capture.edge(0, node.address));
-        self.add(RootKind::Untracked, None, 0, Trust::Doubtful, moving.collect(), |_| {
-            "realloc".into()
-        });
+        let within = |ranges: &'a [Range<u64>]| {
+            ranges.iter().flat_map(|range| pointers(capture, range.clone())).map(|(_, edge)| edge)
+        };
+        if inventory.sampled {
+            add("blocks that were not sampled", Trust::Firm, &mut within(&heaps.untracked));
+        } else {
+            // They are mostly on their way in or out, with what they last held.
+            add(
+                "blocks that the recording did not see",
+                Trust::Doubtful,
+                &mut within(&heaps.untracked),
+            );
+        }
+        let mut in_slack = heaps.slack_words.iter().filter_map(|&word| capture.edge(0, word));
+        add("room beyond a block's requested size", Trust::Doubtful, &mut in_slack);
+        let mut moving =
+            inventory.reallocating.iter().filter_map(|node| capture.edge(0, node.address));
+        add("a call of realloc", Trust::Doubtful, &mut moving);
+        let mut registered =
+            capture.copy.epoll_words.iter().filter_map(|&word| capture.edge(0, word));
+        add("an epoll set", Trust::Doubtful, &mut registered);
     }
 
     fn scan_mappings(&mut self) {
@@ -172,16 +180,10 @@ fn pointers(capture: &Capture, range: Range<u64>) -> impl Iterator<Item = (u64, 
 }
 
 fn drop_needless_doubts(found: &mut [Found], graph: &Graph) {
-    let (mut reached, mut pending) = (vec![false; graph.nodes.len()], Vec::new());
-    for firm in found.iter().filter(|found| found.trust == Trust::Firm) {
-        let mut edges = &firm.edges[..];
-        loop {
-            let targets = edges.iter().map(|edge| edge.to);
-            pending.extend(targets.filter(|to| !std::mem::replace(&mut reached[to.index()], true)));
-            let Some(node) = pending.pop() else { break };
-            edges = graph.edges.of(node);
-        }
-    }
+    let firm = found.iter().filter(|found| found.trust == Trust::Firm);
+    let starts = firm.flat_map(|found| &found.edges).map(|edge| edge.to);
+    let reached =
+        reach(graph.nodes.len(), starts, |node| graph.edges.of(node).iter().map(|edge| edge.to));
     for doubtful in found.iter_mut().filter(|found| found.trust == Trust::Doubtful) {
         doubtful.edges.retain(|edge| !reached[edge.to.index()]);
     }

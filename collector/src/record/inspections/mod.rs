@@ -264,7 +264,8 @@ impl Inspections {
                 time
             }
         };
-        let older = self.attached.then(|| subject.older_origin(order.process, &mut books.catalog));
+        let is_late = self.attached || images[place].hello.forked;
+        let older = is_late.then(|| subject.older_origin(order.process, &mut books.catalog));
         *inventory = inventory::take(images, place, time, order.reason)
             .map(|inventory| Inventory { older, sampled: self.sampled, ..inventory });
     }
