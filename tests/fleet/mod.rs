@@ -3,7 +3,7 @@
 mod listen;
 mod push;
 
-use crate::support::{Scratch, Start};
+use crate::support::{Scratch, Start, wait_until};
 
 /// The bytes of one `add_entry`, which makes two blocks.
 const ENTRY: u64 = 16 + 4096;
@@ -40,4 +40,23 @@ fn a_bad_option_gets_one_line_that_repeats_no_secret() {
         }
     }
     assert_eq!(std::fs::read_to_string(old).unwrap(), "an older trace");
+}
+
+#[test]
+fn without_the_options_there_is_no_network_socket_and_no_thread() {
+    let dir = Scratch::new();
+    let app = service(&dir);
+    for listens in [false, true] {
+        let recording = dir.record(&[&app]);
+        let (running, trace) =
+            if listens { recording.option("listen", "0") } else { recording }.spawn();
+        running.line(1);
+        let collector = format!("/proc/{}", trace.collector_pid());
+        let sockets = dir.run(&["ls", "-l", &format!("{collector}/fd")]).stdout;
+        let tables = dir.run(&["cat", "/proc/net/tcp", "/proc/net/tcp6", "/proc/net/udp"]).stdout;
+        let mut inodes = tables.lines().filter_map(|line| line.split_whitespace().nth(9));
+        assert_eq!(inodes.any(|inode| sockets.contains(&format!("socket:[{inode}]"))), listens);
+        let threads = || dir.run(&["sh", "-c", &format!("cat {collector}/task/*/comm")]).stdout;
+        wait_until("the threads' names", || threads().contains("digest") == listens);
+    }
 }

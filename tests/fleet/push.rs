@@ -1,7 +1,7 @@
 //! No Pyroscope server is packaged, so a mock takes the requests and pprof reads their bodies.
 
 use super::*;
-use crate::support::{MockServer, PprofTop, Request, tool, wait_until};
+use crate::support::{MockServer, PprofTop, Request, Running, have, source_path, tool, wait_until};
 
 fn parameter(request: &Request, name: &str) -> String {
     let pairs = request.line.split([' ', '?', '&']).filter_map(|pair| pair.split_once('='));
@@ -97,4 +97,24 @@ fn a_refusing_or_silent_server_costs_only_its_profiles() {
         let requests = server.requests();
         assert!(status.is_none() || requests[0].line != requests[1].line, "a refusal is final");
     }
+}
+
+#[test]
+fn https_needs_a_certificate_that_the_system_trusts() {
+    if !have("openssl") || !have("python3") {
+        return;
+    }
+    let dir = Scratch::new();
+    let request = "openssl req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=mock \
+        -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE -keyout key -out cert";
+    dir.run(&Vec::from_iter(request.split_whitespace())).success();
+    let script = source_path("fleet/https_server.py");
+    let server = Running::spawn(&mut dir.command(&["python3", &script, "cert", "key"]));
+    let url = format!("https://127.0.0.1:{}", server.line(1));
+    let push = || dir.record(&["true"]).option("push", &url).flag("quiet");
+
+    let told = push().finish().0.success().stderr;
+    assert!(told.contains("certificate") && server.stdout().lines().count() == 1, "{told}");
+    assert_eq!(push().env("SSL_CERT_FILE", "cert").finish().0.success().stderr, "");
+    assert!(server.line(2).starts_with("POST /ingest?name=true"));
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::support::have;
+use crate::support::{have, wait_until};
 
 const SCRIPT: &str = "\
 const kept = [];
@@ -18,8 +18,28 @@ fn nodes_perf_map_names_its_functions() {
     dir.write("cache.js", SCRIPT);
     let command = ["node", "--perf-basic-prof", "--interpreted-frames-native-stack", "cache.js"];
     let (_, trace) = dir.record(&command).finish();
-    fs::remove_file(format!("/tmp/perf-{}.map", trace.report(&[])["processes"][0]["pid"])).unwrap();
+    remove_map(&trace);
     assert_places(&trace, &["fillCache cache.js:2"]);
     let bytes = trace.sums("allocated-bytes").of("fillCache");
     assert!((12_345_600..13_000_000).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn a_map_written_at_exit_counts_and_a_stale_one_does_not() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/late_perf_map.c", &["-fno-omit-frame-pointer"]);
+    for (command, named) in [(&[&*app][..], 7), (&[&app, "stale"], 0)] {
+        let (running, trace) = dir.record(command).spawn();
+        running.line(1);
+        wait_until("the unnamed frame", || {
+            trace.sums("allocations").functions().iter().any(|it| it.starts_with("[generated]+0x"))
+        });
+        running.finish().success();
+        remove_map(&trace);
+        assert_eq!(trace.sums("allocations").of("long Shop.restock(int)"), named);
+    }
+}
+
+fn remove_map(trace: &Trace) {
+    fs::remove_file(format!("/tmp/perf-{}.map", trace.report(&[])["processes"][0]["pid"])).unwrap();
 }

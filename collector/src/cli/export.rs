@@ -78,6 +78,9 @@ impl Export {
                 }
             }?;
             super::reading::tell_caveats(selection);
+            if self.format == Format::Folded {
+                folded::intervals(selection, self.metric).iter().for_each(|line| super::tell(line));
+            }
             Ok(ExitCode::SUCCESS)
         })
     }

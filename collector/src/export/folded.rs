@@ -4,6 +4,7 @@ use std::io::Write;
 
 use anyhow::Result;
 
+use super::labels;
 use crate::analysis::{CallTree, Metric, NodeId, Selection};
 use crate::output::text::safe;
 
@@ -30,4 +31,16 @@ pub fn write(selection: &Selection, metric: Metric, output: &mut dyn Write) -> R
         pending.extend(children.into_iter().rev().map(|child| (child, line.len())));
     }
     Ok(())
+}
+
+/// The format has no place for intervals, so these are for the user: a line for each site with at
+/// least 1% of the total, largest first. There are none if the figures are exact.
+pub fn intervals(selection: &Selection, metric: Metric) -> Vec<String> {
+    let mut sites = selection.sample_bytes().map(|_| labels::sites(selection)).unwrap_or_default();
+    sites.retain(|(_, figures)| figures.get(metric) > selection.total.get(metric) / 100);
+    sites.sort_by_key(|(_, figures)| std::cmp::Reverse(figures.get(metric)));
+    let lines = sites.iter().map(|(site, figures)| {
+        labels::intervals(selection, *site, &[labels::estimate(selection, figures, metric)])
+    });
+    lines.collect()
 }

@@ -26,15 +26,24 @@ pub fn sampling(selection: &Selection) -> Option<String> {
     Some(format!("All figures are estimates, from one sample per {bytes} bytes"))
 }
 
-/// The four metrics, under their keys in the JSON report.
+/// A metric under its key in the JSON report.
+pub fn estimate(
+    selection: &Selection,
+    figures: &Figures,
+    metric: Metric,
+) -> (&'static str, Estimate) {
+    let key = match metric {
+        Metric::Allocations => "allocations",
+        Metric::AllocatedBytes => "allocated_bytes",
+        Metric::LiveCount => "live_count",
+        Metric::LiveBytes => "live_bytes",
+    };
+    (key, figures.estimate(metric, selection.sample_bytes()))
+}
+
 pub fn estimates(selection: &Selection, figures: &Figures) -> [(&'static str, Estimate); 4] {
-    [
-        ("allocations", Metric::Allocations),
-        ("allocated_bytes", Metric::AllocatedBytes),
-        ("live_count", Metric::LiveCount),
-        ("live_bytes", Metric::LiveBytes),
-    ]
-    .map(|(name, metric)| (name, figures.estimate(metric, selection.sample_bytes())))
+    [Metric::Allocations, Metric::AllocatedBytes, Metric::LiveCount, Metric::LiveBytes]
+        .map(|metric| estimate(selection, figures, metric))
 }
 
 /// `site 3 handle (app.c:14): live_bytes 900 (95%: 700 to 1200), ...`

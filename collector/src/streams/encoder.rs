@@ -21,8 +21,8 @@ const LIVE_OFFSET_MS: u64 = 1_000_000_000;
 pub struct Encoder {
     definitions: Definitions,
     last_bucket: Span,
-    /// Times of birth are floored to these.
-    bucket_starts: Vec<Time>,
+    /// The first of each run of buckets with one width. Times of birth are floored by these.
+    grids: Vec<Span>,
     /// It never goes back.
     time_ms: u64,
 }
@@ -37,7 +37,9 @@ impl Encoder {
         keep: impl Fn(&Chunk) -> bool,
     ) -> Vec<Emission> {
         self.last_bucket = bucket.span;
-        self.bucket_starts.push(bucket.span.start);
+        if self.grids.last().is_none_or(|&grid| cell(grid, bucket.span.start) != bucket.span) {
+            self.grids.push(bucket.span);
+        }
         self.time_ms = self.time_ms.max(bucket.span.start.millis());
         let short_lived = bucket.births.iter().map(|births| Chunk {
             origin: births.origin,
@@ -66,10 +68,10 @@ impl Encoder {
             let stack = self.definitions.stack(trace, stack, &mut emission);
             (stack, self.definitions.type_id(trace, node.type_id, &mut emission))
         });
-        let (kinds, starts) = (kinds.collect(), &self.bucket_starts);
+        let (kinds, grids) = (kinds.collect(), &self.grids);
         let birth = |born| {
-            let earlier = &starts[..starts.partition_point(|&start| start <= born)];
-            earlier.last().map_or(0, |start| start.millis())
+            let earlier = &grids[..grids.partition_point(|grid| grid.start <= born)];
+            earlier.last().map_or(0, |&grid| cell(grid, born).start.millis())
         };
         emission.retentions =
             retentions::rows(&graph, packed.info.time.millis(), &kinds, birth, keep);
@@ -139,4 +141,11 @@ impl Encoder {
         }));
         emission
     }
+}
+
+/// The bucket that holds a later time, if all are as wide as `first`.
+fn cell(first: Span, time: Time) -> Span {
+    let width = first.end.0 - first.start.0;
+    let start = time.0 - (time.0 - first.start.0) % width;
+    Span { start: Time(start), end: Time(start.saturating_add(width)) }
 }

@@ -138,6 +138,12 @@ fn encode(
                 backlog.fetch_sub(weight(&definition), Relaxed);
                 match definition {
                     Record::Start(start) => trace.start = start,
+                    // The streams use none of this text, and it would pile up.
+                    Record::Notice(_) | Record::Snapshot(_) => {}
+                    Record::Process(mut process) => {
+                        (process.command, process.executable) = Default::default();
+                        trace.add(Record::Process(process))?;
+                    }
                     other => trace.add(other)?,
                 }
             }

@@ -60,7 +60,7 @@ pub fn demangle(name: &str) -> Option<String> {
         }
         Err(_) => return None,
     };
-    (written.is_ok() || text.cut).then(|| without_abi_tags(&text.text))
+    (written.is_ok() || text.cut).then(|| without_abi_tags(text.text.trim_end_matches(" const")))
 }
 
 fn without_abi_tags(name: &str) -> String {
@@ -100,6 +100,7 @@ mod tests {
             ("_ZN3app4nameB5cxx11Ev", "app::name"),
             ("_ZN3app4makeIiEEPT_m.isra.0", "app::make<int>"),
             ("_ZN12_GLOBAL__N_14fillEi.llvm.123", "(anonymous namespace)::fill"),
+            ("_ZZ4mainENKUlvE_clEv", "main::{lambda()#1}::operator()"),
             ("_ZN3app6handle17h0123456789abcdefE.llvm.9D1C", "app::handle"),
             ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
         ] {

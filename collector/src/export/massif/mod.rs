@@ -58,7 +58,7 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
             for (site, figures) in labels::sites(selection) {
                 let estimates = [
                     ("peak_bytes", figures.peak_estimate(sample_bytes)),
-                    ("live_bytes", figures.estimate(Metric::LiveBytes, sample_bytes)),
+                    labels::estimate(selection, &figures, Metric::LiveBytes),
                 ];
                 if estimates.iter().any(|(_, estimate)| estimate.value > 0) {
                     let text = labels::intervals(selection, site, &estimates);
