@@ -116,14 +116,19 @@ fn the_growing_site_leads_and_names_stay_text() {
         void *volatile block;
         __attribute__((noinline)) void table(void) { block = malloc(64 << 20); }
         __attribute__((noinline)) void leak(void) { block = malloc(4096); }
-        int main(void) { for (table();; usleep(5000)) leak(); }";
+        int main(void) {
+            int child = fork() == 0;
+            table();
+            // What a child held at its end is no longer live.
+            for (; !child; usleep(5000)) leak();
+        }";
     let app = dir.compile_text("grow.c", source, &["-g0"]);
     dir.run(&["objcopy", "--redefine-sym", "leak=leak\x1b]2;hacked\x07", &app]).success();
     let (_running, trace) = dir.record(&[&app]).spawn();
     trace.collector_pid();
     let tmux = Tmux::new(&dir);
     tmux.top("trace.htr");
-    tmux.sees(r"▼GROWTH.*\n.*\+.*/s .*leak\?\]2;hacked\?.*\n.*steady .*64.0 MiB.*table");
+    tmux.sees(r"▼GROWTH.*\n.*\+.*/s .*leak\?\]2;hacked\?.*\n.*steady .* 64.0 MiB +1 .* 2 .*table");
     assert!(!tmux.ask(&["display-message", "-p", "#{pane_title}"]).contains("hacked"));
 }
 

@@ -3,6 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
+use heaptrace_collector::analysis::{self, Filter, Moment, Profile, Query};
+use heaptrace_collector::trace::Amount;
+
 use crate::support::{Scratch, Trace, binary, have, run, source_path, wait_for};
 
 /// Runs a script of `tests/view/` in the folder that holds the pages.
@@ -38,6 +41,50 @@ fn the_page_gives_the_known_answers_by_mouse_and_by_keyboard() {
     write_page(&dir, &trace, "two.html", &["--at", "two"]);
     write_page(&dir, &trace, "only.html", &["--match", "second_phase", "--born-after", "one"]);
     check_in_chromium(&dir, "phases");
+}
+
+#[test]
+fn any_range_of_columns_holds_what_the_birth_filters_give() {
+    let dir = Scratch::new();
+    let source = "
+        #include <stdlib.h>
+        #include <unistd.h>
+        void *volatile slots[20000];
+        int main(void) {
+            for (int turn = 0; turn < 400; turn++, usleep(1000))
+                for (int i = 0; i < 200; i++) {
+                    int slot = rand() % 20000;
+                    free(slots[slot]);
+                    slots[slot] = malloc(1 + rand() % (turn < 300 ? 500 : 50));
+                }
+        }";
+    let recording = dir.record(&[&dir.compile_text("evict.c", source, &[])]);
+    let path = recording.option("interval", "1ms").trace().path;
+    let trace = analysis::open(path.as_ref()).unwrap();
+    let profile = Profile::new(&trace);
+    let select = |at: &Moment, filter| profile.select(&Query { at: at.clone(), filter }).unwrap();
+
+    for at in [Moment::End, Moment::Peak] {
+        let selection = select(&at, Filter::default());
+        let columns = selection.columns(100);
+        let survivors = selection.survivors(&columns, |_| 0);
+        assert!(survivors.blurred.contains(&true), "no chunk was merged");
+        for (column, &edge) in columns.edges().iter().enumerate().take(columns.count()) {
+            let filter = Filter { born_after: Some(Moment::Time(edge)), ..Filter::default() };
+            let expected = select(&at, filter).total.live.bytes;
+            let later = survivors.amounts.iter().filter(|((_, born), _)| *born >= column);
+            let found = later.map(|it| it.1).sum::<Amount>().bytes;
+            // The two estimate in different ways when the blocks of the peak's own bucket were born.
+            let slack = if at == Moment::Peak && column > 0 { 200 * 500 } else { 0 };
+            assert!(found.abs_diff(expected) <= slack, "{at:?} {column}: {found}, {expected}");
+        }
+    }
+
+    let whole = profile.everything();
+    let cohorts = whole.cohorts(&whole.columns(100), |_| 0);
+    let count = |freed| cohorts.iter().filter(move |it| it.0.freed == freed).map(|it| it.1);
+    assert_eq!(count(false).sum::<Amount>(), whole.total.live);
+    assert_eq!(count(true).sum::<Amount>().count, 80_000 - whole.total.live.count);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 """The benchmark's sections. Each prints one table."""
 
+import subprocess
 import time
 from pathlib import Path
 
@@ -75,6 +76,18 @@ def report(bench: Bench) -> None:
         table.row(name, seconds(own.wall), seconds(own.cpu))
     if bench.with_heaptrack:
         print(f"\nOf heaptrack's time: {fraction(best['heaptrace'].wall / best['heaptrack'].wall)}")
+
+
+def view(bench: Bench) -> None:
+    """the HTML page of the python trace: its size, and its times in Chromium"""
+    times(bench.heaptrace(bench.workloads.named("python")))
+    page = bench.folder / "page.html"
+    write = (str(bench.binary), "view", str(bench.trace), "-o", str(page))
+    writing = bench.race(Workload("view", []), {"view": lambda empty: bench.job(empty, *write)})
+    driver = ["node", str(Path(__file__).with_name("page.cjs")), str(page), str(bench.rounds)]
+    browsing = map(float, subprocess.check_output(driver, text=True).split())
+    table = Table("Page of the python trace", "size", "writing", "opening", "new metric", "range")
+    table.row(size(page.stat().st_size), seconds(writing["view"].wall), *map(seconds, browsing))
 
 
 def idle(bench: Bench) -> None:
@@ -158,4 +171,4 @@ def sampling(bench: Bench) -> None:
         print_mean(title, values, added)
 
 
-SECTIONS = (exact, startup, report, idle, scale, threads, sampling, graphs)
+SECTIONS = (exact, startup, report, view, idle, scale, threads, sampling, graphs)

@@ -43,6 +43,8 @@ async function table(page) {
   const stack = await page.locator(".frames li").allTextContents();
   assert.deepEqual(stack.slice(0, 2), ["churnphases.c:27", "second_phasephases.c:37"]);
   assert.equal(await page.locator(".histogram").first().textContent(), "≤ 64 B5,000");
+  await page.getByRole("button", { name: /\d standard library frames/ }).click();
+  assert.equal(await page.locator(".frames code").last().textContent(), "_start");
   await page.getByRole("button", { name: "Show in the flame graph" }).click();
   assert.deepEqual(await flame(page), { all: 5000, main: 5000, second_phase: 5000, churn: 5000 });
 }

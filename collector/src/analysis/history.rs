@@ -13,6 +13,12 @@ impl History {
     pub fn row(&self, group: usize) -> &[u64] {
         &self.cells[group * self.columns..][..self.columns]
     }
+
+    /// The column that holds a time.
+    pub fn column(span: Span, columns: usize, time: Time) -> usize {
+        let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
+        ((fraction * columns as f64) as usize).min(columns - 1)
+    }
 }
 
 impl Selection<'_> {
@@ -64,7 +70,8 @@ impl Selection<'_> {
         let until = |origin| group_of(origin).map_or(Time(0), |group| spans[group].end);
         self.changes(until, |time, origin, change| {
             if let Some(group) = group_of(origin).filter(|&group| time <= spans[group].end) {
-                let cell = &mut cells[group * columns + column(spans[group], columns, time)];
+                let cell =
+                    &mut cells[group * columns + History::column(spans[group], columns, time)];
                 *cell = cell.wrapping_add(change.bytes);
             }
         });
@@ -87,7 +94,7 @@ impl Selection<'_> {
         let columns = columns.min(buckets as usize).max(1);
         let mut curve = self.history(&[span], columns, |id| keep(id).then_some(0)).cells;
         if let Some(time) = self.peak_time {
-            let cell = &mut curve[column(span, columns, time)];
+            let cell = &mut curve[History::column(span, columns, time)];
             *cell = peak.max(*cell);
         }
         curve
@@ -105,9 +112,4 @@ pub(super) fn union(a: Span, b: Span) -> Span {
 
 pub(super) fn length(span: Span) -> u64 {
     span.end.0.saturating_sub(span.start.0).max(1)
-}
-
-fn column(span: Span, columns: usize, time: Time) -> usize {
-    let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
-    ((fraction * columns as f64) as usize).min(columns - 1)
 }

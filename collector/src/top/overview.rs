@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::time::{Duration, SystemTime};
 
-use crate::analysis::{Figures, Gap, Metric, RankedSite, Selection, SiteId, Trend, program_name};
+use crate::analysis::{
+    Figures, Gap, History, Metric, RankedSite, Selection, SiteId, Trend, program_name,
+};
 use crate::output::units;
 use crate::report::{header, places, warnings};
 use crate::trace::{OriginId, Span, Table, Time};
@@ -92,13 +94,7 @@ impl Overview {
             .map(|bytes| format!("sampled once per {}; ~ marks estimates", units::bytes(bytes)));
         let sites = selection.sites();
         let site_count = sites.len();
-        let (rows, mut curve) = rows(selection, sites, span);
-        if let Some(time) = selection.peak_time {
-            let share = time.0.saturating_sub(span.start.0) as f64
-                / span.end.0.saturating_sub(span.start.0) as f64;
-            let cell = &mut curve[((share * COLUMNS as f64) as usize).min(COLUMNS - 1)];
-            *cell = selection.total.peak.bytes.max(*cell);
-        }
+        let (rows, curve) = rows(selection, sites, span);
         Self {
             title,
             totals: totals(selection),
@@ -161,6 +157,14 @@ fn rows(selection: &Selection, mut ranked: Vec<RankedSite>, span: Span) -> (Vec<
     let group_of = |origin| row_of[sites.of_origin[origin]].or(Some(rest));
     let history = selection.history(&vec![span; rest + 1], COLUMNS, group_of);
     let total = |at| (0..=rest).fold(0u64, |sum, row| sum.saturating_add(history.row(row)[at]));
+    // The peak rarely falls on the end of a column.
+    let with_peak = |mut curve: Vec<u64>, peak: u64| {
+        if let Some(time) = selection.peak_time {
+            let cell = &mut curve[History::column(span, COLUMNS, time)];
+            *cell = peak.max(*cell);
+        }
+        curve
+    };
     let rows = leaders.into_iter().enumerate().map(|(row, site)| {
         let call = places::naming_call(profile, site.id);
         let via = places::via(profile, site.id).unwrap_or_default();
@@ -169,9 +173,9 @@ fn rows(selection: &Selection, mut ranked: Vec<RankedSite>, span: Span) -> (Vec<
             recent: recent[site.id],
             function: call.function.to_string(),
             place: format!("{} {via}", places::place(profile, call)).trim().into(),
-            curve: history.row(row).to_vec(),
+            curve: with_peak(history.row(row).to_vec(), site.figures.peak.bytes),
             site,
         }
     });
-    (rows.collect(), (0..COLUMNS).map(total).collect())
+    (rows.collect(), with_peak((0..COLUMNS).map(total).collect(), selection.total.peak.bytes))
 }

@@ -9,7 +9,8 @@ use nix::time::{ClockId, clock_gettime};
 use super::Event;
 use super::overview::{Overview, SiteKey};
 use super::stacks::Stacks;
-use crate::analysis::{Follower, Profile};
+use crate::analysis::{Follower, Moment, Profile, Query};
+use crate::trace::{Time, Trace};
 
 const POLL: Duration = Duration::from_millis(250);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -28,7 +29,8 @@ pub(super) fn watch(
     let mut began = processor_time()?;
     loop {
         let profile = Profile::new(&follower.trace);
-        let selection = profile.everything();
+        let selection =
+            profile.select(&Query { at: present(&follower.trace), ..Query::default() })?;
         let send_stacks = |wish: Option<SiteKey>| {
             if let Some(site) = wish {
                 _ = events.send(Event::Stacks(Stacks::new(&selection, site)));
@@ -57,6 +59,14 @@ pub(super) fn watch(
         }
         began = processor_time()?;
         follower.catch_up()?;
+    }
+}
+
+/// Unlike the end, a time leaves out the blocks of processes that have ended before it.
+fn present(trace: &Trace) -> Moment {
+    match trace.recording {
+        true => Moment::Time(Time(trace.last_time().0.saturating_sub(1))),
+        false => Moment::End,
     }
 }
 

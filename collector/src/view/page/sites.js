@@ -24,6 +24,7 @@ import { openSite, range } from "view/state.js";
 /** @typedef {Metric | "number" | "name" | "trend"} Key */
 
 const FIRST_ROWS = 10;
+const LEADING_ROWS = 4;
 const MORE_ROWS = 100;
 
 const table = byId("sites");
@@ -128,7 +129,12 @@ function wideRow(content) {
 function draw() {
   const focused = table.contains(document.activeElement) && document.activeElement?.id;
   const sites = chosenSites();
-  const shown = sites.filter((site, at) => at < limit || site === openSite.value);
+  // The report's order can begin with many tiny growing sites, which must not hide the large ones.
+  const brief =
+    order.key === "trend" && !search.value && limit === FIRST_ROWS && sites.length > limit;
+  const leads = (/** @type {number} */ site, /** @type {number} */ at) =>
+    brief ? at < LEADING_ROWS || data.series.includes(site) : at < limit;
+  const shown = sites.filter((site, at) => leads(site, at) || site === openSite.value);
   const headers = [
     header("number", "#"),
     header("name", "Site"),
@@ -148,9 +154,13 @@ function draw() {
   if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
 }
 
+function nameButtons() {
+  return [...table.querySelectorAll("button")].filter((it) => it.id.startsWith("site-"));
+}
+
 /** @param {number} step */
 function moveFocus(step) {
-  const names = [...table.querySelectorAll("button")].filter((it) => it.id.startsWith("site-"));
+  const names = nameButtons();
   names[names.findIndex((name) => name === document.activeElement) + step]?.focus();
 }
 
@@ -158,10 +168,12 @@ export function showSites() {
   draw();
   search.addEventListener("input", draw);
   more.addEventListener("click", () => {
-    const first = limit;
+    const before = new Set(nameButtons().map((name) => name.id));
     limit += MORE_ROWS;
     draw();
-    table.querySelectorAll(".site")[first]?.querySelector("button")?.focus();
+    nameButtons()
+      .find((name) => !before.has(name.id))
+      ?.focus();
   });
   onKeys(table, { ArrowDown: () => moveFocus(1), ArrowUp: () => moveFocus(-1) });
   range.onChange((before) => {
