@@ -11,6 +11,7 @@ mod fleet;
 mod graphs;
 mod privacy;
 mod process_tree;
+mod reading;
 mod real_programs;
 mod starting;
 mod streams;

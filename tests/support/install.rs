@@ -21,7 +21,7 @@ static FOLDER: LazyLock<Scratch> = LazyLock::new(|| {
 });
 
 /// The folder, which lasts as long as the tests.
-pub(super) fn installed() -> &'static Scratch {
+pub fn installed() -> &'static Scratch {
     &FOLDER
 }
 

@@ -20,7 +20,7 @@ mod tools;
 mod trace;
 
 pub use http::{MockServer, Request, fetch};
-pub use install::{binary, library};
+pub use install::{binary, installed, library};
 pub use needs::{find_program, free_port, have, have_root, skip};
 pub use process::{Finished, Running, run, send_signal, wait_for, wait_until};
 pub use puppet::{Puppet, puppet};

@@ -40,8 +40,10 @@ pub(super) fn changes(
             visit(births.origin, births.born - births.died);
         }
     }
-    for chunk in &bucket.deaths {
-        visit(chunk.origin, Amount::ZERO - range.part(chunk));
+    let is_whole = range.span == BirthRange::ALL;
+    for chunks in bucket.deaths.chunk_by(|a, b| a.origin == b.origin) {
+        let parts = chunks.iter().map(|it| if is_whole { it.amount } else { range.part(it) });
+        visit(chunks[0].origin, Amount::ZERO - parts.sum());
     }
 }
 

@@ -5,7 +5,8 @@ use std::collections::BinaryHeap;
 
 use anyhow::Result;
 
-use super::{CallId, Figures, Metric, Selection};
+use super::{CallId, Figures, Metric, Role, Selection};
+use crate::trace::StackId;
 
 /// A call with less than this part of the total is left out.
 const LEAST_SHARE: u64 = 100;
@@ -60,9 +61,7 @@ impl Selection<'_> {
     ) -> Result<Vec<OutlineRow>> {
         self.profile.check_stack_volume()?;
         let stacks = self.stacks().into_iter().filter(|(_, figures)| figures.get(metric) > 0);
-        let mut paths: Vec<Path> = stacks
-            .map(|(stack, figures)| (self.profile.own_calls(stack).collect(), figures))
-            .collect();
+        let mut paths: Vec<Path> = stacks.map(|(stack, sum)| (self.path(stack), sum)).collect();
         if direction == Direction::TopDown {
             paths.iter_mut().for_each(|(calls, _)| calls.reverse());
         }
@@ -98,11 +97,22 @@ impl Selection<'_> {
         let mut pending: Vec<_> = runs[0].branches.iter().rev().collect();
         while let Some(run) = pending.pop().map(|&index| &runs[index]) {
             if run.shown {
-                outline.extend(run.rows(direction));
+                // The last call of a long run is there to lead on to its branches.
+                let leads_on = direction == Direction::TopDown
+                    || run.branches.iter().any(|&it| runs[it].shown);
+                outline.extend(run.rows(direction).filter(|row| leads_on || row.skipped == 0));
                 pending.extend(run.branches.iter().rev());
             }
         }
         Ok(outline)
+    }
+
+    /// The own calls, innermost first, from the first that is not an allocator's wrapper.
+    fn path(&self, stack: StackId) -> Vec<CallId> {
+        let mut path: Vec<_> = self.profile.own_calls(stack).collect();
+        let first = path.iter().position(|&id| self.profile.calls[id].role != Role::Wrapper);
+        path.drain(..first.unwrap_or(0));
+        path
     }
 }
 

@@ -7,8 +7,10 @@ use anyhow::{Result, ensure};
 use super::{CallId, Calls, Query, Selection, Sites};
 use crate::trace::{StackId, Trace};
 
+/// The most calls that the trace tree may have, with inlined ones written out.
+const TREE_VOLUME_LIMIT: u64 = 30_000_000;
 /// The most frames that all stacks together may have when each is written out in full.
-const STACK_VOLUME_LIMIT: u64 = 500_000_000;
+const STACK_VOLUME_LIMIT: u64 = 200_000_000;
 
 pub struct Profile<'t> {
     pub trace: &'t Trace,
@@ -43,6 +45,14 @@ impl<'t> Profile<'t> {
     /// Call this before walking every stack in full: a small hostile file can describe a million
     /// stacks that are each a million frames deep.
     pub fn check_stack_volume(&self) -> Result<()> {
+        let calls =
+            self.trace.frames.iter().skip(1).map(|it| self.calls.at(it.location).len() as u64);
+        let calls: u64 = calls.sum();
+        ensure!(
+            calls <= TREE_VOLUME_LIMIT,
+            "the trace has {calls} distinct frames, above the limit of {TREE_VOLUME_LIMIT}; \
+             record with a lower --max-depth"
+        );
         let depths =
             self.trace.fold_stacks(0, |outer, location| outer + self.calls.at(location).len());
         let volume = (self.trace.origins.iter())

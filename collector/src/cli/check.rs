@@ -64,8 +64,9 @@ impl Check {
 
     fn judge(&self, page: &mut Page, selection: &Selection, baseline: Option<&Selection>) -> bool {
         check::title(page, selection);
-        let mut passes = check::is_whole(page, selection, "trace");
-        passes &= baseline.is_none_or(|baseline| check::is_whole(page, baseline, "baseline"));
+        let mut whole = check::is_whole(page, selection, "trace");
+        whole &= baseline.is_none_or(|baseline| check::is_whole(page, baseline, "baseline"));
+        let mut passes = whole;
         for (name, measure, limit) in [
             ("peak", Measure::PeakBytes, self.max_peak),
             ("allocations", Measure::Of(Metric::Allocations), self.max_allocations),
@@ -80,7 +81,7 @@ impl Check {
                 limit: limit.over(before.unwrap_or(0)),
                 baseline: before,
             };
-            verdict.write(page);
+            verdict.write(page, whole);
             if !verdict.passes() {
                 check::causes(page, selection, baseline, measure);
                 passes = false;

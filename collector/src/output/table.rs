@@ -20,7 +20,8 @@ pub enum Column {
     Path,
     /// Any text, which can lose its end.
     Text,
-    /// The last column: phrases joined by `; `, of which as many are shown as fit.
+    /// The last column: phrases joined by `; `, of which as many are shown as fit. Unless they are
+    /// faint, they move to a line of their own when none does.
     Notes,
 }
 
@@ -74,12 +75,30 @@ impl Table {
         let widths = self.widths(page.screen.width);
         for row in &self.rows {
             match row {
-                Row::Cells(cells) => page.painted(&self.line(cells, &widths, page)),
+                Row::Cells(cells) => {
+                    page.painted(&self.line(cells, &widths, page));
+                    self.spill(cells, &widths, page);
+                }
                 Row::Heading(Cell(title, tone), text) => {
                     page.gap();
                     page.field(title, *tone, text);
                 }
                 Row::Remark(text) => page.paragraph(text, Tone::Faint),
+            }
+        }
+    }
+
+    fn spill(&self, cells: &[Cell], widths: &[usize], page: &mut Page) {
+        let mut columns = cells.iter().zip(&self.columns).zip(widths);
+        if let Some(((Cell(notes, tone), Column::Notes), &room)) = columns.next_back()
+            && *tone != Tone::Faint
+            && fit(notes, Column::Notes, room).is_empty()
+        {
+            let before = columns.take_while(|((_, column), _)| **column != Column::Name);
+            let indent: usize = before.filter(|it| *it.1 > 0).map(|it| it.1 + GAP).sum();
+            let notes = fit(notes, Column::Notes, page.screen.width.saturating_sub(indent));
+            if !notes.is_empty() {
+                page.line(&format!("{:indent$}{notes}", ""), *tone);
             }
         }
     }
@@ -162,6 +181,8 @@ fn fit(text: &str, column: Column, room: usize) -> String {
     match column {
         Column::Left | Column::Right | Column::Optional => text.into(),
         Column::Name => text::short_function(text, room),
+        // A module's name says more than an address in it.
+        Column::Path if width(text) > room && text.contains("+0x") => text::keep_start(text, room),
         Column::Path => text::short_path(text, room),
         Column::Text => text::keep_start(text, room),
         Column::Notes => {

@@ -23,7 +23,8 @@ impl Verdict {
         self.value.value <= self.limit
     }
 
-    pub fn write(&self, page: &mut Page) {
+    /// Being under the limit means nothing unless the traces are `whole`.
+    pub fn write(&self, page: &mut Page, whole: bool) {
         let unit = if self.is_bytes { units::bytes } else { units::exact };
         let (value, limit) = (figure(self.value, unit), unit(self.limit));
         let mut text = match self.value.value.saturating_sub(self.limit) {
@@ -34,7 +35,11 @@ impl Verdict {
         if !self.value.is_exact() && (self.value.low..=self.value.high).contains(&self.limit) {
             text += "; too close to be sure, so record without --sample";
         }
-        let (label, tone) = if self.passes() { ("ok", Tone::Good) } else { ("FAILED", Tone::Bad) };
+        let (label, tone) = match (self.passes(), whole) {
+            (true, true) => ("ok", Tone::Good),
+            (true, false) => ("unknown", Tone::Warning),
+            (false, _) => ("FAILED", Tone::Bad),
+        };
         page.field(label, tone, &text);
     }
 }

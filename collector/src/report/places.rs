@@ -7,13 +7,11 @@ use std::sync::LazyLock;
 use crate::analysis::{Call, CallId, Profile, Role, SiteId, file_name};
 use crate::output::text::short_function;
 
-/// `file:line`, or else the module of a named function.
+/// `file:line`, or else the address of a named function in its module.
 pub fn place(profile: &Profile, call: &Call) -> String {
-    match (call.file, call.line, call.module) {
+    match (call.file, call.line, profile.trace.locations[call.location]) {
         (Some(file), Some(line), _) => format!("{}:{line}", near_path(file)),
-        (_, _, Some(module)) if call.mangled.is_some() => {
-            format!("in {}", file_name(&profile.trace.modules[module].path))
-        }
+        (_, _, location) if call.mangled.is_some() => profile.trace.label(location),
         _ => String::new(),
     }
 }

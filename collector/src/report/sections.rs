@@ -49,7 +49,7 @@ fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, St
     };
     match side {
         Side::Growth | Side::Steady => match sites {
-            0 => ("GROWING", "no site kept growing".into()),
+            0 => ("GROWTH", "no site kept growing".into()),
             _ => ("GROWING", format!("{} kept growing", counted(sites as u64, "site"))),
         },
         Side::Peak => {

@@ -89,7 +89,7 @@ pub fn row(selection: &Selection, site: &RankedSite, side: Side, label: Cell) ->
         Cell(format!("#{}", site.id.number()), Tone::Faint),
         Cell(call.function.to_string(), Tone::Strong),
         place(profile, call).into(),
-        Cell(notes.join("; "), Tone::Faint),
+        Cell(notes.join("; "), if side == Side::Growth { Tone::Plain } else { Tone::Faint }),
     ]
 }
 

@@ -23,8 +23,13 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
     let total = &selection.total;
     let leading = |side: Side, rows: usize, least: u64| -> Vec<&RankedSite> {
         let ranked = side.rank(&sites).into_iter().filter(|site| side.weight(site) >= least);
-        let passing = ranked.filter(|it| side != Side::Peak || it.course.trend == Trend::Transient);
-        passing.take(rows).collect()
+        let is_notable = |site: &&RankedSite| match side {
+            // Slow growth matters, unless the program also cleans it up.
+            Side::Growth => !site.course.cleaned_up || site.size() >= total.peak.bytes / 100,
+            Side::Peak => site.course.trend == Trend::Transient,
+            _ => true,
+        };
+        ranked.filter(is_notable).take(rows).collect()
     };
     let most_growth = sites.first().map_or(0, |site| Side::Growth.weight(site));
     let parts = [

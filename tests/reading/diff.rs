@@ -1,0 +1,74 @@
+//! Sites match across rebuilds, and only real changes show.
+
+use serde_json::{Value, json};
+
+use super::{assert_refused, beside_shop, name, naming_frame, site, sites};
+use crate::support::Scratch;
+
+const HEAD: &str = "#include <stdlib.h>
+void *volatile last;
+__attribute__((noipa)) void *obtain(size_t size) { return last = malloc(size); }
+__attribute__((noipa)) void repeat(int times, size_t size) { while (times--) obtain(size); }
+";
+
+/// The difference between two programs, each given as the text that follows [`HEAD`].
+fn difference(old: (&str, &[&str]), new: (&str, &[&str])) -> Value {
+    let dir = Scratch::new();
+    for (side, (text, flags)) in [("old", old), ("new", new)] {
+        let flags = [flags, &["-fno-optimize-sibling-calls"]].concat();
+        let app = dir.compile_text(&format!("{side}.c"), &format!("{HEAD}{text}"), &flags);
+        dir.record(&[&app]).output(&format!("{side}.htr")).trace();
+    }
+    dir.heaptrace(&["diff", "old.htr", "new.htr", "--json"]).success().json()
+}
+
+/// Each changed site's line in the build that has it, and its change in live bytes.
+fn changes(difference: &Value) -> Value {
+    sites(difference).iter().map(|it| json!([naming_frame(it)["line"], it["live_bytes"]])).collect()
+}
+
+const THREE: &str = "int main(void) {
+    obtain(16 << 20);
+    obtain(5000);
+    last = malloc(700);
+}";
+
+#[test]
+fn moved_lines_and_other_compiler_flags_change_nothing() {
+    let commented = format!("// A comment.\n{}", THREE.replace("5000);", "5000);\n\n"));
+    assert_eq!(changes(&difference((THREE, &[]), (&commented, &["-O0", "-no-pie"]))), json!([]));
+    let swapped = "int main(void) {\nlast = malloc(700);\nobtain(5000);\nobtain(16 << 20);\n}";
+    assert_eq!(changes(&difference((THREE, &[]), (swapped, &[]))), json!([]));
+    assert_eq!(changes(&difference((THREE, &["-g0"]), (&commented, &["-g0", "-O1"]))), json!([]));
+}
+
+#[test]
+fn a_real_change_among_moved_lines_is_the_only_row() {
+    let grown = format!("\n\n{}", THREE.replace("5000", "9000"));
+    assert_eq!(changes(&difference((THREE, &[]), (&grown, &[]))), json!([[9, 4000]]));
+    let added = THREE.replace("{\n", "{\n    obtain(123);\n");
+    let difference = difference((THREE, &[]), (&added, &[]));
+    assert_eq!(changes(&difference), json!([[6, 123]]));
+    assert_eq!(sites(&difference)[0]["old_id"], Value::Null);
+    assert_eq!(difference["totals"]["allocations"], 1);
+}
+
+#[test]
+fn a_function_that_becomes_a_shared_helper_still_matches() {
+    let old = "int main(void) {\nrepeat(10, 1000);\n}";
+    let new = "void more(void) { obtain(7); }\nint main(void) {\nrepeat(10, 1000);\nmore();\n}";
+    assert_eq!(changes(&difference((old, &[]), (new, &[]))), json!([[5, 7]]));
+}
+
+#[test]
+fn two_moments_of_one_trace_are_compared() {
+    let dir = beside_shop();
+    std::fs::rename(dir.join("shop.htr"), dir.join("a@b.htr")).unwrap();
+    let difference = dir.heaptrace(&["diff", "a@b.htr@peak", "a@b.htr", "--json"]).success().json();
+    assert_eq!(sites(&difference).iter().map(name).collect::<Vec<_>>(), ["tally"]);
+    assert_eq!(site(&difference, "tally")["live_bytes"], -104_000);
+    let text = dir.heaptrace(&["diff", "a@b.htr@peak", "a@b.htr@end"]).success().stdout;
+    assert!(text.lines().any(|line| line.contains("-102 KiB") && line.contains("tally")), "{text}");
+    assert!(dir.heaptrace(&["diff", "a@b.htr", "a@b.htr"]).stdout.contains("No site changed"));
+    assert_refused(dir.heaptrace(&["diff", "a@b.htr@noon", "a@b.htr"]), "no snapshot named 'noon'");
+}
