@@ -9,6 +9,7 @@
 //!
 //! Every helper panics with what it saw when something goes wrong, and none waits for ever.
 
+mod built_graph;
 mod http;
 mod install;
 mod needs;
@@ -19,6 +20,7 @@ mod scratch;
 mod tools;
 mod trace;
 
+pub use built_graph::BuiltGraph;
 pub use http::{MockServer, Request, fetch};
 pub use install::{binary, installed, library};
 pub use needs::{find_program, free_port, have, have_root, skip};

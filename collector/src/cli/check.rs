@@ -11,6 +11,7 @@ use super::reading::Reading;
 use crate::analysis::{self, Measure, Metric, Profile, Selection};
 use crate::output::{self, Page, Screen};
 use crate::report::check::{self, Verdict};
+use crate::report::heap::check::Leaked;
 
 /// The status of a trace that does not pass.
 const FAILED: u8 = 1;
@@ -28,13 +29,16 @@ pub struct Check {
     /// The most allocations that pass
     #[arg(long, value_name = "LIMIT", value_parser = Limit::of_count, allow_hyphen_values = true)]
     max_allocations: Option<Limit>,
+    /// The most leaked bytes that pass; needs a heap graph
+    #[arg(long, value_name = "LIMIT", value_parser = Limit::of_bytes, allow_hyphen_values = true)]
+    max_leaked: Option<Limit>,
     #[command(flatten)]
     reading: Reading,
 }
 
 impl Check {
     pub fn run(self) -> Result<ExitCode> {
-        let limits = [self.max_peak, self.max_allocations];
+        let limits = [self.max_peak, self.max_allocations, self.max_leaked];
         ensure!(
             limits.iter().any(Option::is_some),
             "there is nothing to check; give a limit such as --max-peak 200M (see --help)"
@@ -57,7 +61,14 @@ impl Check {
             .transpose()?;
 
         let mut page = Page::new(Screen::stdout());
-        let passes = self.judge(&mut page, &selection, baseline.as_ref());
+        let mut passes = self.judge(&mut page, &selection, baseline.as_ref());
+        if let Some(limit) = self.max_leaked {
+            let leaked = Leaked::new(&selection)?;
+            let before = baseline.as_ref().filter(|_| limit.is_relative()).map(Leaked::new);
+            let before = before.transpose().context("in the baseline")?;
+            let limit = limit.over(before.as_ref().map_or(0, Leaked::bytes));
+            passes &= leaked.judge(&mut page, limit, before.as_ref());
+        }
         output::print(&page.finish())?;
         Ok(if passes { ExitCode::SUCCESS } else { ExitCode::from(FAILED) })
     }

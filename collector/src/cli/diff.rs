@@ -13,6 +13,7 @@ use super::values;
 use crate::analysis::{self, Moment, Profile, Query};
 use crate::compare::{Comparison, NEW, OLD};
 use crate::output::{self, Page, Progress, Screen};
+use crate::report::heap::diff::HolderChanges;
 use crate::report::{self, diff};
 
 #[derive(Args)]
@@ -52,14 +53,17 @@ impl Diff {
         };
         let (old, new) = (select(OLD)?, select(NEW)?);
         let comparison = Comparison::new(&old, &new);
+        let holders = HolderChanges::new([&old, &new])?;
         drop(progress);
         if self.json {
-            output::print_json(&diff::json(&comparison))?;
+            output::print_json(&diff::json(&comparison, holders.as_ref()))?;
             return Ok(ExitCode::SUCCESS);
         }
         let mut page = Page::new(Screen::stdout());
         let names = [&*self.old.to_string_lossy(), &*self.new.to_string_lossy()];
-        if let Some(site) = diff::write(&mut page, &comparison, names, self.top)
+        let first = diff::write(&mut page, &comparison, names, self.top);
+        holders.iter().for_each(|holders| holders.write(&mut page, self.top));
+        if let Some(site) = first
             && let Some(id) = site.ids[site.side]
         {
             report::suggest(&mut page, "show", paths[site.side], &id.number().to_string());

@@ -10,7 +10,7 @@ use super::values;
 use crate::analysis::{Moment, Selection};
 use crate::output::text::quoted;
 use crate::output::{self, Page, Progress, Screen, units};
-use crate::report::heap::{about, json, retainers};
+use crate::report::heap::{about, json, overview, retainers};
 use crate::report::suggest;
 
 #[derive(Args)]
@@ -33,7 +33,7 @@ impl Retainers {
             let graphs = selection.graphs()?;
             let site = self.site.as_deref().map(|text| selection.find_site(text)).transpose()?;
             let progress = Progress::new("searching the heap graph");
-            let found = graphs.holders(site)?;
+            let found = graphs.retainers(site)?;
             drop(progress);
             if self.json {
                 return output::print_json(&json::Retainers::new(&graphs, site, &found));
@@ -42,7 +42,7 @@ impl Retainers {
             about::header(&mut page, &graphs);
             if let Some(site) = site {
                 retainers::of_site(&mut page, &graphs, site, &found, self.top);
-            } else if let Some(site) = retainers::overview(&mut page, &graphs, &found, self.top) {
+            } else if let Some(site) = overview::write(&mut page, &graphs, &found, self.top) {
                 let rest = format!("{} {}", site.number(), same_moment(selection));
                 suggest(&mut page, "retainers", &self.reading.trace, &rest);
             }

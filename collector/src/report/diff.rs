@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::header::{self, marked};
+use super::heap::diff::{HolderChange, HolderChanges};
 use super::json::{self, Five, Frame, Numbers};
 use super::places::{place, via_helpers};
 use super::warnings;
@@ -150,6 +151,8 @@ struct Json<'a> {
     warnings: Vec<String>,
     totals: Pair,
     sites: Vec<Site<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holders: Option<&'a [HolderChange]>,
 }
 
 #[derive(Serialize)]
@@ -170,7 +173,10 @@ struct Pair {
 }
 
 /// Lists the sites that changed: by live bytes, then by peak bytes, then by allocations.
-pub fn json<'c>(comparison: &'c Comparison) -> impl Serialize + 'c {
+pub fn json<'c>(
+    comparison: &'c Comparison,
+    holders: Option<&'c HolderChanges>,
+) -> impl Serialize + 'c {
     let differences = |figures: &[Figures; 2]| {
         Measure::ALL.map(|measure| comparison.change(figures, measure).difference() as i64)
     };
@@ -199,5 +205,6 @@ pub fn json<'c>(comparison: &'c Comparison) -> impl Serialize + 'c {
         warnings: sentences(comparison),
         totals: pair(&comparison.totals()),
         sites: sites.into_iter().map(site).collect(),
+        holders: holders.map(HolderChanges::all),
     }
 }

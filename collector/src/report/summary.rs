@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::heap::held_by::HeldBy;
 use super::site_table::{self, Side};
 use super::{header, suggest};
 use crate::analysis::{Profile, RankedSite, Trend};
@@ -39,7 +40,7 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
         ("BUSIEST", Tone::Strong, Side::Busy, OTHER_ROWS, total.allocated.count / 5),
     ];
     let mut table = site_table::new();
-    let mut first = None;
+    let (mut first, mut holding) = (None, Vec::new());
     for (label, tone, side, rows, least) in parts {
         let mut chosen = leading(side, rows, least);
         if side == Side::Busy && chosen.is_empty() {
@@ -49,9 +50,11 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
             let label = Cell(format!("{:8}", if index == 0 { label } else { "" }), tone);
             table.row(site_table::row(&selection, site, side, label));
             first.get_or_insert(site.id);
+            holding.extend((side != Side::Busy).then_some(site.id));
         }
     }
     table.write(&mut page);
+    HeldBy::new(&selection, None).summarize(&mut page, &holding);
     match first {
         Some(site) => suggest(&mut page, "show", path, &site.number().to_string()),
         None => suggest(&mut page, "report", path, ""),

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::names::Names;
 use crate::analysis::{Columns, RankedSite, Selection, Trend};
+use crate::report::heap::held_by::HeldBy;
 use crate::trace::{OriginId, Table};
 
 /// As many as `page/theme.css` has.
@@ -25,6 +26,7 @@ pub(super) struct Site {
     changes: Sparse<i64>,
     sizes: Sparse<u64>,
     lifetimes: Sparse<u64>,
+    holders: Vec<String>,
 }
 
 pub(super) struct SiteTable {
@@ -45,6 +47,7 @@ impl SiteTable {
         let rows: Table<OriginId, _> = all.of_origin.iter().map(|&site| row_of[site]).collect();
         let histograms = selection.histograms(ranked.len(), |origin| rows[origin]);
         let changes = changes(selection, columns, ranked.len(), &rows);
+        let held_by = HeldBy::new(selection, None);
         let sites = (ranked.iter().zip(histograms).zip(changes))
             .map(|((site, histograms), changes)| Site {
                 number: site.id.number(),
@@ -54,6 +57,7 @@ impl SiteTable {
                 changes,
                 sizes: sparse(&histograms.sizes),
                 lifetimes: sparse(&histograms.lifetimes),
+                holders: held_by.lines(site.id),
             })
             .collect();
         Self { sites, series: coloured(&ranked), rows }

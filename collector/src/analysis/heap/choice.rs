@@ -67,6 +67,10 @@ impl<'s> Selection<'s> {
 }
 
 impl<'s> Graphs<'s> {
+    pub fn live(&self) -> Amount {
+        self.chosen.iter().map(|graph| graph.info.live).sum()
+    }
+
     /// Unpacks them one at a time.
     pub fn heaps(&self) -> impl Iterator<Item = Result<Heap<'s>>> {
         self.chosen.iter().map(|graph| Heap::new(self.selection, graph))

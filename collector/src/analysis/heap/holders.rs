@@ -5,13 +5,14 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use hashbrown::HashMap;
 
+use super::classes::variants;
 use super::dominators::Dominators;
 use super::links::clip;
 use super::owners::{Owner, Owners};
 use super::steps::{Start, Step, StepId, Steps};
 use super::{Class, Graphs, Heap};
 use crate::analysis::SiteId;
-use crate::trace::{Amount, Graph, NodeId, ProcessId, RootId, RootKind, Table};
+use crate::trace::{Amount, Graph, NodeId, OriginId, ProcessId, RootId, RootKind, Table};
 
 /// The most routes that a path is written with.
 const MAX_ROUTES: usize = 64;
@@ -32,6 +33,7 @@ pub struct Holders {
 /// A root, or several that share their blocks.
 pub struct Holder {
     pub process: ProcessId,
+    /// The names of several roots are joined by ` + `, with the nearest to most blocks first.
     pub name: String,
     /// `None` for several roots.
     pub kind: Option<RootKind>,
@@ -51,8 +53,9 @@ pub struct Route {
     pub root: Option<String>,
     /// The pointers that lead into it. It may be empty after a root.
     pub entry: String,
-    /// The pointers among its blocks, and the most that a path takes in a row.
-    pub inner: Option<(String, u32)>,
+    /// The same, without the name of what they start from.
+    pub link: String,
+    pub inner: Option<Inner>,
     /// Paths come back to it from later routes.
     pub nested: bool,
     /// It also has all that lies beyond it.
@@ -65,8 +68,16 @@ pub struct Route {
     pub children: Vec<usize>,
     /// With those, and theirs.
     pub total: Amount,
-    /// The chosen bytes that its blocks dominate.
+    /// The chosen bytes that its blocks dominate. Only [`Graphs::retainers`] finds them.
     pub retained_bytes: u64,
+}
+
+/// The pointers among the blocks of a route.
+pub struct Inner {
+    pub entry: String,
+    pub link: String,
+    /// The most that a path takes in a row.
+    pub repeats: u32,
 }
 
 impl Holder {
@@ -80,7 +91,7 @@ impl Route {
     pub fn hops(&self, count: fn(u64) -> String) -> Vec<String> {
         let mut hops: Vec<_> = self.root.iter().cloned().collect();
         hops.extend((!self.entry.is_empty()).then(|| self.entry.clone()));
-        hops.extend(self.inner.iter().map(|(name, repeats)| match repeats {
+        hops.extend(self.inner.iter().map(|Inner { entry: name, repeats, .. }| match repeats {
             1 => name.clone(),
             _ => format!("{name} (x{})", count(u64::from(*repeats))),
         }));
@@ -103,9 +114,18 @@ impl Holders {
 impl Graphs<'_> {
     /// The holders of the chosen blocks, or only of those of a site.
     pub fn holders(&self, site: Option<SiteId>) -> Result<Holders> {
-        let mut found = Holders::default();
+        self.find_holders(site, false)
+    }
+
+    /// The same, with what each route retains.
+    pub fn retainers(&self, site: Option<SiteId>) -> Result<Holders> {
+        self.find_holders(site, true)
+    }
+
+    fn find_holders(&self, site: Option<SiteId>, retained: bool) -> Result<Holders> {
+        let (mut found, variants) = (Holders::default(), variants(self.selection.profile));
         for heap in self.heaps() {
-            found.add(&heap?, site);
+            found.add(&heap?, &variants, site, retained);
         }
         found.holders.sort_by(|a, b| (b.retained.bytes, &a.name).cmp(&(a.retained.bytes, &b.name)));
         Ok(found)
@@ -113,7 +133,13 @@ impl Graphs<'_> {
 }
 
 impl Holders {
-    pub(super) fn add(&mut self, heap: &Heap, site: Option<SiteId>) {
+    fn add(
+        &mut self,
+        heap: &Heap,
+        variants: &Table<OriginId, u32>,
+        site: Option<SiteId>,
+        retained: bool,
+    ) {
         let graph = &heap.reach.graph;
         let wanted = |node| heap.counts(node) && site.is_none_or(|site| site == heap.site(node));
         let lost = if heap.info.proves_leaks() { &mut self.leaked } else { &mut self.unreached };
@@ -121,11 +147,12 @@ impl Holders {
             *lost.entry(heap.site(node)).or_default() += heap.amount(node);
         }
 
-        let dominators = Dominators::new(&heap.reach);
+        let dominators = retained.then(|| Dominators::new(&heap.reach));
         let owners = Owners::new(&heap.reach);
-        let steps = Steps::new(heap, &owners, wanted);
+        let steps = Steps::new(&heap.reach, &owners, |node| heap.kind(node, variants), wanted);
         let size = |node: NodeId| if wanted(node) { graph.nodes[node].size } else { 0 };
-        let retained = dominators.retained_by(size, |node| steps.of(node));
+        let retained =
+            dominators.map(|it| it.retained_by(size, |node| steps.of(node))).unwrap_or_default();
         let mut sums = HashMap::<(StepId, SiteId), Amount>::new();
         for (node, _) in graph.nodes.entries().filter(|&(node, _)| wanted(node)) {
             if let Some(step) = steps.of(node) {
@@ -145,10 +172,18 @@ impl Holders {
             route.own += amount;
         }
 
+        let mut nearest = HashMap::<_, u64>::new();
+        for (id, step) in steps.all.entries() {
+            *nearest.entry((step.owner, step.root)).or_default() +=
+                self.routes[index(id)].own.bytes;
+        }
         let mut holders = HashMap::new();
         for (id, step) in steps.all.entries().rev() {
-            let holder = (holders.entry(step.owner))
-                .or_insert_with(|| holder(heap, &owners.all[step.owner]));
+            let holder = (holders.entry(step.owner)).or_insert_with(|| {
+                holder(heap, &owners.all[step.owner], |root| {
+                    nearest.get(&(step.owner, root)).copied()
+                })
+            });
             let mut children = std::mem::take(&mut self.routes[index(id)].children);
             children.sort_by_key(|&id| (Reverse(self.routes[id].total.bytes), id));
             let route = &mut self.routes[index(id)];
@@ -177,12 +212,13 @@ impl Holders {
     }
 }
 
-fn holder(heap: &Heap, owner: &Owner) -> Holder {
+fn holder(heap: &Heap, owner: &Owner, nearest_bytes: impl Fn(RootId) -> Option<u64>) -> Holder {
     let graph = &heap.reach.graph;
     let first = &graph.roots[owner.roots[0]];
     let alone = owner.roots.len() == 1 && !owner.crowded;
-    let mut names: Vec<_> = owner.roots.iter().map(|&id| clip(&graph.roots[id].name)).collect();
-    names.sort_unstable();
+    let mut roots = owner.roots.clone();
+    roots.sort_by_key(|&id| (Reverse(nearest_bytes(id)), &graph.roots[id].name));
+    let mut names: Vec<_> = roots.iter().map(|&id| clip(&graph.roots[id].name)).collect();
     names.extend(owner.crowded.then_some("others"));
     Holder {
         process: heap.info.process,
@@ -203,20 +239,27 @@ fn route(
     index: impl Fn(StepId) -> usize,
 ) -> Route {
     let graph = &heap.reach.graph;
-    let (parent, root, entry) = match step.start {
+    let (parent, root, entry, link) = match step.start {
         Start::Step(id) => {
-            (Some(index(id)), None, step.entry.name(graph, &heap.short_name(steps[id].class)))
+            let entry = step.entry.name(graph, &heap.short_name(steps[id].class));
+            (Some(index(id)), None, entry, step.entry.name(graph, ""))
         }
         Start::Root(root) => {
-            let (root, entry) = first_hops(graph, root, step);
-            (None, Some(root), entry)
+            let (root, link) = first_hops(graph, root, step);
+            let entry = if step.entry.has_fields() { link.clone() } else { String::new() };
+            (None, Some(root), entry, link)
         }
     };
-    let inner = || (step.inner.name(graph, &heap.short_name(step.class)), step.repeats);
+    let inner = || Inner {
+        entry: step.inner.name(graph, &heap.short_name(step.class)),
+        link: step.inner.name(graph, ""),
+        repeats: step.repeats,
+    };
     Route {
         parent,
         root,
         entry,
+        link,
         inner: (!step.inner.is_empty()).then(inner),
         nested: step.nested,
         cut: step.cut,
@@ -229,15 +272,16 @@ fn route(
     }
 }
 
-/// The root's name, with an offset where that means something, and the field if it is known.
+/// The root's name and the pointers from it. Only in a variable does an offset mean something, and
+/// it is then part of the name too.
 fn first_hops(graph: &Graph, root: RootId, step: &Step) -> (String, String) {
-    let (name, link) = (clip(&graph.roots[root].name), step.entry.name(graph, ""));
-    let (offset, field) = if step.entry.has_fields() { ("", &*link) } else { (&*link, "") };
-    let root = match graph.roots[root].kind {
-        RootKind::Global | RootKind::ThreadLocal if offset != "+0" => format!("{name}{offset}"),
-        RootKind::Stack => format!("frame of {name}"),
-        RootKind::Register => format!("register {name}"),
-        _ => name.into(),
+    let (root, link) = (&graph.roots[root], step.entry.name(graph, ""));
+    let is_variable = matches!(root.kind, RootKind::Global | RootKind::ThreadLocal);
+    let has_offset = is_variable && !step.entry.has_fields() && link != "+0";
+    let name = match root.kind {
+        RootKind::Stack => format!("frame of {}", clip(&root.name)),
+        RootKind::Register => format!("register of {}", clip(&root.name)),
+        _ => format!("{}{}", clip(&root.name), if has_offset { &link } else { "" }),
     };
-    (root, field.into())
+    (name, if has_offset || step.entry.has_fields() { link } else { String::new() })
 }

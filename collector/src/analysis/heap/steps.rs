@@ -5,11 +5,11 @@
 
 use hashbrown::{HashMap, HashSet};
 
+use super::Class;
 use super::links::Links;
 use super::owners::{OwnerId, Owners};
-use super::reach::Source;
-use super::{Class, Heap};
-use crate::trace::{FieldId, NodeId, RootId, Table, ids, size_class};
+use super::reach::{Reach, Source};
+use crate::trace::{FieldId, NodeId, RootId, Table, ids};
 
 ids! {
     StepId;
@@ -30,6 +30,8 @@ pub enum Start {
 
 pub struct Step {
     pub start: Start,
+    /// Where the path to it begins.
+    pub root: RootId,
     pub owner: OwnerId,
     /// That of its first block.
     pub class: Class,
@@ -46,9 +48,9 @@ pub struct Step {
     depth: usize,
 }
 
-/// A class. Blocks that are older than the recording all have one site, so their size is added.
+/// A class, and a number that tells apart the untyped blocks of one site.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-struct Kind(Class, u16);
+pub struct Kind(pub Class, pub u32);
 
 pub struct Steps {
     /// Each after its start.
@@ -58,8 +60,13 @@ pub struct Steps {
 
 impl Steps {
     /// Has the paths to the reachable blocks that are `wanted`.
-    pub fn new(heap: &Heap, owners: &Owners, wanted: impl Fn(NodeId) -> bool) -> Self {
-        let (reach, count) = (&heap.reach, heap.reach.graph.nodes.len());
+    pub fn new(
+        reach: &Reach,
+        owners: &Owners,
+        kind: impl Fn(NodeId) -> Kind,
+        wanted: impl Fn(NodeId) -> bool,
+    ) -> Self {
+        let count = reach.graph.nodes.len();
         let mut needed: Table<NodeId, bool> = vec![false; count].into();
         for &node in reach.reachable().iter().rev() {
             needed[node] |= wanted(node);
@@ -67,7 +74,7 @@ impl Steps {
                 needed[from] |= needed[node];
             }
         }
-        let mut folder = Folder { families: Families::new(heap), ..Folder::default() };
+        let mut folder = Folder { families: Families::new(reach, &kind), ..Folder::default() };
         let mut of_node: Table<NodeId, StepId> = vec![NO_STEP; count].into();
         let mut runs: Table<NodeId, u32> = vec![0; count].into();
         for &node in reach.reachable().iter().filter(|&&node| needed[node]) {
@@ -76,7 +83,7 @@ impl Steps {
                 Source::Root(root) => Start::Root(owners.namesakes[root]),
                 Source::Block(from) => Start::Step(of_node[from]),
             };
-            let id = folder.step(start, edge.field, kind(heap, node), owners.of_node[node]);
+            let id = folder.step(start, edge.field, kind(node), owners.of_node[node]);
             of_node[node] = id;
             let step = &mut folder.steps[id];
             match source {
@@ -95,15 +102,6 @@ impl Steps {
 
     pub fn of(&self, node: NodeId) -> Option<StepId> {
         Some(self.of_node[node]).filter(|&step| step != NO_STEP)
-    }
-}
-
-fn kind(heap: &Heap, node: NodeId) -> Kind {
-    let class = heap.class(node);
-    match heap.reach.graph.nodes[node].size {
-        _ if !heap.is_anonymous(class) => Kind(class, 0),
-        size @ ..=256 => Kind(class, size as u16),
-        size => Kind(class, 256 + size_class(size) as u16),
     }
 }
 
@@ -143,8 +141,13 @@ impl Folder {
                 return id;
             }
             (None, _) => {
+                let root = match start {
+                    Start::Root(root) => root,
+                    Start::Step(id) => self.steps[id].root,
+                };
                 let id = self.steps.push(Step {
                     start,
+                    root,
                     owner,
                     class: kind.0,
                     entry: Links::default(),
@@ -177,14 +180,14 @@ struct Families {
 impl Families {
     /// Two kinds are of a family if one field leads from each to the other, or leads from one to
     /// the other and from each to itself.
-    fn new(heap: &Heap) -> Self {
+    fn new(reach: &Reach, kind: impl Fn(NodeId) -> Kind) -> Self {
         let mut seen = HashSet::new();
-        for &node in heap.reach.reachable() {
-            if let Some((Source::Block(from), edge)) = heap.reach.arrival(node)
+        for &node in reach.reachable() {
+            if let Some((Source::Block(from), edge)) = reach.arrival(node)
                 && edge.offset < NODE_SIZE
                 && seen.len() < MAX_STEPS
             {
-                seen.insert((kind(heap, from), edge.offset, kind(heap, node)));
+                seen.insert((kind(from), edge.offset, kind(node)));
             }
         }
         let mut families = Self::default();

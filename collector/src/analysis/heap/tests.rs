@@ -8,8 +8,9 @@ use proptest::test_runner::RngSeed;
 use super::dominators::Dominators;
 use super::leaks::cycles;
 use super::owners::Owners;
-use super::{Reach, Source};
-use crate::trace::{Edge, Graph, Node, NodeId, Root, RootId, RootKind};
+use super::steps::{Kind, Steps};
+use super::{Class, Reach, Source};
+use crate::trace::{Edge, Graph, Node, NodeId, Root, RootId, RootKind, TypeId};
 
 /// A pointer from a block or root to a block, and whether it is weak.
 type Pointer = (u32, u32, bool);
@@ -172,4 +173,27 @@ fn a_long_list_that_ends_in_many_shared_blocks_is_quick() {
     (HALF..2 * HALF).for_each(|to| graph.root_edges.push(RootId(0), edge(to)));
     let retained = Dominators::new(&Reach::new(graph)).retained_by(|_| 1, |it| Some(it.0 < HALF));
     assert_eq!([retained[&true], retained[&false]], [u64::from(HALF); 2]);
+}
+
+#[test]
+fn a_list_of_ten_million_blocks_is_one_step_and_a_lost_ring_is_one_leak() {
+    const LIST: u32 = 10_000_000;
+    const RING: u32 = 500_000;
+    let mut graph = graph(1, &[RootKind::Global], &[(0, 0, false)], &[]);
+    for n in 1..LIST + RING {
+        graph.nodes.push(Node { size: 1, ..Node::default() });
+        graph.ids.push(n.into());
+    }
+    for n in (0..LIST + RING).filter(|&n| n != LIST - 1) {
+        let to = NodeId(if n == LIST + RING - 1 { LIST } else { n + 1 });
+        graph.edges.push(NodeId(n), Edge { to, ..Edge::default() });
+    }
+    let reach = Reach::new(graph);
+    assert!(reach.leaks().map(<[_]>::len).eq([RING as usize]));
+    assert_eq!(cycles(&reach).iter().filter(|&&it| it).count(), RING as usize);
+    let retained = Dominators::new(&reach).retained_by(|_| 1, |it| (it.0 == 5).then_some(()));
+    assert_eq!(retained[&()], u64::from(LIST) - 5);
+    let kind = |_| Kind(Class::Type(TypeId(1)), 0);
+    let steps = Steps::new(&reach, &Owners::new(&reach), kind, |_| true);
+    assert!(steps.all.iter().map(|step| step.repeats).eq([LIST - 1]));
 }

@@ -35,7 +35,7 @@ pub fn write(page: &mut Page, graphs: &Graphs) {
 /// `at exit (2.10s): 5.9 MiB in 3,002 blocks`
 pub fn description(graphs: &Graphs) -> String {
     let trace = graphs.selection.trace;
-    let live = amount(graphs.chosen.iter().map(|graph| graph.info.live).sum());
+    let live = amount(graphs.live());
     match graphs.chosen[..] {
         [graph] if trace.processes.len() == 1 => format!("{}: {live}", when(&graph.info)),
         [graph] => {
@@ -83,14 +83,13 @@ pub fn unexamined(graphs: &Graphs) -> Option<String> {
 fn distance(graphs: &Graphs) -> Option<String> {
     let selection = graphs.selection;
     let at_end = selection.query.at == Moment::End;
-    let seen: Amount = graphs.chosen.iter().map(|graph| graph.info.live).sum();
     let missing: Amount = graphs.unexamined().iter().map(|&(_, live)| live).sum();
     let live = selection.total.live.bytes.saturating_sub(missing.bytes);
     let comparable = !selection.query.filter.divides_processes()
         && selection.sample_bytes().is_none()
         && !selection.trace.start.attached
         && !(at_end && graphs.chosen.iter().all(|graph| graph.info.reason == GraphReason::End));
-    (comparable && live.abs_diff(seen.bytes) > live / 10).then(|| {
+    (comparable && live.abs_diff(graphs.live().bytes) > live / 10).then(|| {
         let moment = header::moment(selection);
         format!("this is the nearest graph; {} was live {moment}", units::bytes(live))
     })
@@ -99,8 +98,7 @@ fn distance(graphs: &Graphs) -> Option<String> {
 /// Where to look if most of the heap was freed before the graph was taken.
 pub fn larger_graph(graphs: &Graphs) -> Option<String> {
     let selection = graphs.selection;
-    let bytes = |graphs: &Graphs| graphs.chosen.iter().map(|it| it.info.live).sum::<Amount>().bytes;
-    let peak = bytes(&selection.graphs_at(&Moment::Peak).ok()?);
-    (selection.query.at == Moment::End && peak / 2 > bytes(graphs))
+    let peak = selection.graphs_at(&Moment::Peak).ok()?.live().bytes;
+    (selection.query.at == Moment::End && peak / 2 > graphs.live().bytes)
         .then(|| format!("an earlier graph has {}; see it with --at peak", units::bytes(peak)))
 }

@@ -13,10 +13,16 @@ const PARTS: usize = 4;
 
 /// Returns the site of the largest leak.
 pub fn write(page: &mut Page, graphs: &Graphs, leaks: &Leaks, rows: usize) -> Option<SiteId> {
-    use Column::{Name, Optional, Path, Right, Text};
     page.gap();
     verdict(page, graphs, leaks);
-    let profile = graphs.selection.profile;
+    suppressed(page, leaks);
+    page.gap();
+    table(page, graphs.selection.profile, leaks, rows);
+    Some(leaks.groups.first()?.site)
+}
+
+pub(super) fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
+    use Column::{Name, Optional, Path, Right, Text};
     let mut table = Table::new(&[Right, Optional, Text, Right, Name, Path]);
     let (shown, rest) = leaks.groups.split_at(rows.min(leaks.groups.len()));
     if !shown.is_empty() {
@@ -44,9 +50,7 @@ pub fn write(page: &mut Page, graphs: &Graphs, leaks: &Leaks, rows: usize) -> Op
         let more = counted(rest.len() as u64, "more leak");
         table.remark(&format!("and {} in {more}; --top shows more", units::bytes(sum.bytes)));
     }
-    page.gap();
     table.write(page);
-    Some(shown.first()?.site)
 }
 
 fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
@@ -72,15 +76,20 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
         );
     }
     if proving < graphs.chosen.len() {
-        let text = format!(
-            "the graph may lack pointers (see the note above), so it proves no leak; no known \
-             pointer leads to {}",
-            words::amount(leaks.unreached)
-        );
+        let mut text =
+            "the graph may lack pointers (see the note above), so nothing is called leaked"
+                .to_owned();
+        if leaks.unreached.count > 0 {
+            text += &format!("; no known pointer leads to {}", words::amount(leaks.unreached));
+        }
         page.field("UNKNOWN", Tone::Warning, &text);
     }
+}
+
+pub(super) fn suppressed(page: &mut Page, leaks: &Leaks) {
     if leaks.suppressed.count > 0 {
-        page.field("suppressed", Tone::Faint, &words::amount(leaks.suppressed));
+        let text = format!("{} are leaked, but suppressed", words::amount(leaks.suppressed));
+        page.field("note", Tone::Warning, &text);
     }
 }
 
@@ -88,7 +97,7 @@ fn how(profile: &Profile, group: &LeakGroup) -> String {
     if !group.cycle {
         return match &group.parts[..] {
             [part] => part_text(profile, part).trim_start().into(),
-            _ => "lost, with what they point to".into(),
+            _ => "direct and indirect".into(),
         };
     }
     let count = match group.direct.count {
@@ -119,7 +128,7 @@ pub fn cycle_types<'p>(profile: &'p Profile, group: &LeakGroup) -> Vec<&'p str> 
 fn part_text(profile: &Profile, part: &LeakPart) -> String {
     let role = match part.role {
         LeakRole::Direct => "direct",
-        LeakRole::InCycle => "indirect, in the cycle",
+        LeakRole::InCycle => "in the cycle",
         LeakRole::Indirect => "indirect",
     };
     match part.class {

@@ -1,8 +1,12 @@
 //! What heap graphs say, as text and as JSON.
 
 pub mod about;
+pub mod check;
+pub mod diff;
+pub mod held_by;
 pub mod json;
 pub mod leaks;
+pub mod overview;
 pub mod retainers;
 pub mod types;
 mod words;

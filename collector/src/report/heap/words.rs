@@ -15,15 +15,20 @@ pub fn amount(amount: Amount) -> String {
     format!("{} in {}", units::bytes(amount.bytes), counted(amount.count, "block"))
 }
 
-/// `global g_entries`, `the stack frame of main`
+/// `global g_entries`, `stack frame of main`, `g_index together with g_queue`
 pub fn holder(holder: &Holder) -> String {
-    let names = holder.name.split(" + ").map(|name| short_function(name, NAME));
-    let name = names.collect::<Vec<_>>().join(" + ");
+    let name = short_function(&holder.name, NAME + 16);
     match holder.kind {
+        // It is a description, such as "ended thread".
+        Some(_) if name.contains(' ') && !name.contains(['(', '<', ':']) => name,
         Some(RootKind::Stack) => format!("stack frame of {name}"),
-        Some(RootKind::Mapping | RootKind::Untracked) => name,
+        Some(RootKind::Register) => format!("register of {name}"),
         Some(kind) => format!("{} {name}", kind.name()),
-        None => format!("{name}, shared"),
+        None => {
+            let mut names = holder.name.split(" + ").map(|name| short_function(name, NAME));
+            let first = names.next().unwrap_or_default();
+            format!("{first} together with {}", Vec::from_iter(names).join(" and "))
+        }
     }
 }
 

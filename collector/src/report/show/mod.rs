@@ -8,6 +8,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 
 use super::header::{self, figure, moment};
+use super::heap::held_by::HeldBy;
 use super::places::{naming_call, place};
 use super::site_table::{self, Side};
 use super::{json, warnings};
@@ -19,6 +20,7 @@ use crate::trace::{LIFETIME_LIMITS, OriginId};
 pub struct Details<'s> {
     selection: &'s Selection<'s>,
     site: RankedSite,
+    held_by: HeldBy,
 }
 
 #[derive(Serialize)]
@@ -57,7 +59,7 @@ impl<'s> Details<'s> {
         let Some(site) = selection.sites().into_iter().find(|site| site.id == id) else {
             bail!("site {} has no blocks that pass the filters", id.number());
         };
-        Ok(Self { selection, site })
+        Ok(Self { selection, site, held_by: HeldBy::new(selection, Some(id)) })
     }
 
     fn has(&self, origin: OriginId) -> bool {
@@ -76,6 +78,7 @@ impl<'s> Details<'s> {
         page.field(&title, Tone::Strong, &format!("{name}  {}", place(profile, call)));
         header::conditions(page, selection);
         self.figures(page);
+        self.held_by.write(page, self.site.id);
         warnings::write(page, selection.trace, &selection.coverage());
         let helpers = profile.sites().all[self.site.id].helpers().iter().rev();
         source::write(page, profile, call, helpers.map(|&id| &profile.calls[id]));

@@ -69,6 +69,7 @@ import { byId } from "view/dom.js";
  * @property {Sparse} changes Of its live bytes, by column.
  * @property {Sparse} sizes
  * @property {Sparse} lifetimes
+ * @property {string[]} holders The main ways in which its blocks are held, if there is a graph.
  */
 
 /** @typedef {[index: number, value: number][]} Sparse */

@@ -156,7 +156,7 @@ function largestStacks(site) {
 
 /** @param {number} site */
 export function details(site) {
-  const { number, sizes, lifetimes } = data.sites[site];
+  const { number, sizes, lifetimes, holders } = data.sites[site];
   const { picture, highest } = sparkline(site);
   const times = [START, END].map((time) => html("span", {}, format.time(time)));
   return html(
@@ -166,6 +166,8 @@ export function details(site) {
     html(
       "div",
       { class: "charts" },
+      holders.length > 0 &&
+        part("Held by", ...holders.map((line) => html("p", { class: "holder" }, line))),
       part(
         `Live bytes, up to ${ABOUT}${format.bytes(highest)}`,
         picture,
