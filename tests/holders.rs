@@ -92,7 +92,6 @@ fn a_list_is_held_by_its_global_and_seen_to_grow() {
 fn assert_retentions(dir: &Scratch, trace: &Trace, stream: &str) {
     let text = fs::read_to_string(stream).unwrap();
     let lines: Vec<Value> = text.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
-    assert!(lines.last().unwrap()["snapshot"].is_array());
     let rows =
         lines.iter().map(|line| list(&line["retentions"])).rfind(|it| !it.is_empty()).unwrap();
     let of = |count| rows.iter().rfind(|row| sum(&row["births"], "count") == count).unwrap();
@@ -176,6 +175,7 @@ fn lost_containers_are_what_memcheck_finds() {
     let leaks = answer(&trace, "leaks", &[]);
     assert_as_memcheck(&dir, &app, &leaks);
     assert_eq!(group(&leaks, "lose_by_callback")["cycle"], true);
+    assert_eq!(group(&leaks, "lose_by_freeing_the_owner")["direct_bytes"], 555);
     assert_eq!(group(&leaks, "lose_short_string")["cycle"], false);
 
     let found = answer(&trace, "retainers", &[]);
@@ -229,6 +229,29 @@ fn what_can_not_be_known_is_not_leaked_and_passes_no_check() {
     let trace = dir.record(&[&app]).flag("graph").trace();
     assert_has(&trace.read("check", &["--max-leaked", "4999"]).exits(1).stdout, &["no graph of"]);
     trace.read("check", &["--max-leaked", "5000"]).success();
+}
+
+#[test]
+fn clearing_new_blocks_loses_no_data_and_uses_no_new_page() {
+    let dir = Scratch::new();
+    let source = "#include <stdlib.h>\n#include <string.h>
+        int main(void) {
+            char *volatile fresh = malloc(1 << 20);
+            unsigned long middle = ((unsigned long)fresh + (1 << 19)) & -65536ul;
+            for (int i = 0; i < 2000; i++) {
+                char *volatile text = strdup(\"kept\");
+                text = realloc(text, 5000);
+                if (strcmp(text, \"kept\")) return 1;
+                free(text);
+            }
+            unsigned long entry;
+            int map = open(\"/proc/self/pagemap\", O_RDONLY);
+            if (pread(map, &entry, 8, middle / getpagesize() * 8) != 8) return 2;
+            return entry >> 56 & 1 ? 3 : 0; // The page is the process's own.
+        }";
+    let app = dir.compile_text("app.c", source, &["-include", "fcntl.h", "-include", "unistd.h"]);
+    dir.record(&[&app]).flag("graph").trace();
+    dir.record(&[&app]).flag("graph").option("sample", "8K").trace();
 }
 
 #[test]

@@ -23,6 +23,7 @@ struct Cache {
 };
 
 Cache *g_cache;
+char *g_successor;
 std::map<int, std::string> *g_names;
 
 APART static void keep() {
@@ -58,6 +59,15 @@ APART static void lose_by_exception() {
 
 APART static void lose_short_string() { [[maybe_unused]] auto *volatile text = new std::string("short"); }
 
+// The new block takes the place of the freed one, and never overwrites its pointer.
+APART static void lose_by_freeing_the_owner() {
+    char **volatile owner = new char *[11];
+    owner[10] = new char[555]();
+    asm volatile("" : : : "memory");
+    delete[] owner;
+    g_successor = new char[11 * sizeof(char *)];
+}
+
 int main() {
     keep();
     lose_map();
@@ -68,4 +78,5 @@ int main() {
     } catch (int) {
     }
     lose_short_string();
+    lose_by_freeing_the_owner();
 }

@@ -6,6 +6,7 @@ use std::ptr::null_mut;
 use heaptrace_shared::event::Kind;
 use heaptrace_shared::layout::gate;
 
+use super::stale;
 use crate::arch::Caller;
 use crate::exclusive::exclusive;
 use crate::loader::next::{self, call_next};
@@ -27,23 +28,37 @@ export_with_caller!("memalign", 2, memalign);
 export_with_caller!("valloc", 1, valloc);
 export_with_caller!("pvalloc", 1, pvalloc);
 
-/// Calls `real`, and records the block that it returns as `size` bytes.
+/// Calls `real`, and records the block that it returns as `size` bytes. The block must be new:
+/// what it holds may be cleared.
 #[inline(always)]
 pub fn allocate(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
+    obtain::<true>(size, caller, real)
+}
+
+#[inline(always)]
+fn obtain<const NEW: bool>(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
     let passes = match process::gate() {
         gate::SAMPLING => local().countdown.passes(size),
         gate => gate == gate::PAUSED || gate == gate::OFF,
     };
-    if passes { real() } else { allocate_slowly(size, caller, real) }
+    if passes { real() } else { allocate_slowly::<NEW>(size, caller, real) }
 }
 
 #[inline(never)]
-fn allocate_slowly(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
+fn allocate_slowly<const NEW: bool>(
+    size: usize,
+    caller: Caller,
+    real: impl FnOnce() -> Block,
+) -> Block {
     let Some(hook) = takes_allocation(size).then(|| Hook::enter(caller)).flatten() else {
         return real();
     };
     let block = real();
     if !block.is_null() {
+        if NEW {
+            // SAFETY: `real` has just allocated it.
+            unsafe { stale::clear(block.cast(), size) };
+        }
         hook.allocated(Kind::Allocate, block as usize, size);
     }
     block
@@ -85,8 +100,11 @@ unsafe extern "C" fn posix_memalign(
 unsafe extern "C" fn realloc(old: Block, size: usize, caller: Caller) -> Block {
     // SAFETY: it is the program's call, passed on.
     let real = move || unsafe { call_next!(REALLOC(old, size) -> Block) };
-    if old.is_null() || (process::gate() == gate::SAMPLING && !sampler::may_hold(old as usize)) {
+    if old.is_null() {
         return allocate(size, caller, real);
+    }
+    if process::gate() == gate::SAMPLING && !sampler::may_hold(old as usize) {
+        return obtain::<false>(size, caller, real);
     }
     let (takes_old, takes_new) = (takes_free(old as usize), takes_allocation(size));
     let Some(hook) = (takes_old || takes_new).then(|| Hook::enter(caller)).flatten() else {

@@ -7,6 +7,7 @@ mod lifecycle;
 mod malloc;
 mod operators;
 mod sanitizer;
+mod stale;
 mod syscall;
 
 pub use environment::{EnvironmentSpace, Preload, with_environment};
