@@ -127,6 +127,41 @@ fn the_program_goes_on_when_the_disk_fills() {
 }
 
 #[test]
+fn a_limit_on_file_size_that_leaves_no_room_for_a_ring_is_named() {
+    let dir = Scratch::new();
+    let trace = dir.record(&["prlimit", "--fsize=100000", "ls"]).trace();
+    assert_incomplete(&trace, "ulimit -f");
+}
+
+#[test]
+fn a_collector_short_of_descriptors_lets_processes_queue() {
+    let dir = Scratch::new();
+    let crowd = dir.compile("cases/fork_crowd.c", &[]);
+    dir.run(&["prlimit", "--nofile=100", &binary(), "run", "-o", "trace.htr", &crowd]).success();
+    let trace = Trace::at(&dir.join("trace.htr"));
+    trace.complete_report();
+    assert_eq!(trace.sums("allocations").of("site_member"), 1200);
+}
+
+#[test]
+fn stopping_both_the_program_and_the_collector_loses_nothing() {
+    let dir = Scratch::new();
+    let mut puppet = Puppet::start(dir.record(&[puppet()]));
+    let (program, collector) = (puppet.pid, puppet.process.pid());
+    send_signal(collector, SIGSTOP);
+    puppet.process.send("churn 200000");
+    let call = || std::fs::read_to_string(format!("/proc/{program}/syscall")).unwrap();
+    wait_until("the ring to fill", || call().starts_with(&format!("{} ", libc::SYS_futex)));
+    send_signal(program, SIGSTOP);
+    // Longer than the program's patience.
+    std::thread::sleep(std::time::Duration::from_millis(1200));
+    send_signal(program, SIGCONT);
+    std::thread::sleep(std::time::Duration::from_millis(50));
+    send_signal(collector, SIGCONT);
+    assert_eq!(puppet.finish().sums("allocations").of("site_churned"), 200_000);
+}
+
+#[test]
 fn a_signal_reaches_the_program_once() {
     let dir = Scratch::new();
     for own_group in [false, true] {

@@ -8,8 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::Value;
 
 use crate::support::{
-    Puppet, Scratch, Start, Trace, binary, find_program, free_port, have, have_root, library,
-    puppet, send_signal, wait_for, wait_until,
+    Puppet, Running, Scratch, Start, Trace, binary, find_program, free_port, have, have_root,
+    library, puppet, send_signal, wait_for, wait_until,
 };
 
 /// The pid and command line of each process.
@@ -111,6 +111,25 @@ fn run_waits_for_a_daemon_until_it_is_interrupted() {
     daemon.trace.wait_until_closed();
     daemon.ask("churn 200000");
     assert_eq!(daemon.finish().sums("live-count").of("site_kept"), 7);
+}
+
+/// When the first process of a container ends, the kernel kills all others, the collector too.
+#[test]
+fn a_preloaded_process_1_leaves_a_whole_trace() {
+    if !have_root() {
+        return;
+    }
+    let dir = Scratch::new();
+    let preload = format!("LD_PRELOAD={}", library());
+    let container = ["unshare", "--pid", "--fork", "--mount-proc", "env", &preload];
+    let command = ["HEAPTRACE_OUTPUT=trace.htr", "sh", "-c", "exec $0", puppet()];
+    let mut init = Running::spawn(&mut dir.command(&[&container[..], &command].concat()));
+    init.send("keep 7");
+    assert_eq!(init.finish().success().stdout, "1\n0\n");
+    let trace = Trace::at(&dir.join("trace.htr"));
+    trace.complete_report();
+    assert!(!trace.text(&[]).contains("ran on"));
+    assert_eq!(trace.sums("live-count").of("site_kept"), 7);
 }
 
 const GREETER: &str = "#include <stdio.h>\nint main(void) { puts(\"hello\"); return 4; }";

@@ -15,7 +15,7 @@ use rustix::process::{Pid, test_kill_process};
 
 use crate::process::{self, header};
 
-const PATIENCE_NANOS: u64 = 1_000_000_000;
+const PATIENCE: Duration = Duration::from_secs(1);
 const NAP: Duration = Duration::from_millis(20);
 
 /// One more than the heartbeat at which the collector was given up on, or 0.
@@ -77,7 +77,7 @@ impl Output {
 
     fn wait_for_room(&mut self, words: usize) -> bool {
         let waiting = &self.producer.ring.control.waiting.0;
-        let (mut beat, mut since) = (heartbeat(), monotonic_nanos());
+        let (mut beat, mut waited) = (heartbeat(), Duration::ZERO);
         while !is_stalled() && matches!(process::gate(), gate::EXACT | gate::SAMPLING) {
             waiting.store(1, Relaxed);
             // Pairs with the collector's fence between giving room and looking for a waiter.
@@ -86,11 +86,13 @@ impl Output {
             if self.producer.has_room(words) {
                 return true;
             }
+            let before = monotonic_nanos();
             layout::wait(waiting, 1, Some(NAP));
-            let now = monotonic_nanos();
+            // Whatever held this thread for longer, such as Ctrl-Z, may have held the collector too.
+            waited += Duration::from_nanos(monotonic_nanos() - before).min(NAP);
             if heartbeat() != beat {
-                (beat, since) = (heartbeat(), now);
-            } else if now - since > PATIENCE_NANOS {
+                (beat, waited) = (heartbeat(), Duration::ZERO);
+            } else if waited > PATIENCE {
                 STALLED_AT.store(beat, Relaxed);
                 process::refresh_threads();
             } else if collector_is_gone() {

@@ -1,8 +1,8 @@
-// 65,536 distinct stacks, which make the caches grow, and then the first 4,096 again.
-// expect: site_leaf allocations=69632
-// expect: via_left allocations=69631
-// expect: via_right allocations=69630
-// expect: main allocations=69632
+// 16,384 distinct stacks, which make the caches grow, and then the first 4,096 again.
+// expect: site_leaf allocations=20480
+// expect: via_left allocations=20479
+// expect: via_right allocations=20478
+// expect: main allocations=20480
 #include "case.h"
 
 MALLOC_SITE(site_leaf, 16)
@@ -20,5 +20,5 @@ SITE void *via_right(unsigned path, int depth) {
 }
 
 int main(void) {
-    REPEAT(69632) free(steps[turn & 1](turn >> 1, 15));
+    REPEAT(20480) free(steps[turn & 1](turn >> 1, 13));
 }

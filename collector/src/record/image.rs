@@ -192,6 +192,11 @@ impl Image {
                 tracker.wrong_stacks
             )));
         }
+        if self.has_lost_events && !self.memory.can_hold_a_ring() {
+            notify(Notice::Incomplete(format!(
+                "{name} has a limit on file size (ulimit -f) that is too low for its events"
+            )));
+        }
         if self.hello.bypassed && !self.hello.forked {
             let text = format!(
                 "{name} has a malloc that comes before heaptrace's, linked in or preloaded first, so the numbers miss all that it does not pass on"

@@ -11,6 +11,7 @@ use heaptrace_shared::session::{Hello, Session};
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::io::Errno;
 use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags};
+use rustix::process::{Resource, getrlimit};
 
 use super::Options;
 use super::timebase::Timebase;
@@ -23,6 +24,8 @@ const SILENCE: Duration = Duration::from_secs(30);
 const MAX_SILENT: usize = 256;
 /// Bounds the time that a flood of strangers can take from one pass.
 const ACCEPTS_PER_PASS: usize = 2048;
+/// Descriptors kept for the memory that comes with a connection, and for reading modules.
+const SPARE_DESCRIPTORS: i32 = 32;
 
 pub struct Listener {
     pub session: Session,
@@ -31,6 +34,8 @@ pub struct Listener {
     /// Started before any process can connect.
     pub(super) timebase: Timebase,
     silent: Vec<(OwnedFd, Instant)>,
+    /// Connections may be queued on the socket.
+    queued: bool,
 }
 
 /// A process image that has introduced itself.
@@ -39,7 +44,8 @@ pub struct Arrival {
     pub watch: Watch,
     pub executable: String,
     pub command: Vec<String>,
-    pub memory: OwnedFd,
+    /// `None` if we had no descriptor left for it.
+    pub memory: Option<OwnedFd>,
 }
 
 impl Listener {
@@ -63,6 +69,7 @@ impl Listener {
             socket: bind().context("can't listen on a Unix socket")?,
             control: Server::bind(&session).context("can't listen on a Unix socket")?,
             silent: Vec::new(),
+            queued: false,
         })
     }
 
@@ -72,26 +79,30 @@ impl Listener {
             getsockopt(socket, sockopt::PeerCredentials)
                 .is_ok_and(|it| it.uid() == self.session.collector_uid)
         };
-        self.silent
-            .iter()
-            .any(|(socket, since)| since.elapsed() < Duration::from_secs(2) && is_ours(socket))
+        self.queued
+            || self
+                .silent
+                .iter()
+                .any(|(socket, since)| since.elapsed() < Duration::from_secs(2) && is_ours(socket))
     }
 
-    /// The images that have spoken since the last call, in order. `knocked` if the socket is readable.
-    pub(super) fn arrivals(&mut self, knocked: bool) -> Vec<Arrival> {
+    /// The images that have spoken since the last call, in order. `knocked` if one has connected.
+    ///
+    /// While descriptors are short they stay queued, with their events in their rings, until other
+    /// processes end. `idle` says that there are none, so that one must be let in.
+    pub(super) fn arrivals(&mut self, knocked: bool, idle: bool) -> Vec<Arrival> {
         let earlier = std::mem::take(&mut self.silent);
-        let accept = |_| {
-            Some((
-                net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK)
-                    .ok()?,
-                Instant::now(),
-            ))
+        self.queued |= knocked;
+        let attempts = if self.queued { ACCEPTS_PER_PASS } else { 0 };
+        let accept = |attempt: usize| {
+            (has_spare_descriptors() || (idle && attempt == 0)).then_some(())?;
+            let socket =
+                net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
+            self.queued = socket.is_ok() || !(idle || matches!(socket, Err(Errno::AGAIN)));
+            Some((socket.ok()?, Instant::now()))
         };
         let mut arrivals = Vec::new();
-        for (socket, since) in earlier
-            .into_iter()
-            .chain((0..if knocked { ACCEPTS_PER_PASS } else { 0 }).map_while(accept))
-        {
+        for (socket, since) in earlier.into_iter().chain((0..attempts).map_while(accept)) {
             match receive(&socket, self.session.token) {
                 Ok(arrival) => arrivals.extend(arrival),
                 Err(Errno::AGAIN) if since.elapsed() < SILENCE => {
@@ -106,6 +117,14 @@ impl Listener {
         arrivals.sort_by_key(|arrival| arrival.hello.stamp);
         arrivals
     }
+}
+
+/// A new descriptor gets the lowest free number, so the highest ones are taken last.
+fn has_spare_descriptors() -> bool {
+    let limit = getrlimit(Resource::Nofile).current.and_then(|it| i32::try_from(it).ok());
+    let first_spare = limit.unwrap_or(i32::MAX) - SPARE_DESCRIPTORS;
+    // SAFETY: it takes no pointer, and only asks whether the number is in use.
+    first_spare > 0 && unsafe { libc::fcntl(first_spare, libc::F_GETFD) } == -1
 }
 
 fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>> {
@@ -132,8 +151,7 @@ fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>>
     let mut texts =
         texts.split(|&byte| byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
     let executable = texts.next().unwrap_or_default();
-    let parts = memory.zip(Watch::peer(socket));
-    Ok(parts.map(|(memory, watch)| Arrival {
+    Ok(Watch::peer(socket).map(|watch| Arrival {
         hello,
         watch,
         executable,

@@ -34,7 +34,8 @@ impl SharedHeader {
 }
 
 impl Memory {
-    pub fn open(received: OwnedFd) -> io::Result<Self> {
+    pub fn open(received: Option<OwnedFd>) -> io::Result<Self> {
+        let received = received.ok_or(rustix::io::Errno::MFILE)?;
         // Unsealed, the program could cut the file short, and reading it would kill us.
         if !fcntl_get_seals(&received)?.contains(SealFlags::SHRINK) {
             return Err(io::ErrorKind::InvalidData.into());
@@ -78,6 +79,11 @@ impl Memory {
     pub fn release_exit(&self) {
         self.header().exit_held.store(0, Relaxed);
         layout::wake(&self.header().exit_held);
+    }
+
+    /// The program's limit on file size applies to its memory file too.
+    pub fn can_hold_a_ring(&self) -> bool {
+        layout::ring_offset(1) <= self.length
     }
 
     /// How many rings are in use, given how many were.

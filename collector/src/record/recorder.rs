@@ -106,7 +106,12 @@ impl Recorder {
         options: &Options,
     ) -> io::Result<Self> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        epoll::add(&epoll, &listener.socket, EventData::new_u64(KNOCK), EventFlags::IN)?;
+        epoll::add(
+            &epoll,
+            &listener.socket,
+            EventData::new_u64(KNOCK),
+            EventFlags::IN | EventFlags::ET,
+        )?;
         epoll::add(&epoll, &listener.control.socket, EventData::new_u64(CALL), EventFlags::IN)?;
         epoll::add(
             &epoll,
@@ -165,16 +170,14 @@ impl Recorder {
                 self.pass();
                 return self.finish(false);
             }
+            let running = || self.images.iter().filter(|image| image.end.is_none());
+            let moment = if running().next().is_some() { 100 } else { 1000 };
             if self.root_ending.is_some()
-                && now.millis() - root_ended_at.get_or_insert(now).millis() >= 100
+                && now.millis() - root_ended_at.get_or_insert(now).millis() >= moment
+                && !is_over
                 && let Some(tell) = on_waiting.take()
             {
-                tell(
-                    self.images
-                        .iter()
-                        .map(|it| (it.process.executable.as_str(), it.watch.pid))
-                        .collect(),
-                );
+                tell(running().map(|it| (it.process.executable.as_str(), it.watch.pid)).collect());
             }
             was_over = is_over;
             if !is_over {
@@ -287,7 +290,7 @@ impl Recorder {
         let is_signalled = |watch: &Watch| {
             (watch.pidfd.is_none() || keys.contains(&watch.pid.into())) && watch.has_ended()
         };
-        let arrivals = self.listener.arrivals(keys.contains(&KNOCK));
+        let arrivals = self.listener.arrivals(keys.contains(&KNOCK), self.images.is_empty());
         arrivals.into_iter().for_each(|arrival| self.admit(arrival));
         for image in self.images.iter_mut().filter(|image| image.end.is_none()) {
             if is_signalled(&image.watch) {
@@ -296,6 +299,15 @@ impl Recorder {
         }
         if self.root_ending.is_none() && is_signalled(&self.root) {
             self.root_ending = Some(self.root.ending());
+        }
+        // Our own process 1 waits at its exit, which will kill us and all others.
+        let is_init = |image: &&mut Image| image.watch.pid == 1 && self.root.pid == 1;
+        if let Some(init) = self.images.iter_mut().rfind(is_init)
+            && init.memory.header().exit_stamp.load(Relaxed) != 0
+        {
+            init.mark_ended(&self.books);
+            self.root_ending = Some(Ending::Unknown);
+            self.remote.stop();
         }
         keys.iter().any(|&key| key != WAKE)
     }

@@ -29,9 +29,10 @@ unsafe extern "C" {
 static HOLD_LAST: extern "C" fn() = {
     extern "C" fn handler(_: *mut c_void) {
         hold();
+        process::leave_if_init();
     }
     extern "C" fn destructor() {
-        if is_wanted() {
+        if is_wanted() || process::is_init() {
             // SAFETY: the handler stays valid, as the library is never unloaded.
             unsafe { __cxa_atexit(handler, null_mut(), null_mut()) };
         }

@@ -18,6 +18,7 @@ unsafe extern "C" fn _exit(status: c_int) -> ! {
     process::ensure_started();
     process::stamp_exit();
     super::exit::hold();
+    process::leave_if_init();
     // SAFETY: it is the program's call, passed on.
     unsafe { call_next!(EXIT(status) -> !) }
 }

@@ -7,10 +7,12 @@
 use std::ffi::{CStr, CString};
 use std::ptr::null;
 
+use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::fd::Fd;
 use heaptrace_shared::{PROTOCOL, program};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pipe::{PipeFlags, pipe_with};
+use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
 
 use super::identity::PATH_MAX;
 use super::{environment, identity, variable};
@@ -90,6 +92,18 @@ fn spawn(collector: &CStr) -> Option<Fd> {
         _ = sys::syscall(libc::SYS_wait4, [child, 0, libc::__WALL as usize, 0]);
     }
     Some(reader)
+}
+
+/// When process 1 ends, the kernel kills its whole namespace. If the collector is in there, it has
+/// become our child, and finishes the trace as soon as it sees that we are exiting.
+pub fn outlive_collector(pid: u32) {
+    let Some(pid) = Pid::from_raw(pid as i32) else { return };
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let deadline = monotonic_nanos() + PATIENCE.tv_sec as u64 * 1_000_000_000;
+    super::header().ring_bell();
+    while matches!(waitid(WaitId::Pid(pid), options), Ok(None)) && monotonic_nanos() < deadline {
+        _ = poll(&mut [], Some(&Timespec { tv_sec: 0, tv_nsec: 2_000_000 }));
+    }
 }
 
 /// The answer is one write, which a pipe keeps whole.

@@ -177,9 +177,25 @@ fn begin_image(state: &mut State, forked: bool) {
 
 /// Tells the collector when the image's blocks stop counting as live.
 pub extern "C" fn stamp_exit() {
-    if let Some(session) =
-        session().filter(|_| sandbox::allows(Allowed::Recording) && is_own_image())
-    {
+    if let Some(session) = own_session().filter(|_| !is_init()) {
         header().exit_stamp.store(session.clock.cut(), Relaxed);
     }
+}
+
+/// The same for process 1, as the very last thing that it does.
+pub fn leave_if_init() {
+    if let Some(session) = own_session().filter(|_| is_init()) {
+        header().exit_stamp.store(session.clock.cut(), Relaxed);
+        if sandbox::allows(Allowed::Everything) {
+            launch::outlive_collector(session.collector_pid);
+        }
+    }
+}
+
+pub fn is_init() -> bool {
+    UNFORKED.0.pid.load(Relaxed) == 1
+}
+
+fn own_session() -> Option<&'static Session> {
+    session().filter(|_| sandbox::allows(Allowed::Recording) && is_own_image())
 }
