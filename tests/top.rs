@@ -87,6 +87,9 @@ fn it_follows_a_running_program_sorts_and_shows_stacks() {
     tmux.sees(r"▼PEAK.*\n.*4.0 MiB .*spike.*\n.*middle");
     tmux.press(&["Down", "Enter"]);
     tmux.sees(r"live 977 KiB in 200 blocks.*\n  middle  phases.c:23\n  second_phase .*\n  main ");
+    tmux.sees("standard library frames");
+    tmux.press(&["f"]);
+    tmux.sees("  _start ");
 
     running.finish().success();
     tmux.sees(r"exited after(?s).*stack 1 of 1: live 488 KiB in 100 blocks");

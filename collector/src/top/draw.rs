@@ -4,14 +4,14 @@ use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
 use ratatui::style::{Color, Stylize};
-use ratatui::text::{Line, Span, Text};
+use ratatui::text::{Line, Text};
 use ratatui::widgets::TableState;
 
 use super::model::Model;
 use super::overview::{Order, Overview, RECENT, Row};
-use super::stacks::Stacks;
+use super::stacks::{Call, Stacks};
 use super::{chart, table};
-use crate::output::text::{keep_start, safe, short_function, width};
+use crate::output::text::{keep_start, safe, short_function, short_path, width};
 use crate::output::units;
 
 const WARNINGS: usize = 3;
@@ -55,11 +55,14 @@ fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
         chart::draw(frame, curve, &row.curve, overview.span);
         frame.render_widget(site_title(overview, row, area.width.into()), title);
     }
-    let lines = inspection.stacks.as_ref().map(|stacks| stack_lines(stacks, list.width.into()));
+    let lines = inspection
+        .stacks
+        .as_ref()
+        .map(|stacks| stack_lines(stacks, model.unfolded, list.width.into()));
     let lines = lines.unwrap_or_default();
     inspection.offset = inspection.offset.min(lines.len().saturating_sub(list.height.into()));
     frame.render_widget(Text::from_iter(lines.into_iter().skip(inspection.offset)), list);
-    footer(frame, bottom, overview, &["↑↓ scroll", "Esc back", "q quit"]);
+    footer(frame, bottom, overview, &["↑↓ scroll", "f all frames", "Esc back", "q quit"]);
 }
 
 fn heading(overview: &Overview, room: usize) -> Vec<Line<'static>> {
@@ -93,8 +96,9 @@ fn footer(frame: &mut Frame, area: Rect, overview: &Overview, keys: &[&'static s
 
 fn site_title(overview: &Overview, row: &Row, room: usize) -> Text<'static> {
     let figure = |order| table::figure(overview, row, order);
-    let name = short_function(&safe(&row.function), room * 2 / 3);
-    let title = format!("site {}: {name}  ", row.site.id.number());
+    let number = format!("site {}: ", row.site.id.number());
+    let mut title = table::name(row, room.saturating_sub(number.len()));
+    title.spans.insert(0, number.bold());
     let figures = [
         figure(Order::Growth),
         ", live ".into(),
@@ -105,26 +109,33 @@ fn site_title(overview: &Overview, row: &Row, room: usize) -> Text<'static> {
         figure(Order::Peak),
         " at the peak".into(),
     ];
-    let place = Span::from(safe(&row.place).into_owned());
-    Text::from_iter([Line::from_iter([title.bold(), place]), Line::from_iter(figures)])
+    Text::from_iter([title, Line::from_iter(figures)])
 }
 
-fn stack_lines(stacks: &Stacks, room: usize) -> Vec<Line<'static>> {
+fn stack_lines(stacks: &Stacks, unfolded: bool, room: usize) -> Vec<Line<'static>> {
     let mut lines = Vec::new();
     for (index, stack) in stacks.largest.iter().enumerate() {
         let title = format!("stack {} of {}: {}", index + 1, stacks.count, stack.figures);
         lines.extend([Line::default(), Line::from(title).cyan()]);
-        lines.extend(stack.calls.iter().map(|call| {
-            let place = safe(&call.place);
-            let room = room.saturating_sub(width(&place) + 4).max(room / 2);
-            let line =
-                Line::from(format!("  {}  {place}", short_function(&safe(&call.function), room)));
-            match (call.names_site, call.in_runtime) {
-                (true, _) => line.bold(),
-                (false, true) => line.dim(),
-                (false, false) => line,
+        let folds = |call: &Call| call.in_runtime && !call.names_site;
+        for run in stack.calls.chunk_by(|a, b| folds(a) && folds(b)) {
+            if run.len() > 2 && !unfolded {
+                lines.push(format!("  … {} standard library frames", run.len()).dim().into());
+            } else {
+                lines.extend(run.iter().map(|call| call_line(call, room)));
             }
-        }));
+        }
     }
     lines
+}
+
+fn call_line(call: &Call, room: usize) -> Line<'static> {
+    let place = short_path(&safe(&call.place), room / 2);
+    let function = short_function(&safe(&call.function), room.saturating_sub(width(&place) + 4));
+    let line = Line::from(format!("  {function}  {place}"));
+    match (call.names_site, call.in_runtime) {
+        (true, _) => line.bold(),
+        (false, true) => line.dim(),
+        (false, false) => line,
+    }
 }

@@ -15,6 +15,8 @@ pub(super) struct Model {
     /// The first row on the screen.
     pub offset: usize,
     pub inspection: Option<Inspection>,
+    /// Stacks show the standard library's frames too.
+    pub unfolded: bool,
     /// How many rows or lines the screen had room for.
     pub page: usize,
 }
@@ -78,6 +80,7 @@ impl Model {
                 self.inspection = None;
                 return Some(Action::Inspect(None));
             }
+            (Char('f'), Some(_)) => self.unfolded = !self.unfolded,
             (_, Some(_)) => {}
             (Enter, None) => {
                 let site = self.rows().get(self.cursor())?.key;

@@ -42,6 +42,7 @@ pub(super) struct Row {
     pub recent: i64,
     pub function: String,
     pub place: String,
+    pub via: String,
     pub curve: Vec<u64>,
 }
 
@@ -167,12 +168,12 @@ fn rows(selection: &Selection, mut ranked: Vec<RankedSite>, span: Span) -> (Vec<
     };
     let rows = leaders.into_iter().enumerate().map(|(row, site)| {
         let call = places::naming_call(profile, site.id);
-        let via = places::via(profile, site.id).unwrap_or_default();
         Row {
             key: SiteKey(keys[site.id]),
             recent: recent[site.id],
             function: call.function.to_string(),
-            place: format!("{} {via}", places::place(profile, call)).trim().into(),
+            place: places::place(profile, call),
+            via: places::via(profile, site.id).unwrap_or_default(),
             curve: with_peak(history.row(row).to_vec(), site.figures.peak.bytes),
             site,
         }

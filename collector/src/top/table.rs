@@ -8,14 +8,14 @@ use ratatui::widgets::{self, Table};
 use super::chart::resample;
 use super::overview::{Order, Overview, Row};
 use crate::analysis::{Metric, Trend};
-use crate::output::text::{safe, short_function};
+use crate::output::text::{self, safe, short_function, short_path};
 use crate::output::units;
 use crate::report::header::marked;
 
 const NUMBER: u16 = 5;
 const HISTORY: u16 = 12;
 /// What the site's name and place should get.
-const NAME_ROOM: u16 = 32;
+const NAME_ROOM: u16 = 42;
 /// The figures, the last to give way first.
 const IMPORTANCE: [Order; 6] =
     [Order::Growth, Order::Live, Order::Recent, Order::Allocations, Order::Peak, Order::Blocks];
@@ -29,7 +29,7 @@ fn width(order: Order) -> u16 {
 }
 
 pub(super) fn table(overview: &Overview, order: Order, screen: u16) -> Table<'static> {
-    let mut room = screen.saturating_sub(NUMBER + 2);
+    let mut room = screen.saturating_sub(NUMBER + 1);
     let mut take = |width: u16, needed: bool| {
         let fits = needed || room > NAME_ROOM + width;
         room = room.saturating_sub(if fits { width + 1 } else { 0 });
@@ -48,7 +48,7 @@ pub(super) fn table(overview: &Overview, order: Order, screen: u16) -> Table<'st
     let titles = ([Line::from("#").dim()].into_iter().chain(shown.iter().map(title)))
         .map(Line::right_aligned)
         .chain(history.then(|| Line::from("HISTORY").dim()))
-        .chain([Line::from(" SITE").dim()]);
+        .chain([Line::from("SITE").dim()]);
     let rows = overview.rows.iter().map(|row| {
         let number = Line::from(row.site.id.number().to_string()).dim();
         let figures = shown.iter().map(|&order| Line::from(figure(overview, row, order)));
@@ -65,11 +65,16 @@ pub(super) fn table(overview: &Overview, order: Order, screen: u16) -> Table<'st
         .row_highlight_style(Style::new().reversed())
 }
 
-fn name(row: &Row, room: usize) -> Line<'static> {
-    let place = safe(&row.place).into_owned();
-    let room = room.saturating_sub(place.len() + 2).max(room / 2);
-    let function = short_function(&safe(&row.function), room);
-    Line::from_iter([format!(" {function}  ").bold(), place.into()])
+/// The line number is the last thing to go.
+pub(super) fn name(row: &Row, room: usize) -> Line<'static> {
+    let room = room.saturating_sub(2);
+    let place = short_path(&safe(&row.place), room * 3 / 5);
+    let function = short_function(&safe(&row.function), room.saturating_sub(text::width(&place)));
+    let mut line = Line::from_iter([format!("{function}  ").bold(), place.into()]);
+    if line.width() + text::width(&row.via) <= room {
+        line.push_span(format!("  {}", safe(&row.via)).dim());
+    }
+    line
 }
 
 pub(super) fn figure(overview: &Overview, row: &Row, order: Order) -> Span<'static> {
