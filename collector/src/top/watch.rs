@@ -15,9 +15,9 @@ use crate::trace::{Time, Trace};
 const POLL: Duration = Duration::from_millis(250);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 /// A pause is this many times as long as the work before it.
-const REST: u32 = 20;
+const REST: u32 = 10;
 /// While the program allocates nothing, only the clock has news, which can wait so many pauses.
-const IDLE_PAUSES: u32 = 4;
+const IDLE_PAUSES: u32 = 6;
 
 /// `wishes` names the site whose stacks are on the screen, if any.
 pub(super) fn watch(
