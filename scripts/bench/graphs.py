@@ -46,7 +46,7 @@ def graphs(bench: Bench) -> None:
 
 
 def one_graph(bench: Bench, tree: Workload) -> tuple[float, float, float, float]:
-    """Seconds of pause and until the graph is in the trace; bytes of the collector and the graph."""
+    """Seconds of pause and until the graph is written; bytes of the collector and the graph."""
     held = bench.folder / "held"
     held.unlink(missing_ok=True)
     with started(bench.heaptrace(replace(tree, command=[*tree.command, "hold"]), "-q")) as process:
