@@ -98,7 +98,8 @@ fn names_stay_text() {
     let name = "</script><script>window.hacked=1</script><!--";
     let app = dir.compile_text("<img src=x onerror=hacked=1>.c", source, &["-g0"]);
     dir.run(&["objcopy", "--redefine-sym", &format!("tag={name}"), &app]).success();
-    let trace = dir.record(&[&app, "</title><b>", name]).trace();
+    dir.run(&["objcopy", "--redefine-sym", "block=<img/src=x>", &app]).success();
+    let trace = dir.record(&[&app, "</title><b>", name]).flag("graph").trace();
     write_page(&dir, &trace, "page.html", &[]);
     check_in_chromium(&dir, "names");
 }

@@ -15,6 +15,7 @@ inChromium(async (open) => {
 
   await page.locator("#legend button").click();
   assert.equal(await page.locator(".frames .own code").textContent(), NAME);
+  assert.equal(await page.locator(".holder").textContent(), "<img/src=x>");
   await page.getByRole("button", { name: "Show in the flame graph" }).click();
   await page.getByRole("treeitem", { name: NAME }).hover();
   assert.equal(await page.locator("#tooltip code").textContent(), NAME);

@@ -7,10 +7,9 @@ use hashbrown::HashMap;
 
 use super::dominators::Dominators;
 use super::links::clip;
-use super::steps::Kind;
 use super::{Graphs, Heap};
 use crate::analysis::{Profile, Role, SiteId, file_name};
-use crate::trace::{Amount, NodeId, OriginId, Table, TypeId, size_class};
+use crate::trace::{Amount, NodeId, Table, TypeId};
 
 /// A block's type, or its site if that is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,20 +70,8 @@ impl Heap<'_> {
         ClassNames { of_node: of_node.collect(), all }
     }
 
-    /// Blocks that are older than the recording all have one site, so they go by their size.
-    pub(super) fn kind(&self, node: NodeId, variants: &Table<OriginId, u32>) -> Kind {
-        let (class, node) = (self.class(node), &self.reach.graph.nodes[node]);
-        let variant = match (class, node.size) {
-            (Class::Type(_), _) => 0,
-            _ if !self.is_anonymous(class) => variants[node.origin],
-            (_, size @ ..=256) => size as u32,
-            (_, size) => 256 + size_class(size) as u32,
-        };
-        Kind(class, variant)
-    }
-
     /// Whether the class says nothing of its blocks, as they have neither a type nor a stack.
-    fn is_anonymous(&self, class: Class) -> bool {
+    pub(super) fn is_anonymous(&self, class: Class) -> bool {
         matches!(class, Class::Site(site)
             if self.selection.profile.calls[self.sites.all[site].call()].role == Role::Marker)
     }
@@ -101,20 +88,6 @@ impl Heap<'_> {
             }
         }
     }
-}
-
-/// One line can allocate both the node of a map and the text of a string. This numbers the
-/// different ways through the standard library.
-pub(super) fn variants(profile: &Profile) -> Table<OriginId, u32> {
-    const DEPTH: usize = 32;
-    let (calls, mut known) = (&profile.calls, HashMap::new());
-    let variants = profile.trace.origins.iter().map(|origin| {
-        let inner = calls.stack(origin.stack).take_while(|&id| calls[id].role == Role::Runtime);
-        let inner: Vec<_> = inner.take(DEPTH).map(|id| calls[id].function_id).collect();
-        let next = known.len() as u32;
-        *known.entry(inner).or_insert(next)
-    });
-    variants.collect()
 }
 
 /// A function without its scopes and template arguments.

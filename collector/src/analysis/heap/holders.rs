@@ -5,14 +5,14 @@ use std::cmp::Reverse;
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::classes::variants;
 use super::dominators::Dominators;
+use super::kinds::Ways;
 use super::links::clip;
 use super::owners::{Owner, Owners};
 use super::steps::{Start, Step, StepId, Steps};
 use super::{Class, Graphs, Heap};
 use crate::analysis::SiteId;
-use crate::trace::{Amount, Graph, NodeId, OriginId, ProcessId, RootId, RootKind, Table};
+use crate::trace::{Amount, Graph, NodeId, ProcessId, RootId, RootKind, Table};
 
 /// The most routes that a path is written with.
 const MAX_ROUTES: usize = 64;
@@ -123,9 +123,9 @@ impl Graphs<'_> {
     }
 
     fn find_holders(&self, site: Option<SiteId>, retained: bool) -> Result<Holders> {
-        let (mut found, variants) = (Holders::default(), variants(self.selection.profile));
+        let (mut found, ways) = (Holders::default(), Ways::new(self.selection.profile));
         for heap in self.heaps() {
-            found.add(&heap?, &variants, site, retained);
+            found.add(&heap?, &ways, site, retained);
         }
         found.holders.sort_by(|a, b| (b.retained.bytes, &a.name).cmp(&(a.retained.bytes, &b.name)));
         Ok(found)
@@ -133,13 +133,7 @@ impl Graphs<'_> {
 }
 
 impl Holders {
-    fn add(
-        &mut self,
-        heap: &Heap,
-        variants: &Table<OriginId, u32>,
-        site: Option<SiteId>,
-        retained: bool,
-    ) {
+    fn add(&mut self, heap: &Heap, ways: &Ways, site: Option<SiteId>, retained: bool) {
         let graph = &heap.reach.graph;
         let wanted = |node| heap.counts(node) && site.is_none_or(|site| site == heap.site(node));
         let lost = if heap.info.proves_leaks() { &mut self.leaked } else { &mut self.unreached };
@@ -149,7 +143,7 @@ impl Holders {
 
         let dominators = retained.then(|| Dominators::new(&heap.reach));
         let owners = Owners::new(&heap.reach);
-        let steps = Steps::new(&heap.reach, &owners, |node| heap.kind(node, variants), wanted);
+        let steps = Steps::new(&heap.reach, &owners, ways.kinds(heap), wanted);
         let size = |node: NodeId| if wanted(node) { graph.nodes[node].size } else { 0 };
         let retained =
             dominators.map(|it| it.retained_by(size, |node| steps.of(node))).unwrap_or_default();

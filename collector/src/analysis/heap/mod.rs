@@ -8,6 +8,7 @@ mod choice;
 mod classes;
 mod dominators;
 mod holders;
+mod kinds;
 mod leaks;
 mod links;
 mod owners;

@@ -3,9 +3,10 @@
 //! Blocks of one kind, reached from one step by the same field, make one step. A block of a kind
 //! that its path has passed already joins that earlier step, so a list or a tree is one step.
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 
 use super::Class;
+use super::kinds::{Families, Kind};
 use super::links::Links;
 use super::owners::{OwnerId, Owners};
 use super::reach::{Reach, Source};
@@ -18,8 +19,6 @@ ids! {
 /// Past either limit, blocks join the step that they are reached from.
 const MAX_DEPTH: usize = 24;
 const MAX_STEPS: usize = 50_000;
-/// Links between the nodes of a structure are looked for this far into a block.
-const NODE_SIZE: u32 = 256;
 const NO_STEP: StepId = StepId(u32::MAX);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -47,10 +46,6 @@ pub struct Step {
     family: Kind,
     depth: usize,
 }
-
-/// A class, and a number that tells apart the untyped blocks of one site.
-#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Kind(pub Class, pub u32);
 
 pub struct Steps {
     /// Each after its start.
@@ -167,46 +162,5 @@ impl Folder {
             self.known.insert((start, field, kind, owner), id);
         }
         id
-    }
-}
-
-/// Sets of kinds that stand in for each other, like the nodes of a list that come from two sites.
-#[derive(Default)]
-struct Families {
-    /// A forest in which each kind points to a lower one.
-    parents: HashMap<Kind, Kind>,
-}
-
-impl Families {
-    /// Two kinds are of a family if one field leads from each to the other, or leads from one to
-    /// the other and from each to itself.
-    fn new(reach: &Reach, kind: impl Fn(NodeId) -> Kind) -> Self {
-        let mut seen = HashSet::new();
-        for &node in reach.reachable() {
-            if let Some((Source::Block(from), edge)) = reach.arrival(node)
-                && edge.offset < NODE_SIZE
-                && seen.len() < MAX_STEPS
-            {
-                seen.insert((kind(from), edge.offset, kind(node)));
-            }
-        }
-        let mut families = Self::default();
-        for &(a, offset, b) in &seen {
-            let leads = |from, to| seen.contains(&(from, offset, to));
-            if a != b && (leads(b, a) || leads(a, a) && leads(b, b)) {
-                let (a, b) = (families.of(a), families.of(b));
-                families.parents.extend((a != b).then_some((a.max(b), a.min(b))));
-            }
-        }
-        families
-    }
-
-    fn of(&mut self, mut kind: Kind) -> Kind {
-        while let Some(&parent) = self.parents.get(&kind) {
-            let next = self.parents.get(&parent).copied().unwrap_or(parent);
-            self.parents.insert(kind, next);
-            kind = next;
-        }
-        kind
     }
 }

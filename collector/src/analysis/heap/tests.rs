@@ -6,9 +6,10 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use super::dominators::Dominators;
+use super::kinds::Kind;
 use super::leaks::cycles;
 use super::owners::Owners;
-use super::steps::{Kind, Steps};
+use super::steps::Steps;
 use super::{Class, Reach, Source};
 use crate::trace::{Edge, Graph, Node, NodeId, Root, RootId, RootKind, TypeId};
 

@@ -85,11 +85,12 @@ fn distance(graphs: &Graphs) -> Option<String> {
     let at_end = selection.query.at == Moment::End;
     let missing: Amount = graphs.unexamined().iter().map(|&(_, live)| live).sum();
     let live = selection.total.live.bytes.saturating_sub(missing.bytes);
-    let comparable = !selection.query.filter.divides_processes()
-        && selection.sample_bytes().is_none()
-        && !selection.trace.start.attached
-        && !(at_end && graphs.chosen.iter().all(|graph| graph.info.reason == GraphReason::End));
-    (comparable && live.abs_diff(graphs.live().bytes) > live / 10).then(|| {
+    let is_partial = selection.query.filter.divides_processes()
+        || selection.sample_bytes().is_some()
+        || selection.trace.start.attached;
+    let is_exact =
+        at_end && graphs.chosen.iter().all(|graph| graph.info.reason == GraphReason::End);
+    (!is_partial && !is_exact && live.abs_diff(graphs.live().bytes) > live / 10).then(|| {
         let moment = header::moment(selection);
         format!("this is the nearest graph; {} was live {moment}", units::bytes(live))
     })

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
 use hashbrown::HashMap;
@@ -121,10 +122,16 @@ fn of_holder(found: &[Holders; 2], pair: &[Vec<&Holder>; 2]) -> HolderChange {
     let amounts = pair.each_ref().map(|side| side.iter().map(|it| it.retained).sum());
     let change = HolderChange::new(&holder.name, holder.kind_name(), amounts);
     let (more, less) = if change.retained_bytes > 0 { (NEW, OLD) } else { (OLD, NEW) };
+    // A path is the same however often its steps repeat.
+    let hasher = &RandomState::new();
     let routes = |side: usize| {
         let routes = pair[side].iter().flat_map(|holder| &holder.routes);
         routes.map(move |&id| {
-            (id, found[side].path(id, |_| String::new()), found[side].routes[id].own)
+            (
+                id,
+                hasher.hash_one(found[side].path(id, |_| String::new())),
+                found[side].routes[id].own,
+            )
         })
     };
     let mut before = HashMap::<_, Amount>::new();

@@ -96,9 +96,10 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
         };
         format!("from {}{others}", words::site(profile, site))
     }));
+    let is_shared = |id: usize| found.routes[id].retained_bytes < found.routes[id].total.bytes / 2;
     phrases.extend(
-        (route.retained_bytes < route.total.bytes / 2)
-            .then(|| format!("{} of it held in no other way", units::bytes(route.retained_bytes))),
+        (is_shared(id) && !route.parent.is_some_and(is_shared))
+            .then(|| "also held in other ways".into()),
     );
     phrases.join(", ")
 }

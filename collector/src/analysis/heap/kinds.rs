@@ -1,0 +1,105 @@
+//! Which blocks are alike, so that the paths through them read as one.
+
+use hashbrown::{HashMap, HashSet};
+
+use super::reach::{Reach, Source};
+use super::{Class, Heap};
+use crate::analysis::{Profile, Role};
+use crate::trace::{NodeId, OriginId, Table, size_class};
+
+/// Links between the nodes of a structure are looked for this far into a block.
+const NODE_SIZE: u32 = 256;
+/// The most different links that are remembered.
+const MAX_LINKS: usize = 50_000;
+
+/// A class, and a number that tells apart the untyped blocks of one site.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Kind(pub Class, pub u32);
+
+/// For each origin, a number for its way from the site through the standard library.
+pub struct Ways(Table<OriginId, u32>);
+
+impl Ways {
+    pub fn new(profile: &Profile) -> Self {
+        const DEPTH: usize = 32;
+        let (calls, mut known) = (&profile.calls, HashMap::new());
+        let ways = profile.trace.origins.iter().map(|origin| {
+            let inner = calls.stack(origin.stack).take_while(|&id| calls[id].role == Role::Runtime);
+            let inner: Vec<_> = inner.take(DEPTH).map(|id| calls[id].function_id).collect();
+            let next = known.len() as u32;
+            *known.entry(inner).or_insert(next)
+        });
+        Self(ways.collect())
+    }
+
+    /// One line can allocate both the nodes of a map and the text of its strings, so the ways
+    /// whose blocks hold no pointers are a kind of their own. Blocks that are older than the
+    /// recording all have one site, and go by their size.
+    pub fn kinds(&self, heap: &Heap) -> impl Fn(NodeId) -> Kind + use<> {
+        let graph = &heap.reach.graph;
+        let way = |node: NodeId| (heap.site(node), self.0[graph.nodes[node].origin]);
+        let nodes = graph.nodes.entries().map(|(node, _)| node);
+        let mut pointing = HashSet::new();
+        nodes
+            .filter(|&it| !graph.edges.of(it).is_empty())
+            .for_each(|it| _ = pointing.insert(way(it)));
+        let (mut all, mut known) = (Vec::new(), HashMap::new());
+        let of_node = graph.nodes.entries().map(|(node, _)| {
+            let class = heap.class(node);
+            let number = match (class, graph.nodes[node].size) {
+                (Class::Type(_), _) => 0,
+                _ if !heap.is_anonymous(class) => pointing.contains(&way(node)).into(),
+                (_, size) if size <= NODE_SIZE.into() => size as u32,
+                (_, size) => NODE_SIZE + size_class(size) as u32,
+            };
+            *known.entry(Kind(class, number)).or_insert_with_key(|&kind| {
+                all.push(kind);
+                all.len() as u32 - 1
+            })
+        });
+        // Searches visit blocks in no order, and a small table misses the cache far less.
+        let of_node: Table<NodeId, u32> = of_node.collect();
+        move |node| all[of_node[node] as usize]
+    }
+}
+
+/// Sets of kinds that stand in for each other, like the nodes of a list that come from two sites.
+#[derive(Default)]
+pub struct Families {
+    /// A forest in which each kind points to a lower one.
+    parents: HashMap<Kind, Kind>,
+}
+
+impl Families {
+    /// Two kinds are of a family if one field leads from each to the other, or leads from one to
+    /// the other and from each to itself.
+    pub fn new(reach: &Reach, kind: impl Fn(NodeId) -> Kind) -> Self {
+        let mut seen = HashSet::new();
+        for &node in reach.reachable() {
+            if let Some((Source::Block(from), edge)) = reach.arrival(node)
+                && edge.offset < NODE_SIZE
+                && seen.len() < MAX_LINKS
+            {
+                seen.insert((kind(from), edge.offset, kind(node)));
+            }
+        }
+        let mut families = Self::default();
+        for &(a, offset, b) in &seen {
+            let leads = |from, to| seen.contains(&(from, offset, to));
+            if a != b && (leads(b, a) || leads(a, a) && leads(b, b)) {
+                let (a, b) = (families.of(a), families.of(b));
+                families.parents.extend((a != b).then_some((a.max(b), a.min(b))));
+            }
+        }
+        families
+    }
+
+    pub fn of(&mut self, mut kind: Kind) -> Kind {
+        while let Some(&parent) = self.parents.get(&kind) {
+            let next = self.parents.get(&parent).copied().unwrap_or(parent);
+            self.parents.insert(kind, next);
+            kind = next;
+        }
+        kind
+    }
+}
