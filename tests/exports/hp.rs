@@ -1,5 +1,8 @@
 use std::fs;
 
+use heaptrace_collector::analysis::open;
+use heaptrace_collector::trace::{Node, PackedGraph, Reader, Record, TypeId, Writer};
+
 use super::*;
 use crate::support::tool;
 
@@ -54,4 +57,37 @@ fn hp2ps_takes_odd_names_estimates_and_an_empty_heap() {
 
     let (hp, _) = draw(&hp2ps, &dir, &dir.record(&["true"]).trace(), &[]);
     assert!(samples(&hp).iter().all(|&(_, bytes)| bytes == 0), "{hp}");
+}
+
+/// Adds a copy of the last graph, in which the blocks of 1,000 bytes have a type.
+fn with_type(trace: &Trace, name: &str) {
+    let loaded = open(trace.path.as_ref()).unwrap();
+    let last = loaded.graphs.last().unwrap();
+    let mut graph = last.unpack(&loaded).unwrap();
+    let typed = |mut node: Node| {
+        node.type_id =
+            if node.size == 1000 { TypeId(loaded.types.len() as u32) } else { node.type_id };
+        node
+    };
+    graph.nodes = graph.nodes.iter().copied().map(typed).collect();
+    let bytes = fs::read(&trace.path).unwrap();
+    let mut reader = Reader::new(&bytes[..]).unwrap();
+    let mut records = Vec::from_iter(std::iter::from_fn(|| reader.next_record().ok()));
+    let end = records.pop();
+    records.push(Record::Types(vec![name.into()]));
+    records.extend(PackedGraph::new(last.info.clone(), &graph).into_records().chain(end));
+    let mut writer = Writer::new(fs::File::create(&trace.path).unwrap()).unwrap();
+    records.iter().for_each(|record| writer.write(record).unwrap());
+    writer.flush().unwrap();
+}
+
+#[test]
+fn a_heap_graph_gives_the_bands_their_types() {
+    let Some(hp2ps) = tool("hp2ps") else { return };
+    let dir = Scratch::new();
+    let trace = dir.record(&[&dir.compile("programs/three_phases.c", &[])]).flag("graph").trace();
+    with_type(&trace, "Page<long, 2>");
+    let (hp, drawing) = draw(&hp2ps, &dir, &trace, &["--by", "type"]);
+    assert!(hp.contains("unknown\t5000000\nPage<long,_2>\t100000\n"), "{hp}");
+    assert!(drawing.contains("Page<long,_2>"), "{drawing}");
 }

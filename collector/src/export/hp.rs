@@ -5,13 +5,14 @@ use std::io::Write;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Result;
+use hashbrown::HashMap;
 
 use super::{labels, timeline};
-use crate::analysis::{Estimate, Figures, Selection, program_name};
-use crate::trace::{OriginId, Table};
+use crate::analysis::{Estimate, Figures, Moment, Selection, program_name};
+use crate::trace::{Origin, OriginId, StackId, Table, TypeId};
 
 const POINTS: u64 = 400;
-/// Smaller sites share one band.
+/// Smaller sites or types share one band.
 const BANDS: usize = 200;
 /// `hp2ps` makes room for the longest label, at the cost of the picture.
 const LABEL_LENGTH: usize = 60;
@@ -42,8 +43,40 @@ pub fn by_site(selection: &Selection, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn by_type(selection: &Selection, out: &mut dyn Write) -> Result<()> {
-    let of_origin = selection.trace.origins.iter().map(|_| 0).collect();
-    write(selection, &Bands { labels: vec![("unknown".into(), selection.total)], of_origin }, out)
+    let (trace, types) = (selection.trace, types_of_stacks(selection)?);
+    let type_of = |origin: &Origin| types.get(&origin.stack).copied().unwrap_or(TypeId::UNKNOWN);
+    let mut ranked = selection.sum_by(|origin| Some(type_of(&trace.origins[origin])));
+    ranked.sort_by_key(|(_, figures)| Reverse(figures.peak.bytes.max(figures.live.bytes)));
+    let rest = ranked.split_off(BANDS.min(ranked.len()));
+    let band_of: HashMap<_, _> = ranked.iter().map(|&(id, _)| id).zip(0..).collect();
+    let band = |origin| band_of.get(&type_of(origin)).copied().unwrap_or(ranked.len());
+    let name = |id| match id {
+        TypeId::UNKNOWN => "unknown".into(),
+        _ => without_spaces(&trace.types[id]),
+    };
+    let mut labels = Vec::from_iter(ranked.iter().map(|&(id, figures)| (name(id), figures)));
+    labels.push(("(other_types)".into(), rest.iter().map(|(_, figures)| figures).sum()));
+    write(selection, &Bands { labels, of_origin: trace.origins.iter().map(band).collect() }, out)
+}
+
+/// Types are known only at the instant of a heap graph. So that they can be drawn over time, each
+/// stack gets the known one that most of its bytes have in the largest graphs and at the chosen moment.
+fn types_of_stacks(selection: &Selection) -> Result<HashMap<StackId, TypeId>> {
+    let trace = selection.trace;
+    let graphs = [selection.graphs_at(&Moment::Peak), selection.graphs()];
+    let mut graphs = Vec::from_iter(graphs.into_iter().flatten().flat_map(|it| it.chosen));
+    graphs.sort_by_key(|&graph| std::ptr::from_ref(graph));
+    graphs.dedup_by_key(|graph| std::ptr::from_ref(*graph));
+    let mut bytes = HashMap::<_, u64>::new();
+    for graph in graphs {
+        for node in graph.unpack(trace)?.nodes.iter() {
+            let sum = bytes.entry((trace.origins[node.origin].stack, node.type_id)).or_default();
+            *sum = sum.saturating_add(node.size);
+        }
+    }
+    let mut kinds = Vec::from_iter(bytes);
+    kinds.sort_unstable_by_key(|&(kind, bytes)| (kind.1 != TypeId::UNKNOWN, bytes, kind));
+    Ok(kinds.into_iter().map(|(kind, _)| kind).collect())
 }
 
 fn write(selection: &Selection, bands: &Bands, out: &mut dyn Write) -> Result<()> {

@@ -18,6 +18,7 @@ use crate::streams::{RetentionRow, SymbolRow, replay};
 const ESTIMATES: &str = "estimates.csv";
 
 pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
+    selection.profile.check_stack_volume()?;
     fs::create_dir_all(folder)?;
     let sheet = |name| Sheet::new(folder, name);
     let (mut symbols, mut frames) = (sheet("symbols.csv")?, sheet("frames.csv")?);
