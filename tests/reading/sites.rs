@@ -94,6 +94,21 @@ fn a_helper_is_split_by_its_callers() {
 }
 
 #[test]
+fn a_constructor_behind_a_factory_is_split_by_who_keeps_the_object() {
+    let source = "#include <vector>
+        struct Session { std::vector<char> buffer; Session() : buffer(1000) {} };
+        Session *volatile last;
+        [[gnu::noipa]] void make() { last = new Session; }
+        [[gnu::noipa]] void login() { make(); }
+        [[gnu::noipa]] void ping() { make(); delete last; }
+        int main() { for (int i = 0; i < 100; i++) login(), ping(); }";
+    let dir = Scratch::new();
+    let report = dir.record(&[&dir.compile_text("app.cpp", source, &["-O1"])]).trace().report(&[]);
+    assert_eq!(site(&report, "login")["live_bytes"], 100_000);
+    assert_eq!(site(&report, "ping")["live_bytes"], 0);
+}
+
+#[test]
 fn moments_and_filters_divide_the_blocks_and_keep_the_ids() {
     let whole = shop().report(&[]);
     let middle = format!("{}ms", whole["time_ms"].as_u64().unwrap() * 3 / 4);

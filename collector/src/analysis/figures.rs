@@ -128,10 +128,9 @@ impl Figures {
         self.interval(bytes, self.variances.allocated_bytes * share, true, sample_bytes)
     }
 
-    /// For another count of the same blocks, such as the short-lived ones.
-    pub fn count_estimate(&self, count: u64, sample_bytes: Option<u64>) -> Estimate {
-        let share = count as f32 / self.allocated.count.max(1) as f32;
-        self.interval(count, self.variances.allocations * share, false, sample_bytes)
+    pub fn brief_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
+        let share = self.brief as f32 / self.allocated.count.max(1) as f32;
+        self.interval(self.brief, self.variances.allocations * share, false, sample_bytes)
     }
 
     /// Fay and Feuer's gamma interval for a weighted sum of Poisson counts. Its upper end allows

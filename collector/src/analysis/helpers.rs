@@ -17,7 +17,7 @@ pub(super) const MAX_CHAIN: usize = 2;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Behaviour {
     count: f64,
-    bytes: f64,
+    pub bytes: f64,
     freed: f64,
     /// Freed within a twentieth of the run.
     freed_soon: f64,
@@ -82,9 +82,11 @@ impl Candidate {
         }
     }
 
-    /// Whether the functions from here to the allocator merely pass a size along.
+    /// Whether the functions from here to the allocator merely make what their callers ask for.
     pub fn ends_chain_of_wrappers(&self) -> bool {
-        self.depth <= 2 && self.lines <= 2 && sizes_differ(self.callers.iter(), 2.0)
+        self.depth <= 2
+            && self.lines <= 2
+            && (sizes_differ(self.callers.iter(), 2.0) || fates_differ(self.main_callers()))
     }
 
     /// The callers with at least a hundredth of the blocks or of the bytes.

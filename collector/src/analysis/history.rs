@@ -1,5 +1,6 @@
 //! Live bytes over time, for any grouping of origins, in a fixed number of columns.
 
+use super::births::BirthRange;
 use super::{Selection, live};
 use crate::trace::{Amount, OriginId, ProcessId, Span, Time, Trace};
 
@@ -39,21 +40,25 @@ impl Selection<'_> {
         until: impl Fn(OriginId) -> Time,
         mut visit: impl FnMut(Time, OriginId, Amount),
     ) {
-        let mut left = vec![Amount::ZERO; self.kept.len()];
+        let early_end = |id: OriginId| {
+            let end = self.trace.process_ends[self.trace.origins[id].process].as_ref()?;
+            (end.time < until(id)).then_some(end.time)
+        };
+        let any_ends_early = self.kept.entries().any(|(id, _)| early_end(id).is_some());
+        let mut left = vec![Amount::ZERO; if any_ends_early { self.kept.len() } else { 0 }];
         for bucket in &self.trace.buckets {
             live::changes(bucket, &self.range, |origin, change| {
                 if self.kept[origin] {
-                    left[origin.0 as usize] += change;
+                    if any_ends_early {
+                        left[origin.0 as usize] += change;
+                    }
                     visit(bucket.span.start, origin, change);
                 }
             });
         }
-        for ((id, origin), left) in self.trace.origins.entries().zip(left) {
-            if let Some(end) = &self.trace.process_ends[origin.process]
-                && left != Amount::ZERO
-                && end.time < until(id)
-            {
-                visit(end.time, id, Amount::ZERO - left);
+        for ((id, _), left) in self.kept.entries().zip(left) {
+            if let Some(time) = early_end(id).filter(|_| left != Amount::ZERO) {
+                visit(time, id, Amount::ZERO - left);
             }
         }
     }
@@ -68,10 +73,14 @@ impl Selection<'_> {
         let columns = columns.max(1);
         let mut cells = vec![0u64; spans.len() * columns];
         let until = |origin| group_of(origin).map_or(Time(0), |group| spans[group].end);
+        // Most changes have the time and span of the one before.
+        let mut last = (BirthRange::ALL, Time(0), 0);
         self.changes(until, |time, origin, change| {
             if let Some(group) = group_of(origin).filter(|&group| time <= spans[group].end) {
-                let cell =
-                    &mut cells[group * columns + History::column(spans[group], columns, time)];
+                if (last.0, last.1) != (spans[group], time) {
+                    last = (spans[group], time, History::column(spans[group], columns, time));
+                }
+                let cell = &mut cells[group * columns + last.2];
                 *cell = cell.wrapping_add(change.bytes);
             }
         });
@@ -94,7 +103,10 @@ impl Selection<'_> {
         let columns = columns.min(buckets as usize).max(1);
         let mut curve = self.history(&[span], columns, |id| keep(id).then_some(0)).cells;
         if let Some(time) = self.peak_time {
-            let cell = &mut curve[History::column(span, columns, time)];
+            // What its bucket frees after the peak counts from the bucket's start.
+            let holder = self.trace.buckets.iter().rfind(|bucket| bucket.span.start <= time);
+            let cell =
+                &mut curve[History::column(span, columns, holder.map_or(time, |it| it.span.start))];
             *cell = peak.max(*cell);
         }
         curve

@@ -15,9 +15,7 @@ const RUN_LIMIT: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Direction {
-    /// From `main` to the lines that allocate
     TopDown,
-    /// From the lines that allocate to their callers
     BottomUp,
 }
 

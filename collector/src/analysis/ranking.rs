@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use super::history::{life, union};
+use super::history::{length, life, union};
 use super::trend::{self, COLUMNS};
 use super::{Course, Figures, Moment, Selection, SiteId, Trend};
 use crate::trace::{Amount, Span, Table, Time};
@@ -26,6 +26,10 @@ impl RankedSite {
 }
 
 impl Selection<'_> {
+    pub fn is_too_short_for_trends(&self) -> bool {
+        length(self.span()) < trend::MIN_LIFE.0
+    }
+
     /// A site by its number, or the first in the report that a function or `FILE:LINE` names.
     pub fn find_site(&self, name: &str) -> Result<SiteId> {
         let (sites, name) = (self.profile.sites(), name.trim());

@@ -93,6 +93,10 @@ pub fn is_wrapper(name: &str) -> bool {
         ) (?: \. [a-z0-9.]+ )? $";
         Regex::new(pattern).expect("the pattern is valid")
     });
+    // A derived `clone` points at the type's definition, and the caller decided to copy.
+    if name.ends_with(" as core::clone::Clone>::clone") {
+        return true;
+    }
     let plain = if name.ends_with('>') { name.split('<').next().unwrap_or(name) } else { name };
     // Most names fail this, which spares short runs from compiling the pattern.
     ["lloc", "dup", "Dup", "align", "operator new"].iter().any(|part| plain.contains(part))
@@ -110,6 +114,7 @@ mod tests {
         for name in wrappers.split(' ') {
             assert!(is_wrapper(name), "{name}");
         }
+        assert!(is_wrapper("<app::Row as core::clone::Clone>::clone"));
         for name in ["allocate_session", "test_malloc_failure", "dedup", "dealloc", "main"] {
             assert!(!is_wrapper(name), "{name}");
         }

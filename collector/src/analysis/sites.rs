@@ -30,6 +30,8 @@ pub(super) const MAX_CALLS: usize = 12;
 pub struct Site {
     /// Innermost first: any helpers, then the call that names the site. Never empty.
     pub calls: Vec<CallId>,
+    /// The stack of its origin that allocated the most bytes.
+    pub main_stack: StackId,
 }
 
 impl Site {
@@ -146,7 +148,10 @@ impl Finder<'_> {
 
     fn finish(&mut self, set: &[Member], path: &[CallId]) {
         let origins = set.iter().map(|member| member.origin).collect();
-        self.found.push((Site { calls: path.to_vec() }, origins));
+        let bytes = |member: &&Member| self.behaviours[member.origin].bytes as u64;
+        let main = set.iter().max_by_key(bytes).expect("a set has members");
+        let main_stack = self.trace.origins[main.origin].stack;
+        self.found.push((Site { calls: path.to_vec(), main_stack }, origins));
     }
 
     /// Whether the last call of `path` is a helper's. The cursors are at its callers.

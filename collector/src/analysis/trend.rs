@@ -14,7 +14,7 @@ pub(super) const COLUMNS: usize = 32;
 /// Clean-up may begin in this column or later.
 const CLEAN_UP: usize = COLUMNS * 7 / 10;
 /// A shorter life is all start-up.
-const MIN_LIFE: Time = Time::from_millis(50);
+pub(super) const MIN_LIFE: Time = Time::from_millis(50);
 const MIN_STEPS: usize = 3;
 const MIN_RISE: u64 = 256;
 
@@ -79,7 +79,8 @@ pub(super) fn course(
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
     let mean_size = allocated.bytes / allocated.count.max(1);
     let stays = held >= allocated.bytes.div_ceil(2) || mean * 4.0 >= allocated.bytes as f64;
-    let pooled = floor[COLUMNS / 2] / 16 >= mean_size.max(1)
+    let pooled = (floor[COLUMNS / 2] / 16 >= mean_size.max(1)
+        && floor[COLUMNS / 2] as f64 * 3.0 >= mean)
         || floor[COLUMNS / 2] as f64 * 4.0 >= allocated.bytes as f64;
     Course {
         trend: match rise {
@@ -182,6 +183,7 @@ mod tests {
         assert_eq!(of(|_| 0, 1000).trend, Trend::Transient);
         assert_eq!(of(|_| 1, 1000).trend, Trend::Transient);
         assert_eq!(of(|second| second % 8 * 100, 2800).trend, Trend::Transient);
+        assert_eq!(of(|second| 40 + second % 11 * 60, 2000).trend, Trend::Transient);
         assert_eq!(of(|second| u64::from(second == 9), 1).trend, Trend::Transient);
     }
 

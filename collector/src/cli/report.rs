@@ -19,7 +19,7 @@ pub struct Report {
     /// What to add the blocks up by
     #[arg(long, value_enum, value_name = "GROUP", default_value_t, ignore_case = true)]
     by: Grouping,
-    /// Show a tree of calls
+    /// Show a tree of calls, from `main` or from the lines that allocate
     #[arg(long, value_enum, value_name = "DIRECTION", ignore_case = true)]
     #[arg(conflicts_with_all = ["by", "json"])]
     tree: Option<Direction>,

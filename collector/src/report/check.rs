@@ -25,7 +25,12 @@ impl Verdict {
 
     /// Being under the limit means nothing unless the traces are `whole`.
     pub fn write(&self, page: &mut Page, whole: bool) {
-        let unit = if self.is_bytes { units::bytes } else { units::exact };
+        let looks_equal = units::bytes(self.value.value) == units::bytes(self.limit);
+        let unit = match self.is_bytes {
+            true if looks_equal => |bytes| format!("{} B", units::exact(bytes)),
+            true => units::bytes,
+            false => units::exact,
+        };
         let (value, limit) = (figure(self.value, unit), unit(self.limit));
         let mut text = match self.value.value.saturating_sub(self.limit) {
             0 => format!("{} {value}, limit {limit}", self.name),

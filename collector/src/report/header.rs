@@ -135,6 +135,16 @@ pub fn marked(estimate: Estimate, unit: fn(u64) -> String) -> String {
     format!("{}{}", if estimate.is_exact() { "" } else { "~" }, unit(estimate.value))
 }
 
+/// `~` if the selection's figures are estimates.
+pub fn mark(selection: &Selection) -> &'static str {
+    if selection.sample_bytes().is_some() { "~" } else { "" }
+}
+
+/// `3 blocks`, marked if it is an estimate.
+pub fn blocks(estimate: Estimate) -> String {
+    format!("{}{}", if estimate.is_exact() { "" } else { "~" }, counted(estimate.value, "block"))
+}
+
 /// The wider side of an estimate's interval; empty if the figure is exact.
 pub fn margin(estimate: Estimate, unit: fn(u64) -> String) -> String {
     let (value, side) = (estimate.value, estimate.margin());

@@ -19,16 +19,20 @@ pub fn place(profile: &Profile, call: &Call) -> String {
 /// The path from the current folder if the file is under it; else its name, with its last folder
 /// if the name alone says little.
 fn near_path(file: &str) -> &str {
-    static HERE: LazyLock<Option<PathBuf>> =
-        LazyLock::new(|| env::current_dir().ok().filter(|folder| folder.parent().is_some()));
-    let below = HERE.as_ref().and_then(|here| Path::new(file).strip_prefix(here).ok()?.to_str());
     let folders = match file_name(file) {
         "mod.rs" => 1,
         "lib.rs" => 2,
         _ => 0,
     };
     let tail = file.rmatch_indices('/').nth(folders).map_or(file, |(at, _)| &file[at + 1..]);
-    below.unwrap_or(tail)
+    from_here(file).unwrap_or(tail)
+}
+
+/// The path from the current folder, if the file is under it.
+pub fn from_here(file: &str) -> Option<&str> {
+    static HERE: LazyLock<Option<PathBuf>> =
+        LazyLock::new(|| env::current_dir().ok().filter(|folder| folder.parent().is_some()));
+    Path::new(file).strip_prefix(HERE.as_ref()?).ok()?.to_str()
 }
 
 /// The call that names a site.
@@ -37,13 +41,22 @@ pub fn naming_call<'p>(profile: &'p Profile, site: SiteId) -> &'p Call<'p> {
 }
 
 /// `via helper`: the outermost of a site's helpers that is more than an allocator's wrapper.
+/// For code without a name, `under caller`: the nearest one that has a name.
 pub fn via(profile: &Profile, site: SiteId) -> Option<String> {
     let site = &profile.sites().all[site];
+    if profile.calls[site.call()].mangled.is_none() {
+        let callers = profile.own_calls(site.main_stack).skip(site.calls.len()).take(32);
+        let named = callers.map(|id| &profile.calls[id]).find(|call| call.mangled.is_some());
+        if let Some(caller) = named {
+            return Some(format!("under {}", short_function(&caller.function, 32)));
+        }
+    }
     via_helpers(profile, site.call(), site.helpers())
 }
 
 pub(super) fn via_helpers(profile: &Profile, call: CallId, helpers: &[CallId]) -> Option<String> {
-    let mut helpers = helpers.iter().rev().map(|&id| &profile.calls[id]);
+    let helpers = helpers.iter().rev().map(|&id| &profile.calls[id]);
+    let mut helpers = helpers.filter(|call| call.mangled.is_some());
     let helper = &helpers.clone().find(|call| call.role == Role::Own).or(helpers.next())?.function;
     let scope = profile.calls[call].function.rsplit_once("::").map_or("", |it| it.0);
     let local = helper.strip_prefix(scope).and_then(|rest| rest.strip_prefix("::"));

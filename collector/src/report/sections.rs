@@ -1,6 +1,6 @@
 //! The report by site: what grows, the peak, what is live, the busiest and the shortest-lived.
 
-use super::header::{figure, moment};
+use super::header::{blocks, figure, mark, moment};
 use super::site_table::{self, Side};
 use crate::analysis::{Metric, Moment, Selection, SiteId};
 use crate::output::units::{self, counted};
@@ -34,7 +34,11 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> 
         }
         if !rest.is_empty() {
             let more = counted(rest.len() as u64, "more site");
-            table.remark(&format!("   and {} at {more}", side.unit()(side.sum(&rest))));
+            table.remark(&format!(
+                "   and {}{} at {more}",
+                mark(selection),
+                side.unit()(side.sum(&rest))
+            ));
         }
     }
     table.write(page);
@@ -49,15 +53,22 @@ fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, St
     };
     match side {
         Side::Growth | Side::Steady => match sites {
+            0 if selection.is_too_short_for_trends() => {
+                ("GROWTH", "the run was too short to tell".into())
+            }
             0 => ("GROWTH", "no site kept growing".into()),
-            _ => ("GROWING", format!("{} kept growing", counted(sites as u64, "site"))),
+            _ => {
+                let when =
+                    if selection.query.at == Moment::End { "" } else { " over the whole run" };
+                ("GROWING", format!("{} kept growing{when}", counted(sites as u64, "site")))
+            }
         },
         Side::Peak => {
             let time = units::time(selection.peak_time.unwrap_or_default().0);
             ("PEAK", format!("{} at {time}", figure(total.peak_estimate(sample), units::bytes)))
         }
         Side::Live => {
-            let blocks = counted(total.live.count, "block");
+            let blocks = blocks(total.estimate(Metric::LiveCount, sample));
             ("LIVE", format!("{} in {blocks} {}", of(Metric::LiveBytes), moment(selection)))
         }
         Side::Busy => {
@@ -65,7 +76,7 @@ fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, St
             ("BUSIEST", format!("{count} allocations of {bytes} in all"))
         }
         Side::Brief => {
-            let count = figure(total.count_estimate(total.brief, sample), units::count);
+            let count = figure(total.brief_estimate(sample), units::count);
             ("SHORT-LIVED", format!("{count} of them were freed within 1 ms"))
         }
     }

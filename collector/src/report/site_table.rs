@@ -2,10 +2,10 @@
 
 use std::cmp::Reverse;
 
-use super::header::{margin, marked};
+use super::header::{blocks, margin, marked};
 use super::places::{naming_call, place, via};
-use crate::analysis::{Estimate, Metric, RankedSite, Selection, Trend};
-use crate::output::units::{self, counted, percent};
+use crate::analysis::{Estimate, Metric, RankedSite, Role, Selection, Trend};
+use crate::output::units::{self, percent};
 use crate::output::{Cell, Column, Table, Tone};
 
 /// What a row says about its site.
@@ -79,8 +79,10 @@ pub fn new() -> Table {
 pub fn row(selection: &Selection, site: &RankedSite, side: Side, label: Cell) -> [Cell; 8] {
     let profile = selection.profile;
     let call = naming_call(profile, site.id);
+    let runtime = (call.role == Role::Runtime).then(|| "the runtime's own".into());
     let amount = amount(selection, site, side);
-    let notes: Vec<_> = [note(site, side), via(profile, site.id)].into_iter().flatten().collect();
+    let notes: Vec<_> =
+        [runtime, note(site, side), via(profile, site.id)].into_iter().flatten().collect();
     [
         label,
         Cell(marked(amount, side.unit()), Tone::Strong),
@@ -100,7 +102,7 @@ fn amount(selection: &Selection, site: &RankedSite, side: Side) -> Estimate {
         Side::Peak => figures.peak_estimate(sample),
         Side::Live => figures.estimate(Metric::LiveBytes, sample),
         Side::Busy => figures.estimate(Metric::Allocations, sample),
-        Side::Brief => figures.count_estimate(figures.brief, sample),
+        Side::Brief => figures.brief_estimate(sample),
     }
 }
 
@@ -112,7 +114,7 @@ pub fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
         Side::Peak => {
             format!("{} of peak", percent(figures.peak.bytes, selection.total.peak.bytes))
         }
-        Side::Live => counted(figures.live.count, "block"),
+        Side::Live => blocks(figures.estimate(Metric::LiveCount, selection.sample_bytes())),
         Side::Busy => "allocations".into(),
         Side::Brief => format!("{} of its own", percent(figures.brief, figures.allocated.count)),
     }

@@ -1,11 +1,13 @@
 //! The one screen that `run` prints at its end.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use super::heap::held_by::HeldBy;
 use super::site_table::{self, Side};
 use super::{header, suggest};
 use crate::analysis::{Profile, RankedSite, Trend};
+use crate::output::units::counted;
 use crate::output::{Cell, Page, Screen, Tone};
 use crate::trace::Trace;
 
@@ -40,23 +42,31 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
         ("BUSIEST", Tone::Strong, Side::Busy, OTHER_ROWS, total.allocated.count / 5),
     ];
     let mut table = site_table::new();
-    let (mut first, mut holding) = (None, Vec::new());
+    let (mut shown, mut holding) = (Vec::new(), Vec::new());
     for (label, tone, side, rows, least) in parts {
         let mut chosen = leading(side, rows, least);
         if side == Side::Busy && chosen.is_empty() {
             chosen = leading(side, 1, 0);
         }
-        for (index, site) in chosen.into_iter().enumerate() {
+        for (index, &site) in chosen.iter().enumerate() {
             let label = Cell(format!("{:8}", if index == 0 { label } else { "" }), tone);
             table.row(site_table::row(&selection, site, side, label));
-            first.get_or_insert(site.id);
+            shown.push(site);
             holding.extend((side != Side::Busy).then_some(site.id));
+        }
+        if side == Side::Growth && !chosen.is_empty() {
+            let more = leading(side, usize::MAX, 0).len() - chosen.len();
+            if more > 0 {
+                let more = counted(more as u64, "smaller site");
+                table.remark(&format!("{:10}and {more}; see `heaptrace report`", ""));
+            }
         }
     }
     table.write(&mut page);
     HeldBy::new(&selection, None).summarize(&mut page, &holding);
-    match first {
-        Some(site) => suggest(&mut page, "show", path, &site.number().to_string()),
+    let growing = shown.first().filter(|site| site.course.trend == Trend::Growing);
+    match growing.or(shown.iter().min_by_key(|site| Reverse(site.size()))) {
+        Some(site) => suggest(&mut page, "show", path, &site.id.number().to_string()),
         None => suggest(&mut page, "report", path, ""),
     }
     page.finish()

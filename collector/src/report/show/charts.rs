@@ -3,6 +3,7 @@
 use crate::analysis::{Histograms, Selection};
 use crate::output::units::{self, percent};
 use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::report::header::mark;
 use crate::trace::{OriginId, SIZE_CLASSES};
 
 const HEIGHT: usize = 4;
@@ -39,7 +40,7 @@ pub fn history(page: &mut Page, selection: &Selection, peak: u64, keep: impl Fn(
 
 pub fn histograms(page: &mut Page, selection: &Selection, histograms: &Histograms, live: u64) {
     let mut table = Table::new(&[Column::Right, Column::Right, Column::Right, Column::Text]);
-    let mark = if selection.sample_bytes().is_some() { "~" } else { "" };
+    let mark = mark(selection);
     let mut bars = |title: &str, text: &str, rows: Vec<(String, u64)>| {
         table.heading(title, Tone::Strong, text);
         let all = rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.1));

@@ -13,7 +13,7 @@ use super::places::{naming_call, place};
 use super::site_table::{self, Side};
 use super::{json, warnings};
 use crate::analysis::{Histograms, Metric, RankedSite, Selection, SiteId, Trend};
-use crate::output::units::{self, counted, percent};
+use crate::output::units::{self, percent};
 use crate::output::{Page, Tone, text};
 use crate::trace::{LIFETIME_LIMITS, OriginId};
 
@@ -111,7 +111,7 @@ impl<'s> Details<'s> {
         let peak = figure(figures.peak_estimate(sample), units::bytes);
         let share = percent(figures.peak.bytes, selection.total.peak.bytes);
         page.field("peak", Tone::Faint, &format!("{peak}, {share} of the peak"));
-        let blocks = counted(figures.live.count, "block");
+        let blocks = header::blocks(figures.estimate(Metric::LiveCount, sample));
         let live = format!("{} in {blocks} {}", bytes(Metric::LiveBytes), moment(selection));
         page.field("live", Tone::Faint, &live);
         let count = figure(figures.estimate(Metric::Allocations, sample), units::count);

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 use crate::analysis::{Call, Profile, Role};
 use crate::output::text::{keep_start, safe};
 use crate::output::{Page, Tone};
+use crate::report::places::from_here;
 
 const FILE_LIMIT: u64 = 32 << 20;
 const CONTEXT: u32 = 2;
@@ -39,7 +40,7 @@ fn excerpt(page: &mut Page, profile: &Profile, call: &Call, title: &str, context
     if context > 0 {
         page.gap();
     }
-    page.field(title, Tone::Strong, &format!("{path}{caveat}"));
+    page.field(title, Tone::Strong, &format!("{}{caveat}", from_here(path).unwrap_or(path)));
     let text = encoding_rs::UTF_8.decode(&bytes).0;
     let wanted = line.saturating_sub(context)..=line.saturating_add(context);
     for (number, text) in (1..).zip(text.lines()).filter(|(number, _)| wanted.contains(number)) {

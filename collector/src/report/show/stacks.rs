@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use crate::analysis::{CallId, Figures, Metric, Role, Selection};
 use crate::output::units::{self, counted};
 use crate::output::{Cell, Column, Page, Table, Tone};
-use crate::report::header::{figure, moment};
+use crate::report::header::{blocks, figure, moment};
 use crate::report::places::place;
 use crate::trace::{LocationId, OriginId, StackId};
 
@@ -20,7 +20,7 @@ pub struct Stack {
     pub figures: Figures,
 }
 
-/// Stacks that read the same are added up: the runtime's frames count only with `all_frames`.
+/// Stacks that read the same are added up: without `all_frames`, see [`telling`].
 pub fn ranked(
     selection: &Selection,
     keep: impl Fn(OriginId) -> bool,
@@ -44,7 +44,11 @@ pub fn ranked(
     let mut examples = HashMap::new();
     let sums = selection.sum_by(|origin| {
         let stack = trace.origins[origin].stack;
-        keep(origin).then(|| *examples.entry(shapes[stack]).or_insert(stack))
+        keep(origin).then(|| {
+            let runtime = calls.stack(stack).take_while(|&id| calls[id].role == Role::Runtime);
+            let entry = runtime.last().map(|id| calls[id].function_id);
+            *examples.entry((shapes[stack], entry)).or_insert(stack)
+        })
     });
     let mut stacks: Vec<_> = sums.into_iter().map(|(id, figures)| Stack { id, figures }).collect();
     stacks.sort_by_key(|Stack { figures, .. }| {
@@ -68,7 +72,7 @@ pub fn write(
             figure(figures.peak_estimate(sample), units::bytes),
             figure(figures.estimate(Metric::LiveBytes, sample), units::bytes),
             moment(selection),
-            counted(figures.allocated.count, "block"),
+            blocks(figures.estimate(Metric::Allocations, sample)),
         );
         table.heading(&format!("STACK {number}"), Tone::Strong, &text);
         let mut calls: Vec<_> = profile.calls.stack(*id).collect();
