@@ -9,7 +9,7 @@ inChromium(async (open) => {
   assert.match(await page.locator("#notices").textContent(), /per 32 KiB was sampled/);
   const shown = await page.locator("data[data-metric]").allTextContents();
   assert.ok(shown.length > 5);
-  for (const text of shown) assert.match(text, /^~.* – /);
+  for (const text of shown) assert.match(text, /^~.* \(\d.*–\d.*\)$/);
 
   // The page computes intervals itself, and must agree with the report.
   const { totals } = JSON.parse(readFileSync("sampled.json"));

@@ -122,13 +122,16 @@ export function figure(metric, range, stacks) {
   const value = sum(values, stacks);
   const { inBytes } = METRICS[metric];
   const round = inBytes ? format.bytes : format.count;
-  const title = ABOUT + format.exact(value) + (inBytes ? " bytes" : "");
+  // Large blocks are always sampled, so some figures of a sampled trace are exact.
+  const { low, high } = ABOUT ? interval(metric, values, stacks) : { low: value, high: value };
+  const mark = low === high ? "" : ABOUT;
+  const title = mark + format.exact(value) + (inBytes ? " bytes" : "");
   const attributes = { value, title, "data-metric": metric, class: value ? undefined : "zero" };
-  const element = html("data", attributes, ABOUT + round(value));
-  if (ABOUT) {
-    const { low, high } = interval(metric, values, stacks);
+  const element = html("data", attributes, mark + round(value));
+  if (mark) {
     const title = `95% interval: ${format.exact(low)} to ${format.exact(high)}`;
-    element.append(" ", html("small", { title }, `${round(low)} – ${round(high)}`));
+    const ends = `${round(low)}–${round(high)}`.replace(/( \w+)(–.*\1)$/, "$2");
+    element.append(" ", html("small", { title }, `(${ends})`));
   }
   return element;
 }

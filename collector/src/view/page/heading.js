@@ -54,7 +54,7 @@ function showNotices() {
   const sampled =
     data.sampleBytes !== null &&
     `One allocation per ${format.roundBytes(data.sampleBytes)} was sampled. Figures marked ~ are ` +
-      "estimates, and the small ones beside them are their 95% intervals.";
+      "estimates, and their 95% intervals follow in brackets.";
   const notices = [filters && `Filtered: ${filters}.`, sampled, ...warnings].filter(Boolean);
   const list = byId("notices");
   list.classList.toggle("grave", !complete);
