@@ -3,6 +3,7 @@
 pub mod support;
 
 mod allocators;
+mod attach;
 mod cases;
 mod counts;
 mod devtools;

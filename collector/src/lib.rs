@@ -22,6 +22,7 @@ pub mod serve;
 
 pub mod record;
 
+pub mod attach;
 pub mod launch;
 
 pub mod report;

@@ -7,6 +7,7 @@
 
 #[macro_use]
 mod arch;
+mod attach;
 mod exclusive;
 mod hooks;
 mod loader;

@@ -29,6 +29,11 @@ pub fn is_stalled() -> bool {
     STALLED_AT.load(Relaxed) == heartbeat()
 }
 
+/// A new collector has a heartbeat of its own.
+pub fn forget_stall() {
+    STALLED_AT.store(0, Relaxed);
+}
+
 pub struct Output {
     producer: Producer<'static>,
     clock: Clock,
@@ -78,7 +83,8 @@ impl Output {
     fn wait_for_room(&mut self, words: usize) -> bool {
         let waiting = &self.producer.ring.control.waiting.0;
         let (mut beat, mut waited) = (heartbeat(), Duration::ZERO);
-        while !is_stalled() && matches!(process::gate(), gate::EXACT | gate::SAMPLING) {
+        let is_open = || matches!(process::gate(), gate::EXACT | gate::SAMPLING);
+        while !is_stalled() && is_open() && !crate::thread::is_retired() {
             waiting.store(1, Relaxed);
             // Pairs with the collector's fence between giving room and looking for a waiter.
             fence(SeqCst);

@@ -28,6 +28,10 @@ pub fn takes_free(address: usize) -> bool {
 #[inline(never)]
 fn takes(sampled: impl FnOnce() -> bool) -> bool {
     process::ensure_started();
+    // A new header's gate is 0 for an instant.
+    if matches!(process::gate(), gate::WAKING | 0) {
+        crate::attach::wake();
+    }
     match process::gate() {
         gate::EXACT => true,
         gate::SAMPLING => sampled(),

@@ -5,6 +5,8 @@
 
 use std::ffi::c_void;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use heaptrace_shared::event::{Head, Kind, byte_payload};
 use heaptrace_shared::layout;
@@ -29,7 +31,9 @@ pub struct Thread {
     pub stack: Stack,
     owner: Owner,
     ring: (*mut c_void, usize),
-    /// Threads form a circle.
+    /// Its recording is over, and its ring leads nowhere. A hook may still be using both.
+    is_retired: AtomicBool,
+    /// Threads form a circle, and retired ones a list.
     next: *mut Thread,
 }
 
@@ -48,6 +52,7 @@ pub struct Threads {
     /// Where the search for an ended thread goes on.
     cursor: *mut Thread,
     count: usize,
+    retired: *mut Thread,
 }
 
 /// How many threads a new one looks at. About one in as many then stays unused.
@@ -104,6 +109,7 @@ impl Threads {
                 owner,
                 ring,
                 length,
+                is_retired: AtomicBool::new(false),
                 next: thread,
             });
             if !self.cursor.is_null() {
@@ -119,10 +125,48 @@ impl Threads {
         Some(thread)
     }
 
+    /// Takes all rings out of use. Each thread gives its own up when it next records.
+    pub fn retire(&mut self) {
+        let pid = sys::pid();
+        self.unmap_retired(|_, owner| owner.tid != 0 && sys::thread_is_gone(pid, owner.tid));
+        let mut next = std::mem::replace(&mut self.cursor, null_mut());
+        for _ in 0..std::mem::take(&mut self.count) {
+            // SAFETY: a hook that is at work touches none of these fields, and may write to zeros.
+            unsafe {
+                let thread = next;
+                next = std::mem::replace(&mut (*thread).next, self.retired);
+                self.retired = thread;
+                (*thread).is_retired.store(true, Relaxed);
+                sys::blank((*thread).ring.0, layout::ring_length((*thread).ring.1));
+            }
+        }
+        process::refresh_threads();
+    }
+
+    /// `is_unused` must hold only for those that no hook will touch again.
+    fn unmap_retired(&mut self, is_unused: impl Fn(*mut Thread, Owner) -> bool) {
+        let mut link = &raw mut self.retired;
+        // SAFETY: the list is ours inside `exclusive`.
+        unsafe {
+            while !(*link).is_null() {
+                let thread = *link;
+                if is_unused(thread, (*thread).owner) {
+                    *link = (*thread).next;
+                    _ = rustix::mm::munmap((*thread).ring.0, layout::ring_length((*thread).ring.1));
+                    _ = rustix::mm::munmap(thread.cast(), (*thread).length);
+                } else {
+                    link = &raw mut (*thread).next;
+                }
+            }
+        }
+    }
+
     /// In a forked child, unmaps the parent's threads. If a signal handler forked in the middle of
     /// a hook, that hook goes on, and is left memory to write to.
     pub fn drop_inherited(&mut self, in_hook: bool) {
         let own = local().thread.replace(null_mut());
+        self.unmap_retired(|thread, _| !(in_hook && thread == own));
+        self.retired = null_mut();
         let mut next = std::mem::replace(&mut self.cursor, null_mut());
         for _ in 0..std::mem::take(&mut self.count) {
             let thread = next;
@@ -141,8 +185,19 @@ impl Threads {
     }
 }
 
+/// Whether the calling thread's ring is from an earlier recording.
+pub fn is_retired() -> bool {
+    let thread = local().thread.get();
+    // SAFETY: it stays mapped until this thread gives it up.
+    !thread.is_null() && unsafe { (*thread).is_retired.load(Relaxed) }
+}
+
 /// Gives the calling thread a ring if it has none, and brings it and the collector up to date.
 pub fn refresh(state: &mut State, session: &Session) -> Option<&'static mut Thread> {
+    if is_retired() {
+        let own = local().thread.replace(null_mut());
+        state.threads.unmap_retired(|thread, _| thread == own);
+    }
     if local().thread.get().is_null() {
         local().thread.set(state.threads.claim(&mut state.connection, session)?);
     }

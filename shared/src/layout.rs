@@ -66,7 +66,9 @@ pub mod gate {
     pub const SAMPLING: u32 = 0x6874_0002;
     /// Nothing is recorded, but children are still followed.
     pub const PAUSED: u32 = 0x6874_0003;
-    pub const OFF: u32 = 0x6874_0004;
+    /// The next hook ends the pause, and connects anew for [`Header::next_session`](super::Header).
+    pub const WAKING: u32 = 0x6874_0004;
+    pub const OFF: u32 = 0x6874_0005;
 }
 
 #[repr(C)]
@@ -91,6 +93,9 @@ pub struct Header {
     pub exit_held: AtomicU32,
     /// An address in the frame that waits.
     pub exit_frame: AtomicU64,
+    /// Not 0 if the process belongs to a collector on standby, and so pauses when a recording ends.
+    pub on_standby: AtomicU32,
+    next_session: [AtomicU8; 256],
     mailbox: [Letter; 64],
 }
 
@@ -98,6 +103,22 @@ impl Header {
     pub fn ring_bell(&self) {
         self.bell.fetch_add(1, Release);
         wake(&self.bell);
+    }
+
+    /// Asks a paused process to record for the session that `text` describes.
+    pub fn wake_for(&self, text: &[u8]) {
+        for (cell, &byte) in self.next_session.iter().zip(text.iter().chain(&[0])) {
+            cell.store(byte, Relaxed);
+        }
+        // Pairs with the fence in `next_session`.
+        _ = self.gate.0.compare_exchange(gate::PAUSED, gate::WAKING, Release, Relaxed);
+    }
+
+    /// Once the gate has been seen to be [`gate::WAKING`].
+    pub fn next_session<'a>(&self, buffer: &'a mut [u8; 256]) -> &'a [u8] {
+        std::sync::atomic::fence(Acquire);
+        *buffer = self.next_session.each_ref().map(|cell| cell.load(Relaxed));
+        buffer.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
     /// Leaves news for the collector. Any thread may, and so may a `vfork` child.

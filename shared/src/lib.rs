@@ -2,12 +2,14 @@
 //! is a cancellation point, because it runs inside the program's calls to `malloc`.
 
 mod arch;
+pub mod attach;
 pub mod clock;
 pub mod event;
 pub mod fd;
 pub mod layout;
 pub mod program;
 pub mod ring;
+pub mod seccomp;
 pub mod session;
 
 /// Names this version of the agreement. Raise the last number with any change to this crate's

@@ -120,10 +120,14 @@ pub struct Hello {
     pub forked: bool,
     /// The program's `malloc` comes before the library's.
     pub bypassed: bool,
+    /// The image ran before this recording.
+    pub attached: bool,
+    /// How much of its heap was in use then, or 0 if the allocator does not tell.
+    pub earlier_bytes: u64,
 }
 
 impl Hello {
-    pub const LENGTH: usize = 34;
+    pub const LENGTH: usize = 43;
     /// A longer command line is cut.
     pub const MAX_MESSAGE: usize = 32 << 10;
 
@@ -133,7 +137,8 @@ impl Hello {
         bytes[16..24].copy_from_slice(&self.stamp.to_le_bytes());
         bytes[24..28].copy_from_slice(&self.pid.to_le_bytes());
         bytes[28..32].copy_from_slice(&self.parent_pid.to_le_bytes());
-        bytes[32..].copy_from_slice(&[self.forked.into(), self.bypassed.into()]);
+        bytes[32..35].copy_from_slice(&[self.forked, self.bypassed, self.attached].map(u8::from));
+        bytes[35..].copy_from_slice(&self.earlier_bytes.to_le_bytes());
         bytes
     }
 
@@ -143,7 +148,8 @@ impl Hello {
         let (stamp, rest) = rest.split_first_chunk()?;
         let (pid, rest) = rest.split_first_chunk()?;
         let (parent_pid, rest) = rest.split_first_chunk()?;
-        let ([forked, bypassed], rest) = rest.split_first_chunk()?;
+        let ([forked, bypassed, attached], rest) = rest.split_first_chunk()?;
+        let (earlier_bytes, rest) = rest.split_first_chunk()?;
         let hello = Self {
             token: u128::from_le_bytes(*token),
             stamp: u64::from_le_bytes(*stamp),
@@ -151,6 +157,8 @@ impl Hello {
             parent_pid: u32::from_le_bytes(*parent_pid),
             forked: *forked != 0,
             bypassed: *bypassed != 0,
+            attached: *attached != 0,
+            earlier_bytes: u64::from_le_bytes(*earlier_bytes),
         };
         Some((hello, rest))
     }

@@ -1,7 +1,9 @@
 //! The command line: one file per command, and the exit statuses that they share.
 
+mod attach;
 mod check;
 mod collect;
+mod detach;
 mod diff;
 mod export;
 mod fleet;
@@ -43,6 +45,10 @@ struct Cli {
 enum Command {
     /// Trace a command and all of its descendants
     Run(run::Run),
+    /// Trace a running process and its descendants, until Ctrl-C or `detach`
+    Attach(attach::Attach),
+    /// Finish the trace of a running process, which goes on
+    Detach(detach::Detach),
     /// Mark this moment in the trace of a running process
     Snapshot(snapshot::Snapshot),
     /// Say what grows, what makes the peak and what allocates most
@@ -80,6 +86,8 @@ pub fn main() -> ExitCode {
     };
     let result = match command {
         Command::Run(command) => command.run(),
+        Command::Attach(command) => command.run(),
+        Command::Detach(command) => command.run(),
         Command::Snapshot(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Show(command) => command.run(),

@@ -16,10 +16,12 @@ use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, Tr
 use crate::streams::LiveStream;
 use crate::trace::{Follower, Reader, Start, Trace};
 
+const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
+
 #[derive(Args)]
 pub struct RecordArgs {
     /// The trace, one for the whole process tree; %n is the program's name and %p its pid
-    #[arg(short, long, value_name = "FILE", default_value = "heaptrace.%n.%p.htr")]
+    #[arg(short, long, value_name = "FILE", default_value = DEFAULT_OUTPUT)]
     output: PathBuf,
     /// Width of an aging bucket [default: 10ms at first, widening to 500ms]
     #[arg(long, value_name = "TIME", value_parser = interval)]
@@ -43,6 +45,11 @@ pub struct RecordArgs {
     /// Stop recording after this long; the program goes on
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
+    /// Record nothing until `heaptrace attach` asks, which then needs no ptrace
+    #[arg(long)]
+    pub paused: bool,
+    #[arg(skip)]
+    pub attached: bool,
     /// Trace the first process only
     #[arg(long)]
     no_children: bool,
@@ -87,8 +94,21 @@ impl RecordArgs {
             children: !self.no_children,
             graph: self.graph || self.graph_every.is_some(),
             graph_every: self.graph_every,
-            attached: false,
+            attached: self.attached,
         }
+    }
+
+    /// Unless it is the default. It is absolute, for a command in another folder.
+    pub fn chosen_output(&self) -> Option<PathBuf> {
+        std::path::absolute(&self.output).ok().filter(|_| self.output != Path::new(DEFAULT_OUTPUT))
+    }
+
+    /// Takes what a paused program was started with, where nothing else was chosen.
+    pub fn default_to(&mut self, output: Option<&Path>, sample_bytes: u64) {
+        if let (None, Some(output)) = (self.chosen_output(), output) {
+            self.output = output.to_owned();
+        }
+        self.sample = self.sample.or(Some(sample_bytes).filter(|&bytes| bytes != 0));
     }
 }
 
@@ -142,6 +162,12 @@ impl Prepared {
         let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
             .context("can't watch processes")?;
         Ok((recorder, self.trace.path.clone()))
+    }
+}
+
+pub fn tell_of_pause(pid: u32, quiet: bool) {
+    if !quiet {
+        tell(&format!("pid {pid} is paused; `heaptrace attach {pid}` starts recording"));
     }
 }
 

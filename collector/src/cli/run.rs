@@ -4,16 +4,17 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use heaptrace_shared::program::{self, Obstacle};
 use heaptrace_shared::{LIBRARY_NAME, session};
 
-use super::recording::{Prepared, RecordArgs, conclude};
+use super::recording::{Prepared, RecordArgs, conclude, tell_of_pause};
 use super::tell;
 use crate::launch::{self, Child, Signals, Target};
-use crate::record::{Listener, Remote, Root, library};
+use crate::record::{Listener, Remote, Root, Standby, library};
 
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
@@ -27,13 +28,20 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is only one")]
+enum Work {
+    Wait(Standby),
+    Record(Prepared, Listener, Arc<Remote>),
+}
+
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let options = self.record.options();
         let command: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let (program, obstacle) = (command[0].clone(), obstacle(&self.command[0]));
-        let listener = Listener::bind(&options)?;
+        let mut listener = Listener::bind(&options)?;
+        listener.session.paused = self.record.paused;
         let mut variables = Vec::new();
         if obstacle.is_none_or(Obstacle::tolerates_preload) {
             variables.push(("LD_PRELOAD", preload_list()?));
@@ -50,11 +58,12 @@ impl Run {
         let outputs: Vec<_> =
             options.stream.as_deref().into_iter().chain([&*options.output]).collect();
         launch::release_inherited(&outputs);
-        let prepared = Prepared::new(
-            &self.record,
-            Root { pid: child.pid(), program: program.clone(), obstacle },
-            command,
-        )?;
+        let root = Root { pid: child.pid(), program: program.clone(), obstacle };
+        let work = if self.record.paused {
+            Work::Wait(Standby::new(listener, remote, root.pid, self.record.chosen_output())?)
+        } else {
+            Work::Record(Prepared::new(&self.record, root, command)?, listener, remote)
+        };
         if let Err(error) = child.release() {
             let missing = error.kind() == ErrorKind::NotFound;
             let cause = match (missing, program.contains('/')) {
@@ -71,13 +80,19 @@ impl Run {
             tell(&format!("{program} is not traced: {}", obstacle.reason()));
         }
 
-        match prepared.start(listener, remote) {
-            Ok((recorder, path)) => conclude(
-                recorder.run(|others| tell_of_waiting(&program, &others)),
-                &path,
-                self.record.quiet,
-            ),
-            Err(error) => tell(&format!("{error:#}; the program runs untraced")),
+        match work {
+            Work::Wait(standby) => {
+                tell_of_pause(child.pid(), self.record.quiet);
+                standby.run();
+            }
+            Work::Record(prepared, listener, remote) => match prepared.start(listener, remote) {
+                Ok((recorder, path)) => conclude(
+                    recorder.run(|others| tell_of_waiting(&program, &others)),
+                    &path,
+                    self.record.quiet,
+                ),
+                Err(error) => tell(&format!("{error:#}; the program runs untraced")),
+            },
         }
         Ok(child.wait().context("can't wait for the command")?.into())
     }

@@ -5,6 +5,7 @@
 //! user are heard. A request and its replies are lines of JSON, private to one version.
 
 mod client;
+mod locate;
 mod server;
 
 use std::io::{self, Write};
@@ -13,6 +14,7 @@ use std::os::unix::net::{SocketAddr, UnixStream};
 use std::path::PathBuf;
 
 pub use client::Collector;
+pub use locate::{reach, sessions};
 use serde::{Deserialize, Serialize};
 pub use server::{Call, Server};
 

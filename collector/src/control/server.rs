@@ -32,7 +32,12 @@ impl Server {
     pub fn bind(session: &Session) -> io::Result<Self> {
         let socket = UnixListener::bind_addr(&address(&session.name())?)?;
         socket.set_nonblocking(true)?;
-        Ok(Self { socket, calls: unbounded() })
+        Ok(Self::new(socket))
+    }
+
+    /// `socket` is bound and does not block.
+    pub fn new(socket: UnixListener) -> Self {
+        Self { socket, calls: unbounded() }
     }
 
     /// Takes in who has connected. `wake` is called once for each request that has been read.

@@ -33,7 +33,15 @@ impl Image {
     pub fn new(arrival: Arrival, books: &mut Books) -> std::io::Result<Self> {
         let Arrival { hello, watch, executable, command, memory } = arrival;
         let memory = Memory::open(memory)?;
-        if hello.pid == watch.pid {
+        if hello.attached {
+            let measured = hello.earlier_bytes != 0;
+            let bytes = if measured { Some(hello.earlier_bytes) } else { watch.anonymous_bytes() };
+            let earlier =
+                Notice::Warning(format!("AllocatedBeforeCollection: {} bytes", bytes.unwrap_or(0)));
+            books.catalog.sink.write(Record::Notice(earlier));
+        }
+        // If a borrower dies, the collector on standby tells the process.
+        if hello.pid == watch.pid && !memory.is_on_standby() {
             memory.header().collector.store(std::process::id() as i32, Relaxed);
         }
         let start = books.timebase.time_of(hello.stamp.min(books.timebase.cut.stamp));

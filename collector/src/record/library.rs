@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use heaptrace_shared::{LIBRARY_NAME, PROTOCOL};
 use nix::sys::statvfs::{FsFlags, statvfs};
 
-const CARRIED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheaptrace.so"));
+pub const CARRIED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheaptrace.so"));
 
 /// A library of this version, at a path that `LD_PRELOAD` can hold.
 pub fn locate() -> Result<PathBuf> {

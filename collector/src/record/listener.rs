@@ -1,19 +1,27 @@
 //! The socket that process images connect to. Anybody can; only who knows the token is heard.
 
-use std::io::IoSliceMut;
+use std::fs::File;
+use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use heaptrace_shared::clock::Clock;
+use heaptrace_shared::layout::gate;
 use heaptrace_shared::session::{Hello, Session};
+use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::io::Errno;
-use rustix::net::{self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketFlags};
+use rustix::net::{
+    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix, SocketFlags,
+};
 use rustix::process::{Resource, getrlimit};
 
 use super::Options;
+use super::loan::{Line, Loan};
+use super::memory::Memory;
 use super::timebase::Timebase;
 use super::watch::Watch;
 use crate::control::Server;
@@ -29,11 +37,14 @@ const SPARE_DESCRIPTORS: i32 = 32;
 
 pub struct Listener {
     pub session: Session,
-    pub(super) socket: OwnedFd,
+    /// One for each network namespace, ours first.
+    pub(super) sockets: Vec<OwnedFd>,
     pub(super) control: Server,
     /// Started before any process can connect.
     pub(super) timebase: Timebase,
     silent: Vec<(OwnedFd, Instant)>,
+    /// The collector on standby whose sockets these are, and the processes that it has passed on.
+    lender: Option<(Line, Vec<Arrival>)>,
     /// Connections may be queued on the socket.
     queued: bool,
 }
@@ -51,26 +62,46 @@ pub struct Arrival {
 impl Listener {
     pub fn bind(options: &Options) -> Result<Self> {
         let session = new_session(options).context("can't get random numbers")?;
-        let bind = || -> rustix::io::Result<OwnedFd> {
-            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
-            let socket = net::socket_with(
-                net::AddressFamily::UNIX,
-                net::SocketType::SEQPACKET,
-                flags,
-                None,
-            )?;
-            net::bind(&socket, &net::SocketAddrUnix::new_abstract_name(&session.name())?)?;
-            net::listen(&socket, i32::MAX)?;
-            Ok(socket)
-        };
         Ok(Self {
             session,
             timebase: Timebase::start(session.clock),
-            socket: bind().context("can't listen on a Unix socket")?,
+            sockets: vec![listen_for(&session).context("can't listen on a Unix socket")?],
             control: Server::bind(&session).context("can't listen on a Unix socket")?,
             silent: Vec::new(),
             queued: false,
+            lender: None,
         })
+    }
+
+    /// Stands in for a collector on standby. Its processes wake as they are taken in.
+    pub fn borrow(loan: Loan, options: &Options) -> Result<Self> {
+        let Loan { session: lent, line, sockets: [socket, control], parked, .. } = loan;
+        let Session { id, token, collector_uid, collector_pid, clock, .. } = lent;
+        let own = new_session(options).context("can't get random numbers")?;
+        Ok(Self {
+            session: Session { id, token, collector_uid, collector_pid, clock, ..own },
+            timebase: Timebase::start(clock),
+            sockets: vec![socket],
+            control: Server::new(control.into()),
+            silent: Vec::new(),
+            queued: false,
+            lender: Some((line, parked)),
+        })
+    }
+
+    pub(super) fn lendable(&self) -> [BorrowedFd<'_>; 2] {
+        [self.sockets[0].as_fd(), self.control.socket.as_fd()]
+    }
+
+    /// Also listens in this network namespace, as abstract names belong to one.
+    pub fn listen_in(&mut self, namespace: File) -> io::Result<()> {
+        let inside = || {
+            setns(namespace, CloneFlags::CLONE_NEWNET)?;
+            io::Result::Ok(listen_for(&self.session)?)
+        };
+        let socket = std::thread::scope(|scope| scope.spawn(inside).join());
+        self.sockets.push(socket.map_err(|_| io::ErrorKind::Other)??);
+        Ok(())
     }
 
     /// Whether a process of ours has connected and is yet to speak.
@@ -96,8 +127,10 @@ impl Listener {
         let attempts = if self.queued { ACCEPTS_PER_PASS } else { 0 };
         let accept = |attempt: usize| {
             (has_spare_descriptors() || (idle && attempt == 0)).then_some(())?;
+            let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+            let mut answers = self.sockets.iter().map(|socket| net::accept_with(socket, flags));
             let socket =
-                net::accept_with(&self.socket, SocketFlags::CLOEXEC | SocketFlags::NONBLOCK);
+                answers.find(|it| !matches!(it, Err(Errno::AGAIN))).unwrap_or(Err(Errno::AGAIN));
             self.queued = socket.is_ok() || !(idle || matches!(socket, Err(Errno::AGAIN)));
             Some((socket.ok()?, Instant::now()))
         };
@@ -115,8 +148,51 @@ impl Listener {
             }
         }
         arrivals.sort_by_key(|arrival| arrival.hello.stamp);
-        arrivals
+        let Some((line, parked)) = &mut self.lender else { return arrivals };
+        arrivals.iter().for_each(|arrival| _ = line.send_process(arrival));
+        // Children are followed in any case, so that they can be woken another time.
+        let session = Session { children: true, ..self.session };
+        // One that has shut its gate for good holds only the events of an earlier recording.
+        parked
+            .retain(|it| it.open().is_some_and(|it| it.header().gate.0.load(Relaxed) != gate::OFF));
+        parked.drain(..).chain(arrivals).map(|arrival| arrival.woken(&session)).collect()
     }
+}
+
+impl Arrival {
+    /// From a [`Hello`] and the texts that follow it.
+    pub(super) fn parse(message: &[u8], watch: Watch, memory: Option<OwnedFd>) -> Option<Self> {
+        let (hello, texts) = Hello::parse(message)?;
+        let texts = texts.strip_suffix(&[0]).unwrap_or(texts);
+        let mut texts =
+            texts.split(|&byte| byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
+        let executable = texts.next().unwrap_or_default();
+        Some(Self { hello, watch, executable, command: texts.collect(), memory })
+    }
+
+    fn open(&self) -> Option<Memory> {
+        Memory::open(self.memory.as_ref()?.try_clone().ok()).ok()
+    }
+
+    fn woken(mut self, session: &Session) -> Self {
+        if self.open().is_some_and(|memory| memory.borrow(session)) {
+            self.hello = Hello { attached: true, forked: false, earlier_bytes: 0, ..self.hello };
+        }
+        self
+    }
+}
+
+fn listen_for(session: &Session) -> rustix::io::Result<OwnedFd> {
+    listen(&SocketAddrUnix::new_abstract_name(&session.name())?)
+}
+
+pub(super) fn listen(address: &SocketAddrUnix) -> rustix::io::Result<OwnedFd> {
+    let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
+    let socket =
+        net::socket_with(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, flags, None)?;
+    net::bind(&socket, address)?;
+    net::listen(&socket, i32::MAX)?;
+    Ok(socket)
 }
 
 /// A new descriptor gets the lowest free number, so the highest ones are taken last.
@@ -142,22 +218,9 @@ fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>>
         RecvAncillaryMessage::ScmRights(mut files) => files.next(),
         _ => None,
     });
-    let Some((hello, texts)) =
-        Hello::parse(&message[..length]).filter(|(hello, _)| hello.token == token)
-    else {
-        return Ok(None);
-    };
-    let texts = texts.strip_suffix(&[0]).unwrap_or(texts);
-    let mut texts =
-        texts.split(|&byte| byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
-    let executable = texts.next().unwrap_or_default();
-    Ok(Watch::peer(socket).map(|watch| Arrival {
-        hello,
-        watch,
-        executable,
-        command: texts.collect(),
-        memory,
-    }))
+    let message = &message[..length];
+    let is_ours = Hello::parse(message).is_some_and(|(hello, _)| hello.token == token);
+    Ok(is_ours.then(|| Arrival::parse(message, Watch::peer(socket)?, memory)).flatten())
 }
 
 fn new_session(options: &Options) -> rustix::io::Result<Session> {

@@ -9,8 +9,9 @@ use std::sync::atomic::{AtomicBool, fence};
 
 use heaptrace_shared::layout::{self, Header, MAX_RINGS, gate};
 use heaptrace_shared::ring::{Consumer, Corrupt};
+use heaptrace_shared::session::Session;
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{SealFlags, fcntl_get_seals};
+use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_get_seals};
 
 use super::Remote;
 
@@ -65,9 +66,44 @@ impl Memory {
         self.file.try_lock().is_ok()
     }
 
-    /// Stops the program's hooks for good.
+    /// Stops the program's hooks.
     pub fn shut(&self) {
-        self.header().gate.0.store(gate::OFF, Relaxed);
+        let shut = if self.is_on_standby() { gate::PAUSED } else { gate::OFF };
+        // A process that has shut its own gate can't bear to be recorded.
+        let change = |gate| (gate != gate::OFF).then_some(shut);
+        _ = self.header().gate.0.fetch_update(Relaxed, Relaxed, change);
+    }
+
+    pub fn is_on_standby(&self) -> bool {
+        self.header().on_standby.load(Relaxed) != 0
+    }
+
+    /// Stops the hooks until the next attach, and gives the rings' memory back.
+    pub fn pause(&self) {
+        self.header().on_standby.store(1, Relaxed);
+        self.shut();
+        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        _ = fallocate(&self.file, flags, layout::ring_offset(0), self.length);
+    }
+
+    /// Readies it for a borrower's recording. Returns whether the process was paused.
+    pub fn borrow(&self, session: &Session) -> bool {
+        let header = self.header();
+        header.on_standby.store(1, Relaxed);
+        let was_paused = header.gate.0.load(Relaxed) == gate::PAUSED;
+        if was_paused {
+            // These are of an earlier recording.
+            header.rings.store(0, Relaxed);
+            header.lost.store(0, Relaxed);
+            header.take_news(|_, _| {});
+            header.wake_for(session.to_string().as_bytes());
+        }
+        was_paused
+    }
+
+    /// One that does not hold the program's lock.
+    pub fn descriptor(&self) -> io::Result<OwnedFd> {
+        self.file.try_clone().map(OwnedFd::from)
     }
 
     /// If the program waits at its exit: an address in the frame that does.

@@ -7,6 +7,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use crossbeam_channel::{Receiver, Sender, unbounded};
 use heaptrace_shared::layout::ExecNews;
 use heaptrace_shared::program::Obstacle;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
@@ -42,18 +43,28 @@ const CALL: u64 = u64::MAX - 2;
 
 /// How other threads reach the loop.
 pub struct Remote {
-    waker: OwnedFd,
+    pub(super) waker: OwnedFd,
     stop: AtomicBool,
+    notices: (Sender<Notice>, Receiver<Notice>),
 }
 
 impl Remote {
     pub fn new() -> io::Result<Arc<Self>> {
         let waker = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Arc::new(Self { waker, stop: AtomicBool::new(false) }))
+        Ok(Arc::new(Self { waker, stop: AtomicBool::new(false), notices: unbounded() }))
     }
 
     pub fn wake(&self) {
         _ = rustix::io::write(&self.waker, &1u64.to_ne_bytes());
+    }
+
+    /// Puts a notice into the trace.
+    pub fn note(&self, notice: Notice) {
+        _ = self.notices.0.send(notice);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop.load(Relaxed)
     }
 
     /// Finishes the trace. The programs go on.
@@ -89,6 +100,7 @@ pub struct Recorder {
     stop_at: Option<Time>,
     /// Who asked to stop, and waits for the finished trace.
     stoppers: Vec<Call>,
+    farewell: Option<Box<dyn FnOnce(Vec<u32>)>>,
     resident_due: Time,
     nap: Duration,
 }
@@ -106,12 +118,9 @@ impl Recorder {
         options: &Options,
     ) -> io::Result<Self> {
         let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        epoll::add(
-            &epoll,
-            &listener.socket,
-            EventData::new_u64(KNOCK),
-            EventFlags::IN | EventFlags::ET,
-        )?;
+        for socket in &listener.sockets {
+            epoll::add(&epoll, socket, EventData::new_u64(KNOCK), EventFlags::IN | EventFlags::ET)?;
+        }
         epoll::add(&epoll, &listener.control.socket, EventData::new_u64(CALL), EventFlags::IN)?;
         epoll::add(
             &epoll,
@@ -123,7 +132,9 @@ impl Recorder {
         let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
         let mut expected = Expected::default();
         let news = ExecNews { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
-        expected.announce(news, root.program, true, Time(0));
+        if !options.attached {
+            expected.announce(news, root.program, true, Time(0));
+        }
         let recorder = Self {
             inspections: Inspections::new(options, remote.clone()),
             listener,
@@ -137,11 +148,17 @@ impl Recorder {
             expected,
             stop_at: options.duration.map(nanos),
             stoppers: Vec::new(),
+            farewell: None,
             resident_due: Time(0),
             nap: SHORTEST_NAP,
         };
         recorder.watch(&recorder.root);
         Ok(recorder)
+    }
+
+    /// `work` gets the pids that outlive the recording, once the trace is whole.
+    pub fn before_confirming_stop(&mut self, work: impl FnOnce(Vec<u32>) + 'static) {
+        self.farewell = Some(Box::new(work));
     }
 
     /// Records until the last process has ended, or until told to stop. If others outlive the root
@@ -164,7 +181,7 @@ impl Recorder {
                 return self.finish(true);
             }
             let due = self.stop_at.is_some_and(|time| now >= time);
-            let is_stopping = due || self.remote.stop.load(Relaxed);
+            let is_stopping = due || self.remote.is_stopping();
             if is_stopping && self.inspections.wind_down() || self.books.catalog.sink.has_failed() {
                 self.images.iter().for_each(|image| image.memory.shut());
                 self.pass();
@@ -235,7 +252,9 @@ impl Recorder {
             let image = self.images.remove(index);
             self.lingering.push((image.memory, image.hello.pid == image.watch.pid));
         }
-        for notice in self.expected.take_untraced(now) {
+        for notice in
+            self.expected.take_untraced(now).into_iter().chain(self.remote.notices.1.try_iter())
+        {
             self.books.catalog.sink.write(Record::Notice(notice));
         }
         calls.into_iter().for_each(|call| self.answer(call));
@@ -314,6 +333,16 @@ impl Recorder {
 
     fn admit(&mut self, arrival: Arrival) {
         let (pid, hello, program) = (arrival.watch.pid, arrival.hello, arrival.executable.clone());
+        // A process that was paused is known already, and comes with new memory when it wakes.
+        let is_asleep = |image: &&mut Image| {
+            hello.attached
+                && image.watch.pid == pid
+                && image.end.is_none()
+                && image.lanes.is_empty()
+        };
+        if let Some(image) = self.images.iter_mut().find(is_asleep) {
+            return Memory::open(arrival.memory).into_iter().for_each(|it| image.memory = it);
+        }
         if !hello.forked {
             self.expected.connected(hello.pid, hello.stamp, self.books.timebase.cut.time);
             let earlier = self.images.iter_mut().rev().find(|image| image.watch.pid == pid);
@@ -379,11 +408,14 @@ impl Recorder {
 
     /// `waited` if all processes have ended.
     fn finish(mut self, waited: bool) -> Outcome {
+        self.images.iter().for_each(|image| image.memory.shut());
         drop(self.listener);
+        self.remote.stop();
+        let running = self.images.iter().filter(|image| image.end.is_none());
+        let running = running.map(|image| image.watch.pid).collect();
         for index in 0..self.images.len() {
             advance(&mut self.images, Time(0), &mut self.books);
             let image = &mut self.images[index];
-            image.memory.shut();
             image.finish(
                 image.end.map_or(Ending::StillRunning, |(_, ending)| ending),
                 &mut self.books,
@@ -402,6 +434,7 @@ impl Recorder {
             Ok(_) => Reply::Done { trace, snapshot: None },
             Err(error) => Reply::Failed(format!("can't write the trace to {trace:?}: {error}")),
         };
+        self.farewell.into_iter().zip([running]).for_each(|(work, pids)| work(pids));
         self.stoppers.iter().for_each(|call| call.reply(&reply));
         outcome
     }

@@ -92,6 +92,13 @@ impl Watch {
         Some(pages * rustix::param::page_size() as u64)
     }
 
+    /// The resident part that no file backs.
+    pub fn anonymous_bytes(&self) -> Option<u64> {
+        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
+        let mut pages = sizes.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
+        Some(pages.next()?.checked_sub(pages.next()?)? * rustix::param::page_size() as u64)
+    }
+
     /// The fields of `/proc/PID/stat` that follow the name.
     fn stat(&self) -> Option<Vec<String>> {
         let stat = fs::read(format!("/proc/{}/stat", self.pid)).ok()?;

@@ -10,7 +10,7 @@ mod sanitizer;
 mod stale;
 mod syscall;
 
-pub use environment::{EnvironmentSpace, Preload, with_environment};
+pub use environment::{EnvironmentSpace, Preload, adjust_own_environment, with_environment};
 pub use operators::choose_routes;
 pub use sanitizer::has_sanitizer;
 
@@ -22,7 +22,7 @@ pub struct Detour {
 }
 
 impl Detour {
-    fn to(target: usize) -> Self {
+    pub fn to(target: usize) -> Self {
         Self { result: 0, target }
     }
 }

@@ -82,6 +82,16 @@ impl Image {
         })
     }
 
+    /// Whether `address` is in a loaded segment that has this flag.
+    pub fn is_in_segment(&self, address: usize, flag: u32) -> bool {
+        let offset = address.wrapping_sub(self.object.bias) as u64;
+        self.segments.iter().any(|it| {
+            it.p_type == libc::PT_LOAD
+                && it.p_flags & flag != 0
+                && offset.wrapping_sub(it.p_vaddr) < it.p_memsz
+        })
+    }
+
     pub fn range(&self) -> Range<usize> {
         let mut loads = self.segments(libc::PT_LOAD);
         let first = loads.next().unwrap_or_default();

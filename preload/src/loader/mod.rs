@@ -7,6 +7,7 @@
 mod image;
 pub mod next;
 mod symbols;
+mod tables;
 
 use std::ffi::{CStr, c_char, c_int};
 use std::ops::Range;

@@ -53,6 +53,7 @@ functions! {
     PRCTL = "prctl",
     SYSCALL = "syscall",
     PTHREAD_SETNAME = "pthread_setname_np",
+    DLOPEN = "dlopen",
     FIND_OBJECT = "_dl_find_object",
 }
 

@@ -35,6 +35,15 @@ fn header_address() -> *mut c_void {
     (&raw const HEADER).cast_mut().cast()
 }
 
+/// How an image came to be recorded.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Beginning {
+    Exec,
+    Fork,
+    /// With the bytes that were in use before, or 0.
+    Attach(u64),
+}
+
 pub struct Connection {
     /// Maps the first unit of the next ring. Growing it maps that ring without a descriptor.
     frontier: *mut c_void,
@@ -47,13 +56,13 @@ impl Connection {
     ///
     /// The file is locked for as long as any process maps it. The old mapping is given up last, so
     /// the collector knows to wait for a child that has yet to connect.
-    pub fn replace(&mut self, wanted: Option<(&Session, u32)>, forked: bool) {
+    pub fn replace(&mut self, wanted: Option<(&Session, u32)>, beginning: Beginning) -> Result<()> {
         let old = std::mem::replace(&mut self.frontier, null_mut());
         self.rings = 0;
-        let fails = |(session, gate): (&Session, u32)| {
-            self.connect(session, gate, forked).inspect_err(|_| tell_of_failure(session)).is_err()
-        };
-        if wanted.is_none_or(fails) {
+        let result = wanted.map(|(session, gate)| {
+            self.connect(session, gate, beginning).inspect_err(|_| tell_of_failure(session))
+        });
+        if result != Some(Ok(())) {
             // SAFETY: zeros are a valid header.
             unsafe { sys::blank(header_address(), size_of_val(&HEADER)) };
             header().gate.0.store(gate::OFF, Relaxed);
@@ -62,9 +71,10 @@ impl Connection {
             // SAFETY: nothing refers to the frontier.
             _ = unsafe { mm::munmap(old, UNIT) };
         }
+        result.unwrap_or(Ok(()))
     }
 
-    fn connect(&mut self, session: &Session, gate: u32, forked: bool) -> Result<()> {
+    fn connect(&mut self, session: &Session, gate: u32, beginning: Beginning) -> Result<()> {
         let socket = reach(session)?;
         let mut name = [0; 32];
         let name = program::join(&[&session.name()], &mut name).ok_or(Errno::INVAL)?;
@@ -88,7 +98,7 @@ impl Connection {
             mm::mmap(header_address(), size_of_val(&HEADER), READ_WRITE, flags, &file, 0)?;
         }
         header().gate.0.store(gate, Relaxed);
-        greet(&socket, &file, session, forked)
+        greet(&socket, &file, session, beginning)
     }
 
     /// Maps a new ring, and returns its address and index.
@@ -119,7 +129,7 @@ fn tell_of_failure(session: &Session) {
 }
 
 /// Never blocks, even if the collector is stopped.
-fn reach(session: &Session) -> Result<Fd> {
+pub fn reach(session: &Session) -> Result<Fd> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket =
         net::socket_with(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, flags, None)
@@ -137,13 +147,15 @@ fn reach(session: &Session) -> Result<Fd> {
     Ok(socket)
 }
 
-fn greet(socket: &Fd, file: &Fd, session: &Session, forked: bool) -> Result<()> {
+fn greet(socket: &Fd, file: &Fd, session: &Session, beginning: Beginning) -> Result<()> {
     let hello = Hello {
         token: session.token,
         stamp: session.clock.cut(),
         pid: sys::pid(),
         parent_pid: process::Pid::as_raw(process::getppid()) as u32,
-        forked,
+        forked: beginning == Beginning::Fork,
+        attached: matches!(beginning, Beginning::Attach(_)),
+        earlier_bytes: if let Beginning::Attach(bytes) = beginning { bytes } else { 0 },
         bypassed: next::bypassed(),
     };
     let hello = hello.to_bytes();

@@ -26,7 +26,8 @@ pub struct Identity {
 
 struct Settled(UnsafeCell<Identity>);
 
-// SAFETY: it is written only inside `exclusive` while the gate is shut, when no hook reads it.
+// SAFETY: it is written only inside `exclusive` while the gate is shut. A hook left over from an
+// earlier recording may read a mix of two sessions, and any such mix is valid.
 unsafe impl Sync for Settled {}
 
 static IDENTITY: Settled = Settled(UnsafeCell::new(Identity {
@@ -113,6 +114,12 @@ pub fn learn() {
     let command = strings(arguments()).flat_map(CStr::to_bytes_with_nul);
     identity.command_length =
         identity.command.iter_mut().zip(command).map(|(cell, &byte)| *cell = byte).count();
+}
+
+/// The library was loaded into a running program, and its children can preload it from `path`.
+pub fn rename_library(path: &CStr) {
+    // SAFETY: see `Settled`.
+    program::join(&[path.to_bytes()], unsafe { &mut (*IDENTITY.0.get()).library });
 }
 
 /// Adopts a session, unless it is of another version.

@@ -9,12 +9,13 @@ mod startup;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
+use connection::Beginning;
 pub use connection::{Connection, header};
 use heaptrace_shared::layout::gate;
 use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::session::{self, Session};
 use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL};
-pub use identity::identity;
+pub use identity::{identity, rename_library};
 use rustix::mm::{self, Advice};
 use sandbox::Allowed;
 pub use startup::{Strings, environ, environment, stack_end, strings, variable};
@@ -23,7 +24,7 @@ use crate::arch::Pages;
 use crate::exclusive::{State, exclusive};
 use crate::loader::{self, Image, next};
 use crate::local::{INTERNAL, local};
-use crate::{hooks, sys, unwind};
+use crate::{hooks, output, sys, unwind};
 
 /// The kernel zeroes this in a child, which shows a fork without a system call.
 pub struct Unforked {
@@ -163,7 +164,10 @@ fn begin_image(state: &mut State, forked: bool) {
     UNFORKED.0.pid.store(sys::pid(), Relaxed);
     local().countdown.restart();
     state.modules.announce_again();
-    let inherited = gate();
+    let mut inherited = gate();
+    if inherited == gate::WAKING && identity::join(header().next_session(&mut [0; 256])) {
+        inherited = session().map_or(gate::OFF, Session::open_gate);
+    }
     let wanted = session().and_then(|session| match forked {
         false => Some((session, if session.paused { gate::PAUSED } else { session.open_gate() })),
         true => {
@@ -171,8 +175,30 @@ fn begin_image(state: &mut State, forked: bool) {
                 .then_some((session, inherited))
         }
     });
-    state.connection.replace(wanted, forked);
+    _ = state.connection.replace(wanted, if forked { Beginning::Fork } else { Beginning::Exec });
     UNFORKED.0.epoch.store(1, Release);
+}
+
+/// Whether a collector that is alive records the process, or has it paused.
+pub fn has_collector() -> bool {
+    gate() != gate::OFF && session().is_some_and(|session| connection::reach(session).is_ok())
+}
+
+/// Shuts the gate, and lets go of the shared memory.
+pub fn disconnect(state: &mut State) {
+    header().gate.0.store(gate::OFF, Relaxed);
+    state.threads.retire();
+    _ = state.connection.replace(None, Beginning::Attach(0));
+}
+
+/// Makes the running image record for the session that `text` describes.
+pub fn switch(state: &mut State, text: &[u8], earlier_bytes: u64) -> rustix::io::Result<()> {
+    state.threads.retire();
+    state.modules.forget_all();
+    output::forget_stall();
+    let session = identity::join(text).then(session).flatten();
+    let wanted = session.map(|session| (session, session.open_gate()));
+    state.connection.replace(wanted, Beginning::Attach(earlier_bytes))
 }
 
 /// Tells the collector when the image's blocks stop counting as live.

@@ -8,10 +8,11 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use heaptrace_shared::layout::{ExecNews, gate};
 use heaptrace_shared::program::Obstacle;
-use libc::{sock_filter, sock_fprog};
+use heaptrace_shared::seccomp::survives;
+use libc::sock_fprog;
 
 use super::{header, identity, is_own_image, session};
-use crate::{arch, sys};
+use crate::sys;
 
 /// What the library may still do, from the most to the least.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,6 +38,7 @@ const RECORDING: &[(c_long, c_int)] = &[
     (libc::SYS_gettid, 0),
     (libc::SYS_kill, 0),
     (libc::SYS_mmap, 0),
+    (libc::SYS_mprotect, 0),
     (libc::SYS_mremap, 0),
     (libc::SYS_munmap, 0),
     (libc::SYS_prctl, libc::PR_GET_NAME),
@@ -77,38 +79,11 @@ pub fn under_filter(address: usize) -> Allowed {
         let sock_fprog { len, filter } = *(address as *const sock_fprog);
         if filter.is_null() { &[] } else { slice::from_raw_parts(filter, len.into()) }
     };
-    let survives = |&(number, argument): &(c_long, c_int)| {
-        let fatal =
-            [libc::SECCOMP_RET_KILL_PROCESS, libc::SECCOMP_RET_KILL_THREAD, libc::SECCOMP_RET_TRAP];
-        verdict(filter, [number as u32, arch::AUDIT_ARCH, 0, 0, argument as u32])
-            .is_some_and(|it| !fatal.contains(&(it & libc::SECCOMP_RET_ACTION_FULL)))
-    };
+    let survives = |&(number, argument): &(c_long, c_int)| survives(filter, number, argument);
     match (RECORDING.iter().all(survives), FOLLOWING.iter().all(survives)) {
         (true, true) => Allowed::Everything,
         (true, false) => Allowed::Recording,
         (false, _) => Allowed::Nothing,
-    }
-}
-
-/// Runs a filter on the first words of a `seccomp_data`. `None` if it uses a rare instruction.
-fn verdict(filter: &[sock_filter], data: [u32; 5]) -> Option<u32> {
-    use libc::{BPF_ABS, BPF_ALU, BPF_AND, BPF_JEQ, BPF_JGE, BPF_JGT, BPF_JMP, BPF_JSET, BPF_RET};
-    let (mut position, mut value) = (0, 0);
-    loop {
-        let &sock_filter { code, jt, jf, k } = filter.get(position)?;
-        let branch = |taken: bool| usize::from(if taken { jt } else { jf });
-        position += 1;
-        match u32::from(code) {
-            BPF_RET => return Some(k),
-            BPF_ABS => value = data.get(k as usize / 4).copied().unwrap_or(0),
-            code if code == BPF_ALU | BPF_AND => value &= k,
-            BPF_JMP => position += k as usize,
-            code if code == BPF_JMP | BPF_JEQ => position += branch(value == k),
-            code if code == BPF_JMP | BPF_JGT => position += branch(value > k),
-            code if code == BPF_JMP | BPF_JGE => position += branch(value >= k),
-            code if code == BPF_JMP | BPF_JSET => position += branch(value & k != 0),
-            _ => return None,
-        }
     }
 }
 
@@ -129,4 +104,13 @@ pub fn restrict(judge: impl FnOnce() -> Allowed, call: impl FnOnce() -> c_long) 
         header().post(news, identity().executable().to_bytes());
     }
     result
+}
+
+/// Ending a pause takes a new connection, which the sandbox forbids.
+pub fn stay_paused() {
+    if header().gate.0.compare_exchange(gate::WAKING, gate::PAUSED, Relaxed, Relaxed).is_ok() {
+        let obstacle = Some(Obstacle::Sandboxed);
+        let news = ExecNews { stamp: 0, pid: 0, failed: false, obstacle };
+        header().post(news, identity().executable().to_bytes());
+    }
 }

@@ -79,6 +79,13 @@ impl Modules {
         }
     }
 
+    /// For when libraries may have been unloaded unseen.
+    pub fn forget_all(&mut self) {
+        if std::mem::take(&mut self.count) > 0 {
+            cache::forget_rules(0..usize::MAX);
+        }
+    }
+
     /// A new connection knows of no module.
     pub fn announce_again(&mut self) {
         for module in &mut self.list[..self.count] {
@@ -88,6 +95,10 @@ impl Modules {
 
     /// Tells the collector of the modules that it does not know. False if the ring had no room.
     pub fn announce(&mut self, output: &mut Output) -> bool {
+        if crate::thread::is_retired() {
+            process::refresh_threads();
+            return false;
+        }
         for module in self.list[..self.count].iter_mut().filter(|module| !module.announced) {
             if let Some(image) = Image::at(module.range.start)
                 && !write_module(&image, output)

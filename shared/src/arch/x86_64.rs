@@ -2,6 +2,9 @@ use std::arch::x86_64::{_mm_lfence, _rdtsc};
 
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
 
+/// How a seccomp filter knows this processor.
+pub const AUDIT_ARCH: u32 = 0xc000_003e;
+
 /// The kernel's name for the clock source that `cycles` reads.
 pub const CYCLE_CLOCK_SOURCE: Option<&str> = Some("tsc");
 

@@ -40,9 +40,6 @@ pub fn local_address() -> *const Local {
     address
 }
 
-/// How a seccomp filter knows this processor.
-pub const AUDIT_ARCH: u32 = 0xc000_003e;
-
 /// Makes a system call, and returns its result or its error number.
 ///
 /// # Safety

@@ -1,0 +1,83 @@
+//! Another process's address space. Whatever is read from it may be garbage.
+
+use std::fs::{self, File};
+use std::io::{self, IoSlice};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use nix::sys::uio::{RemoteIoVec, process_vm_writev};
+use nix::unistd::Pid;
+use object::pod::{Pod, slice_from_bytes};
+
+use crate::attach::Process;
+
+/// It stays tied to one program: after an `exec`, every access fails.
+pub struct Memory {
+    pub file: File,
+    pub mappings: Vec<Mapping>,
+}
+
+pub struct Mapping {
+    pub range: Range<u64>,
+    pub writable: bool,
+    pub executable: bool,
+    pub offset: u64,
+    pub inode: u64,
+}
+
+/// No table that we read is nearly as long.
+const MAX_READ: usize = 1 << 20;
+
+impl Memory {
+    pub fn open(process: Process) -> io::Result<Self> {
+        let file = File::options().read(true).write(true).open(process.path("mem"))?;
+        let maps = fs::read(process.path("maps"))?;
+        let mappings = String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect();
+        Ok(Self { file, mappings })
+    }
+
+    pub fn mapping(&self, address: u64) -> Option<&Mapping> {
+        self.mappings.iter().find(|mapping| mapping.range.contains(&address))
+    }
+
+    pub fn fill(&self, address: u64, bytes: &mut [u8]) -> Option<()> {
+        self.file.read_exact_at(bytes, address).ok()
+    }
+
+    pub fn array<T: Pod>(&self, address: u64, count: usize) -> Option<Vec<T>> {
+        let length = count.checked_mul(size_of::<T>()).filter(|&length| length <= MAX_READ)?;
+        // Words, for their alignment.
+        let mut words = vec![0u64; length.div_ceil(8)];
+        let bytes = &mut object::pod::bytes_of_slice_mut(&mut words)[..length];
+        self.fill(address, bytes)?;
+        Some(slice_from_bytes(bytes, count).ok()?.0.to_vec())
+    }
+
+    pub fn read<T: Pod>(&self, address: u64) -> Option<T> {
+        self.array(address, 1)?.pop()
+    }
+
+    /// Fails where a write by the thread `id` itself would.
+    pub fn write_as_owner(id: u32, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let place = RemoteIoVec { base: address as usize, len: bytes.len() };
+        let written =
+            process_vm_writev(Pid::from_raw(id as i32), &[IoSlice::new(bytes)], &[place])?;
+        if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
+    }
+}
+
+impl Mapping {
+    fn parse(line: &str) -> Option<Self> {
+        let hex = |text: &str| u64::from_str_radix(text, 16).ok();
+        let mut fields = line.split(' ');
+        let (start, end) = fields.next()?.split_once('-')?;
+        let rights = fields.next()?;
+        Some(Self {
+            range: hex(start)?..hex(end)?,
+            writable: rights.contains('w'),
+            executable: rights.contains('x'),
+            offset: hex(fields.next()?)?,
+            inode: fields.nth(1)?.parse().ok()?,
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! Brings the library into a running process, and calls it there.
+//!
+//! ```text
+//! survey -> stop one thread -> safe_point -> stub: take the loader's lock, dlopen, call, resume
+//! ```
+
+mod arch;
+mod call;
+mod delivery;
+mod elf;
+mod memory;
+mod refusal;
+mod safe_point;
+mod seccomp;
+mod stack;
+mod survey;
+mod thread;
+mod transfer;
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, bail, ensure};
+use heaptrace_shared::attach::outcome;
+use heaptrace_shared::session::Session;
+
+use super::Process;
+use call::{Argument, Call, Function, Outcome};
+use memory::Memory;
+use survey::Survey;
+
+const ATTACH_PATIENCE: Duration = Duration::from_secs(10);
+const DETACH_PATIENCE: Duration = Duration::from_secs(3);
+const CHOOSY: Duration = Duration::from_millis(100);
+/// glibc takes time in proportion to its free blocks to tell its size, and holds a lock meanwhile.
+const MAX_MEASURED_HEAP: u64 = 32 << 20;
+const NOTHING: Argument<'_> = Argument::Number(0);
+
+/// Makes the process record for `session`. After an error, it runs as it did.
+pub fn start_recording(process: Process, mut session: Session) -> Result<()> {
+    let injector = Injector::new(process, ATTACH_PATIENCE)?;
+    if !process.shares("ns/pid") {
+        // That is how the kernel names a peer outside the namespace.
+        session.collector_pid = 0;
+    }
+    let survey = injector.survey()?;
+    ensure!(
+        !survey.has_own_malloc,
+        "its malloc is linked into the executable, where calls to it can't be redirected; link \
+         the allocator as a shared library"
+    );
+    let session = session.to_string();
+    let lasting = if survey.is_preloaded { None } else { delivery::place(process) };
+    let may_measure = Argument::Number((process.anonymous_bytes() < MAX_MEASURED_HEAP).into());
+    let enter = |path: &str, lasting: &str| {
+        let arguments = [Argument::Text(&session), Argument::Text(lasting), may_measure];
+        injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
+    };
+    let mut attempts = Vec::new();
+    if survey.entry.is_some() || lasting.is_some() {
+        let path = lasting.as_deref().unwrap_or_default();
+        attempts.push(enter(path, path)?);
+    }
+    let result = |attempts: &[Outcome]| match attempts.last() {
+        Some(&Outcome::Returned(result)) => Some(result as isize),
+        _ => None,
+    };
+    if result(&attempts).is_none() {
+        attempts.extend(injector.through_memory_file(|path| enter(path, ""))?);
+    }
+    if result(&attempts).is_none()
+        && lasting.is_none()
+        && let Some(path) = delivery::place_at_root(process)
+    {
+        attempts.push(enter(&path, &path)?);
+    }
+    match (result(&attempts), attempts.first()) {
+        (Some(result), _) => interpret(result),
+        (None, Some(Outcome::NotLoaded(cause))) => bail!("it could not load our library: {cause}"),
+        _ => bail!("it has nowhere to load our library from; give it a writable /tmp, or /proc"),
+    }
+}
+
+fn interpret(result: isize) -> Result<()> {
+    match result {
+        outcome::DONE => Ok(()),
+        outcome::ALREADY_RECORDED => bail!("another heaptrace is already attached to it"),
+        outcome::OTHER_VERSION => bail!(
+            "it has loaded the library of another version of heaptrace; use that version, or \
+             restart it"
+        ),
+        outcome::CANNOT_REDIRECT => bail!(
+            "a security policy keeps it from changing its own tables of functions; start it with \
+             HEAPTRACE_PAUSED=1 instead"
+        ),
+        _ => bail!(
+            "it could not reach the collector through a Unix socket and a memfd: {}",
+            io::Error::from_raw_os_error(result.unsigned_abs() as i32)
+        ),
+    }
+}
+
+/// Takes the hooks out of a process that is no longer recorded. False if it has none.
+pub fn remove_hooks(process: Process) -> Result<bool> {
+    let injector = Injector::new(process, DETACH_PATIENCE)?;
+    let survey = injector.survey()?;
+    if survey.is_preloaded || survey.entry.is_none() {
+        return Ok(false);
+    }
+    injector.call([NOTHING; 3], |survey| survey.entry.map(Function::At)).map(|_| true)
+}
+
+struct Injector {
+    process: Process,
+    patience: Duration,
+    /// Locked, so that two of us do not share the mailbox.
+    _turn: File,
+}
+
+impl Injector {
+    fn new(process: Process, patience: Duration) -> Result<Self> {
+        let turn = open_memory(process).map(|memory| memory.file);
+        let began = Instant::now();
+        while turn.as_ref().is_ok_and(|it| it.try_lock().is_err()) && began.elapsed() < patience {
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        refusal::of_process(process)?;
+        Ok(Self { process, patience, _turn: turn? })
+    }
+
+    fn survey(&self) -> Result<Survey> {
+        let began = Instant::now();
+        loop {
+            refusal::of_process(self.process)?;
+            if !self.process.borrows_its_memory()
+                && let Some(survey) = Survey::take(self.process, open_memory(self.process)?)?
+            {
+                return Ok(survey);
+            }
+            ensure!(
+                began.elapsed() < self.patience,
+                "it has not loaded glibc, which our library needs"
+            );
+            std::thread::sleep(Duration::from_millis(2) + began.elapsed() / 10);
+        }
+    }
+
+    fn call<'a>(
+        &self,
+        arguments: [Argument<'a>; 3],
+        function: impl Fn(&Survey) -> Option<Function<'a>>,
+    ) -> Result<Outcome> {
+        let began = Instant::now();
+        while began.elapsed() < self.patience {
+            let (process, survey) = (self.process, &self.survey()?);
+            let Some(function) = function(survey) else { bail!("it has begun another program") };
+            let is_desperate = began.elapsed() > CHOOSY;
+            let call = Call { process, survey, function, arguments, is_desperate };
+            if let Some(outcome) = call.try_for_a_round()? {
+                return Ok(outcome);
+            }
+        }
+        bail!(
+            "for {} s, no thread of it was outside the allocator, the loader and signal handlers \
+             while the loader was free; try again",
+            self.patience.as_secs()
+        )
+    }
+
+    /// For a process that has no file system that we can write to.
+    fn through_memory_file(
+        &self,
+        load: impl FnOnce(&str) -> Result<Outcome>,
+    ) -> Result<Option<Outcome>> {
+        let system_call = |number: i64, first, second| {
+            let arguments = [Argument::Number(number as u64), first, Argument::Number(second)];
+            self.call(arguments, |survey| survey.function("syscall").map(Function::At))
+        };
+        let name = Argument::Text(delivery::MEMORY_FILE_NAME);
+        let made = system_call(libc::SYS_memfd_create, name, libc::MFD_CLOEXEC.into())?;
+        let Outcome::Returned(file @ 0..) = made else { return Ok(None) };
+        let outcome = delivery::fill_memory_file(self.process, file as u64).map(|path| load(&path));
+        if delivery::is_memory_file(self.process, file as u64) {
+            _ = system_call(libc::SYS_close, Argument::Number(file as u64), 0);
+        }
+        outcome.transpose()
+    }
+}
+
+fn open_memory(process: Process) -> Result<Memory> {
+    Memory::open(process).or_else(|error| match error.kind() {
+        _ if process.live_thread().is_none() => bail!("it has ended"),
+        ErrorKind::PermissionDenied => Err(refusal::of_permission(process)),
+        _ => bail!("its memory can't be read: {error}"),
+    })
+}

@@ -1,0 +1,13 @@
+//! Starts and stops recording in processes that are already running.
+
+#[cfg(target_arch = "x86_64")]
+mod inject;
+#[cfg(not(target_arch = "x86_64"))]
+#[path = "unsupported.rs"]
+mod inject;
+mod process;
+mod tree;
+
+pub use inject::remove_hooks;
+pub use process::Process;
+pub use tree::{attach_descendants, attach_root, detach_all};

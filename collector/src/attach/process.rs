@@ -1,0 +1,112 @@
+//! A running process, as `/proc` shows it.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, anyhow};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Process {
+    pub pid: u32,
+}
+
+/// A process's or thread's `status` file.
+pub struct Status(String);
+
+impl Status {
+    pub fn of(id: u32) -> Option<Self> {
+        let bytes = fs::read(format!("/proc/{id}/status")).ok()?;
+        Some(Self(String::from_utf8_lossy(&bytes).into_owned()))
+    }
+
+    pub fn field(&self, name: &str) -> &str {
+        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
+        value.unwrap_or_default().trim()
+    }
+
+    /// The field's first number, or 0.
+    pub fn number(&self, name: &str) -> u64 {
+        self.field(name).split_whitespace().next().and_then(|it| it.parse().ok()).unwrap_or(0)
+    }
+
+    pub fn state(&self) -> char {
+        self.field("State").chars().next().unwrap_or('X')
+    }
+
+    pub fn is_alive(&self) -> bool {
+        !"ZX".contains(self.state())
+    }
+}
+
+impl Process {
+    /// A thread's id stands for its process.
+    pub fn find(id: u32) -> Result<Self> {
+        let status = Status::of(id).ok_or_else(|| anyhow!("there is no process {id}"))?;
+        Ok(Self { pid: status.number("Tgid") as u32 })
+    }
+
+    pub fn threads(self) -> Vec<u32> {
+        numbered(&format!("/proc/{}/task", self.pid)).collect()
+    }
+
+    /// A thread that is alive, which the main one need not be.
+    pub fn live_thread(self) -> Option<(u32, Status)> {
+        let alive = |id| Some((id, Status::of(id).filter(Status::is_alive)?));
+        alive(self.pid).or_else(|| self.threads().into_iter().find_map(alive))
+    }
+
+    pub fn path(self, name: &str) -> PathBuf {
+        format!("/proc/{}/{name}", self.live_thread().map_or(self.pid, |(id, _)| id)).into()
+    }
+
+    pub fn command(self) -> Vec<String> {
+        let words = fs::read(self.path("cmdline")).unwrap_or_default();
+        let words = String::from_utf8_lossy(&words);
+        // A program that has set its title leaves padding behind.
+        words.trim_end_matches(['\0', ' ']).split('\0').map(str::to_owned).collect()
+    }
+
+    pub fn executable(self) -> String {
+        let path = fs::read_link(self.path("exe")).unwrap_or_default();
+        path.to_string_lossy().trim_end_matches(" (deleted)").to_owned()
+    }
+
+    /// Whether the entry, such as `exe` or `ns/net`, leads to the same thing as ours does.
+    pub fn shares(self, name: &str) -> bool {
+        is_same_file(&self.path(name), &Path::new("/proc/self").join(name))
+    }
+
+    /// Its private memory that is not backed by a file, resident or swapped out.
+    pub fn anonymous_bytes(self) -> u64 {
+        let kibibytes = |status: Status| status.number("RssAnon") + status.number("VmSwap");
+        self.live_thread().map_or(0, |(_, status)| kibibytes(status) << 10)
+    }
+
+    /// Whether it is a child of `vfork` that still runs in its parent's memory.
+    pub fn borrows_its_memory(self) -> bool {
+        const KCMP_VM: i32 = 1;
+        let parent = Status::of(self.pid).map_or(0, |status| status.number("PPid"));
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::syscall(libc::SYS_kcmp, self.pid, parent, KCMP_VM, 0, 0) == 0 }
+    }
+
+    /// The children of any of `parents`.
+    pub fn children_of(parents: &[Self]) -> Vec<Self> {
+        let is_child = |process: &Self| {
+            let parent = Status::of(process.pid).map(|status| status.number("PPid") as u32);
+            parent.is_some_and(|pid| parents.contains(&Self { pid }))
+        };
+        numbered("/proc").map(|pid| Self { pid }).filter(is_child).collect()
+    }
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
+    identity(one).is_some_and(|one| Some(one) == identity(other))
+}
+
+fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}

@@ -1,0 +1,35 @@
+//! `heaptrace detach`
+
+use std::io::Write;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use crate::attach::{self, Process};
+use crate::control::{self, Collector, Request};
+
+#[derive(Args)]
+pub struct Detach {
+    /// A process that is being recorded, or its collector
+    pid: u32,
+}
+
+impl Detach {
+    pub fn run(self) -> Result<ExitCode> {
+        let process = Process::find(self.pid)?;
+        let pid = process.pid;
+        let is_orphaned = !control::sessions(pid)?.is_empty() && Collector::find(pid)?.is_none();
+        let unhooked = is_orphaned
+            && attach::remove_hooks(process)
+                .with_context(|| format!("can't detach from process {pid}"))?;
+        let line = if unhooked {
+            format!("detached from pid {pid}, whose collector was gone")
+        } else {
+            let (trace, _) = Collector::of(pid)?.ask(&Request::Stop, drop)?;
+            format!("detached from pid {pid}; the trace is {}", trace.display())
+        };
+        _ = writeln!(std::io::stdout(), "{}", line.replace(char::is_control, "?"));
+        Ok(ExitCode::SUCCESS)
+    }
+}

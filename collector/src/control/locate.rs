@@ -1,0 +1,47 @@
+//! From a pid to its collector's sockets, by way of the name of the memory that they share.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::thread;
+
+use anyhow::{Result, anyhow};
+use nix::sched::{CloneFlags, setns};
+
+/// The names of the sessions whose memory the process maps.
+pub fn sessions(pid: u32) -> Result<Vec<String>> {
+    let mut maps = fs::read(format!("/proc/{pid}/maps")).map_err(|error| match error.kind() {
+        ErrorKind::NotFound => anyhow!("there is no process {pid}"),
+        ErrorKind::PermissionDenied => {
+            anyhow!("no permission to look at process {pid}; try as its user or as root")
+        }
+        _ => anyhow!("can't look at process {pid}: {error}"),
+    })?;
+    // Once the main thread has ended, only the others show them.
+    if maps.is_empty() {
+        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+        let mut all = threads.filter_map(|thread| fs::read(thread.path().join("maps")).ok());
+        maps = all.find(|maps| !maps.is_empty()).unwrap_or_default();
+    }
+    let mut sessions: Vec<String> = (String::from_utf8_lossy(&maps).split_whitespace())
+        .filter_map(|word| word.strip_prefix("/memfd:"))
+        .filter(|name| name.starts_with("heaptrace:"))
+        .map(str::to_owned)
+        .collect();
+    sessions.dedup();
+    Ok(sessions)
+}
+
+/// The first connection that can be made, given the name of one of the process's sessions.
+pub fn reach<T: Send>(
+    pid: u32,
+    connect: impl Fn(&[u8]) -> io::Result<T> + Sync,
+) -> Result<Option<T>> {
+    let sessions = sessions(pid)?;
+    let connect = || sessions.iter().find_map(|name| connect(name.as_bytes()).ok());
+    // Abstract names belong to a network namespace, and the collector may be in the process's.
+    let connect_inside = || {
+        setns(File::open(format!("/proc/{pid}/ns/net")).ok()?, CloneFlags::CLONE_NEWNET).ok()?;
+        connect()
+    };
+    Ok(connect().or_else(|| thread::scope(|scope| scope.spawn(connect_inside).join().ok()?)))
+}

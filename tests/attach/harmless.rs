@@ -1,0 +1,100 @@
+//! The program goes on as if nothing had happened.
+
+use std::fs;
+
+use super::{Attached, obedient, order, ready};
+use crate::support::{Running, Scratch, binary, have, send_signal, source_path, wait_until};
+
+fn wait_until_asleep(pid: u32) {
+    let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    wait_until("the call to block", || status().contains("State:\tS"));
+}
+
+#[test]
+fn blocked_calls_go_on() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/blocked.c", &[]);
+    let calls = "read poll select epoll_wait nanosleep pause sigsuspend write writev recv";
+    for call in calls.split(' ') {
+        let mut program = ready(&mut dir.command(&[&app, call]));
+        wait_until_asleep(program.pid());
+        Attached::to(&dir, program.pid(), &[]).detach();
+        assert!(program.is_running(), "{call} returned early");
+        match call {
+            "pause" | "sigsuspend" => {
+                wait_until_asleep(program.pid());
+                send_signal(program.pid(), libc::SIGUSR1);
+            }
+            _ => program.send("go"),
+        }
+        program.finish().success();
+    }
+}
+
+#[test]
+fn a_thread_that_never_blocks_is_caught_outside_the_allocator() {
+    let dir = Scratch::new();
+    let text = r#"#include <stdio.h>
+        #include <stdlib.h>
+        __attribute__((noipa)) void spin(void) { void *volatile block = malloc(2000); free(block); }
+        int main(void) { puts("ok"); fflush(stdout); for (;;) spin(); }"#;
+    let mut program = ready(&mut dir.command(&[&dir.compile_text("app.c", text, &[])]));
+    let attached = Attached::to(&dir, program.pid(), &["--sample=64M"]);
+    wait_until("samples", || {
+        attached.trace.read("report", &["--json"]).stdout.contains("\"spin\"")
+    });
+    attached.detach();
+    assert!(program.is_running());
+}
+
+#[test]
+fn a_killed_collector_leaves_a_program_that_can_be_attached_again() {
+    let dir = Scratch::new();
+    let mut program = obedient(&dir, &[]);
+    let kill = |attached: Attached| {
+        send_signal(attached.collector.pid(), libc::SIGKILL);
+        attached.collector.finish().exits(128 + libc::SIGKILL);
+    };
+    // First with the gate still open, then after the program has noticed.
+    for unheard in ["churn 1", "churn 100000"] {
+        kill(Attached::to(&dir, program.pid(), &[]));
+        order(&mut program, &[unheard, "exec"]);
+        let attached = Attached::to(&dir, program.pid(), &[]);
+        order(&mut program, &["keep 4"]);
+        assert_eq!(attached.detach().complete_report()["totals"]["allocations"], 4);
+    }
+    kill(Attached::to(&dir, program.pid(), &[]));
+    dir.heaptrace(&["detach", &program.pid().to_string()]).success();
+    order(&mut program, &["pristine"]);
+}
+
+#[test]
+fn cycles_leave_nothing_behind() {
+    let dir = Scratch::new();
+    let mut program = obedient(&dir, &[]);
+    let pid = program.pid();
+    let mut cycle = || {
+        let attached = Attached::to(&dir, pid, &[]);
+        order(&mut program, &["churn 10"]);
+        attached.detach();
+        order(&mut program, &["churn 1"]);
+        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+        let kept = ["VmSize", "SigBlk", "SigCgt", "Threads", "TracerPid"];
+        let facts = status.lines().filter(|line| kept.iter().any(|name| line.starts_with(name)));
+        (facts.collect::<String>(), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count())
+    };
+    let first = cycle();
+    (0..3).for_each(|_| assert_eq!(cycle(), first));
+    assert_eq!(first.1, 3);
+}
+
+#[test]
+fn busy_services_survive_cycles_and_kills() {
+    if !["python3", "redis-server", "redis-benchmark", "nginx"].into_iter().all(have) {
+        return;
+    }
+    let (dir, script) = (Scratch::new(), source_path("../scripts/attach-cycles"));
+    let mut command = dir.command(&[&script, "--heaptrace", &binary(), "--cycles", "6"]);
+    let output = Running::spawn(&mut command).finish().success().stdout;
+    assert_eq!(output.matches("6 cycles").count(), 3, "{output}");
+}

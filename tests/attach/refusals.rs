@@ -1,0 +1,96 @@
+//! A refusal names the cause and the cure, and changes nothing.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use super::{Attached, obedient, order, ready};
+use crate::support::{Running, Scratch, binary, have, have_root, run, send_signal, wait_until};
+
+#[track_caller]
+fn is_refused(dir: &Scratch, pid: u32, words: [&str; 2], adjust: impl FnOnce(&mut Command)) {
+    let maps = || fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let (before, mut command) = (maps(), dir.command(&[&binary(), "attach", &pid.to_string()]));
+    adjust(command.args(["-o", "/dev/null"]));
+    let message = run(&mut command).exits(2).stderr;
+    assert!(words.iter().all(|word| message.contains(word)), "{message}");
+    assert_eq!((message.lines().count(), maps()), (1, before));
+}
+
+fn line_service(dir: &Scratch, flags: &[&str]) -> Running {
+    ready(&mut dir.command(&[&dir.compile("scenarios/line_service.c", flags)]))
+}
+
+#[test]
+fn programs_that_can_not_load_the_library() {
+    let dir = Scratch::new();
+    let refuses = |mut program: Running, words| {
+        is_refused(&dir, program.pid(), words, |_| {});
+        order(&mut program, &["1"]);
+    };
+    refuses(line_service(&dir, &["-static"]), ["statically linked", "dynamically"]);
+    refuses(line_service(&dir, &["-static-pie"]), ["statically linked", "dynamically"]);
+    if have("/usr/lib32/crt1.o") {
+        refuses(line_service(&dir, &["-m32"]), ["32-bit", "64"]);
+    }
+    if have("musl-gcc") {
+        let source = crate::support::source_path("scenarios/line_service.c");
+        dir.run(&["musl-gcc", &source, "-o", "musl"]).success();
+        refuses(ready(&mut dir.command(&[&dir.join("musl")])), ["musl", "glibc"]);
+    }
+    let jemalloc = "/usr/lib/x86_64-linux-gnu/libjemalloc_pic.a";
+    if have(jemalloc) {
+        refuses(line_service(&dir, &[jemalloc, "-lm"]), ["malloc is linked", "shared library"]);
+    }
+}
+
+#[test]
+fn a_process_that_is_taken_or_stopped() {
+    let dir = Scratch::new();
+    let mut program = obedient(&dir, &[]);
+    let pid = program.pid();
+    let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
+    send_signal(pid, libc::SIGSTOP);
+    wait_until("the stop", || status().contains("State:\tT"));
+    is_refused(&dir, pid, ["stopped", "kill -CONT"], |_| {});
+    send_signal(pid, libc::SIGCONT);
+
+    let attached = Attached::to(&dir, pid, &[]);
+    is_refused(&dir, pid, ["already attached", "heaptrace detach"], |_| {});
+    order(&mut program, &["keep 2"]);
+    assert_eq!(attached.detach().sums("allocations").total(), 2);
+
+    nix::sys::ptrace::seize(
+        nix::unistd::Pid::from_raw(pid as i32),
+        nix::sys::ptrace::Options::empty(),
+    )
+    .unwrap();
+    is_refused(&dir, pid, ["being traced by", "detach that first"], |_| {});
+}
+
+#[test]
+fn another_user_or_a_deadly_sandbox() {
+    if !have_root() {
+        return;
+    }
+    let dir = Scratch::new();
+    let mut program = obedient(&dir, &[]);
+    is_refused(&dir, program.pid(), ["no permission", "sudo"], |command| _ = command.uid(65534));
+    order(&mut program, &["sandbox"]);
+    is_refused(&dir, program.pid(), ["seccomp", "socket"], |_| {});
+    order(&mut program, &["keep 1"]);
+}
+
+#[test]
+fn mistakes_cost_no_file_and_leave_the_program_alone() {
+    let dir = Scratch::new();
+    let program = obedient(&dir, &[]);
+    let pid = program.pid().to_string();
+    let fails = |words: &[&str]| dir.heaptrace(words).exits(2).stderr;
+    dir.write("old.htr", "precious");
+    assert!(fails(&["attach", "4000000000", "-o", "old.htr"]).contains("no process"));
+    assert!(fails(&["attach", &pid, "-o", "missing/new.htr"]).contains("missing/new.htr"));
+    assert!(fails(&["detach", &pid]).contains("not being recorded"));
+    assert_eq!(fs::read_to_string(dir.join("old.htr")).unwrap(), "precious");
+    assert!(!fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("heaptrace"));
+}
