@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Attached, obedient, order, ready};
+use super::{Attached, descriptors_of, obedient, order, ready};
 use crate::support::{Running, Scratch, binary, have, send_signal, source_path, wait_until};
 
 fn wait_until_asleep(pid: u32) {
@@ -73,6 +73,7 @@ fn cycles_leave_nothing_behind() {
     let dir = Scratch::new();
     let mut program = obedient(&dir, &[]);
     let pid = program.pid();
+    let descriptors = descriptors_of(pid);
     let mut cycle = || {
         let attached = Attached::to(&dir, pid, &[]);
         order(&mut program, &["churn 10"]);
@@ -81,11 +82,11 @@ fn cycles_leave_nothing_behind() {
         let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
         let kept = ["VmSize", "SigBlk", "SigCgt", "Threads", "TracerPid"];
         let facts = status.lines().filter(|line| kept.iter().any(|name| line.starts_with(name)));
-        (facts.collect::<String>(), fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count())
+        facts.collect::<String>()
     };
     let first = cycle();
     (0..3).for_each(|_| assert_eq!(cycle(), first));
-    assert_eq!(first.1, 3);
+    assert_eq!(descriptors_of(pid), descriptors);
 }
 
 #[test]

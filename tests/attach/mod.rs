@@ -60,6 +60,10 @@ fn order(program: &mut Running, orders: &[&str]) {
     orders.iter().for_each(|order| assert_eq!(program.ask(order), "ok", "{order}"));
 }
 
+fn descriptors_of(pid: u32) -> usize {
+    std::fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count()
+}
+
 /// The size that a report gives for `AllocatedBeforeCollection`.
 fn earlier_bytes(trace: &Trace) -> u64 {
     let report = trace.complete_report();

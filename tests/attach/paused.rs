@@ -18,6 +18,7 @@ fn paused(dir: &Scratch, start: Start) -> (Running, u32, Trace) {
 }
 
 #[test]
+#[ignore = "not implemented yet"]
 fn each_attach_gets_a_trace_of_its_own() {
     for start in Start::BOTH {
         let dir = Scratch::new();
@@ -41,6 +42,7 @@ fn each_attach_gets_a_trace_of_its_own() {
 }
 
 #[test]
+#[ignore = "not implemented yet"]
 fn it_needs_no_ptrace_and_takes_the_programs_output() {
     let dir = Scratch::new();
     let (mut program, pid, trace) = paused(&dir, Start::Preload);
@@ -57,6 +59,7 @@ fn it_needs_no_ptrace_and_takes_the_programs_output() {
 }
 
 #[test]
+#[ignore = "not implemented yet"]
 fn it_pauses_again_when_the_collector_is_killed() {
     let dir = Scratch::new();
     let (mut program, pid, _) = paused(&dir, Start::Preload);

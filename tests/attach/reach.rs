@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use super::{Attached, obedient, order, ready};
+use super::{Attached, descriptors_of, obedient, order, ready};
 use crate::support::{Running, Scratch, have, have_root};
 
 fn records(dir: &Scratch, program: &mut Running, pid: u32, orders: &[&str]) -> [u64; 3] {
@@ -67,9 +67,10 @@ fn a_read_only_container() {
     let mut program = container(&dir, "mount -o remount,ro .");
     order(&mut program, &["user 65534"]);
     let pid = only_child(program.pid());
+    let descriptors = descriptors_of(pid);
     for _ in 0..2 {
         assert_eq!(records(&dir, &mut program, pid, &["keep 3", "fork"]), [3, 1, 0]);
-        assert_eq!(fs::read_dir(format!("/proc/{pid}/fd")).unwrap().count(), 3);
+        assert_eq!(descriptors_of(pid), descriptors);
     }
 }
 

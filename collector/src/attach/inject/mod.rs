@@ -101,14 +101,15 @@ fn interpret(result: isize) -> Result<()> {
     }
 }
 
-/// Takes the hooks out of a process that is no longer recorded. False if it has none.
+/// Takes the hooks out of a process that is no longer recorded. False if it has none, or still is.
 pub fn remove_hooks(process: Process) -> Result<bool> {
     let injector = Injector::new(process, DETACH_PATIENCE)?;
     let survey = injector.survey()?;
     if survey.is_preloaded || survey.entry.is_none() {
         return Ok(false);
     }
-    injector.call([NOTHING; 3], |survey| survey.entry.map(Function::At)).map(|_| true)
+    let left = injector.call([NOTHING; 3], |survey| survey.entry.map(Function::At))?;
+    Ok(matches!(left, Outcome::Returned(result) if result as isize == outcome::DONE))
 }
 
 struct Injector {
