@@ -60,3 +60,26 @@ fn a_program_that_never_allocates_has_a_whole_and_empty_trace() {
         assert_eq!(report["processes"].as_array().unwrap().len(), 1);
     }
 }
+
+/// A busy thread repeats its stamps, which must not date its next block before a child's.
+#[test]
+fn a_busy_parent_stays_in_order_with_its_child() {
+    let source = "
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        static void use(size_t size) { void *volatile block = malloc(size); free(block); }
+        int main(void) {
+            for (int i = 0; i < 500003; i++) use(16);
+            void *volatile held = NULL;
+            if (fork() == 0) return use(8000000), 0;
+            wait(NULL);
+            held = malloc(7000000);
+            return !held;
+        }";
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &[]);
+    let totals = &dir.record(&[&app]).trace().complete_report()["totals"];
+    assert_eq!(totals["allocations"], 500_005);
+    assert_eq!(totals["peak_bytes"], 8_000_000);
+}

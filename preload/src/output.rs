@@ -16,6 +16,7 @@ use rustix::process::{Pid, test_kill_process};
 use crate::process::{self, header};
 
 const PATIENCE: Duration = Duration::from_secs(1);
+const STAMP_REPEATS: u32 = 15;
 const NAP: Duration = Duration::from_millis(20);
 
 /// One more than the heartbeat at which the collector was given up on, or 0.
@@ -38,12 +39,30 @@ pub struct Output {
     producer: Producer<'static>,
     clock: Clock,
     /// No other thread of the process has recorded anything.
-    pub alone: bool,
+    alone: bool,
+    last_stamp: u64,
+    /// How many more events may have that stamp, while the collector allows it.
+    repeats: u32,
 }
 
 impl Output {
     pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
-        Self { producer: Producer::new(ring), clock, alone: false }
+        Self { producer: Producer::new(ring), clock, alone: false, last_stamp: 0, repeats: 0 }
+    }
+
+    pub fn set_alone(&mut self, alone: bool) {
+        (self.alone, self.repeats) = (alone, 0);
+    }
+
+    #[inline(always)]
+    fn stamp(&mut self) -> u64 {
+        if self.repeats > 0 && header().has_coarse_stamps() {
+            self.repeats -= 1;
+        } else {
+            self.last_stamp = self.clock.stamp(self.alone, || &header().last_stamp.0);
+            self.repeats = if self.alone { STAMP_REPEATS } else { 0 };
+        }
+        self.last_stamp
     }
 
     /// Returns false if the event was dropped.
@@ -61,7 +80,7 @@ impl Output {
     fn write(&mut self, words: usize, fill: impl FnOnce(u64, &[AtomicU64])) -> bool {
         let room = self.producer.has_room(words) || self.make_room(words);
         if room {
-            let stamp = self.clock.stamp(self.alone, || &header().last_stamp.0);
+            let stamp = self.stamp();
             self.producer.push(words, |words| fill(stamp, words));
         }
         room

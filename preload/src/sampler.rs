@@ -79,7 +79,7 @@ const CELLS: usize = 1 << 16;
 const CELLS_PER_ROW: usize = 4;
 
 /// How many sampled blocks hash to each cell. Most frees stop here.
-static COUNTS: [AtomicU8; CELLS] = [const { AtomicU8::new(0) }; CELLS];
+pub static COUNTS: [AtomicU8; CELLS] = [const { AtomicU8::new(0) }; CELLS];
 /// The blocks themselves.
 static ROWS: [[AtomicUsize; 8]; CELLS / CELLS_PER_ROW] =
     [const { [const { AtomicUsize::new(0) }; 8] }; CELLS / CELLS_PER_ROW];
@@ -87,9 +87,11 @@ static ROWS: [[AtomicUsize; 8]; CELLS / CELLS_PER_ROW] =
 /// the collector ignores those that it does not know.
 const OVERFLOWED: u8 = 0x80;
 
+pub const CELL_FACTOR: u32 = (GOLDEN_RATIO >> 32) as u32;
+
 #[inline(always)]
 fn cell(address: usize) -> usize {
-    ((address as u32).wrapping_mul((GOLDEN_RATIO >> 32) as u32) >> 16) as usize
+    ((address as u32).wrapping_mul(CELL_FACTOR) >> 16) as usize
 }
 
 #[inline(always)]
@@ -102,8 +104,13 @@ pub fn insert(address: usize) {
     if replace(address, 0, address) {
         COUNTS[cell(address)].fetch_add(1, Relaxed);
     } else {
-        COUNTS[cell(address)].fetch_or(OVERFLOWED, Relaxed);
+        watch(address);
     }
+}
+
+/// Makes `free` take a closer look at this address, for good.
+pub fn watch(address: usize) {
+    COUNTS[cell(address)].fetch_or(OVERFLOWED, Relaxed);
 }
 
 /// Whether the block may have been sampled.

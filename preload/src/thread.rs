@@ -205,7 +205,7 @@ pub fn refresh(state: &mut State, session: &Session) -> Option<&'static mut Thre
     let thread = unsafe { &mut *local().thread.get() };
     let epoch = process::epoch();
     thread.stack.forget();
-    thread.output.alone = state.threads.count == 1;
+    thread.output.set_alone(state.threads.count == 1);
     let head = Head { kind: Kind::Thread, address: 0, value: thread.owner.tid.into(), detail: 0 };
     let told = thread.output.long(head, byte_payload(&sys::thread_name()))
         && state.modules.announce(&mut thread.output);

@@ -19,7 +19,7 @@ pub const MAX_RINGS: usize = 1 << 16;
 
 /// Up to which index rings have which size in bytes. Later ones are smaller, which bounds what a
 /// thousand busy threads cost.
-const RING_TIERS: [(usize, usize); 3] = [(4, 1 << 20), (64, 512 << 10), (MAX_RINGS + 1, 64 << 10)];
+const RING_TIERS: [(usize, usize); 3] = [(3, 4 << 20), (64, 512 << 10), (MAX_RINGS + 1, 64 << 10)];
 
 const _: () = assert!(size_of::<Header>() <= UNIT);
 #[cfg(not(loom))]
@@ -71,10 +71,20 @@ pub mod gate {
     pub const OFF: u32 = 0x6874_0005;
 }
 
+/// Whether a process's only thread may give several events in a row the same stamp.
+mod stamps {
+    pub const PRECISE: u32 = 0;
+    pub const COARSE: u32 = 1;
+    /// It has had a child, with whose events its own must stay in order.
+    pub const ALWAYS_PRECISE: u32 = 2;
+}
+
 #[repr(C)]
 pub struct Header {
     /// One of [`gate`]. The collector may change it at any time.
     pub gate: Line<AtomicU32>,
+    /// One of [`stamps`].
+    stamps: Line<AtomicU32>,
     /// The counter of [`Clock::Monotonic`](crate::clock::Clock).
     pub last_stamp: Line<AtomicU64>,
     /// How many rings are in use.
@@ -105,6 +115,27 @@ impl Header {
         wake(&self.bell);
     }
 
+    #[inline(always)]
+    pub fn has_coarse_stamps(&self) -> bool {
+        self.stamps.0.load(Relaxed) == stamps::COARSE
+    }
+
+    pub fn allow_coarse_stamps(&self, allowed: bool) {
+        let (old, new) = match allowed {
+            true => (stamps::PRECISE, stamps::COARSE),
+            false => (stamps::COARSE, stamps::PRECISE),
+        };
+        // Even an exchange that fails would take the line from the program's cache.
+        if self.stamps.0.load(Relaxed) == old {
+            _ = self.stamps.0.compare_exchange(old, new, Relaxed, Relaxed);
+        }
+    }
+
+    /// Comes before the child's first event.
+    pub fn note_child(&self) {
+        self.stamps.0.store(stamps::ALWAYS_PRECISE, Release);
+    }
+
     /// Asks a paused process to record for the session that `text` describes.
     pub fn wake_for(&self, text: &[u8]) {
         for (cell, &byte) in self.next_session.iter().zip(text.iter().chain(&[0])) {
@@ -123,6 +154,7 @@ impl Header {
 
     /// Leaves news for the collector. Any thread may, and so may a `vfork` child.
     pub fn post(&self, news: ExecNews, program: &[u8]) -> bool {
+        self.note_child();
         let claim = |letter: &&Letter| {
             letter.state.compare_exchange(Letter::FREE, Letter::OPEN, Acquire, Relaxed).is_ok()
         };

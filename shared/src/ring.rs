@@ -113,6 +113,11 @@ impl<'a> Consumer<'a> {
         Ok(head - self.tail)
     }
 
+    /// How many words are in sight.
+    pub fn backlog(&self) -> u64 {
+        self.head - self.tail
+    }
+
     /// The words in sight, as far as they are contiguous. The next event is whole in them.
     #[inline(always)]
     pub fn unread(&self) -> &'a [AtomicU64] {

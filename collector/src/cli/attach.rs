@@ -53,8 +53,8 @@ impl Attach {
         }
 
         let session = listener.session;
-        let (mut recorder, path) = prepared.start(listener, remote.clone())?;
-        let (quiet, shown) = (self.record.quiet, path.display().to_string());
+        let (mut recorder, written) = prepared.start(listener, remote.clone())?;
+        let (quiet, shown) = (self.record.quiet, written.path.display().to_string());
         let follow = std::thread::spawn(move || {
             let children = needs_ptrace && session.children;
             let others =
@@ -78,7 +78,7 @@ impl Attach {
         }
         let outcome = recorder.run(|_| {});
         let has_failed = outcome.is_err();
-        conclude(outcome, &path, quiet);
+        conclude(outcome, &written, quiet);
         Ok(if has_failed { super::ERROR.into() } else { ExitCode::SUCCESS })
     }
 }

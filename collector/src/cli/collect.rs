@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{IsTerminal, Write};
 use std::os::fd::FromRawFd;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,7 +12,7 @@ use clap::{Arg, Args, FromArgMatches};
 use heaptrace_shared::PROTOCOL;
 use nix::sys::signal::SigSet;
 
-use super::recording::{Prepared, RecordArgs, conclude};
+use super::recording::{Prepared, RecordArgs, Written, conclude};
 use super::tell;
 use crate::launch::{self, Signals, Target};
 use crate::record::{Listener, Recorder, Remote, Root};
@@ -40,9 +39,9 @@ impl Collect {
             Err(error) => {
                 pipe.write_all(format!("!{error:#}").replace(char::is_control, "?").as_bytes())?
             }
-            Ok(Started { session, recorder, path, quiet }) => {
+            Ok(Started { session, recorder, written, quiet }) => {
                 if !quiet {
-                    tell(&format!("tracing pid {pid} to {}", path.display()));
+                    tell(&format!("tracing pid {pid} to {}", written.path.display()));
                 }
                 // Whoever reads the program's output would wait for us as well. A terminal has no
                 // such reader, and gets the summary unless the program leaves a daemon behind.
@@ -56,7 +55,7 @@ impl Collect {
                 pipe.write_all(session.as_bytes())?;
                 drop(pipe);
                 let outcome = recorder.run(|_| let_go());
-                conclude(outcome, &path, quiet || !std::io::stderr().is_terminal());
+                conclude(outcome, &written, quiet || !std::io::stderr().is_terminal());
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -66,7 +65,7 @@ impl Collect {
 struct Started {
     session: String,
     recorder: Recorder,
-    path: PathBuf,
+    written: Written,
     quiet: bool,
 }
 
@@ -88,8 +87,8 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     let root = Root { pid, program: command.first().cloned().unwrap_or_default(), obstacle: None };
     let listener = Listener::bind(&options)?;
     let session = listener.session.to_string();
-    let (recorder, path) = Prepared::new(&arguments, root, command)?.start(listener, remote)?;
-    Ok(Started { session, recorder, path, quiet: arguments.quiet })
+    let (recorder, written) = Prepared::new(&arguments, root, command)?.start(listener, remote)?;
+    Ok(Started { session, recorder, written, quiet: arguments.quiet })
 }
 
 /// Each option is the variable of the same name.

@@ -14,7 +14,7 @@ use super::fleet::FleetArgs;
 use super::{tell, values};
 use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
 use crate::streams::LiveStream;
-use crate::trace::{Follower, Reader, Start, Trace};
+use crate::trace::{Follower, Mirror, Reader, Start, Trace};
 
 const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
 
@@ -147,8 +147,8 @@ impl Prepared {
         Ok(Self { trace, followers, options, root, command })
     }
 
-    /// Replaces what the trace file held. Also returns its path.
-    pub fn start(mut self, listener: Listener, remote: Arc<Remote>) -> Result<(Recorder, PathBuf)> {
+    /// Replaces what the trace file held.
+    pub fn start(mut self, listener: Listener, remote: Arc<Remote>) -> Result<(Recorder, Written)> {
         let start = Start {
             version: env!("CARGO_PKG_VERSION").into(),
             unix_millis: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
@@ -158,11 +158,22 @@ impl Prepared {
             sample_bytes: self.options.sample_bytes,
             max_depth: self.options.max_depth as u32,
         };
+        let mirror = Mirror::default();
+        // It would miss the warnings of other followers.
+        if self.followers.is_empty() {
+            self.followers.push(Box::new(mirror.clone()));
+        }
         let sink = Sink::start(&mut self.trace, self.followers, start)?;
         let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
             .context("can't watch processes")?;
-        Ok((recorder, self.trace.path.clone()))
+        Ok((recorder, Written { path: self.trace.path.clone(), mirror }))
     }
+}
+
+/// Where a recording can be read back.
+pub struct Written {
+    pub path: PathBuf,
+    mirror: Mirror,
 }
 
 pub fn tell_of_pause(pid: u32, quiet: bool) {
@@ -172,7 +183,8 @@ pub fn tell_of_pause(pid: u32, quiet: bool) {
 }
 
 /// Says what went wrong, if anything, and prints the summary.
-pub fn conclude(outcome: Outcome, path: &Path, quiet: bool) {
+pub fn conclude(outcome: Outcome, Written { path, mirror }: &Written, quiet: bool) {
+    let copy = mirror.take().filter(|_| outcome.is_ok());
     match outcome {
         Err(error) => tell(&format!(
             "can't write the trace to {path:?}: {error}; recording stopped there, and the trace is incomplete"
@@ -183,7 +195,7 @@ pub fn conclude(outcome: Outcome, path: &Path, quiet: bool) {
     let load = || Trace::load(&mut Reader::new(std::fs::File::open(path)?)?);
     if !quiet
         && path.is_file()
-        && let Ok(trace) = load()
+        && let Ok(trace) = copy.map_or_else(load, Ok)
     {
         _ = std::io::stderr().write_all(crate::report::summary(&trace, path).as_bytes());
         // We are about to exit, and taking it apart would only add to the run's time.

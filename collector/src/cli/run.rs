@@ -86,9 +86,9 @@ impl Run {
                 standby.run();
             }
             Work::Record(prepared, listener, remote) => match prepared.start(listener, remote) {
-                Ok((recorder, path)) => conclude(
+                Ok((recorder, written)) => conclude(
                     recorder.run(|others| tell_of_waiting(&program, &others)),
-                    &path,
+                    &written,
                     self.record.quiet,
                 ),
                 Err(error) => tell(&format!("{error:#}; the program runs untraced")),

@@ -93,18 +93,14 @@ impl Image {
         self.end.get_or_insert_with(|| (stamp, self.watch.ending()));
     }
 
-    /// Brings new rings and events into sight. Returns how full the fullest ring is, from 0 to 1.
-    pub fn look(&mut self, books: &mut Books) -> f32 {
-        if self.abandoned {
-            return 0.0;
-        }
-        self.try_look(books).unwrap_or_else(|Corrupt| {
+    /// Brings new rings and events into sight.
+    pub fn look(&mut self, books: &mut Books) {
+        if !self.abandoned && self.try_look(books).is_err() {
             self.abandon_corrupt(books);
-            0.0
-        })
+        }
     }
 
-    fn try_look(&mut self, books: &mut Books) -> Result<f32, Corrupt> {
+    fn try_look(&mut self, books: &mut Books) -> Result<(), Corrupt> {
         self.beat();
         for index in self.lanes.len()..self.memory.ring_count(self.lanes.len())? {
             self.tracker(books);
@@ -115,16 +111,14 @@ impl Image {
                         &format!("has a ring that the collector can't map ({error})"),
                         books,
                     );
-                    return Ok(0.0);
+                    return Ok(());
                 }
             }
         }
         let mut lost = count_up(&mut self.lost, self.memory.header().lost.load(Relaxed))?;
-        let mut fullest = 0f32;
         for Lane { reader, .. } in &mut self.lanes {
             lost += reader.newly_lost()?;
-            fullest =
-                fullest.max(reader.consumer.look()? as f32 / reader.consumer.ring.capacity as f32);
+            reader.consumer.look()?;
         }
         if lost > 0 {
             self.has_lost_events = true;
@@ -134,7 +128,7 @@ impl Image {
                 None => books.ledger.open.lost.push((process, lost)),
             }
         }
-        Ok(fullest)
+        Ok(())
     }
 
     pub fn settle(&mut self, books: &mut Books) {

@@ -18,6 +18,7 @@ mod loan;
 mod memory;
 mod merge;
 mod options;
+mod pace;
 mod recorder;
 mod requests;
 mod sink;

@@ -21,6 +21,7 @@ use super::inspections::Inspections;
 use super::listener::Arrival;
 use super::memory::Memory;
 use super::merge::{advance, merge};
+use super::pace::Pace;
 use super::requests::{confirm, take_snapshot};
 use super::watch::Watch;
 use super::{Listener, Options, Sink};
@@ -28,9 +29,6 @@ use crate::aging::{Ledger, Schedule};
 use crate::control::{Call, Reply, Request};
 use crate::trace::{End, Ending, Notice, Record, Time};
 
-/// The sleep between passes adapts within these, to find the rings about an eighth full.
-const SHORTEST_NAP: Duration = Duration::from_micros(100);
-const LONGEST_NAP: Duration = Duration::from_millis(100);
 /// An image gets a thread for its bell at this age. Until then the naps are short anyway.
 const DOORMAN_AGE: Time = Time::from_millis(3);
 /// Resident sizes are read once per bucket, and less often if there are many processes.
@@ -102,7 +100,7 @@ pub struct Recorder {
     stoppers: Vec<Call>,
     farewell: Option<Box<dyn FnOnce(Vec<u32>)>>,
     resident_due: Time,
-    nap: Duration,
+    pace: Pace,
 }
 
 pub(super) fn nanos(duration: Duration) -> Time {
@@ -150,7 +148,7 @@ impl Recorder {
             stoppers: Vec::new(),
             farewell: None,
             resident_due: Time(0),
-            nap: SHORTEST_NAP,
+            pace: Pace::default(),
         };
         recorder.watch(&recorder.root);
         Ok(recorder)
@@ -206,8 +204,10 @@ impl Recorder {
     fn sleep(&self) {
         let stop_at = self.stop_at.filter(|&time| time > self.books.timebase.cut.time);
         let due = self.books.ledger.open_span().end.min(stop_at.unwrap_or(Time(u64::MAX)));
-        let nap =
-            self.nap.min(Duration::from_nanos(due.0.saturating_sub(self.books.timebase.now().0)));
+        let nap = self
+            .pace
+            .nap
+            .min(Duration::from_nanos(due.0.saturating_sub(self.books.timebase.now().0)));
         if !nap.is_zero() {
             _ = poll(
                 &mut [PollFd::new(&self.epoll, PollFlags::IN)],
@@ -231,8 +231,8 @@ impl Recorder {
         let now = self.books.timebase.cut.time;
         let changed = self.follow_processes();
         self.read_news();
-        let fullest =
-            self.images.iter_mut().map(|image| image.look(&mut self.books)).fold(0.0, f32::max);
+        self.images.iter_mut().for_each(|image| image.look(&mut self.books));
+        self.pace.adapt(&self.images, changed, &self.books.timebase);
         for image in self
             .images
             .iter_mut()
@@ -259,15 +259,8 @@ impl Recorder {
         }
         calls.into_iter().for_each(|call| self.answer(call));
         let longest_nap = self.inspections.follow(news, &mut self.images, &mut self.books);
-        self.nap = match fullest {
-            _ if self.images.iter().any(|image| image.end.is_some()) => Duration::ZERO,
-            0.5.. => Duration::ZERO,
-            _ if changed => SHORTEST_NAP,
-            0.2.. => self.nap / 2,
-            ..0.1 => (self.nap * 2).clamp(SHORTEST_NAP, LONGEST_NAP),
-            _ => self.nap,
-        }
-        .min(longest_nap);
+        let is_ending = self.images.iter().any(|image| image.end.is_some());
+        self.pace.nap = if is_ending { Duration::ZERO } else { self.pace.nap.min(longest_nap) };
     }
 
     fn answer(&mut self, call: Call) {

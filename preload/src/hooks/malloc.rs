@@ -17,11 +17,11 @@ use crate::{loader, process, sampler};
 
 type Block = *mut c_void;
 
-export_with_caller!("malloc", 1, malloc);
+export_malloc!(malloc);
+export_free!(free);
 export_with_caller!("calloc", 2, calloc);
 export_with_caller!("realloc", 2, realloc);
 export_with_caller!("reallocarray", 3, reallocarray);
-export_with_caller!("free", 1, free);
 export_with_caller!("posix_memalign", 3, posix_memalign);
 export_with_caller!("aligned_alloc", 2, aligned_alloc);
 export_with_caller!("memalign", 2, memalign);

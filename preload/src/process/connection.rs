@@ -24,7 +24,7 @@ use crate::sys::{self, READ_WRITE};
 /// The shared header is mapped over this, so a hook finds the gate with one instruction, and a
 /// reference to it stays valid whatever happens to the connection.
 // SAFETY: it holds only atomics.
-static HEADER: Pages<Header> = unsafe { std::mem::zeroed() };
+pub static HEADER: Pages<Header> = unsafe { std::mem::zeroed() };
 
 #[inline(always)]
 pub fn header() -> &'static Header {

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use connection::Beginning;
-pub use connection::{Connection, header};
+pub use connection::{Connection, HEADER, header};
 use heaptrace_shared::layout::gate;
 use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::session::{self, Session};
@@ -164,6 +164,8 @@ fn begin_image(state: &mut State, forked: bool) {
     UNFORKED.0.pid.store(sys::pid(), Relaxed);
     local().countdown.restart();
     state.modules.announce_again();
+    // After a fork the header is still the parent's.
+    header().note_child();
     let mut inherited = gate();
     if inherited == gate::WAKING && identity::join(header().next_session(&mut [0; 256])) {
         inherited = session().map_or(gate::OFF, Session::open_gate);

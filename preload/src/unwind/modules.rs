@@ -57,6 +57,7 @@ impl Modules {
             }
             self.list[self.count] = Module { object, range: image.range(), announced: false };
             self.count += 1;
+            crate::sampler::watch(object);
             self.announce(output).then_some(())?;
         }
         // The loader's entry point, which calls the constructors, has no table in some versions.

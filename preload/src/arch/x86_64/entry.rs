@@ -52,6 +52,77 @@ macro_rules! export_with_caller {
     };
 }
 
+/// Exports `malloc` as `export_with_caller` does, after a short cut for a block that is not sampled:
+/// [`Countdown::passes`](crate::sampler::Countdown::passes) by hand, in half the instructions.
+macro_rules! export_malloc {
+    ($target:expr) => {
+        export_sampled!(
+            "malloc",
+            $target,
+            $crate::loader::next::MALLOC,
+            [
+                "mov rax, qword ptr [rip + heaptrace_local@GOTTPOFF]",
+                "mov rcx, qword ptr fs:[rax]",
+                "sub rcx, rdi",
+                "jbe 2f",
+                "dec rcx",
+                "mov qword ptr fs:[rax], rcx"
+            ],
+        );
+    };
+}
+
+/// The same for `free`, with [`may_hold`](crate::sampler::may_hold).
+macro_rules! export_free {
+    ($target:expr) => {
+        export_sampled!(
+            "free",
+            $target,
+            $crate::loader::next::FREE,
+            [
+                "imul eax, edi, {factor}",
+                "shr eax, 16",
+                "lea rcx, [rip + {counts}]",
+                "cmp byte ptr [rcx + rax], 0",
+                "jne 2f"
+            ],
+            factor = const $crate::sampler::CELL_FACTOR as i32,
+            counts = sym $crate::sampler::COUNTS,
+        );
+    };
+}
+
+macro_rules! export_sampled {
+    ($name:literal, $target:expr, $next:path, [$($test:literal),*], $($operands:tt)*) => {
+        const _: () = {
+            use heaptrace_shared::layout::{Header, gate};
+            assert!(std::mem::offset_of!(Header, gate) == 0);
+            assert!(std::mem::offset_of!($crate::local::Local, countdown) == 0);
+
+            #[unsafe(export_name = $name)]
+            #[unsafe(naked)]
+            unsafe extern "C" fn entry() {
+                std::arch::naked_asm!(
+                    ".cfi_startproc",
+                    "cmp dword ptr [rip + {header}], {sampling}",
+                    "jne 2f",
+                    $($test,)*
+                    "jmp qword ptr [rip + {next}]",
+                    "2: mov rsi, rsp",
+                    "mov rdx, rbp",
+                    "jmp {target}",
+                    ".cfi_endproc",
+                    header = sym $crate::process::HEADER,
+                    sampling = const gate::SAMPLING,
+                    next = sym $next,
+                    target = sym $target,
+                    $($operands)*
+                )
+            }
+        };
+    };
+}
+
 /// Exports `$name`, which has up to three arguments, as `$target(first, second, Caller)`. That
 /// returns a [`Detour`](crate::hooks::Detour): a result, or a function to jump to with the original
 /// arguments. The jump leaves no frame of ours for an exception or a cancellation to cross.

@@ -1,0 +1,52 @@
+//! How long the recorder sleeps between passes, and when a program may stamp its events coarsely.
+
+use std::time::Duration;
+
+use super::image::Image;
+use super::timebase::Timebase;
+
+/// The sleep adapts within these, to find the rings about a sixteenth full.
+const SHORTEST_NAP: Duration = Duration::from_micros(100);
+const LONGEST_NAP: Duration = Duration::from_millis(100);
+/// An event with a coarse stamp is dated no earlier than the pass before it.
+const COARSE_NAP: Duration = Duration::from_millis(1);
+/// About a million allocations a second.
+const BUSY_WORDS_PER_MICRO: u64 = 8;
+/// So short a burst gains nothing from coarse stamps.
+const WARM_UP_WORDS: u64 = 1 << 20;
+
+pub struct Pace {
+    pub nap: Duration,
+    /// What has arrived while the program was busy.
+    busy_words: u64,
+}
+
+impl Default for Pace {
+    fn default() -> Self {
+        Self { nap: SHORTEST_NAP, busy_words: 0 }
+    }
+}
+
+impl Pace {
+    /// Call it once the rings are in sight. `changed` if a process has begun or ended.
+    pub fn adapt(&mut self, images: &[Image], changed: bool, timebase: &Timebase) {
+        let rings = images.iter().flat_map(|image| &image.lanes).map(|lane| &lane.reader.consumer);
+        let (fullest, words) = rings.fold((0f32, 0), |(fullest, words), ring| {
+            (fullest.max(ring.backlog() as f32 / ring.ring.capacity as f32), words + ring.backlog())
+        });
+        let micros = (timebase.cut.time.0 - timebase.previous.time.0) / 1000;
+        let is_alone = matches!(images, [image] if image.lanes.len() == 1);
+        let is_busy = is_alone && words > micros * BUSY_WORDS_PER_MICRO;
+        self.busy_words += if is_busy { words } else { 0 };
+        let coarse = is_busy && self.busy_words > WARM_UP_WORDS;
+        images.iter().for_each(|image| image.memory.header().allow_coarse_stamps(coarse));
+        self.nap = match fullest {
+            0.25.. => Duration::ZERO,
+            _ if changed => SHORTEST_NAP,
+            0.1.. => self.nap / 2,
+            ..0.05 => (self.nap * 2).clamp(SHORTEST_NAP, LONGEST_NAP),
+            _ => self.nap,
+        }
+        .min(if coarse { COARSE_NAP } else { LONGEST_NAP });
+    }
+}

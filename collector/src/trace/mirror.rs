@@ -1,0 +1,61 @@
+//! A copy in memory of a short trace that is being written, which spares the summary reading it.
+
+use std::sync::{Arc, Mutex};
+
+use super::{Follower, Record, Time, Trace};
+
+/// Past either, the copy is given up: it must not grow with time, and saves a long run little.
+const LONGEST: Time = Time::from_millis(10_000);
+const MAX_ROWS: usize = 2_000_000;
+
+#[derive(Clone, Default)]
+pub struct Mirror {
+    trace: Arc<Mutex<Option<Trace>>>,
+    rows: usize,
+}
+
+impl Mirror {
+    /// The whole trace, unless it was given up.
+    pub fn take(&self) -> Option<Trace> {
+        self.trace.lock().ok()?.take().filter(|trace| trace.end.is_some())
+    }
+
+    fn can_keep(&mut self, record: &Record) -> bool {
+        self.rows += match record {
+            Record::Bucket(bucket) if bucket.span.end > LONGEST => return false,
+            Record::Bucket(it) => {
+                it.births.len() + it.deaths.len() + it.sizes.len() + it.lifetimes.len()
+            }
+            Record::ProcessEnd(end) => end.live.len(),
+            Record::Frames(frames) => frames.len(),
+            Record::Origins(origins) => origins.len(),
+            Record::Process(_)
+            | Record::ThreadName(_)
+            | Record::Module(_)
+            | Record::Locations(_) => 1,
+            Record::Names(_) | Record::Notice(_) | Record::End(_) => 1,
+            _ => return false,
+        };
+        self.rows <= MAX_ROWS
+    }
+}
+
+impl Follower for Mirror {
+    fn push(&mut self, record: &Record) {
+        let keep = self.can_keep(record);
+        let Ok(mut trace) = self.trace.lock() else { return };
+        if let Record::Start(start) = record {
+            *trace = Some(Trace::new(start.clone()));
+        } else {
+            trace.take_if(|trace| !keep || trace.add(record.clone()).is_err());
+        }
+    }
+
+    fn warning(&mut self) -> Option<String> {
+        None
+    }
+
+    fn finish(self: Box<Self>) -> Option<String> {
+        None
+    }
+}
