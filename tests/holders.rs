@@ -92,6 +92,7 @@ fn a_list_is_held_by_its_global_and_seen_to_grow() {
 fn assert_retentions(dir: &Scratch, trace: &Trace, stream: &str) {
     let text = fs::read_to_string(stream).unwrap();
     let lines: Vec<Value> = text.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+    assert!(lines.last().unwrap()["snapshot"].is_array());
     let rows =
         lines.iter().map(|line| list(&line["retentions"])).rfind(|it| !it.is_empty()).unwrap();
     let of = |count| rows.iter().rfind(|row| sum(&row["births"], "count") == count).unwrap();

@@ -139,7 +139,7 @@ impl Prepared {
         );
         let mut followers = Vec::<Box<dyn Follower>>::new();
         if let Some(path) = &options.stream {
-            followers.push(Box::new(LiveStream::start(path.clone())?));
+            followers.push(Box::new(LiveStream::start(path.clone(), options.graph)?));
         }
         if let Some(fleet) = arguments.fleet.clone().start(&command, arguments.quiet)? {
             followers.push(Box::new(fleet));

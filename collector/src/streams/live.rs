@@ -15,6 +15,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::encoder::Encoder;
+use super::order::EndsAfterGraphs;
 use super::outlet::{LAST_WAIT, Outlet, Status};
 use crate::trace::{Follower, Location, PackedGraph, Record, Start, Trace};
 
@@ -33,8 +34,9 @@ pub struct LiveStream {
 }
 
 impl LiveStream {
-    /// An existing file keeps its content until the first record.
-    pub fn start(path: PathBuf) -> Result<Self> {
+    /// An existing file keeps its content until the first record. With `graphs`, each process is
+    /// expected to have one at its end.
+    pub fn start(path: PathBuf, graphs: bool) -> Result<Self> {
         let (status, backlog) = (Arc::<Status>::default(), Arc::<AtomicUsize>::default());
         let outlet = Outlet::open(&path, Arc::clone(&status))
             .with_context(|| format!("can't write the stream to {}", path.display()))?;
@@ -44,7 +46,7 @@ impl LiveStream {
         std::thread::Builder::new().name("stream".into()).spawn(move || {
             let ((status, backlog), _alive) = (shared, alive);
             _ = SigSet::from(Signal::SIGPIPE).thread_block();
-            if let Err(error) = write_all(&inbox, outlet, &backlog) {
+            if let Err(error) = write_all(&inbox, graphs, outlet, &backlog) {
                 _ = status.failure.set(error.to_string());
             }
         })?;
@@ -105,11 +107,19 @@ fn weight(record: &Record) -> usize {
     }
 }
 
-fn write_all(inbox: &Receiver<Record>, mut outlet: Outlet, backlog: &AtomicUsize) -> Result<()> {
+fn write_all(
+    inbox: &Receiver<Record>,
+    graphs: bool,
+    mut outlet: Outlet,
+    backlog: &AtomicUsize,
+) -> Result<()> {
     let Ok(first) = inbox.recv() else { return Ok(()) };
     outlet.begin()?;
     let mut output = BufWriter::with_capacity(64 << 10, outlet);
-    let written = encode(std::iter::once(first).chain(inbox), &mut output, backlog);
+    let mut order = EndsAfterGraphs::default();
+    let records = (std::iter::once(first).chain(inbox))
+        .flat_map(|record| if graphs { order.pass(record) } else { vec![record] });
+    let written = encode(records, &mut output, backlog);
     // Dropping the buffer would try the reader once more.
     drop(output.into_parts());
     written

@@ -6,6 +6,7 @@
 mod definitions;
 mod encoder;
 mod live;
+mod order;
 mod outlet;
 mod replay;
 mod retentions;
