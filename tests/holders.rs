@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, Trace, have};
+use crate::support::{Running, Scratch, Trace, binary, have, wait_until};
 
 pub fn answer(trace: &Trace, command: &str, arguments: &[&str]) -> Value {
     trace.read(command, &[arguments, &["--json"]].concat()).success().json()
@@ -86,6 +86,29 @@ fn a_list_is_held_by_its_global_and_seen_to_grow() {
     assert_has(&dir.heaptrace(&sides).success().stdout, &["+2.0 MiB", "global g_entries"]);
 
     assert_retentions(&dir, &trace, &stream);
+}
+
+#[test]
+fn a_list_that_grew_before_attaching_is_explained_too() {
+    let dir = Scratch::new();
+    let app = dir.compile("scenarios/line_service.c", &[]);
+    let mut service = Running::spawn(&mut dir.command(&[&app]));
+    service.line(1);
+    let (pid, trace) = (service.pid().to_string(), Trace::at(&dir.join("trace.htr")));
+    let words = [&binary(), "attach", &pid, "--graph", "-o", &trace.path];
+    let attach = Running::spawn(&mut dir.command(&words));
+    wait_until("the attach", || attach.stderr().contains("attached to"));
+    service.ask("500");
+    dir.heaptrace(&["detach", &pid]).success();
+    assert_has(&attach.finish().success().stderr, &["from before the recording", "g_entries -> "]);
+
+    let holder = &answer(&trace, "retainers", &[])["holders"][0];
+    assert_eq!((&holder["name"], &holder["retained_count"]), (&json!("g_entries"), &json!(3000)));
+    assert!((6_168_000..6_200_000).contains(&holder["retained_bytes"].as_u64().unwrap()));
+    let older = &answer(&trace, "retainers", &["AllocatedBeforeCollection"])["holders"][0];
+    assert_eq!(older["retained_count"], 2000);
+    trace.read("check", &["--max-leaked", "0"]).success();
+    service.finish().success();
 }
 
 /// At the end, the list is three groups: its head, the other entries, and the payloads.

@@ -49,7 +49,9 @@ impl Selection<'_> {
             let place = call.file.zip(call.line).map(|(file, line)| format!("{file}:{line}"));
             ends_with(&call.function, "::") || place.is_some_and(|place| ends_with(&place, "/"))
         };
-        (self.sites().into_iter().map(|site| site.id).find(is_named))
+        // Blocks that are older than the recording are only in graphs, so their site has no rank.
+        let unranked = sites.all.entries().map(|(id, _)| id);
+        (self.sites().into_iter().map(|site| site.id).chain(unranked).find(is_named))
             .with_context(|| format!("no site is named '{name}'; `report` gives their numbers"))
     }
 

@@ -35,7 +35,9 @@ impl Leaks {
             }
             let mut page = Page::new(Screen::stdout());
             about::header(&mut page, &graphs);
-            match leaks::write(&mut page, &graphs, &found, self.top) {
+            let largest = leaks::write(&mut page, &graphs, &found, self.top);
+            // `show` knows nothing of blocks that are older than the recording.
+            match largest.filter(|&id| selection.sites().iter().any(|site| site.id == id)) {
                 Some(site) => {
                     suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
                 }

@@ -7,11 +7,11 @@ use hashbrown::HashMap;
 
 use super::{retainers, words};
 use crate::analysis::heap::{Graphs, Holders};
-use crate::analysis::{Moment, Selection, SiteId};
+use crate::analysis::{Moment, Selection, Site, SiteId};
 use crate::output::text::keep_start;
-use crate::output::units::percent;
+use crate::output::units::{self, percent};
 use crate::output::{Page, Tone};
-use crate::trace::Amount;
+use crate::trace::{Amount, Location, Pseudo};
 
 /// The most ways of being held that are given for a site.
 const LINES: usize = 3;
@@ -22,6 +22,8 @@ pub struct HeldBy {
     /// The nearest graphs, and perhaps the largest ones.
     views: Vec<View>,
     damage: Option<String>,
+    /// The site of the blocks that are older than the recording.
+    older: Option<SiteId>,
 }
 
 struct View {
@@ -42,14 +44,14 @@ impl HeldBy {
     /// With a site, it knows of that one only.
     pub fn new(selection: &Selection, site: Option<SiteId>) -> Self {
         match views(selection, site) {
-            Ok(views) => Self { views, damage: None },
-            Err(error) => Self { views: Vec::new(), damage: Some(format!("{error:#}")) },
+            Ok(views) => Self { views, damage: None, older: older_site(selection) },
+            Err(error) => Self { damage: Some(format!("{error:#}")), ..Self::default() },
         }
     }
 
     /// The main ways in which a site's blocks are held, largest first.
     pub fn lines(&self, site: SiteId) -> Vec<String> {
-        let total = |view: &View| view.ways.get(&site).into_iter().flatten().map(|it| it.1).sum();
+        let total = |view: &View| view.total(site);
         let Some((mut view, later)) = self.views.split_first() else {
             return self.damage.iter().map(|damage| format!("unknown, as {damage}")).collect();
         };
@@ -78,7 +80,7 @@ impl HeldBy {
         }
     }
 
-    /// The lines of the summary: one for each site, and one for all leaks.
+    /// The lines of the summary: one for each site, one for older blocks and one for all leaks.
     pub fn summarize(&self, page: &mut Page, sites: &[SiteId]) {
         let lines =
             sites.iter().filter_map(|&site| Some((site, self.lines(site).into_iter().next()?)));
@@ -89,11 +91,30 @@ impl HeldBy {
             let text = keep_start(&format!("#{}  {line}", site.number()), 200);
             page.field(if index == 0 { "HELD BY" } else { "" }, Tone::Strong, &text);
         }
+        if let (Some(site), Some(view)) = (self.older, self.views.first())
+            && let Some(line) = self.lines(site).first()
+        {
+            let (bytes, line) = (units::bytes(view.total(site).bytes), keep_start(line, 200));
+            page.field(
+                "OLDER",
+                Tone::Strong,
+                &format!("{bytes} from before the recording, held by {line}"),
+            );
+        }
         let leaked = self.views.first().map(|view| retainers::sum(&view.found.leaked));
         if let Some(leaked) = leaked.filter(|leaked| leaked.count > 0) {
             page.field("LEAKED", Tone::Bad, &retainers::leaked(leaked));
         }
     }
+}
+
+/// A forked child has such blocks too, but they are its parent's.
+fn older_site(selection: &Selection) -> Option<SiteId> {
+    let (profile, older) = (selection.profile, Location::Pseudo(Pseudo::AllocatedBeforeCollection));
+    let is_older =
+        |site: &Site| profile.trace.locations[profile.calls[site.call()].location] == older;
+    let found = profile.sites().all.entries().find(|(_, site)| is_older(site));
+    found.map(|(id, _)| id).filter(|_| selection.trace.start.attached)
 }
 
 fn views(selection: &Selection, site: Option<SiteId>) -> Result<Vec<View>> {
@@ -123,6 +144,10 @@ impl View {
         found.unreached.iter().for_each(|(&site, &amount)| add(Way::Unknown, site, amount));
         ways.values_mut().for_each(|ways| ways.sort_by_key(|(_, amount)| Reverse(amount.bytes)));
         Ok(Self { found, remark, ways })
+    }
+
+    fn total(&self, site: SiteId) -> Amount {
+        self.ways.get(&site).into_iter().flatten().map(|it| it.1).sum()
     }
 
     fn describe(&self, way: Way) -> String {
