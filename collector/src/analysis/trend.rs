@@ -73,7 +73,10 @@ pub(super) fn course(
     let rise = (held >= MIN_RISE && length(span) >= MIN_LIFE.0)
         .then(|| {
             let (history, floor) = (&history[..=top], &floor[..=top]);
-            rise_to_the_end(history, floor).or_else(|| rise_under_load(history, floor, rate))
+            rise_to_the_end(history, floor)
+                // A spike in the last column is one large step, which hides the small ones.
+                .or_else(|| rise_to_the_end(&history[..top], &floor[..top]))
+                .or_else(|| rise_under_load(history, floor, rate))
         })
         .flatten();
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
