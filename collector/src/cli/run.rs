@@ -28,7 +28,6 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-#[expect(clippy::large_enum_variant, reason = "there is only one")]
 enum Work {
     Wait(Standby),
     Record(Prepared, Listener, Arc<Remote>),
