@@ -1,6 +1,7 @@
 use super::*;
 use crate::support::{
-    MockServer, Recording, Running, binary, fetch, free_port, have, run, wait_until,
+    MockServer, Recording, Running, Start, binary, fetch, free_port, have, run, send_signal,
+    wait_until,
 };
 
 fn asking<'a>(dir: &'a Scratch, app: &str, urls: &str) -> Recording<'a> {
@@ -66,4 +67,19 @@ fn a_program_with_its_own_lines_asks_nobody() {
     let (dir, server) = (Scratch::new(), MockServer::start(|_| Some((404, Vec::new()))));
     assert_lines(&asking(&dir, &dir.compile("programs/three_phases.c", &[]), &server.url).trace());
     assert_eq!(server.requests().len(), 0);
+}
+
+#[test]
+fn a_signal_ends_the_wait_for_a_download_and_leaves_a_whole_trace() {
+    let (dir, server) = (Scratch::new(), MockServer::start(|_| None));
+    let (app, _) = stripped(&dir, &[]);
+    let recording = asking(&dir, &app, &server.url).env("DEBUGINFOD_TIMEOUT", "0");
+    let (running, trace) = recording.start(Start::Preload).spawn();
+    running.finish().success();
+    wait_until("the request", || !server.requests().is_empty());
+    send_signal(trace.collector_pid(), libc::SIGTERM);
+    trace.wait_until_closed();
+    assert!(trace.report(&[])["warnings"].to_string().contains("the download was stopped"));
+    assert_eq!(trace.sums("allocations").total(), 10_150);
+    assert_eq!(fs::read_dir(dir.join("cache")).unwrap().count(), 0);
 }

@@ -27,6 +27,8 @@ use super::watch::Watch;
 use super::{Listener, Options, Sink};
 use crate::aging::{Ledger, Schedule};
 use crate::control::{Call, Reply, Request};
+use crate::output::Progress;
+use crate::symbols;
 use crate::trace::{End, Ending, Notice, Record, Time};
 
 /// An image gets a thread for its bell at this age. Until then the naps are short anyway.
@@ -65,8 +67,13 @@ impl Remote {
         self.stop.load(Relaxed)
     }
 
-    /// Finishes the trace. The programs go on.
+    /// Finishes the trace soon, at the user's wish. The programs go on.
     pub fn stop(&self) {
+        symbols::hurry_downloads();
+        self.end();
+    }
+
+    fn end(&self) {
         self.stop.store(true, Relaxed);
         self.wake();
     }
@@ -319,7 +326,7 @@ impl Recorder {
         {
             init.mark_ended(&self.books);
             self.root_ending = Some(Ending::Unknown);
-            self.remote.stop();
+            self.remote.end();
         }
         keys.iter().any(|&key| key != WAKE)
     }
@@ -403,7 +410,7 @@ impl Recorder {
     fn finish(mut self, waited: bool) -> Outcome {
         self.images.iter().for_each(|image| image.memory.shut());
         drop(self.listener);
-        self.remote.stop();
+        self.remote.end();
         let running = self.images.iter().filter(|image| image.end.is_none());
         let running = running.map(|image| image.watch.pid).collect();
         for index in 0..self.images.len() {
@@ -422,6 +429,7 @@ impl Recorder {
         catalog.write(records);
         let ending = self.root_ending.unwrap_or(Ending::StillRunning);
         let trace = catalog.sink.path.clone();
+        let _progress = symbols::may_download().then(|| Progress::new("downloading debug files"));
         let outcome = catalog.sink.finish(Record::End(End { time, ending }));
         let reply = match &outcome {
             Ok(_) => Reply::Done { trace, snapshot: None },

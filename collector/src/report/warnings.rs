@@ -69,12 +69,13 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             allocations(count)
         ),
         Gap::Names(DebugInfo::FileMissing, ids) => format!(
-            "no names for {}: the file was gone or rebuilt before it could be read",
+            "no names for {}: the file was gone or rebuilt before it could be read; \
+             `heaptrace symbolize` adds them from a copy",
             modules(trace, ids)
         ),
         Gap::Names(info, ids) => format!(
-            "no debug info for {}, so {} are missing; build with -g (Rust: debug = true) or \
-             install the debug symbols package",
+            "no debug info for {}, so {} are missing; build with -g (Rust: debug = true), or \
+             install the debug symbols package and run `heaptrace symbolize`",
             modules(trace, ids),
             if *info == DebugInfo::Exports { "lines and most names" } else { "lines" }
         ),

@@ -2,14 +2,16 @@
 //! elfutils use too. Without that variable nothing here does anything.
 
 use std::env;
-use std::fs::{self, DirBuilder};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, PoisonError};
-use std::time::Duration;
+use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
+use crossbeam_channel::RecvTimeoutError;
 use tempfile::NamedTempFile;
 use ureq::Agent;
 use ureq::http::Uri;
@@ -23,6 +25,8 @@ const DOWNLOAD_SECONDS: u64 = 300;
 const SIZE_LIMIT: u64 = 8 << 30;
 /// Longer times would overflow the clock.
 const LONGEST_SECONDS: u64 = 1 << 24;
+const GRACE: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(50);
 
 /// Those that have not failed. Each wait for a dead one would delay the trace.
 static SERVERS: LazyLock<Mutex<Vec<String>>> = LazyLock::new(|| {
@@ -37,47 +41,59 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
 });
 
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
+/// When downloads are given up.
+static DEADLINE: OnceLock<Instant> = OnceLock::new();
+
+pub fn may_download() -> bool {
+    env::var("DEBUGINFOD_URLS").is_ok_and(|urls| !urls.trim().is_empty())
+}
+
+/// The user wants the trace now, so downloads get only a little more time.
+pub fn hurry_downloads() {
+    DEADLINE.get_or_init(|| Instant::now() + GRACE);
+}
 
 /// What has gone wrong since the last call. Each is a sentence, less its full stop.
 pub fn take_warnings() -> Vec<String> {
-    std::mem::take(&mut WARNINGS.lock().unwrap_or_else(PoisonError::into_inner))
+    std::mem::take(&mut lock(&WARNINGS))
 }
 
 /// The debug file of a build, and its path in the cache.
 pub fn find(build_id: &[u8]) -> Option<(PathBuf, Elf)> {
-    env::var("DEBUGINFOD_URLS")
-        .ok()
-        .filter(|urls| !urls.trim().is_empty() && !build_id.is_empty())?;
-    let id = hex::encode(build_id);
-    let path = cache().unwrap_or_default().join(&id).join("debuginfo");
-    let cached = path.is_absolute().then(|| Elf::new(fs::File::open(&path).ok()?)).flatten();
-    if let Some(elf) = cached.filter(|elf| elf.build_id() == build_id) {
-        return Some((path, elf));
+    if build_id.is_empty() || !may_download() {
+        return None;
     }
+    let path = cache().map(|cache| cache.join(hex::encode(build_id)).join("debuginfo"));
+    let cached = path.as_ref().and_then(|path| Elf::new(File::open(path).ok()?));
+    let elf = cached.filter(|elf| elf.build_id() == build_id).or_else(|| {
+        let file = ask_servers(build_id)?;
+        // Without a cache that can be written, the file serves this once.
+        let home =
+            path.as_ref().filter(|it| it.parent().is_some_and(|it| fs::create_dir_all(it).is_ok()));
+        Elf::new(match home {
+            Some(path) => file.persist(path).unwrap_or_else(|refused| refused.file.into_file()),
+            None => file.into_file(),
+        })
+    })?;
+    Some((path.unwrap_or_default(), elf))
+}
 
-    let mut found = None;
-    SERVERS.lock().unwrap_or_else(PoisonError::into_inner).retain(|server| {
-        let Some(Err(failure)) =
-            found.is_none().then(|| download(server, build_id).map(|file| found = file))
-        else {
-            return true;
-        };
-        let name =
-            server.parse().map_or("in DEBUGINFOD_URLS".into(), |url| http::server_name(&url));
-        let unreachable = failure.downcast_ref::<ureq::Error>();
-        let cause = unreachable.map_or_else(|| format!("{failure:#}"), http::cause);
-        let warning = format!("the debuginfod server {name} gave no file for build {id}: {cause}");
-        WARNINGS.lock().unwrap_or_else(PoisonError::into_inner).push(warning);
-        unreachable.is_none()
-    });
-    let file = found?;
-    // Without a cache that can be written, the file serves this once.
-    let can_keep = path.is_absolute() && fs::create_dir_all(path.parent()?).is_ok();
-    let file = match can_keep {
-        true => file.persist(&path).unwrap_or_else(|refused| refused.file.into_file()),
-        false => file.into_file(),
-    };
-    Some((path, Elf::new(file)?))
+fn ask_servers(build_id: &[u8]) -> Option<NamedTempFile> {
+    let servers = lock(&SERVERS).clone();
+    servers.iter().find_map(|server| {
+        download(server, build_id).unwrap_or_else(|failure| {
+            let name =
+                server.parse().map_or("in DEBUGINFOD_URLS".into(), |it| http::server_name(&it));
+            let cause = failure.downcast_ref().map_or_else(|| format!("{failure:#}"), http::cause);
+            let id = hex::encode(build_id);
+            lock(&WARNINGS)
+                .push(format!("the debuginfod server {name} gave no file for build {id}: {cause}"));
+            if failure.is::<ureq::Error>() || is_overdue() {
+                lock(&SERVERS).retain(|other| other != server);
+            }
+            None
+        })
+    })
 }
 
 /// `None` if the server does not have it. A [`ureq::Error`] means that the server is of no use.
@@ -85,23 +101,51 @@ fn download(server: &str, build_id: &[u8]) -> Result<Option<NamedTempFile>> {
     let scheme = if server.contains("://") { "" } else { "http://" };
     let url = format!("{scheme}{server}/buildid/{}/debuginfo", hex::encode(build_id));
     let url: Uri = url.parse().map_err(|_| ureq::Error::BadUri("it is not a URL".into()))?;
+    let in_cache = cache().and_then(|cache| {
+        DirBuilder::new().recursive(true).mode(0o700).create(&cache).ok()?;
+        NamedTempFile::new_in(cache).ok()
+    });
+    let file = in_cache.map_or_else(NamedTempFile::new, Ok).context("it can't be saved")?;
+
+    // A transfer can't be interrupted, but a thread of its own can be left behind.
+    let (output, (done, outcome)) = (file.as_file().try_clone()?, crossbeam_channel::bounded(1));
+    thread::Builder::new()
+        .name("download".into())
+        .spawn(move || done.send(transfer(url, output)))?;
+    let found = loop {
+        ensure!(!is_overdue(), "the download was stopped; `heaptrace symbolize` can do it later");
+        match outcome.recv_timeout(POLL) {
+            Err(RecvTimeoutError::Timeout) => {}
+            outcome => break outcome??,
+        }
+    };
+    ensure!(
+        !found || elf::build_id(file.as_file()).as_deref() == Some(build_id),
+        "it sent another file"
+    );
+    Ok(found.then_some(file))
+}
+
+/// Whether the server has the file.
+fn transfer(url: Uri, mut output: File) -> Result<bool> {
     let body = match AGENT.get(url).call() {
-        Err(ureq::Error::StatusCode(404)) => return Ok(None),
+        Err(ureq::Error::StatusCode(404)) => return Ok(false),
         response => response?.into_body(),
     };
     let limit = setting("DEBUGINFOD_MAXSIZE", SIZE_LIMIT);
     let too_large = || anyhow!("it is larger than {limit} bytes; raise DEBUGINFOD_MAXSIZE");
     ensure!(body.content_length().is_none_or(|length| length <= limit), too_large());
-
-    let in_cache = cache().and_then(|cache| {
-        DirBuilder::new().recursive(true).mode(0o700).create(&cache).ok()?;
-        NamedTempFile::new_in(cache).ok()
-    });
-    let mut file = in_cache.map_or_else(NamedTempFile::new, Ok).context("it can't be saved")?;
     let mut body = body.into_reader().take(limit.saturating_add(1));
-    ensure!(io::copy(&mut body, &mut file).map_err(ureq::Error::from)? <= limit, too_large());
-    ensure!(elf::build_id(file.as_file()).as_deref() == Some(build_id), "it sent another file");
-    Ok(Some(file))
+    ensure!(io::copy(&mut body, &mut output).map_err(ureq::Error::from)? <= limit, too_large());
+    Ok(true)
+}
+
+fn is_overdue() -> bool {
+    DEADLINE.get().is_some_and(|&deadline| Instant::now() > deadline)
+}
+
+fn lock(list: &Mutex<Vec<String>>) -> MutexGuard<'_, Vec<String>> {
+    list.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn cache() -> Option<PathBuf> {
