@@ -9,6 +9,7 @@ pub mod trace;
 pub mod aging;
 pub mod analysis;
 pub mod control;
+pub mod retention;
 pub mod streams;
 pub mod symbols;
 

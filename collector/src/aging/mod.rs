@@ -13,9 +13,10 @@ mod schedule;
 mod tests;
 
 pub use blocks::Block;
+pub use coarsen::coarsen;
 pub use heap::{AccountId, Heap};
 pub use ledger::Ledger;
-pub use schedule::Schedule;
+pub use schedule::{KEPT_SPLITS, Schedule};
 
 impl Heap {
     pub fn live(&self) -> crate::trace::Amount {

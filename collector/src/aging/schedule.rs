@@ -5,7 +5,8 @@ use crate::trace::{Span, Time};
 /// Until which millisecond buckets have which width. Each limit is a multiple of the next width.
 const WIDENING: [(u64, u64); 4] = [(2_000, 10), (10_000, 50), (30_000, 100), (60_000, 250)];
 const WIDEST: u64 = 500;
-const KEPT_SPLITS: usize = 64;
+/// How many of the latest splits no span of birth straddles.
+pub const KEPT_SPLITS: usize = 64;
 
 #[derive(Clone, Debug)]
 pub struct Schedule {

@@ -3,14 +3,14 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::{Moment, Role, Selection, file_name};
-use crate::trace::{DebugInfo, Location, ModuleId, Notice, Pseudo, Time, Trace};
+use crate::trace::{DebugInfo, Location, ModuleId, Notice, Pseudo, Rollup, Time, Trace};
 
 #[derive(Debug)]
 pub struct Coverage {
     /// No event is missing from the processes that were traced.
     pub complete: bool,
     pub lost_events: u64,
-    /// Pids, not images.
+    /// Pids, not images, except for those that a rollup has merged.
     pub traced_processes: usize,
     /// Pids that ran a program untraced.
     pub untraced_processes: usize,
@@ -36,6 +36,8 @@ pub enum Gap {
     /// In the collector's words.
     Warning(String),
     Attached,
+    /// Old detail was coarsened or dropped, and this many process images were summed with others.
+    RolledUp(Rollup, u64),
     PastTheEnd(Time),
     /// The birth range cuts through merged chunks.
     Apportioned,
@@ -85,6 +87,7 @@ impl Selection<'_> {
         gaps.extend(notices(trace));
         gaps.sort_by_key(|gap| !gap.loses_events());
         gaps.extend(trace.start.attached.then_some(Gap::Attached));
+        gaps.extend(trace.rollup.clone().map(|it| Gap::RolledUp(it, merged_processes(trace))));
         self.query_gaps(&mut gaps);
         gaps
     }
@@ -95,7 +98,9 @@ impl Selection<'_> {
         self.stack_gaps(&mut gaps);
         self.name_gaps(&mut gaps);
 
-        let traced: HashSet<u32> = trace.processes.iter().map(|process| process.pid).collect();
+        let traced: HashSet<u32> =
+            trace.processes.iter().filter(|it| it.merged == 0).map(|it| it.pid).collect();
+        let merged = merged_processes(trace) as usize;
         let untraced: HashSet<u32> = (trace.notices.iter())
             .filter_map(|notice| match notice {
                 Notice::Untraced { pid, .. } => Some(*pid),
@@ -105,9 +110,9 @@ impl Selection<'_> {
         Coverage {
             complete: !gaps.iter().any(Gap::loses_events),
             lost_events: lost_events(trace),
-            traced_processes: traced.difference(&untraced).count(),
+            traced_processes: traced.difference(&untraced).count().saturating_add(merged),
             untraced_processes: untraced.len(),
-            processes: traced.union(&untraced).count(),
+            processes: traced.union(&untraced).count().saturating_add(merged),
             gaps,
         }
     }
@@ -179,6 +184,10 @@ impl Selection<'_> {
         gaps.extend(without_lines.map(|ids| Gap::Names(DebugInfo::Functions, ids)));
         gaps.extend(with(&[None]).map(Gap::NamesPending));
     }
+}
+
+fn merged_processes(trace: &Trace) -> u64 {
+    trace.processes.iter().fold(0, |sum, process| sum.saturating_add(process.merged))
 }
 
 fn lost_events(trace: &Trace) -> u64 {

@@ -4,7 +4,6 @@
 //! as far as it goes. Once the program has ended, the rest is about to arrive and is waited for.
 
 use std::fs::{self, File, TryLockError};
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
@@ -12,7 +11,7 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::trace::{Reader, Time, Trace};
+use crate::trace::{Reader, Time, Trace, is_at, lock_holder};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.
@@ -61,7 +60,10 @@ fn follow(path: &Path) -> Result<Trace> {
                 waiting.get_or_insert_with(spinner).tick();
             }
         }
-        return Ok(trace);
+        // A collector lets go of a file that it has replaced with a shorter one.
+        if trace.recording || trace.end.is_some() || is_at(&file, path) || !path.is_file() {
+            return Ok(trace);
+        }
     }
 }
 
@@ -104,16 +106,6 @@ fn state(pid: u32) -> Option<(char, u32)> {
     let stat = String::from_utf8_lossy(&stat);
     let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
     Some((fields.next()?.chars().next()?, fields.nth(16)?.parse().ok()?))
-}
-
-fn lock_holder(file: &File) -> Option<u32> {
-    let inode = format!(":{}", file.metadata().ok()?.ino());
-    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, "FLOCK", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid.parse().ok(),
-            _ => None,
-        }
-    })
 }
 
 fn progress_bar(length: u64) -> ProgressBar {

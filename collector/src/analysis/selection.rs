@@ -53,10 +53,13 @@ impl<'p> Selection<'p> {
         let at_peak = live::at_peaks(trace, &range, peak.as_slice());
         let live = match query.at {
             Moment::Peak => at_peak.clone(),
-            Moment::Time(_) if time < trace.ending_time() => live::after(trace, &range, |id| {
+            Moment::End => live::after(trace, &range, |_| buckets),
+            Moment::Time(_) if time >= trace.ending_time() => {
+                live::after(trace, &range, |_| buckets)
+            }
+            Moment::Time(_) | Moment::Snapshot(_) => live::after(trace, &range, |id| {
                 if live::ended_before(trace, id, time) { 0 } else { buckets }
             }),
-            _ => live::after(trace, &range, |_| buckets),
         };
         let figures = (kept.entries())
             .map(|(id, &kept)| match kept {

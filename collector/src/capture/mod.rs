@@ -84,6 +84,7 @@ impl Grapher {
         graph.ids = self.ids.entry(process).or_default().assign(&graph.nodes).into();
         heaps.blind_spots.extend(inventory.blind_spots());
         let info = GraphInfo {
+            snapshot: None,
             process,
             time,
             reason,

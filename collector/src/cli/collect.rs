@@ -79,7 +79,7 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     // The library had every signal blocked, and the program may ignore some.
     SigSet::empty().thread_set_mask()?;
     let remote = Remote::new()?;
-    Signals::block()?.serve(Target::Recording, remote.clone())?;
+    Signals::block()?.serve(Target::Service, remote.clone())?;
 
     let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     let words = String::from_utf8_lossy(&words);

@@ -17,6 +17,7 @@ mod retainers;
 mod run;
 mod show;
 mod snapshot;
+mod snapshots;
 mod symbolize;
 mod top;
 mod values;
@@ -67,6 +68,8 @@ enum Command {
     Top(top::Top),
     /// Write an interactive HTML page, and open it
     View(view::View),
+    /// List the snapshots of a trace, or extract or delete one
+    Snapshots(snapshots::Snapshots),
     /// Write a trace in another program's format
     Export(export::Export),
     /// Add names and lines to a trace, from debug files found by build id
@@ -97,6 +100,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(),
         Command::Top(command) => command.run(),
         Command::View(command) => command.run(),
+        Command::Snapshots(command) => command.run(),
         Command::Export(command) => command.run(),
         Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),

@@ -45,6 +45,9 @@ pub struct RecordArgs {
     /// Stop recording after this long; the program goes on
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
+    /// Keep the trace under SIZE by dropping the oldest detail
+    #[arg(long, value_name = "SIZE", value_parser = max_size)]
+    max_size: Option<u64>,
     /// Record nothing until `heaptrace attach` asks, which then needs no ptrace
     #[arg(long)]
     pub paused: bool,
@@ -82,6 +85,12 @@ fn sample(text: &str) -> Result<u64, String> {
         .ok_or("it must be from 1 byte to 1G".into())
 }
 
+fn max_size(text: &str) -> Result<u64, String> {
+    Some(values::size(text)?)
+        .filter(|&size| size >= 4 << 10)
+        .ok_or("it must be at least 4K; write a unit, as in 100M".into())
+}
+
 impl RecordArgs {
     pub fn options(&self) -> Options {
         Options {
@@ -91,6 +100,7 @@ impl RecordArgs {
             stream: self.stream.clone(),
             sample_bytes: self.sample,
             duration: self.duration,
+            max_size: self.max_size,
             children: !self.no_children,
             graph: self.graph || self.graph_every.is_some(),
             graph_every: self.graph_every,
@@ -137,6 +147,11 @@ impl Prepared {
             "the stream and the trace can't both go to {:?}",
             trace.path
         );
+        anyhow::ensure!(
+            options.max_size.is_none() || trace.path.is_file(),
+            "--max-size rewrites the trace, so {:?} must be a plain file",
+            trace.path
+        );
         let mut followers = Vec::<Box<dyn Follower>>::new();
         if let Some(path) = &options.stream {
             followers.push(Box::new(LiveStream::start(path.clone(), options.graph)?));
@@ -159,11 +174,11 @@ impl Prepared {
             max_depth: self.options.max_depth as u32,
         };
         let mirror = Mirror::default();
-        // It would miss the warnings of other followers.
-        if self.followers.is_empty() {
+        // It would miss the warnings of other followers, and what a rollup drops.
+        if self.followers.is_empty() && self.options.max_size.is_none() {
             self.followers.push(Box::new(mirror.clone()));
         }
-        let sink = Sink::start(&mut self.trace, self.followers, start)?;
+        let sink = Sink::start(&mut self.trace, self.followers, start, self.options.max_size)?;
         let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
             .context("can't watch processes")?;
         Ok((recorder, Written { path: self.trace.path.clone(), mirror }))

@@ -7,15 +7,21 @@ use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use heaptrace_shared::PROTOCOL;
 use nix::sched::{CloneFlags, setns};
+use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Reply, Request, address, send};
 use crate::trace::Snapshot;
 
 /// How long a program that was started a moment ago may take to reach its collector.
 const START_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How long the collector may be silent before we look whether it is stopped.
+const GLANCE: Duration = Duration::from_secs(2);
+/// The same before we give up, as on one that is frozen or whose disk hangs.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// A connection, good for one request.
 pub struct Collector {
@@ -75,13 +81,35 @@ impl Collector {
         let pid = self.pid;
         // A collector that refuses us says so and hangs up, perhaps before we have spoken.
         _ = send(&self.socket, &(PROTOCOL, request));
-        for line in BufReader::new(&self.socket).lines().map_while(Result::ok) {
-            match serde_json::from_str(&line).context("the collector's answer makes no sense")? {
+        self.socket.set_read_timeout(Some(GLANCE))?;
+        let mut replies = BufReader::new(&self.socket);
+        while let Some(line) = self.next_line(&mut replies)? {
+            match serde_json::from_slice(&line).context("the collector's answer makes no sense")? {
                 Reply::Progress(text) => on_progress(text),
                 Reply::Failed(cause) => bail!("process {pid}: {cause}"),
                 Reply::Done { trace, snapshot } => return Ok((trace, snapshot)),
             }
         }
         bail!("the recording of process {pid} ended before its collector could answer")
+    }
+
+    /// `None` once the collector has hung up.
+    fn next_line(&self, replies: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
+        let (mut line, began, pid) = (Vec::new(), Instant::now(), self.pid);
+        let is_silence = |error: io::Error| error.kind() == ErrorKind::WouldBlock;
+        while replies.read_until(b'\n', &mut line).is_err_and(is_silence) {
+            let collector = getsockopt(&self.socket, sockopt::PeerCredentials)?.pid();
+            let status = fs::read(format!("/proc/{collector}/status")).unwrap_or_default();
+            ensure!(
+                !String::from_utf8_lossy(&status).contains("\nState:\tT"),
+                "the collector of process {pid} is stopped; `kill -CONT {collector}` resumes it"
+            );
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "the collector of process {pid} has not answered for {}",
+                humantime::format_duration(PATIENCE)
+            );
+        }
+        Ok(line.ends_with(b"\n").then_some(line))
     }
 }

@@ -31,6 +31,7 @@ pub enum Request {
         name: Option<String>,
         pid: u32,
     },
+    DeleteSnapshots(Vec<Snapshot>),
     /// Finish the trace, and let the programs go on.
     Stop,
 }

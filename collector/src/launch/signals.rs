@@ -21,6 +21,10 @@ const OTHERS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2, 
 /// How long after us the witness may get the same signal. A service manager sends one by one.
 const SAME_MOMENT: Duration = Duration::from_millis(30);
 
+/// A service is stopped by SIGTERM to all of its processes, of which we are one. They get this long
+/// to end by themselves, so that their last events are in the trace. Docker kills all after 10 s.
+const LAST_WORDS: Duration = Duration::from_secs(5);
+
 pub struct Signals {
     /// The mask that we were started with.
     pub original: SigSet,
@@ -31,6 +35,8 @@ pub struct Signals {
 pub enum Target {
     /// Our child with this pid. Once it has ended, they stop the recording.
     Command(u32),
+    /// There is no child, but we are a process of the traced service.
+    Service,
     /// There is no child, so they stop the recording at once.
     Recording,
 }
@@ -52,8 +58,9 @@ impl Signals {
         unsafe { signal(Signal::SIGXFSZ, SigHandler::SigIgn) }?;
         let mut command = match target {
             Target::Command(pid) => Some((Pid::from_raw(pid as i32), self.start_witness()?)),
-            Target::Recording => None,
+            Target::Service | Target::Recording => None,
         };
+        let mut is_patient = !matches!(target, Target::Recording);
         let serve = move || {
             while let Ok(signal) = handled().wait() {
                 let running = command.as_mut().filter(|(pid, _)| is_running(*pid));
@@ -65,6 +72,8 @@ impl Signals {
                     if asked.is_err() || seen == [0] || getpgid(Some(*pid)) != Ok(getpgrp()) {
                         _ = kill(*pid, signal);
                     }
+                } else if signal == Signal::SIGTERM && std::mem::take(&mut is_patient) {
+                    stop_later(remote.clone());
                 } else if ENDING.contains(&signal) {
                     remote.stop();
                 }
@@ -90,6 +99,17 @@ impl Drop for Signals {
             _ = kill(witness, Signal::SIGKILL);
             _ = waitpid(witness, None);
         }
+    }
+}
+
+fn stop_later(remote: Arc<Remote>) {
+    let later = remote.clone();
+    let timer = std::thread::Builder::new().spawn(move || {
+        std::thread::sleep(LAST_WORDS);
+        later.stop();
+    });
+    if timer.is_err() {
+        remote.stop();
     }
 }
 

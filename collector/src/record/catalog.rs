@@ -8,9 +8,15 @@ use hashbrown::HashMap;
 use super::Sink;
 use crate::symbols::{foreign_root, open_module};
 use crate::trace::{
-    Frame, Id, Location, LocationId, Module, ModuleId, Origin, OriginId, Process, ProcessId,
-    Record, Snapshot, StackId, ThreadId, Time,
+    Frame, Id, Location, LocationId, Module, ModuleId, Notice, Origin, OriginId, Process,
+    ProcessId, Record, Snapshot, StackId, ThreadId, Time,
 };
+
+/// A service may number its short-lived threads all week. Past this many names a new one loses its
+/// digits, and past twice as many all of it.
+const THREAD_NAMES: usize = 1024;
+/// Ids have 32 bits, and one pass may still need some.
+const MAX_ORIGINS: usize = 4_000_000_000;
 
 pub struct Catalog {
     pub sink: Sink,
@@ -54,9 +60,23 @@ impl Catalog {
         id
     }
 
-    pub fn thread(&mut self, name: String) -> ThreadId {
-        let next = ThreadId::from_index(self.threads.len());
+    pub fn thread(&mut self, mut name: String) -> ThreadId {
+        let count = self.threads.len();
+        if count >= THREAD_NAMES && !self.threads.contains_key(&name) {
+            let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+            let runs = runs.map(|run| if run[0].is_ascii_digit() { b"#" } else { run });
+            name = String::from_utf8_lossy(&runs.collect::<Vec<_>>().concat()).into_owned();
+            if count >= 2 * THREAD_NAMES && !self.threads.contains_key(&name) {
+                name = "[other threads]".into();
+            }
+        }
+        let next = ThreadId::from_index(count);
         *self.threads.entry(name).or_insert_with_key(|name| {
+            if count == THREAD_NAMES {
+                self.sink.write(Record::Notice(Notice::Warning(format!(
+                    "threads had over {THREAD_NAMES} names, so later ones are counted together, with # for a number"
+                ))));
+            }
             self.sink.write(Record::ThreadName(name.clone()));
             next
         })
@@ -101,7 +121,17 @@ impl Catalog {
     pub fn origin(&mut self, origin: Origin) -> OriginId {
         self.new_origins.push(origin);
         self.origins += 1;
+        if self.origins == MAX_ORIGINS {
+            let text =
+                "recording stopped, as the trace has no ids left for the stacks of new processes";
+            self.sink.write(Record::Notice(Notice::Incomplete(text.into())));
+        }
         OriginId::from_index(self.origins - 1)
+    }
+
+    /// The trace can take no more.
+    pub fn must_stop(&self) -> bool {
+        self.origins >= MAX_ORIGINS || self.sink.has_failed()
     }
 
     pub fn snapshot(&mut self, name: Option<String>, time: Time) -> Snapshot {

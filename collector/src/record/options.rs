@@ -12,6 +12,7 @@ pub struct Options {
     pub stream: Option<PathBuf>,
     pub sample_bytes: Option<u64>,
     pub duration: Option<Duration>,
+    pub max_size: Option<u64>,
     pub children: bool,
     /// Take graphs as each heap grows, and at its end.
     pub graph: bool,

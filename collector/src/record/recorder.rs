@@ -22,7 +22,7 @@ use super::listener::Arrival;
 use super::memory::Memory;
 use super::merge::{advance, merge};
 use super::pace::Pace;
-use super::requests::{confirm, take_snapshot};
+use super::requests::{confirm, delete_snapshots, take_snapshot};
 use super::watch::Watch;
 use super::{Listener, Options, Sink};
 use crate::aging::{Ledger, Schedule};
@@ -187,7 +187,7 @@ impl Recorder {
             }
             let due = self.stop_at.is_some_and(|time| now >= time);
             let is_stopping = due || self.remote.is_stopping();
-            if is_stopping && self.inspections.wind_down() || self.books.catalog.sink.has_failed() {
+            if is_stopping && self.inspections.wind_down() || self.books.catalog.must_stop() {
                 self.images.iter().for_each(|image| image.memory.shut());
                 self.pass();
                 return self.finish(false);
@@ -273,6 +273,8 @@ impl Recorder {
     fn answer(&mut self, call: Call) {
         match call.request.clone() {
             Request::Status => confirm(call, None, &self.books),
+            // The moment that it meant is long past.
+            Request::Snapshot { .. } if call.is_cancelled() => {}
             Request::Snapshot { name } => {
                 let snapshot = take_snapshot(name, &mut self.images, &mut self.books);
                 confirm(call, Some(snapshot), &self.books);
@@ -280,6 +282,7 @@ impl Recorder {
             Request::Graph { name, pid } => {
                 self.inspections.ask(call, name, pid, &mut self.images, &mut self.books);
             }
+            Request::DeleteSnapshots(snapshots) => delete_snapshots(call, snapshots, &self.books),
             Request::Stop => {
                 self.remote.stop();
                 self.stoppers.push(call);

@@ -21,3 +21,16 @@ pub fn confirm(call: Call, snapshot: Option<Snapshot>, books: &Books) {
     let trace = books.catalog.sink.path.clone();
     books.catalog.sink.once_readable(move || call.reply(&Reply::Done { trace, snapshot }));
 }
+
+/// Tells the caller once the file has been replaced by one without these snapshots.
+pub fn delete_snapshots(call: Call, snapshots: Vec<Snapshot>, books: &Books) {
+    let trace = books.catalog.sink.path.clone();
+    books.catalog.sink.delete(snapshots, move |outcome| {
+        call.reply(&match outcome {
+            Ok(()) => Reply::Done { trace, snapshot: None },
+            Err(error) => {
+                Reply::Failed(format!("its collector can't rewrite the trace: {error:#}"))
+            }
+        })
+    });
+}

@@ -11,14 +11,17 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 
 use super::TraceFile;
+use crate::retention::{Limits, Store};
 use crate::symbols::{self, Symbolizer};
 use crate::trace::{
-    Follower, Location, LocationId, Module, ModuleId, Notice, Process, ProcessId, Record, Start,
-    Writer,
+    Follower, Location, LocationId, Module, ModuleId, Notice, Process, ProcessId, Record, Snapshot,
+    Start,
 };
 
 /// With buckets of up to half a second, a reader is less than a second behind.
 const FLUSH_DELAY: Duration = Duration::from_millis(300);
+/// How often the writer looks whether a rewrite of the file is ready.
+const REWRITE_POLL: Duration = Duration::from_millis(50);
 /// How many records may wait for the disk.
 const BACKLOG: usize = 1024;
 
@@ -27,6 +30,7 @@ type Notify = Box<dyn FnOnce() + Send>;
 enum Writing {
     Record(Record),
     Flush(Notify),
+    Delete(Vec<Snapshot>, Box<dyn FnOnce(Result<()>) + Send>),
 }
 
 enum Naming {
@@ -51,9 +55,10 @@ impl Sink {
         trace: &mut TraceFile,
         followers: Vec<Box<dyn Follower>>,
         start: Start,
+        max_size: Option<u64>,
     ) -> Result<Self> {
-        let file =
-            trace.begin().with_context(|| format!("can't write the trace to {:?}", trace.path))?;
+        let store = (trace.begin().and_then(|file| Store::new(file, Limits::new(max_size))))
+            .with_context(|| format!("can't write the trace to {:?}", trace.path))?;
         let (records, to_write) = bounded(BACKLOG);
         let (naming, to_name) = unbounded();
         let names = records.clone();
@@ -61,7 +66,7 @@ impl Sink {
         Ok(Self {
             path: std::path::absolute(&trace.path)?,
             writer: spawn("writer")
-                .spawn(move || write(file, followers, start, &to_write))
+                .spawn(move || write(store, followers, start, &to_write))
                 .context("can't start a thread")?,
             namer: spawn("symbols")
                 .spawn(move || name(&to_name, &names))
@@ -81,6 +86,15 @@ impl Sink {
     /// Calls `notify`, on another thread, once all records so far and their names are in the file.
     pub(super) fn once_readable(&self, notify: impl FnOnce() + Send + 'static) {
         _ = self.naming.send(Naming::Flush(Box::new(notify)));
+    }
+
+    /// Calls `answer`, on another thread, once the file is without these snapshots.
+    pub(super) fn delete(
+        &self,
+        snapshots: Vec<Snapshot>,
+        answer: impl FnOnce(Result<()>) + Send + 'static,
+    ) {
+        _ = self.records.send(Writing::Delete(snapshots, Box::new(answer)));
     }
 
     pub(super) fn add_process(&self, id: ProcessId, process: Process) {
@@ -126,20 +140,18 @@ impl Sink {
 }
 
 fn write(
-    file: File,
+    mut writer: Store,
     mut followers: Vec<Box<dyn Follower>>,
     start: Start,
     records: &Receiver<Writing>,
 ) -> io::Result<Option<String>> {
-    let (mut writer, mut all_warnings) = (Writer::new(file)?, Vec::new());
+    let mut all_warnings = Vec::new();
     let (mut next, mut flush_at) =
         (Ok(Writing::Record(Record::Start(start))), Some(Instant::now()));
     loop {
         match next {
-            Ok(Writing::Flush(notify)) => {
-                writer.flush()?;
-                notify();
-            }
+            Ok(Writing::Flush(notify)) => writer.once_readable(notify)?,
+            Ok(Writing::Delete(snapshots, answer)) => writer.delete(snapshots, answer)?,
             Ok(Writing::Record(record)) => {
                 followers.iter_mut().for_each(|follower| follower.push(&record));
                 let warnings: Vec<_> = if matches!(record, Record::End(_)) && !followers.is_empty()
@@ -162,12 +174,15 @@ fn write(
         if flush_at.take_if(|time| *time <= Instant::now()).is_some() {
             writer.flush()?;
         }
+        if writer.is_busy() {
+            flush_at.get_or_insert_with(|| Instant::now() + REWRITE_POLL);
+        }
         next = match flush_at {
             Some(time) => records.recv_deadline(time),
             None => records.recv().map_err(|_| RecvTimeoutError::Disconnected),
         };
     }
-    writer.flush()?;
+    all_warnings.extend(writer.finish()?);
     Ok((!all_warnings.is_empty()).then(|| all_warnings.join("; ")))
 }
 

@@ -1,14 +1,15 @@
 //! Claims the output file. Until recording really starts, what was there stays.
 
 use std::ffi::OsString;
-use std::fs::{self, File, OpenOptions, Permissions, TryLockError};
+use std::fs::{self, File, OpenOptions, Permissions};
 use std::io;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+
+use crate::trace::lock_for_writing;
 
 /// Holds the file's lock, by which readers and other collectors know that it is being written.
 pub struct TraceFile {
@@ -36,25 +37,15 @@ impl TraceFile {
 
     fn try_claim(path: &Path) -> io::Result<Option<Self>> {
         let created = !path.exists();
-        // Without O_NONBLOCK, a FIFO that nobody reads would hang us.
-        let mut options = OpenOptions::new();
-        let file = options
-            .write(true)
-            .create(true)
-            .mode(0o600)
-            .custom_flags(libc::O_NONBLOCK)
-            .open(path)?;
-        nix::fcntl::fcntl(&file, nix::fcntl::F_SETFL(nix::fcntl::OFlag::empty()))?;
-        // A reader takes the lock for an instant, to see whether anybody has it.
-        for _ in 0..3 {
-            if !file.metadata()?.is_file()
-                || !matches!(file.try_lock(), Err(TryLockError::WouldBlock))
-            {
-                return Ok(Some(Self { path: path.to_owned(), file, created }));
-            }
-            std::thread::sleep(Duration::from_millis(2));
-        }
-        Ok(None)
+        let open = || {
+            // Without O_NONBLOCK, a FIFO that nobody reads would hang us.
+            let mut options = OpenOptions::new();
+            options.write(true).create(true).mode(0o600).custom_flags(libc::O_NONBLOCK);
+            let file = options.open(path)?;
+            nix::fcntl::fcntl(&file, nix::fcntl::F_SETFL(nix::fcntl::OFlag::empty()))?;
+            Ok(file)
+        };
+        Ok(lock_for_writing(path, open)?.map(|file| Self { path: path.to_owned(), file, created }))
     }
 
     /// Empties the file and makes it private.

@@ -32,8 +32,12 @@ pub(super) fn named(selection: &Selection, grouping: Grouping) -> Vec<Named> {
             (id.map_or("[no module]", |id| &trace.modules[id].path).into(), None)
         }),
         Grouping::Process => all(selection.by_process(), |id| {
-            let words = trace.processes[id].command.iter().map(|word| quoted(word));
-            (words.collect::<Vec<_>>().join(" "), Some(trace.processes[id].pid))
+            let process = &trace.processes[id];
+            let words: Vec<_> = process.command.iter().map(|word| quoted(word)).collect();
+            match process.merged {
+                0 => (words.join(" "), Some(process.pid)),
+                count => (format!("{} of {}", counted(count, "process"), words.join(" ")), None),
+            }
         }),
     }
 }

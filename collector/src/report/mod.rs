@@ -10,6 +10,7 @@ pub mod places;
 mod sections;
 pub mod show;
 mod site_table;
+pub mod snapshots;
 mod summary;
 mod tree;
 pub mod warnings;

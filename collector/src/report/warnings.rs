@@ -3,7 +3,7 @@
 use crate::analysis::{Coverage, Gap, file_name};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
-use crate::trace::{DebugInfo, ModuleId, Pseudo, Trace};
+use crate::trace::{DebugInfo, ModuleId, Pseudo, Rollup, Trace};
 
 /// A page shows no more than this many, so that the answer stays on the first screen.
 const SHOWN: usize = 6;
@@ -43,6 +43,7 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             _ => format!("{program} ({} processes) was not traced: {reason}", pids.len()),
         },
         Gap::Attached => "recording began after the program did; older blocks have no stack".into(),
+        Gap::RolledUp(rollup, merged) => rolled_up(rollup, *merged),
         Gap::PastTheEnd(end) => {
             format!("the trace ends at {}, so this shows its end", units::time(end.0))
         }
@@ -83,6 +84,26 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             format!("the names for {} have not been written", modules(trace, ids))
         }
     }
+}
+
+fn rolled_up(rollup: &Rollup, merged: u64) -> String {
+    let (until, widest) = (units::time(rollup.until.0), units::time(rollup.widest.0));
+    let losses = [
+        (rollup.widest.0, format!("history before {until} has steps of up to {widest}")),
+        (merged, format!("{} summed by program", counted(merged, "short-lived process"))),
+        (
+            rollup.dropped_graphs,
+            format!("{} dropped", counted(rollup.dropped_graphs, "heap graph")),
+        ),
+        (rollup.dropped_notices, format!("{} dropped", counted(rollup.dropped_notices, "warning"))),
+    ];
+    let losses: Vec<_> = losses.into_iter().filter(|it| it.0 > 0).map(|it| it.1).collect();
+    let purpose = (rollup.max_size)
+        .map_or("to open quickly".into(), |size| format!("for --max-size {}", units::bytes(size)));
+    format!(
+        "old detail was dropped {purpose}: {}; totals, peaks and snapshots are unchanged",
+        losses.join(", ")
+    )
 }
 
 fn modules(trace: &Trace, ids: &[ModuleId]) -> String {

@@ -40,6 +40,10 @@ impl<W: Write> Writer<W> {
         if self.pending.len() >= BLOCK_TARGET { self.flush() } else { Ok(()) }
     }
 
+    pub fn output(&mut self) -> &mut W {
+        &mut self.output
+    }
+
     /// Closes the current block, which makes its records visible to readers.
     pub fn flush(&mut self) -> io::Result<()> {
         if self.pending.is_empty() {

@@ -5,7 +5,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Amount, FieldId, Id, NodeId, OriginId, ProcessId, RootId, Table, Time, TypeId};
+use super::{
+    Amount, FieldId, Id, NodeId, OriginId, ProcessId, RootId, Snapshot, Table, Time, TypeId,
+};
 
 /// What is known of a graph without unpacking it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -15,6 +17,9 @@ pub struct GraphInfo {
     /// that are older than the recording. For a graph at exit, a few frees may follow.
     pub time: Time,
     pub reason: GraphReason,
+    /// The time of the snapshot that it was taken for. Processes are stopped one after the other,
+    /// so that is its own time only for the first.
+    pub snapshot: Option<Time>,
     /// The sum of the nodes.
     pub live: Amount,
     /// How long the program was stopped.
@@ -41,6 +46,13 @@ pub struct BlindSpot {
     pub text: String,
     /// Pointers may be missing, so that a block which no root reaches need not be leaked.
     pub hides_pointers: bool,
+}
+
+impl Snapshot {
+    /// Whether the graph was taken for it.
+    pub fn owns(&self, graph: &GraphInfo) -> bool {
+        graph.snapshot == Some(self.time)
+    }
 }
 
 impl GraphInfo {

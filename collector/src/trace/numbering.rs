@@ -51,6 +51,10 @@ pub struct Numbering {
 }
 
 impl Numbering {
+    pub fn has_gaps(&self) -> bool {
+        !self.processes.gaps.is_empty() || !self.origins.gaps.is_empty()
+    }
+
     /// Gives the next record of a file the ids that it has in memory.
     pub fn apply(&mut self, record: &mut Record) {
         match record {
@@ -62,7 +66,7 @@ impl Numbering {
             }
             _ => {}
         }
-        if !self.processes.gaps.is_empty() || !self.origins.gaps.is_empty() {
+        if self.has_gaps() {
             record.renumber(|id| self.processes.in_memory(id), |id| self.origins.in_memory(id));
         }
     }
@@ -72,11 +76,11 @@ impl Record {
     /// Replaces every process and origin id, but not those inside a packed graph.
     pub fn renumber(
         &mut self,
-        process: impl Fn(ProcessId) -> ProcessId,
-        origin: impl Fn(OriginId) -> OriginId,
+        new_process: impl Fn(ProcessId) -> ProcessId,
+        new_origin: impl Fn(OriginId) -> OriginId,
     ) {
-        let process = |id: &mut ProcessId| *id = process(*id);
-        let origin = |id: &mut OriginId| *id = origin(*id);
+        let process = |id: &mut ProcessId| *id = new_process(*id);
+        let origin = |id: &mut OriginId| *id = new_origin(*id);
         match self {
             Self::Locations(locations) => {
                 for location in locations {
@@ -86,28 +90,7 @@ impl Record {
                 }
             }
             Self::Origins(origins) => origins.iter_mut().for_each(|it| process(&mut it.process)),
-            Self::Bucket(bucket) => {
-                let Bucket {
-                    span: _,
-                    births,
-                    deaths,
-                    sizes,
-                    lifetimes,
-                    variances,
-                    peaks,
-                    resident,
-                    lost,
-                } = &mut **bucket;
-                births.iter_mut().for_each(|it| origin(&mut it.origin));
-                deaths.iter_mut().for_each(|it| origin(&mut it.origin));
-                sizes.iter_mut().chain(lifetimes).for_each(|it| origin(&mut it.origin));
-                variances.iter_mut().for_each(|it| origin(&mut it.origin));
-                for peak in peaks {
-                    peak.process.iter_mut().for_each(process);
-                    peak.corrections.iter_mut().for_each(|it| origin(&mut it.origin));
-                }
-                resident.iter_mut().chain(lost).for_each(|(id, _)| process(id));
-            }
+            Self::Bucket(bucket) => bucket.renumber(&new_process, &new_origin),
             Self::ProcessEnd(end) => {
                 process(&mut end.process);
                 end.live.iter_mut().for_each(|it| origin(&mut it.origin));
@@ -128,6 +111,28 @@ impl Record {
             | Self::Skip { .. }
             | Self::Rollup(_) => {}
         }
+    }
+}
+
+impl Bucket {
+    pub fn renumber(
+        &mut self,
+        new_process: impl Fn(ProcessId) -> ProcessId,
+        new_origin: impl Fn(OriginId) -> OriginId,
+    ) {
+        let process = |id: &mut ProcessId| *id = new_process(*id);
+        let origin = |id: &mut OriginId| *id = new_origin(*id);
+        let Self { span: _, births, deaths, sizes, lifetimes, variances, peaks, resident, lost } =
+            self;
+        births.iter_mut().for_each(|it| origin(&mut it.origin));
+        deaths.iter_mut().for_each(|it| origin(&mut it.origin));
+        sizes.iter_mut().chain(lifetimes).for_each(|it| origin(&mut it.origin));
+        variances.iter_mut().for_each(|it| origin(&mut it.origin));
+        for peak in peaks {
+            peak.process.iter_mut().for_each(process);
+            peak.corrections.iter_mut().for_each(|it| origin(&mut it.origin));
+        }
+        resident.iter_mut().chain(lost).for_each(|(id, _)| process(id));
     }
 }
 

@@ -38,6 +38,12 @@ struct Link(usize, Edge);
 #[derive(Clone, PartialEq)]
 pub struct GraphPart(Vec<u8>);
 
+impl GraphPart {
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct PackedGraph {
     pub info: GraphInfo,
@@ -222,6 +228,7 @@ mod tests {
 
     fn through_a_file(graph: &Graph) -> Result<Graph> {
         let info = GraphInfo {
+            snapshot: None,
             process: ProcessId(0),
             time: Time(1),
             reason: GraphReason::End,

@@ -42,6 +42,10 @@ impl Asked {
         is_first.then(|| self.snapshot.insert(take_snapshot(self.name.take(), images, books)).time)
     }
 
+    pub fn snapshot_time(&self) -> Option<Time> {
+        self.snapshot.as_ref().map(|snapshot| snapshot.time)
+    }
+
     /// A failure that does not `matter` is that of a process which has ended meanwhile.
     pub fn note(&mut self, failure: Option<String>, matters: bool) {
         self.has_graph |= failure.is_none();

@@ -301,7 +301,8 @@ impl Inspections {
         let matters = image.is_some() || order.reason == GraphReason::End;
         let mut subject = self.subjects.get_mut(&order.process);
         let failure = match graph {
-            Ok(graph) => {
+            Ok(mut graph) => {
+                graph.info.snapshot = order.asked.as_ref().and_then(Asked::snapshot_time);
                 books.catalog.write(graph.into_records().collect());
                 None
             }

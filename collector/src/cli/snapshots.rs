@@ -1,0 +1,119 @@
+//! `heaptrace snapshots`
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use anyhow::{Context, Result, bail, ensure};
+use clap::Args;
+use nix::sys::stat::{Mode, umask};
+
+use super::reading::Reading;
+use super::tell;
+use crate::analysis::{Moment, Query, Selection};
+use crate::control::{Collector, Request};
+use crate::output::{self, Page, Screen};
+use crate::report::{self, snapshots::Listing};
+use crate::retention::{Source, snapshots};
+use crate::trace::{Replacement, Snapshot, Trace, is_at, lock_for_writing, lock_holder};
+
+/// How many snapshots fit into one request, whatever their names.
+const BATCH: usize = 100;
+
+#[derive(Args)]
+pub struct Snapshots {
+    /// Print the list as JSON
+    #[arg(long, group = "action")]
+    json: bool,
+    /// Copy this snapshot, its graphs and the history before it into a trace of its own
+    #[arg(long, value_name = "SNAPSHOT", group = "action", requires = "output")]
+    extract: Option<String>,
+    /// The trace that --extract writes
+    #[arg(short, long, value_name = "FILE", requires = "extract")]
+    output: Option<PathBuf>,
+    /// Remove this snapshot and its graphs from the trace; may be repeated
+    #[arg(long, value_name = "SNAPSHOT", group = "action")]
+    delete: Vec<String>,
+    #[command(flatten)]
+    reading: Reading,
+}
+
+impl Snapshots {
+    pub fn run(self) -> Result<ExitCode> {
+        let path = &self.reading.trace;
+        if self.extract.is_none() && self.delete.is_empty() {
+            self.reading.with(|selection| self.list(selection))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        let Query { at, filter } = self.reading.filters.query()?;
+        ensure!(
+            at == Moment::End && filter.pids.is_empty() && !filter.divides_processes(),
+            "--at and the filters apply to the list, not to --extract or --delete"
+        );
+        let trace = self.reading.open()?;
+        if let (Some(name), Some(output)) = (&self.extract, &self.output) {
+            self.reading.protect_from(Some(output))?;
+            let snapshot = find(&trace, name)?;
+            let graphs = trace.graphs.iter().filter(|it| snapshot.owns(&it.info)).count();
+            let source = Source::new(&File::open(path)?)?;
+            // As private as any other trace.
+            umask(Mode::S_IRWXG | Mode::S_IRWXO);
+            output::write_to(Some(output), |to| snapshots::extract(&source, to, snapshot, graphs))?;
+            tell(&format!("wrote snapshot {} to {}", describe(snapshot), output.display()));
+            return Ok(ExitCode::SUCCESS);
+        }
+        let doomed = self.delete.iter().map(|name| find_only(&trace, name).cloned());
+        let doomed = doomed.collect::<Result<Vec<_>>>()?;
+        (doomed.chunks(BATCH).try_for_each(|batch| delete(path, batch)))
+            .with_context(|| format!("can't delete from {}", path.display()))?;
+        doomed.iter().for_each(|it| tell(&format!("deleted snapshot {}", describe(it))));
+        Ok(ExitCode::SUCCESS)
+    }
+
+    fn list(&self, selection: &Selection) -> Result<()> {
+        let listing = Listing::new(selection);
+        if self.json {
+            return output::print_json(&listing);
+        }
+        let mut page = Page::new(Screen::stdout());
+        listing.write(&mut page, selection);
+        if let Some(last) = listing.snapshots.last() {
+            report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {}", last.id));
+        }
+        output::print(&page.finish())
+    }
+}
+
+fn describe(snapshot: &Snapshot) -> String {
+    format!("{} (id {})", snapshot.name, snapshot.id)
+}
+
+fn find<'t>(trace: &'t Trace, name: &str) -> Result<&'t Snapshot> {
+    (trace.snapshot(name.trim())).with_context(|| {
+        format!("the trace has no snapshot named '{name}'; `snapshots` lists them")
+    })
+}
+
+/// Elsewhere a name means the latest snapshot that has it, but a wrong guess here can't be undone.
+fn find_only<'t>(trace: &'t Trace, name: &str) -> Result<&'t Snapshot> {
+    let count = trace.snapshots.iter().filter(|it| it.name == name.trim()).count();
+    ensure!(count <= 1, "{count} snapshots are named '{name}'; give an id from `snapshots`");
+    find(trace, name)
+}
+
+/// Whoever holds the lock does it: we, or else the collector.
+fn delete(path: &Path, doomed: &[Snapshot]) -> Result<()> {
+    if let Some(old) = lock_for_writing(path, || File::open(path))? {
+        let new = Replacement::begin(&old)?;
+        snapshots::delete(&Source::new(&old)?, &new.file, doomed)?;
+        return Ok(new.commit(&old).map(drop)?);
+    }
+    let old = File::open(path)?;
+    let holder = lock_holder(&old).or_else(|| lock_holder(&File::open(path).ok()?));
+    let Some(collector) = holder.map(Collector::find).transpose()?.flatten() else {
+        bail!("it is being written, by a process that can't be reached from here");
+    };
+    collector.ask(&Request::DeleteSnapshots(doomed.to_vec()), drop)?;
+    ensure!(!is_at(&old, path), "the collector that answered writes another trace");
+    Ok(())
+}

@@ -1,0 +1,64 @@
+//! How much a trace may hold before it is rolled up, and how much afterwards.
+
+use crate::trace::{Record, Time};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// `--max-size`
+    pub max_size: Option<u64>,
+    /// The time that a reader takes follows the rows. A rollup leaves a third of this.
+    pub rows: u64,
+    /// The same for the bytes of graphs that nobody asked for one by one. A rollup leaves half.
+    pub graph_bytes: u64,
+    /// Until this age, only `max_size` counts.
+    pub grace: Time,
+}
+
+impl Limits {
+    pub fn new(max_size: Option<u64>) -> Self {
+        Self {
+            max_size,
+            rows: 4_000_000,
+            graph_bytes: 512 << 20,
+            grace: Time::from_millis(600_000),
+        }
+    }
+}
+
+/// How much some records amount to.
+#[derive(Clone, Copy, Debug, Default)]
+pub(super) struct Load {
+    /// Those that a rollup can do something about.
+    pub rows: u64,
+    pub graph_bytes: u64,
+}
+
+/// What a record with texts or lists of its own costs a reader, in rows.
+const RECORD_ROWS: usize = 16;
+/// An origin has its figures in every table of the query layer.
+const ORIGIN_ROWS: usize = 8;
+
+impl Load {
+    pub fn add(&mut self, record: &Record) {
+        self.rows += match record {
+            Record::Bucket(it) => {
+                let peaks: usize = it.peaks.iter().map(|peak| 4 + peak.corrections.len()).sum();
+                let tallies = it.sizes.len() + it.lifetimes.len() + it.variances.len();
+                RECORD_ROWS
+                    + it.births.len()
+                    + it.deaths.len()
+                    + it.resident.len()
+                    + tallies
+                    + peaks
+            }
+            Record::ProcessEnd(end) => RECORD_ROWS + end.live.len(),
+            Record::Origins(origins) => ORIGIN_ROWS * origins.len(),
+            Record::Process(_) | Record::Notice(_) | Record::Graph(_) => RECORD_ROWS,
+            Record::GraphPart(part) => {
+                self.graph_bytes += part.size() as u64;
+                0
+            }
+            _ => 0,
+        } as u64;
+    }
+}

@@ -1,0 +1,174 @@
+//! What a rollup merges and what it drops.
+//!
+//! Buckets merge into cells that widen with age. Cells are aligned powers of two, so a later
+//! rollup merges whole ones. None straddles a snapshot or a graph, and the bucket of the overall
+//! peak stays as it is, so the figures at those moments stay exact.
+
+use hashbrown::HashMap;
+
+use super::Limits;
+use super::survey::Survey;
+use crate::trace::{GraphReason, ProcessId, Rollup, Span, Table, Time};
+
+/// The most graphs that are kept of those that nobody asked for one by one.
+const AUTOMATIC_GRAPHS: usize = 64;
+
+/// Each step halves the width of the cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Detail(pub u32);
+
+impl Detail {
+    pub const FINEST: Self = Self(20);
+    /// Up to here all cells have one width, as trends need the whole run more than its last minutes.
+    pub const EVEN: Self = Self(7);
+    /// The least that shows trends. Only `--max-size` goes below it.
+    pub const TRENDS: Self = Self(5);
+    pub const NONE: Self = Self(0);
+
+    /// The cell of a bucket: the logarithm of its width, and its number.
+    fn cell(self, start: Time, now: Time) -> (u32, u64) {
+        let width = match self.0.checked_sub(Self::EVEN.0 + 1) {
+            Some(steps) => ((now.0 - start.0) >> steps).min(now.0 >> Self::EVEN.0),
+            None if self == Self::NONE => u64::MAX,
+            None => now.0 >> self.0,
+        };
+        let shift = width.max(1).ilog2();
+        (shift, start.0 >> shift)
+    }
+}
+
+pub struct Plan {
+    pub detail: Detail,
+    /// The new buckets.
+    pub cells: Vec<Cell>,
+    /// For each process that is merged with others, the first of them.
+    pub leaders: Table<ProcessId, Option<ProcessId>>,
+    /// By leader: how many images it stands for, and the start of their bucket.
+    pub groups: HashMap<ProcessId, (u64, Time)>,
+    /// Whether each graph stays.
+    pub graphs: Vec<bool>,
+    /// `None` while nothing has been lost.
+    pub losses: Option<Rollup>,
+}
+
+pub struct Cell {
+    pub span: Span,
+    /// How many buckets it is made of.
+    pub buckets: usize,
+    /// When the overall peak was last raised in it.
+    peak: Option<Time>,
+}
+
+impl Plan {
+    pub fn new(survey: &Survey, limits: &Limits, detail: Detail) -> Self {
+        let graphs = choose_graphs(survey, limits);
+        let kept = || survey.graphs.iter().zip(&graphs).filter(|it| *it.1).map(|(it, _)| &it.0);
+        let cells = cells(survey, kept().map(|info| info.time), detail);
+        let mut plan = Self {
+            detail,
+            cells,
+            leaders: survey.lives.iter().map(|_| None).collect(),
+            groups: HashMap::new(),
+            graphs: graphs.clone(),
+            losses: None,
+        };
+        plan.group(survey, &kept().map(|info| info.process).collect::<Vec<_>>());
+        plan.count_losses(survey, limits);
+        plan
+    }
+
+    /// Processes of one executable that lived within one cell become one, unless a graph or a peak
+    /// needs them.
+    fn group(&mut self, survey: &Survey, with_graphs: &[ProcessId]) {
+        let mut sets: HashMap<(usize, usize), Vec<ProcessId>> = HashMap::new();
+        for (id, life) in survey.lives.entries().filter(|(id, _)| !with_graphs.contains(id)) {
+            let Some((end, bucket)) = life.end else { continue };
+            let index = self.cell_at(survey.buckets[bucket].0.start);
+            let cell = &self.cells[index];
+            let is_in_peak = cell.peak.is_some_and(|time| (life.start..=end).contains(&time));
+            if self.reworks(cell) && cell.span.start <= life.start && !is_in_peak {
+                sets.entry((index, life.executable)).or_default().push(id);
+            }
+        }
+        for ((index, _), members) in sets.into_iter().filter(|(_, members)| members.len() > 1) {
+            let count = members.iter().map(|&id| survey.lives[id].merged.max(1)).sum();
+            self.groups.insert(members[0], (count, self.cells[index].span.start));
+            members.iter().for_each(|&id| self.leaders[id] = Some(members[0]));
+        }
+    }
+
+    fn count_losses(&mut self, survey: &Survey, limits: &Limits) {
+        let dropped = |kept: &[bool]| kept.iter().filter(|&&kept| !kept).count() as u64;
+        let mut losses = survey.earlier.clone();
+        losses.dropped_graphs += dropped(&self.graphs);
+        losses.dropped_notices += dropped(&survey.notices);
+        for Cell { span, .. } in self.cells.iter().filter(|cell| self.reworks(cell)) {
+            losses.until = losses.until.max(span.end);
+            losses.widest = losses.widest.max(Time(span.end.0 - span.start.0));
+        }
+        self.losses =
+            (losses != Rollup::default()).then_some(Rollup { max_size: limits.max_size, ..losses });
+    }
+
+    /// Otherwise the cell's one bucket is copied.
+    pub fn reworks(&self, cell: &Cell) -> bool {
+        cell.buckets > 1 || self.detail <= Detail::EVEN
+    }
+
+    /// The index of the cell that holds a time, or of the next one.
+    pub fn cell_at(&self, time: Time) -> usize {
+        self.cells.partition_point(|cell| cell.span.end <= time).min(self.cells.len() - 1)
+    }
+
+    /// Rounds a span of birth outwards to whole cells.
+    pub fn widen(&self, born: Span) -> Span {
+        let first = self.cells[self.cell_at(born.start)].span;
+        let last = match born.end <= first.end {
+            true => first,
+            false => self.cells[self.cell_at(Time(born.end.0 - 1))].span,
+        };
+        Span { start: first.start.min(born.start), end: last.end.max(born.end) }
+    }
+}
+
+fn cells(survey: &Survey, graphs: impl Iterator<Item = Time>, detail: Detail) -> Vec<Cell> {
+    let peak = survey.buckets.iter().rfind(|(_, peak)| peak.is_some());
+    let mut edges: Vec<Time> = survey.snapshots.iter().copied().chain(graphs).collect();
+    edges.extend(peak.iter().flat_map(|(span, _)| [span.start, span.end]));
+    edges.sort_unstable();
+    let key = |span: Span| {
+        (detail.cell(span.start, survey.now()), edges.partition_point(|&edge| edge <= span.start))
+    };
+    let runs = survey.buckets.chunk_by(|a, b| key(a.0) == key(b.0));
+    runs.map(|run| Cell {
+        span: Span { start: run[0].0.start, end: run[run.len() - 1].0.end },
+        buckets: run.len(),
+        peak: run.iter().rev().find_map(|&(_, peak)| peak),
+    })
+    .collect()
+}
+
+/// Those of snapshots come first, and of each kind the newest.
+fn choose_graphs(survey: &Survey, limits: &Limits) -> Vec<bool> {
+    let mut order: Vec<_> = survey.graphs.iter().enumerate().rev().collect();
+    order.sort_by_key(|(_, (info, _))| info.reason != GraphReason::Requested);
+    let mut room = limits.max_size.map_or(u64::MAX, |size| size / 2);
+    let (mut automatic, mut automatic_bytes) = (0, 0);
+    let mut kept = vec![false; order.len()];
+    for (index, (info, size)) in order {
+        let is_own = survey.lives.has(info.process) && survey.lives[info.process].merged == 0;
+        if !is_own || *size > room {
+            continue;
+        }
+        if info.reason != GraphReason::Requested {
+            (automatic, automatic_bytes) = (automatic + 1, automatic_bytes + size);
+            let is_full = automatic > AUTOMATIC_GRAPHS || automatic_bytes > limits.graph_bytes / 2;
+            if is_full && automatic > 1 {
+                break;
+            }
+        }
+        room -= size;
+        kept[index] = true;
+    }
+    kept
+}

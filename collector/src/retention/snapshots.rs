@@ -1,0 +1,86 @@
+//! Deleting snapshots from a trace, and copying one out of it. A snapshot's graphs go with it.
+
+use std::io::Write;
+
+use anyhow::Result;
+
+use super::Source;
+use crate::trace::{End, Ending, GraphInfo, Id, Record, Snapshot, Writer};
+
+/// Copies all but these snapshots.
+pub fn delete(source: &Source, output: impl Write, doomed: &[Snapshot]) -> Result<()> {
+    let mut writer = Writer::new(output)?;
+    let keeps_graph = |info: &GraphInfo| !doomed.iter().any(|it| it.owns(info));
+    each_with_graphs(source, keeps_graph, |record| match &record {
+        Record::Snapshot(snapshot) if doomed.contains(snapshot) => Ok(()),
+        _ => Ok(writer.write(&record)?),
+    })?;
+    Ok(writer.flush()?)
+}
+
+/// Writes the trace of a recording that had only this snapshot, and was stopped at it. `graphs` is
+/// how many the snapshot has.
+pub fn extract(
+    source: &Source,
+    output: impl Write,
+    snapshot: &Snapshot,
+    mut graphs: usize,
+) -> Result<()> {
+    let mut writer = Writer::new(output)?;
+    let (mut passed, mut locations, mut modules) = (false, 0, 0);
+    let keeps_graph = |info: &GraphInfo| snapshot.owns(info);
+    each_with_graphs(source, keeps_graph, |mut record| {
+        // Names come late, and so may a graph, with the definitions that it needs.
+        let keeps = match &mut record {
+            Record::Snapshot(other) => {
+                passed |= other == snapshot;
+                other == snapshot
+            }
+            Record::Names(names) => {
+                names.locations.retain(|(id, _)| id.index() < locations);
+                names.modules.retain(|(id, _)| id.index() < modules);
+                true
+            }
+            Record::Graph(_) => {
+                graphs = graphs.saturating_sub(1);
+                true
+            }
+            Record::Bucket(bucket) => bucket.span.end <= snapshot.time,
+            Record::ProcessEnd(end) => !passed && end.time < snapshot.time,
+            Record::Notice(_) => !passed,
+            Record::Rollup(rollup) => {
+                rollup.until = rollup.until.min(snapshot.time);
+                true
+            }
+            Record::End(_) => false,
+            _ => !passed || graphs > 0,
+        };
+        match &record {
+            _ if !keeps => return Ok(()),
+            Record::Locations(new) => locations += new.len(),
+            Record::Module(_) => modules += 1,
+            _ => {}
+        }
+        Ok(writer.write(&record)?)
+    })?;
+    writer.write(&Record::End(End { time: snapshot.time, ending: Ending::StillRunning }))?;
+    Ok(writer.flush()?)
+}
+
+/// Visits every record but those of the graphs that fail `keeps`.
+fn each_with_graphs(
+    source: &Source,
+    keeps: impl Fn(&GraphInfo) -> bool,
+    mut visit: impl FnMut(Record) -> Result<()>,
+) -> Result<()> {
+    let mut parts = Vec::new();
+    source.each(|record| {
+        match &record {
+            Record::GraphPart(_) => parts.push(record),
+            Record::Graph(info) if !keeps(info) => parts.clear(),
+            Record::Graph(_) => parts.drain(..).chain([record]).try_for_each(&mut visit)?,
+            _ => visit(record)?,
+        }
+        Ok(())
+    })
+}

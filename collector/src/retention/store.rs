@@ -1,0 +1,281 @@
+//! The file of a running recording. Records are appended to it, while another thread may be
+//! writing its replacement.
+//!
+//! The file never passes its size limit: blocks that would take it there wait in memory, and the
+//! next rewrite takes them in.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::thread::{self, JoinHandle};
+
+use anyhow::{Result, anyhow};
+
+use super::limits::Load;
+use super::plan::Detail;
+use super::rollup::roll_up;
+use super::{Limits, Source, snapshots};
+use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer};
+
+type Notify = Box<dyn FnOnce() + Send>;
+type Answer = Box<dyn FnOnce(Result<()>) + Send>;
+
+const TOO_SMALL: &str = "the trace is larger than --max-size, which is too small even for its \
+                         stacks, names, snapshots and totals";
+
+pub struct Store {
+    writer: Writer<Vec<u8>>,
+    tail: Tail,
+    limits: Limits,
+    load: Load,
+    now: Time,
+    /// The size and the load at which the next rollup starts.
+    due: (u64, Load),
+    detail: Detail,
+    job: Option<Job>,
+    deletions: VecDeque<(Vec<Snapshot>, Answer)>,
+    /// Who waits for blocks that are held back.
+    waiting: Vec<Notify>,
+    /// A rewrite must not start between the parts of a graph.
+    in_graph: bool,
+    ended: bool,
+    /// Each is said once.
+    warnings: Vec<String>,
+}
+
+/// The end of the file.
+struct Tail {
+    file: File,
+    length: u64,
+    limit: u64,
+    held: Vec<u8>,
+}
+
+impl Tail {
+    fn append(&mut self, blocks: &[u8]) -> io::Result<()> {
+        if self.held.is_empty() && self.length + blocks.len() as u64 <= self.limit {
+            self.length += blocks.len() as u64;
+            return self.file.write_all(blocks);
+        }
+        self.held.extend(blocks);
+        Ok(())
+    }
+}
+
+/// A rewrite at work, and what has been written since it began.
+struct Job {
+    thread: JoinHandle<Result<Rewritten>>,
+    blocks: Vec<Vec<u8>>,
+    load: Load,
+    waiting: Vec<Notify>,
+    /// `None` for a rollup.
+    answer: Option<Answer>,
+}
+
+/// The new file. After a rollup, also its load and the next detail.
+type Rewritten = (Replacement, Option<(Load, Detail)>);
+
+impl Store {
+    /// `file` is empty. If it is no regular file, nothing is ever rewritten.
+    pub fn new(file: File, limits: Limits) -> io::Result<Self> {
+        let limit = limits.max_size.unwrap_or(u64::MAX);
+        let due = match file.metadata()?.is_file() {
+            true => Load { rows: limits.rows, graph_bytes: limits.graph_bytes },
+            false => Load { rows: u64::MAX, graph_bytes: u64::MAX },
+        };
+        Ok(Self {
+            writer: Writer::new(Vec::new())?,
+            tail: Tail { file, length: 0, limit, held: Vec::new() },
+            limits,
+            load: Load::default(),
+            now: Time(0),
+            due: (limit - limit / 8, due),
+            detail: Detail::FINEST,
+            job: None,
+            deletions: VecDeque::new(),
+            waiting: Vec::new(),
+            in_graph: false,
+            ended: false,
+            warnings: Vec::new(),
+        })
+    }
+
+    pub fn write(&mut self, record: &Record) -> io::Result<()> {
+        match record {
+            Record::Bucket(bucket) => self.now = bucket.span.end,
+            Record::GraphPart(_) => self.in_graph = true,
+            Record::Graph(_) => self.in_graph = false,
+            Record::End(_) => (self.ended, self.in_graph) = (true, false),
+            _ => {}
+        }
+        self.load.add(record);
+        self.job.iter_mut().for_each(|job| job.load.add(record));
+        self.writer.write(record)?;
+        self.append()
+    }
+
+    /// Closes the current block, and starts or concludes a rewrite. Never waits for one.
+    pub fn flush(&mut self) -> io::Result<()> {
+        if let Some(job) = self.job.take_if(|job| job.thread.is_finished()) {
+            self.conclude(job)?;
+        }
+        self.writer.flush()?;
+        self.append()?;
+        if self.job.is_none() && !self.in_graph {
+            let Load { rows, graph_bytes } = self.due.1;
+            let is_slow = self.load.rows > rows || self.load.graph_bytes > graph_bytes;
+            let is_large = !self.tail.held.is_empty() || self.tail.length > self.due.0;
+            if is_large || (is_slow && self.now >= self.limits.grace && !self.ended) {
+                self.start(None)?;
+            }
+        }
+        if let Some(deletion) =
+            self.deletions.pop_front_if(|_| self.job.is_none() && !self.in_graph)
+        {
+            self.start(Some(deletion))?;
+        }
+        Ok(())
+    }
+
+    /// Whether [`Self::flush`] should be called again soon, even with nothing to write.
+    pub fn is_busy(&self) -> bool {
+        self.job.is_some()
+    }
+
+    /// Calls `notify` once all records so far are in the file.
+    pub fn once_readable(&mut self, notify: Notify) -> io::Result<()> {
+        self.writer.flush()?;
+        self.append()?;
+        match self.tail.held.is_empty() {
+            true => notify(),
+            false => self.waiting.push(notify),
+        }
+        self.flush()
+    }
+
+    /// Calls `answer` once the file is without these snapshots.
+    pub fn delete(&mut self, snapshots: Vec<Snapshot>, answer: Answer) -> io::Result<()> {
+        self.deletions.push_back((snapshots, answer));
+        self.flush()
+    }
+
+    /// Flushes, and waits until no rewrite is at work or due.
+    pub fn settle(&mut self) -> io::Result<()> {
+        self.flush()?;
+        while let Some(job) = self.job.take() {
+            self.conclude(job)?;
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    /// Returns a warning if the file is larger than was asked.
+    pub fn finish(mut self) -> io::Result<Option<String>> {
+        self.due.0 = self.limits.max_size.unwrap_or(u64::MAX);
+        self.settle()?;
+        let is_over = self.limits.max_size.is_some_and(|size| self.tail.length > size);
+        Ok(is_over.then(|| TOO_SMALL.into()))
+    }
+
+    fn append(&mut self) -> io::Result<()> {
+        if self.writer.output().is_empty() {
+            return Ok(());
+        }
+        let blocks = std::mem::take(self.writer.output());
+        self.tail.append(&blocks)?;
+        if let Some(job) = &mut self.job {
+            job.blocks.push(blocks);
+        }
+        Ok(())
+    }
+
+    /// Without a deletion, it is a rollup.
+    fn start(&mut self, deletion: Option<(Vec<Snapshot>, Answer)>) -> io::Result<()> {
+        let Tail { file, length, held, .. } = &self.tail;
+        let source = Source { file: file.try_clone()?, length: *length, held: held.clone() };
+        let (limits, detail) = (self.limits, self.detail);
+        let (doomed, answer) = deletion.unzip();
+        let work = move || {
+            let new = Replacement::begin(&source.file)?;
+            let outcome = match doomed {
+                Some(doomed) => snapshots::delete(&source, &new.file, &doomed).map(|()| None),
+                None => roll_up(&source, &new.file, &limits, detail).map(Some),
+            }?;
+            // The commit then has little to wait for.
+            new.file.sync_data()?;
+            Ok((new, outcome))
+        };
+        self.job = Some(Job {
+            thread: thread::Builder::new().name("rewriter".into()).spawn(work)?,
+            blocks: Vec::new(),
+            load: Load::default(),
+            waiting: std::mem::take(&mut self.waiting),
+            answer,
+        });
+        Ok(())
+    }
+
+    fn conclude(&mut self, job: Job) -> io::Result<()> {
+        let rewritten = job.thread.join().unwrap_or_else(|_| Err(anyhow!("the rewrite failed")));
+        let outcome = rewritten.and_then(|it| Ok(self.switch(it, &job.blocks, job.load)?));
+        match (job.answer, outcome) {
+            (Some(answer), outcome) => answer(outcome),
+            (None, Ok(())) => {}
+            (None, Err(error)) if self.limits.max_size.is_some() => {
+                return Err(io::Error::other(format!("can't keep it within --max-size: {error}")));
+            }
+            (None, Err(error)) => {
+                self.postpone(self.load);
+                self.warn(format!(
+                    "the trace can't be rolled up ({error}), so it grows with time"
+                ))?;
+            }
+        }
+        if self.tail.limit > self.limits.max_size.unwrap_or(u64::MAX) {
+            self.warn(TOO_SMALL.into())?;
+        }
+        let later = self.tail.held.is_empty().then(|| std::mem::take(&mut self.waiting));
+        job.waiting.into_iter().chain(later.into_iter().flatten()).for_each(|notify| notify());
+        Ok(())
+    }
+
+    /// Adds to the new file what came meanwhile, and puts it in the old one's place.
+    fn switch(&mut self, rewritten: Rewritten, blocks: &[Vec<u8>], later: Load) -> io::Result<()> {
+        let (new, rollup) = rewritten;
+        let length = new.file.metadata()?.len();
+        let limit = match self.limits.max_size {
+            None => u64::MAX,
+            Some(size) if length <= size - size / 16 => size,
+            // Without room to grow, every block would cause a rewrite.
+            Some(_) => length + length / 4,
+        };
+        let mut tail = Tail { file: new.file.try_clone()?, length, limit, held: Vec::new() };
+        blocks.iter().try_for_each(|blocks| tail.append(blocks))?;
+        new.commit(&self.tail.file)?;
+        self.tail = tail;
+        self.due.0 = limit - (limit - length) / 4;
+        if let Some((load, detail)) = rollup {
+            self.postpone(load);
+            let (rows, graph_bytes) =
+                (load.rows + later.rows, load.graph_bytes + later.graph_bytes);
+            (self.load, self.detail) = (Load { rows, graph_bytes }, detail);
+        }
+        Ok(())
+    }
+
+    /// What could not be shrunk must double before the next try.
+    fn postpone(&mut self, load: Load) {
+        self.due.1 = Load {
+            rows: self.limits.rows.max(2 * load.rows),
+            graph_bytes: self.limits.graph_bytes.max(2 * load.graph_bytes),
+        };
+    }
+
+    fn warn(&mut self, text: String) -> io::Result<()> {
+        if self.ended || self.warnings.contains(&text) {
+            return Ok(());
+        }
+        self.warnings.push(text.clone());
+        self.write(&Record::Notice(Notice::Warning(text)))
+    }
+}

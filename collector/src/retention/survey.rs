@@ -1,0 +1,112 @@
+//! The first pass of a rollup: what the trace holds, and when.
+
+use anyhow::Result;
+use hashbrown::HashMap;
+
+use super::Source;
+use super::limits::Load;
+use crate::trace::{GraphInfo, Notice, Numbering, ProcessId, Record, Rollup, Span, Table, Time};
+
+/// How many notices of one kind are kept, and how many of those about one untraced program.
+const NOTICES: u64 = 200;
+const NOTICES_PER_PROGRAM: u64 = 10;
+
+/// Ids are as a reader has them in memory.
+#[derive(Default)]
+pub struct Survey {
+    /// Each with the time of the overall peak, if that was raised in it.
+    pub buckets: Vec<(Span, Option<Time>)>,
+    pub lives: Table<ProcessId, Life>,
+    pub snapshots: Vec<Time>,
+    /// Each with its size.
+    pub graphs: Vec<(GraphInfo, u64)>,
+    /// Whether each notice is worth keeping.
+    pub notices: Vec<bool>,
+    pub earlier: Rollup,
+    pub load: Load,
+}
+
+pub struct Life {
+    /// The same number for the same path.
+    pub executable: usize,
+    pub start: Time,
+    /// When it ended, and the index of the bucket that it ended in.
+    pub end: Option<(Time, usize)>,
+    /// As in its record.
+    pub merged: u64,
+}
+
+impl Survey {
+    pub fn of(source: &Source) -> Result<Self> {
+        let (mut survey, mut numbering) = (Self::default(), Numbering::default());
+        let (mut executables, mut notices) = (HashMap::new(), Notices::default());
+        let mut earlier_graphs = 0;
+        source.each(|mut record| {
+            numbering.apply(&mut record);
+            survey.load.add(&record);
+            match record {
+                Record::Process(process) => {
+                    let next = executables.len();
+                    let executable = *executables.entry(process.executable).or_insert(next);
+                    let (start, merged) = (process.start, process.merged);
+                    survey.lives.push(Life { executable, start, end: None, merged });
+                }
+                Record::Bucket(bucket) => {
+                    // A library's first events can be stamped just before its process's start.
+                    for peak in &bucket.peaks {
+                        if let Some(life) = peak.process.map(|id| &mut survey.lives[id]) {
+                            life.start = life.start.min(peak.time);
+                        }
+                    }
+                    let overall = bucket.peaks.iter().find(|peak| peak.process.is_none());
+                    survey.buckets.push((bucket.span, overall.map(|peak| peak.time)));
+                }
+                Record::ProcessEnd(end) => {
+                    let bucket = survey.buckets.len().checked_sub(1);
+                    survey.lives[end.process].end = bucket.map(|bucket| (end.time, bucket));
+                }
+                Record::Graph(info) => {
+                    survey.graphs.push((info, survey.load.graph_bytes - earlier_graphs));
+                    earlier_graphs = survey.load.graph_bytes;
+                }
+                Record::Snapshot(snapshot) => survey.snapshots.push(snapshot.time),
+                Record::Notice(notice) => survey.notices.push(notices.keeps(notice)),
+                Record::Rollup(rollup) => survey.earlier = rollup,
+                _ => {}
+            }
+            Ok(())
+        })?;
+        Ok(survey)
+    }
+
+    pub fn now(&self) -> Time {
+        self.buckets.last().map_or(Time(0), |(span, _)| span.end)
+    }
+}
+
+/// A service can cause the same notice all week.
+#[derive(Default)]
+struct Notices {
+    kinds: [u64; 3],
+    programs: HashMap<String, u64>,
+}
+
+impl Notices {
+    fn keeps(&mut self, notice: Notice) -> bool {
+        let admit = |count: &mut u64, limit| {
+            *count += 1;
+            *count <= limit
+        };
+        let kind = match notice {
+            Notice::Incomplete(_) => 0,
+            Notice::Warning(_) => 1,
+            Notice::Untraced { program, .. } => {
+                if !admit(self.programs.entry(program).or_default(), NOTICES_PER_PROGRAM) {
+                    return false;
+                }
+                2
+            }
+        };
+        admit(&mut self.kinds[kind], NOTICES)
+    }
+}

@@ -1,0 +1,37 @@
+//! Whoever writes a trace holds an exclusive `flock` on it.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::time::Duration;
+
+use super::is_at;
+
+/// Opens `path` by calling `open`, and locks it. `None` if another process is writing it.
+pub fn lock_for_writing(
+    path: &Path,
+    open: impl Fn() -> io::Result<File>,
+) -> io::Result<Option<File>> {
+    // A reader takes the lock for an instant, and a collector lets go of a file that it replaces.
+    for _ in 0..3 {
+        let file = open()?;
+        if !file.metadata()?.is_file()
+            || (!matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && is_at(&file, path))
+        {
+            return Ok(Some(file));
+        }
+        std::thread::sleep(Duration::from_millis(2));
+    }
+    Ok(None)
+}
+
+pub fn lock_holder(file: &File) -> Option<u32> {
+    let inode = format!(":{}", file.metadata().ok()?.ino());
+    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid.parse().ok(),
+            _ => None,
+        }
+    })
+}
