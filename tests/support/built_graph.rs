@@ -44,6 +44,7 @@ impl BuiltGraph {
         self.edges.into_iter().for_each(|(from, edge)| self.graph.edges.push(from, edge));
         let (process, time) = (ProcessId(0), Time::from_millis(100));
         let info = GraphInfo {
+            snapshot: None,
             process,
             time,
             reason: GraphReason::End,
