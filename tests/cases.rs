@@ -261,6 +261,15 @@ fn the_order_holds_without_the_cycle_counter() {
 }
 
 #[test]
+fn sampling_leaves_floating_point_alone() {
+    let dir = Scratch::new();
+    let case = dir.compile("cases/float_state.c", &["-lm"]);
+    let trace = dir.record(&[&case]).option("sample", "10K").trace();
+    let estimate = trace.sums("allocated-bytes").of("site_exact");
+    assert!(estimate.abs_diff(100_000_000) < 6_000_000, "{estimate}");
+}
+
+#[test]
 fn counts_hold_under_other_allocators() {
     let names = ["new_delete_forms", "fork_threaded", "thread_destructors", "before_after_main"];
     let cases = names.map(|name| Case::build(name, &[]));

@@ -35,6 +35,11 @@ pub fn forget_stall() {
     STALLED_AT.store(0, Relaxed);
 }
 
+/// Has threads that need the slow path drop their events until the collector's next heartbeat.
+pub fn stall() {
+    STALLED_AT.store(heartbeat(), Relaxed);
+}
+
 pub struct Output {
     producer: Producer<'static>,
     clock: Clock,

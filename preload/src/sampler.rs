@@ -61,9 +61,24 @@ impl Countdown {
     fn draw(&self, mean: usize) -> usize {
         // An even step keeps the state odd, and so away from 0.
         self.random.set(self.random.get().wrapping_add(GOLDEN_RATIO << 1));
-        let uniform = ((mix(self.random.get()) >> 11) + 1) as f64 / (1u64 << 53) as f64;
-        (-libm::log(uniform) * mean as f64) as usize
+        ((minus_ln(mix(self.random.get()) | 1) * mean as u128) >> 64) as usize
     }
+}
+
+/// -ln(`fraction` / 2^64), times 2^64. Floating point would raise the program's flags, or its traps.
+fn minus_ln(fraction: u64) -> u128 {
+    const LN_2: u128 = (std::f64::consts::LN_2 * (1u64 << 32) as f64) as u128;
+    let zeros = fraction.leading_zeros();
+    // From 1 to 2, with 31 bits after the point. Each squaring gives one bit of its logarithm.
+    let mut mantissa = fraction << zeros >> 32;
+    let mut minus_log2 = u64::from(zeros + 1) << 32;
+    for bit in (8..32).rev() {
+        let square = mantissa * mantissa;
+        let doubled = square >> 63;
+        mantissa = square >> (31 + doubled);
+        minus_log2 -= doubled << bit;
+    }
+    u128::from(minus_log2) * LN_2
 }
 
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;

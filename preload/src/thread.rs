@@ -199,7 +199,12 @@ pub fn refresh(state: &mut State, session: &Session) -> Option<&'static mut Thre
         state.threads.unmap_retired(|thread, _| thread == own);
     }
     if local().thread.get().is_null() {
-        local().thread.set(state.threads.claim(&mut state.connection, session)?);
+        let Some(thread) = state.threads.claim(&mut state.connection, session) else {
+            // Trying again at every event would cost several system calls each.
+            crate::output::stall();
+            return None;
+        };
+        local().thread.set(thread);
     }
     // SAFETY: it is this thread's, and the hook that called is its only one at work.
     let thread = unsafe { &mut *local().thread.get() };

@@ -204,8 +204,9 @@ pub fn conclude(outcome: Outcome, Written { path, mirror }: &Written, quiet: boo
         Err(error) => tell(&format!(
             "can't write the trace to {path:?}: {error}; recording stopped there, and the trace is incomplete"
         )),
-        Ok(Some(warning)) => tell(&warning),
-        Ok(None) => {}
+        // Otherwise the summary says it.
+        Ok(Some(warning)) if quiet || !path.is_file() => tell(&warning),
+        Ok(_) => {}
     }
     let load = || Trace::load(&mut Reader::new(std::fs::File::open(path)?)?);
     if !quiet
