@@ -61,6 +61,9 @@ pub(super) struct Variances {
     pub live_count: f32,
     pub live_bytes: f32,
     pub peak_bytes: f32,
+    pub brief: f32,
+    /// One bit for each size class that was seen.
+    pub size_classes: u64,
 }
 
 /// A figure with its 95% interval, which has no width if the figure is exact.
@@ -122,15 +125,17 @@ impl Figures {
         self.interval(self.peak.bytes, self.variances.peak_bytes, true, sample_bytes)
     }
 
-    /// For other bytes of the same blocks, such as the most that they ever held.
-    pub fn bytes_estimate(&self, bytes: u64, sample_bytes: Option<u64>) -> Estimate {
-        let share = bytes as f32 / self.allocated.bytes.max(1) as f32;
-        self.interval(bytes, self.variances.allocated_bytes * share, true, sample_bytes)
+    pub fn brief_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
+        self.interval(self.brief, self.variances.brief, false, sample_bytes)
     }
 
-    pub fn brief_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
-        let share = self.brief as f32 / self.allocated.count.max(1) as f32;
-        self.interval(self.brief, self.variances.allocations * share, false, sample_bytes)
+    /// For other bytes of the same blocks, such as the most that they ever held.
+    pub fn bytes_estimate(&self, bytes: u64, sample_bytes: Option<u64>) -> Estimate {
+        let per_byte = |variance: f32, amount: Amount| variance / amount.bytes.max(1) as f32;
+        let per_byte = per_byte(self.variances.allocated_bytes, self.allocated)
+            .max(per_byte(self.variances.live_bytes, self.live))
+            .max(per_byte(self.variances.peak_bytes, self.peak));
+        self.interval(bytes, bytes as f32 * per_byte, true, sample_bytes)
     }
 
     /// Fay and Feuer's gamma interval for a weighted sum of Poisson counts. Its upper end allows
@@ -144,6 +149,13 @@ impl Figures {
         let per_byte = all as f64 / self.allocated.bytes.max(1) as f64;
         let typical = f64::from(all_variance) / all.max(1) as f64;
         let weight = variance.sqrt().min(sample.unwrap_or(0) as f64 * per_byte).max(typical);
+        // Large blocks are all seen, but where sizes vary there may have been small ones too.
+        let may_hide_small = sample.is_some() && self.variances.size_classes.count_ones() != 1;
+        let weight = match (may_hide_small, bytes) {
+            (false, _) => weight,
+            (true, true) => weight.max(sample.unwrap_or(0) as f64),
+            (true, false) => weight.max(1.0),
+        };
         if weight <= 0.0 {
             return Estimate { value, low: value, high: value };
         }
@@ -170,6 +182,8 @@ impl AddAssign<&Self> for Figures {
         self.variances.live_count += other.variances.live_count;
         self.variances.live_bytes += other.variances.live_bytes;
         self.variances.peak_bytes += other.variances.peak_bytes;
+        self.variances.brief += other.variances.brief;
+        self.variances.size_classes |= other.variances.size_classes;
     }
 }
 

@@ -33,6 +33,7 @@ mod snapshots;
 mod suppressions;
 mod tree;
 mod trend;
+mod variances;
 
 pub use calls::{Call, CallId, Calls, FunctionId, file_name};
 pub use cohorts::{Cohort, Survivors};

@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::births::BirthRange;
 use super::live::{self, PeakAt, Peaks};
-use super::{Figures, Moment, Profile, Query};
+use super::{Figures, Moment, Profile, Query, variances};
 use crate::trace::{
     Bucket, OriginId, ProcessId, Snapshot, Span, StackId, Table, Time, Trace, lifetime_class,
 };
@@ -85,27 +85,14 @@ impl<'p> Selection<'p> {
             figures,
         };
         selection.add_births();
+        variances::add(trace, &mut selection.figures);
         selection.total = selection.figures.iter().sum();
         Ok(selection)
     }
 
     fn add_births(&mut self) {
         let brief = lifetime_class(999_999);
-        let mut whole_run: Table<OriginId, [f32; 4]> = match self.sample_bytes() {
-            Some(_) => self.kept.iter().map(|_| [0.0; 4]).collect(),
-            None => Table::default(),
-        };
         for (index, bucket) in self.trace.buckets.iter().enumerate() {
-            if !whole_run.is_empty() {
-                for births in &bucket.births {
-                    whole_run[births.origin][0] += births.born.count as f32;
-                    whole_run[births.origin][1] += births.born.bytes as f32;
-                }
-                for variance in &bucket.variances {
-                    whole_run[variance.origin][2] += variance.count;
-                    whole_run[variance.origin][3] += variance.bytes;
-                }
-            }
             if index >= self.buckets || !self.range.holds(bucket) {
                 continue;
             }
@@ -118,17 +105,6 @@ impl<'p> Selection<'p> {
                     figures.brief = figures.brief.wrapping_add(tally.count);
                 }
             }
-        }
-        // Only births carry variances. Any part of an origin has its share of them.
-        for (id, &[count, bytes, count_variance, bytes_variance]) in whole_run.entries() {
-            let figures = &mut self.figures[id];
-            let per_block = count_variance / count.max(1.0);
-            let per_byte = bytes_variance / bytes.max(1.0);
-            figures.variances.allocations = figures.allocated.count as f32 * per_block;
-            figures.variances.allocated_bytes = figures.allocated.bytes as f32 * per_byte;
-            figures.variances.live_count = figures.live.count as f32 * per_block;
-            figures.variances.live_bytes = figures.live.bytes as f32 * per_byte;
-            figures.variances.peak_bytes = figures.peak.bytes as f32 * per_byte;
         }
     }
 

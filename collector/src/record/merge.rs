@@ -10,6 +10,9 @@ use crate::trace::Time;
 /// Stands in the place of a lane, for the end of its image.
 const END: u32 = u32::MAX;
 
+/// A long pass shows that it makes progress, also to threads whose turn has yet to come.
+const WORDS_PER_BEAT: u64 = 1 << 16;
+
 /// The next stamp of a lane, then the indexes of the image and the lane.
 type Turn = Reverse<(u64, u32, u32)>;
 
@@ -28,11 +31,16 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
     let mut next = turns.pop();
     // The only image whose heap may have changes queued.
     let mut unsettled = 0;
+    let mut until_beat = WORDS_PER_BEAT;
     while let Some(Reverse((stamp, index, number))) = next.filter(|turn| turn.0.0 < cut) {
         if index != unsettled {
             images[std::mem::replace(&mut unsettled, index) as usize].settle(books);
         }
         advance(images, books.timebase.time_of(stamp), books);
+        if until_beat == 0 {
+            until_beat = WORDS_PER_BEAT;
+            images.iter().for_each(Image::beat);
+        }
         let image = &mut images[index as usize];
         let follower = if number == END {
             if let Some((_, ending)) = image.end.filter(|_| !ended.contains(&(index as usize))) {
@@ -42,7 +50,7 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
             None
         } else {
             let last = turns.peek().map_or(u64::MAX, |turn| turn.0.0).min(cut - 1);
-            match take_turn(image, number as usize, last, books) {
+            match take_turn(image, number as usize, last, &mut until_beat, books) {
                 Some(stamp) => Some(Reverse((stamp, index, number))),
                 None => end_turn(image, index),
             }
@@ -70,11 +78,19 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
     ended
 }
 
-/// Returns the lane's next stamp.
+/// Returns the lane's next stamp, and takes the words that were read off `budget`.
 #[inline(always)]
-fn take_turn(image: &mut Image, lane: usize, last: u64, books: &mut Books) -> Option<u64> {
+fn take_turn(
+    image: &mut Image,
+    lane: usize,
+    last: u64,
+    budget: &mut u64,
+    books: &mut Books,
+) -> Option<u64> {
     let lane = image.lanes.get_mut(lane)?;
+    let backlog = lane.reader.consumer.backlog();
     if image.tracker.as_mut()?.drain(lane, last, books).is_ok() {
+        *budget = budget.saturating_sub(backlog - lane.reader.consumer.backlog());
         return lane.next_stamp();
     }
     image.abandon_corrupt(books);
