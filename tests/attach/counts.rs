@@ -6,7 +6,6 @@ use crate::support::{Scratch, have, send_signal};
 const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
 
 #[test]
-#[ignore = "not implemented yet"]
 fn line_service_gives_its_answers_each_time() {
     let dir = Scratch::new();
     let mut service = ready(&mut dir.command(&[&dir.compile("scenarios/line_service.c", &[])]));
@@ -39,7 +38,6 @@ fn counts_exactly(flags: &[&str]) {
 }
 
 #[test]
-#[ignore = "not implemented yet"]
 fn every_way_of_linking_is_hooked_and_restored() {
     counts_exactly(&["-Wl,-z,lazy"]);
     counts_exactly(&["-Wl,-z,now,-z,relro", "-fno-plt"]);
@@ -47,7 +45,6 @@ fn every_way_of_linking_is_hooked_and_restored() {
 }
 
 #[test]
-#[ignore = "not implemented yet"]
 fn other_allocators_are_kept() {
     for name in ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"] {
         let library = format!("{LIBRARIES}/{name}");
@@ -112,7 +109,6 @@ fn existing_and_future_children_are_followed() {
 }
 
 #[test]
-#[ignore = "not implemented yet"]
 fn a_process_whose_main_thread_has_ended_is_reached() {
     let dir = Scratch::new();
     let mut program = obedient(&dir, &[]);

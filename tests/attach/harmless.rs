@@ -63,6 +63,7 @@ fn a_killed_collector_leaves_a_program_that_can_be_attached_again() {
         order(&mut program, &["keep 4"]);
         assert_eq!(attached.detach().complete_report()["totals"]["allocations"], 4);
     }
+    order(&mut program, &["delegate"]);
     kill(Attached::to(&dir, program.pid(), &[]));
     dir.heaptrace(&["detach", &program.pid().to_string()]).success();
     order(&mut program, &["pristine"]);

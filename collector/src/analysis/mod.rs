@@ -12,6 +12,7 @@ mod calls;
 mod cohorts;
 mod columns;
 mod coverage;
+mod earlier;
 mod figures;
 mod follow;
 mod groups;

@@ -8,6 +8,5 @@ mod inject;
 mod process;
 mod tree;
 
-pub use inject::remove_hooks;
 pub use process::Process;
-pub use tree::{attach_descendants, attach_root, detach_all};
+pub use tree::{attach_descendants, attach_root, detach_all, detach_orphans};

@@ -70,3 +70,14 @@ fn for_descendants(root: Process, mut visit: impl FnMut(Process)) {
 pub fn detach_all(pids: Vec<u32>) {
     pids.into_iter().for_each(|pid| _ = inject::remove_hooks(Process { pid }));
 }
+
+/// The same for a tree whose collector was killed. False if `root` had no hooks to take out.
+pub fn detach_orphans(root: Process) -> Result<bool> {
+    let had_hooks = inject::remove_hooks(root)?;
+    for_descendants(root, |process| {
+        if had_hooks && control::sessions(process.pid).is_ok_and(|all| !all.is_empty()) {
+            _ = inject::remove_hooks(process);
+        }
+    });
+    Ok(had_hooks)
+}

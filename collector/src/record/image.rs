@@ -9,7 +9,7 @@ use super::events::{Books, Lane, Tracker};
 use super::listener::Arrival;
 use super::memory::{Memory, count_up};
 use super::watch::Watch;
-use crate::trace::{Ending, Notice, Process, Record};
+use crate::trace::{Earlier, Ending, Notice, Process, Record};
 
 pub struct Image {
     pub watch: Watch,
@@ -36,9 +36,8 @@ impl Image {
         if hello.attached {
             let measured = hello.earlier_bytes != 0;
             let bytes = if measured { Some(hello.earlier_bytes) } else { watch.anonymous_bytes() };
-            let earlier =
-                Notice::Warning(format!("AllocatedBeforeCollection: {} bytes", bytes.unwrap_or(0)));
-            books.catalog.sink.write(Record::Notice(earlier));
+            let earlier = Earlier { pid: watch.pid, bytes: bytes.unwrap_or(0), measured };
+            books.catalog.sink.write(Record::Earlier(earlier));
         }
         // If a borrower dies, the collector on standby tells the process.
         if hello.pid == watch.pid && !memory.is_on_standby() {

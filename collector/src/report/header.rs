@@ -7,7 +7,7 @@ use crate::analysis::{Coverage, Estimate, Measure, Metric, Moment, Selection, pr
 use crate::output::text::{keep_start, width};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
-use crate::trace::{Ending, Trace};
+use crate::trace::{Ending, Pseudo, Trace};
 
 const CHART: usize = 16;
 
@@ -24,6 +24,12 @@ pub fn write(page: &mut Page, selection: &Selection) {
         heap = format!("{heap}  {}", units::sparkline(&curve));
     }
     page.field("heap", Tone::Faint, &heap);
+    if let Some((bytes, measured)) = selection.earlier() {
+        let about = if measured { "" } else { "about " };
+        let name = Pseudo::AllocatedBeforeCollection.name();
+        let text = format!("{about}{} {name}, in no other figure", units::bytes(bytes));
+        page.field("earlier", Tone::Faint, &text);
+    }
     warnings::write(page, selection.trace, &coverage);
 }
 

@@ -9,6 +9,7 @@ use super::warnings;
 use crate::analysis::{
     Call, Figures, Grouping, Measure, Profile, RankedSite, Selection, SiteId, Trend,
 };
+use crate::trace::Pseudo;
 
 pub const SCHEMA: u32 = 1;
 
@@ -131,6 +132,19 @@ impl<'a> Site<'a> {
             numbers: Numbers::new(&site.figures, selection.sample_bytes()),
         }
     }
+
+    /// The memory from before an attach. Only its size is known, and it is in no total.
+    fn earlier(bytes: u64) -> Self {
+        let function = Pseudo::AllocatedBeforeCollection.name();
+        let values = [0, 0, 0, bytes, 0].into();
+        Self {
+            id: 0,
+            trend: Trend::Steady,
+            growth_bytes_per_second: 0,
+            frames: vec![Frame { function, file: None, line: None, module: None }],
+            numbers: Numbers { values, short_lived_count: 0, intervals: None },
+        }
+    }
 }
 
 impl<'a> Report<'a> {
@@ -168,7 +182,9 @@ impl<'a> Report<'a> {
                 numbers: numbers(&selection.total),
                 lost_events: coverage.lost_events,
             },
-            sites: selection.sites().iter().map(|site| Site::new(selection, site)).collect(),
+            sites: (selection.sites().iter().map(|site| Site::new(selection, site)))
+                .chain(selection.earlier().map(|(bytes, _)| Site::earlier(bytes)))
+                .collect(),
             types: types.transpose()?,
             threads: groups(Grouping::Thread),
             modules: groups(Grouping::Module),

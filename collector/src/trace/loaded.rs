@@ -6,10 +6,10 @@ use std::io::Read;
 use anyhow::{Result, bail, ensure};
 
 use super::{
-    Bucket, Chunk, DebugInfo, End, Frame, GraphPart, Id, LIFETIME_LIMITS, Location, LocationId,
-    Module, ModuleId, Names, Notice, Numbering, Origin, OriginId, PackedGraph, Process, ProcessEnd,
-    ProcessId, Reader, Record, Rollup, SIZE_CLASSES, Snapshot, StackId, Start, Stop, StringId,
-    Symbol, Table, ThreadId, Time, TypeId,
+    Bucket, Chunk, DebugInfo, Earlier, End, Frame, GraphPart, Id, LIFETIME_LIMITS, Location,
+    LocationId, Module, ModuleId, Names, Notice, Numbering, Origin, OriginId, PackedGraph, Process,
+    ProcessEnd, ProcessId, Reader, Record, Rollup, SIZE_CLASSES, Snapshot, StackId, Start, Stop,
+    StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
 
 #[derive(Debug)]
@@ -36,6 +36,7 @@ pub struct Trace {
     /// The parts of a graph that is not closed yet.
     graph_parts: Vec<GraphPart>,
     pub notices: Vec<Notice>,
+    pub earlier: Vec<Earlier>,
     pub snapshots: Vec<Snapshot>,
     /// `Some` if old detail has been coarsened or dropped.
     pub rollup: Option<Rollup>,
@@ -68,6 +69,7 @@ impl Trace {
             graphs: Vec::new(),
             graph_parts: Vec::new(),
             notices: Vec::new(),
+            earlier: Vec::new(),
             snapshots: Vec::new(),
             rollup: None,
             numbering: Numbering::default(),
@@ -217,6 +219,7 @@ impl Trace {
                 self.graphs
                     .push(PackedGraph { info, parts: std::mem::take(&mut self.graph_parts) });
             }
+            Record::Earlier(earlier) => self.earlier.push(earlier),
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Record::Skip { .. } => {}

@@ -33,7 +33,7 @@ impl Mirror {
             | Record::ThreadName(_)
             | Record::Module(_)
             | Record::Locations(_) => 1,
-            Record::Names(_) | Record::Notice(_) | Record::End(_) => 1,
+            Record::Names(_) | Record::Earlier(_) | Record::Notice(_) | Record::End(_) => 1,
             _ => return false,
         };
         self.rows <= MAX_ROWS

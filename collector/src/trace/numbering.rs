@@ -104,6 +104,7 @@ impl Record {
             | Self::Frames(_)
             | Self::Names(_)
             | Self::Notice(_)
+            | Self::Earlier(_)
             | Self::End(_)
             | Self::Snapshot(_)
             | Self::Types(_)

@@ -36,6 +36,16 @@ pub enum Record {
         origins: u32,
     },
     Rollup(Rollup),
+    Earlier(Earlier),
+}
+
+/// How much of its heap a process had in use at an attach. It is in no count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Earlier {
+    pub pid: u32,
+    pub bytes: u64,
+    /// By the allocator. Otherwise it is the process's resident anonymous memory.
+    pub measured: bool,
 }
 
 /// The first record.

@@ -18,8 +18,8 @@ const MIN_MAILBOX: u64 = 32;
 /// Functions of the C library that hold a lock which loading a library needs, or that are changing
 /// what it uses. The allocator's go by their second names, which are never redirected.
 const DELICATE: &str = "__libc_malloc __libc_calloc __libc_realloc __libc_free __libc_memalign \
-    __libc_valloc __libc_pvalloc posix_memalign aligned_alloc \
-    mallinfo mallinfo2 mallopt malloc_trim malloc_stats malloc_info fork _Fork vfork \
+    __libc_valloc __libc_pvalloc posix_memalign aligned_alloc mallinfo mallinfo2 mallopt \
+    malloc_trim malloc_stats malloc_info fork _Fork vfork \
     posix_spawn posix_spawnp exit quick_exit abort dl_iterate_phdr dlopen dlmopen dlclose dlsym \
     dlvsym dladdr dladdr1 dlerror pthread_create __register_atfork __lll_lock_wait_private setuid \
     setgid seteuid setegid setreuid setregid setresuid setresgid setgroups setenv unsetenv putenv";
