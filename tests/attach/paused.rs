@@ -19,7 +19,7 @@ fn paused(dir: &Scratch, start: Start) -> (Running, u32, Trace) {
 
 #[test]
 fn each_attach_gets_a_trace_of_its_own() {
-    for start in [Start::Run] {
+    for start in Start::BOTH {
         let dir = Scratch::new();
         let (mut program, pid, unused) = paused(&dir, start);
         order(&mut program, &["keep 1000", "delegate"]);
@@ -43,7 +43,7 @@ fn each_attach_gets_a_trace_of_its_own() {
 #[test]
 fn it_needs_no_ptrace_and_takes_the_programs_output() {
     let dir = Scratch::new();
-    let (mut program, pid, trace) = paused(&dir, Start::Run);
+    let (mut program, pid, trace) = paused(&dir, Start::Preload);
     // A process can have only one tracer.
     ptrace::seize(Pid::from_raw(pid as i32), ptrace::Options::empty()).unwrap();
     let pid = pid.to_string();
@@ -59,7 +59,7 @@ fn it_needs_no_ptrace_and_takes_the_programs_output() {
 #[test]
 fn it_pauses_again_when_the_collector_is_killed() {
     let dir = Scratch::new();
-    let (mut program, pid, _) = paused(&dir, Start::Run);
+    let (mut program, pid, _) = paused(&dir, Start::Preload);
     for orders in [&[][..], &["churn 10", "delegate"]] {
         let doomed = Attached::to(&dir, pid, &["--sample=1K"]);
         order(&mut program, orders);

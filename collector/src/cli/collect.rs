@@ -12,10 +12,10 @@ use clap::{Arg, Args, FromArgMatches};
 use heaptrace_shared::PROTOCOL;
 use nix::sys::signal::SigSet;
 
-use super::recording::{Prepared, RecordArgs, Written, conclude};
+use super::recording::{Prepared, RecordArgs, Written, conclude, tell_of_pause};
 use super::tell;
 use crate::launch::{self, Signals, Target};
-use crate::record::{Listener, Recorder, Remote, Root};
+use crate::record::{Listener, Recorder, Remote, Root, Standby};
 
 #[derive(Args)]
 pub struct Collect {
@@ -39,9 +39,12 @@ impl Collect {
             Err(error) => {
                 pipe.write_all(format!("!{error:#}").replace(char::is_control, "?").as_bytes())?
             }
-            Ok(Started { session, recorder, written, quiet }) => {
-                if !quiet {
-                    tell(&format!("tracing pid {pid} to {}", written.path.display()));
+            Ok(Started { session, work, quiet }) => {
+                match &work {
+                    Work::Record(_, written) if !quiet => {
+                        tell(&format!("tracing pid {pid} to {}", written.path.display()));
+                    }
+                    _ => tell_of_pause(pid as u32, quiet),
                 }
                 // Whoever reads the program's output would wait for us as well. A terminal has no
                 // such reader, and gets the summary unless the program leaves a daemon behind.
@@ -54,8 +57,13 @@ impl Collect {
                 }
                 pipe.write_all(session.as_bytes())?;
                 drop(pipe);
-                let outcome = recorder.run(|_| let_go());
-                conclude(outcome, &written, quiet || !std::io::stderr().is_terminal());
+                match work {
+                    Work::Wait(standby) => standby.run(),
+                    Work::Record(recorder, written) => {
+                        let outcome = recorder.run(|_| let_go());
+                        conclude(outcome, &written, quiet || !std::io::stderr().is_terminal());
+                    }
+                }
             }
         }
         Ok(ExitCode::SUCCESS)
@@ -64,9 +72,14 @@ impl Collect {
 
 struct Started {
     session: String,
-    recorder: Recorder,
-    written: Written,
+    work: Work,
     quiet: bool,
+}
+
+#[expect(clippy::large_enum_variant, reason = "there is only one")]
+enum Work {
+    Wait(Standby),
+    Record(Recorder, Written),
 }
 
 fn start(version: &str, pid: u32) -> Result<Started> {
@@ -85,10 +98,17 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     let words = String::from_utf8_lossy(&words);
     let command: Vec<String> = words.split_terminator('\0').map(str::to_owned).collect();
     let root = Root { pid, program: command.first().cloned().unwrap_or_default(), obstacle: None };
-    let listener = Listener::bind(&options)?;
+    let mut listener = Listener::bind(&options)?;
+    listener.session.paused = arguments.paused;
     let session = listener.session.to_string();
-    let (recorder, written) = Prepared::new(&arguments, root, command)?.start(listener, remote)?;
-    Ok(Started { session, recorder, written, quiet: arguments.quiet })
+    let work = if arguments.paused {
+        Work::Wait(Standby::new(listener, remote, pid, arguments.chosen_output())?)
+    } else {
+        let (recorder, written) =
+            Prepared::new(&arguments, root, command)?.start(listener, remote)?;
+        Work::Record(recorder, written)
+    };
+    Ok(Started { session, work, quiet: arguments.quiet })
 }
 
 /// Each option is the variable of the same name.

@@ -19,15 +19,14 @@ impl Detach {
     pub fn run(self) -> Result<ExitCode> {
         let process = Process::find(self.pid)?;
         let pid = process.pid;
-        let thread = process.live_thread().map_or(pid, |(id, _)| id);
-        let is_orphaned = !control::sessions(pid)?.is_empty() && Collector::find(thread)?.is_none();
+        let is_orphaned = !control::sessions(pid)?.is_empty() && Collector::find(pid)?.is_none();
         let unhooked = is_orphaned
             && attach::detach_orphans(process)
                 .with_context(|| format!("can't detach from process {pid}"))?;
         let line = if unhooked {
             format!("detached from pid {pid}, whose collector was gone")
         } else {
-            let (trace, _) = Collector::of(thread)?.ask(&Request::Stop, drop)?;
+            let (trace, _) = Collector::of(pid)?.ask(&Request::Stop, drop)?;
             format!("detached from pid {pid}; the trace is {}", trace.display())
         };
         _ = writeln!(std::io::stdout(), "{}", line.replace(char::is_control, "?"));

@@ -1,18 +1,17 @@
 //! A command's end: from a pid to its collector.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use heaptrace_shared::PROTOCOL;
-use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::{Reply, Request, address, send};
+use super::{Reply, Request, address, reach, send};
 use crate::trace::Snapshot;
 
 /// How long a program that was started a moment ago may take to reach its collector.
@@ -44,31 +43,7 @@ impl Collector {
 
     /// `None` if the process has no collector.
     pub fn find(pid: u32) -> Result<Option<Self>> {
-        let maps = fs::read(format!("/proc/{pid}/maps")).map_err(|error| match error.kind() {
-            ErrorKind::NotFound => anyhow!("there is no process {pid}"),
-            ErrorKind::PermissionDenied => {
-                anyhow!("no permission to look at process {pid}; try as its user or as root")
-            }
-            _ => anyhow!("can't look at process {pid}: {error}"),
-        })?;
-        let maps = String::from_utf8_lossy(&maps);
-        let mut sessions: Vec<&str> = (maps.split_whitespace())
-            .filter_map(|word| word.strip_prefix("/memfd:"))
-            .filter(|name| name.starts_with("heaptrace:"))
-            .collect();
-        sessions.dedup();
-        let connect = || {
-            let reach = |name: &&str| UnixStream::connect_addr(&address(name.as_bytes())?);
-            sessions.iter().map(reach).find_map(io::Result::ok)
-        };
-        // Abstract names belong to a network namespace, and the collector may be in the process's.
-        let connect_inside = || {
-            setns(File::open(format!("/proc/{pid}/ns/net")).ok()?, CloneFlags::CLONE_NEWNET)
-                .ok()?;
-            connect()
-        };
-        let socket =
-            connect().or_else(|| thread::scope(|scope| scope.spawn(connect_inside).join().ok()?));
+        let socket = reach(pid, |name| UnixStream::connect_addr(&address(name)?))?;
         Ok(socket.map(|socket| Self { socket, pid }))
     }
 
