@@ -177,12 +177,17 @@ fn a_signal_reaches_the_program_once() {
             (SIGINT, -heaptrace),
             (SIGUSR1, -heaptrace),
             (SIGTERM, heaptrace),
+            (libc::SIGABRT, heaptrace),
+            (libc::SIGWINCH, heaptrace),
+            (libc::SIGPWR, -heaptrace),
+            (libc::SIGRTMIN() + 1, -heaptrace),
+            (libc::SIGRTMIN() + 3, heaptrace),
         ];
         for (signal, target) in sent {
             send_signal(target as u32, signal);
             wait_until("the signal", || puppet.ask(&format!("received {signal}")) > 0);
         }
-        assert_eq!(sent.map(|(signal, _)| puppet.ask(&format!("received {signal}"))), [1; 4]);
+        assert_eq!(sent.map(|(signal, _)| puppet.ask(&format!("received {signal}"))), [1; 9]);
         puppet.ask("keep 5");
         let trace = puppet.finish();
         trace.complete_report();

@@ -113,6 +113,85 @@ fn run_waits_for_a_daemon_until_it_is_interrupted() {
     assert_eq!(daemon.finish().sums("live-count").of("site_kept"), 7);
 }
 
+#[test]
+fn under_nohup_a_hangup_does_not_end_the_recording() {
+    let dir = Scratch::new();
+    let script = format!("exec 3<&0; {} <&3 &", puppet());
+    let run = ["nohup", &binary(), "run", "-o", "trace.htr", "sh", "-c", &script];
+    let mut daemon = Running::spawn(&mut dir.command(&run));
+    wait_until("run to say so", || daemon.stderr().contains("waiting for"));
+    daemon.line(1);
+    send_signal(daemon.pid(), libc::SIGHUP);
+    // The ring holds less, so the collector has made several passes by the end.
+    daemon.ask("churn 400000");
+    daemon.ask("keep 7");
+    daemon.finish().success();
+    assert_eq!(Trace::at(&dir.join("trace.htr")).sums("live-count").of("site_kept"), 7);
+}
+
+#[test]
+fn a_collector_that_was_held_up_does_not_say_that_it_waits() {
+    let source = "
+        #include <signal.h>
+        #include <stdio.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        int main(void) {
+            int collector = getppid(), root = getpid();
+            if (fork()) return 0;
+            while (getppid() == root) usleep(1000);
+            usleep(30000);
+            kill(collector, SIGSTOP);
+            if (fork() == 0) return 0;
+            wait(NULL);
+            usleep(1100000);
+            dprintf(1, \"%d\\n\", getpid());
+        }";
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &[]);
+    let (run, _) = dir.record(&[&app]).spawn();
+    let stat = format!("/proc/{}/stat", run.line(1));
+    wait_until("its end", || fs::read_to_string(&stat).map_or(true, |it| it.contains(") Z ")));
+    // On a loaded machine it may have had cause to, before it was stopped.
+    let had_cause = run.stderr().contains("waiting for");
+    send_signal(run.pid(), libc::SIGCONT);
+    let said = run.finish().success().stderr;
+    assert!(had_cause || !said.contains("waiting for"), "{said}");
+}
+
+/// A stopped collector reads no news, so that it piles up.
+#[test]
+fn a_flood_of_starts_neither_hides_nor_invents_an_untraced_child() {
+    let source = r#"
+        #include <signal.h>
+        #include <spawn.h>
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        extern char **environ;
+        static void start(char *path) {
+            if (posix_spawn(NULL, path, NULL, NULL, (char *[]){path, NULL}, environ)) abort();
+            wait(NULL);
+        }
+        int main(int count, char **words) {
+            kill(getppid(), SIGSTOP);
+            start("/bin/true");
+            for (int i = 0; i < 300; i++) execl("./junk", "junk", NULL);
+            for (int i = 0; i < atoi(words[1]); i++) start("./alone");
+            kill(getppid(), SIGCONT);
+        }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &[]);
+    let alone = dir.compile_text("static.c", "int main(void) {}", &["-static"]);
+    fs::rename(alone, dir.join("alone")).unwrap();
+    fs::set_permissions(dir.write("junk", "junk"), fs::Permissions::from_mode(0o755)).unwrap();
+    for (count, overflows) in [("1", false), ("100", true)] {
+        let warnings = dir.record(&[&app, count]).trace().report(&[])["warnings"].to_string();
+        assert!(warnings.contains("./alone") && !warnings.contains("junk"), "{warnings}");
+        assert_eq!(warnings.contains("are not named"), overflows, "{warnings}");
+    }
+}
+
 /// When the first process of a container ends, the kernel kills all others, the collector too.
 #[test]
 fn a_preloaded_process_1_leaves_a_whole_trace() {

@@ -3,6 +3,7 @@
 //!
 //! The program can write anywhere in it, so every field is an atomic for which any bits are valid.
 
+use std::ops::Range;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicI32, AtomicU8, AtomicU32, AtomicU64};
 use std::time::Duration;
@@ -106,8 +107,18 @@ pub struct Header {
     /// Not 0 if the process belongs to a collector on standby, and so pauses when a recording ends.
     pub on_standby: AtomicU32,
     next_session: [AtomicU8; 256],
-    mailbox: [Letter; 64],
+    /// Not 0 if the mailbox may hold a letter.
+    has_mail: AtomicU32,
+    /// Not 0 if news of a program that can't be traced found no room.
+    overflowed: AtomicU32,
+    mailbox: [Letter; OBSTACLE_LETTERS.end],
 }
+
+// Where in the mailbox news may go, so that the usual kind can't crowd out the others. Failures are
+// read first, so none is seen before the news that it takes back.
+const FAILURE_LETTERS: Range<usize> = 0..128;
+const PLAIN_LETTERS: Range<usize> = 128..192;
+const OBSTACLE_LETTERS: Range<usize> = 128..224;
 
 impl Header {
     pub fn ring_bell(&self) {
@@ -152,13 +163,22 @@ impl Header {
         buffer.split(|&byte| byte == 0).next().unwrap_or_default()
     }
 
-    /// Leaves news for the collector. Any thread may, and so may a `vfork` child.
+    /// Leaves news for the collector. Any thread may, and so may a `vfork` child. Returns whether
+    /// there was room.
     pub fn post(&self, news: ExecNews, program: &[u8]) -> bool {
         self.note_child();
         let claim = |letter: &&Letter| {
             letter.state.compare_exchange(Letter::FREE, Letter::OPEN, Acquire, Relaxed).is_ok()
         };
-        let Some(letter) = self.mailbox.iter().find(claim) else { return false };
+        let places = match news {
+            ExecNews { failed: true, .. } => FAILURE_LETTERS,
+            ExecNews { obstacle: None, .. } => PLAIN_LETTERS,
+            _ => OBSTACLE_LETTERS,
+        };
+        let Some(letter) = self.mailbox[places].iter().find(claim) else {
+            self.overflowed.fetch_or(news.obstacle.is_some().into(), Relaxed);
+            return false;
+        };
         letter.stamp.store(news.stamp, Relaxed);
         letter.pid.store(news.pid, Relaxed);
         letter.failed.store(news.failed.into(), Relaxed);
@@ -169,11 +189,20 @@ impl Header {
         }
         // Pairs with the load in `take_news`.
         letter.state.store(Letter::SEALED, Release);
+        self.has_mail.fetch_or(1, Release);
         true
+    }
+
+    /// Whether a program that can't be traced has gone unnamed since the last call.
+    pub fn take_overflow(&self) -> bool {
+        self.overflowed.load(Relaxed) != 0 && self.overflowed.swap(0, Relaxed) != 0
     }
 
     /// Empties the mailbox, in no particular order.
     pub fn take_news(&self, mut take: impl FnMut(ExecNews, &mut dyn Iterator<Item = u8>)) {
+        if self.has_mail.load(Relaxed) == 0 || self.has_mail.swap(0, Acquire) == 0 {
+            return;
+        }
         for letter in self.mailbox.iter().filter(|it| it.state.load(Acquire) == Letter::SEALED) {
             let news = ExecNews {
                 stamp: letter.stamp.load(Relaxed),

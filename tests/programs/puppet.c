@@ -16,7 +16,7 @@ static void *churn(void *count) {
 
 static void count_signals(void) {
     struct sigaction action = {.sa_handler = count_signal, .sa_flags = SA_RESTART};
-    REPEAT(SIGTERM) if (turn + 1 != SIGKILL) CHECK(sigaction(turn + 1, &action, NULL) == 0);
+    for (int number = 1; number < NSIG; number++) sigaction(number, &action, NULL);
 }
 
 // Fills everything that it shares with another process with one byte.

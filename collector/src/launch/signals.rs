@@ -4,6 +4,7 @@
 //! to us just like one sent to us alone. A witness tells them apart: a process in the same group
 //! that does nothing but say which signals it got.
 
+use std::ffi::c_int;
 use std::io::{self, Read, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::net::UnixStream;
@@ -16,8 +17,22 @@ use nix::unistd::{ForkResult, Pid, fork, getpgid, getpgrp};
 
 use crate::record::Remote;
 
-const ENDING: [Signal; 3] = [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP];
-const OTHERS: [Signal; 4] = [Signal::SIGQUIT, Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM];
+const ENDING: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
+/// With the real-time signals, all that one process sends to tell another something. Some servers
+/// take `SIGWINCH` as the order to stop.
+const OTHERS: [c_int; 11] = [
+    libc::SIGQUIT,
+    libc::SIGABRT,
+    libc::SIGUSR1,
+    libc::SIGUSR2,
+    libc::SIGALRM,
+    libc::SIGSTKFLT,
+    libc::SIGVTALRM,
+    libc::SIGPROF,
+    libc::SIGWINCH,
+    libc::SIGIO,
+    libc::SIGPWR,
+];
 /// How long after us the witness may get the same signal. A service manager sends one by one.
 const SAME_MOMENT: Duration = Duration::from_millis(30);
 
@@ -42,7 +57,33 @@ pub enum Target {
 }
 
 fn handled() -> SigSet {
-    ENDING.into_iter().chain(OTHERS).collect()
+    set_of(ENDING.into_iter().chain(OTHERS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()))
+}
+
+/// Signals go by number here, as [`Signal`] has no real-time ones.
+fn set_of(signals: impl IntoIterator<Item = c_int>) -> SigSet {
+    let mut set = *SigSet::empty().as_ref();
+    // SAFETY: the set is initialised, and a bad number is refused.
+    unsafe {
+        signals.into_iter().for_each(|signal| _ = libc::sigaddset(&mut set, signal));
+        SigSet::from_sigset_t_unchecked(set)
+    }
+}
+
+fn next_signal() -> Option<c_int> {
+    let mut signal = 0;
+    // SAFETY: the pointers are valid for the call.
+    (unsafe { libc::sigwait(handled().as_ref(), &mut signal) } == 0).then_some(signal)
+}
+
+/// Whether we were started as by `nohup`. A blocked signal arrives even if it is ignored.
+fn ignores_hangups() -> bool {
+    // SAFETY: zeros are a valid action, and the call only fills it in.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut action);
+        action.sa_sigaction == libc::SIG_IGN
+    }
 }
 
 impl Signals {
@@ -62,7 +103,7 @@ impl Signals {
         };
         let mut is_patient = !matches!(target, Target::Recording);
         let serve = move || {
-            while let Ok(signal) = handled().wait() {
+            while let Some(signal) = next_signal() {
                 let running = command.as_mut().filter(|(pid, _)| is_running(*pid));
                 if let Some((pid, witness)) = running {
                     let mut seen = [0];
@@ -70,11 +111,13 @@ impl Signals {
                         .write_all(&[signal as u8])
                         .and_then(|()| witness.read_exact(&mut seen));
                     if asked.is_err() || seen == [0] || getpgid(Some(*pid)) != Ok(getpgrp()) {
-                        _ = kill(*pid, signal);
+                        // SAFETY: it takes no pointer.
+                        unsafe { libc::kill(pid.as_raw(), signal) };
                     }
-                } else if signal == Signal::SIGTERM && std::mem::take(&mut is_patient) {
+                } else if signal == libc::SIGTERM && std::mem::take(&mut is_patient) {
                     stop_later(remote.clone());
-                } else if ENDING.contains(&signal) {
+                } else if ENDING.contains(&signal) && !(signal == libc::SIGHUP && ignores_hangups())
+                {
                     remote.stop();
                 }
             }
@@ -125,7 +168,7 @@ fn witness(mut questions: UnixStream) -> ! {
     super::close_descriptors(0, questions.as_raw_fd());
     let mut signal = [0];
     while questions.read_exact(&mut signal).is_ok() {
-        let set: SigSet = Signal::try_from(i32::from(signal[0])).into_iter().collect();
+        let set = set_of([signal[0].into()]);
         let patience = nix::sys::time::TimeSpec::from_duration(SAME_MOMENT);
         // SAFETY: the pointers are valid for the call.
         let got =

@@ -5,7 +5,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use heaptrace_shared::layout::ExecNews;
@@ -35,6 +35,11 @@ use crate::trace::{End, Ending, Notice, Record, Time};
 const DOORMAN_AGE: Time = Time::from_millis(3);
 /// Resident sizes are read once per bucket, and less often if there are many processes.
 const RESIDENT_SPACING: Time = Time::from_millis(5);
+
+/// How long others must outlive the root to be worth a word, if they can be named and if not.
+const NAMED_WAIT: Duration = Duration::from_millis(100);
+const UNNAMED_WAIT: Duration = Duration::from_secs(1);
+const UNNAMED: &str = "some programs that could not be traced are not named, as they started faster than the collector could follow";
 
 // What woke the loop. Any other key is a pid.
 const KNOCK: u64 = u64::MAX;
@@ -170,7 +175,7 @@ impl Recorder {
     /// by a moment, `on_waiting` gets the name and pid of each.
     pub fn run(mut self, on_waiting: impl FnOnce(Vec<(&str, u32)>)) -> Outcome {
         let mut on_waiting = Some(on_waiting);
-        let mut root_ended_at = None;
+        let (mut root_ended_at, mut slept) = (None, Duration::ZERO);
         // A child connects and then lets go of its parent's memory. So only a pass that both
         // starts and ends with nothing left can be the last.
         let mut was_over = false;
@@ -192,23 +197,33 @@ impl Recorder {
                 self.pass();
                 return self.finish(false);
             }
-            let running = || self.images.iter().filter(|image| image.end.is_none());
-            let moment = if running().next().is_some() { 100 } else { 1000 };
-            if self.root_ending.is_some()
-                && now.millis() - root_ended_at.get_or_insert(now).millis() >= moment
-                && !is_over
-                && let Some(tell) = on_waiting.take()
-            {
-                tell(running().map(|it| (it.process.executable.as_str(), it.watch.pid)).collect());
-            }
             was_over = is_over;
-            if !is_over {
-                self.sleep();
+            if is_over {
+                continue;
             }
+            // Time in which the collector was held up or caught up is not time spent waiting.
+            if self.root_ending.is_some()
+                && now.0 - root_ended_at.get_or_insert(now).0 >= nanos(NAMED_WAIT).0
+                && on_waiting.is_some()
+            {
+                let alive =
+                    self.images.iter().filter(|it| it.end.is_none() && !it.watch.has_ended());
+                let alive: Vec<_> =
+                    alive.map(|it| (it.process.executable.as_str(), it.watch.pid)).collect();
+                if (!alive.is_empty() || slept >= UNNAMED_WAIT)
+                    && let Some(tell) = on_waiting.take()
+                {
+                    tell(alive);
+                }
+            }
+            let nap = self.sleep();
+            slept += if self.root_ending.is_some() { nap } else { Duration::ZERO };
         }
     }
 
-    fn sleep(&self) {
+    /// Returns for how long it slept of its own accord.
+    fn sleep(&self) -> Duration {
+        let start = Instant::now();
         let stop_at = self.stop_at.filter(|&time| time > self.books.timebase.cut.time);
         let due = self.books.ledger.open_span().end.min(stop_at.unwrap_or(Time(u64::MAX)));
         let nap = self
@@ -221,6 +236,7 @@ impl Recorder {
                 Timespec::try_from(nap).ok().as_ref(),
             );
         }
+        start.elapsed().min(nap)
     }
 
     fn watch(&self, watch: &Watch) {
@@ -397,6 +413,9 @@ impl Recorder {
             memory
                 .header()
                 .take_news(|news, path| letters.push((news, path.collect::<Vec<u8>>(), watchable)));
+            if memory.header().take_overflow() {
+                self.remote.note(Notice::Warning(UNNAMED.to_owned()));
+            }
         }
         letters.sort_by_key(|(news, ..)| news.failed);
         for (news, path, watchable) in letters {

@@ -95,14 +95,15 @@ impl<'a> Plan<'a> {
         }
     }
 
-    fn post(&self, pid: impl FnOnce() -> u32, failed: bool) {
-        if let Some((news, path)) = self.news {
-            header().post(ExecNews { pid: pid(), failed, ..news }, path.to_bytes());
-            // A program that connects wakes the collector itself.
-            if failed || news.obstacle.is_some() {
-                header().ring_bell();
-            }
+    /// Returns whether the collector will hear of it.
+    fn post(&self, pid: impl FnOnce() -> u32, failed: bool) -> bool {
+        let Some((news, path)) = self.news else { return false };
+        let posted = header().post(ExecNews { pid: pid(), failed, ..news }, path.to_bytes());
+        // A program that connects wakes the collector itself.
+        if failed || news.obstacle.is_some() {
+            header().ring_bell();
         }
+        posted
     }
 }
 
@@ -112,9 +113,11 @@ const PATH_BYTES: usize = 512;
 pub fn exec(program: Program, environment: Strings, call: impl FnOnce(Strings) -> c_int) -> c_int {
     let mut buffer = [0; PATH_BYTES];
     let plan = Plan::new(program, false, &mut buffer);
-    plan.post(sys::pid, false);
+    let announced = plan.post(sys::pid, false);
     let result = plan.run(environment, call);
-    plan.post(sys::pid, true);
+    if announced {
+        plan.post(sys::pid, true);
+    }
     result
 }
 
