@@ -125,7 +125,8 @@ fn under_nohup_a_hangup_does_not_end_the_recording() {
     // The ring holds less, so the collector has made several passes by the end.
     daemon.ask("churn 400000");
     daemon.ask("keep 7");
-    daemon.finish().success();
+    let said = daemon.finish().success().stderr;
+    assert!(said.contains("; the rest was recorded for "), "{said}");
     assert_eq!(Trace::at(&dir.join("trace.htr")).sums("live-count").of("site_kept"), 7);
 }
 

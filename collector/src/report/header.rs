@@ -63,7 +63,8 @@ pub fn conditions(page: &mut Page, selection: &Selection) {
 }
 
 pub fn what_ran(trace: &Trace) -> String {
-    let time = units::time(trace.ending_time().0);
+    let (last, outlived) = (trace.ending_time().0, outlived_at(trace));
+    let time = units::time(outlived.unwrap_or(last));
     let ending = match trace.end.as_ref().map(|end| end.ending) {
         Some(Ending::Exited(0)) => format!("exited after {time}"),
         Some(Ending::Exited(status)) => format!("exited with status {status} after {time}"),
@@ -77,7 +78,19 @@ pub fn what_ran(trace: &Trace) -> String {
         None => format!("was recorded for {time}"),
     };
     let name = keep_start(program_name(&trace.start.command), 40);
-    format!("{name} (pid {}) {ending}", trace.start.pid)
+    let others = outlived.map(|_| format!("; the rest was recorded for {}", units::time(last)));
+    format!("{name} (pid {}) {ending}{}", trace.start.pid, others.unwrap_or_default())
+}
+
+/// When the first process ended, in nanoseconds, if others such as a daemon ran on for a while.
+fn outlived_at(trace: &Trace) -> Option<u64> {
+    const WHILE: u64 = 100_000_000;
+    trace.end.as_ref().filter(|end| end.ending != Ending::StillRunning)?;
+    let mut ends = trace.process_ends.iter().flatten();
+    let own = ends.find(|end| {
+        end.ending != Ending::Exec && trace.processes[end.process].pid == trace.start.pid
+    })?;
+    (trace.ending_time().0.saturating_sub(own.time.0) >= WHILE).then_some(own.time.0)
 }
 
 pub fn seen(trace: &Trace, coverage: &Coverage) -> String {
