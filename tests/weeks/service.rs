@@ -114,7 +114,7 @@ impl Service {
         let among = self.below(handlers) + 1;
         let stack = FUNCTIONS.len() + self.below(among) as usize;
         let size = (32 << (stack % 6)) + self.below(32);
-        if stack % 10 == 0 {
+        if stack.is_multiple_of(10) {
             let at = self.sessions.back().map_or(0, |&(_, last)| last + 64) % (1 << 20);
             self.sessions.push_back((self.tick + SESSION_TICKS, address(5, 0) + at));
             self.allocate(0, stack, address(5, 0) + at, size);
