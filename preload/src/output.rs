@@ -11,12 +11,12 @@ use heaptrace_shared::clock::{Clock, monotonic_nanos};
 use heaptrace_shared::event::{Head, SHORT_WORDS, long_words};
 use heaptrace_shared::layout::{self, gate};
 use heaptrace_shared::ring::{Producer, Ring};
+use heaptrace_shared::stamper::Stamper;
 use rustix::process::{Pid, test_kill_process};
 
 use crate::process::{self, header};
 
 const PATIENCE: Duration = Duration::from_secs(1);
-const STAMP_REPEATS: u32 = 15;
 const NAP: Duration = Duration::from_millis(20);
 
 /// One more than the heartbeat at which the collector was given up on, or 0.
@@ -45,29 +45,22 @@ pub struct Output {
     clock: Clock,
     /// No other thread of the process has recorded anything.
     alone: bool,
-    last_stamp: u64,
-    /// How many more events may have that stamp, while the collector allows it.
-    repeats: u32,
+    stamper: Stamper,
 }
 
 impl Output {
     pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
-        Self { producer: Producer::new(ring), clock, alone: false, last_stamp: 0, repeats: 0 }
+        Self { producer: Producer::new(ring), clock, alone: false, stamper: Stamper::default() }
     }
 
     pub fn set_alone(&mut self, alone: bool) {
-        (self.alone, self.repeats) = (alone, 0);
+        self.alone = alone;
     }
 
     #[inline(always)]
     fn stamp(&mut self) -> u64 {
-        if self.repeats > 0 && header().has_coarse_stamps() {
-            self.repeats -= 1;
-        } else {
-            self.last_stamp = self.clock.stamp(self.alone, || &header().last_stamp.0);
-            self.repeats = if self.alone { STAMP_REPEATS } else { 0 };
-        }
-        self.last_stamp
+        let may_repeat = self.alone && self.clock == Clock::Cycles && header().has_coarse_stamps();
+        self.stamper.stamp(may_repeat, || self.clock.stamp(self.alone, || &header().last_stamp.0))
     }
 
     /// Returns false if the event was dropped.

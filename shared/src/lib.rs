@@ -11,6 +11,7 @@ pub mod program;
 pub mod ring;
 pub mod seccomp;
 pub mod session;
+pub mod stamper;
 
 /// Names this version of the agreement. Raise the last number with any change to this crate's
 /// layouts: a library and a collector that differ in it refuse each other.

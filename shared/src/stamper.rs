@@ -1,0 +1,87 @@
+//! Spares a busy thread most readings of the clock, by giving several events the same stamp.
+//!
+//! If the thread pauses among those, the events after the pause are dated too early. So each pause
+//! is followed by a stretch of precise stamps, twice as long as the last unless pauses are rare.
+
+/// How many events share a stamp.
+const BATCH: u32 = 16;
+/// In cycles. About the shortest lifetime that reports tell apart.
+const PAUSE: u64 = 1 << 18;
+const SHORTEST_STRETCH: u32 = 1 << 14;
+const LONGEST_STRETCH: u32 = 1 << 30;
+/// So many batches without a pause halve the next stretch.
+const RARE: u32 = 1 << 13;
+
+#[derive(Default)]
+pub struct Stamper {
+    last: u64,
+    /// How many more events may have `last`.
+    repeats: u32,
+    /// `last` began a batch.
+    in_batch: bool,
+    /// How many more events must be precise.
+    precise: u32,
+    stretch: u32,
+    calm_batches: u32,
+}
+
+impl Stamper {
+    /// `may_repeat` says whether the order of events allows it now.
+    #[inline(always)]
+    pub fn stamp(&mut self, may_repeat: bool, clock: impl FnOnce() -> u64) -> u64 {
+        if may_repeat && self.repeats > 0 {
+            self.repeats -= 1;
+            return self.last;
+        }
+        let now = clock();
+        if self.in_batch {
+            self.end_batch(now);
+        }
+        self.precise = self.precise.saturating_sub(1);
+        self.in_batch = may_repeat && self.precise == 0;
+        self.repeats = if self.in_batch { BATCH - 1 } else { 0 };
+        self.last = now;
+        now
+    }
+
+    #[inline(always)]
+    fn end_batch(&mut self, now: u64) {
+        self.calm_batches += 1;
+        if now.wrapping_sub(self.last) > PAUSE {
+            self.stretch = (2 * self.stretch).clamp(SHORTEST_STRETCH, LONGEST_STRETCH);
+            (self.precise, self.calm_batches) = (self.stretch, 0);
+        } else if self.calm_batches == RARE {
+            (self.stretch, self.calm_batches) = (self.stretch / 2, 0);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How often the clock is read, and how many pauses are missed.
+    fn run(events: u64, pause_every: u64) -> (u64, u64) {
+        let (mut stamper, mut now) = (Stamper::default(), 0);
+        let (mut readings, mut missed) = (0, 0);
+        for event in 1..=events {
+            let paused = event % pause_every == 0;
+            now += if paused { 2 * PAUSE } else { 100 };
+            let fresh = stamper.stamp(true, || now) == now;
+            readings += u64::from(fresh);
+            missed += u64::from(paused && !fresh);
+        }
+        (readings, missed)
+    }
+
+    #[test]
+    fn a_thread_that_never_pauses_seldom_reads_the_clock() {
+        assert_eq!(run(1_600_000, u64::MAX), (100_000, 0));
+    }
+
+    #[test]
+    fn few_of_many_pauses_are_missed() {
+        let (_, missed) = run(4_000_000, 4001);
+        assert!(missed <= 8, "{missed} of 999");
+    }
+}
