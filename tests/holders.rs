@@ -107,6 +107,10 @@ fn a_list_that_grew_before_attaching_is_explained_too() {
     assert!((6_168_000..6_200_000).contains(&holder["retained_bytes"].as_u64().unwrap()));
     let older = &answer(&trace, "retainers", &["AllocatedBeforeCollection"])["holders"][0];
     assert_eq!(older["retained_count"], 2000);
+    let shown = trace.read("show", &["AllocatedBeforeCollection"]).success().stdout;
+    assert_has(&shown, &["in the heap graph", "g_entries -> "]);
+    let site = &answer(&trace, "show", &["AllocatedBeforeCollection"])["site"];
+    assert!((2000..2100).contains(&site["live_count"].as_u64().unwrap()), "{site}");
     trace.read("check", &["--max-leaked", "0"]).success();
     service.finish().success();
 }

@@ -68,7 +68,20 @@ fn two_moments_of_one_trace_are_compared() {
     assert_eq!(sites(&difference).iter().map(name).collect::<Vec<_>>(), ["tally"]);
     assert_eq!(site(&difference, "tally")["live_bytes"], -104_000);
     let text = dir.heaptrace(&["diff", "a@b.htr@peak", "a@b.htr@end"]).success().stdout;
+    assert!(text.contains("\nlive ") && !text.contains("\npeak "), "{text}");
     assert!(text.lines().any(|line| line.contains("-102 KiB") && line.contains("tally")), "{text}");
     assert!(dir.heaptrace(&["diff", "a@b.htr", "a@b.htr"]).stdout.contains("No site changed"));
     assert_refused(dir.heaptrace(&["diff", "a@b.htr@noon", "a@b.htr"]), "no snapshot named 'noon'");
+}
+
+#[test]
+fn a_site_without_samples_is_not_called_gone_or_new() {
+    let (dir, app) = (Scratch::new(), super::shop_program());
+    let sampled = dir.record(&[app]).option("sample", "1G").trace();
+    let exact = &super::shop().path;
+    for (old, new, side) in [(exact, &sampled.path, "new"), (&sampled.path, exact, "old")] {
+        let text = dir.heaptrace(&["diff", old, new]).success().stdout;
+        assert!(text.contains(&format!("no samples in the {side} one")), "{text}");
+        assert!(!text.contains("gone"), "{text}");
+    }
 }

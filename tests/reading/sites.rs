@@ -190,3 +190,56 @@ fn missing_lines_and_cut_stacks_come_with_their_remedy() {
         );
     }
 }
+
+#[test]
+fn a_site_is_found_without_template_arguments_and_by_its_helper() {
+    let source = "#include <cstdlib>
+        void *volatile kept;
+        [[gnu::noipa]] void *xmalloc(size_t size) { return malloc(size); }
+        template <class K, class V> struct Cache { void put() { kept = xmalloc(100); } };
+        int main() { Cache<int, Cache<char, long>>().put(); }";
+    let dir = Scratch::new();
+    let trace = dir.record(&[&dir.compile_text("app.cpp", source, &["-O0"])]).trace();
+    for typed in ["Cache::put", "Cache<int, Cache<…> >::put", "xmalloc", "app.cpp:3"] {
+        let shown = trace.read("show", &[typed]).success().stdout;
+        assert!(shown.lines().next().unwrap().ends_with("app.cpp:4"), "{typed}: {shown}");
+    }
+    assert_refused(trace.read("show", &["ache::put"]), "no site is named");
+}
+
+/// `drip` leaks all the time. `load` takes 4 MiB in the middle of the run, or else at its start.
+const DRIP: &str = "#include <stdlib.h>\n#include <unistd.h>
+    void *volatile kept;
+    __attribute__((noipa)) void drip(void) { kept = malloc(32); }
+    __attribute__((noipa)) void load(void) { kept = malloc(4 << 20); }
+    int main(int count, char **words) {
+        for (int i = 0; i < 200; i++) {
+            if (i == (count > 1 ? 130 : 0)) load();
+            drip();
+            usleep(5000);
+        }
+    }";
+
+#[test]
+fn slight_growth_gives_way_to_a_large_rise_but_not_to_a_table() {
+    let dir = Scratch::new();
+    let app = dir.compile_text("drip.c", DRIP, &[]);
+    for (command, leader) in [(&[&app, "late"][..], "load"), (&[&app[..]], "drip")] {
+        let (finished, trace) = dir.record(command).finish();
+        let (report, summary) = (trace.complete_report(), finished.success().stderr);
+        assert_eq!(site(&report, "drip")["trend"], "growing");
+        let next = format!("show {} {}\n", trace.path, site(&report, leader)["id"]);
+        assert!(summary.ends_with(&next) && trace.text(&[]).ends_with(&next), "{summary}");
+        let first = summary.lines().find(|line| line.contains("drip.c:")).unwrap();
+        assert!(first.contains(&format!(" {leader} ")) && summary.contains("GROWING"), "{summary}");
+    }
+}
+
+#[test]
+fn a_leak_still_grows_when_later_births_are_left_out() {
+    let dir = Scratch::new();
+    let trace = dir.record(&[&dir.compile_text("drip.c", DRIP, &[])]).trace();
+    let early = trace.report(&["--born-before", "600ms"]);
+    let drip = site(&early, "drip");
+    assert!(drip["trend"] == "growing" && drip["live_count"].as_u64() < Some(200), "{drip}");
+}

@@ -38,6 +38,15 @@ impl Selection<'_> {
     pub fn changes(
         &self,
         until: impl Fn(OriginId) -> Time,
+        visit: impl FnMut(Time, OriginId, Amount),
+    ) {
+        self.changes_within(&self.range, until, visit);
+    }
+
+    fn changes_within(
+        &self,
+        range: &BirthRange,
+        until: impl Fn(OriginId) -> Time,
         mut visit: impl FnMut(Time, OriginId, Amount),
     ) {
         let early_end = |id: OriginId| {
@@ -47,7 +56,7 @@ impl Selection<'_> {
         let any_ends_early = self.kept.entries().any(|(id, _)| early_end(id).is_some());
         let mut left = vec![Amount::ZERO; if any_ends_early { self.kept.len() } else { 0 }];
         for bucket in &self.trace.buckets {
-            live::changes(bucket, &self.range, |origin, change| {
+            live::changes(bucket, range, |origin, change| {
                 if self.kept[origin] {
                     if any_ends_early {
                         left[origin.0 as usize] += change;
@@ -70,12 +79,23 @@ impl Selection<'_> {
         columns: usize,
         group_of: impl Fn(OriginId) -> Option<usize>,
     ) -> History {
+        self.history_within(&self.range, spans, columns, group_of)
+    }
+
+    /// The same for another range of births than the chosen one.
+    pub(super) fn history_within(
+        &self,
+        range: &BirthRange,
+        spans: &[Span],
+        columns: usize,
+        group_of: impl Fn(OriginId) -> Option<usize>,
+    ) -> History {
         let columns = columns.max(1);
         let mut cells = vec![0u64; spans.len() * columns];
         let until = |origin| group_of(origin).map_or(Time(0), |group| spans[group].end);
         // Most changes have the time and span of the one before.
         let mut last = (BirthRange::ALL, Time(0), 0);
-        self.changes(until, |time, origin, change| {
+        self.changes_within(range, until, |time, origin, change| {
             if let Some(group) = group_of(origin).filter(|&group| time <= spans[group].end) {
                 if (last.0, last.1) != (spans[group], time) {
                     last = (spans[group], time, History::column(spans[group], columns, time));

@@ -5,9 +5,11 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
+use super::births::BirthRange;
 use super::history::{length, life, union};
 use super::trend::{self, COLUMNS};
-use super::{Course, Figures, Moment, Selection, SiteId, Trend};
+use super::{CallId, Course, Figures, Moment, Selection, Site, SiteId, Trend};
+use crate::output::text::plain_function;
 use crate::trace::{Amount, Span, Table, Time};
 
 #[derive(Clone, Debug)]
@@ -19,6 +21,19 @@ pub struct RankedSite {
 }
 
 impl RankedSite {
+    /// A site whose blocks are only seen in a heap graph.
+    pub fn without_history(id: SiteId, live: Amount) -> Self {
+        let course = Course {
+            trend: Trend::Steady,
+            bytes_per_second: 0.0,
+            held: live.bytes,
+            highest: live.bytes,
+            since: Time(0),
+            cleaned_up: false,
+        };
+        Self { id, figures: Figures { live, ..Figures::default() }, course }
+    }
+
     /// The most that it is known to have held at once.
     pub fn size(&self) -> u64 {
         self.course.highest.max(self.figures.peak.bytes).max(self.figures.live.bytes)
@@ -31,6 +46,7 @@ impl Selection<'_> {
     }
 
     /// A site by its number, or the first in the report that a function or `FILE:LINE` names.
+    /// Template arguments may be left out, and a helper stands for the sites that use it.
     pub fn find_site(&self, name: &str) -> Result<SiteId> {
         let (sites, name) = (self.profile.sites(), name.trim());
         if let Ok(number) = name.trim_start_matches('#').parse() {
@@ -39,20 +55,41 @@ impl Selection<'_> {
                 last => format!("the trace has no site {number}; its sites are 1 to {last}"),
             });
         }
-        let ends_with = |whole: &str, separator: &str| {
-            whole
-                .strip_suffix(name)
-                .is_some_and(|rest| rest.is_empty() || rest.ends_with(separator))
-        };
-        let is_named = |&id: &SiteId| {
-            let call = &self.profile.calls[sites.all[id].call()];
+        let plain = plain_function(name);
+        let is_named = |&call: &CallId, exactly: bool| {
+            let call = &self.profile.calls[call];
+            if !exactly {
+                return ends_with(&plain_function(&call.function), &plain, "::");
+            }
             let place = call.file.zip(call.line).map(|(file, line)| format!("{file}:{line}"));
-            ends_with(&call.function, "::") || place.is_some_and(|place| ends_with(&place, "/"))
+            ends_with(&call.function, name, "::")
+                || place.is_some_and(|place| ends_with(&place, name, "/"))
         };
         // Blocks that are older than the recording are only in graphs, so their site has no rank.
         let unranked = sites.all.entries().map(|(id, _)| id);
-        (self.sites().into_iter().map(|site| site.id).chain(unranked).find(is_named))
-            .with_context(|| format!("no site is named '{name}'; `report` gives their numbers"))
+        let ids: Vec<_> = self.sites().into_iter().map(|site| site.id).chain(unranked).collect();
+        let find = |test: &dyn Fn(&Site) -> bool| ids.iter().find(|&&id| test(&sites.all[id]));
+        let found = find(&|site| is_named(&site.call(), true))
+            .or_else(|| find(&|site| is_named(&site.call(), false)))
+            .or_else(|| find(&|site| site.helpers().iter().any(|it| is_named(it, true))))
+            .or_else(|| find(&|site| site.helpers().iter().any(|it| is_named(it, false))));
+        found.copied().with_context(|| match name {
+            "AllocatedBeforeCollection" => {
+                "older blocks are seen only in a heap graph; record with `attach --graph`".into()
+            }
+            _ => format!("no site is named '{name}'; `report` gives their numbers"),
+        })
+    }
+
+    /// The steady site that makes all growth a side issue: it came after start-up, and holds a
+    /// hundred times as much as any that grows. `sites` are in the order of a report.
+    pub fn outweighing<'s>(&self, sites: &'s [RankedSite]) -> Option<&'s RankedSite> {
+        let growing = sites.first().filter(|site| site.course.trend == Trend::Growing)?;
+        let started = self.span().start.0.saturating_add(length(self.span()) / 4);
+        (sites.iter())
+            .filter(|site| site.course.trend == Trend::Steady && site.course.since.0 > started)
+            .filter(|site| !site.course.cleaned_up && site.size() / 100 >= growing.size())
+            .max_by_key(|site| site.size())
     }
 
     /// Growing sites first, largest first. Then the others by their share of the peak, or by what
@@ -73,13 +110,17 @@ impl Selection<'_> {
                 spans[row] = union(spans[row], life(self.trace, origin.process));
             }
         }
+        // Every site levels off where births are cut off, so a trend counts the later ones too.
+        let onwards = Span { start: self.range.span.start, end: BirthRange::ALL.end };
+        let onwards = (onwards != self.range.span).then(|| BirthRange::new(self.trace, onwards));
+        let range = onwards.as_ref().unwrap_or(&self.range);
         let mut allocated = vec![Amount::ZERO; sums.len()];
         let mut activity = vec![0.0];
         for bucket in &self.trace.buckets {
             let mut so_far = activity[activity.len() - 1];
             for births in &bucket.births {
                 so_far += births.born.count as f64;
-                if let Some(row) = row_of(births.origin).filter(|_| self.range.holds(bucket)) {
+                if let Some(row) = row_of(births.origin).filter(|_| range.holds(bucket)) {
                     allocated[row] += births.born;
                 }
             }
@@ -88,10 +129,15 @@ impl Selection<'_> {
         let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
         let activity = |times: Range<Time>| before(times.end) - before(times.start);
 
-        let history = self.history(&spans, COLUMNS, row_of);
+        let history = self.history_within(range, &spans, COLUMNS, row_of);
+        let chosen = onwards.is_some().then(|| self.history(&spans, COLUMNS, row_of));
         let mut ranked: Vec<_> = (sums.into_iter().enumerate())
             .map(|(row, (id, figures))| {
-                let course = trend::course(history.row(row), spans[row], allocated[row], activity);
+                let mut course =
+                    trend::course(history.row(row), spans[row], allocated[row], activity);
+                if let Some(chosen) = &chosen {
+                    course.highest = chosen.row(row).iter().copied().max().unwrap_or(0);
+                }
                 RankedSite { id, figures, course }
             })
             .collect();
@@ -103,4 +149,9 @@ impl Selection<'_> {
         });
         ranked
     }
+}
+
+/// Whether `end` is all of `whole`, or all that follows one of its separators.
+fn ends_with(whole: &str, end: &str, separator: &str) -> bool {
+    whole.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(separator))
 }

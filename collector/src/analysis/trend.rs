@@ -13,6 +13,8 @@ use crate::trace::{Amount, Span, Time};
 pub(super) const COLUMNS: usize = 32;
 /// Clean-up may begin in this column or later.
 const CLEAN_UP: usize = COLUMNS * 7 / 10;
+/// A level that lasts for this many columns is there to stay.
+const SETTLED: usize = 4;
 /// A shorter life is all start-up.
 pub(super) const MIN_LIFE: Time = Time::from_millis(50);
 const MIN_STEPS: usize = 3;
@@ -81,14 +83,23 @@ pub(super) fn course(
         .flatten();
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
     let mean_size = allocated.bytes / allocated.count.max(1);
-    let stays = held >= allocated.bytes.div_ceil(2) || mean * 4.0 >= allocated.bytes as f64;
-    let pooled = (floor[COLUMNS / 2] / 16 >= mean_size.max(1)
-        && floor[COLUMNS / 2] as f64 * 3.0 >= mean)
-        || floor[COLUMNS / 2] as f64 * 4.0 >= allocated.bytes as f64;
+    // A spike is no less of one for coming late.
+    let lasts = history[COLUMNS - 1] >= held / 2
+        || history.iter().filter(|&&bytes| bytes >= held / 2).count() >= SETTLED;
+    let stays =
+        (lasts && held >= allocated.bytes.div_ceil(2)) || mean * 4.0 >= allocated.bytes as f64;
+    let highest = history.iter().copied().max().unwrap_or(0);
+    let is_many_blocks = |bytes: u64| bytes / 16 >= mean_size.max(1);
+    let middle = floor[COLUMNS / 2];
+    let pooled = (is_many_blocks(middle) && middle as f64 * 3.0 >= mean && middle >= highest / 4)
+        || middle as f64 * 4.0 >= allocated.bytes as f64;
+    // It came in the second half of the run and never left.
+    let last = history[COLUMNS - SETTLED..].iter().copied().min().unwrap_or(0);
+    let settled = is_many_blocks(last) && last >= highest - highest / 10;
     Course {
         trend: match rise {
             Some(_) => Trend::Growing,
-            None if mean > 0.0 && (stays || pooled) => Trend::Steady,
+            None if mean > 0.0 && (stays || pooled || settled) => Trend::Steady,
             None => Trend::Transient,
         },
         bytes_per_second: rise.map_or(0.0, |(first, last)| {
@@ -96,7 +107,7 @@ pub(super) fn course(
             (floor[last] - floor[first]) as f64 / seconds
         }),
         held,
-        highest: history.iter().copied().max().unwrap_or(0),
+        highest,
         since: time(floor.iter().position(|&bytes| bytes >= held - held / 10).unwrap_or(top)),
         cleaned_up: held > 0 && history[COLUMNS - 1] <= held / 10,
     }
@@ -179,6 +190,7 @@ mod tests {
         assert_eq!(of(|second| 100 * second.min(18), 100_000).trend, Trend::Steady);
         assert_eq!(of(|second| 1000 + second * 7919 % 13, 1_000_000).trend, Trend::Steady);
         assert_eq!(of(|second| u64::from(second > 15), 1).trend, Trend::Steady);
+        assert_eq!(of(|second| 1000 * u64::from(second > 20), 100_000).trend, Trend::Steady);
     }
 
     #[test]
@@ -188,6 +200,9 @@ mod tests {
         assert_eq!(of(|second| second % 8 * 100, 2800).trend, Trend::Transient);
         assert_eq!(of(|second| 40 + second % 11 * 60, 2000).trend, Trend::Transient);
         assert_eq!(of(|second| u64::from(second == 9), 1).trend, Trend::Transient);
+        assert_eq!(of(|second| u64::from(second == 25), 1).trend, Trend::Transient);
+        let bursts = |second| if second == 29 { 8000 } else { 1000 + second % 3 * 1000 };
+        assert_eq!(of(bursts, 100_000).trend, Trend::Transient);
     }
 
     #[test]

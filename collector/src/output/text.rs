@@ -54,18 +54,23 @@ pub fn short_function(name: &str, room: usize) -> String {
     if width(name) <= room {
         return name.into();
     }
-    let mut short = String::new();
     for depth in [2, 1, 0] {
-        short = without_arguments(name, depth);
+        let short = without_arguments(name, depth);
         if width(&short) <= room {
             return short;
         }
     }
+    keep_end(&plain_function(name), room)
+}
+
+/// A name as people type it, without template arguments.
+pub fn plain_function(name: &str) -> String {
+    let mut short = without_arguments(name, 0).replace("<…>", "");
     // In Rust's `<Type as Trait>::method`, the type says more than the trait.
-    if let Some((type_name, rest)) = short.strip_prefix('<').and_then(|it| it.split_once(" as ")) {
-        short = format!("{type_name}::{}", rest.split_once(">::").map_or(rest, |it| it.1));
+    if let Some((owner, method)) = short.strip_prefix('<').and_then(|it| it.split_once(">::")) {
+        short = format!("{}::{method}", owner.split_once(" as ").map_or(owner, |it| it.0));
     }
-    keep_end(&short.replace("<…>", "").replace("(anonymous namespace)::", ""), room)
+    short.replace("(anonymous namespace)::", "")
 }
 
 /// Keeps `keep` levels of template arguments.

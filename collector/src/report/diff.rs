@@ -73,6 +73,11 @@ fn totals(page: &mut Page, comparison: &Comparison) {
         ("allocations", Measure::Of(Metric::Allocations)),
         ("allocated", Measure::Of(Metric::AllocatedBytes)),
     ] {
+        // A trace has one peak, which belongs to neither of two moments.
+        let [old, new] = comparison.sides.map(|side| side.trace);
+        if measure == Measure::PeakBytes && std::ptr::eq(old, new) {
+            continue;
+        }
         let change = comparison.change(&comparison.totals(), measure);
         let [old, new] = change.0.map(|side| marked(side, header::unit(measure)));
         let [difference, margin] = difference(change, measure);
@@ -114,11 +119,19 @@ pub(super) fn site_row(
     let (&call, helpers) = site.calls.split_last().expect("a site has a call");
     let [old, new] = change.0.map(|side| marked(side, header::unit(measure)));
     let [difference, margin] = difference(change, measure);
+    let absent = |side: usize, word: &str| {
+        let word = if comparison.sides[side].sample_bytes().is_some() {
+            format!("no samples in the {} one", SIDES[side])
+        } else {
+            word.into()
+        };
+        site.ids[side].is_none().then_some(word)
+    };
     let notes = [
         (change.difference().unsigned_abs() <= change.margin().into())
             .then(|| "within sampling error".into()),
-        site.ids[OLD].is_none().then(|| "new".into()),
-        site.ids[NEW].is_none().then(|| "gone".into()),
+        absent(OLD, "new"),
+        absent(NEW, "gone"),
         via_helpers(profile, call, helpers),
     ];
     [

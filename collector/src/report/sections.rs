@@ -8,7 +8,7 @@ use crate::output::{Cell, Page, Tone};
 
 const ROWS: usize = 5;
 
-/// Writes `rows` sites in each section, or else the few that matter. Returns the first of all.
+/// Writes `rows` sites in each section, or else the few that matter. Returns the one to look at.
 pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> Option<SiteId> {
     let sites = selection.sites();
     if sites.is_empty() {
@@ -22,11 +22,19 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> 
         _ => &[Side::Growth, Side::Live, Side::Busy, Side::Brief],
     };
     let mut table = site_table::new();
-    let mut first = None;
+    let outweighing = selection.outweighing(&sites);
+    let mut first = outweighing.map(|site| site.id);
     for &side in sides {
-        let (shown, rest) = side.leading(&sites, rows.unwrap_or(ROWS), rows.is_none());
-        let (title, text) = heading(selection, side, shown.len() + rest.len());
-        let alarming = side == Side::Growth && !shown.is_empty();
+        let slight = outweighing.filter(|_| side == Side::Growth);
+        let usual = if slight.is_some() { 1 } else { ROWS };
+        let (shown, rest) = side.leading(&sites, rows.unwrap_or(usual), rows.is_none());
+        let (title, mut text) = heading(selection, side, shown.len() + rest.len());
+        if let Some(site) = slight {
+            let (size, since) = (units::bytes(site.size()), units::time(site.course.since.0));
+            let (mark, number) = (mark(selection), site.id.number());
+            text += &format!(", but little: #{number} has held {mark}{size} since {since}");
+        }
+        let alarming = side == Side::Growth && !shown.is_empty() && slight.is_none();
         table.heading(title, if alarming { Tone::Bad } else { Tone::Strong }, &text);
         for site in shown {
             table.row(site_table::row(selection, site, side, Cell::from(" ")));

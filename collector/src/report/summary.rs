@@ -35,12 +35,21 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
         ranked.filter(is_notable).take(rows).collect()
     };
     let most_growth = sites.first().map_or(0, |site| Side::Growth.weight(site));
-    let parts = [
-        ("GROWING", Tone::Bad, Side::Growth, GROWING_ROWS, most_growth / 100),
-        ("STEADY", Tone::Strong, Side::Steady, OTHER_ROWS, total.peak.bytes / 50),
+    let outweighing = selection.outweighing(&sites);
+    let (tone, growing_rows, steady_rows) = match outweighing {
+        Some(_) => (Tone::Strong, 1, GROWING_ROWS),
+        None => (Tone::Bad, GROWING_ROWS, OTHER_ROWS),
+    };
+    let least_steady = outweighing.map_or(u64::MAX, RankedSite::size).min(total.peak.bytes / 50);
+    let mut parts = [
+        ("GROWING", tone, Side::Growth, growing_rows, most_growth / 100),
+        ("STEADY", Tone::Strong, Side::Steady, steady_rows, least_steady),
         ("AT PEAK", Tone::Strong, Side::Peak, OTHER_ROWS, total.peak.bytes / 20),
         ("BUSIEST", Tone::Strong, Side::Busy, OTHER_ROWS, total.allocated.count / 5),
     ];
+    if outweighing.is_some() {
+        parts.swap(0, 1);
+    }
     let mut table = site_table::new();
     let (mut shown, mut holding) = (Vec::new(), Vec::new());
     for (label, tone, side, rows, least) in parts {
@@ -65,7 +74,8 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
     table.write(&mut page);
     HeldBy::new(&selection, None).summarize(&mut page, &holding);
     let growing = shown.first().filter(|site| site.course.trend == Trend::Growing);
-    match growing.or(shown.iter().min_by_key(|site| Reverse(site.size()))) {
+    match outweighing.as_ref().or(growing).or(shown.iter().min_by_key(|site| Reverse(site.size())))
+    {
         Some(site) => suggest(&mut page, "show", path, &site.id.number().to_string()),
         None => suggest(&mut page, "report", path, ""),
     }

@@ -73,6 +73,11 @@ impl HeldBy {
         lines.collect()
     }
 
+    /// What the nearest graphs have of a site, if it is that of the blocks older than the recording.
+    pub fn older(&self, site: SiteId) -> Option<Amount> {
+        self.views.first().filter(|_| self.older == Some(site)).map(|view| view.total(site))
+    }
+
     /// The lines of `show`.
     pub fn write(&self, page: &mut Page, site: SiteId) {
         for (index, line) in self.lines(site).iter().enumerate() {

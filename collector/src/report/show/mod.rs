@@ -56,10 +56,13 @@ struct Stack<'a> {
 
 impl<'s> Details<'s> {
     pub fn new(selection: &'s Selection<'s>, id: SiteId) -> Result<Self> {
-        let Some(site) = selection.sites().into_iter().find(|site| site.id == id) else {
+        let held_by = HeldBy::new(selection, Some(id));
+        let older = held_by.older(id).map(|live| RankedSite::without_history(id, live));
+        let Some(site) = older.or_else(|| selection.sites().into_iter().find(|it| it.id == id))
+        else {
             bail!("site {} has no blocks that pass the filters", id.number());
         };
-        Ok(Self { selection, site, held_by: HeldBy::new(selection, Some(id)) })
+        Ok(Self { selection, site, held_by })
     }
 
     fn has(&self, origin: OriginId) -> bool {
@@ -77,6 +80,9 @@ impl<'s> Details<'s> {
         let title = format!("site #{}", self.site.id.number());
         page.field(&title, Tone::Strong, &format!("{name}  {}", place(profile, call)));
         header::conditions(page, selection);
+        if self.held_by.older(self.site.id).is_some() {
+            return self.write_older(page);
+        }
         self.figures(page);
         self.held_by.write(page, self.site.id);
         warnings::write(page, selection.trace, &selection.coverage());
@@ -85,6 +91,16 @@ impl<'s> Details<'s> {
         charts::history(page, selection, self.site.figures.peak.bytes, |origin| self.has(origin));
         charts::histograms(page, selection, &self.histograms(), self.site.figures.live.count);
         stacks::write(page, selection, &self.stacks(all_frames), stacks, all_frames);
+    }
+
+    fn write_older(&self, page: &mut Page) {
+        let live = self.site.figures.live;
+        let (bytes, blocks) = (units::bytes(live.bytes), units::counted(live.count, "block"));
+        page.field("live", Tone::Faint, &format!("{bytes} in {blocks} in the heap graph"));
+        self.held_by.write(page, self.site.id);
+        let note = "these blocks are older than the recording, so they have no stacks or history, \
+                    and their sizes are the allocator's; `retainers` lists all their holders";
+        page.field("note", Tone::Warning, note);
     }
 
     fn stacks(&self, all_frames: bool) -> Vec<stacks::Stack> {
