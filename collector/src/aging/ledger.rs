@@ -73,7 +73,8 @@ impl Ledger {
     /// Moves the clock, never backwards. If it returns false, [`Self::close_bucket`] must come next.
     #[inline(always)]
     pub fn advance(&mut self, time: Time) -> bool {
-        self.now = self.now.max(time);
+        // Sampled blocks that shared a time of birth would all be rounded the same way.
+        self.now = Time(self.now.0 + u64::from(self.sample_bytes != 0)).max(time);
         self.now < self.open.span.end
     }
 
@@ -99,8 +100,8 @@ impl Ledger {
     #[inline(never)]
     fn scale(&self, block: Block) -> Amount {
         let weight = 1.0 / self.chance(block.size);
-        let dither =
-            (block.born.0.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 11) as f64 / (1u64 << 53) as f64;
+        let stir = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let dither = (stir(stir(block.born.0)) >> 11) as f64 / (1u64 << 53) as f64;
         Amount {
             count: (weight + dither) as u64,
             bytes: (weight * block.size as f64 + dither) as u64,
@@ -113,13 +114,14 @@ impl Ledger {
         -(-((size + 1) as f64) / self.sample_bytes as f64).exp_m1()
     }
 
-    /// What a sampled block adds to the variance of the count and of the bytes.
+    /// What a sampled block adds to the variance of the count, rounding included, and of the bytes.
     #[inline(always)]
     pub(super) fn variance(&self, size: u64) -> Option<(f64, f64)> {
         (size < self.sample_bytes).then(|| {
             let chance = self.chance(size);
             let count = (1.0 - chance) / (chance * chance);
-            (count, count * (size * size) as f64)
+            let rounded = chance.recip().fract();
+            (count + rounded * (1.0 - rounded), count * (size * size) as f64)
         })
     }
 
