@@ -133,7 +133,7 @@ fn each_kind_of_root_is_found_and_named() {
 }
 
 #[test]
-fn a_graph_agrees_with_the_trace_and_ids_last() {
+fn a_graph_agrees_with_the_trace_and_ids_survive_realloc() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_roots.c", &["-pthread"]);
     let (mut process, trace) = dir.record(&[&app]).start(Start::Preload).spawn();
@@ -145,6 +145,7 @@ fn a_graph_agrees_with_the_trace_and_ids_last() {
     process.finish().success();
 
     let id = |taken: &Taken, size| taken.graph.ids[taken.sized(size)];
+    assert_eq!(id(&first, 1014), id(&second, 1 << 20));
     assert_eq!(id(&first, 1001), id(&second, 1001));
     assert!(id(&first, 1004) < id(&first, 1001) && id(&first, 1001) < id(&first, 1002));
     assert!(first.graph.ids.iter().all(|&old| old < id(&second, 1015)));

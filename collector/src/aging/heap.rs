@@ -101,6 +101,10 @@ impl Heap {
         AccountId(self.accounts.len() as u32 - 1)
     }
 
+    pub fn live(&self) -> Amount {
+        self.gauge.live
+    }
+
     pub fn origin(&self, account: AccountId) -> OriginId {
         self.accounts[account.0 as usize].origin
     }

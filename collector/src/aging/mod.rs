@@ -17,9 +17,3 @@ pub use coarsen::coarsen;
 pub use heap::{AccountId, Heap};
 pub use ledger::Ledger;
 pub use schedule::{KEPT_SPLITS, Schedule};
-
-impl Heap {
-    pub fn live(&self) -> crate::trace::Amount {
-        self.gauge.live
-    }
-}

@@ -13,7 +13,8 @@ use super::memory::RingReader;
 use super::stacks::{Path, Stacks, pseudo_stack};
 use super::timebase::Timebase;
 use crate::aging::{AccountId, Block, Heap, Ledger};
-use crate::trace::{Module, Origin, ProcessId, Pseudo, StackId, ThreadId};
+use crate::capture::Moves;
+use crate::trace::{Module, Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
 const MAX_SIZE: u64 = 1 << 57;
@@ -32,14 +33,23 @@ pub struct Lane {
     path: Path,
     /// The block that the thread has given to `realloc`. It is out of the table, as another thread
     /// may get its address, but live until the outcome is known.
-    reallocating: Option<(u64, Block)>,
+    pub reallocating: Option<(u64, Block)>,
+    /// Its address, also if it is older than the recording.
+    realloc_of: u64,
     /// The same where no other event comes between, so that it can stay in the table.
     replacing: Option<u64>,
 }
 
 impl Lane {
     pub fn new(reader: RingReader) -> Self {
-        Self { reader, thread: None, path: Path::default(), reallocating: None, replacing: None }
+        Self {
+            reader,
+            thread: None,
+            path: Path::default(),
+            reallocating: None,
+            realloc_of: 0,
+            replacing: None,
+        }
     }
 
     #[inline(always)]
@@ -62,6 +72,8 @@ pub struct Tracker {
     stacks: Stacks,
     accounts: HashMap<(StackId, ThreadId), AccountId>,
     pub wrong_stacks: u64,
+    /// Since the last heap graph, if there has been one.
+    pub moves: Option<Moves>,
 }
 
 impl Tracker {
@@ -72,6 +84,7 @@ impl Tracker {
             stacks: Stacks::new(process),
             accounts: HashMap::new(),
             wrong_stacks: 0,
+            moves: None,
         }
     }
 
@@ -101,6 +114,7 @@ impl Tracker {
             } else if head.kind == Kind::Allocate {
                 self.allocate(&event, lane, books)?;
             } else if head.kind == Kind::ReallocBegin
+                && self.moves.is_none()
                 && words.len() > rest
                 && is_uninterrupted_realloc(words, last)
             {
@@ -159,8 +173,13 @@ impl Tracker {
                 self.finish_realloc(lane, &mut books.ledger);
                 self.heap.settle(&mut books.ledger);
                 lane.reallocating = self.heap.blocks.remove(address).map(|block| (address, block));
+                lane.realloc_of = address;
             }
             Kind::Reallocate => {
+                if let Some(moves) = &mut self.moves {
+                    let born = lane.reallocating.map_or(Time(0), |(_, block)| block.born);
+                    moves.note((lane.realloc_of, born), (address, books.ledger.now()));
+                }
                 lane.replacing
                     .take()
                     .into_iter()

@@ -15,7 +15,7 @@ pub fn take(
     time: Time,
     reason: GraphReason,
 ) -> Option<Inventory> {
-    let moves = images[place].moves.replace(Moves::since(time));
+    let moves = images[place].tracker.as_mut()?.moves.replace(Moves::since(time));
     let image = &images[place];
     let heap = &image.tracker.as_ref()?.heap;
     let node = |(address, Block { size, account, born, .. })| Node {
@@ -37,7 +37,7 @@ pub fn take(
         time,
         reason,
         nodes,
-        reallocating: Vec::new(),
+        reallocating: image.lanes.iter().filter_map(|lane| lane.reallocating).map(node).collect(),
         moves,
         older: None,
         forked: image.hello.forked,
