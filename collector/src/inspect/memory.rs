@@ -7,20 +7,18 @@ use std::io::IoSliceMut;
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use memmap2::{Advice, MmapMut, MmapOptions};
+use memmap2::MmapMut;
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-use super::maps::{Mapping, PageMap};
-use super::{Progress, glibc, room};
+use super::maps::{Mapping, PageMap, mappings};
+use super::{Progress, Room, glibc};
 
 /// How much is read with one call, and kept or left out as a whole.
 const BATCH: u64 = 256 << 10;
 /// How much of the page map is read with one call.
 const SURVEY: u64 = 256 << 20;
-/// A larger copy gets huge pages, and is checked against the memory that is free.
-const LARGE: usize = 16 << 20;
 
 pub struct Memory {
     bytes: MmapMut,
@@ -45,28 +43,28 @@ pub fn read_remote(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<usi
 }
 
 impl Memory {
-    /// `tid` is a thread of a process that is stopped.
-    pub fn copy(tid: u32, mappings: &[Mapping], progress: &Progress) -> Result<Self> {
-        let mut page_map = PageMap::open(tid);
-        let mut wanted = Vec::new();
-        for mapping in mappings.iter().filter(|mapping| mapping.may_hold_pointers()) {
-            for part in pieces(mapping.range.clone(), SURVEY) {
-                progress.report("copying memory")?;
-                let used = page_map.used(mapping, part).into_iter();
-                wanted.extend(used.flat_map(|used| pieces(used, BATCH)).map(|it| (mapping, it)));
-            }
-        }
-        let total = wanted.iter().map(|(_, range)| (range.end - range.start) as usize).sum();
-        let bytes = MmapOptions::new().len(total).no_reserve_swap().map_anon();
-        let bytes = bytes.context("the collector has no room for a copy of its memory")?;
-        _ = bytes.advise(Advice::DontDump);
-        let mut limit = usize::MAX;
-        if total > LARGE {
-            _ = bytes.advise(Advice::HugePage);
-            // The nodes and edges need room too.
-            limit = room::free_bytes().map_or(limit, |free| (free / 2) as usize);
-        }
+    /// Makes room for the heaps of a running process. Having the kernel supply the pages takes
+    /// longer than filling them, and this way the program need not wait for it.
+    pub fn make_room(pid: u32, progress: &Progress) -> Result<Room> {
+        let mappings = mappings(pid)?;
+        let used = used_pages(pid, &mappings, progress)?;
+        let (total, heaps) = (size(&used), size(used.iter().filter(|it| glibc::needs(it.0, &[]))));
+        let mut room = Room::new(total + total / 4)?;
+        room.fill(heaps, progress)?;
+        Ok(room)
+    }
 
+    /// `tid` is a thread of a process that is stopped.
+    pub fn copy(
+        tid: u32,
+        mappings: &[Mapping],
+        room: Option<Room>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let wanted = used_pages(tid, mappings, progress)?;
+        let total = size(&wanted);
+        let room = room.filter(|room| room.bytes.len() >= total);
+        let Room { bytes, limit } = room.map_or_else(|| Room::new(total), Ok)?;
         let mut memory = Self { bytes, runs: Vec::new(), length: 0 };
         let addresses = Addresses::of(mappings);
         for (index, (mapping, range)) in wanted.iter().enumerate() {
@@ -96,11 +94,6 @@ impl Memory {
             None => self.runs.push(Run { range: address..end, at: self.length }),
         }
         self.length += length;
-    }
-
-    /// The size of the copy in bytes.
-    pub fn size(&self) -> usize {
-        self.length
     }
 
     /// The parts of `range` that were copied, each with its address.
@@ -137,6 +130,28 @@ impl Memory {
             page_heads(bytes).map(move |(offset, head)| (start + offset, head))
         })
     }
+}
+
+type Batch<'a> = (&'a Mapping, Range<u64>);
+
+fn used_pages<'a>(
+    tid: u32,
+    mappings: &'a [Mapping],
+    progress: &Progress,
+) -> Result<Vec<Batch<'a>>> {
+    let (mut page_map, mut batches) = (PageMap::open(tid), Vec::new());
+    for mapping in mappings.iter().filter(|mapping| mapping.may_hold_pointers()) {
+        for part in pieces(mapping.range.clone(), SURVEY) {
+            progress.report("finding the pages in use")?;
+            let used = page_map.used(mapping, part).into_iter();
+            batches.extend(used.flat_map(|used| pieces(used, BATCH)).map(|it| (mapping, it)));
+        }
+    }
+    Ok(batches)
+}
+
+fn size<'a>(batches: impl IntoIterator<Item = &'a Batch<'a>>) -> usize {
+    batches.into_iter().map(|(_, range)| (range.end - range.start) as usize).sum()
 }
 
 /// `bytes` starts with a page.

@@ -22,6 +22,7 @@ pub use maps::Mapping;
 pub use memory::Memory;
 pub use modules::{LoadedModule, Role, Segment};
 pub use progress::Progress;
+pub use room::Room;
 pub use stop::{Thread, while_stopped};
 pub use tls::ThreadLocals;
 pub use unwind::{Stack, Unwinder};

@@ -62,6 +62,7 @@ const FOLLOWING: &[(c_long, c_int)] = &[
     (libc::SYS_getxattr, 0),
     (libc::SYS_madvise, 0),
     (libc::SYS_memfd_create, 0),
+    (libc::SYS_prctl, libc::PR_SET_PTRACER),
     (libc::SYS_prlimit64, 0),
     (libc::SYS_sendmsg, 3),
     (libc::SYS_socket, libc::AF_UNIX),

@@ -40,7 +40,7 @@ impl Finder<'_> {
                 self.scan_scratch(thread, &stack);
             }
             dead.extend(self.scan_rest_of_stack(thread, &stack));
-            let sleeps = registers.system_call().is_some_and(|call| call.result < 0);
+            let sleeps = registers.system_call().is_some_and(|call| call.was_asleep());
             is_settled &= is_exiting || sleeps || stack.frames[0].role == Role::Program;
         }
         dead.into_iter().for_each(|range| _ = self.claims.claim(range));
@@ -100,14 +100,18 @@ impl Finder<'_> {
     fn scan_scratch(&mut self, thread: &Thread, stack: &Stack) {
         let (registers, frame) = (&thread.registers, &stack.frames[0]);
         if let Some(call) = registers.system_call().filter(|_| frame.role == Role::CLibrary) {
-            // The call into libc has ended the life of all else.
-            return self.add_register(
-                thread,
-                frame.code,
-                "system call",
-                &call.arguments,
-                Trust::Doubtful,
-            );
+            // The call into libc has ended the life of all other registers. Of the functions that
+            // sleep, only those that take a lock have pointers of their own in these.
+            if !call.was_asleep() || call.number == libc::SYS_futex {
+                self.add_register(
+                    thread,
+                    frame.code,
+                    "system call",
+                    &call.arguments,
+                    Trust::Doubtful,
+                );
+            }
+            return;
         }
         let trust = if frame.role == Role::Program { Trust::Firm } else { Trust::Doubtful };
         for (register, value) in registers.general().into_iter().enumerate() {

@@ -4,6 +4,8 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
+use super::SystemCall;
+
 /// The general registers, by their DWARF numbers.
 pub const REGISTER_NAMES: [&str; 16] = [
     "rax", "rdx", "rcx", "rbx", "rsi", "rdi", "rbp", "rsp", "r8", "r9", "r10", "r11", "r12", "r13",
@@ -33,14 +35,6 @@ pub struct Registers {
     kernel: libc::user_regs_struct,
     /// The vector registers, as words.
     pub vectors: Vec<u64>,
-}
-
-/// A system call that a thread is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct SystemCall {
-    pub number: i64,
-    pub arguments: [u64; 6],
-    pub result: i64,
 }
 
 impl Registers {

@@ -8,12 +8,13 @@ use crate::trace::{GraphReason, Node, Time, TypeId};
 /// After so many blocks, the other processes are shown that the collector is at work.
 const BEAT: usize = 1 << 18;
 
-/// Of `images[place]`. From now on its calls of `realloc` are followed.
+/// Of `images[place]`, into the empty list `nodes`. From now on its calls of `realloc` are followed.
 pub fn take(
     images: &mut [Image],
     place: usize,
     time: Time,
     reason: GraphReason,
+    mut nodes: Vec<Node>,
 ) -> Option<Inventory> {
     let moves = images[place].tracker.as_mut()?.moves.replace(Moves::since(time));
     let image = &images[place];
@@ -25,7 +26,6 @@ pub fn take(
         origin: heap.origin(account),
         type_id: TypeId::UNKNOWN,
     };
-    let mut nodes = Vec::new();
     heap.blocks.iter().for_each(|block| {
         nodes.push(node(block));
         if nodes.len() % BEAT == 0 {

@@ -32,7 +32,7 @@ use super::{Options, Remote};
 use crate::capture::Inventory;
 use crate::control::Call;
 use crate::inspect::Progress;
-use crate::trace::{GraphReason, Notice, PackedGraph, ProcessId, Record, Time};
+use crate::trace::{Amount, GraphReason, Node, Notice, PackedGraph, ProcessId, Record, Time};
 
 /// The loop's longest nap with `--graph`: while a heap is near its next graph, and otherwise.
 const WATCHFUL_NAP: Duration = Duration::from_millis(1);
@@ -172,8 +172,8 @@ impl Inspections {
         for (process, image) in running(images) {
             let subject =
                 self.subjects.entry(process).or_insert_with(|| Subject::new(image, self.attached));
-            let live = image.tracker.as_ref().map_or(0, |tracker| tracker.heap.live().bytes);
-            if subject.is_rising(live) {
+            let live = image.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.live());
+            if subject.is_rising(live.bytes) {
                 nap = WATCHFUL_NAP;
             }
             let mut orders = self.waiting.iter().chain(self.stop.iter().map(|stop| &stop.order));
@@ -212,8 +212,14 @@ impl Inspections {
                     .subjects
                     .entry(order.process)
                     .or_insert_with(|| Subject::new(image, self.attached));
+                // A peak does not wait, and a process that is exiting is stopped anyway.
+                let has_time = matches!(order.reason, GraphReason::Requested | GraphReason::Period);
+                let tracker = image.tracker.as_ref().filter(|_| !self.sampled);
+                let blocks =
+                    has_time.then(|| tracker.map_or(0, |it| it.heap.live().count as usize));
                 self.workers.stop(
                     image.watch.pid,
+                    blocks,
                     std::mem::take(&mut subject.waits),
                     order.progress.clone(),
                 )
@@ -226,7 +232,7 @@ impl Inspections {
 
     fn hear(&mut self, news: News, images: &mut [Image], books: &mut Books) {
         match news {
-            News::Stopped => self.take_stock(images, books),
+            News::Stopped(nodes) => self.take_stock(nodes, images, books),
             News::Resumed(copied, waits) => {
                 let Some(Stop { order, inventory, .. }) = self.stop.take() else { return };
                 if let Some(subject) = self.subjects.get_mut(&order.process) {
@@ -243,7 +249,7 @@ impl Inspections {
     }
 
     /// The process is stopped, and all its events are in the books.
-    fn take_stock(&mut self, images: &mut [Image], books: &mut Books) {
+    fn take_stock(&mut self, nodes: Vec<Node>, images: &mut [Image], books: &mut Books) {
         let Some(Stop { order, hold, inventory }) = &mut self.stop else { return };
         let _hold = hold.take();
         let (Some(place), Some(subject)) =
@@ -266,7 +272,7 @@ impl Inspections {
         };
         let is_late = self.attached || images[place].hello.forked;
         let older = is_late.then(|| subject.older_origin(order.process, &mut books.catalog));
-        *inventory = inventory::take(images, place, time, order.reason)
+        *inventory = inventory::take(images, place, time, order.reason, nodes)
             .map(|inventory| Inventory { older, sampled: self.sampled, ..inventory });
     }
 

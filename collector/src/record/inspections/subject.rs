@@ -9,7 +9,7 @@ use super::super::catalog::Catalog;
 use super::super::image::Image;
 use super::super::stacks::pseudo_stack;
 use crate::inspect::Waits;
-use crate::trace::{GraphReason, Origin, OriginId, ProcessId, Pseudo, Time};
+use crate::trace::{Amount, GraphReason, Origin, OriginId, ProcessId, Pseudo, Time};
 
 /// Growth that earns a graph, once the program has run for long enough since the last.
 struct Step {
@@ -19,11 +19,17 @@ struct Step {
     /// The program has run for so many times its last pause, and for at least `rest`.
     pauses: u32,
     rest: Duration,
+    /// With more blocks, so many graphs would make the trace too large.
+    most_blocks: u64,
 }
 
-const STEPS: [Step; 2] = [
-    Step { divisor: 4, bytes: 256 << 10, pauses: 1, rest: Duration::ZERO },
-    Step { divisor: 10, bytes: 16 << 10, pauses: 5, rest: Duration::from_millis(100) },
+/// What unseen memory is taken to consist of.
+const SMALL_BLOCK: u64 = 64;
+const REST: Duration = Duration::from_millis(100);
+const STEPS: [Step; 3] = [
+    Step { divisor: 4, bytes: 256 << 10, pauses: 1, rest: Duration::ZERO, most_blocks: u64::MAX },
+    Step { divisor: 10, bytes: 16 << 10, pauses: 5, rest: REST, most_blocks: u64::MAX },
+    Step { divisor: 50, bytes: 16 << 10, pauses: 5, rest: REST, most_blocks: 50_000 },
 ];
 
 pub struct Subject {
@@ -68,12 +74,14 @@ impl Subject {
         live > std::mem::replace(&mut self.latest, live).max(self.largest)
     }
 
-    pub fn has_grown(&self, live: u64, now: Time) -> bool {
-        STEPS.iter().any(|step| {
-            live.saturating_sub(self.largest)
-                >= step.bytes.max((self.largest + self.unseen) / step.divisor)
-                && self.has_run_for(step.rest.max(self.pause * step.pauses), now)
-        })
+    pub fn has_grown(&self, live: Amount, now: Time) -> bool {
+        STEPS.iter().filter(|step| live.count + self.unseen / SMALL_BLOCK <= step.most_blocks).any(
+            |step| {
+                live.bytes.saturating_sub(self.largest)
+                    >= step.bytes.max((self.largest + self.unseen) / step.divisor)
+                    && self.has_run_for(step.rest.max(self.pause * step.pauses), now)
+            },
+        )
     }
 
     /// Whether a periodic graph is due. It is not again until that is concluded.

@@ -9,14 +9,15 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::super::Remote;
 use crate::capture::{Grapher, Inventory};
-use crate::inspect::{ProcessCopy, Progress, Waits, while_stopped};
-use crate::trace::{PackedGraph, ProcessId};
+use crate::inspect::{Memory, ProcessCopy, Progress, Waits, while_stopped};
+use crate::trace::{Node, PackedGraph, ProcessId};
 
 /// A copy, and for how long its process was stopped.
 pub type Copied = Result<(ProcessCopy, Duration)>;
 
 pub enum News {
-    Stopped,
+    /// With an empty list for the live blocks.
+    Stopped(Vec<Node>),
     /// Follows every attempt to stop.
     Resumed(Copied, Waits),
     Made(Result<PackedGraph>),
@@ -51,13 +52,26 @@ impl Workers {
         Self { news, messenger: Messenger(sender, remote), jobs: None }
     }
 
-    /// The process resumes once it has been copied and the result is dropped.
-    pub fn stop(&self, pid: u32, mut waits: Waits, progress: Arc<Progress>) -> Result<Sender<()>> {
+    /// The process resumes once it has been copied and the result is dropped. If there is time to
+    /// prepare, which shortens the pause, `blocks` is about how many it has.
+    pub fn stop(
+        &self,
+        pid: u32,
+        blocks: Option<usize>,
+        mut waits: Waits,
+        progress: Arc<Progress>,
+    ) -> Result<Sender<()>> {
         let (messenger, (hold, held)) = (self.messenger.clone(), bounded(0));
         spawn("stopper", move || {
+            let room = blocks.and_then(|_| Memory::make_room(pid, &progress).ok());
+            let count = blocks.unwrap_or(0);
+            let mut nodes = Vec::with_capacity(count + count / 4);
+            // Not zeros, which would leave the pages untouched.
+            nodes.resize(count, Node { size: 1, ..Node::default() });
+            nodes.clear();
             let copied = while_stopped(pid, &mut waits, &progress, |threads| {
-                messenger.tell(News::Stopped);
-                let copy = ProcessCopy::take(threads, &progress);
+                messenger.tell(News::Stopped(nodes));
+                let copy = ProcessCopy::take(threads, room, &progress);
                 _ = held.recv();
                 copy
             });
@@ -74,6 +88,9 @@ impl Workers {
     ) -> Result<()> {
         if self.jobs.is_none() {
             let (jobs, to_do) = unbounded::<Job>();
+            // Otherwise glibc learns to keep large blocks, and one graph's garbage adds to the next.
+            // SAFETY: the call has no preconditions.
+            unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
             spawn("graphs", move || {
                 let mut grapher = Grapher::default();
                 to_do.iter().for_each(|job| job(&mut grapher));
