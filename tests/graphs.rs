@@ -12,19 +12,19 @@ use crate::support::{
     Running, Scratch, Start, Trace, binary, have, send_signal, wait_for, wait_until,
 };
 
-struct Taken {
-    info: GraphInfo,
-    graph: Graph,
+pub struct Taken {
+    pub info: GraphInfo,
+    pub graph: Graph,
 }
 
-fn graphs(trace: &Trace) -> Vec<Taken> {
+pub fn graphs(trace: &Trace) -> Vec<Taken> {
     let trace = analysis::open(Path::new(&trace.path)).unwrap();
     assert_eq!(trace.damage, None);
     let graphs = trace.graphs.iter();
     graphs.map(|it| Taken { info: it.info.clone(), graph: it.unpack(&trace).unwrap() }).collect()
 }
 
-fn snapshot(dir: &Scratch, pid: &str, trace: &Trace) -> Taken {
+pub fn snapshot(dir: &Scratch, pid: &str, trace: &Trace) -> Taken {
     dir.heaptrace(&["snapshot", pid, "--graph"]).success();
     graphs(trace).pop().unwrap()
 }
@@ -42,13 +42,13 @@ fn wait_until_asleep(pid: &str) {
     });
 }
 
-fn sum<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Amount {
+pub fn sum<'a>(nodes: impl IntoIterator<Item = &'a Node>) -> Amount {
     nodes.into_iter().map(|node| Amount { count: 1, bytes: node.size }).sum()
 }
 
 impl Taken {
     #[track_caller]
-    fn sized(&self, size: u64) -> NodeId {
+    pub fn sized(&self, size: u64) -> NodeId {
         let nodes: Vec<_> = self.graph.nodes.entries().filter(|it| it.1.size == size).collect();
         assert_eq!(nodes.len(), 1, "blocks of {size} bytes");
         nodes[0].0
@@ -71,12 +71,12 @@ impl Taken {
         reached
     }
 
-    fn reached_from(&self, name: &str) -> Amount {
+    pub fn reached_from(&self, name: &str) -> Amount {
         let reached = self.reached(|root| root.name == name);
         sum(self.graph.nodes.iter().zip(reached).filter(|it| it.1).map(|it| it.0))
     }
 
-    fn unreachable(&self) -> Vec<&Node> {
+    pub fn unreachable(&self) -> Vec<&Node> {
         self.graph
             .nodes
             .iter()

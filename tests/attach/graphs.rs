@@ -1,0 +1,47 @@
+//! Heap graphs of blocks that are older than the recording.
+
+use heaptrace_collector::trace::{Amount, GraphReason};
+
+use super::Attached;
+use crate::graphs::{graphs, snapshot, sum};
+use crate::support::{Running, Scratch, have};
+
+#[test]
+fn older_blocks_come_from_all_of_glibcs_heaps_and_none_of_its_caches() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/graph_list.c", &["-pthread"]);
+    // The thread's half of the list fills more than one heap of its arena.
+    let mut program = Running::spawn(&mut dir.command(&[&app, "1000000"]));
+    let pid = program.line(1);
+    let attached = Attached::to(&dir, program.pid(), &["--graph"]);
+    let first = snapshot(&dir, &pid, &attached.trace);
+    program.ask("500");
+    let last = graphs(&attached.detach()).pop().unwrap();
+    program.finish().success();
+
+    assert_eq!((last.info.reason, &last.info.blind_spots), (GraphReason::End, &vec![]));
+    assert_eq!(last.reached_from("g_list").count, 2_001_001);
+    assert_eq!(last.reached_from("g_large"), Amount { count: 1, bytes: (4 << 20) + 4096 - 16 });
+    assert_eq!(sum(last.unreachable()), Amount { count: 10, bytes: 10_000 });
+    assert_eq!(last.graph.nodes.iter().filter(|node| node.born.0 > 0).count(), 1000);
+    let id = |taken: &crate::graphs::Taken| taken.graph.ids[taken.sized((4 << 20) + 4096 - 16)];
+    assert_eq!(id(&first), id(&last));
+}
+
+#[test]
+fn under_another_allocator_older_blocks_are_said_to_be_missing() {
+    let jemalloc = crate::allocators::paths().find(|path| path.contains("jemalloc")).unwrap();
+    if !have(&jemalloc) {
+        return;
+    }
+    let dir = Scratch::new();
+    let app = dir.compile("programs/graph_list.c", &["-pthread"]);
+    let mut program = Running::spawn(dir.command(&[&app, "100"]).env("LD_PRELOAD", jemalloc));
+    let pid = program.line(1);
+    let attached = Attached::to(&dir, program.pid(), &[]);
+    program.ask("500");
+    let taken = snapshot(&dir, &pid, &attached.trace);
+    attached.detach();
+    assert!(!taken.info.proves_leaks() && taken.unreachable().is_empty());
+    assert_eq!(taken.info.live.count, 1000);
+}
