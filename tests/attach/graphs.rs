@@ -10,8 +10,7 @@ use crate::support::{Running, Scratch, have};
 fn older_blocks_come_from_all_of_glibcs_heaps_and_none_of_its_caches() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
-    // The thread's half of the list fills more than one heap of its arena.
-    let mut program = Running::spawn(&mut dir.command(&[&app, "1000000"]));
+    let mut program = Running::spawn(dir.command(&[&app, "1000"]).env("WIDE", "1"));
     let pid = program.line(1);
     let attached = Attached::to(&dir, program.pid(), &["--graph"]);
     let first = snapshot(&dir, &pid, &attached.trace);
@@ -20,7 +19,8 @@ fn older_blocks_come_from_all_of_glibcs_heaps_and_none_of_its_caches() {
     program.finish().success();
 
     assert_eq!((last.info.reason, &last.info.blind_spots), (GraphReason::End, &vec![]));
-    assert_eq!(last.reached_from("g_list").count, 2_001_001);
+    assert_eq!(last.reached_from("g_list").count, 3001);
+    assert_eq!(last.reached_from("g_wide").count, 700);
     assert_eq!(last.reached_from("g_large"), Amount { count: 1, bytes: (4 << 20) + 4096 - 16 });
     assert_eq!(sum(last.unreachable()), Amount { count: 10, bytes: 10_000 });
     assert_eq!(last.graph.nodes.iter().filter(|node| node.born.0 > 0).count(), 1000);

@@ -1,5 +1,6 @@
 // Builds a list of N entries with a payload each and leaks ten blocks, in a second thread too, among
 // freed blocks. Prints its pid; each line "N" adds N entries. "fork" goes on in a child.
+// With WIDE set, the thread first fills more than one heap of its arena.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,7 +15,7 @@ struct entry {
     long number;
 };
 struct entry **g_list;
-void *g_large;
+void *g_large, *g_wide[700];
 
 __attribute__((noipa)) static void *add(void *count) {
     for (long number = 0; number < (long)count; number++) {
@@ -28,6 +29,8 @@ __attribute__((noipa)) static void *add(void *count) {
 __attribute__((noipa)) static void *begin(void *count) {
     void **freed[100];
     for (int i = 0; i < 100; i++) freed[i] = calloc(1, 40 + 80 * (i % 4));
+    if (getenv("WIDE") && !g_large)
+        for (int i = 0; i < 700; i++) g_wide[i] = malloc(100000);
     add(count);
     for (int i = 0; i < 5; i++) freed[i][3] = calloc(1, 1000);
     for (int i = 0; i < 100; i++) KEEP(freed[i]), free(freed[i]);
