@@ -25,7 +25,6 @@ pub struct Image {
     abandoned: bool,
     lost: u64,
     pub has_lost_events: bool,
-    pub moves: Option<crate::capture::Moves>,
     resident: u64,
 }
 
@@ -64,7 +63,6 @@ impl Image {
             abandoned: false,
             lost: 0,
             has_lost_events: false,
-            moves: None,
             resident: 0,
         };
         if !hello.forked {
