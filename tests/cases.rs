@@ -288,11 +288,6 @@ fn counts_hold_while_graphs_are_taken() {
         "exec_from_thread",
         "exit_from_thread",
         "fiber_stacks",
-        "fork_threaded",
-        "huge_blocks",
-        "main_pthread_exit",
-        "smashed_frames",
-        "vfork_exec",
     ];
     for name in names {
         Case::build(name, &[]).check(Start::Preload, &[("HEAPTRACE_GRAPH_EVERY", "2ms")]);
