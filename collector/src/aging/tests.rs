@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Heap, Ledger, Schedule};
+use super::{Block, Heap, Ledger, Schedule};
 use crate::trace::*;
 
 const PROCESSES: usize = 3;
@@ -195,4 +195,19 @@ proptest! {
             prop_assert_eq!(amount, inside.map(|it| chunk(it).amount).sum());
         }
     }
+}
+
+#[test]
+fn sampled_blocks_with_one_stamp_are_rounded_apart() {
+    let mut ledger = Ledger::new(Schedule::new(None), Some(4096));
+    let mut weigh = |_| {
+        ledger.advance(Time(1000));
+        let account = super::heap::AccountId(0);
+        ledger.weigh(Block { size: 4032, account, born: ledger.now() }).count
+    };
+    // The chance is 0.6264, so each stands for 1.596 blocks: 1 or 2, with a variance of 0.241.
+    let count: u64 = (0..10_000).map(&mut weigh).sum();
+    assert!((15_800..16_130).contains(&count), "{count}");
+    let (variance, _) = ledger.variance(4032).unwrap();
+    assert!((variance - (0.952 + 0.241)).abs() < 0.002, "{variance}");
 }
