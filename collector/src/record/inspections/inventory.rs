@@ -28,7 +28,7 @@ pub fn take(
     };
     heap.blocks.iter().for_each(|block| {
         nodes.push(node(block));
-        if nodes.len() % BEAT == 0 {
+        if nodes.len().is_multiple_of(BEAT) {
             images.iter().for_each(Image::beat);
         }
     });
