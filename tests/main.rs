@@ -6,6 +6,7 @@ mod allocators;
 mod attach;
 mod cases;
 mod counts;
+mod custom_allocators;
 mod devtools;
 mod exports;
 mod faults;

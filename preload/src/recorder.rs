@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
-use heaptrace_shared::event::{Head, Kind};
+use heaptrace_shared::event::{Head, Kind, StackChange};
 use heaptrace_shared::layout::gate;
 
 use crate::arch::Caller;
@@ -22,6 +22,16 @@ pub fn takes_allocation(size: usize) -> bool {
 #[inline(always)]
 pub fn takes_free(address: usize) -> bool {
     process::gate() == gate::EXACT || takes(|| sampler::remove(address))
+}
+
+/// Whether to record what is never sampled.
+#[inline(always)]
+pub fn is_recording() -> bool {
+    match process::gate() {
+        gate::EXACT | gate::SAMPLING => true,
+        gate::PAUSED | gate::OFF => false,
+        _ => takes(|| true),
+    }
 }
 
 #[cold]
@@ -87,6 +97,26 @@ impl Hook {
     #[inline(always)]
     pub fn note(&self, kind: Kind, address: usize) {
         self.record(|thread| thread.output.short(Head::short(kind, address as u64)));
+    }
+
+    /// A long event without a stack.
+    pub fn send(&self, head: Head, payload: impl ExactSizeIterator<Item = u64>) {
+        self.record(|thread| thread.output.long(head, payload));
+    }
+
+    /// See [`Kind::Map`].
+    pub fn mapped(&self, head: Head, malloc: usize) {
+        self.record(|thread| {
+            let Some(change) = thread.stack.unwind(self.caller.registers(), &mut thread.output)
+            else {
+                return false;
+            };
+            let mut frames = thread.stack.frames_from(0);
+            let payload = (0..frames.len() + 1).map(|_| frames.next().unwrap_or(malloc as u64));
+            thread
+                .output
+                .long(Head { detail: StackChange { keep: 0, ..change }.detail(), ..head }, payload)
+        });
     }
 
     #[cold]

@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::ring::{AtomicU64, Corrupt};
 
 pub const MAX_DEPTH: usize = 2048;
-pub const MAX_EVENT_WORDS: usize = long_words(MAX_DEPTH);
+pub const MAX_EVENT_WORDS: usize = long_words(MAX_DEPTH + 1);
 pub const SHORT_WORDS: usize = 2;
 
 const KIND_SHIFT: u32 = 56;
@@ -48,6 +48,32 @@ pub enum Kind {
     Thread,
     /// See [`ModuleEvent`].
     Module,
+
+    // Long events from the calls of `heaptrace.h`.
+    /// Like `Allocate`, for a pool's block.
+    PoolAllocate,
+    /// The pools' blocks that start within so many bytes, the value, are freed.
+    PoolFree,
+    /// The value is the block's new address.
+    PoolMove,
+    /// The payload names the block's type.
+    Type,
+    /// The value is the offset of a weak reference in the block.
+    Weak,
+    /// The payload is its name.
+    Snapshot,
+    /// The value is 1 to pause and 0 to resume.
+    Pause,
+
+    // Long events for `--mmap`. The value is a length.
+    /// Like `Allocate`, but the payload is the whole stack and then the address of `malloc`.
+    Map,
+    /// The addresses are about to be given up. `Unmapped` or `UnmapFailed` tells whether they were.
+    UnmapBegin,
+    /// Like `Map`, before that outcome: where `mremap` has put them.
+    Remap,
+    Unmapped,
+    UnmapFailed,
 }
 
 impl Kind {
@@ -63,6 +89,18 @@ impl Kind {
             7 => Self::Reallocate,
             8 => Self::Thread,
             9 => Self::Module,
+            10 => Self::PoolAllocate,
+            11 => Self::PoolFree,
+            12 => Self::PoolMove,
+            13 => Self::Type,
+            14 => Self::Weak,
+            15 => Self::Snapshot,
+            16 => Self::Pause,
+            17 => Self::Map,
+            18 => Self::UnmapBegin,
+            19 => Self::Remap,
+            20 => Self::Unmapped,
+            21 => Self::UnmapFailed,
             _ => return None,
         })
     }

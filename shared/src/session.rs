@@ -35,6 +35,8 @@ pub struct Session {
     pub hold_exit: bool,
     /// Check every stack against a full unwind.
     pub verify: bool,
+    /// Record the program's own mappings.
+    pub mappings: bool,
 }
 
 impl Session {
@@ -51,6 +53,7 @@ impl Session {
         children: false,
         hold_exit: false,
         verify: false,
+        mappings: false,
     };
 
     pub fn parse(text: &[u8]) -> Option<Self> {
@@ -70,6 +73,7 @@ impl Session {
             children: next()? != 0,
             hold_exit: next()? != 0,
             verify: next()? != 0,
+            mappings: next()? != 0,
         })
     }
 
@@ -90,7 +94,7 @@ impl Session {
 
 impl fmt::Display for Session {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let fields: [u128; 12] = [
+        let fields: [u128; 13] = [
             self.id.into(),
             self.token,
             self.collector_uid.into(),
@@ -103,6 +107,7 @@ impl fmt::Display for Session {
             self.children.into(),
             self.hold_exit.into(),
             self.verify.into(),
+            self.mappings.into(),
         ];
         out.write_str(PROTOCOL)?;
         fields.iter().try_for_each(|field| write!(out, ":{field:x}"))

@@ -221,6 +221,10 @@ impl Blocks {
         old
     }
 
+    pub fn get(&mut self, address: u64) -> Option<Block> {
+        self.remove(address).inspect(|&block| _ = self.insert(address, block))
+    }
+
     pub fn remove(&mut self, address: u64) -> Option<Block> {
         let place = self.place(address);
         self.remove_at(place, address)

@@ -1,11 +1,14 @@
 //! The live blocks of one process image, and its part of the open bucket.
 
+use std::collections::BTreeMap;
+
 use hashbrown::HashMap;
 
 use super::activity::{Activity, Column, SIZES};
 use super::blocks::{Block, Blocks, Place};
 use super::coarsen::coarsen;
 use super::ledger::{Gauge, Ledger};
+use super::regions::Mappings;
 use crate::trace::{
     Amount, Bucket, Chunk, OriginId, ProcessId, Share, Span, Time, TypeId, lifetime_class,
     size_class,
@@ -51,6 +54,9 @@ const IDLE: u32 = u32::MAX;
 pub struct Heap {
     pub process: ProcessId,
     pub blocks: Blocks,
+    /// The blocks that the program has reported, by address.
+    pub pooled: BTreeMap<u64, Block>,
+    pub mappings: Mappings,
     pub(super) gauge: Gauge,
     accounts: Vec<Account>,
     active: Vec<Activity>,
@@ -87,6 +93,8 @@ impl Heap {
         Self {
             process,
             blocks: Blocks::default(),
+            pooled: BTreeMap::new(),
+            mappings: Mappings::default(),
             gauge: Gauge::default(),
             accounts: Vec::new(),
             active: Vec::new(),
@@ -191,6 +199,25 @@ impl Heap {
         self.post(ledger, &[death]);
     }
 
+    /// Counts the birth of a block that is not in `blocks`. It is `exact` if it was not sampled.
+    pub(super) fn bear(&mut self, ledger: &mut Ledger, block: Block, exact: Option<Amount>) {
+        self.settle(ledger);
+        let activity = self.activity(block.account) as usize;
+        let variance = self.active[activity].variance;
+        let mut birth = self.birth(ledger, block);
+        if let Some(amount) = exact {
+            (birth.amount, self.active[activity].variance) = (amount, variance);
+        }
+        self.post(ledger, &[birth]);
+    }
+
+    /// Like [`Self::bury`], for just so much of the block.
+    pub(super) fn bury_part(&mut self, ledger: &mut Ledger, block: Block, part: Amount) {
+        self.settle(ledger);
+        let death = self.death(ledger, block, ledger.now());
+        self.post(ledger, &[Posting { amount: Amount::ZERO - part, ..death }]);
+    }
+
     #[inline(always)]
     fn birth(&mut self, ledger: &Ledger, block: Block) -> Posting {
         let activity = self.activity(block.account);
@@ -276,13 +303,16 @@ impl Heap {
     pub fn survivors(&self, ledger: &Ledger) -> Vec<Chunk> {
         let mut chunks = Chunks::default();
         let mut last = vec![(Span::default(), 0); self.accounts.len()];
-        self.blocks.iter().for_each(|(_, block)| {
+        let blocks =
+            self.blocks.iter().map(|(_, block)| block).chain(self.pooled.values().copied());
+        let weighed = blocks.map(|block| (block, ledger.weigh(block)));
+        weighed.chain(self.mappings.survivors()).for_each(|(block, amount)| {
             let last = &mut last[block.account.0 as usize];
             if !holds(last.0, block.born) {
                 let born = ledger.schedule.bucket_of(block.born);
                 *last = (born, chunks.place(self.origin(block.account), born));
             }
-            chunks.list[last.1].amount += ledger.weigh(block);
+            chunks.list[last.1].amount += amount;
         });
         coarsen(chunks.list, ledger.now(), ledger.schedule.latest_splits(), SURVIVOR_CHUNKS)
     }

@@ -8,6 +8,7 @@ mod blocks;
 mod coarsen;
 mod heap;
 mod ledger;
+mod regions;
 mod schedule;
 #[cfg(test)]
 mod tests;
@@ -16,4 +17,5 @@ pub use blocks::Block;
 pub use coarsen::coarsen;
 pub use heap::{AccountId, Heap};
 pub use ledger::Ledger;
+pub use regions::Piece;
 pub use schedule::{KEPT_SPLITS, Schedule};

@@ -133,7 +133,7 @@ impl Selection<'_> {
         let trace = self.trace;
         let flaws = trace.fold_stacks((None, false), |(marker, guessed), location| {
             match trace.locations[location] {
-                Location::Pseudo(pseudo) => (Some(pseudo), guessed),
+                Location::Pseudo(pseudo) => (marker.or(Some(pseudo)), guessed),
                 Location::Code { guessed: false, .. } => (marker, guessed),
                 Location::Code { .. } | Location::Generated { .. } => (marker, true),
             }

@@ -39,7 +39,10 @@ pub fn is_rust_symbol(mangled: &str) -> bool {
 }
 
 pub fn is_runtime_function(name: &str) -> bool {
-    const PREFIXES: [&str; 13] = [
+    const PREFIXES: [&str; 16] = [
+        "heaptrace_alloc",
+        "heaptrace_call_",
+        "heaptrace_api::",
         "std::",
         "__gnu_cxx::",
         "__cxxabiv1::",

@@ -34,10 +34,9 @@ impl Moves {
 
     /// `None` if the block is new.
     fn original(&self, (address, born): BlockKey) -> Option<BlockKey> {
-        if born < self.since {
-            return Some((address, born));
-        }
-        self.moved.get(&address).filter(|moved| moved.0 == born).map(|moved| moved.1)
+        // A block that its pool has moved keeps its time of birth.
+        let moved = self.moved.get(&address).filter(|moved| moved.0 == born).map(|moved| moved.1);
+        moved.or((born < self.since).then_some((address, born)))
     }
 }
 

@@ -11,6 +11,7 @@ mod heaps;
 mod ids;
 mod index;
 mod inherited;
+mod labels;
 mod names;
 mod reach;
 mod roots;
@@ -23,6 +24,7 @@ use hashbrown::HashMap;
 use heaps::{Heaps, lies_in_a_node};
 use ids::Ids;
 pub use ids::Moves;
+pub use labels::Label;
 use names::Names;
 pub use scan::Capture;
 
@@ -40,6 +42,9 @@ pub struct Inventory {
     pub nodes: Vec<Node>,
     /// The blocks that `realloc` is at work on. Their memory may already be another's.
     pub reallocating: Vec<Node>,
+    /// The blocks of the program's pools, in the order of their addresses.
+    pub pooled: Vec<Node>,
+    pub labels: Vec<(u64, Label)>,
     /// Since the inventory before.
     pub moves: Option<Moves>,
     /// The origin for blocks that are older than the recording or inherited, if there can be any.
@@ -73,6 +78,7 @@ impl Grapher {
         inventory.sort();
         progress.report("walking the heap")?;
         let mut heaps = Heaps::survey(&copy, &mut inventory, &mut self.names);
+        labels::add_pooled(&mut inventory.nodes, std::mem::take(&mut inventory.pooled));
         let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
         roots::add_roots(&mut capture, &heaps, &inventory, &mut self.names, progress)?;
         let mut graph = capture.into_graph();
@@ -81,6 +87,7 @@ impl Grapher {
         }
 
         progress.report("writing the graph")?;
+        labels::apply(&mut graph, &inventory.labels);
         graph.ids = self.ids.entry(process).or_default().assign(&graph.nodes).into();
         heaps.blind_spots.extend(inventory.blind_spots());
         let info = GraphInfo {

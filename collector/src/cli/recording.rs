@@ -42,6 +42,9 @@ pub struct RecordArgs {
     /// Also take a graph each time this has passed; implies --graph
     #[arg(long, value_name = "TIME", value_parser = duration)]
     graph_every: Option<Duration>,
+    /// Also trace anonymous mappings that the program makes itself
+    #[arg(long)]
+    mmap: bool,
     /// Stop recording after this long; the program goes on
     #[arg(long, value_name = "TIME", value_parser = duration)]
     duration: Option<Duration>,
@@ -102,6 +105,7 @@ impl RecordArgs {
             duration: self.duration,
             max_size: self.max_size,
             children: !self.no_children,
+            mappings: self.mmap,
             graph: self.graph || self.graph_every.is_some(),
             graph_every: self.graph_every,
             attached: self.attached,

@@ -20,6 +20,10 @@ const MAX_ORIGINS: usize = 4_000_000_000;
 
 pub struct Catalog {
     pub sink: Sink,
+    /// Snapshots that programs have taken, which follow the open bucket.
+    pub after_bucket: Vec<Record>,
+    /// The trace says that a program has paused the recording.
+    pub has_paused: bool,
     processes: usize,
     origins: usize,
     snapshots: usize,
@@ -40,6 +44,8 @@ impl Catalog {
     pub fn new(sink: Sink) -> Self {
         Self {
             sink,
+            after_bucket: Vec::new(),
+            has_paused: false,
             processes: 0,
             origins: 0,
             snapshots: 0,

@@ -1,6 +1,7 @@
 //! Applies one image's events to its heap. This is the collector's innermost loop.
 
 use std::ffi::OsStr;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU64;
 
@@ -10,14 +11,15 @@ use heaptrace_shared::ring::Corrupt;
 
 use super::catalog::Catalog;
 use super::memory::RingReader;
+use super::reported::Labels;
 use super::stacks::{Path, Stacks, pseudo_stack};
 use super::timebase::Timebase;
-use crate::aging::{AccountId, Block, Heap, Ledger};
+use crate::aging::{AccountId, Block, Heap, Ledger, Piece};
 use crate::capture::Moves;
 use crate::trace::{Module, Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
-const MAX_SIZE: u64 = 1 << 57;
+pub const MAX_SIZE: u64 = 1 << 57;
 
 /// What all images write to.
 pub struct Books {
@@ -29,8 +31,11 @@ pub struct Books {
 /// A ring, and what its events so far have set up.
 pub struct Lane {
     pub reader: RingReader,
-    thread: Option<ThreadId>,
-    path: Path,
+    pub(super) thread: Option<ThreadId>,
+    pub(super) path: Path,
+    /// What the thread has given to `munmap` or `mremap`, and what the latter has made of it.
+    pub(super) unmapping: Vec<Piece>,
+    pub(super) remapped: Option<(Range<u64>, Option<AccountId>)>,
     /// The block that the thread has given to `realloc`. It is out of the table, as another thread
     /// may get its address, but live until the outcome is known.
     pub reallocating: Option<(u64, Block)>,
@@ -48,6 +53,8 @@ impl Lane {
             path: Path::default(),
             reallocating: None,
             realloc_of: 0,
+            unmapping: Vec::new(),
+            remapped: None,
             replacing: None,
         }
     }
@@ -69,8 +76,11 @@ fn is_uninterrupted_realloc(words: &[AtomicU64], last: u64) -> bool {
 pub struct Tracker {
     pub heap: Heap,
     pid: u32,
-    stacks: Stacks,
-    accounts: HashMap<(StackId, ThreadId), AccountId>,
+    pub(super) stacks: Stacks,
+    pub(super) accounts: HashMap<(StackId, ThreadId), AccountId>,
+    /// Only smaller blocks are counted. It is 0 while the program has paused the recording.
+    pub(super) size_limit: u64,
+    pub labels: Labels,
     pub wrong_stacks: u64,
     /// Since the last heap graph, if there has been one.
     pub moves: Option<Moves>,
@@ -83,6 +93,8 @@ impl Tracker {
             pid,
             stacks: Stacks::new(process),
             accounts: HashMap::new(),
+            size_limit: MAX_SIZE,
+            labels: Labels::default(),
             wrong_stacks: 0,
             moves: None,
         }
@@ -138,7 +150,23 @@ impl Tracker {
         books: &mut Books,
     ) -> Result<(), Corrupt> {
         let head = event.head;
-        let thread = lane.thread.filter(|_| head.value < MAX_SIZE).ok_or(Corrupt)?;
+        let account = self.account(event, lane, books)?;
+        if head.value >= self.size_limit {
+            return if head.value < MAX_SIZE { Ok(()) } else { Err(Corrupt) };
+        }
+        self.heap.allocate(&mut books.ledger, head.address, head.value, account);
+        Ok(())
+    }
+
+    /// Follows the event's stack.
+    #[inline(always)]
+    pub(super) fn account(
+        &mut self,
+        event: &Event<'_>,
+        lane: &mut Lane,
+        books: &mut Books,
+    ) -> Result<AccountId, Corrupt> {
+        let thread = lane.thread.ok_or(Corrupt)?;
         let open = |stack: StackId, catalog: &mut Catalog| {
             *self.accounts.entry((stack, thread)).or_insert_with(|| {
                 let stack = if stack == StackId::ROOT {
@@ -153,11 +181,8 @@ impl Tracker {
                 }))
             })
         };
-        let change = (StackChange::from_detail(head.detail), event.payload);
-        let account =
-            self.stacks.follow(&mut lane.path, change, thread, &mut books.catalog, open)?;
-        self.heap.allocate(&mut books.ledger, head.address, head.value, account);
-        Ok(())
+        let change = (StackChange::from_detail(event.head.detail), event.payload);
+        self.stacks.follow(&mut lane.path, change, thread, &mut books.catalog, open)
     }
 
     #[inline(never)]
@@ -209,7 +234,7 @@ impl Tracker {
                 );
                 self.stacks.add_module(place, id);
             }
-            Kind::Free | Kind::Allocate => return Err(Corrupt),
+            _ => self.apply_reported(event, lane, books)?,
         }
         Ok(())
     }

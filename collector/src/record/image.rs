@@ -198,7 +198,7 @@ impl Image {
         }
         if self.hello.bypassed && !self.hello.forked {
             let text = format!(
-                "{name} has a malloc that comes before heaptrace's, linked in or preloaded first, so the numbers miss all that it does not pass on"
+                "{name} has a malloc that comes before heaptrace's, linked in or preloaded first, so the numbers miss all that it does not pass on, unless it is wrapped in heaptrace_api::Traced or uses heaptrace.h (docs/custom-allocators.md)"
             );
             notify(if tracker.has_allocated() {
                 Notice::Warning(text)

@@ -247,6 +247,7 @@ fn new_session(options: &Options) -> rustix::io::Result<Session> {
             .map_or(0, |seed| seed.wrapping_add(1)),
         paused: false,
         children: options.children,
+        mappings: options.mappings,
         hold_exit: options.graph,
         verify: test("VERIFY").is_some(),
     })

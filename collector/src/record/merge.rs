@@ -119,5 +119,7 @@ pub fn advance(images: &mut [Image], time: Time, books: &mut Books) {
 fn close_bucket(images: &mut [Image], books: &mut Books) {
     images.iter().for_each(Image::beat);
     let heaps = images.iter_mut().filter_map(|image| Some(&mut image.tracker.as_mut()?.heap));
-    books.catalog.write(books.ledger.close_bucket(heaps));
+    let mut records = books.ledger.close_bucket(heaps);
+    records.append(&mut books.catalog.after_bucket);
+    books.catalog.write(records);
 }

@@ -20,6 +20,7 @@ mod merge;
 mod options;
 mod pace;
 mod recorder;
+mod reported;
 mod requests;
 mod sink;
 mod stacks;

@@ -14,6 +14,7 @@ pub struct Options {
     pub duration: Option<Duration>,
     pub max_size: Option<u64>,
     pub children: bool,
+    pub mappings: bool,
     /// Take graphs as each heap grows, and at its end.
     pub graph: bool,
     pub graph_every: Option<Duration>,

@@ -197,7 +197,7 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
             }
             Naming::Locations(locations) => {
                 write(Record::Names(symbolizer.name(&locations)));
-                for warning in symbols::take_warnings() {
+                for warning in symbolizer.warnings.drain(..).chain(symbols::take_warnings()) {
                     write(Record::Notice(Notice::Warning(warning)));
                 }
             }

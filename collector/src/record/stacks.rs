@@ -138,6 +138,37 @@ impl Stacks {
         Ok(AccountId(self.search(hash, address, parent, |_| StackId(open(node, catalog).0)).0))
     }
 
+    /// Makes `path` a whole stack, perhaps below `[mmap]`, and returns its node.
+    pub fn walk(
+        &mut self,
+        path: &mut Path,
+        change: StackChange,
+        frames: &[AtomicU64],
+        is_mapping: bool,
+        catalog: &mut Catalog,
+    ) -> Result<StackId, Corrupt> {
+        path.prepare(change, frames.len(), catalog)?;
+        path.depth = frames.len();
+        if is_mapping {
+            let location = catalog.location(Location::Pseudo(Pseudo::Mapping));
+            let node = catalog.frame(Frame { parent: path.steps[0].node, location });
+            path.steps[0] = Step { hash: node.0.into(), node };
+        }
+        self.follow_new(&mut path.steps, frames, catalog);
+        Ok(path.steps[path.depth].node)
+    }
+
+    /// Whether the innermost frame that is not the library's lies in one module with `address`.
+    pub fn is_called_beside(&self, frames: &[AtomicU64], address: u64) -> bool {
+        let module = |address: u64| {
+            let (_, (place, _)) = self.modules.range(..=address).next_back()?;
+            (address - place.start < place.length).then_some(place)
+        };
+        let frames = frames.iter().rev().map(|frame| module(frame.load(Relaxed) & !FRAME_GUESSED));
+        let caller = frames.into_iter().find(|place| !place.is_some_and(|it| it.own)).flatten();
+        caller.is_some() && caller == module(address)
+    }
+
     /// Like [`follow_known`], to the end.
     #[inline(never)]
     fn follow_new(&mut self, steps: &mut [Step], frames: &[AtomicU64], catalog: &mut Catalog) {

@@ -3,6 +3,7 @@
 //! Nothing is read before a location needs it. The files may be damaged or may change at any time:
 //! that costs names, never the collector.
 
+mod allocators;
 mod bytes;
 mod debug_files;
 mod debuginfod;
@@ -65,6 +66,8 @@ pub struct Symbolizer {
     string_count: usize,
     /// From a mangled name to the readable one.
     functions: HashMap<StringId, StringId>,
+    /// About the modules that have been read, for the caller to take.
+    pub warnings: Vec<String>,
 }
 
 impl Symbolizer {
@@ -123,7 +126,8 @@ impl Symbolizer {
         code.sort_unstable();
         for (module, address, id) in code {
             if let Some((search, file)) = self.unread.remove(&module) {
-                let opened = ModuleNames::open(search, file);
+                let mut opened = ModuleNames::open(search, file);
+                self.warnings.extend(opened.warning.take());
                 names.modules.push((module, opened.debug_info()));
                 self.modules.insert(module, opened);
             }

@@ -16,11 +16,14 @@ pub struct ModuleNames {
     /// In the order in which they are asked.
     tables: Vec<SymbolTable>,
     debug_info: DebugInfo,
+    /// That it has an allocator which passes us by.
+    pub warning: Option<String>,
 }
 
 impl ModuleNames {
     pub fn open(search: Search, file: Option<File>) -> Self {
         let own = file.and_then(Elf::new);
+        let warning = own.as_ref().and_then(|own| super::allocators::warning(own, search.module()));
         let whole = own.as_ref().is_some_and(Elf::has_dwarf);
         let wants_lines = !is_c_library(search.module());
         let download = || wants_lines.then(|| search.download()).flatten();
@@ -45,7 +48,7 @@ impl ModuleNames {
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
-        Self { dwarf, tables, debug_info }
+        Self { dwarf, tables, debug_info, warning }
     }
 
     pub fn debug_info(&self) -> DebugInfo {

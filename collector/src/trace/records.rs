@@ -94,7 +94,7 @@ pub enum Location {
     Code { module: ModuleId, address: u64, guessed: bool },
     /// Code outside any module. Its caller, if any, was found through the frame pointer.
     Generated { process: ProcessId, address: u64 },
-    /// Always the outermost frame of its stack.
+    /// Lies outside all other kinds of frame in its stack.
     Pseudo(Pseudo),
 }
 
@@ -108,6 +108,8 @@ pub enum Pseudo {
     CutAtMaxDepth,
     /// The outer frames could not be read.
     CutUnreadable,
+    /// The memory is a mapping that the program made.
+    Mapping,
 }
 
 impl Pseudo {
@@ -117,6 +119,7 @@ impl Pseudo {
             Self::AllocatedBeforeCollection => "AllocatedBeforeCollection",
             Self::CutAtMaxDepth => "[cut: max depth]",
             Self::CutUnreadable => "[cut: unreadable]",
+            Self::Mapping => "[mmap]",
         }
     }
 }

@@ -1,10 +1,12 @@
 //! The functions that the library exports in place of the program's own.
 
+mod api;
 mod environment;
 mod exec;
 mod exit;
 mod lifecycle;
 mod malloc;
+mod mappings;
 mod operators;
 mod sanitizer;
 mod stale;

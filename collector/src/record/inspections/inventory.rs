@@ -38,6 +38,8 @@ pub fn take(
         reason,
         nodes,
         reallocating: image.lanes.iter().filter_map(|lane| lane.reallocating).map(node).collect(),
+        pooled: heap.pooled.iter().map(|(&address, &block)| node((address, block))).collect(),
+        labels: image.tracker.as_ref()?.labels.list(),
         moves,
         older: None,
         forked: image.hello.forked,

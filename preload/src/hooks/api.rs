@@ -1,0 +1,121 @@
+//! The other side of `heaptrace.h` and of the crate `heaptrace-api`.
+//!
+//! Programs find [`call`] by asking `memfrob` to change no bytes at a certain address. A function
+//! of the C library needs no linking, and is redirected like any other hook when we attach. The key
+//! and the calls' numbers are compiled into programs, so they never change. Unknown calls do nothing.
+
+use std::ffi::{CStr, c_char};
+
+use heaptrace_shared::event::{Head, Kind, byte_payload};
+use heaptrace_shared::layout::gate;
+
+use super::stale;
+use crate::arch::Caller;
+use crate::recorder::{Hook, is_recording, takes_allocation, takes_free};
+use crate::{process, sampler};
+
+const KEY: usize = 0x6865_6170_7472_6331;
+const MAX_NAME: usize = 255;
+/// Keeps a pool's block apart from `malloc`'s among the sampled addresses. Events drop this bit.
+const POOLED: usize = 1 << 63;
+
+const ALLOC: usize = 1;
+const FREE: usize = 2;
+const FREE_RANGE: usize = 3;
+const MOVE: usize = 4;
+const TYPE: usize = 5;
+const WEAK: usize = 6;
+const SNAPSHOT: usize = 7;
+const PAUSE: usize = 8;
+const RESUME: usize = 9;
+const EXCHANGE: usize = 10;
+
+export_with_caller!("heaptrace_private_call", 3, call);
+
+unsafe extern "C" {
+    fn heaptrace_private_call();
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn memfrob(bytes: *mut u8, length: usize) -> *mut u8 {
+    if (bytes as usize, length) == (KEY, 0) && is_recording() {
+        return heaptrace_private_call as *mut u8;
+    }
+    for index in 0..length {
+        // SAFETY: the program passes so many bytes, for what the function is defined to do.
+        unsafe { *bytes.add(index) ^= 42 };
+    }
+    bytes
+}
+
+unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Caller) -> usize {
+    let send = |kind: Kind, value: usize, text: &[u8]| {
+        let head = Head { kind, address: block as u64, value: value as u64, detail: 0 };
+        Hook::enter(caller).inspect(|hook| hook.send(head, byte_payload(text)));
+    };
+    let name = || {
+        // SAFETY: the calls that take a name pass a C string or null.
+        let name = if other == 0 { c"" } else { unsafe { CStr::from_ptr(other as *const c_char) } };
+        &name.to_bytes()[..name.count_bytes().min(MAX_NAME)]
+    };
+    match number {
+        // SAFETY: the wrapper passes its work.
+        EXCHANGE => return unsafe { exchange(block, other as *const Work, caller) },
+        SNAPSHOT => send(Kind::Snapshot, 0, name()),
+        PAUSE | RESUME => send(Kind::Pause, (number == PAUSE).into(), &[]),
+        _ if block == 0 => {}
+        ALLOC if takes_allocation(other) => {
+            if let Some(hook) = Hook::enter(caller) {
+                hook.allocated(Kind::PoolAllocate, block | POOLED, other);
+            }
+        }
+        FREE if takes_free(block | POOLED) => send(Kind::PoolFree, 1, &[]),
+        FREE_RANGE => send(Kind::PoolFree, other, &[]),
+        MOVE if other != 0 && takes_free(block | POOLED) => {
+            if process::gate() == gate::SAMPLING {
+                sampler::insert(other | POOLED);
+            }
+            send(Kind::PoolMove, other, &[]);
+        }
+        TYPE if may_be_known(block) => send(Kind::Type, 0, name()),
+        WEAK if may_be_known(block) => send(Kind::Weak, other.wrapping_sub(block), &[]),
+        _ => {}
+    }
+    0
+}
+
+fn may_be_known(block: usize) -> bool {
+    process::gate() != gate::SAMPLING || sampler::may_hold(block)
+}
+
+/// How the wrapper's structure begins.
+#[repr(C)]
+struct Work {
+    run: unsafe extern "C" fn(*const Work) -> usize,
+    size: usize,
+}
+
+/// Runs a wrapped allocator, which frees `old` unless that is 0, and returns a block unless the
+/// size is 0. Even a call that is not sampled is a hook, so that nothing inside it counts.
+unsafe fn exchange(old: usize, work: *const Work, caller: Caller) -> usize {
+    // SAFETY: the caller vouches for `work`, and each way below runs it once.
+    let (size, real) = unsafe { ((*work).size, || ((*work).run)(work)) };
+    let Some(hook) = Hook::enter(caller) else { return real() };
+    let (takes_old, takes_new) = (old != 0 && takes_free(old), size != 0 && takes_allocation(size));
+    if takes_old {
+        hook.note(if size == 0 { Kind::Free } else { Kind::ReallocBegin }, old);
+    }
+    let block = real();
+    if takes_new && block != 0 {
+        if old == 0 {
+            // SAFETY: it has just been allocated.
+            unsafe { stale::clear(block as *mut _, size) };
+        }
+        hook.allocated(if takes_old { Kind::Reallocate } else { Kind::Allocate }, block, size);
+    } else if takes_old && block != 0 {
+        hook.note(Kind::ReallocFreed, old);
+    } else if takes_old && size != 0 {
+        hook.realloc_failed(old);
+    }
+    block
+}

@@ -1,0 +1,134 @@
+//! `heaptrace.h`, the Rust wrapper and `--mmap`.
+
+use crate::attach::Attached;
+use crate::support::{Running, Scratch, Start, Trace, have, source_path};
+
+/// Records a program from the line that it waits for.
+fn attached(dir: &Scratch, app: &str, options: &[&str]) -> Trace {
+    let mut program = Running::spawn(&mut dir.command(&[app, "ready"]));
+    program.line(1);
+    let Attached { collector, trace, .. } = Attached::to(dir, program.pid(), options);
+    program.send("");
+    program.finish().success();
+    collector.finish().success();
+    trace
+}
+
+fn check_pools(trace: &Trace) {
+    let sites = ["host", "freed", "kept", "moved", "reset", "late", "paused"];
+    let live = |at: &[&str]| {
+        let sums = trace.sums_with("live-bytes", at);
+        sites.map(|site| sums.of(&format!("site_{site}")))
+    };
+    assert_eq!(live(&["--at", "middle"])[1..], [0, 200, 48, 80, 0, 0]);
+    assert_eq!(live(&[])[1..], [0, 100, 48, 8, 7, 0]);
+    assert_eq!(trace.sums("live-bytes").of("main"), (1 << 16) + 163 + 333 + 16 + 444);
+    assert_eq!(trace.sums("allocations").of("site_moved"), 1);
+    assert!(trace.text(&[]).contains("paused the recording"));
+}
+
+#[test]
+fn a_pool_reports_its_blocks_however_it_is_built_and_recorded() {
+    let dir = Scratch::new();
+    let strict = ["-Wall", "-Wextra", "-Werror", "-fno-pie", "-no-pie"];
+    let app = dir.compile("programs/pools.c", &strict);
+    dir.run(&[&app]).success();
+    check_pools(&dir.record(&[&app]).trace());
+    check_pools(&dir.record(&[&app]).option("sample", "1").trace());
+    check_pools(&attached(&dir, &app, &[]));
+
+    let source = source_path("programs/pools.c");
+    dir.run(&["g++", "-g", "-Wall", "-Werror", "-x", "c++", &source, "-o", "cpp"]).success();
+    check_pools(&dir.record(&["./cpp"]).start(Start::Preload).trace());
+
+    let app = dir.compile("programs/pools.c", &["-DHEAPTRACE_DISABLE"]);
+    assert_eq!(dir.record(&[&app]).trace().sums("allocations").of("site_kept"), 0);
+}
+
+#[test]
+fn a_graph_has_the_types_and_weak_references_that_were_reported() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/pools.c", &[]);
+    let trace = dir.record(&[&app]).flag("graph").trace();
+    let arguments = ["--format", "heapsnapshot", "-o", &dir.join("out")];
+    trace.read("export", &arguments).success();
+    let graph: serde_json::Value =
+        serde_json::from_slice(&std::fs::read(dir.join("out")).unwrap()).unwrap();
+    let (meta, list) = (&graph["snapshot"]["meta"], |key: &str| graph[key].as_array().unwrap());
+    let size = |node: &serde_json::Value| &list("nodes")[node.as_u64().unwrap() as usize + 3];
+    let kinds_of_edges_to = |wanted: u64| -> Vec<_> {
+        let edges = list("edges").chunks(3).filter(|edge| *size(&edge[2]) == wanted);
+        edges.map(|edge| &meta["edge_types"][0][edge[0].as_u64().unwrap() as usize]).collect()
+    };
+    assert!(kinds_of_edges_to(444).iter().any(|&kind| kind == "weak"));
+    let pooled = kinds_of_edges_to(333);
+    assert!(!pooled.is_empty() && pooled.iter().all(|&kind| kind != "weak"), "{pooled:?}");
+}
+
+#[test]
+fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
+    let archive = format!("/usr/lib/{}-linux-gnu/libjemalloc_pic.a", std::env::consts::ARCH);
+    if !have(&archive) {
+        return;
+    }
+    let dir = Scratch::new();
+    let names = "malloc calloc realloc free posix_memalign aligned_alloc memalign valloc pvalloc \
+        malloc_usable_size mallocx rallocx dallocx";
+    dir.write("names", names.split(' ').map(|it| format!("{it} _rjem_{it}\n")).collect::<String>());
+    dir.run(&["objcopy", "-g", "--redefine-syms=names", &archive, "libprefixed.a"]).success();
+    let api = source_path("../preload/api/src/lib.rs");
+    let library = ["--edition=2024", "--crate-type=lib", "--crate-name=heaptrace_api"];
+    dir.run(&[&["rustc", "-g", &api], &library[..]].concat()).success();
+    let build = |kind: &str| {
+        let flags = ["--extern=heaptrace_api", "-L.", "-lstatic=prefixed", "-lm", "--cfg", kind];
+        dir.compile("programs/static_jemalloc.rs", &flags)
+    };
+
+    let app = build("bare");
+    for _ in ["with symbols", "stripped"] {
+        let warnings = dir.record(&[&app]).trace().report(&[])["warnings"].to_string();
+        assert!(warnings.contains("has jemalloc linked in") && warnings.contains("Traced"));
+        dir.run(&["strip", &app]).success();
+    }
+    for kind in ["wrapped", "system"] {
+        let app = build(kind);
+        dir.run(&[&app]).success();
+        let trace = dir.record(&[&app]).flag("mmap").trace();
+        assert!(!trace.complete_report()["warnings"].to_string().contains("linked in"));
+        assert_eq!(trace.sums("allocations").of("static_jemalloc::site_kept"), 3000);
+        let (live, pooled) = (trace.sums("live-bytes"), "static_jemalloc::site_pooled");
+        assert_eq!((live.of("static_jemalloc::site_kept"), live.of(pooled)), (5_000_000, 11));
+        assert_eq!(trace.sums_with("live-bytes", &["--at", "both"]).of(pooled), 27);
+        // Blocks of the mean size are all taken.
+        let sampled = dir.record(&[&app]).option("sample", "5000").trace();
+        assert_eq!(sampled.sums("live-bytes").of("static_jemalloc::site_kept"), 5_000_000);
+    }
+}
+
+#[test]
+fn mappings_are_followed_piece_by_piece_and_the_allocators_are_left_out() {
+    const UNIT: u64 = 1 << 16;
+    let dir = Scratch::new();
+    let app = dir.compile("programs/mappings.c", &[]);
+    let check = |trace: Trace| {
+        trace.complete_report();
+        let sites = ["holed", "gone", "under", "over", "small", "grown", "break"];
+        let of = |metric: &str| {
+            let sums = trace.sums(metric);
+            (sites.map(|site| sums.of(&format!("site_{site}"))), sums)
+        };
+        let (bytes, sums) = of("live-bytes");
+        assert_eq!(bytes, [6, 0, 4, 3, 0, 9, 2].map(|units| units * UNIT));
+        assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (24 * UNIT, 64 << 20));
+        assert_eq!(of("allocations").0, [1; 7]);
+    };
+    for start in Start::BOTH {
+        check(dir.record(&[&app]).start(start).flag("mmap").trace());
+    }
+    check(attached(&dir, &app, &["--mmap"]));
+    for allocator in crate::allocators::paths().take(2).filter(|path| have(path)) {
+        let recording = dir.record(&[&app]).flag("mmap").option("sample", "1M");
+        check(recording.env("LD_PRELOAD", &allocator).trace());
+    }
+    assert_eq!(dir.record(&[&app]).trace().sums("allocations").of("[mmap]"), 0);
+}

@@ -1,0 +1,61 @@
+// Maps and unmaps memory in every way. With an argument, it first waits for a line.
+#define _GNU_SOURCE
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#define UNIT (1 << 16)
+#define SITE(name) \
+    __attribute__((noipa)) char *name(char *at, size_t units) { \
+        int flags = MAP_PRIVATE | MAP_ANONYMOUS | (at ? MAP_FIXED : 0); \
+        char *start = mmap(at, units * UNIT, PROT_READ | PROT_WRITE, flags, -1, 0); \
+        if (start == MAP_FAILED) abort(); \
+        return start; \
+    }
+
+SITE(site_holed)
+SITE(site_gone)
+SITE(site_under)
+SITE(site_over)
+SITE(site_small)
+
+__attribute__((noipa)) void site_grown(char *old) {
+    if (mremap(old, UNIT, 9 * UNIT, MREMAP_MAYMOVE) == MAP_FAILED) abort();
+}
+
+__attribute__((noipa)) void site_break(void) {
+    if (sbrk(3 * UNIT) == (void *)-1 || sbrk(-UNIT) == (void *)-1) abort();
+}
+
+__attribute__((noipa)) void site_malloc(void) {
+    void *volatile block = malloc(64 << 20);
+    if (!block) abort();
+}
+
+int main(int argc, char **argv) {
+    if (argc > 1) {
+        puts(argv[1]);
+        fflush(stdout);
+        getchar();
+    }
+    char *holed = site_holed(0, 10), *gone = site_gone(0, 2), *under = site_under(0, 8);
+    // In another bucket, the pieces are older deaths.
+    usleep(30000);
+    munmap(holed + 4 * UNIT, 2 * UNIT);
+    munmap(holed, UNIT);
+    if (munmap(holed + 2 * UNIT + 1, UNIT) != -1 || errno != EINVAL) return 1;
+    if (mremap(holed + UNIT, UNIT, 2 * UNIT, 0) != MAP_FAILED || errno != ENOMEM) return 2;
+    munmap(holed + UNIT, UNIT);
+    munmap(gone + UNIT, UNIT);
+    munmap(gone, UNIT);
+    site_over(under + UNIT, 3);
+    int file = open("/proc/self/exe", O_RDONLY);
+    if (mmap(under + 7 * UNIT, UNIT, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0) == MAP_FAILED) return 3;
+    site_grown(site_small(0, 1));
+    site_break();
+    site_malloc();
+    return 0;
+}
