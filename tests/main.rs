@@ -18,6 +18,7 @@ mod privacy;
 mod process_tree;
 mod reading;
 mod real_programs;
+mod resident;
 mod snapshots;
 mod starting;
 mod streams;

@@ -80,6 +80,14 @@ mod stamps {
     pub const ALWAYS_PRECISE: u32 = 2;
 }
 
+/// Whether the collector measures a process's resident memory at its exit.
+pub mod split {
+    pub const UNWANTED: u32 = 0;
+    pub const WANTED: u32 = 1;
+    pub const WAITING: u32 = 2;
+    pub const DONE: u32 = 3;
+}
+
 #[repr(C)]
 pub struct Header {
     /// One of [`gate`]. The collector may change it at any time.
@@ -104,6 +112,8 @@ pub struct Header {
     pub exit_held: AtomicU32,
     /// An address in the frame that waits.
     pub exit_frame: AtomicU64,
+    /// A futex: one of [`split`].
+    pub split: AtomicU32,
     /// Not 0 if the process belongs to a collector on standby, and so pauses when a recording ends.
     pub on_standby: AtomicU32,
     next_session: [AtomicU8; 256],
@@ -121,6 +131,22 @@ const PLAIN_LETTERS: Range<usize> = 128..192;
 const OBSTACLE_LETTERS: Range<usize> = 128..224;
 
 impl Header {
+    pub fn want_split(&self, wanted: bool) {
+        let new = if wanted { split::WANTED } else { split::UNWANTED };
+        let change = |old| (old <= split::WANTED && old != new).then_some(new);
+        _ = self.split.fetch_update(Relaxed, Relaxed, change);
+    }
+
+    /// Pairs with the program's exchange, which follows its last event.
+    pub fn awaits_split(&self) -> bool {
+        self.split.load(Acquire) == split::WAITING
+    }
+
+    pub fn finish_split(&self) {
+        self.split.store(split::DONE, Relaxed);
+        wake(&self.split);
+    }
+
     pub fn ring_bell(&self) {
         self.bell.fetch_add(1, Release);
         wake(&self.bell);

@@ -5,6 +5,8 @@
 //! misses the cache no more than the program did. It grows a page at a time, never by doubling,
 //! and takes about 22 bytes a block.
 
+use std::ops::Range;
+
 use hashbrown::HashMap;
 
 use super::AccountId;
@@ -23,6 +25,21 @@ pub struct Block {
     pub size: u64,
     pub account: AccountId,
     pub born: Time,
+}
+
+/// One block, or all those of a page that they nearly fill.
+pub struct Extent {
+    pub range: Range<u64>,
+    pub bytes: u64,
+    /// `None` for several.
+    pub block: Option<Block>,
+}
+
+impl Extent {
+    fn of(address: u64, block: Block) -> Self {
+        let range = address..address.saturating_add(block.size);
+        Self { range, bytes: block.size, block: Some(block) }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -254,6 +271,43 @@ impl Blocks {
             self.recent[key as usize % RECENT] = NO_REGION;
             self.unused.push(number);
         }
+    }
+
+    /// Visits all blocks in the order of their addresses.
+    pub fn each_extent(&self, mut visit: impl FnMut(Extent)) {
+        let mut odd: Vec<_> = self.odd.iter().collect();
+        odd.sort_unstable_by_key(|it| *it.0);
+        let mut odd = odd.into_iter().map(|(&at, &block)| Extent::of(at, block)).peekable();
+        let mut merge = |extent: Extent| {
+            while let Some(earlier) = odd.next_if(|it| it.range.start < extent.range.start) {
+                visit(earlier);
+            }
+            visit(extent);
+        };
+        let mut regions: Vec<_> = self.regions.iter().collect();
+        regions.sort_unstable();
+        let mut sorted = Vec::new();
+        for (&key, &number) in regions {
+            for (page, Page { entries, .. }) in (0u64..).zip(&self.pages[number * PAGES..][..PAGES])
+            {
+                let address = |it: &Entry| {
+                    key << REGION_BITS | page << PAGE_BITS | u64::from(it.grain()) << GRAIN_BITS
+                };
+                let (start, end, bytes) = entries.iter().fold((u64::MAX, 0, 0), |sums, it| {
+                    let (at, size) = (address(it), u64::from(it.size));
+                    (sums.0.min(at), sums.1.max(at.saturating_add(size)), sums.2 + size)
+                });
+                let with_headers = bytes + ((entries.len() as u64) << GRAIN_BITS);
+                if entries.len() > FEW && (3..8).contains(&(with_headers >> (PAGE_BITS - 2))) {
+                    merge(Extent { range: start..end, bytes, block: None });
+                } else {
+                    sorted.clone_from(entries);
+                    sorted.sort_unstable_by_key(|it| it.grain());
+                    sorted.iter().for_each(|it| merge(Extent::of(address(it), it.block())));
+                }
+            }
+        }
+        odd.for_each(visit);
     }
 
     /// Every block and its address, in no particular order.

@@ -85,6 +85,10 @@ impl Ledger {
         self.open.span.end
     }
 
+    pub fn is_sampled(&self) -> bool {
+        self.sample_bytes != 0
+    }
+
     /// What a recorded block stands for.
     #[inline(always)]
     pub fn weigh(&self, block: Block) -> Amount {

@@ -13,7 +13,7 @@ mod schedule;
 #[cfg(test)]
 mod tests;
 
-pub use blocks::Block;
+pub use blocks::{Block, Extent};
 pub use coarsen::coarsen;
 pub use heap::{AccountId, Heap};
 pub use ledger::Ledger;

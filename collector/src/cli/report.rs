@@ -26,6 +26,9 @@ pub struct Report {
     /// What the tree measures [default: live-bytes]
     #[arg(long, value_enum, requires = "tree", ignore_case = true)]
     metric: Option<Metric>,
+    /// Split the resident size into heap, free memory, mappings and the rest
+    #[arg(long, conflicts_with = "tree")]
+    resident: bool,
     /// Rows in each list [default: 5 sites, 30 of anything else]
     #[arg(long, value_name = "N", value_parser = values::whole::<usize>)]
     top: Option<usize>,
@@ -39,7 +42,9 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => output::print_json(&json::Report::new(selection, self.by)?),
+            true => output::print_json(
+                &json::Report::new(selection, self.by)?.with_resident(selection, self.resident),
+            ),
             false => output::print(&self.text(selection)?),
         })?;
         Ok(ExitCode::SUCCESS)
@@ -50,7 +55,12 @@ impl Report {
         let mut page = Page::new(Screen::stdout());
         header::write(&mut page, selection);
         let rows = self.top.unwrap_or(ROWS);
-        if let Some(direction) = self.tree {
+        if self.resident {
+            if let Some(site) = report::resident::write(&mut page, selection, self.top.unwrap_or(5))
+            {
+                report::suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
+            }
+        } else if let Some(direction) = self.tree {
             let metric = self.metric.unwrap_or(Metric::LiveBytes);
             report::tree(&mut page, selection, direction, metric, rows)?;
         } else if self.by == Grouping::Type {

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 const RINGS: &str = "/memfd:heaptrace:";
 
 // The flags of a page in /proc/PID/pagemap.
-const PRESENT: u64 = 1 << 63;
+pub(super) const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
 
@@ -32,7 +32,7 @@ pub fn mappings(tid: u32) -> io::Result<Vec<Mapping>> {
 }
 
 impl Mapping {
-    fn parse(line: &str) -> Option<Self> {
+    pub(super) fn parse(line: &str) -> Option<Self> {
         let number = |text: &str| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;

@@ -179,6 +179,10 @@ impl Image {
         }
     }
 
+    pub fn plan_exit(&self, books: &Books) {
+        super::resident::plan_exit(self, self.resident, books.ledger.now());
+    }
+
     /// Ends it in the trace, at the ledger's present time.
     pub fn finish(&mut self, ending: Ending, books: &mut Books) {
         self.drop_lanes(books);

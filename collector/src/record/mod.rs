@@ -22,6 +22,7 @@ mod pace;
 mod recorder;
 mod reported;
 mod requests;
+mod resident;
 mod sink;
 mod stacks;
 mod standby;

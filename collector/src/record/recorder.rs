@@ -23,6 +23,7 @@ use super::memory::Memory;
 use super::merge::{advance, merge};
 use super::pace::Pace;
 use super::requests::{confirm, delete_snapshots, take_snapshot};
+use super::resident;
 use super::watch::Watch;
 use super::{Listener, Options, Sink};
 use crate::aging::{Ledger, Schedule};
@@ -250,6 +251,7 @@ impl Recorder {
     fn pass(&mut self) {
         let calls = self.listener.control.take_calls();
         let news = self.inspections.news();
+        let exiting = resident::exiting(&self.images);
         self.books.timebase.next_cut();
         let now = self.books.timebase.cut.time;
         let changed = self.follow_processes();
@@ -265,6 +267,7 @@ impl Recorder {
         }
         if now >= self.resident_due {
             self.images.iter_mut().for_each(|image| image.sample_resident(&mut self.books));
+            self.images.iter().for_each(|image| image.plan_exit(&self.books));
             let soonest = now.0 + RESIDENT_SPACING.0 * self.images.len() as u64;
             self.resident_due = Time(soonest).max(self.books.ledger.schedule.bucket_of(now).end);
         }
@@ -280,6 +283,7 @@ impl Recorder {
         {
             self.books.catalog.sink.write(Record::Notice(notice));
         }
+        resident::at_exit(&exiting, &self.images, &mut self.books);
         calls.into_iter().for_each(|call| self.answer(call));
         let longest_nap = self.inspections.follow(news, &mut self.images, &mut self.books);
         let is_ending = self.images.iter().any(|image| image.end.is_some());
@@ -432,6 +436,7 @@ impl Recorder {
     fn finish(mut self, waited: bool) -> Outcome {
         self.images.iter().for_each(|image| image.memory.shut());
         drop(self.listener);
+        resident::of_all(None, &self.images, &mut self.books);
         self.remote.end();
         let running = self.images.iter().filter(|image| image.end.is_none());
         let running = running.map(|image| image.watch.pid).collect();

@@ -11,6 +11,7 @@ use crate::trace::{Record, Snapshot};
 pub fn take_snapshot(name: Option<String>, images: &mut [Image], books: &mut Books) -> Snapshot {
     let time = books.ledger.split();
     advance(images, time, books);
+    super::resident::of_all(Some(time), images, books);
     let snapshot = books.catalog.snapshot(name, time);
     books.catalog.write(vec![Record::Snapshot(snapshot.clone())]);
     snapshot

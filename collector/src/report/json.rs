@@ -5,6 +5,7 @@ use serde::Serialize;
 
 use super::groups::{self, Named};
 use super::heap::json::Types;
+use super::resident;
 use super::warnings;
 use crate::analysis::{
     Call, Figures, Grouping, Measure, Profile, RankedSite, Selection, SiteId, Trend,
@@ -30,6 +31,10 @@ pub struct Report<'a> {
     threads: Option<Vec<Group>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     modules: Option<Vec<Group>>,
+    /// `Some(None)` if it was asked for, but not measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[allow(clippy::option_option)]
+    resident: Option<Option<resident::Json<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -148,6 +153,12 @@ impl<'a> Site<'a> {
 }
 
 impl<'a> Report<'a> {
+    #[must_use]
+    pub fn with_resident(mut self, selection: &'a Selection, wanted: bool) -> Self {
+        self.resident = wanted.then(|| resident::Json::new(selection, &mut self.warnings));
+        self
+    }
+
     pub fn new(selection: &'a Selection, grouping: Grouping) -> Result<Self> {
         let (trace, sample_bytes) = (selection.trace, selection.sample_bytes());
         let coverage = selection.coverage();
@@ -188,6 +199,7 @@ impl<'a> Report<'a> {
             types: types.transpose()?,
             threads: groups(Grouping::Thread),
             modules: groups(Grouping::Module),
+            resident: None,
         })
     }
 }

@@ -7,6 +7,7 @@ pub mod header;
 pub mod heap;
 pub mod json;
 pub mod places;
+pub mod resident;
 mod sections;
 pub mod show;
 mod site_table;

@@ -73,6 +73,7 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
     }
     table.write(&mut page);
     HeldBy::new(&selection, None).summarize(&mut page, &holding);
+    super::resident::summarize(&mut page, &selection);
     let growing = shown.first().filter(|site| site.course.trend == Trend::Growing);
     match outweighing.as_ref().or(growing).or(shown.iter().min_by_key(|site| Reverse(site.size())))
     {

@@ -141,6 +141,7 @@ impl Rewriter<'_> {
                     _ => Ok(()),
                 }
             }
+            Record::Resident(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
             Record::Notice(_) if self.notices.next() == Some(&false) => Ok(()),
             Record::Snapshot(ref snapshot) => {
                 if self.open.as_ref().is_some_and(|open| open.span.end <= snapshot.time) {

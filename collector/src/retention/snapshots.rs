@@ -13,6 +13,7 @@ pub fn delete(source: &Source, output: impl Write, doomed: &[Snapshot]) -> Resul
     let keeps_graph = |info: &GraphInfo| !doomed.iter().any(|it| it.owns(info));
     each_with_graphs(source, keeps_graph, |record| match &record {
         Record::Snapshot(snapshot) if doomed.contains(snapshot) => Ok(()),
+        Record::Resident(it) if doomed.iter().any(|one| it.snapshot == Some(one.time)) => Ok(()),
         _ => Ok(writer.write(&record)?),
     })?;
     Ok(writer.flush()?)
@@ -48,6 +49,7 @@ pub fn extract(
             Record::Bucket(bucket) => bucket.span.end <= snapshot.time,
             Record::ProcessEnd(end) => !passed && end.time < snapshot.time,
             Record::Notice(_) => !passed,
+            Record::Resident(it) => it.snapshot == Some(snapshot.time),
             Record::Rollup(rollup) => {
                 rollup.until = rollup.until.min(snapshot.time);
                 true

@@ -149,7 +149,7 @@ fn encode(
                 match definition {
                     Record::Start(start) => trace.start = start,
                     // The streams use none of this text, and it would pile up.
-                    Record::Notice(_) | Record::Snapshot(_) => {}
+                    Record::Notice(_) | Record::Snapshot(_) | Record::Resident(_) => {}
                     Record::Process(mut process) => {
                         (process.command, process.executable) = Default::default();
                         trace.add(Record::Process(process))?;

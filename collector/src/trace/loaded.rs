@@ -8,8 +8,8 @@ use anyhow::{Result, bail, ensure};
 use super::{
     Bucket, Chunk, DebugInfo, Earlier, End, Frame, GraphPart, Id, LIFETIME_LIMITS, Location,
     LocationId, Module, ModuleId, Names, Notice, Numbering, Origin, OriginId, PackedGraph, Process,
-    ProcessEnd, ProcessId, Reader, Record, Rollup, SIZE_CLASSES, Snapshot, StackId, Start, Stop,
-    StringId, Symbol, Table, ThreadId, Time, TypeId,
+    ProcessEnd, ProcessId, Reader, Record, Resident, Rollup, SIZE_CLASSES, Snapshot, StackId,
+    Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
 
 #[derive(Debug)]
@@ -38,6 +38,7 @@ pub struct Trace {
     pub notices: Vec<Notice>,
     pub earlier: Vec<Earlier>,
     pub snapshots: Vec<Snapshot>,
+    pub resident: Vec<Resident>,
     /// `Some` if old detail has been coarsened or dropped.
     pub rollup: Option<Rollup>,
     /// From the file's process and origin ids to ours.
@@ -71,6 +72,7 @@ impl Trace {
             notices: Vec::new(),
             earlier: Vec::new(),
             snapshots: Vec::new(),
+            resident: Vec::new(),
             rollup: None,
             numbering: Numbering::default(),
             end: None,
@@ -222,6 +224,12 @@ impl Trace {
             Record::Earlier(earlier) => self.earlier.push(earlier),
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
+            Record::Resident(resident) => {
+                let mut sites = resident.pinned.iter().chain(&resident.untouched);
+                defined(self.processes.has(resident.process))?;
+                defined(sites.all(|&(origin, _)| self.origins.has(origin)))?;
+                self.resident.push(*resident);
+            }
             Record::Skip { .. } => {}
             Record::Rollup(rollup) => self.rollup = Some(rollup),
             Record::End(end) => self.end = Some(end),

@@ -28,6 +28,7 @@ impl Mirror {
             }
             Record::ProcessEnd(end) => end.live.len(),
             Record::Frames(frames) => frames.len(),
+            Record::Resident(it) => 1 + it.pinned.len() + it.untouched.len(),
             Record::Origins(origins) => origins.len(),
             Record::Process(_)
             | Record::ThreadName(_)

@@ -15,6 +15,7 @@ mod numbering;
 mod packed_graph;
 mod records;
 mod replacement;
+mod resident;
 mod rewrite;
 mod units;
 
@@ -29,5 +30,6 @@ pub use numbering::Numbering;
 pub use packed_graph::{GraphPart, PackedGraph};
 pub use records::*;
 pub use replacement::{Replacement, descriptor_path, is_at};
+pub use resident::{Resident, ResidentParts};
 pub use rewrite::Rewrite;
 pub use units::*;

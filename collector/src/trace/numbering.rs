@@ -96,6 +96,10 @@ impl Record {
                 end.live.iter_mut().for_each(|it| origin(&mut it.origin));
             }
             Self::Graph(info) => process(&mut info.process),
+            Self::Resident(it) => {
+                process(&mut it.process);
+                it.pinned.iter_mut().chain(&mut it.untouched).for_each(|(id, _)| origin(id));
+            }
             // No wildcard: whoever adds a record decides here whether it holds such ids.
             Self::Start(_)
             | Self::Process(_)

@@ -6,8 +6,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Amount, GraphInfo, GraphPart, LocationId, ModuleId, OriginId, ProcessId, Span, StackId,
-    StringId, ThreadId, Time, TypeId, columns,
+    Amount, GraphInfo, GraphPart, LocationId, ModuleId, OriginId, ProcessId, Resident, Span,
+    StackId, StringId, ThreadId, Time, TypeId, columns,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,6 +37,7 @@ pub enum Record {
     },
     Rollup(Rollup),
     Earlier(Earlier),
+    Resident(Box<Resident>),
 }
 
 /// How much of its heap a process had in use at an attach. It is in no count.

@@ -8,6 +8,7 @@ use serde::Serialize;
 use super::heading::{Heading, moment_name};
 use super::names::{Names, Tables};
 use super::sites::{Site, SiteTable};
+use super::split::Split;
 use super::tree::Tree;
 use crate::analysis::{self, Cohort, Figures, Moment, Query, Selection};
 use crate::trace::{Amount, OriginId, Time};
@@ -25,6 +26,7 @@ pub(super) struct Data<'p> {
     snapshots: Vec<(&'p str, f64)>,
     edges: Vec<f64>,
     resident: Vec<u64>,
+    split: Option<Split>,
     series: Vec<usize>,
     cohorts: Cohorts,
     sites: Vec<Site>,
@@ -76,6 +78,7 @@ impl<'p> Data<'p> {
             snapshots: snapshots.iter().map(|it| (it.name.as_str(), seconds(it.time))).collect(),
             edges: columns.edges().iter().copied().map(seconds).collect(),
             resident: selection.resident_curve(&columns),
+            split: Split::new(selection),
             cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),
             series: sites.series,
             sites: sites.sites,

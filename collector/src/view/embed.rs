@@ -39,6 +39,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "search.js",
     "sites.js",
     "sparkline.js",
+    "split.js",
     "stacks.js",
     "state.js",
     "timeline.js",

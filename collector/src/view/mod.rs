@@ -9,6 +9,7 @@ mod embed;
 mod heading;
 mod names;
 mod sites;
+mod split;
 mod tree;
 
 use std::io::Write;

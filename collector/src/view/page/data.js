@@ -14,6 +14,7 @@ import { byId } from "view/dom.js";
  * @property {[name: string, time: number][]} snapshots
  * @property {number[]} edges
  * @property {number[]} resident At the end of each column; 0 if unknown.
+ * @property {Split | null} split
  * @property {number[]} series The sites that have a colour. One more series holds the rest.
  * @property {Cohorts} cohorts
  * @property {Site[]} sites In the order of the report.
@@ -70,6 +71,12 @@ import { byId } from "view/dom.js";
  * @property {Sparse} sizes
  * @property {Sparse} lifetimes
  * @property {string[]} holders The main ways in which its blocks are held, if there is a graph.
+ */
+
+/**
+ * What the resident memory consists of, and the sites that pin it or leave it untouched.
+ * @typedef {{ headline: string, parts: [string, number][], lists: [string, [string, number][]][],
+ *   caveats: string[] }} Split
  */
 
 /** @typedef {[index: number, value: number][]} Sparse */

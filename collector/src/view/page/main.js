@@ -6,6 +6,7 @@ import { showFlame } from "view/flame-controls.js";
 import { showHeading } from "view/heading.js";
 import { showRangeBar } from "view/range-bar.js";
 import { showSites } from "view/sites.js";
+import { showSplit } from "view/split.js";
 import { showTimeline } from "view/timeline.js";
 
 // The charts measure their places, which must be on show first.
@@ -16,4 +17,5 @@ showTimeline();
 showAging();
 showRangeBar();
 showSites();
+showSplit();
 showFlame();

@@ -1,0 +1,207 @@
+//! `report --resident`, as text and as JSON, and the summary's lines on the same.
+
+use serde::Serialize;
+
+use super::json::Frame;
+use super::places::{naming_call, place, via};
+use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
+use crate::output::text::short_function;
+use crate::output::units::{self, counted};
+use crate::output::{Cell, Column, Page, Table, Tone};
+
+/// The summary speaks up if heap and resident size differ by this, and by half of the larger.
+const NOTABLE: u64 = 16 << 20;
+const BAR: u64 = 20;
+
+/// Each part's name and bytes.
+pub fn parts(split: &ResidentSplit) -> impl Iterator<Item = (&'static str, u64)> {
+    let free = match split.has_unknown_blocks {
+        true => "free or unrecorded, in the allocator",
+        false => "free, kept by the allocator",
+    };
+    let names =
+        ["live heap", free, "mapped by the program", "files and globals", "stacks", "heaptrace"];
+    names.into_iter().zip(split.parts.all())
+}
+
+/// The resident size, and when and of what it was measured.
+pub fn headline(selection: &Selection, split: &ResidentSplit) -> String {
+    let when = split.snapshot.map_or("at end".into(), |it| format!("at snapshot {}", it.name));
+    let chosen = selection.trace.processes.entries().filter(|it| selection.has_process(it.0));
+    let whose = match chosen.count() {
+        1 => String::new(),
+        all => format!(", in {} of {}", split.processes, counted(all as u64, "process")),
+    };
+    format!("{} {when}{whose}", units::bytes(split.parts.total()))
+}
+
+/// Each list of sites, after its title and meaning.
+pub fn lists<'s>(
+    split: &'s ResidentSplit,
+) -> [(&'static str, &'static str, &'s [(SiteId, u64)]); 2] {
+    [
+        ("PINNING", "free memory that small live blocks keep resident", &split.pinned),
+        ("UNTOUCHED", "live in large blocks, but not resident", &split.untouched),
+    ]
+}
+
+pub fn caveats(selection: &Selection, split: &ResidentSplit) -> Vec<String> {
+    let all = [
+        (
+            split.snapshot.is_some() && selection.query.at == Moment::End,
+            "resident memory was not measured at the end, so the split is the latest snapshot's",
+        ),
+        (
+            split.has_unknown_blocks,
+            "blocks that were inherited or not recorded count as free or as mapped, and pinning is unknown in their process",
+        ),
+        (
+            selection.sample_bytes().is_some(),
+            "the resident heap and the allocator's free memory are estimated from samples, and pinning is unknown",
+        ),
+        (
+            selection.query.filter.divides_processes(),
+            "the split of resident memory is of whole processes, whatever the filters",
+        ),
+    ];
+    all.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()).collect()
+}
+
+fn absence(selection: &Selection) -> &'static str {
+    match selection.query.at {
+        Moment::End => {
+            "resident memory was not measured at the end: that takes a normal exit, of a process that has 16 MiB resident or has run on one thread for 0.1 s; `heaptrace snapshot PID` measures it at any time"
+        }
+        Moment::Snapshot(_) => {
+            "resident memory was not measured at this snapshot: the process had ended, or its /proc folder was closed to the collector"
+        }
+        Moment::Peak | Moment::Time(_) => {
+            "resident memory is measured only at snapshots and at the end; give --at one of those"
+        }
+    }
+}
+
+/// Returns the first site that it names.
+pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<SiteId> {
+    use Column::{Left, Name, Notes, Optional, Path, Right};
+    page.gap();
+    let Some(split) = selection.resident_split() else {
+        page.field("note", Tone::Plain, absence(selection));
+        return None;
+    };
+    let total = split.parts.total();
+    let mut table = Table::new(&[Left, Right, Right, Left, Notes]);
+    table.heading("RESIDENT", Tone::Strong, &headline(selection, &split));
+    for (name, bytes) in parts(&split) {
+        let bar = "█".repeat((bytes as f64 / total.max(1) as f64 * BAR as f64).round() as usize);
+        let (size, share) = (Cell(units::bytes(bytes), Tone::Strong), units::percent(bytes, total));
+        table.row([" ".into(), size, share.into(), name.into(), Cell(bar, Tone::Faint)]);
+    }
+    table.write(page);
+    let (profile, mut table) =
+        (selection.profile, Table::new(&[Left, Right, Optional, Name, Path, Notes]));
+    for (title, meaning, sites) in lists(&split).into_iter().filter(|it| !it.2.is_empty()) {
+        table.heading(title, Tone::Strong, meaning);
+        for &(site, bytes) in sites.iter().take(rows) {
+            let call = naming_call(profile, site);
+            table.row([
+                " ".into(),
+                Cell(units::bytes(bytes), Tone::Strong),
+                Cell(format!("#{}", site.number()), Tone::Faint),
+                Cell(call.function.to_string(), Tone::Strong),
+                place(profile, call).into(),
+                Cell(via(profile, site).unwrap_or_default(), Tone::Faint),
+            ]);
+        }
+        if sites.len() > rows {
+            table.remark(&format!("   and {}", counted((sites.len() - rows) as u64, "more site")));
+        }
+    }
+    page.gap();
+    table.write(page);
+    for caveat in caveats(selection, &split) {
+        page.gap();
+        page.field("note", Tone::Plain, &caveat);
+    }
+    split.pinned.iter().chain(&split.untouched).next().map(|it| it.0)
+}
+
+/// Writes nothing unless the heap is a poor guide to the resident size.
+pub fn summarize(page: &mut Page, selection: &Selection) {
+    let Some(split) = selection.resident_split().filter(|it| it.snapshot.is_none()) else { return };
+    let total = split.parts.total();
+    let untouched = split.untouched.iter().fold(0u64, |sum, it| sum.saturating_add(it.1));
+    let unexplained = (total - split.parts.heap).saturating_sub(split.parts.profiler);
+    // The libraries that many small processes share are no news.
+    let unexplained =
+        unexplained.saturating_sub(if split.processes > 1 { split.parts.files } else { 0 });
+    let least = NOTABLE.max(total / 2);
+    if unexplained < least && untouched < least {
+        return;
+    }
+    let large = parts(&split).enumerate().filter(|&(index, it)| index == 0 || it.1 >= total / 20);
+    let mut phrases: Vec<_> =
+        large.map(|(_, (name, bytes))| format!("{} {name}", units::bytes(bytes))).collect();
+    for (sites, verb) in [(&split.pinned, "pinned"), (&split.untouched, "left untouched")] {
+        if let Some(&(site, bytes)) = sites.first().filter(|it| it.1 >= total / 10) {
+            let name = short_function(&naming_call(selection.profile, site).function, 32);
+            phrases.push(format!("{} {verb} by {name}", units::bytes(bytes)));
+        }
+    }
+    page.gap();
+    let (headline, phrases) = (headline(selection, &split), phrases.join("; "));
+    page.field("resident", Tone::Strong, &format!("{headline}: {phrases} (see report --resident)"));
+}
+
+#[derive(Serialize)]
+pub struct Json<'a> {
+    rss_bytes: u64,
+    heap_bytes: u64,
+    allocator_free_bytes: u64,
+    mapped_bytes: u64,
+    profiler_bytes: u64,
+    other_bytes: u64,
+    file_bytes: u64,
+    stack_bytes: u64,
+    snapshot: Option<&'a str>,
+    processes: usize,
+    pinning: Vec<Site<'a>>,
+    untouched: Vec<Site<'a>>,
+}
+
+#[derive(Serialize)]
+struct Site<'a> {
+    id: u64,
+    frames: Vec<Frame<'a>>,
+    bytes: u64,
+}
+
+impl<'a> Json<'a> {
+    pub fn new(selection: &'a Selection, warnings: &mut Vec<String>) -> Option<Self> {
+        let Some(split) = selection.resident_split() else {
+            warnings.push(absence(selection).into());
+            return None;
+        };
+        warnings.extend(caveats(selection, &split));
+        let site = |&(id, bytes): &(SiteId, u64)| Site {
+            id: id.number(),
+            frames: Frame::of_site(selection.profile, id),
+            bytes,
+        };
+        let parts = split.parts;
+        Some(Self {
+            rss_bytes: parts.total(),
+            heap_bytes: parts.heap,
+            allocator_free_bytes: parts.allocator_free,
+            mapped_bytes: parts.mapped,
+            profiler_bytes: parts.profiler,
+            other_bytes: parts.files.saturating_add(parts.stacks),
+            file_bytes: parts.files,
+            stack_bytes: parts.stacks,
+            snapshot: split.snapshot.map(|it| it.name.as_str()),
+            processes: split.processes,
+            pinning: split.pinned.iter().map(site).collect(),
+            untouched: split.untouched.iter().map(site).collect(),
+        })
+    }
+}

@@ -1,0 +1,114 @@
+//! `report --resident`, on programs whose memory is laid out in known ways.
+
+use serde_json::Value;
+
+use crate::allocators;
+use crate::support::{Running, Scratch, Trace, have};
+
+/// Four threads each leave 16 MiB of holes between small blocks. The program also fills a block of
+/// 24 MiB, maps 32 MiB, and leaves 128 MiB untouched. Then it says its resident size, and waits.
+const HOLES: &str = r#"
+#include <pthread.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#define SITE __attribute__((noinline, noipa))
+enum { COUNT = 16384 };
+void *blocks[4][COUNT], *pins[4][COUNT], *kept[3];
+pthread_barrier_t all;
+SITE void make_pin(void **to) { *to = memset(malloc(1024), 1, 1024); }
+SITE void make_reserve(void) { kept[0] = malloc(128 << 20); }
+SITE void *work(void *number) {
+    long n = (long)number;
+    for (int i = 0; i < COUNT; i++) {
+        blocks[n][i] = memset(malloc(1024), 1, 1024);
+        if (i % 3 == 2) make_pin(&pins[n][i]);
+    }
+    pthread_barrier_wait(&all);
+    for (int i = 0; i < COUNT; i++) free(blocks[n][i]);
+    return NULL;
+}
+int main(void) {
+    pthread_t threads[4];
+    kept[1] = memset(malloc(24 << 20), 1, 24 << 20);
+    kept[2] = memset(mmap(0, 32 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 32 << 20);
+    make_reserve();
+    pthread_barrier_init(&all, NULL, 4);
+    for (long i = 0; i < 4; i++) pthread_create(&threads[i], NULL, work, (void *)i);
+    for (int i = 0; i < 4; i++) pthread_join(threads[i], NULL);
+    long pages = 0;
+    if (fscanf(fopen("/proc/self/statm", "r"), "%*d %ld", &pages) != 1) return 1;
+    printf("%ld\n", pages * 4096);
+    fflush(stdout);
+    while (getchar() != EOF) {}
+}
+"#;
+
+fn mebibytes(bytes: &Value) -> f64 {
+    bytes.as_u64().unwrap() as f64 / f64::from(1 << 20)
+}
+
+#[track_caller]
+fn assert_near(bytes: &Value, expected: f64, split: &Value) {
+    assert!((mebibytes(bytes) - expected).abs() <= 4.0, "{bytes} for {expected} MiB in {split}");
+}
+
+fn split(trace: &Trace, at: &str) -> Value {
+    let split = trace.report(&["--resident", "--at", at])["resident"].clone();
+    let parts = ["heap", "allocator_free", "mapped", "profiler", "other"];
+    let sum: Option<u64> = parts.iter().map(|it| split[format!("{it}_bytes")].as_u64()).sum();
+    assert_eq!(sum.expect("a split"), split["rss_bytes"], "{split}");
+    split
+}
+
+fn first<'a>(split: &'a Value, list: &str, function: &str) -> &'a Value {
+    assert_eq!(split[list][0]["frames"][0]["function"], function, "{split}");
+    &split[list][0]["bytes"]
+}
+
+fn snapshot(dir: &Scratch, program: &Running) {
+    dir.heaptrace(&["snapshot", &program.pid().to_string(), "--name", "now"]).success();
+}
+
+#[test]
+fn the_scenario_is_explained_at_its_exit() {
+    let dir = Scratch::new();
+    let app = dir.compile("scenarios/pinned_holes.c", &[]);
+    let (finished, trace) = dir.record(&[&app]).finish();
+    let summary = finished.success().stderr;
+    assert!(summary.contains("resident ") && summary.contains("--resident"), "{summary}");
+    let split = split(&trace, "end");
+    for (key, expected) in [("heap", 0.3), ("allocator_free", 76.0), ("mapped", 64.0)] {
+        assert_near(&split[format!("{key}_bytes")], expected, &split);
+    }
+    assert_near(first(&split, "pinning", "make_pin"), 76.0, &split);
+    assert_near(first(&split, "untouched", "make_reserve"), 256.0, &split);
+    let text = trace.text(&["--resident"]);
+    assert!(text.contains("PINNING") && text.contains("make_reserve"), "{text}");
+
+    let at_peak = trace.report(&["--resident", "--at", "peak"]);
+    assert!(at_peak["resident"].is_null());
+    assert!(at_peak["warnings"].to_string().contains("only at snapshots"), "{at_peak}");
+}
+
+#[test]
+fn a_snapshot_is_split_under_each_allocator() {
+    let dir = Scratch::new();
+    let app = dir.compile_text("holes.c", HOLES, &["-pthread"]);
+    let others = allocators::paths().take(2).filter(|path| have(path));
+    for allocator in [String::new()].into_iter().chain(others) {
+        let (program, trace) = dir.record(&[&app]).env("LD_PRELOAD", &allocator).spawn();
+        let own: u64 = program.line(1).trim().parse().unwrap();
+        snapshot(&dir, &program);
+        program.finish().success();
+        let split = split(&trace, "now");
+        assert_near(&split["rss_bytes"], mebibytes(&own.into()), &split);
+        // Where the kernel uses huge pages unasked, it fills the ends of the reserve.
+        assert!((45.0..50.0).contains(&mebibytes(&split["heap_bytes"])), "{allocator}: {split}");
+        assert_near(&split["mapped_bytes"], 32.0, &split);
+        assert!(mebibytes(&split["allocator_free_bytes"]) > 60.0, "{allocator}: {split}");
+        assert!(mebibytes(first(&split, "pinning", "make_pin")) > 30.0, "{allocator}: {split}");
+        assert!(mebibytes(first(&split, "untouched", "make_reserve")) > 123.0, "{split}");
+    }
+}
