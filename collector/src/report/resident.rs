@@ -13,6 +13,8 @@ use crate::output::{Cell, Column, Page, Table, Tone};
 const NOTABLE: u64 = 16 << 20;
 const BAR: u64 = 20;
 
+type SiteBytes<'s> = &'s [(SiteId, u64)];
+
 /// Each part's name and bytes.
 pub fn parts(split: &ResidentSplit) -> impl Iterator<Item = (&'static str, u64)> {
     let free = match split.has_unknown_blocks {
@@ -36,9 +38,7 @@ pub fn headline(selection: &Selection, split: &ResidentSplit) -> String {
 }
 
 /// Each list of sites, after its title and meaning.
-pub fn lists<'s>(
-    split: &'s ResidentSplit,
-) -> [(&'static str, &'static str, &'s [(SiteId, u64)]); 2] {
+pub fn lists<'s>(split: &'s ResidentSplit) -> [(&'static str, &'static str, SiteBytes<'s>); 2] {
     [
         ("PINNING", "free memory that small live blocks keep resident", &split.pinned),
         ("UNTOUCHED", "live in large blocks, but not resident", &split.untouched),
