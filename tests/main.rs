@@ -24,5 +24,6 @@ mod starting;
 mod streams;
 mod symbols;
 mod top;
+mod types;
 mod view;
 mod weeks;

@@ -1,7 +1,7 @@
 //! Makes a heap graph from a copy of a process and the list of its live blocks.
 //!
 //! ```text
-//! heaps: which blocks are unknown -> scan: edges -> roots -> (the copy is dropped) -> ids -> pack
+//! heaps: which blocks are unknown -> scan: edges -> roots -> typing -> (the copy is dropped) -> ids
 //! ```
 //!
 //! The scan is conservative: any aligned word that holds the address of a byte of a block counts
@@ -16,6 +16,7 @@ mod names;
 mod reach;
 mod roots;
 mod scan;
+mod typing;
 
 use std::time::Duration;
 
@@ -27,10 +28,11 @@ pub use ids::Moves;
 pub use labels::Label;
 use names::Names;
 pub use scan::Capture;
+use typing::Typing;
 
 use crate::inspect::{ProcessCopy, Progress};
 use crate::trace::{
-    Amount, BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Time,
+    Amount, BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Record, Time,
 };
 
 /// What the recording knows of a process at the moment of its copy.
@@ -56,10 +58,24 @@ pub struct Inventory {
     pub exit_frame: Option<u64>,
 }
 
+/// It must be written, as later graphs rely on its types.
+pub struct MadeGraph {
+    types: Vec<String>,
+    graph: PackedGraph,
+}
+
+impl MadeGraph {
+    pub fn into_records(self) -> impl Iterator<Item = Record> {
+        let types = (!self.types.is_empty()).then_some(Record::Types(self.types));
+        types.into_iter().chain(self.graph.into_records())
+    }
+}
+
 /// Makes the graphs of one recording, in the order of their inventories. Not `Send`.
 #[derive(Default)]
 pub struct Grapher {
     names: Names,
+    typing: Typing,
     ids: HashMap<ProcessId, Ids>,
 }
 
@@ -70,7 +86,7 @@ impl Grapher {
         copied: Result<(ProcessCopy, Duration)>,
         mut inventory: Inventory,
         progress: &Progress,
-    ) -> Result<PackedGraph> {
+    ) -> Result<MadeGraph> {
         let Inventory { process, time, reason, .. } = inventory;
         self.ids.entry(process).or_default().follow(inventory.moves.take());
         let (copy, pause) = copied?;
@@ -81,6 +97,7 @@ impl Grapher {
         labels::add_pooled(&mut inventory.nodes, std::mem::take(&mut inventory.pooled));
         let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
         roots::add_roots(&mut capture, &heaps, &inventory, &mut self.names, progress)?;
+        heaps.blind_spots.extend(self.typing.apply(&mut capture, &mut self.names, progress)?);
         let mut graph = capture.into_graph();
         if let Some(origin) = inventory.older.filter(|_| inventory.forked) {
             graph = inherited::keep_only_links(graph, origin);
@@ -99,7 +116,7 @@ impl Grapher {
             pause_nanos: pause.as_nanos() as u64,
             blind_spots: heaps.blind_spots,
         };
-        Ok(PackedGraph::new(info, &graph))
+        Ok(MadeGraph { types: self.typing.take_new_names(), graph: PackedGraph::new(info, &graph) })
     }
 
     /// The process has ended.

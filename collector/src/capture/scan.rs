@@ -14,7 +14,7 @@ const STRIDE: u64 = 4 << 20;
 pub struct Capture {
     pub copy: ProcessCopy,
     pub graph: Graph,
-    index: NodeIndex,
+    pub(super) index: NodeIndex,
 }
 
 impl Capture {

@@ -27,5 +27,5 @@ pub use progress::Progress;
 pub use room::Room;
 pub use stop::{Thread, while_stopped};
 pub use tls::ThreadLocals;
-pub use unwind::{Stack, Unwinder};
+pub use unwind::{Frame, Stack, Unwinder};
 pub use waits::Waits;

@@ -28,6 +28,8 @@ pub struct Frame {
     pub saves: Vec<u64>,
     /// What it has in the registers that calls preserve.
     pub variables: Vec<Variable>,
+    /// By their numbers in DWARF. Only the stack pointer and those that calls preserve are right.
+    pub registers: Values,
 }
 
 pub struct Variable {
@@ -100,6 +102,7 @@ impl<'a> Unwinder<'a> {
                 range: start..end.unwrap_or(start),
                 saves: saved.iter().map(|&(_, slot)| slot).collect(),
                 variables: variables.collect(),
+                registers: values,
             });
             let Some(step) = step else { return Stack { frames, is_whole } };
             code = step.return_address.unwrap_or(0).wrapping_sub((!step.interrupted).into());

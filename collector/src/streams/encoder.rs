@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 
+use super::census::Census;
 use super::definitions::Definitions;
 use super::retentions;
 use super::rows::{ChunkRow, Emission, FrameId, SnapshotRow};
@@ -23,6 +24,7 @@ pub struct Encoder {
     last_bucket: Span,
     /// The first of each run of buckets with one width. Times of birth are floored by these.
     grids: Vec<Span>,
+    censuses: BTreeMap<ProcessId, Census>,
     /// It never goes back.
     time_ms: u64,
 }
@@ -73,6 +75,7 @@ impl Encoder {
             let earlier = &grids[..grids.partition_point(|grid| grid.start <= born)];
             earlier.last().map_or(0, |&grid| cell(grid, born).start.millis())
         };
+        self.censuses.insert(packed.info.process, Census::new(&graph, packed.info.time, birth));
         emission.retentions =
             retentions::rows(&graph, packed.info.time.millis(), &kinds, birth, keep);
         Ok(emission)
@@ -89,6 +92,7 @@ impl Encoder {
         }
         let live = Vec::from_iter(end.live.iter().copied().filter(keep));
         let mut emission = self.emit(trace, end.process, &live, true);
+        self.censuses.remove(&end.process);
         let same_kind =
             |a: &ChunkRow, b: &ChunkRow| (a.stack_id, a.type_id) == (b.stack_id, b.type_id);
         let snapshot = emission.chunks.chunk_by(same_kind).map(|chunks| {
@@ -118,7 +122,11 @@ impl Encoder {
         let mut emission = Emission { time_ms, pid, sample_bytes, ..Emission::default() };
         self.definitions.begin(trace, &mut emission);
         let mut merged = BTreeMap::<(FrameId, TypeId, u64), Amount>::new();
-        for chunk in chunks {
+        let typed = self
+            .censuses
+            .get_mut(&process)
+            .map(|census| Vec::from_iter(chunks.iter().flat_map(|&chunk| census.divide(chunk))));
+        for chunk in typed.as_deref().unwrap_or(chunks) {
             let stack =
                 self.definitions.stack(trace, trace.origins[chunk.origin].stack, &mut emission);
             if chunk.amount != Amount::ZERO {

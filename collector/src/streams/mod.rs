@@ -3,6 +3,7 @@
 //! One encoder serves both a running recording and a stored trace. Each emission holds only what
 //! is new, and defines an id before its first use.
 
+mod census;
 mod definitions;
 mod encoder;
 mod live;

@@ -240,7 +240,8 @@ fn route(
         }
         Start::Root(root) => {
             let (root, link) = first_hops(graph, root, step);
-            let entry = if step.entry.has_fields() { link.clone() } else { String::new() };
+            let is_new = step.entry.has_fields() && link != root;
+            let entry = if is_new { link.clone() } else { String::new() };
             (None, Some(root), entry, link)
         }
     };
@@ -275,6 +276,8 @@ fn first_hops(graph: &Graph, root: RootId, step: &Step) -> (String, String) {
     let name = match root.kind {
         RootKind::Stack => format!("frame of {}", clip(&root.name)),
         RootKind::Register => format!("register of {}", clip(&root.name)),
+        // The fields of a variable begin with its name.
+        _ if step.entry.has_fields() && link.starts_with(clip(&root.name)) => link.clone(),
         _ => format!("{}{}", clip(&root.name), if has_offset { &link } else { "" }),
     };
     (name, if has_offset || step.entry.has_fields() { link } else { String::new() })

@@ -29,10 +29,10 @@ use super::events::Books;
 use super::image::Image;
 use super::merge::advance;
 use super::{Options, Remote};
-use crate::capture::Inventory;
+use crate::capture::{Inventory, MadeGraph};
 use crate::control::Call;
 use crate::inspect::Progress;
-use crate::trace::{Amount, GraphReason, Node, Notice, PackedGraph, ProcessId, Record, Time};
+use crate::trace::{Amount, GraphReason, Node, Notice, ProcessId, Record, Time};
 
 /// The loop's longest nap with `--graph`: while a heap is near its next graph, and otherwise.
 const WATCHFUL_NAP: Duration = Duration::from_millis(1);
@@ -298,7 +298,7 @@ impl Inspections {
     fn conclude(
         &mut self,
         order: Order,
-        graph: Result<PackedGraph>,
+        graph: Result<MadeGraph>,
         images: &mut [Image],
         books: &mut Books,
     ) {

@@ -10,7 +10,7 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use super::super::Remote;
 use crate::capture::{Grapher, Inventory};
 use crate::inspect::{Memory, ProcessCopy, Progress, Waits, while_stopped};
-use crate::trace::{Node, PackedGraph, ProcessId};
+use crate::trace::{Node, ProcessId};
 
 /// A copy, and for how long its process was stopped.
 pub type Copied = Result<(ProcessCopy, Duration)>;
@@ -20,7 +20,7 @@ pub enum News {
     Stopped(Vec<Node>),
     /// Follows every attempt to stop.
     Resumed(Copied, Waits),
-    Made(Result<PackedGraph>),
+    Made(Result<MadeGraph>),
 }
 
 type Job = Box<dyn FnOnce(&mut Grapher) + Send>;

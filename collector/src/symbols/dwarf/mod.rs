@@ -7,6 +7,7 @@ mod functions;
 mod lines;
 mod names;
 mod split;
+pub mod types;
 mod unit;
 mod units;
 
@@ -53,9 +54,7 @@ impl Dwarf {
 
     /// The functions at an address, innermost first. A name that can't be found is empty.
     pub fn calls(&mut self, address: u64) -> Vec<Call> {
-        let start = (self.listed.get(address))
-            .or_else(|| self.unlisted.get_or_init(|| self.map_unlisted()).get(address));
-        let Some(unit) = start.and_then(|start| self.units.enter(start)) else {
+        let Some(unit) = self.unit_at(address).and_then(|start| self.units.enter(start)) else {
             return Vec::new();
         };
         let mut place = unit.place(address).unwrap_or_default();
@@ -70,6 +69,11 @@ impl Dwarf {
             calls.push(Call { name: String::new(), place });
         }
         calls
+    }
+
+    fn unit_at(&self, address: u64) -> Option<DebugInfoOffset> {
+        (self.listed.get(address))
+            .or_else(|| self.unlisted.get_or_init(|| self.map_unlisted()).get(address))
     }
 
     fn map_unlisted(&self) -> AddressMap<DebugInfoOffset> {

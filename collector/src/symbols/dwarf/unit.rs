@@ -54,6 +54,11 @@ impl Unit {
         self.split.is_none().then_some(self.home)
     }
 
+    /// What tells it from the module's other units.
+    pub fn identity(&self) -> (Home, Option<DebugInfoOffset>) {
+        (self.home, self.linked.header.debug_info_offset())
+    }
+
     pub fn memory(&self) -> usize {
         HEADERS_MEMORY
             + self.split.as_ref().map_or(0, |_| SPLIT_MEMORY)

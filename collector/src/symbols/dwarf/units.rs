@@ -91,7 +91,12 @@ impl Units {
         }
     }
 
-    fn get(&mut self, home: Home, start: DebugInfoOffset) -> Option<Rc<Unit>> {
+    /// Opens a unit without keeping it.
+    pub fn peek(&self, start: DebugInfoOffset) -> Option<Unit> {
+        Unit::open(Arc::clone(&self.sections), Home::Main, start, &self.split)
+    }
+
+    pub fn get(&mut self, home: Home, start: DebugInfoOffset) -> Option<Rc<Unit>> {
         let file = Arc::clone(self.file(home)?);
         let open = || Unit::open(file, home, start, &self.split).map(Rc::new);
         self.open.entry((home, start)).or_insert_with(open).clone()

@@ -1,0 +1,170 @@
+//! The types of blocks and the fields of edges, on programs whose structures are known.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use heaptrace_collector::analysis;
+
+use crate::holders::assert_has;
+use crate::support::{Scratch, Trace};
+
+/// Of the largest graph.
+#[derive(Debug, Default)]
+struct Seen {
+    /// The sizes of each type's blocks.
+    types: BTreeMap<String, Vec<u64>>,
+    fields: BTreeMap<String, usize>,
+    weak: usize,
+}
+
+fn record(dir: &Scratch, app: &str) -> (Trace, Seen) {
+    let (finished, trace) = dir.record(&[app]).flag("graph").finish();
+    finished.success();
+    let loaded = analysis::open(Path::new(&trace.path)).unwrap();
+    let largest = loaded.graphs.iter().max_by_key(|it| it.info.live.bytes).unwrap();
+    let (graph, mut seen) = (largest.unpack(&loaded).unwrap(), Seen::default());
+    for node in graph.nodes.iter() {
+        seen.types.entry(loaded.types[node.type_id].clone()).or_default().push(node.size);
+    }
+    for edge in graph.edges.all().iter().chain(graph.root_edges.all()) {
+        *seen.fields.entry(graph.fields[edge.field].clone()).or_default() += 1;
+        seen.weak += usize::from(edge.weak);
+    }
+    (trace, seen)
+}
+
+impl Seen {
+    fn counts(&self) -> BTreeMap<&str, usize> {
+        self.types.iter().map(|(name, sizes)| (&**name, sizes.len())).collect()
+    }
+
+    #[track_caller]
+    fn assert(&self, types: &[(&str, usize)], fields: &[&str]) {
+        let counts = self.counts();
+        for (name, count) in types {
+            let found = counts.get(name).unwrap_or(&0);
+            assert_eq!(found, count, "{name} in {counts:#?}\n{:#?}", self.fields);
+        }
+        for field in fields {
+            assert!(self.fields.contains_key(*field), "{field} in {counts:#?}\n{:#?}", self.fields);
+        }
+    }
+}
+
+/// The blocks of each type in the chunks that are exported.
+fn chunk_counts(dir: &Scratch, trace: &Trace) -> BTreeMap<String, u64> {
+    trace.read("export", &["--format", "xdk", "-o", &dir.join("xdk")]).success();
+    let rows = |name: &str| {
+        let mut reader =
+            csv::ReaderBuilder::new().has_headers(false).from_path(dir.join(name)).unwrap();
+        Vec::from_iter(reader.records().map(Result::unwrap))
+    };
+    let (types, mut counts) = (rows("xdk/types.csv"), BTreeMap::new());
+    for chunk in rows("xdk/chunks.csv") {
+        let name = &types.iter().find(|row| row[0] == chunk[3]).unwrap()[1];
+        *counts.entry(name.to_owned()).or_default() += chunk[5].parse::<u64>().unwrap();
+    }
+    counts
+}
+
+#[test]
+fn a_list_of_c_reads_as_its_fields() {
+    let dir = Scratch::new();
+    let app = dir.compile("scenarios/line_service.c", &[]);
+    dir.run(&["objcopy", "--only-keep-debug", &app, "lines.debug"]).success();
+    dir.run(&["objcopy", "--strip-all", "--add-gnu-debuglink=lines.debug", &app]).success();
+    let (mut process, trace) = dir.record(&[&app]).flag("graph").spawn();
+    process.line(1);
+    process.ask("500");
+    let path = "g_entries -> entry.next (x1,499) -> entry.payload";
+    assert_has(&process.finish().success().stderr, &[path]);
+    assert_has(&trace.read("retainers", &["line_service.c:15"]).success().stdout, &[path]);
+    let chunks = chunk_counts(&dir, &trace);
+    assert_eq!([chunks["entry"], chunks["char[]"]], [1500, 1500]);
+}
+
+#[test]
+fn what_make_shared_holds_is_named_even_when_leaked_and_stripped() {
+    let dir = Scratch::new();
+    let classes = [("Client", 500), ("Connection", 500)];
+    let (trace, seen) = record(&dir, &dir.compile("scenarios/owner_cycle.cpp", &[]));
+    seen.assert(&classes, &["Client.connection", "Client.buffer", "Connection.owner"]);
+    assert_has(&trace.read("leaks", &[]).success().stdout, &["Client", "Connection"]);
+    assert!(chunk_counts(&dir, &trace)["Client"] >= 500);
+
+    let dir = Scratch::new();
+    let (_, seen) = record(&dir, &dir.compile("scenarios/owner_cycle.cpp", &["-s", "-no-pie"]));
+    seen.assert(&classes, &[]);
+    assert_eq!(Vec::from_iter(seen.fields.keys()), [""]);
+}
+
+#[test]
+fn a_map_in_a_local_variable_of_rust_is_followed() {
+    let dir = Scratch::new();
+    let (trace, seen) = record(&dir, &dir.compile("scenarios/growing_cache.rs", &[]));
+    seen.assert(&[("hashbrown::raw::RawTable<(u64, Vec<u8>)>", 1)], &["table"]);
+    let paths = trace.read("retainers", &["handle", "--at", "peak"]).success().stdout;
+    assert_has(&paths, &["frame of growing_cache::main -> cache -> HashMap.value"]);
+    assert!(!seen.types["u8[]"].contains(&256), "nothing says what the leaked blocks are");
+    assert!(chunk_counts(&dir, &trace)["u8[]"] > 1000);
+}
+
+#[test]
+fn c_is_typed_only_where_the_type_is_certain() {
+    let hidden = "#include <stdlib.h>\nstruct hidden { long a[13]; };\n\
+                  struct hidden *make_hidden(void) { return calloc(1, sizeof(struct hidden)); }";
+    for flag in ["-gdwarf-5", "-gdwarf-4", "-gz", "-flto"] {
+        let dir = Scratch::new();
+        let app = dir.compile("programs/typed.c", &[&dir.write("hidden.c", hidden), flag]);
+        let (trace, seen) = record(&dir, &app);
+        let types = [("player[]", 1), ("char[]", 5), ("message", 300), ("hidden", 1), ("left", 1)];
+        seen.assert(&types, &["g_game.inbox[]", "player[].name", "g_game.anything"]);
+        assert_eq!(seen.types.len(), types.len() + 1, "{flag}: {:?}", seen.counts());
+        let paths = trace.read("retainers", &["typed.c:56"]).success().stdout;
+        assert_has(&paths, &[" g_game.players -> player[].name"]);
+        assert!(!fs::read(&trace.path).unwrap().windows(6).any(|it| it == b"secret"));
+    }
+}
+
+#[test]
+fn classes_and_containers_of_cpp_are_typed() {
+    for flags in [&[][..], &["-O0", "-fno-rtti"]] {
+        let dir = Scratch::new();
+        let (_, seen) = record(&dir, &dir.compile("programs/typed.cpp", flags));
+        let items = Vec::from_iter((0..5).map(|kind| format!("app::Item<{kind}>")));
+        seen.assert(&Vec::from_iter(items.iter().map(|name| (&**name, 200))), &[]);
+        let types = [
+            ("app::Pipe", 1),
+            ("app::Reader", 0),
+            ("app::Writer", 0),
+            ("app::Writer[]", 1),
+            ("app::Session", 200),
+            ("app::Item<5>", 1),
+            ("int[]", 4),
+            ("std::_List_node<std::unique_ptr<app::Item<3>>>", 200),
+        ];
+        let fields = ["Pipe.source", "Pipe.pending", "Registry.sorted", "map.left", "map.value"];
+        seen.assert(&types, &fields);
+        assert_eq!(seen.weak, 400);
+    }
+}
+
+#[test]
+fn a_stripped_program_has_its_classes_from_their_vtables() {
+    let dir = Scratch::new();
+    let (_, seen) = record(&dir, &dir.compile("programs/typed.cpp", &["-O0", "-s"]));
+    let types = [("app::Pipe", 1), ("app::Shared", 1), ("app::Session", 200), ("app::Writer", 0)];
+    seen.assert(&types, &[]);
+}
+
+#[test]
+fn collections_of_rust_are_typed() {
+    let dir = Scratch::new();
+    let (_, seen) = record(&dir, &dir.compile("programs/typed.rs", &[]));
+    let items = Vec::from_iter((0..6).map(|kind| format!("typed::Item<{kind}>")));
+    let counts = items.iter().map(|name| &**name).zip([200, 200, 200, 200, 50, 150]);
+    seen.assert(&Vec::from_iter(counts), &["HashMap.key", "BTreeMap.vals[]", "Link.next"]);
+    let types = [("typed::Link", 200), ("typed::Resize", 200), ("u16[]", 200)];
+    seen.assert(&types, &["typed::STATE.hashed", "Link.name"]);
+}
