@@ -61,7 +61,7 @@ pub struct Inventory {
 /// It must be written, as later graphs rely on its types.
 pub struct MadeGraph {
     types: Vec<String>,
-    graph: PackedGraph,
+    pub graph: PackedGraph,
 }
 
 impl MadeGraph {

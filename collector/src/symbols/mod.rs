@@ -29,7 +29,6 @@ use crate::trace::{
 };
 pub use bytes::Bytes;
 use debug_files::Search;
-pub use debuginfod::take_warnings;
 pub use debuginfod::{hurry_downloads, may_download, take_warnings};
 pub use demangle::demangle;
 pub use dwarf::types;

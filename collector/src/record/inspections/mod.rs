@@ -307,9 +307,9 @@ impl Inspections {
         let matters = image.is_some() || order.reason == GraphReason::End;
         let mut subject = self.subjects.get_mut(&order.process);
         let failure = match graph {
-            Ok(mut graph) => {
-                graph.info.snapshot = order.asked.as_ref().and_then(Asked::snapshot_time);
-                books.catalog.write(graph.into_records().collect());
+            Ok(mut made) => {
+                made.graph.info.snapshot = order.asked.as_ref().and_then(Asked::snapshot_time);
+                books.catalog.write(made.into_records().collect());
                 None
             }
             Err(error) => Some(format!("{error:#}")),
