@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 
 use super::super::Remote;
-use crate::capture::{Grapher, Inventory};
+use crate::capture::{Grapher, Inventory, MadeGraph};
 use crate::inspect::{Memory, ProcessCopy, Progress, Waits, while_stopped};
 use crate::trace::{Node, ProcessId};
 
