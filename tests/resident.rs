@@ -112,3 +112,29 @@ fn a_snapshot_is_split_under_each_allocator() {
         assert!(mebibytes(first(&split, "untouched", "make_reserve")) > 123.0, "{split}");
     }
 }
+
+#[test]
+fn an_exit_is_not_held_while_another_thread_runs() {
+    let source = "
+        #include <pthread.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <unistd.h>
+        static void *idle(void *unused) { for (;;) pause(); return unused; }
+        int main(void) {
+            pthread_t thread;
+            pthread_create(&thread, NULL, idle, NULL);
+            char *volatile block = malloc(32 << 20);
+            memset(block, 1, 32 << 20);
+            puts(\"ready\"), fflush(stdout);
+            return getchar() != EOF;
+        }";
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &[]);
+    let (program, trace) = dir.record(&[&app]).spawn();
+    program.line(1);
+    snapshot(&dir, &program);
+    program.finish().success();
+    assert_eq!(trace.report(&["--resident"])["resident"]["snapshot"], "now");
+}

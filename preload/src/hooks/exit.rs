@@ -9,6 +9,7 @@ use std::time::Duration;
 use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::layout::{self, gate, split};
 
+use crate::loader::next;
 use crate::output::collector_is_gone;
 use crate::process::{self, header};
 
@@ -50,7 +51,18 @@ fn is_wanted() -> bool {
 }
 
 fn is_split_wanted() -> bool {
-    is_recording() && header().split.load(Relaxed) == split::WANTED && process::is_own_image()
+    is_recording()
+        && header().split.load(Relaxed) == split::WANTED
+        && is_last_thread()
+        && process::is_own_image()
+}
+
+/// Other threads would run on during the wait, among objects that have been destroyed. glibc has
+/// exported its count of them, for debuggers, since 2.34.
+fn is_last_thread() -> bool {
+    let count = next::THREAD_COUNT.address() as *const AtomicU32;
+    // SAFETY: it is an `unsigned int` of the C library, which changes it atomically.
+    unsafe { count.as_ref() }.is_some_and(|count| count.load(Relaxed) == 1)
 }
 
 fn is_recording() -> bool {

@@ -60,6 +60,7 @@ functions! {
     PTHREAD_SETNAME = "pthread_setname_np",
     DLOPEN = "dlopen",
     FIND_OBJECT = "_dl_find_object",
+    THREAD_COUNT = "__nptl_nthreads",
 }
 
 /// Calls the next definition of a function that every supported glibc has.

@@ -13,13 +13,13 @@ use crate::trace::{Record, Time};
 
 /// A smaller process is not held at its exit...
 const LARGE: u64 = 16 << 20;
-/// ...unless it has one thread, and has run for so long that the wait is as nothing.
+/// ...unless it has run for so long that the wait is as nothing.
 const OLD: Time = Time::from_millis(100);
 
 /// Tells a process of this resident size whether to wait at its exit.
 pub fn plan_exit(image: &Image, resident: u64, now: Time) {
     let is_old = now.0.saturating_sub(image.process.start.0) >= OLD.0;
-    image.memory.header().want_split(resident >= LARGE || is_old && image.lanes.len() <= 1);
+    image.memory.header().want_split(resident >= LARGE || is_old);
 }
 
 /// The pids that wait at their exit. Taken before a pass, their events are in the books after it.
