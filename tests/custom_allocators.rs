@@ -55,13 +55,16 @@ fn a_graph_has_the_types_and_weak_references_that_were_reported() {
     let graph: serde_json::Value =
         serde_json::from_slice(&std::fs::read(dir.join("out")).unwrap()).unwrap();
     let (meta, list) = (&graph["snapshot"]["meta"], |key: &str| graph[key].as_array().unwrap());
-    let size = |node: &serde_json::Value| &list("nodes")[node.as_u64().unwrap() as usize + 3];
-    let kinds_of_edges_to = |wanted: u64| -> Vec<_> {
-        let edges = list("edges").chunks(3).filter(|edge| *size(&edge[2]) == wanted);
+    let name = |node: &serde_json::Value| {
+        let string = &list("nodes")[node.as_u64().unwrap() as usize + 1];
+        list("strings")[string.as_u64().unwrap() as usize].as_str().unwrap()
+    };
+    let kinds_of_edges_to = |wanted: &str| -> Vec<_> {
+        let edges = list("edges").chunks(3).filter(|edge| name(&edge[2]).contains(wanted));
         edges.map(|edge| &meta["edge_types"][0][edge[0].as_u64().unwrap() as usize]).collect()
     };
-    assert!(kinds_of_edges_to(444).iter().any(|&kind| kind == "weak"));
-    let pooled = kinds_of_edges_to(333);
+    assert!(kinds_of_edges_to("WeakTarget").iter().any(|&kind| kind == "weak"));
+    let pooled = kinds_of_edges_to("PooledThing");
     assert!(!pooled.is_empty() && pooled.iter().all(|&kind| kind != "weak"), "{pooled:?}");
 }
 

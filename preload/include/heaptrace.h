@@ -54,6 +54,11 @@ HEAPTRACE_INLINE_ void heaptrace_move(const void *from, const void *to) {
     heaptrace_call_(4, (uintptr_t)from, (uintptr_t)to);
 }
 
+/* Names the type of a block, from a pool or from malloc. The first 255 bytes are copied. */
+HEAPTRACE_INLINE_ void heaptrace_type(const void *block, const char *name) {
+    heaptrace_call_(5, (uintptr_t)block, (uintptr_t)name);
+}
+
 /* The pointer that is stored at `field`, inside `block`, does not keep its target alive. */
 HEAPTRACE_INLINE_ void heaptrace_weak(const void *block, const void *field) {
     heaptrace_call_(6, (uintptr_t)block, (uintptr_t)field);

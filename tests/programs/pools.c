@@ -27,9 +27,11 @@ SITE void *site_paused(char *at) {
 SITE void link_blocks(void) {
     char *page = (char *)mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     heaptrace_alloc(page + 64, 333);
+    heaptrace_type(page + 64, "PooledThing");
     heaptrace_move(page + 64, page + 1024);
     owner->strong = page + 1024;
     owner->weak = malloc(444);
+    heaptrace_type(owner->weak, "WeakTarget");
     heaptrace_weak(owner, &owner->weak);
     *(void **)owner->strong = owner->weak;
 }
@@ -66,6 +68,7 @@ int main(int argc, char **argv) {
     free(unseen);
 
     heaptrace_alloc(NULL, 1);
+    heaptrace_type(NULL, NULL);
     link_blocks();
     return errno != EDOM;
 }

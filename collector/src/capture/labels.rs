@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::trace::{Graph, Node, NodeId, Time};
+use crate::trace::{Graph, Node, NodeId, Time, TypeId};
 
 /// It belongs to the block with this time of birth and size.
 #[derive(Clone, Default)]
@@ -32,16 +32,17 @@ pub fn add_pooled(nodes: &mut Vec<Node>, mut pooled: Vec<Node>) {
     }
 }
 
-pub fn apply(graph: &mut Graph, labels: &[(u64, Label)]) {
+pub fn apply(graph: &mut Graph, labels: &[(u64, Label)], mut type_id: impl FnMut(&str) -> TypeId) {
     for (address, label) in labels {
         let Ok(index) = graph.nodes.binary_search_by_key(address, |node| node.address) else {
             continue;
         };
         let id = NodeId(index as u32);
-        let node = &graph.nodes[id];
+        let node = &mut graph.nodes[id];
         if (node.born, node.size) != (label.born, label.size) {
             continue;
         }
+        node.type_id = label.type_name.as_deref().map_or(node.type_id, &mut type_id);
         for edge in graph.edges.of_mut(id) {
             edge.weak |= label.weak.contains(&edge.offset);
         }

@@ -104,7 +104,7 @@ impl Grapher {
         }
 
         progress.report("writing the graph")?;
-        labels::apply(&mut graph, &inventory.labels);
+        labels::apply(&mut graph, &inventory.labels, |name| self.typing.id(name));
         graph.ids = self.ids.entry(process).or_default().assign(&graph.nodes).into();
         heaps.blind_spots.extend(inventory.blind_spots());
         let info = GraphInfo {

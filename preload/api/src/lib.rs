@@ -66,6 +66,12 @@ pub fn moved<T: ?Sized>(from: *const T, to: *const T) {
     call(4, from.addr(), to.addr());
 }
 
+/// Names the type of a block, from a pool or from the heap. The first 255 bytes are copied.
+#[inline(always)]
+pub fn set_type<T: ?Sized>(block: *const T, name: &CStr) {
+    call(5, block.addr(), name.as_ptr() as usize);
+}
+
 /// The pointer that is stored at `field`, inside `block`, does not keep its target alive.
 #[inline(always)]
 pub fn weak<T: ?Sized, F: ?Sized>(block: *const T, field: *const F) {

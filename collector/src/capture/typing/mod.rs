@@ -90,6 +90,10 @@ impl Typing {
         }))
     }
 
+    pub fn id(&mut self, name: &str) -> TypeId {
+        self.titles.id(name)
+    }
+
     /// The names of the types that have got their ids since the last call.
     pub fn take_new_names(&mut self) -> Vec<String> {
         std::mem::take(&mut self.titles.unwritten)
