@@ -221,6 +221,17 @@ fn constant_graphs_disturb_nothing_and_find_no_false_leak() {
 }
 
 #[test]
+fn a_socket_times_out_though_graphs_are_due_more_often() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/socket_timeout.c", &[]);
+    let (mut process, trace) = dir.record(&[&app]).option("graph-every", "2ms").spawn();
+    process.line(1);
+    wait_until("a graph", || !graphs(&trace).is_empty());
+    assert_eq!(process.ask("wait"), "timed out");
+    process.finish().success();
+}
+
+#[test]
 fn a_recording_that_stops_early_ends_with_a_graph() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);

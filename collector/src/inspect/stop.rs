@@ -73,6 +73,7 @@ struct Tracees {
 impl Tracees {
     fn stop_all(&mut self, waits: &mut Waits, progress: &Progress) -> Result<Vec<Thread>> {
         let mut threads = Vec::new();
+        waits.begin_stop();
         // Until they have stopped, threads may start others.
         loop {
             let mut new = thread_ids(self.pid);

@@ -1,8 +1,10 @@
 //! Hides a stop from the system calls that would fail with `EINTR` because of it.
 //!
 //! Such a call is restarted, with its whole timeout. So that frequent stops can't put that off for
-//! ever, a call that is known to have waited long enough times out instead.
+//! ever, a call that is known to have waited long enough times out instead. A socket's timeout is
+//! not among a call's arguments, so there the stops have to become rarer.
 
+use std::fs;
 use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
@@ -16,14 +18,16 @@ use super::memory::read_remote;
 const ERESTARTNOHAND: i64 = -514;
 
 /// Besides `EPOLL_WAITS`. When these fail with `EINTR`, they have done nothing.
-const RESTARTABLE: [i64; 19] = [
+const RESTARTABLE: [i64; 6] = [
     libc::SYS_epoll_pwait2,
     libc::SYS_rt_sigtimedwait,
     libc::SYS_semop,
     libc::SYS_semtimedop,
     libc::SYS_io_getevents,
     libc::SYS_io_uring_enter,
-    // On a socket with a timeout.
+];
+/// The same, on a socket with a timeout.
+const ON_SOCKETS: [i64; 13] = [
     libc::SYS_accept,
     libc::SYS_accept4,
     libc::SYS_connect,
@@ -41,7 +45,10 @@ const RESTARTABLE: [i64; 19] = [
 
 /// The calls that were restarted in one process, by thread.
 #[derive(Default)]
-pub struct Waits(HashMap<u32, Wait>);
+pub struct Waits {
+    calls: HashMap<u32, Wait>,
+    on_socket: Duration,
+}
 
 struct Wait {
     call: SystemCall,
@@ -50,12 +57,26 @@ struct Wait {
 }
 
 impl Waits {
+    /// The longest that a call on a socket had been put off at the last stop. If the process is
+    /// left alone for as long each time, the call reaches its timeout in the end.
+    pub fn needed_rest(&self) -> Duration {
+        self.on_socket
+    }
+
+    pub(super) fn begin_stop(&mut self) {
+        self.on_socket = Duration::ZERO;
+    }
+
     /// `thread` has just been interrupted, and has gone to sleep `sleeps` times in its life.
     pub(super) fn mend(&mut self, thread: &Thread, sleeps: u64) {
-        let earlier = self.0.remove(&thread.tid);
+        let earlier = self.calls.remove(&thread.tid);
         let Some(call) = thread.registers.system_call().filter(|call| {
             call.result == -i64::from(libc::EINTR)
-                && (EPOLL_WAITS.contains(&call.number) || RESTARTABLE.contains(&call.number))
+                && EPOLL_WAITS
+                    .iter()
+                    .chain(&RESTARTABLE)
+                    .chain(&ON_SOCKETS)
+                    .any(|&it| it == call.number)
         }) else {
             return;
         };
@@ -65,12 +86,21 @@ impl Waits {
         let result = match timeout(thread.tid, call) {
             Some((timeout, result)) if since.elapsed() >= timeout => result,
             _ => {
-                self.0.insert(thread.tid, Wait { call, since, sleeps });
+                if is_on_socket(thread.tid, call) {
+                    self.on_socket = self.on_socket.max(since.elapsed());
+                }
+                self.calls.insert(thread.tid, Wait { call, since, sleeps });
                 ERESTARTNOHAND
             }
         };
         _ = thread.registers.set_result(Pid::from_raw(thread.tid as i32), result);
     }
+}
+
+fn is_on_socket(tid: u32, call: SystemCall) -> bool {
+    ON_SOCKETS.contains(&call.number)
+        && fs::read_link(format!("/proc/{tid}/fd/{}", call.arguments[0] as i32))
+            .is_ok_and(|file| file.to_string_lossy().starts_with("socket:"))
 }
 
 /// How long a call waits, if its arguments say, and what it then returns.

@@ -86,7 +86,7 @@ impl Subject {
 
     /// Whether a periodic graph is due. It is not again until that is concluded.
     pub fn take_turn(&mut self, period: Time, now: Time) -> bool {
-        let has_rested = self.has_run_for(self.pause, now);
+        let has_rested = self.has_run_for(self.pause.max(self.waits.needed_rest()), now);
         self.period_start
             .take_if(|start| has_rested && now.0.saturating_sub(start.0) >= period.0)
             .is_some()
