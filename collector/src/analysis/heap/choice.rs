@@ -47,8 +47,8 @@ impl<'s> Selection<'s> {
             let whose =
                 if trace.graphs.is_empty() { "the trace has" } else { "the chosen processes have" };
             bail!(
-                "{whose} no heap graph; record with `heaptrace run --graph`, or take one of a \
-                 process that is being traced with `heaptrace snapshot PID --graph`"
+                "{whose} no heap graph; record with `heaptrace run --graph` and let the program \
+                 exit by itself, or take one while it runs with `heaptrace snapshot PID --graph`"
             );
         };
         chosen.retain(|graph| self.runs_at(at, graph.info.process));

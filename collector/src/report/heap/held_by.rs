@@ -103,7 +103,7 @@ impl HeldBy {
             page.field(
                 "OLDER",
                 Tone::Strong,
-                &format!("{bytes} from before the recording, held by {line}"),
+                &format!("{bytes} from before the recording; {line}"),
             );
         }
         let leaked = self.views.first().map(|view| retainers::sum(&view.found.leaked));
