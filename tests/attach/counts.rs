@@ -32,7 +32,8 @@ fn counts_exactly(flags: &[&str]) {
     let trace = attached.detach();
     let (made, live) = (trace.sums("allocations"), trace.sums("live-bytes"));
     assert_eq!([made.of("kept"), made.of("freed"), made.total()], [30, 70, 100], "{flags:?}");
-    assert_eq!([live.of("kept"), live.total()], [3000, 3000], "{flags:?}");
+    let recorded = live.total() - live.of("AllocatedBeforeCollection");
+    assert_eq!([live.of("kept"), recorded], [3000, 3000], "{flags:?}");
     assert!((1_000_000..1_500_000).contains(&earlier_bytes(&trace)), "{flags:?}");
     order(&mut program, &["pristine", "churn 1"]);
 }

@@ -1,6 +1,7 @@
 //! Attaching to programs that are already running.
 
 mod counts;
+mod earlier;
 mod graphs;
 mod harmless;
 mod paused;

@@ -11,10 +11,14 @@ fn paused(dir: &Scratch, start: Start) -> (Running, u32, Trace) {
     let app = dir.compile("programs/obedient.c", &[]);
     let (program, trace) = dir.record(&[&app]).start(start).flag("paused").spawn();
     assert_eq!(program.line(1), "ok");
-    let pid = crate::support::wait_for("the pid", || {
-        program.stderr().split_once("pid ")?.1.split_once(" is paused")?.0.parse().ok()
-    });
+    let pid = pid_of(&program);
     (program, pid, trace)
+}
+
+fn pid_of(program: &Running) -> u32 {
+    crate::support::wait_for("the pid", || {
+        program.stderr().split_once("pid ")?.1.split_once(" is paused")?.0.parse().ok()
+    })
 }
 
 #[test]
@@ -71,5 +75,24 @@ fn it_pauses_again_when_the_collector_is_killed() {
         let attached = Attached::to(&dir, pid, &[]);
         order(&mut program, &["keep 3"]);
         assert_eq!(attached.detach().complete_report()["totals"]["allocations"], 3);
+    }
+}
+
+#[test]
+fn its_size_limit_is_kept_and_its_other_options_are_named() {
+    for start in Start::BOTH {
+        let dir = Scratch::new();
+        let app = dir.compile("programs/obedient.c", &[]);
+        // Only a limit makes a device unfit for the trace.
+        std::os::unix::fs::symlink("/dev/null", dir.join("device")).unwrap();
+        let recording = dir.record(&[&app]).start(start).flag("paused").output("device");
+        let (program, _) = recording.option("max-size", "1M").option("listen", "0").spawn();
+        assert_eq!(program.line(1), "ok");
+        let pid = pid_of(&program).to_string();
+        assert!(program.stderr().contains("does not use --listen;"), "{}", program.stderr());
+        let refusal = dir.heaptrace(&["attach", &pid, "--duration", "10ms"]).exits(2).stderr;
+        assert!(refusal.contains("--max-size"), "{refusal}");
+        dir.heaptrace(&["attach", &pid, "--duration", "10ms", "-o", "device"]).success();
+        program.finish().success();
     }
 }

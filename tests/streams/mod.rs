@@ -1,6 +1,6 @@
 //! The five streams: `--stream` to files and FIFOs, and `export --format xdk`.
 
-mod model;
+pub mod model;
 
 use std::fs::{self, File};
 use std::io::Read;

@@ -32,7 +32,7 @@ impl Attach {
 
         let loan = Loan::take(pid).with_context(refused)?;
         match &loan {
-            Some(loan) => self.record.default_to(loan.output.as_deref(), loan.session.sample_bytes),
+            Some(loan) => self.record.default_to(&loan.output, loan.session.sample_bytes),
             None => ensure!(
                 !Collector::find(pid).is_ok_and(|collector| collector.is_some()),
                 "{}: heaptrace is already attached to it; `heaptrace detach {pid}` ends that \

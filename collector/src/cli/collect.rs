@@ -102,6 +102,7 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     listener.session.paused = arguments.paused;
     let session = listener.session.to_string();
     let work = if arguments.paused {
+        arguments.tell_of_idle_options();
         Work::Wait(Standby::new(listener, remote, pid, arguments.chosen_output())?)
     } else {
         let (recorder, written) =

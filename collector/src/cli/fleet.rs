@@ -16,10 +16,10 @@ const PUSH_EVERY: Duration = Duration::from_secs(15);
 pub struct FleetArgs {
     /// Serve pprof profiles and Prometheus metrics on PORT (loopback) or HOST:PORT
     #[arg(long, help_heading = HEADING, value_name = "ADDRESS", value_parser = serve::address)]
-    listen: Option<SocketAddr>,
+    pub listen: Option<SocketAddr>,
     /// Send profiles to a Pyroscope server
     #[arg(long, help_heading = HEADING, value_name = "URL")]
-    push: Option<String>,
+    pub push: Option<String>,
     /// Label the pushed profiles; service_name replaces the program's name
     #[arg(long, help_heading = HEADING, value_name = "NAME=VALUE")]
     push_label: Vec<String>,

@@ -12,11 +12,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::fleet::FleetArgs;
 use super::{tell, values};
-use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
+use crate::record::{Listener, Options, Outcome, Output, Recorder, Remote, Root, Sink, TraceFile};
 use crate::streams::LiveStream;
 use crate::trace::{Follower, Mirror, Reader, Start, Trace};
 
 const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
+const DEFAULT_DEPTH: usize = 256;
 
 #[derive(Args)]
 pub struct RecordArgs {
@@ -27,7 +28,7 @@ pub struct RecordArgs {
     #[arg(long, value_name = "TIME", value_parser = interval)]
     interval: Option<Duration>,
     /// Frames kept, innermost first
-    #[arg(long, value_name = "N", default_value = "256", value_parser = depth)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_DEPTH, value_parser = depth)]
     max_depth: usize,
     /// Also write the streams as JSON Lines while recording; may be a FIFO
     #[arg(long, value_name = "PATH")]
@@ -112,15 +113,37 @@ impl RecordArgs {
         }
     }
 
-    /// Unless it is the default. It is absolute, for a command in another folder.
-    pub fn chosen_output(&self) -> Option<PathBuf> {
-        std::path::absolute(&self.output).ok().filter(|_| self.output != Path::new(DEFAULT_OUTPUT))
+    /// It has no path if that is the default. A path is absolute, for a command in another folder.
+    pub fn chosen_output(&self) -> Output {
+        let is_chosen = self.output != Path::new(DEFAULT_OUTPUT);
+        let path = std::path::absolute(&self.output).ok().filter(|_| is_chosen);
+        Output { path, max_size: self.max_size }
+    }
+
+    /// Names the options that a paused program can't keep for `attach`.
+    pub fn tell_of_idle_options(&self) {
+        let given = [
+            ("--interval", self.interval.is_some()),
+            ("--max-depth", self.max_depth != DEFAULT_DEPTH),
+            ("--stream", self.stream.is_some()),
+            ("--graph", self.graph),
+            ("--graph-every", self.graph_every.is_some()),
+            ("--duration", self.duration.is_some()),
+            ("--listen", self.fleet.listen.is_some()),
+            ("--push", self.fleet.push.is_some()),
+        ];
+        let idle = Vec::from_iter(given.into_iter().filter_map(|(name, is)| is.then_some(name)));
+        if !self.quiet && !idle.is_empty() {
+            let idle = idle.join(", ");
+            tell(&format!("a paused program does not use {idle}; give that to `heaptrace attach`"));
+        }
     }
 
     /// Takes what a paused program was started with, where nothing else was chosen.
-    pub fn default_to(&mut self, output: Option<&Path>, sample_bytes: u64) {
-        if let (None, Some(output)) = (self.chosen_output(), output) {
-            self.output = output.to_owned();
+    pub fn default_to(&mut self, output: &Output, sample_bytes: u64) {
+        if self.chosen_output().path.is_none() {
+            output.path.iter().for_each(|path| self.output.clone_from(path));
+            self.max_size = self.max_size.or(output.max_size);
         }
         self.sample = self.sample.or(Some(sample_bytes).filter(|&bytes| bytes != 0));
     }

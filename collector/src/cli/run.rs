@@ -59,6 +59,7 @@ impl Run {
         launch::release_inherited(&outputs);
         let root = Root { pid: child.pid(), program: program.clone(), obstacle };
         let work = if self.record.paused {
+            self.record.tell_of_idle_options();
             Work::Wait(Standby::new(listener, remote, root.pid, self.record.chosen_output())?)
         } else {
             Work::Record(Prepared::new(&self.record, root, command)?, listener, remote)

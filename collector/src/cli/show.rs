@@ -2,13 +2,16 @@
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 
 use super::reading::Reading;
 use super::values;
+use crate::analysis::Selection;
+use crate::output::units;
 use crate::output::{self, Page, Progress, Screen};
 use crate::report::show::Details;
+use crate::trace::Pseudo;
 
 #[derive(Args)]
 pub struct Show {
@@ -32,6 +35,7 @@ impl Show {
         self.reading.with(|selection| {
             let progress = Progress::new("analysing");
             selection.profile.check_stack_volume()?;
+            self.refuse_earlier_memory(selection)?;
             let details = Details::new(selection, selection.find_site(&self.site)?)?;
             drop(progress);
             if self.json {
@@ -42,5 +46,22 @@ impl Show {
             output::print(&page.finish())
         })?;
         Ok(ExitCode::SUCCESS)
+    }
+
+    /// It is site 0 in JSON, and has a number of its own once a heap graph holds its blocks.
+    fn refuse_earlier_memory(&self, selection: &Selection) -> Result<()> {
+        let Some((bytes, _)) = selection.earlier() else { return Ok(()) };
+        let (name, asked) = (Pseudo::AllocatedBeforeCollection.name(), self.site.trim());
+        let is_its_number = selection
+            .find_site(name)
+            .is_ok_and(|site| selection.find_site(asked).is_ok_and(|asked| asked == site));
+        if is_its_number || [name, "0", "#0"].contains(&asked) {
+            bail!(
+                "{name} is {} from before the attach, with no stack or history; after `heaptrace \
+                 snapshot PID --graph`, `heaptrace retainers TRACE {name}` shows who holds it",
+                units::bytes(bytes)
+            );
+        }
+        Ok(())
     }
 }

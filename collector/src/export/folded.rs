@@ -7,10 +7,15 @@ use anyhow::Result;
 use super::labels;
 use crate::analysis::{CallTree, Metric, NodeId, Selection};
 use crate::output::text::safe;
+use crate::trace::Pseudo;
 
-/// One line for each distinct list of function names, in alphabetical order.
+/// One line for each distinct list of function names, in alphabetical order. The memory from before
+/// an attach comes first.
 pub fn write(selection: &Selection, metric: Metric, output: &mut dyn Write) -> Result<()> {
     selection.profile.check_stack_volume()?;
+    if let (Metric::LiveBytes, Some((bytes @ 1.., _))) = (metric, selection.earlier()) {
+        writeln!(output, "{} {bytes}", Pseudo::AllocatedBeforeCollection.name())?;
+    }
     let tree = CallTree::top_down(selection, metric);
     let mut line = String::new();
     let mut pending = vec![(NodeId::ROOT, 0)];

@@ -1,7 +1,7 @@
 //! What a collector on standby lends to `heaptrace attach`: its sockets, and each process's memory.
 //!
 //! ```text
-//! standby -> attach    the session and the default output, with the two sockets
+//! standby -> attach    the session and the default output with its size, with the two sockets
 //!                      each process that it knows, and then a single byte
 //! attach -> standby    each process that arrives meanwhile
 //! ```
@@ -13,7 +13,7 @@ use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
@@ -37,12 +37,18 @@ const END_OF_LIST: &[u8] = b".";
 
 pub struct Loan {
     pub session: Session,
-    /// What the program was started with, if that was done by our own user.
-    pub output: Option<PathBuf>,
+    /// What the program was started with. The path is there only if our own user did that.
+    pub output: Output,
     pub(super) line: Line,
     /// For processes, and for commands.
     pub(super) sockets: [OwnedFd; 2],
     pub(super) parked: Vec<Arrival>,
+}
+
+/// Where a recording goes unless `attach` names a file.
+pub struct Output {
+    pub path: Option<PathBuf>,
+    pub max_size: Option<u64>,
 }
 
 /// Either end of the connection.
@@ -66,14 +72,15 @@ impl Loan {
         if let Some(cause) = terms.strip_prefix(REFUSAL) {
             bail!("{}", String::from_utf8_lossy(cause));
         }
-        let mut terms = terms.splitn(2, |&byte| byte == 0);
+        let mut terms = terms.splitn(3, |&byte| byte == 0);
         let session = terms.next().and_then(Session::parse);
         let Some((session, sockets)) = session.zip(sockets.try_into().ok()) else {
             bail!("its collector is not version {PROTOCOL}; use the same heaptrace for both")
         };
         let is_own = line.peer_user() == Some(nix::unistd::geteuid().as_raw());
-        let output = terms.next().filter(|path| is_own && !path.is_empty());
-        let output = output.map(|path| OsStr::from_bytes(path).into());
+        let path = terms.next().filter(|path| is_own && !path.is_empty());
+        let max_size = terms.next().and_then(|it| it.try_into().ok()).map(u64::from_ne_bytes);
+        let output = Output { path: path.map(|path| OsStr::from_bytes(path).into()), max_size };
         let mut parked = Vec::new();
         loop {
             match line.receive().context("its collector stopped answering")? {
@@ -104,12 +111,13 @@ impl Line {
     pub fn lend<'a>(
         &self,
         session: &Session,
-        output: Option<&Path>,
+        output: &Output,
         sockets: [BorrowedFd<'_>; 2],
         mut parked: impl Iterator<Item = &'a Arrival>,
     ) -> io::Result<()> {
-        let output = output.map_or(&b""[..], |path| path.as_os_str().as_bytes());
-        self.send(&[session.to_string().as_bytes(), b"\0", output], &sockets)?;
+        let path = output.path.as_ref().map_or(&b""[..], |path| path.as_os_str().as_bytes());
+        let max_size = output.max_size.map_or(Vec::new(), |size| size.to_ne_bytes().into());
+        self.send(&[session.to_string().as_bytes(), b"\0", path, b"\0", &max_size], &sockets)?;
         parked.try_for_each(|arrival| self.send_process(arrival))?;
         self.send(&[END_OF_LIST], &[])
     }

@@ -31,7 +31,7 @@ mod trace_file;
 mod watch;
 
 pub use listener::Listener;
-pub use loan::Loan;
+pub use loan::{Loan, Output};
 pub use options::Options;
 pub use recorder::{Outcome, Recorder, Remote, Root};
 pub use sink::Sink;

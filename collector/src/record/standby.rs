@@ -3,7 +3,6 @@
 
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +11,7 @@ use rustix::net::{self, SocketFlags};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::listener::{Arrival, listen};
-use super::loan::{self, Line};
+use super::loan::{self, Line, Output};
 use super::memory::Memory;
 use super::watch::Watch;
 use super::{Listener, Remote};
@@ -30,17 +29,16 @@ pub struct Standby {
     door: OwnedFd,
     borrower: Option<Line>,
     root: Watch,
-    output: Option<PathBuf>,
+    output: Output,
     parked: Vec<(Arrival, Memory)>,
 }
 
 impl Standby {
-    /// `output` is where a recording goes unless `attach` names a file.
     pub fn new(
         listener: Listener,
         remote: Arc<Remote>,
         root: u32,
-        output: Option<PathBuf>,
+        output: Output,
     ) -> io::Result<Self> {
         let door = listen(&loan::address(&listener.session.name())?)?;
         let root = Watch::new(root);
@@ -149,7 +147,7 @@ impl Standby {
             );
         }
         let (session, parked) = (&self.listener.session, self.parked.iter().map(|it| &it.0));
-        if line.lend(session, self.output.as_deref(), self.listener.lendable(), parked).is_ok() {
+        if line.lend(session, &self.output, self.listener.lendable(), parked).is_ok() {
             self.borrower = Some(line);
         }
     }

@@ -24,13 +24,18 @@ pub fn write(page: &mut Page, selection: &Selection) {
         heap = format!("{heap}  {}", units::sparkline(&curve));
     }
     page.field("heap", Tone::Faint, &heap);
-    if let Some((bytes, measured)) = selection.earlier() {
-        let about = if measured { "" } else { "about " };
-        let name = Pseudo::AllocatedBeforeCollection.name();
-        let text = format!("{about}{} {name}, in no other figure", units::bytes(bytes));
+    if let Some(text) = earlier(selection) {
         page.field("earlier", Tone::Faint, &text);
     }
     warnings::write(page, selection.trace, &coverage);
+}
+
+/// The size of the memory from before an attach.
+pub fn earlier(selection: &Selection) -> Option<String> {
+    let (bytes, measured) = selection.earlier()?;
+    let about = if measured { "" } else { "about " };
+    let name = Pseudo::AllocatedBeforeCollection.name();
+    Some(format!("{about}{} {name}, in no other figure", units::bytes(bytes)))
 }
 
 /// Says whether the figures are estimates, and of which blocks.

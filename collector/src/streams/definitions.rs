@@ -85,13 +85,27 @@ impl Definitions {
         let named = trace.symbols[location].as_deref().unwrap_or_default();
         let unnamed = named.is_empty().then(|| SymbolKey::Unnamed(trace.locations[location]));
         let keys = named.iter().rev().copied().map(SymbolKey::Named).chain(unnamed);
-        keys.fold(parent, |parent_id, key| {
-            let symbol_id = self.symbol(trace, key, emission);
-            let id = FrameId(self.frames.len() as u32 + 1);
-            *self.frames.entry((parent_id, symbol_id)).or_insert_with(|| {
-                emission.frames.push(FrameRow { id, symbol_id, parent_id });
-                id
-            })
+        keys.fold(parent, |parent, key| self.frame(trace, parent, key, emission))
+    }
+
+    /// The stack of the blocks that are older than the recording.
+    pub fn earlier_stack(&mut self, trace: &Trace, emission: &mut Emission) -> FrameId {
+        let key = SymbolKey::Unnamed(Location::Pseudo(Pseudo::AllocatedBeforeCollection));
+        self.frame(trace, FrameId::default(), key, emission)
+    }
+
+    fn frame(
+        &mut self,
+        trace: &Trace,
+        parent_id: FrameId,
+        key: SymbolKey,
+        emission: &mut Emission,
+    ) -> FrameId {
+        let symbol_id = self.symbol(trace, key, emission);
+        let id = FrameId(self.frames.len() as u32 + 1);
+        *self.frames.entry((parent_id, symbol_id)).or_insert_with(|| {
+            emission.frames.push(FrameRow { id, symbol_id, parent_id });
+            id
         })
     }
 

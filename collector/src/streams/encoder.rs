@@ -2,7 +2,7 @@
 //!
 //! Every block goes out in exactly one chunk: when it dies, or else when its process image ends.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
@@ -11,7 +11,8 @@ use super::definitions::Definitions;
 use super::retentions;
 use super::rows::{ChunkRow, Emission, FrameId, SnapshotRow};
 use crate::trace::{
-    Amount, Bucket, Chunk, Node, PackedGraph, ProcessEnd, ProcessId, Span, Time, Trace, TypeId,
+    Amount, Bucket, Chunk, Earlier, Node, PackedGraph, ProcessEnd, ProcessId, Span, Time, Trace,
+    TypeId,
 };
 
 /// How far past its process's last time a live block is said to end. It is long, so that the
@@ -27,6 +28,8 @@ pub struct Encoder {
     censuses: BTreeMap<ProcessId, Census>,
     /// It never goes back.
     time_ms: u64,
+    /// The pids whose memory from before the attach has gone out.
+    flushed: BTreeSet<u32>,
 }
 
 /// `trace` need only hold the definitions and names of what is encoded. `keep` chooses chunks.
@@ -81,10 +84,12 @@ impl Encoder {
         Ok(emission)
     }
 
-    pub fn process_end(
+    /// `earlier` is of any processes. A pid's share goes out with the first of its images to end.
+    pub fn process_end<'e>(
         &mut self,
         trace: &Trace,
         end: &ProcessEnd,
+        mut earlier: impl Iterator<Item = &'e Earlier>,
         keep: impl Fn(&Chunk) -> bool,
     ) -> Emission {
         if end.time > self.last_bucket.end {
@@ -93,6 +98,20 @@ impl Encoder {
         let live = Vec::from_iter(end.live.iter().copied().filter(keep));
         let mut emission = self.emit(trace, end.process, &live, true);
         self.censuses.remove(&end.process);
+        if let Some(earlier) = earlier.find(|it| it.pid == emission.pid && it.bytes > 0)
+            && self.flushed.insert(earlier.pid)
+        {
+            let stack_id = self.definitions.earlier_stack(trace, &mut emission);
+            emission.chunks.push(ChunkRow {
+                begin: 0,
+                end: emission.time_ms + LIVE_OFFSET_MS,
+                stack_id,
+                type_id: TypeId::UNKNOWN,
+                bytes: earlier.bytes,
+                objects: 0,
+                live: true,
+            });
+        }
         let same_kind =
             |a: &ChunkRow, b: &ChunkRow| (a.stack_id, a.type_id) == (b.stack_id, b.type_id);
         let snapshot = emission.chunks.chunk_by(same_kind).map(|chunks| {

@@ -167,7 +167,9 @@ fn encode(
             let weight = weight(&event);
             let emissions = match event {
                 Record::Bucket(bucket) => encoder.bucket(&trace, &bucket, |_| true),
-                Record::ProcessEnd(end) => vec![encoder.process_end(&trace, &end, |_| true)],
+                Record::ProcessEnd(end) => {
+                    vec![encoder.process_end(&trace, &end, trace.earlier.iter(), |_| true)]
+                }
                 Record::GraphPart(part) => {
                     parts.push(part);
                     Vec::new()

@@ -34,7 +34,7 @@ pub fn replay(selection: &Selection, mut emit: impl FnMut(Emission) -> Result<()
         }
         // An end never precedes a bucket that may hold its time.
         while let Some(end) = ends.next_if(|end| bucket.is_none_or(|it| end.time < it.span.start)) {
-            emit(encoder.process_end(trace, end, keep))?;
+            emit(encoder.process_end(trace, end, selection.earlier_by_process(), keep))?;
         }
         bucket
             .into_iter()

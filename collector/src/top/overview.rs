@@ -93,13 +93,17 @@ impl Overview {
         let sampled = selection
             .sample_bytes()
             .map(|bytes| format!("sampled once per {}; ~ marks estimates", units::bytes(bytes)));
+        let sentence = |gap: Gap| {
+            let earlier = header::earlier(selection).filter(|_| gap == Gap::Attached);
+            earlier.unwrap_or_else(|| warnings::sentence(trace, &gap))
+        };
         let sites = selection.sites();
         let site_count = sites.len();
         let (rows, curve) = rows(selection, sites, span);
         Self {
             title,
             totals: totals(selection),
-            warnings: gaps.map(|gap| warnings::sentence(trace, &gap)).chain(sampled).collect(),
+            warnings: gaps.map(sentence).chain(sampled).collect(),
             recording: trace.recording,
             pause: Duration::ZERO,
             sample_bytes: selection.sample_bytes(),

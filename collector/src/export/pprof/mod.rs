@@ -12,7 +12,7 @@ use prost::Message;
 
 use super::labels;
 use crate::analysis::{Metric, Selection};
-use crate::trace::Time;
+use crate::trace::{Pseudo, Time};
 use proto::{Label, Sample, ValueType};
 use tables::Tables;
 
@@ -52,9 +52,30 @@ pub fn write(selection: &Selection, shown: Metric, out: &mut dyn Write) -> Resul
         let batch = proto::Profile { sample: samples.collect(), ..proto::Profile::default() };
         out.write_all(&batch.encode_to_vec())?;
     }
+    let sample = earlier(selection, &mut tables);
+    out.write_all(&proto::Profile { sample, ..proto::Profile::default() }.encode_to_vec())?;
     out.write_all(&describe(selection, shown, tables).encode_to_vec())?;
     out.finish()?;
     Ok(())
+}
+
+/// The memory from before an attach, of which only the live bytes are known.
+fn earlier(selection: &Selection, tables: &mut Tables) -> Vec<Sample> {
+    let mut location = None;
+    let samples = selection.earlier_by_process().map(|earlier| {
+        let location =
+            *location.get_or_insert_with(|| tables.marker(Pseudo::AllocatedBeforeCollection));
+        let bytes_as = |metric| if metric == Metric::LiveBytes { earlier.bytes } else { 0 };
+        let pid = (selection.trace.processes.len() > 1).then(|| earlier.pid.to_string());
+        Sample {
+            location_id: vec![location],
+            value: SAMPLE_TYPES.map(|(metric, ..)| bytes_as(metric)).into(),
+            label: Vec::from_iter(
+                pid.map(|pid| Label { text: tables.string(&pid), key: tables.string("pid") }),
+            ),
+        }
+    });
+    samples.collect()
 }
 
 /// All but the samples.

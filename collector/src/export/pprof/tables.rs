@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use super::proto::{self, Function, Line, Mapping};
 use crate::analysis::{Call, Profile};
 use crate::output::text::safe;
-use crate::trace::{Id, Location, LocationId, ModuleId};
+use crate::trace::{Id, Location, LocationId, ModuleId, Pseudo};
 
 /// Each module gets a range of addresses of this size, in which it lies as in its file.
 const MODULE_BITS: u32 = 40;
@@ -66,19 +66,33 @@ impl<'p> Tables<'p> {
         self.locations[location.index()]
     }
 
+    /// A new location, for a pseudo-frame that the trace need not have.
+    pub fn marker(&mut self, pseudo: Pseudo) -> u64 {
+        let (id, mapping_id) = (self.message.location.len() as u64 + 1, self.mapping(None));
+        let function_id = self.function([Some(pseudo.name()), None, None]);
+        let (address, line) = (mapping_id << MODULE_BITS, vec![Line { function_id, line: 0 }]);
+        self.message.location.push(proto::Location { id, mapping_id, address, line });
+        id
+    }
+
     fn line(&mut self, call: &Call) -> Line {
         // pprof demangles a function anew if its two names are the same, and then drops what
         // stands in brackets.
         let mangled =
             call.mangled.filter(|&name| name != call.function || !name.contains(['(', '<', '[']));
-        let key @ [name, system_name, filename] = [Some(&*call.function), mangled, call.file]
-            .map(|text| self.string(text.unwrap_or_default()));
+        let function_id = self.function([Some(&*call.function), mangled, call.file]);
+        Line { function_id, line: call.line.unwrap_or(0).into() }
+    }
+
+    /// From its name, its mangled name and its file.
+    fn function(&mut self, texts: [Option<&str>; 3]) -> u64 {
+        let key @ [name, system_name, filename] =
+            texts.map(|text| self.string(text.unwrap_or_default()));
         let id = self.functions.len() as u64 + 1;
-        let function_id = *self.functions.entry(key).or_insert_with(|| {
+        *self.functions.entry(key).or_insert_with(|| {
             self.message.function.push(Function { id, name, system_name, filename });
             id
-        });
-        Line { function_id, line: call.line.unwrap_or(0).into() }
+        })
     }
 
     fn mapping(&mut self, module: Option<ModuleId>) -> u64 {
