@@ -186,3 +186,22 @@ fn the_collector_hears_only_its_own_user() {
     service.finish().success();
     assert_eq!(names(&trace), [""; 0]);
 }
+
+#[test]
+fn commands_follow_a_trace_that_is_moved_and_tell_of_one_that_is_deleted() {
+    let dir = Scratch::new();
+    let (service, trace) = service(&dir, Start::Run);
+    let (pid, moved) = (service.pid().to_string(), dir.join("moved.htr"));
+    fs::rename(&trace.path, &moved).unwrap();
+    let answer = dir.heaptrace(&["snapshot", &pid, "--name", "third"]).success().stdout;
+    assert!(answer.ends_with("/moved.htr\n"), "{answer}");
+    assert_eq!(entries(&Trace::at(&moved), &["--at", "third"]), 1320);
+
+    fs::remove_file(&moved).unwrap();
+    for command in ["snapshot", "top", "detach"] {
+        let error = dir.heaptrace(&[command, &pid]).exits(2).stderr;
+        assert!(error.contains("its trace has been deleted"), "{command}: {error}");
+    }
+    let said = service.finish().success().stderr;
+    assert!(said.contains("was deleted while it was being written"), "{said}");
+}

@@ -48,14 +48,11 @@ impl Show {
         Ok(ExitCode::SUCCESS)
     }
 
-    /// It is site 0 in JSON, and has a number of its own once a heap graph holds its blocks.
+    /// It is site 0 in JSON, but a real site only once a heap graph holds its blocks.
     fn refuse_earlier_memory(&self, selection: &Selection) -> Result<()> {
         let Some((bytes, _)) = selection.earlier() else { return Ok(()) };
         let (name, asked) = (Pseudo::AllocatedBeforeCollection.name(), self.site.trim());
-        let is_its_number = selection
-            .find_site(name)
-            .is_ok_and(|site| selection.find_site(asked).is_ok_and(|asked| asked == site));
-        if is_its_number || [name, "0", "#0"].contains(&asked) {
+        if ["0", "#0"].contains(&asked) || (asked == name && selection.find_site(name).is_err()) {
             bail!(
                 "{name} is {} from before the attach, with no stack or history; after `heaptrace \
                  snapshot PID --graph`, `heaptrace retainers TRACE {name}` shows who holds it",

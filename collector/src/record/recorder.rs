@@ -22,7 +22,7 @@ use super::listener::Arrival;
 use super::memory::Memory;
 use super::merge::{advance, merge};
 use super::pace::Pace;
-use super::requests::{confirm, delete_snapshots, take_snapshot};
+use super::requests::{confirm, delete_snapshots, done, take_snapshot};
 use super::resident;
 use super::watch::Watch;
 use super::{Listener, Options, Sink};
@@ -165,6 +165,11 @@ impl Recorder {
         };
         recorder.watch(&recorder.root);
         Ok(recorder)
+    }
+
+    /// Takes in the processes that are waiting. Paused ones record from then on.
+    pub fn take_in(&mut self) {
+        self.pass();
     }
 
     /// `work` gets the pids that outlive the recording, once the trace is whole.
@@ -457,9 +462,13 @@ impl Recorder {
         let ending = self.root_ending.unwrap_or(Ending::StillRunning);
         let trace = catalog.sink.path.clone();
         let _progress = symbols::may_download().then(|| Progress::new("downloading debug files"));
+        let (tell_place, place) = unbounded();
+        if !self.stoppers.is_empty() {
+            catalog.sink.once_readable(move |place| _ = tell_place.send(place));
+        }
         let outcome = catalog.sink.finish(Record::End(End { time, ending }));
         let reply = match &outcome {
-            Ok(_) => Reply::Done { trace, snapshot: None },
+            Ok(_) => done(place.try_recv().unwrap_or(Some(trace)), None),
             Err(error) => Reply::Failed(format!("can't write the trace to {trace:?}: {error}")),
         };
         self.farewell.into_iter().zip([running]).for_each(|(work, pids)| work(pids));

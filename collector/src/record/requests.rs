@@ -1,6 +1,8 @@
 //! Answers the commands that reach a running collector. Each is taken in before a pass and
 //! answered after it, so it sees all that the program did before it was made.
 
+use std::path::PathBuf;
+
 use super::events::Books;
 use super::image::Image;
 use super::merge::advance;
@@ -19,8 +21,13 @@ pub fn take_snapshot(name: Option<String>, images: &mut [Image], books: &mut Boo
 
 /// Tells the caller once all that has been recorded so far can be read from the file.
 pub fn confirm(call: Call, snapshot: Option<Snapshot>, books: &Books) {
-    let trace = books.catalog.sink.path.clone();
-    books.catalog.sink.once_readable(move || call.reply(&Reply::Done { trace, snapshot }));
+    books.catalog.sink.once_readable(move |trace| call.reply(&done(trace, snapshot)));
+}
+
+/// `trace` is `None` if the file has been deleted.
+pub fn done(trace: Option<PathBuf>, snapshot: Option<Snapshot>) -> Reply {
+    let deleted = || Reply::Failed("its trace has been deleted, so the recording is lost".into());
+    trace.map_or_else(deleted, |trace| Reply::Done { trace, snapshot })
 }
 
 /// Tells the caller once the file has been replaced by one without these snapshots.

@@ -3,7 +3,7 @@
 
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -25,7 +25,8 @@ const REWRITE_POLL: Duration = Duration::from_millis(50);
 /// How many records may wait for the disk.
 const BACKLOG: usize = 1024;
 
-type Notify = Box<dyn FnOnce() + Send>;
+/// It gets the trace's present path, unless the file has been deleted.
+type Notify = Box<dyn FnOnce(Option<PathBuf>) + Send>;
 
 enum Writing {
     Record(Record),
@@ -63,10 +64,11 @@ impl Sink {
         let (naming, to_name) = unbounded();
         let names = records.clone();
         let spawn = |name: &str| thread::Builder::new().name(name.into());
+        let path = std::path::absolute(&trace.path)?;
         Ok(Self {
-            path: std::path::absolute(&trace.path)?,
+            path: path.clone(),
             writer: spawn("writer")
-                .spawn(move || write(store, followers, start, &to_write))
+                .spawn(move || write(store, &path, followers, start, &to_write))
                 .context("can't start a thread")?,
             namer: spawn("symbols")
                 .spawn(move || name(&to_name, &names))
@@ -84,7 +86,7 @@ impl Sink {
     }
 
     /// Calls `notify`, on another thread, once all records so far and their names are in the file.
-    pub(super) fn once_readable(&self, notify: impl FnOnce() + Send + 'static) {
+    pub(super) fn once_readable(&self, notify: impl FnOnce(Option<PathBuf>) + Send + 'static) {
         _ = self.naming.send(Naming::Flush(Box::new(notify)));
     }
 
@@ -141,6 +143,7 @@ impl Sink {
 
 fn write(
     mut writer: Store,
+    path: &Path,
     mut followers: Vec<Box<dyn Follower>>,
     start: Start,
     records: &Receiver<Writing>,
@@ -150,7 +153,10 @@ fn write(
         (Ok(Writing::Record(Record::Start(start))), Some(Instant::now()));
     loop {
         match next {
-            Ok(Writing::Flush(notify)) => writer.once_readable(notify)?,
+            Ok(Writing::Flush(notify)) => {
+                let place = writer.place(path);
+                writer.once_readable(Box::new(move || notify(place)))?;
+            }
             Ok(Writing::Delete(snapshots, answer)) => writer.delete(snapshots, answer)?,
             Ok(Writing::Record(record)) => {
                 followers.iter_mut().for_each(|follower| follower.push(&record));
@@ -182,6 +188,10 @@ fn write(
             None => records.recv().map_err(|_| RecvTimeoutError::Disconnected),
         };
     }
+    all_warnings.extend(match writer.place(path) {
+        None => Some(format!("the trace {path:?} was deleted while it was being written")),
+        Some(place) => (place != path).then(|| format!("the trace was moved to {place:?}")),
+    });
     all_warnings.extend(writer.finish()?);
     Ok((!all_warnings.is_empty()).then(|| all_warnings.join("; ")))
 }

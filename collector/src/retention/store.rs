@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow};
@@ -15,7 +16,7 @@ use super::limits::Load;
 use super::plan::Detail;
 use super::rollup::roll_up;
 use super::{Limits, Source, snapshots};
-use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer};
+use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer, current_path, is_at};
 
 type Notify = Box<dyn FnOnce() + Send>;
 type Answer = Box<dyn FnOnce(Result<()>) + Send>;
@@ -140,6 +141,13 @@ impl Store {
     /// Whether [`Self::flush`] should be called again soon, even with nothing to write.
     pub fn is_busy(&self) -> bool {
         self.job.is_some()
+    }
+
+    /// Where the file that was opened as `path` is now. `None` if it has been deleted.
+    pub fn place(&self, path: &Path) -> Option<PathBuf> {
+        let file = &self.tail.file;
+        let has_left = file.metadata().is_ok_and(|it| it.is_file()) && !is_at(file, path);
+        if has_left { current_path(file).ok() } else { Some(path.to_owned()) }
     }
 
     /// Calls `notify` once all records so far are in the file.

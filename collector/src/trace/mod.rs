@@ -29,7 +29,7 @@ pub use mirror::Mirror;
 pub use numbering::Numbering;
 pub use packed_graph::{GraphPart, PackedGraph};
 pub use records::*;
-pub use replacement::{Replacement, descriptor_path, is_at};
+pub use replacement::{Replacement, current_path, descriptor_path, is_at};
 pub use resident::{Resident, ResidentParts};
 pub use rewrite::Rewrite;
 pub use units::*;

@@ -58,7 +58,7 @@ pub fn descriptor_path(file: &File) -> PathBuf {
 }
 
 /// Where the file is now, past any symbolic link or move.
-fn current_path(file: &File) -> io::Result<PathBuf> {
+pub fn current_path(file: &File) -> io::Result<PathBuf> {
     Some(fs::read_link(descriptor_path(file))?)
         .filter(|path| is_at(file, path))
         .ok_or_else(|| io::Error::other("it has been deleted"))
