@@ -11,6 +11,7 @@ mod devtools;
 mod exports;
 mod faults;
 mod fleet;
+mod formats;
 mod graph_shapes;
 mod graphs;
 mod holders;

@@ -1,0 +1,27 @@
+//! A trace of each format version opens whole. Never record these files again: add a new one.
+//!
+//! `traces/1.htr` is `line_service.c` under `run --graph`. It has a snapshot with a graph, `first`,
+//! at 1,000 entries, and ends with 1,300.
+
+use crate::support::{Trace, source_path};
+
+/// An entry is two blocks.
+const ENTRY_BYTES: u64 = 16 + 4096;
+
+#[test]
+fn version_1_opens_whole() {
+    let trace = Trace::at(&source_path("traces/1.htr"));
+    let report = trace.complete_report();
+    let frame = &report["sites"][0]["frames"][0];
+    assert_eq!((&frame["function"], &frame["line"]), (&"add_entry".into(), &15.into()));
+    assert_eq!(trace.sums("allocations").of("add_entry"), 2600);
+    for (moment, entries) in [("first", 1000), ("peak", 1300), ("end", 1300)] {
+        let live = trace.sums_with("live-bytes", &["--at", moment]);
+        assert_eq!(live.of("add_entry"), entries * ENTRY_BYTES, "{moment}");
+    }
+    for (moment, entries) in [("first", 1000), ("end", 1300)] {
+        let answer = trace.read("retainers", &["--json", "--at", moment]).success().json();
+        assert_eq!(answer["holders"][0]["name"], "g_entries");
+        assert_eq!(answer["holders"][0]["retained_bytes"], entries * ENTRY_BYTES, "{moment}");
+    }
+}
