@@ -1,5 +1,6 @@
 //! The socket that process images connect to. Anybody can; only who knows the token is heard.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::{self, IoSliceMut};
 use std::mem::MaybeUninit;
@@ -30,6 +31,8 @@ use crate::control::Server;
 /// stopped.
 const SILENCE: Duration = Duration::from_secs(30);
 const MAX_SILENT: usize = 256;
+/// The descriptors that a process takes as it arrives: its socket, its memory and a pidfd.
+const PER_ARRIVAL: i32 = 3;
 /// Bounds the time that a flood of strangers can take from one pass.
 const ACCEPTS_PER_PASS: usize = 2048;
 /// Descriptors kept for the memory that comes with a connection, and for reading modules.
@@ -125,8 +128,9 @@ impl Listener {
         let earlier = std::mem::take(&mut self.silent);
         self.queued |= knocked;
         let attempts = if self.queued { ACCEPTS_PER_PASS } else { 0 };
+        let silent = Cell::new(0);
         let accept = |attempt: usize| {
-            (has_spare_descriptors() || (idle && attempt == 0)).then_some(())?;
+            (has_spare_descriptors(silent.get()) || (idle && attempt == 0)).then_some(())?;
             let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
             let mut answers = self.sockets.iter().map(|socket| net::accept_with(socket, flags));
             let socket =
@@ -143,6 +147,7 @@ impl Listener {
                         self.silent.remove(0);
                     }
                     self.silent.push((socket, since));
+                    silent.set(self.silent.len());
                 }
                 Err(_) => {}
             }
@@ -195,12 +200,15 @@ pub(super) fn listen(address: &SocketAddrUnix) -> rustix::io::Result<OwnedFd> {
     Ok(socket)
 }
 
-/// A new descriptor gets the lowest free number, so the highest ones are taken last.
-fn has_spare_descriptors() -> bool {
+/// A new descriptor gets the lowest free number, so the highest ones are taken last. Each of the
+/// `silent` connections will need some more.
+fn has_spare_descriptors(silent: usize) -> bool {
     let limit = getrlimit(Resource::Nofile).current.and_then(|it| i32::try_from(it).ok());
-    let first_spare = limit.unwrap_or(i32::MAX) - SPARE_DESCRIPTORS;
+    let first_spare = limit.unwrap_or(i32::MAX) - SPARE_DESCRIPTORS - PER_ARRIVAL * silent as i32;
     // SAFETY: it takes no pointer, and only asks whether the number is in use.
-    first_spare > 0 && unsafe { libc::fcntl(first_spare, libc::F_GETFD) } == -1
+    let is_free = |number: i32| unsafe { libc::fcntl(number, libc::F_GETFD) } == -1;
+    // One free number may be a hole that a closed socket has left.
+    first_spare > 0 && (first_spare..first_spare + PER_ARRIVAL).all(is_free)
 }
 
 fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>> {
