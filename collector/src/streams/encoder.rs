@@ -74,11 +74,16 @@ impl Encoder {
             (stack, self.definitions.type_id(trace, node.type_id, &mut emission))
         });
         let (kinds, grids) = (kinds.collect(), &self.grids);
-        let birth = |born| {
+        // A graph splits a bucket, so several may start in one millisecond.
+        let bucket = |born| {
             let earlier = &grids[..grids.partition_point(|grid| grid.start <= born)];
-            earlier.last().map_or(0, |&grid| cell(grid, born).start.millis())
+            earlier.last().map_or(Time(0), |&grid| cell(grid, born).start)
         };
-        self.censuses.insert(packed.info.process, Census::new(&graph, packed.info.time, birth));
+        let birth = |born| bucket(born).millis();
+        self.censuses.insert(
+            packed.info.process,
+            Census::new(&graph, packed.info.time, |born| bucket(born).0),
+        );
         emission.retentions =
             retentions::rows(&graph, packed.info.time.millis(), &kinds, birth, keep);
         Ok(emission)
