@@ -16,8 +16,10 @@ pub fn client(patience: Duration) -> ConfigBuilder<AgentScope> {
         true => RootCerts::WebPki,
         false => system.iter().map(|der| Certificate::from_der(der).to_owned()).into(),
     };
+    let ciphers = rustls::crypto::ring::default_provider().into();
+    let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(ciphers);
     Agent::config_builder()
-        .tls_config(TlsConfig::builder().root_certs(roots).build())
+        .tls_config(tls.build())
         .user_agent(concat!("heaptrace/", env!("CARGO_PKG_VERSION")))
         .timeout_resolve(Some(patience))
         .timeout_connect(Some(patience))
