@@ -13,6 +13,11 @@ pub const READ_WRITE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
 /// No page is smaller.
 pub const MIN_PAGE: usize = 4096;
 
+pub fn page_size() -> usize {
+    // SAFETY: the call has no preconditions.
+    unsafe { libc::getauxval(libc::AT_PAGESZ) as usize }
+}
+
 pub fn keeping_errno<R>(work: impl FnOnce() -> R) -> R {
     // SAFETY: the location is the calling thread's own.
     let errno = unsafe { libc::__errno_location() };

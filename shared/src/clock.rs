@@ -52,6 +52,9 @@ impl Clock {
 
 #[inline(never)]
 fn increasing(last: &AtomicU64) -> u64 {
+    if arch::CLOCK_NEEDS_FENCE {
+        arch::instruction_fence();
+    }
     let now = monotonic_nanos();
     let next = |last: u64| now.max(last.wrapping_add(1));
     let (Ok(previous) | Err(previous)) =

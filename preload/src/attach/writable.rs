@@ -6,8 +6,8 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use rustix::mm::{MprotectFlags, mprotect};
 
-use crate::arch;
 use crate::loader::Image;
+use crate::{arch, sys};
 
 /// Puts `new` at `address` if `old` is there. False if the page can't be made writable.
 ///
@@ -23,8 +23,7 @@ pub unsafe fn replace(image: &Image, address: usize, old: usize, new: usize) -> 
     let mut usual = MprotectFlags::READ;
     // Older linkers put the symbol table on the pages of the code, which other threads are running.
     usual.set(MprotectFlags::EXEC, image.is_in_segment(address, libc::PF_X));
-    // SAFETY: the call has no preconditions.
-    let size = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
+    let size = sys::page_size();
     let page = (address & !(size - 1)) as *mut c_void;
     // SAFETY: the page loses no right, and ends up as it was.
     unsafe {

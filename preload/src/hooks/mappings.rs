@@ -10,8 +10,8 @@ use heaptrace_shared::layout::gate;
 
 use crate::arch::Caller;
 use crate::loader::next::{self, Next};
-use crate::process;
 use crate::recorder::{Hook, is_recording};
+use crate::{process, sys};
 
 const FAILED: usize = usize::MAX;
 
@@ -58,9 +58,7 @@ fn real<F: Copy>(next: &Next, name: &str) -> F {
 }
 
 fn whole_pages(length: usize) -> usize {
-    // SAFETY: the call has no preconditions.
-    let page = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
-    length.checked_next_multiple_of(page).unwrap_or(0)
+    length.checked_next_multiple_of(sys::page_size()).unwrap_or(0)
 }
 
 fn give_up(address: usize, length: usize, real: impl FnOnce() -> bool) {

@@ -28,7 +28,7 @@ pub static HEADER: Pages<Header> = unsafe { std::mem::zeroed() };
 
 #[inline(always)]
 pub fn header() -> &'static Header {
-    &HEADER.0
+    HEADER.get()
 }
 
 fn header_address() -> *mut c_void {

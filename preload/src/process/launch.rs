@@ -72,9 +72,11 @@ fn spawn(collector: &CStr) -> Option<Fd> {
     let arguments = [collector.as_ptr(), c"collect".as_ptr(), order.as_ptr(), null()];
     // SAFETY: the children are copies of this thread, and make only system calls until they end.
     unsafe {
-        let child = sys::syscall(libc::SYS_clone, [0; 4]).ok()?;
+        let fork = |signal: i32| sys::syscall(libc::SYS_clone, [signal as usize, 0, 0, 0]);
+        // qemu-user knows only children that send a signal.
+        let child = fork(0).or_else(|_| fork(libc::SIGCHLD)).ok()?;
         if child == 0 {
-            if sys::syscall(libc::SYS_clone, [libc::SIGCHLD as usize, 0, 0, 0]) == Ok(0) {
+            if fork(libc::SIGCHLD) == Ok(0) {
                 _ = rustix::process::setsid();
                 _ = rustix::io::fcntl_setfd(&writer, rustix::io::FdFlags::empty());
                 _ = with_environment(environment(), Preload::Remove, |environment| {

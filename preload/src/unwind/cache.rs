@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::arch::Rule;
+use crate::arch::{INSTRUCTION_ALIGNMENT, Rule};
 
 const SET_BITS: u32 = 14;
 const WAYS: usize = 6;
@@ -21,9 +21,10 @@ fn tag(address: usize) -> u64 {
     address as u64 >> SET_BITS
 }
 
+/// Where the lowest bits are always the same, the tag's take their place, so that all sets are used.
 #[inline(always)]
 fn set(address: usize) -> usize {
-    address & ((1 << SET_BITS) - 1)
+    (address ^ (tag(address) as usize & (INSTRUCTION_ALIGNMENT - 1))) & ((1 << SET_BITS) - 1)
 }
 
 /// An empty entry answers for the lowest addresses, with [`Rule::INVALID`].
@@ -36,7 +37,7 @@ pub fn find(address: usize) -> Option<Rule> {
     })
 }
 
-/// A rule that does not fit, for a frame above 8 MiB, is derived each time.
+/// A rule that does not fit, for a frame above 8 MiB (1 MiB on aarch64), is derived each time.
 pub fn insert(address: usize, rule: Rule) {
     if rule.0 <= RULE_MASK && tag(address).leading_zeros() >= RULE_BITS {
         let entries = ENTRIES.each_ref().map(|way| &way[set(address)]);

@@ -2,13 +2,14 @@
 //!
 //! 1. [`stack`] reuses the outer part of the thread's previous stack, and walks only the rest.
 //! 2. [`cache`] maps a return address to the rule for its frame.
-//! 3. [`modules`] and [`table`] derive a missing rule from `.eh_frame`, with framehop.
+//! 3. [`modules`] and [`table`] derive a missing rule from `.eh_frame`.
 
 mod cache;
 mod memory;
 mod modules;
 mod reference;
 mod stack;
+mod step;
 mod table;
 
 pub use cache::forget_rules;
@@ -16,4 +17,5 @@ pub use memory::{StackMemory, find_main_stack};
 pub use modules::Modules;
 pub use reference::matches_reference;
 pub use stack::Stack;
+pub use step::{Slots, Step};
 pub use table::Row;

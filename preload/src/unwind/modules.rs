@@ -7,7 +7,7 @@ use std::ops::Range;
 use heaptrace_shared::event::{ModuleEvent, byte_payload};
 
 use super::{cache, table};
-use crate::arch::{Pages, Rule};
+use crate::arch::Rule;
 use crate::exclusive::exclusive;
 use crate::loader::{self, Image};
 use crate::output::Output;
@@ -48,7 +48,8 @@ impl Modules {
     fn derive_rule(&mut self, address: usize, output: &mut Output) -> Option<Rule> {
         let pc = address.wrapping_sub(1);
         let Some(image) = Image::at(pc) else {
-            return Some(if sys::is_readable(pc & !7) { Rule::GENERATED } else { Rule::INVALID });
+            let guess = if sys::is_readable(pc & !7) { Rule::GENERATED } else { Rule::INVALID };
+            return Some(Rule::for_code(address).unwrap_or(guess));
         };
         let object = std::ptr::from_ref(image.object) as usize;
         if self.position(object).is_none() {
@@ -63,7 +64,8 @@ impl Modules {
         // The loader's entry point, which calls the constructors, has no table in some versions.
         let without_table =
             if loader::is_loader_code(pc) { Rule::OUTERMOST } else { Rule::GUESSED };
-        Some(table::rule(&image, address).unwrap_or(without_table))
+        let rule = Rule::for_code(address).or_else(|| table::rule(&image, address));
+        Some(rule.unwrap_or(without_table))
     }
 
     fn position(&self, object: usize) -> Option<usize> {
@@ -117,7 +119,7 @@ impl Modules {
 /// since. Returns the length of the path.
 fn mapped_path(image: &Image, path: &mut [u8]) -> Option<usize> {
     image.object.name().first().filter(|&&first| first != b'/')?;
-    let (segment, page) = (image.segments(libc::PT_LOAD).next()?, align_of::<Pages<()>>());
+    let (segment, page) = (image.segments(libc::PT_LOAD).next()?, sys::page_size());
     let (start, end) = (segment.start / page * page, segment.end.next_multiple_of(page));
     let link = CString::new(format!("/proc/self/map_files/{start:x}-{end:x}")).ok()?;
     rustix::fs::readlinkat_raw(rustix::fs::CWD, link.as_c_str(), path).ok()

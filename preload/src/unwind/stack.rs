@@ -18,8 +18,8 @@ use std::slice;
 use heaptrace_shared::event::{Cut, StackChange};
 
 use super::memory::{OwnStack, StackMemory};
-use super::{cache, modules};
-use crate::arch::{Registers, Rule, Step};
+use super::{Step, cache, modules};
+use crate::arch::{Registers, Rule};
 use crate::output::Output;
 
 #[derive(Clone, Copy)]
@@ -120,15 +120,12 @@ impl Stack {
     #[inline(always)]
     fn intact_frames(&self, sp: usize) -> usize {
         // SAFETY: a reusable stack was read from this thread's own stack, which stays mapped.
-        let holds =
-            |slot: usize, value: usize| unsafe { (slot as *const usize).read_unaligned() } == value;
-        let is_intact = |frame: &&Frame| {
-            let frame = &frame.registers;
-            frame.sp >= sp && holds(Rule::return_slot(frame), frame.address)
-        };
+        let read = |slot: usize| unsafe { (slot as *const usize).read_unaligned() };
+        let is_intact =
+            |frame: &&Frame| frame.registers.sp >= sp && frame.registers.is_intact(read);
         let intact = self.frames[..self.reusable].iter().take_while(is_intact).count();
         let mut checks = self.checks[..self.check_count].iter().take_while(|it| it.index < intact);
-        checks.find(|check| !holds(check.slot, check.value)).map_or(intact, |check| check.index)
+        checks.find(|check| read(check.slot) != check.value).map_or(intact, |check| check.index)
     }
 
     /// The common case: fills `walked` with ordinary frames whose rules are cached, until it joins
@@ -143,15 +140,19 @@ impl Stack {
         fp: usize,
         top: usize,
     ) -> Option<(u32, u32)> {
-        let mut registers = Registers { address, sp, fp };
+        let mut registers = Registers::innermost(address, sp, fp);
         let (mut join, mut outer) = self.frames[..self.intact_frames(sp)].split_last()?;
         let mut join_sp = join.registers.sp;
         for (count, frame) in self.walked.iter_mut().enumerate() {
             while registers.sp >= join_sp {
-                // Its return slot is intact, so the same stack pointer means the same address.
-                if registers.sp == join_sp && (!join.needs_fp || join.registers.fp == registers.fp)
+                if registers.sp == join_sp
+                    && join.registers.is_same_call(&registers)
+                    && (!join.needs_fp || join.registers.fp == registers.fp)
                 {
                     let keep = outer.len() + 1;
+                    if let Some(join) = self.frames.get_mut(keep - 1) {
+                        join.registers.rejoin(&registers);
+                    }
                     // In a stack that is too deep, the kept frames are the ones to cut.
                     return (keep + count <= self.frames.len())
                         .then_some((keep as u32, count as u32));
@@ -176,8 +177,9 @@ impl Stack {
         top: Option<usize>,
         output: &mut Output,
     ) -> Option<()> {
-        let mut memory = StackMemory::new(Rule::return_slot(&registers), top);
-        let (mut count, mut interrupted) = (0, false);
+        // The call, or the hook that it led to, uses the word below the stack pointer.
+        let mut memory = StackMemory::new(registers.sp - 8, top);
+        let (mut count, mut reusable) = (0, true);
         // The end is lasting if it depends on nothing but the last frame's address.
         let (cut, lasting) = loop {
             let rule = match cache::find(registers.address) {
@@ -187,10 +189,11 @@ impl Stack {
             let Some(frame) = self.walked.get_mut(count) else { break (Cut::MaxDepth, false) };
             (frame.registers, frame.rule) = (registers, rule);
             count += 1;
+            reusable &= rule.is_reusable();
             registers = match rule.step(registers, &mut memory) {
                 Step::Caller(caller) => caller,
                 Step::Interrupted(caller) => {
-                    interrupted = true;
+                    reusable = false;
                     if let Some(top) = self.own.top(caller.sp) {
                         memory = StackMemory::new(caller.sp, Some(top));
                     }
@@ -208,7 +211,7 @@ impl Stack {
             };
         };
         self.cut = cut;
-        self.extend(0, count, lasting && !interrupted && memory.own);
+        self.extend(0, count, lasting && reusable && memory.own);
         Some(())
     }
 

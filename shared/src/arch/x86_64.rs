@@ -8,6 +8,9 @@ pub const AUDIT_ARCH: u32 = 0xc000_003e;
 /// The kernel's name for the clock source that `cycles` reads.
 pub const CYCLE_CLOCK_SOURCE: Option<&str> = Some("tsc");
 
+/// `clock_gettime` itself waits for earlier loads.
+pub const CLOCK_NEEDS_FENCE: bool = false;
+
 #[inline(always)]
 pub fn cycles() -> u64 {
     // SAFETY: every x86-64 processor has the instruction.

@@ -2,27 +2,27 @@
 mod entry;
 mod rule;
 
-use std::arch::{asm, global_asm, naked_asm};
+use std::arch::{asm, naked_asm};
 
 pub use entry::Caller;
-pub use rule::{Registers, Rule, Step};
+pub use rule::{Registers, Rule};
 
 use crate::local::Local;
+
+/// Return addresses are multiples of this.
+pub const INSTRUCTION_ALIGNMENT: usize = 1;
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
 /// A value on pages of its own.
 #[repr(C, align(4096))]
 pub struct Pages<T>(pub T);
 
-// Even a `const` thread_local! calls __tls_get_addr, which may call malloc.
-global_asm!(
-    ".pushsection .tbss, \"awT\", @nobits",
-    ".p2align 3",
-    ".globl heaptrace_local",
-    ".hidden heaptrace_local",
-    "heaptrace_local: .zero {size}",
-    ".popsection",
-    size = const size_of::<Local>(),
-);
+impl<T> Pages<T> {
+    #[inline(always)]
+    pub fn get(&self) -> &T {
+        &self.0
+    }
+}
 
 /// The calling thread's [`Local`], all zeros at first.
 #[inline(always)]

@@ -9,11 +9,13 @@
 //! ```
 
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{FrameAddress, Unwinder};
-use gimli::{CfaRule, Operation, RegisterRule, X86_64};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
+use gimli::{
+    CfaRule, EhFrame, EndianSlice, NativeEndian, Operation, RegisterRule, UnwindExpression, X86_64,
+};
 use heaptrace_shared::event::{FRAME_FLAGS_SHIFT, FRAME_GENERATED, FRAME_GUESSED};
 
-use crate::unwind::{Row, StackMemory};
+use crate::unwind::{Row, Slots, StackMemory, Step};
 
 /// A frame, as its callee returns to it.
 #[derive(Clone, Copy)]
@@ -22,6 +24,31 @@ pub struct Registers {
     pub address: usize,
     pub sp: usize,
     pub fp: usize,
+}
+
+impl Registers {
+    /// The frame that called a hook.
+    #[inline(always)]
+    pub fn innermost(address: usize, sp: usize, fp: usize) -> Self {
+        Self { address, sp, fp }
+    }
+
+    /// Whether the slot that the return address came from still has it.
+    #[inline(always)]
+    pub fn is_intact(&self, read: impl Fn(usize) -> usize) -> bool {
+        read(self.sp - 8) == self.address
+    }
+
+    /// Whether an intact frame is the same as one that was walked to, with the same stack pointer.
+    /// It is, as both addresses come from the same slot.
+    #[inline(always)]
+    pub fn is_same_call(&self, _: &Self) -> bool {
+        true
+    }
+
+    /// Makes a kept frame depend on the slot that its new callee uses, which is always the same.
+    #[inline(always)]
+    pub fn rejoin(&mut self, _: &Self) {}
 }
 
 /// From the lowest bit: the frame's flags (2), the kind (3), fp's slot (4), the offset in words.
@@ -37,20 +64,6 @@ const SIGNAL: u64 = 4 << 2;
 
 /// Where `gregs` lies in the `ucontext_t` at a signal trampoline's stack pointer.
 const GREGS: usize = std::mem::offset_of!(libc::ucontext_t, uc_mcontext);
-
-pub enum Step {
-    Caller(Registers),
-    /// The caller was interrupted by a signal, perhaps on another stack.
-    Interrupted(Registers),
-    Outermost,
-    Unreadable,
-}
-
-/// The stack slots that a step read, besides the return address. 0 stands for none.
-pub struct Slots {
-    pub fp: usize,
-    pub cfa: usize,
-}
 
 impl Rule {
     /// The address is not code at all.
@@ -86,10 +99,9 @@ impl Rule {
         matches!(self.0 & KIND, FROM_FP | REALIGNED)
     }
 
-    /// Where the return address into `frame` was read.
-    #[inline(always)]
-    pub fn return_slot(frame: &Registers) -> usize {
-        frame.sp - 8
+    /// Whether a later walk may keep a stack with such a frame.
+    pub fn is_reusable(self) -> bool {
+        true
     }
 
     /// The slots that the step from `frame` to `caller` read.
@@ -163,6 +175,11 @@ impl Rule {
         }
     }
 
+    /// The rule for code that is known by its instructions. Here the tables cover all of it.
+    pub fn for_code(_: usize) -> Option<Self> {
+        None
+    }
+
     /// The rule for a row of an unwind table. framehop does the ordinary rows. It can't do those
     /// that read memory or other registers, and would fall back to rbp without telling.
     pub fn for_row(row: &Row<'_>, address: usize) -> Self {
@@ -222,5 +239,35 @@ impl Rule {
         let fp_offset = if saves_fp { cfa.checked_sub(registers.bp())? } else { 0 };
         let fits = cfa > base && cfa.is_multiple_of(8) && fp_offset % 8 == 0 && fp_offset < 16 * 8;
         (fits && return_slot == cfa - 8).then(|| Self::new(kind, fp_offset / 8, cfa - base))
+    }
+}
+
+impl Row<'_> {
+    fn operations(
+        &self,
+        expression: &UnwindExpression<usize>,
+    ) -> impl Iterator<Item = Operation<EndianSlice<'static, NativeEndian>>> {
+        let expression = expression.get(&EhFrame::new(self.frames, NativeEndian)).ok();
+        let mut operations = expression.map(|expression| expression.operations(self.encoding));
+        std::iter::from_fn(move || operations.as_mut()?.next().ok()?)
+    }
+
+    fn framehop_module(&self) -> Module<&'static [u8]> {
+        let place = |bytes: &[u8]| Some(bytes.as_ptr() as u64..bytes.as_ptr_range().end as u64);
+        let range = self.image.range();
+        let sections = ExplicitModuleSectionInfo {
+            base_svma: range.start as u64,
+            eh_frame_svma: place(self.frames),
+            eh_frame: Some(self.frames),
+            eh_frame_hdr_svma: place(self.index),
+            eh_frame_hdr: Some(self.index),
+            ..Default::default()
+        };
+        Module::new(
+            String::new(),
+            range.start as u64..range.end as u64,
+            range.start as u64,
+            sections,
+        )
     }
 }
