@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::{Scratch, Start, Sums, Trace, have, have_root, source_path};
+use crate::support::{Scratch, Start, Sums, Trace, have, have_root, is_platform, source_path};
 
 const METRICS: [&str; 4] = ["allocations", "allocated_bytes", "live_count", "live_bytes"];
 
@@ -14,11 +14,15 @@ struct Case {
 }
 
 impl Case {
-    fn build(name: &str, more_flags: &[&str]) -> Self {
+    /// `None` if the case does not apply to the platform under test.
+    fn build(name: &str, more_flags: &[&str]) -> Option<Self> {
         let sources = ["c", "cpp"].map(|ending| source_path(&format!("cases/{name}.{ending}")));
         let source = sources.into_iter().find(|path| Path::new(path).exists()).unwrap();
         let case =
             Self { text: fs::read_to_string(&source).unwrap(), source, built: Scratch::new() };
+        if case.headers("not-on").any(|it| is_platform(it.split_once(", ").unwrap().0)) {
+            return None;
+        }
         for plugin in case.headers("plugin") {
             let (define, file) = plugin.split_once(' ').unwrap();
             case.built.compile_as(file, &case.source, &["-shared", "-fPIC", define]);
@@ -26,7 +30,11 @@ impl Case {
         let flags = case.headers("flags").flat_map(str::split_whitespace);
         let flags: Vec<_> = more_flags.iter().copied().chain(flags).collect();
         case.built.compile_as("case", &case.source, &flags);
-        case
+        Some(case)
+    }
+
+    fn build_all(names: &[&str], more_flags: &[&str]) -> Vec<Self> {
+        names.iter().filter_map(|name| Self::build(name, more_flags)).collect()
     }
 
     fn headers(&self, key: &str) -> impl Iterator<Item = &str> {
@@ -98,7 +106,7 @@ fn mismatches(line: &str, sums: &[Sums; 4]) -> Vec<String> {
 const VERIFY: (&str, &str) = ("HEAPTRACE_TEST_VERIFY", "1");
 
 fn check_every_way(name: &str) {
-    let case = Case::build(name, &[]);
+    let Some(case) = Case::build(name, &[]) else { return };
     if case.headers("needs").next().is_some() && !have_root() {
         return;
     }
@@ -247,16 +255,18 @@ fn stacks_hold_however_the_program_is_built() {
         &["-fno-omit-frame-pointer", "-mstackrealign", "-fstack-protector-all"],
     ];
     for flags in builds {
-        for name in ["alloca_frames", "signal_altstack", "function_addresses"] {
-            Case::build(name, flags).check(Start::Run, &[VERIFY]);
+        for case in
+            Case::build_all(&["alloca_frames", "signal_altstack", "function_addresses"], flags)
+        {
+            case.check(Start::Run, &[VERIFY]);
         }
     }
 }
 
 #[test]
 fn the_order_holds_without_the_cycle_counter() {
-    for name in ["cross_thread_realloc", "thread_handoff"] {
-        Case::build(name, &[]).check(Start::Run, &[("HEAPTRACE_TEST_CLOCK", "other")]);
+    for case in Case::build_all(&["cross_thread_realloc", "thread_handoff"], &[]) {
+        case.check(Start::Run, &[("HEAPTRACE_TEST_CLOCK", "other")]);
     }
 }
 
@@ -272,7 +282,7 @@ fn sampling_leaves_floating_point_alone() {
 #[test]
 fn counts_hold_under_other_allocators() {
     let names = ["new_delete_forms", "fork_threaded", "thread_destructors", "before_after_main"];
-    let cases = names.map(|name| Case::build(name, &[]));
+    let cases = Case::build_all(&names, &[]);
     for allocator in crate::allocators::paths().filter(|path| have(path)) {
         for case in &cases {
             case.check(Start::Run, &[("LD_PRELOAD", &allocator), VERIFY]);
@@ -289,7 +299,7 @@ fn counts_hold_while_graphs_are_taken() {
         "exit_from_thread",
         "fiber_stacks",
     ];
-    for name in names {
-        Case::build(name, &[]).check(Start::Preload, &[("HEAPTRACE_GRAPH_EVERY", "2ms")]);
+    for case in Case::build_all(&names, &[]) {
+        case.check(Start::Preload, &[("HEAPTRACE_GRAPH_EVERY", "2ms")]);
     }
 }

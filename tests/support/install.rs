@@ -6,6 +6,7 @@ use std::fs;
 use std::process::Command;
 use std::sync::LazyLock;
 
+use super::platform::built_binary;
 use super::{Scratch, run};
 
 static FOLDER: LazyLock<Scratch> = LazyLock::new(|| {
@@ -16,7 +17,7 @@ static FOLDER: LazyLock<Scratch> = LazyLock::new(|| {
     // SAFETY: `remove` is a plain function that lives as long as the process.
     unsafe { libc::atexit(remove) };
     // Another process copies: a file that this one writes while it forks can't be executed.
-    run(Command::new("install").args([env!("CARGO_BIN_EXE_heaptrace"), folder.path()])).success();
+    run(Command::new("install").args([&built_binary(), folder.path()])).success();
     folder
 });
 

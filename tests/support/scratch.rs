@@ -7,6 +7,7 @@ use std::process::Command;
 
 use tempfile::TempDir;
 
+use super::platform::compiler;
 use super::{Finished, Recording, binary, run};
 
 /// The absolute path of a file, given relative to `tests/`.
@@ -62,13 +63,10 @@ impl Scratch {
     /// Like [`Self::compile`], with the output's name chosen.
     #[track_caller]
     pub fn compile_as(&self, output: &str, source: &str, flags: &[&str]) -> String {
-        let compiler: &[&str] = match source.rsplit('.').next() {
-            Some("rs") => &["rustc", "--edition=2021", "-O", "-g"],
-            Some("cpp") => &["g++", "-O2", "-g", "-pthread"],
-            _ => &["gcc", "-O2", "-g", "-pthread"],
-        };
+        let compiler = compiler(source);
+        let compiler: Vec<_> = compiler.split_whitespace().collect();
         let output = self.join(output);
-        run(self.command(compiler).args([&source_path(source), "-o", &output]).args(flags))
+        run(self.command(&compiler).args([&source_path(source), "-o", &output]).args(flags))
             .success();
         output
     }
