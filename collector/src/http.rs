@@ -16,6 +16,10 @@ pub fn client(patience: Duration) -> ConfigBuilder<AgentScope> {
         true => RootCerts::WebPki,
         false => system.iter().map(|der| Certificate::from_der(der).to_owned()).into(),
     };
+    #[allow(
+        deprecated,
+        reason = "ring has no post-quantum key exchange, but is far quicker to build"
+    )]
     let ciphers = rustls::crypto::ring::default_provider().into();
     let tls = TlsConfig::builder().root_certs(roots).unversioned_rustls_crypto_provider(ciphers);
     Agent::config_builder()
