@@ -1,6 +1,7 @@
 //! Builds `libheaptrace.so`, always optimised, for the binary to carry inside it.
 
 use std::env;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::process::Command;
 
@@ -8,7 +9,10 @@ fn main() {
     let variable = |name: &str| env::var(name).unwrap_or_else(|_| panic!("cargo sets {name}"));
     let (out, target) = (PathBuf::from(variable("OUT_DIR")), variable("TARGET"));
     // OUT_DIR is TARGET_DIR/PROFILE/build/PACKAGE/out. All profiles share one build of the library.
-    let build = out.ancestors().nth(4).unwrap_or(&out).join("library");
+    // Two checkouts must not: cargo would take one's library for the other's.
+    let checkout =
+        BuildHasherDefault::<DefaultHasher>::new().hash_one(variable("CARGO_MANIFEST_DIR"));
+    let build = out.ancestors().nth(4).unwrap_or(&out).join(format!("library/{checkout:x}"));
     let status = Command::new(variable("CARGO"))
         .args(["build", "--quiet", "--release", "--package", "heaptrace-preload"])
         .args(["--target", &target, "--target-dir"])
@@ -20,7 +24,7 @@ fn main() {
     assert!(status.success(), "libheaptrace.so could not be built");
     std::fs::copy(build.join(target).join("release/libheaptrace.so"), out.join("libheaptrace.so"))
         .expect("the library has been built");
-    for input in ["preload/src", "preload/Cargo.toml", "shared/src", "shared/Cargo.toml"] {
+    for input in ["preload/src", "preload/Cargo.toml", "shared", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
 }

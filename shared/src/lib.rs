@@ -13,9 +13,10 @@ pub mod seccomp;
 pub mod session;
 pub mod stamper;
 
-/// Names this version of the agreement. Raise the last number with any change to this crate's
-/// layouts: a library and a collector that differ in it refuse each other.
-pub const PROTOCOL: &str = concat!("heaptrace-", env!("CARGO_PKG_VERSION"), "-1");
+/// Names this version of the agreement, and changes with every change to this crate's source. A
+/// library and a collector that differ in it refuse each other.
+pub const PROTOCOL: &str =
+    concat!("heaptrace-", env!("CARGO_PKG_VERSION"), "-", env!("SOURCE_HASH"));
 
 pub const LIBRARY_NAME: &str = "libheaptrace.so";
 

@@ -130,12 +130,10 @@ fn find_session() {
     let mut reply = [0; launch::REPLY_BYTES];
     let text =
         variable(environment(), session::VARIABLE).or_else(|| launch::start_collector(&mut reply));
-    if text.is_some_and(|text| !identity::join(text)) {
-        sys::give_up([
-            b"the collector is not of the library's version, ",
-            PROTOCOL.as_bytes(),
-            b"",
-        ]);
+    if let Some(text) = text.filter(|text| !identity::join(text)) {
+        let theirs = text.split(|&byte| byte == b':').next().unwrap_or_default();
+        let ours = format!("the library is version {PROTOCOL}, but the collector is ");
+        sys::give_up([ours.as_bytes(), theirs, b""]);
     }
     NO_COLLECTOR.store(session().is_none(), Relaxed);
 }
