@@ -109,7 +109,7 @@ fn obstacle(name: &OsString) -> Option<Obstacle> {
 
 /// Our library, and then those that the user preloads, such as an allocator.
 fn preload_list() -> Result<OsString> {
-    let mut list = library::locate()?.into_os_string();
+    let mut list = library::locate_or_lend()?.into_os_string();
     let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let others = others.as_bytes().split(|byte| b" :".contains(byte));
     for other in

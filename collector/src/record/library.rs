@@ -1,13 +1,16 @@
 //! Where `libheaptrace.so` is. The binary carries a copy, for when none is installed beside it.
 
-use std::fs::{self, Permissions};
+use std::fs::{self, File, Permissions};
 use std::io::Write;
+use std::os::fd::IntoRawFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use heaptrace_shared::{LIBRARY_NAME, PROTOCOL};
 use nix::sys::statvfs::{FsFlags, statvfs};
+use nix::unistd::geteuid;
+use rustix::fs::{MemfdFlags, memfd_create};
 
 pub const CARRIED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheaptrace.so"));
 
@@ -27,12 +30,30 @@ pub fn locate() -> Result<PathBuf> {
     }
     let variable =
         |name: &str| std::env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
-    let cache = variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache")));
-    let places =
-        [cache, variable("XDG_RUNTIME_DIR"), Some(std::env::temp_dir()), Some("/var/tmp".into())];
-    places.into_iter().flatten().find_map(|place| unpack_under(&place, &executable).ok()).ok_or_else(|| {
-        anyhow!("found no folder that {LIBRARY_NAME} can be written to and loaded from; name one in XDG_CACHE_HOME")
+    // Root's programs change user, and could then no longer read its home.
+    let system_cache = geteuid().is_root().then(|| "/var/cache".into());
+    let home_cache = variable("HOME").map(|home| home.join(".cache"));
+    let own = [variable("XDG_CACHE_HOME"), system_cache, home_cache, variable("XDG_RUNTIME_DIR")];
+    let common = [std::env::temp_dir(), "/var/tmp".into(), "/dev/shm".into()];
+    let mut places = own.into_iter().flatten().chain(common);
+    places.find_map(|place| unpack_under(&place, &executable).ok()).ok_or_else(|| {
+        anyhow!(
+            "found no folder that {LIBRARY_NAME} can be written to and loaded from; name one in \
+             XDG_CACHE_HOME, or put it beside heaptrace with `heaptrace library --install DIR`"
+        )
     })
+}
+
+/// Like [`locate`], but makes do with a path that ends with this process.
+pub fn locate_or_lend() -> Result<PathBuf> {
+    // If we are killed, another user's process may get our pid, and root could read its files.
+    locate().or_else(|error| if geteuid().is_root() { Err(error) } else { lend().or(Err(error)) })
+}
+
+fn lend() -> std::io::Result<PathBuf> {
+    let mut file = File::from(memfd_create(LIBRARY_NAME, MemfdFlags::CLOEXEC)?);
+    file.write_all(CARRIED)?;
+    Ok(fs::canonicalize("/proc/self")?.join(format!("fd/{}", file.into_raw_fd())))
 }
 
 /// The loader splits `LD_PRELOAD` at spaces and colons, and has no quoting.
@@ -41,19 +62,21 @@ fn can_be_listed(path: &Path) -> bool {
 }
 
 fn unpack_under(place: &Path, executable: &Path) -> Result<PathBuf> {
-    let user = nix::unistd::geteuid().as_raw();
+    let user = geteuid().as_raw();
     let own = place.join(format!("heaptrace-{user}"));
     let folder = own.join(format!("{:08x}", crc32fast::hash(CARRIED)));
     ensure!(can_be_listed(&folder), "LD_PRELOAD can't hold the path");
+    fs::create_dir_all(place)?;
+    ensure!(!statvfs(place)?.flags().contains(FsFlags::ST_NOEXEC), "it is mounted noexec");
     fs::create_dir_all(&own)?;
     // In a shared place another user may have made it first, to plant a library.
     let status = fs::symlink_metadata(&own)?;
     ensure!(status.is_dir() && status.uid() == user, "another user owns it");
     fs::set_permissions(&own, Permissions::from_mode(0o755))?;
-    ensure!(!statvfs(&own)?.flags().contains(FsFlags::ST_NOEXEC), "it is mounted noexec");
     let path = folder.join(LIBRARY_NAME);
     if !fs::read(&path).is_ok_and(|bytes| bytes == CARRIED) {
         install(&folder)?;
+        fs::set_permissions(&folder, Permissions::from_mode(0o755))?;
     }
     // Preloaded alone, the library looks for the collector beside itself.
     let link = folder.join("heaptrace");
