@@ -15,6 +15,7 @@ mod formats;
 mod graph_shapes;
 mod graphs;
 mod holders;
+mod installing;
 mod privacy;
 mod process_tree;
 mod reading;

@@ -10,6 +10,7 @@ mod fleet;
 mod leaks;
 mod library;
 mod limit;
+mod manual;
 mod reading;
 mod recording;
 mod report;
@@ -76,6 +77,10 @@ enum Command {
     Symbolize(symbolize::Symbolize),
     /// Print the path of libheaptrace.so, or copy it to a folder
     Library(library::Library),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages into a folder
+    Manpages(manual::Manpages),
     #[command(hide = true)]
     Collect(collect::Collect),
 }
@@ -104,6 +109,8 @@ pub fn main() -> ExitCode {
         Command::Export(command) => command.run(),
         Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),
+        Command::Completions(command) => command.run(),
+        Command::Manpages(command) => command.run(),
         Command::Collect(command) => command.run(),
     };
     result.unwrap_or_else(|error| {

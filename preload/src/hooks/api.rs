@@ -31,6 +31,7 @@ const RESUME: usize = 9;
 const EXCHANGE: usize = 10;
 
 export_with_caller!("heaptrace_private_call", 3, call);
+std::arch::global_asm!(".hidden heaptrace_private_call");
 
 unsafe extern "C" {
     fn heaptrace_private_call();

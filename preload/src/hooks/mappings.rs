@@ -18,6 +18,7 @@ const FAILED: usize = usize::MAX;
 // The hooks have too many arguments for a naked entry point, so their stacks begin in our own
 // frames, which the collector leaves out.
 export_with_caller!("heaptrace_private_mapping", 1, with_caller);
+std::arch::global_asm!(".hidden heaptrace_private_mapping");
 
 unsafe extern "C" {
     fn heaptrace_private_mapping(work: *mut c_void);

@@ -1,0 +1,52 @@
+//! `heaptrace completions` and `heaptrace manpages`, which are both made from the help.
+
+use std::fs;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::{Args, Command, CommandFactory};
+use clap_complete::Shell;
+
+use super::Cli;
+use crate::output::print;
+
+#[derive(Args)]
+pub struct Completions {
+    shell: Shell,
+}
+
+impl Completions {
+    pub fn run(self) -> Result<ExitCode> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut public_commands(), "heaptrace", &mut script);
+        print(&String::from_utf8(script)?)?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+#[derive(Args)]
+pub struct Manpages {
+    /// Such as ~/.local/share/man/man1
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+}
+
+impl Manpages {
+    pub fn run(self) -> Result<ExitCode> {
+        fs::create_dir_all(&self.folder)
+            .and_then(|()| clap_mangen::generate_to(public_commands(), &self.folder))
+            .with_context(|| format!("can't write to {}", self.folder.display()))?;
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+/// Completions would offer the hidden commands too.
+fn public_commands() -> Command {
+    let all = Cli::command();
+    Command::new("heaptrace")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(all.get_about().cloned().unwrap_or_default())
+        .subcommand_required(true)
+        .subcommands(all.get_subcommands().filter(|it| !it.is_hide_set()).cloned())
+}
