@@ -122,6 +122,16 @@ fn the_page_says_what_is_estimated_missing_or_empty() {
 }
 
 #[test]
+fn the_page_draws_the_split_of_resident_memory() {
+    let dir = Scratch::new();
+    let trace = dir.record(&[&dir.compile("scenarios/pinned_holes.c", &[])]).trace();
+    write_page(&dir, &trace, "end.html", &[]);
+    write_page(&dir, &trace, "peak.html", &["--at", "peak"]);
+    dir.write("report.json", trace.report(&["--resident"]).to_string());
+    check_in_chromium(&dir, "split");
+}
+
+#[test]
 fn without_a_name_the_page_lies_beside_the_trace_and_is_opened() {
     let dir = Scratch::new();
     let trace = dir.record(&[&dir.compile("scenarios/line_service.c", &[])]).trace();

@@ -67,6 +67,16 @@ fn assert_same_figures(whole: &trace::Trace, rolled: &trace::Trace) {
         }
     }
 
+    for at in snapshots {
+        let query = Query { at, ..Query::default() };
+        let [ours, theirs] = [&ours, &theirs].map(|profile| {
+            let split = profile.select(&query).unwrap().resident_split().unwrap();
+            (split.parts, split.pinned, split.untouched)
+        });
+        assert!(ours.1.len() > 20);
+        assert_eq!(ours, theirs);
+    }
+
     let (ours, theirs) = (ours.everything(), theirs.everything());
     assert_eq!(ours.peak_time, theirs.peak_time);
     assert_eq!(ours.coverage().processes, 501);

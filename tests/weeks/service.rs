@@ -184,9 +184,20 @@ impl Service {
         let time = self.ledger.split();
         self.advance(time);
         let (id, name) = (format!("s{number:012x}"), format!("snapshot-{number}"));
+        let Image { heap, accounts, .. } = &self.images[0];
+        // Some of these origins are younger than children, so a rollup gives them other numbers.
+        let origins = accounts.iter().flatten().map(|&account| heap.origin(account));
+        let pinned: Vec<_> = origins.zip(1000..).collect();
+        self.records.push(Record::Resident(Box::new(Resident {
+            process: heap.process,
+            snapshot: Some(time),
+            has_unknown_blocks: false,
+            parts: ResidentParts { heap: number << 20, ..ResidentParts::default() },
+            untouched: pinned[pinned.len() - 3..].to_vec(),
+            pinned,
+        })));
         self.records.push(Record::Snapshot(Snapshot { id, name, time }));
 
-        let heap = &self.images[0].heap;
         let mut blocks: Vec<_> = heap.blocks.iter().filter(|it| it.0 >= address(5, 0)).collect();
         blocks.sort_by_key(|&(address, _)| address);
         let (mut graph, mut live) = (Graph::default(), Amount::ZERO);
