@@ -14,6 +14,12 @@ fn attached(dir: &Scratch, app: &str, options: &[&str]) -> Trace {
     trace
 }
 
+fn compile_api(dir: &Scratch) {
+    let api = source_path("../preload/api/src/lib.rs");
+    let library = ["--edition=2024", "--crate-type=lib", "--crate-name=heaptrace_api"];
+    dir.run(&[&["rustc", "-g", &api], &library[..]].concat()).success();
+}
+
 fn check_pools(trace: &Trace) {
     let sites = ["host", "freed", "kept", "moved", "reset", "late", "paused"];
     let live = |at: &[&str]| {
@@ -69,6 +75,49 @@ fn a_graph_has_the_types_and_weak_references_that_were_reported() {
 }
 
 #[test]
+fn a_moved_block_keeps_its_identity_and_age() {
+    let source = r#"
+        #include <stdio.h>
+        #include "heaptrace.h"
+        char pool[1024], *volatile held[2] = {pool, pool + 512};
+        __attribute__((noipa)) void site_old(void) { heaptrace_alloc(pool, 100); }
+        __attribute__((noipa)) void site_new(void) { heaptrace_alloc(pool, 200); }
+        void stand(void) { puts("ready"), fflush(stdout), getchar(); }
+        int main(void) {
+            site_old(), stand();
+            heaptrace_move(pool, pool + 256), heaptrace_move(pool + 256, pool + 512);
+            site_new(), stand();
+            heaptrace_free(pool + 512);
+        }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &["-I", &source_path("../preload/include")]);
+    let (mut program, trace) = dir.record(&[&app]).spawn();
+    for (line, name) in [(1, "before"), (2, "after")] {
+        program.line(line);
+        let pid = program.pid().to_string();
+        dir.heaptrace(&["snapshot", &pid, "--graph", "--name", name]).success();
+        program.send("");
+    }
+    program.finish().success();
+
+    let live = |arguments: &[&str]| {
+        let sums = trace.sums_with("live-bytes", arguments);
+        [sums.of("site_old"), sums.of("site_new")]
+    };
+    assert_eq!(live(&["--at", "after", "--born-before", "before"]), [100, 0]);
+    assert_eq!(live(&["--at", "after", "--born-after", "before"]), [0, 200]);
+    assert_eq!(live(&[]), [0, 200]);
+    let loaded = heaptrace_collector::analysis::open(trace.path.as_ref()).unwrap();
+    let [old, moved, new] = [(0, 100), (1, 100), (1, 200)].map(|(graph, size)| {
+        let graph = loaded.graphs[graph].unpack(&loaded).unwrap();
+        let (index, node) = graph.nodes.entries().find(|it| it.1.size == size).unwrap();
+        (graph.ids[index], node.born, node.address)
+    });
+    assert_eq!(moved, (old.0, old.1, old.2 + 512));
+    assert!(new.0 != old.0 && new.2 == old.2);
+}
+
+#[test]
 fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
     let archive = format!("/usr/lib/{}-linux-gnu/libjemalloc_pic.a", std::env::consts::ARCH);
     if !have(&archive) {
@@ -79,9 +128,7 @@ fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
         malloc_usable_size mallocx rallocx dallocx";
     dir.write("names", names.split(' ').map(|it| format!("{it} _rjem_{it}\n")).collect::<String>());
     dir.run(&["objcopy", "-g", "--redefine-syms=names", &archive, "libprefixed.a"]).success();
-    let api = source_path("../preload/api/src/lib.rs");
-    let library = ["--edition=2024", "--crate-type=lib", "--crate-name=heaptrace_api"];
-    dir.run(&[&["rustc", "-g", &api], &library[..]].concat()).success();
+    compile_api(&dir);
     let build = |kind: &str| {
         let flags = ["--extern=heaptrace_api", "-L.", "-lstatic=prefixed", "-lm", "--cfg", kind];
         dir.compile("programs/static_jemalloc.rs", &flags)
@@ -109,27 +156,52 @@ fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
 }
 
 #[test]
+fn a_shared_allocator_that_is_called_by_name_is_named_and_the_wrapper_traces_it() {
+    let dir = Scratch::new();
+    compile_api(&dir);
+    let calls = [("jemalloc", "mallocx"), ("tcmalloc", "tc_memalign"), ("mimalloc", "mi_malloc")];
+    for (path, (name, call)) in crate::allocators::paths().zip(calls).filter(|it| have(&it.0)) {
+        let build = |kind: &str| {
+            let link = format!("-Clink-arg={path}");
+            let flags = ["--extern=heaptrace_api", "-L.", &link, "--cfg", name, "--cfg", kind];
+            dir.compile("programs/shared_allocator.rs", &flags)
+        };
+        let warnings = dir.record(&[&build("bare")]).trace().report(&[])["warnings"].to_string();
+        assert!(warnings.contains(&format!("calls {name}'s {call}")), "{warnings}");
+
+        let trace = dir.record(&[&build("wrapped")]).flag("mmap").trace();
+        assert!(!trace.complete_report()["warnings"].to_string().contains("Traced"));
+        let site = "shared_allocator::site_kept";
+        assert_eq!(trace.sums("allocations").of(site), 2000, "{name}");
+        assert_eq!(trace.sums("live-bytes").of(site), 50_000_000, "{name}");
+    }
+}
+
+#[test]
 fn mappings_are_followed_piece_by_piece_and_the_allocators_are_left_out() {
     const UNIT: u64 = 1 << 16;
     let dir = Scratch::new();
     let app = dir.compile("programs/mappings.c", &[]);
     let check = |trace: Trace| {
         trace.complete_report();
-        let sites = ["holed", "gone", "under", "over", "small", "grown", "break"];
+        let sites = [
+            "holed", "gone", "under", "over", "small", "grown", "source", "target", "shifted",
+            "child", "break", "brk",
+        ];
         let of = |metric: &str| {
             let sums = trace.sums(metric);
             (sites.map(|site| sums.of(&format!("site_{site}"))), sums)
         };
         let (bytes, sums) = of("live-bytes");
-        assert_eq!(bytes, [6, 0, 4, 3, 0, 9, 2].map(|units| units * UNIT));
-        assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (24 * UNIT, 64 << 20));
-        assert_eq!(of("allocations").0, [1; 7]);
+        assert_eq!(bytes, [6, 0, 4, 3, 0, 9, 3, 5, 2, 2, 2, 1].map(|units| units * UNIT));
+        assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (37 * UNIT, 64 << 20));
+        assert_eq!(of("allocations").0, [1; 12]);
     };
     for start in Start::BOTH {
         check(dir.record(&[&app]).start(start).flag("mmap").trace());
     }
     check(attached(&dir, &app, &["--mmap"]));
-    for allocator in crate::allocators::paths().take(2).filter(|path| have(path)) {
+    for allocator in crate::allocators::paths().filter(|path| have(path)) {
         let recording = dir.record(&[&app]).flag("mmap").option("sample", "1M");
         check(recording.env("LD_PRELOAD", &allocator).trace());
     }

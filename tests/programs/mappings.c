@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define UNIT (1 << 16)
@@ -21,6 +22,9 @@ SITE(site_gone)
 SITE(site_under)
 SITE(site_over)
 SITE(site_small)
+SITE(site_source)
+SITE(site_target)
+SITE(site_child)
 
 __attribute__((noipa)) void site_grown(char *old) {
     if (mremap(old, UNIT, 9 * UNIT, MREMAP_MAYMOVE) == MAP_FAILED) abort();
@@ -28,6 +32,28 @@ __attribute__((noipa)) void site_grown(char *old) {
 
 __attribute__((noipa)) void site_break(void) {
     if (sbrk(3 * UNIT) == (void *)-1 || sbrk(-UNIT) == (void *)-1) abort();
+}
+
+__attribute__((noipa)) void site_brk(void) {
+    char *start = sbrk(0);
+    if (brk(start + 5 * UNIT) || brk(start + UNIT) || brk(NULL)) abort();
+    if (brk((void *)(1ul << 62)) != -1 || errno != ENOMEM) abort();
+}
+
+// Moves the middle of one mapping onto the start of another.
+__attribute__((noipa)) void site_shifted(char *from, char *to) {
+    if (mremap(from + UNIT, UNIT, 2 * UNIT, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to) abort();
+}
+
+// What the child unmaps is still the parent's.
+static void fork_and_unmap(char *inherited) {
+    int status;
+    if (fork() == 0) {
+        munmap(inherited, 8 * UNIT);
+        munmap(site_child(0, 3), UNIT);
+        _exit(0);
+    }
+    if (wait(&status) < 0 || status) abort();
 }
 
 __attribute__((noipa)) void site_malloc(void) {
@@ -55,7 +81,12 @@ int main(int argc, char **argv) {
     int file = open("/proc/self/exe", O_RDONLY);
     if (mmap(under + 7 * UNIT, UNIT, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0) == MAP_FAILED) return 3;
     site_grown(site_small(0, 1));
+    site_shifted(site_source(0, 4), site_target(0, 7));
+    if (mmap(0, 1ul << 62, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) return 4;
+    if (mmap(under, UNIT, PROT_READ, MAP_PRIVATE | MAP_FIXED, -1, 0) != MAP_FAILED) return 5;
+    fork_and_unmap(under);
     site_break();
+    site_brk();
     site_malloc();
     return 0;
 }

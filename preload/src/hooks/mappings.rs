@@ -153,3 +153,20 @@ unsafe extern "C" fn sbrk(change: isize) -> usize {
     }
     old
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn brk(end: usize) -> c_int {
+    let real: unsafe extern "C" fn(usize) -> c_int = real(&next::BRK, "brk");
+    // SAFETY: it is the program's call, passed on, and two that move nothing.
+    unsafe {
+        if !is_wanted() {
+            return real(end);
+        }
+        let (old, result) = (real_sbrk(0), real(end));
+        if result == 0 && old != FAILED {
+            // It also succeeds, without moving, for an address below the heap.
+            break_moved(old, real_sbrk(0));
+        }
+        result
+    }
+}
