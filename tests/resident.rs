@@ -1,9 +1,13 @@
 //! `report --resident`, on programs whose memory is laid out in known ways.
 
+use std::fs;
+use std::time::{Duration, Instant};
+
 use serde_json::Value;
 
 use crate::allocators;
-use crate::support::{Running, Scratch, Trace, have};
+use crate::attach::Attached;
+use crate::support::{Running, Scratch, Start, Trace, have, send_signal, source_path, wait_until};
 
 /// Four threads each leave 16 MiB of holes between small blocks. The program also fills a block of
 /// 24 MiB, maps 32 MiB, and leaves 128 MiB untouched. Then it says its resident size, and waits.
@@ -113,28 +117,128 @@ fn a_snapshot_is_split_under_each_allocator() {
     }
 }
 
+/// Starts `threaded_exit.c`. The snapshot makes sure that the collector asks it to wait at its exit.
+fn threaded(dir: &Scratch, command: &[&str]) -> (Running, Trace) {
+    let (program, trace) = dir.record(command).start(Start::Preload).spawn();
+    program.line(1);
+    snapshot(dir, &program);
+    (program, trace)
+}
+
+#[track_caller]
+fn assert_measured_at_exit(trace: &Trace) {
+    trace.wait_until_closed();
+    let split = split(trace, "end");
+    assert!(split["snapshot"].is_null(), "{split}");
+    assert_near(&split["heap_bytes"], 32.0, &split);
+}
+
 #[test]
-fn an_exit_is_not_held_while_another_thread_runs() {
-    let source = "
-        #include <pthread.h>
-        #include <stdio.h>
+fn an_exit_is_measured_while_the_other_threads_stand_still() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/threaded_exit.c", &[]);
+    for (how, others, output) in [
+        ("return", "watch", "ready\nbuffered\n"),
+        ("return", "doze", "ready\nbuffered\n"),
+        ("thread", "doze", "ready\nbuffered\n"),
+        ("_exit", "doze", "ready\n"),
+    ] {
+        let (program, trace) = threaded(&dir, &[&app, how, others]);
+        assert_eq!(program.finish().exits(7).stdout, output);
+        assert_measured_at_exit(&trace);
+    }
+
+    let program = Running::spawn(&mut dir.command(&[&app, "return", "watch"]));
+    program.line(1);
+    let Attached { collector, trace, .. } = Attached::to(&dir, program.pid(), &[]);
+    snapshot(&dir, &program);
+    program.finish().exits(7);
+    collector.finish().success();
+    assert_measured_at_exit(&trace);
+}
+
+#[test]
+fn the_exit_handlers_that_libraries_add_before_main_still_run() {
+    let dir = Scratch::new();
+    for (call, is_measured) in [("__cxa_atexit(last, 0, 0)", true), ("on_exit(last, 0)", false)] {
+        let source = format!(
+            "int puts(const char *), __cxa_atexit(void *, void *, void *), on_exit(void *, void *);
+            static void last(void) {{ puts(\"last\"); }}
+            __attribute__((constructor)) static void first(void) {{ {call}; }}"
+        );
+        let library = dir.compile_text("early.c", &source, &["-shared", "-fPIC"]);
+        let app = dir.compile("programs/threaded_exit.c", &["-Wl,--no-as-needed", &library]);
+        let (program, trace) = threaded(&dir, &[&app, "return", "watch"]);
+        assert_eq!(program.finish().exits(7).stdout, "ready\nbuffered\nlast\n");
+        trace.wait_until_closed();
+        assert_eq!(split(&trace, "end")["snapshot"].is_null(), is_measured);
+    }
+}
+
+#[test]
+fn an_exit_gives_up_on_a_collector_that_is_stopped() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/threaded_exit.c", &[]);
+    let (program, trace) = threaded(&dir, &[&app, "return", "watch"]);
+    let (collector, start) = (trace.collector_pid(), Instant::now());
+    send_signal(collector, libc::SIGSTOP);
+    let stat = format!("/proc/{collector}/stat");
+    wait_until("the collector to stop", || fs::read_to_string(&stat).unwrap().contains(") T "));
+    let finished = program.finish();
+    send_signal(collector, libc::SIGCONT);
+    assert_eq!(finished.exits(7).stdout, "ready\nbuffered\n");
+    assert!(start.elapsed() >= Duration::from_secs(1), "it never waited");
+    trace.wait_until_closed();
+    assert_eq!(split(&trace, "end")["snapshot"], "now");
+    assert!(trace.text(&["--resident"]).contains("not measured at the end"));
+}
+
+#[test]
+fn a_snapshot_that_the_program_takes_is_split() {
+    let source = r#"
         #include <stdlib.h>
         #include <string.h>
-        #include <unistd.h>
-        static void *idle(void *unused) { for (;;) pause(); return unused; }
+        #include "heaptrace.h"
+        char *volatile block;
         int main(void) {
-            pthread_t thread;
-            pthread_create(&thread, NULL, idle, NULL);
-            char *volatile block = malloc(32 << 20);
-            memset(block, 1, 32 << 20);
-            puts(\"ready\"), fflush(stdout);
-            return getchar() != EOF;
-        }";
+            block = memset(malloc(40 << 20), 1, 40 << 20);
+            heaptrace_snapshot("full");
+            free(block);
+        }"#;
     let dir = Scratch::new();
-    let app = dir.compile_text("app.c", source, &[]);
-    let (program, trace) = dir.record(&[&app]).spawn();
-    program.line(1);
+    let app = dir.compile_text("app.c", source, &["-I", &source_path("../preload/include")]);
+    let split = split(&dir.record(&[&app]).trace(), "full");
+    assert_near(&split["heap_bytes"], 40.0, &split);
+}
+
+#[test]
+fn redis_keeps_the_memory_of_every_other_key() {
+    if !have("redis-server") || !have("redis-cli") {
+        return;
+    }
+    let dir = Scratch::new();
+    let server = ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""];
+    let (program, trace) = dir.record(&server).start(Start::Preload).spawn();
+    let ask = |words: &[&str]| dir.run(&[&["redis-cli", "-s", "socket"], words].concat()).stdout;
+    wait_until("redis to listen", || ask(&["ping"]).contains("PONG"));
+    // With its header, each value fills a block of 1 KiB.
+    let fill = "for i = 1, 60000 do redis.call('set', i, string.rep('x', 1018)) end";
+    ask(&["eval", fill, "0"]);
+    ask(&["eval", "for i = 1, 60000, 2 do redis.call('del', i) end", "0"]);
+    assert_eq!(ask(&["dbsize"]).trim(), "30000");
+    let info = ask(&["info", "memory"]);
+    let used = info.lines().find_map(|line| line.strip_prefix("used_memory:")).unwrap();
+    let used = mebibytes(&used.parse::<u64>().unwrap().into());
     snapshot(&dir, &program);
+    ask(&["shutdown", "nosave"]);
     program.finish().success();
-    assert_eq!(trace.report(&["--resident"])["resident"]["snapshot"], "now");
+    trace.wait_until_closed();
+
+    assert!(split(&trace, "end")["snapshot"].is_null());
+    for split in ["now", "end"].map(|at| split(&trace, at)) {
+        assert_near(&split["heap_bytes"], used, &split);
+        assert_near(&split["pinning"][0]["bytes"], 29.3, &split);
+        assert!((29.0..45.0).contains(&mebibytes(&split["allocator_free_bytes"])), "{split}");
+        assert_near(&split["mapped_bytes"], 0.0, &split);
+    }
 }

@@ -64,7 +64,8 @@ HEAPTRACE_INLINE_ void heaptrace_weak(const void *block, const void *field) {
     heaptrace_call_(6, (uintptr_t)block, (uintptr_t)field);
 }
 
-/* Names this moment, for `--at` and `diff`. With a null or empty name it is numbered. */
+/* Names this moment, for `--at` and `diff`, and waits while resident memory is measured. With a null
+ * or empty name it is numbered. */
 HEAPTRACE_INLINE_ void heaptrace_snapshot(const char *name) {
     heaptrace_call_(7, 0, (uintptr_t)name);
 }

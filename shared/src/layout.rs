@@ -114,6 +114,8 @@ pub struct Header {
     pub exit_frame: AtomicU64,
     /// A futex: one of [`split`].
     pub split: AtomicU32,
+    /// A futex: raised once resident memory has been measured for a snapshot of the program's own.
+    pub snapshots_measured: AtomicU32,
     /// Not 0 if the process belongs to a collector on standby, and so pauses when a recording ends.
     pub on_standby: AtomicU32,
     next_session: [AtomicU8; 256],
@@ -131,9 +133,8 @@ const PLAIN_LETTERS: Range<usize> = 128..192;
 const OBSTACLE_LETTERS: Range<usize> = 128..224;
 
 impl Header {
-    pub fn want_split(&self, wanted: bool) {
-        let new = if wanted { split::WANTED } else { split::UNWANTED };
-        let change = |old| (old <= split::WANTED && old != new).then_some(new);
+    pub fn want_split(&self) {
+        let change = |old| (old == split::UNWANTED).then_some(split::WANTED);
         _ = self.split.fetch_update(Relaxed, Relaxed, change);
     }
 
@@ -145,6 +146,11 @@ impl Header {
     pub fn finish_split(&self) {
         self.split.store(split::DONE, Relaxed);
         wake(&self.split);
+    }
+
+    pub fn finish_snapshot(&self) {
+        self.snapshots_measured.fetch_add(1, Relaxed);
+        wake(&self.snapshots_measured);
     }
 
     pub fn ring_bell(&self) {

@@ -81,6 +81,8 @@ pub struct Tracker {
     /// Only smaller blocks are counted. It is 0 while the program has paused the recording.
     pub(super) size_limit: u64,
     pub labels: Labels,
+    /// The snapshots at which the program waits for its resident memory to be measured.
+    pub(super) awaited: Vec<Time>,
     pub wrong_stacks: u64,
     /// Since the last heap graph, if there has been one.
     pub moves: Option<Moves>,
@@ -95,6 +97,7 @@ impl Tracker {
             accounts: HashMap::new(),
             size_limit: MAX_SIZE,
             labels: Labels::default(),
+            awaited: Vec::new(),
             wrong_stacks: 0,
             moves: None,
         }

@@ -289,6 +289,7 @@ impl Recorder {
             self.books.catalog.sink.write(Record::Notice(notice));
         }
         resident::at_exit(&exiting, &self.images, &mut self.books);
+        resident::at_own_snapshots(&mut self.images, &mut self.books);
         calls.into_iter().for_each(|call| self.answer(call));
         let longest_nap = self.inspections.follow(news, &mut self.images, &mut self.books);
         let is_ending = self.images.iter().any(|image| image.end.is_some());

@@ -108,6 +108,7 @@ impl Tracker {
                 let name = Some(text(event)).filter(|name| !name.is_empty());
                 let snapshot = books.catalog.snapshot(name, time);
                 books.catalog.after_bucket.push(Record::Snapshot(snapshot));
+                self.awaited.extend((value != 0).then_some(time));
             }
             Kind::Pause => {
                 self.size_limit = if value == 0 { MAX_SIZE } else { 0 };

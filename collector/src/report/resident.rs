@@ -70,10 +70,10 @@ pub fn caveats(selection: &Selection, split: &ResidentSplit) -> Vec<String> {
 fn absence(selection: &Selection) -> &'static str {
     match selection.query.at {
         Moment::End => {
-            "resident memory was not measured at the end: that takes a normal exit by the last thread, in a process that has 16 MiB resident or has run for 0.1 s; `heaptrace snapshot PID` measures it at any time"
+            "resident memory was not measured at the end: that takes a normal exit, of a process that has 16 MiB resident or has run for 0.1 s; `heaptrace snapshot PID` measures it at any time"
         }
         Moment::Snapshot(_) => {
-            "resident memory was not measured at this snapshot: the process had ended, or its /proc folder was closed to the collector"
+            "resident memory was not measured at this snapshot: the process had ended, its /proc folder was closed to the collector, or it took its own snapshots faster than they could be measured"
         }
         Moment::Peak | Moment::Time(_) => {
             "resident memory is measured only at snapshots and at the end; give --at one of those"

@@ -78,7 +78,8 @@ pub fn weak<T: ?Sized, F: ?Sized>(block: *const T, field: *const F) {
     call(6, block.addr(), field.addr());
 }
 
-/// Names this moment, for `--at` and `diff`. With an empty name it is numbered.
+/// Names this moment, for `--at` and `diff`, and waits while resident memory is measured. With an
+/// empty name it is numbered.
 #[inline(always)]
 pub fn snapshot(name: &CStr) {
     call(7, 0, name.as_ptr() as usize);

@@ -5,12 +5,17 @@
 //! and the calls' numbers are compiled into programs, so they never change. Unknown calls do nothing.
 
 use std::ffi::{CStr, c_char};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
+use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::event::{Head, Kind, byte_payload};
 use heaptrace_shared::layout::gate;
 
+use super::hold::{SHORT_PATIENCE_NANOS, wait_while};
 use super::stale;
 use crate::arch::Caller;
+use crate::output::is_stalled;
 use crate::recorder::{Hook, is_recording, takes_allocation, takes_free};
 use crate::{process, sampler};
 
@@ -18,6 +23,10 @@ const KEY: usize = 0x6865_6170_7472_6331;
 const MAX_NAME: usize = 255;
 /// Keeps a pool's block apart from `malloc`'s among the sampled addresses. Events drop this bit.
 const POOLED: usize = 1 << 63;
+
+/// Snapshots may hold the program for so long, and beyond that for one part in so many of its time.
+const WAIT_CREDIT_NANOS: u64 = 500_000_000;
+const WAIT_SHARE: u64 = 20;
 
 const ALLOC: usize = 1;
 const FREE: usize = 2;
@@ -62,7 +71,7 @@ unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Cal
     match number {
         // SAFETY: the wrapper passes its work.
         EXCHANGE => return unsafe { exchange(block, other as *const Work, caller) },
-        SNAPSHOT => send(Kind::Snapshot, 0, name()),
+        SNAPSHOT => snapshot(name(), caller),
         PAUSE | RESUME => send(Kind::Pause, (number == PAUSE).into(), &[]),
         _ if block == 0 => {}
         ALLOC if takes_allocation(other) => {
@@ -83,6 +92,24 @@ unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Cal
         _ => {}
     }
     0
+}
+
+/// Waits while resident memory is measured, unless the program has spent too much time on that.
+fn snapshot(name: &[u8], caller: Caller) {
+    /// When the time spent so far will have been earned back.
+    static EVEN_AT: AtomicU64 = AtomicU64::new(0);
+    let Some(hook) = Hook::enter(caller) else { return };
+    let (measured, start) = (&process::header().snapshots_measured, monotonic_nanos());
+    let waits = EVEN_AT.load(Relaxed) <= start + WAIT_CREDIT_NANOS * WAIT_SHARE && !is_stalled();
+    let head = Head { kind: Kind::Snapshot, address: 0, value: waits.into(), detail: 0 };
+    let before = measured.load(Relaxed);
+    hook.send(head, byte_payload(name));
+    drop(hook);
+    if waits && !is_stalled() && process::is_own_image() {
+        wait_while(measured, before, SHORT_PATIENCE_NANOS);
+        let spent = monotonic_nanos() - start;
+        EVEN_AT.store(EVEN_AT.load(Relaxed).max(start) + spent * WAIT_SHARE, Relaxed);
+    }
 }
 
 fn may_be_known(block: usize) -> bool {

@@ -1,50 +1,50 @@
 //! Holds an exiting process until the collector has looked into it, if the collector wants that.
+//!
+//! Other threads would run on during the wait, among objects that have been destroyed. So where
+//! there are any, the wait for the split comes last of all, and they are halted first.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Duration;
 
-use heaptrace_shared::clock::monotonic_nanos;
-use heaptrace_shared::layout::{self, gate, split};
+use heaptrace_shared::layout::split;
 
+use super::halt;
+use super::hold::{PATIENCE_NANOS, SHORT_PATIENCE_NANOS, is_recording, wait_while};
 use crate::loader::next;
-use crate::output::collector_is_gone;
+use crate::output::is_stalled;
+use crate::process::sandbox::{self, Allowed};
 use crate::process::{self, header};
-
-/// For how long the collector may show no sign of life.
-const PATIENCE_NANOS: u64 = 3_000_000_000;
-/// The same when only resident memory is to be measured, which nobody has asked for.
-const SHORT_PATIENCE_NANOS: u64 = 1_000_000_000;
-const NAP: Duration = Duration::from_millis(20);
+use crate::sys;
 
 unsafe extern "C" {
-    fn __cxa_atexit(
-        run: extern "C" fn(*mut c_void),
-        with: *mut c_void,
-        owner: *mut c_void,
-    ) -> c_int;
+    fn on_exit(run: extern "C" fn(c_int, *mut c_void), with: *mut c_void) -> c_int;
+    fn __cxa_finalize(owner: *mut c_void);
+    fn fcloseall() -> c_int;
 }
 
 /// Other libraries' destructors may follow this one. A handler that is added now runs after them all.
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static HOLD_LAST: extern "C" fn() = {
-    extern "C" fn handler(_: *mut c_void) {
-        hold();
-        process::leave_if_init();
+    extern "C" fn handler(status: c_int, _: *mut c_void) {
+        // SAFETY: it is all that `exit` has left to do: the oldest handlers, and the streams.
+        hold(status, || unsafe {
+            __cxa_finalize(null_mut());
+            fcloseall();
+        });
     }
     extern "C" fn destructor() {
-        if is_wanted() || is_split_wanted() || process::is_init() {
+        if is_graph_wanted() || is_split_wanted() || process::is_init() {
             // SAFETY: the handler stays valid, as the library is never unloaded.
-            unsafe { __cxa_atexit(handler, null_mut(), null_mut()) };
+            unsafe { on_exit(handler, null_mut()) };
         }
     }
     destructor
 };
 
-fn is_wanted() -> bool {
+fn is_graph_wanted() -> bool {
     process::session().is_some_and(|session| session.hold_exit)
         && is_recording()
         && process::is_own_image()
@@ -53,51 +53,45 @@ fn is_wanted() -> bool {
 fn is_split_wanted() -> bool {
     is_recording()
         && header().split.load(Relaxed) == split::WANTED
-        && is_last_thread()
+        && !is_stalled()
         && process::is_own_image()
 }
 
-/// Other threads would run on during the wait, among objects that have been destroyed. glibc has
-/// exported its count of them, for debuggers, since 2.34.
+/// glibc has exported its count of threads, for debuggers, since 2.34. Before that there may be more.
 fn is_last_thread() -> bool {
     let count = next::THREAD_COUNT.address() as *const AtomicU32;
     // SAFETY: it is an `unsigned int` of the C library, which changes it atomically.
     unsafe { count.as_ref() }.is_some_and(|count| count.load(Relaxed) == 1)
 }
 
-fn is_recording() -> bool {
-    matches!(process::gate(), gate::EXACT | gate::SAMPLING)
-}
-
+/// May call `finish`, and end the process itself.
 #[inline(never)]
-pub fn hold() {
-    // The exchange pairs with the load in `awaits_split`.
-    if is_split_wanted()
-        && header().split.compare_exchange(split::WANTED, split::WAITING, Release, Relaxed).is_ok()
-    {
-        wait_while(&header().split, split::WAITING, SHORT_PATIENCE_NANOS);
+pub fn hold(status: c_int, finish: impl FnOnce()) {
+    if is_split_wanted() && is_last_thread() {
+        wait_for_split();
     }
-    if !is_wanted() {
-        return;
+    if is_graph_wanted() {
+        let header = header();
+        header.exit_frame.store(&raw const header as u64, Relaxed);
+        // Pairs with the collector's load before it reads `exit_frame`.
+        header.exit_held.store(1, Release);
+        wait_while(&header.exit_held, 1, PATIENCE_NANOS);
     }
-    let header = header();
-    header.exit_frame.store(&raw const header as u64, Relaxed);
-    // Pairs with the collector's load before it reads `exit_frame`.
-    header.exit_held.store(1, Release);
-    wait_while(&header.exit_held, 1, PATIENCE_NANOS);
+    if is_split_wanted() && sandbox::allows(Allowed::Everything) && next::has_plain_exit() {
+        finish();
+        if halt::other_threads() {
+            wait_for_split();
+        }
+        process::leave_if_init();
+        // SAFETY: the program is at its end.
+        _ = unsafe { sys::syscall(libc::SYS_exit_group, [status as usize, 0, 0, 0]) };
+    }
+    process::leave_if_init();
 }
 
-fn wait_while(word: &AtomicU32, value: u32, patience: u64) {
-    let (header, mut since) = (header(), monotonic_nanos());
-    header.ring_bell();
-    let mut beat = header.heartbeat.load(Relaxed);
-    while word.load(Relaxed) == value && is_recording() {
-        layout::wait(word, value, Some(NAP));
-        let (now, latest) = (monotonic_nanos(), header.heartbeat.load(Relaxed));
-        if latest != beat {
-            (beat, since) = (latest, now);
-        } else if now - since > patience || collector_is_gone() {
-            return;
-        }
+fn wait_for_split() {
+    // Pairs with the load in `awaits_split`.
+    if header().split.compare_exchange(split::WANTED, split::WAITING, Release, Relaxed).is_ok() {
+        wait_while(&header().split, split::WAITING, SHORT_PATIENCE_NANOS);
     }
 }

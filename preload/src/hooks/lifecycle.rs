@@ -17,8 +17,7 @@ static FINISH: extern "C" fn() = process::stamp_exit;
 unsafe extern "C" fn _exit(status: c_int) -> ! {
     process::ensure_started();
     process::stamp_exit();
-    super::exit::hold();
-    process::leave_if_init();
+    super::exit::hold(status, || {});
     // SAFETY: it is the program's call, passed on.
     unsafe { call_next!(EXIT(status) -> !) }
 }

@@ -4,6 +4,8 @@ mod api;
 mod environment;
 mod exec;
 mod exit;
+mod halt;
+mod hold;
 mod lifecycle;
 mod malloc;
 mod mappings;

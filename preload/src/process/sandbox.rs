@@ -50,7 +50,8 @@ const RECORDING: &[(c_long, c_int)] = &[
     (libc::SYS_tgkill, 0),
 ];
 
-/// The same for connecting and for judging a program, less those that loading any program takes.
+/// The same for connecting, for judging a program and for halting threads at the exit, less those
+/// that loading any program takes.
 const FOLLOWING: &[(c_long, c_int)] = &[
     (libc::SYS_connect, 3),
     (libc::SYS_fcntl, 3),
@@ -64,6 +65,7 @@ const FOLLOWING: &[(c_long, c_int)] = &[
     (libc::SYS_memfd_create, 0),
     (libc::SYS_prctl, libc::PR_SET_PTRACER),
     (libc::SYS_prlimit64, 0),
+    (libc::SYS_rt_sigaction, 33),
     (libc::SYS_sendmsg, 3),
     (libc::SYS_socket, libc::AF_UNIX),
     (libc::SYS_statfs, 0),

@@ -18,7 +18,7 @@ const CALLS: &[(&str, i64, i32)] = calls![
     SYS_ftruncate, SYS_fcntl, SYS_flock, SYS_prlimit64, SYS_mmap, SYS_munmap, SYS_mremap,
     SYS_mprotect, SYS_madvise, SYS_openat, SYS_read, SYS_newfstatat, SYS_close, SYS_readlinkat,
     SYS_getcwd, SYS_futex, SYS_rt_sigprocmask, SYS_rt_sigpending, SYS_rt_sigaction, SYS_getpid,
-    SYS_getppid, SYS_gettid, SYS_geteuid, SYS_tgkill, SYS_prctl libc::PR_GET_NAME,
+    SYS_getppid, SYS_gettid, SYS_geteuid, SYS_kill, SYS_tgkill, SYS_prctl libc::PR_GET_NAME,
 ];
 
 pub fn check(thread: &Stopped) -> Result<()> {

@@ -19,7 +19,9 @@ const OLD: Time = Time::from_millis(100);
 /// Tells a process of this resident size whether to wait at its exit.
 pub fn plan_exit(image: &Image, resident: u64, now: Time) {
     let is_old = now.0.saturating_sub(image.process.start.0) >= OLD.0;
-    image.memory.header().want_split(resident >= LARGE || is_old);
+    if resident >= LARGE || is_old {
+        image.memory.header().want_split();
+    }
 }
 
 /// The pids that wait at their exit. Taken before a pass, their events are in the books after it.
@@ -32,14 +34,29 @@ pub fn at_exit(pids: &[u32], images: &[Image], books: &mut Books) {
     for image in images.iter().filter(|image| pids.contains(&image.watch.pid)) {
         let areas = look(image, images);
         image.memory.header().finish_split();
-        write(image, areas, None, images, books);
+        write(image, &areas, None, images, books);
+    }
+}
+
+/// Of each process that waits in `heaptrace_snapshot`.
+pub fn at_own_snapshots(images: &mut [Image], books: &mut Books) {
+    for index in 0..images.len() {
+        let times = images[index].tracker.as_mut().map(|it| std::mem::take(&mut it.awaited));
+        let Some(times) = times.filter(|times| !times.is_empty()) else { continue };
+        let image = &images[index];
+        let areas = look(image, images);
+        image.memory.header().want_split();
+        image.memory.header().finish_snapshot();
+        times.into_iter().for_each(|time| write(image, &areas, Some(time), images, books));
     }
 }
 
 /// Of all that run: at the snapshot of this time, or else as the recording stops.
 pub fn of_all(snapshot: Option<Time>, images: &[Image], books: &mut Books) {
     for image in images {
-        write(image, look(image, images), snapshot, images, books);
+        // Or the report would show the snapshot in place of the end.
+        image.memory.header().want_split();
+        write(image, &look(image, images), snapshot, images, books);
     }
 }
 
@@ -50,7 +67,7 @@ fn look(image: &Image, images: &[Image]) -> Option<Vec<Area>> {
 
 fn write(
     image: &Image,
-    areas: Option<Vec<Area>>,
+    areas: &Option<Vec<Area>>,
     snapshot: Option<Time>,
     images: &[Image],
     books: &mut Books,
@@ -59,7 +76,7 @@ fn write(
     let has_unknown_blocks =
         image.hello.attached || image.hello.forked || image.hello.bypassed || image.has_lost_events;
     let beat = || images.iter().for_each(Image::beat);
-    let mut resident = split::split(&areas, &tracker.heap, &books.ledger, beat);
+    let mut resident = split::split(areas, &tracker.heap, &books.ledger, beat);
     (resident.snapshot, resident.has_unknown_blocks) = (snapshot, has_unknown_blocks);
     if has_unknown_blocks || books.ledger.is_sampled() {
         // What looks like a hole may be a block.

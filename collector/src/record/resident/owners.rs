@@ -23,6 +23,11 @@ pub fn has_other_allocator(areas: &[Area]) -> bool {
     areas.iter().any(|area| names.iter().any(|name| area.mapping.name.contains(name)))
 }
 
+/// Whether it lies where glibc puts a heap. An allocator that is linked in has its own places.
+pub fn may_be_glibc_heap(area: &Area) -> bool {
+    area.mapping.name == "[heap]" || area.mapping.range.start.is_multiple_of(ARENA)
+}
+
 pub fn owners(areas: &[Area]) -> Vec<Owner> {
     let other_allocator = has_other_allocator(areas);
     let executable = areas.iter().map(|it| &it.mapping.name).find(|name| name.starts_with('/'));

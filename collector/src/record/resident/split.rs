@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::owners::{Owner, has_other_allocator, owners};
+use super::owners::{Owner, has_other_allocator, may_be_glibc_heap, owners};
 use crate::aging::{AccountId, Block, Extent, Heap, Ledger};
 use crate::inspect::{Area, glibc};
 use crate::trace::{OriginId, Resident, ResidentParts};
@@ -26,8 +26,7 @@ struct Walk<'a> {
     ledger: &'a Ledger,
     owners: Vec<Owner>,
     page: u64,
-    /// The allocator gives free pages back wherever they lie. glibc only shortens its heaps.
-    returns_pages: bool,
+    other_allocator: bool,
     /// The first area that does not end before the latest extent.
     place: usize,
     /// Where the extent before it in that area ends, and its block.
@@ -44,7 +43,7 @@ pub fn split(areas: &[Area], heap: &Heap, ledger: &Ledger, beat: impl Fn()) -> R
         ledger,
         owners: owners(areas),
         page: rustix::param::page_size() as u64,
-        returns_pages: has_other_allocator(areas),
+        other_allocator: has_other_allocator(areas),
         place: 0,
         previous: None,
         live: vec![0; areas.len()],
@@ -122,7 +121,8 @@ impl Walk<'_> {
                 *self.pinned.entry(block.account).or_default() += area.resident_in(&range);
             }
         };
-        if self.returns_pages {
+        // Others give free pages back wherever they lie. glibc only shortens its heaps.
+        if self.other_allocator || !may_be_glibc_heap(area) {
             let middle = hole.start.next_multiple_of(self.page).min(hole.end);
             blame(before, hole.start..middle);
             blame(after, (hole.end - hole.end % self.page).max(middle)..hole.end);
