@@ -196,6 +196,8 @@ fn mappings_are_followed_piece_by_piece_and_the_allocators_are_left_out() {
         assert_eq!(bytes, [6, 0, 4, 3, 0, 9, 3, 5, 2, 2, 2, 1].map(|units| units * UNIT));
         assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (37 * UNIT, 64 << 20));
         assert_eq!(of("allocations").0, [1; 12]);
+        let text = trace.text(&[]);
+        assert!(text.contains("of the peak, 2.3 MiB live at end, 12 mappings"), "{text}");
     };
     for start in Start::BOTH {
         check(dir.record(&[&app]).start(start).flag("mmap").trace());

@@ -21,6 +21,7 @@ mod helpers;
 mod histograms;
 mod history;
 mod live;
+mod mappings;
 mod open;
 mod outline;
 mod own_calls;

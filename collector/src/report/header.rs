@@ -24,6 +24,12 @@ pub fn write(page: &mut Page, selection: &Selection) {
         heap = format!("{heap}  {}", units::sparkline(&curve));
     }
     page.field("heap", Tone::Faint, &heap);
+    if let Some(mappings) = selection.mappings() {
+        let [peak, live] = [mappings.peak, mappings.live].map(|it| units::bytes(it.bytes));
+        let (at, count) = (moment(selection), counted(mappings.allocated.count, "mapping"));
+        let text = format!("of that, {peak} of the peak, {live} live {at}, {count}");
+        page.field("mapped", Tone::Faint, &text);
+    }
     if let Some(text) = earlier(selection) {
         page.field("earlier", Tone::Faint, &text);
     }
