@@ -49,8 +49,8 @@ pub struct Output {
 }
 
 impl Output {
-    pub fn new(ring: Ring<'static>, clock: Clock) -> Self {
-        Self { producer: Producer::new(ring), clock, alone: false, stamper: Stamper::default() }
+    pub fn new(ring: Ring<'static>, index: usize, clock: Clock) -> Self {
+        Self { producer: Producer::new(ring), clock, alone: false, stamper: Stamper::new(index) }
     }
 
     pub fn set_alone(&mut self, alone: bool) {
@@ -59,8 +59,8 @@ impl Output {
 
     #[inline(always)]
     fn stamp(&mut self) -> u64 {
-        let may_repeat = self.alone && self.clock == Clock::Cycles && header().has_coarse_stamps();
-        self.stamper.stamp(may_repeat, || self.clock.stamp(self.alone, || &header().last_stamp.0))
+        let clock = || self.clock.stamp(self.alone, || &header().last_stamp.0);
+        self.stamper.stamp(&header().solo.0, clock)
     }
 
     /// Returns false if the event was dropped.

@@ -69,23 +69,13 @@ impl Hook {
         self.record(
             #[inline(always)]
             |thread| {
-                let Some(change) = thread.stack.unwind(self.caller.registers(), &mut thread.output)
-                else {
-                    return false;
-                };
-                let head = Head {
-                    kind,
-                    address: address as u64,
-                    value: size as u64,
-                    detail: change.detail(),
-                };
-                let written =
-                    thread.output.long(head, thread.stack.frames_from(change.keep.into()));
+                let head = Head { kind, address: address as u64, value: size as u64, detail: 0 };
+                let written = thread.stack.send(head, self.caller.registers(), &mut thread.output);
                 if let Some(session) = process::session() {
                     if session.sample_bytes != 0 {
                         sampler::insert(address);
                     }
-                    if session.verify && !unwind::matches_reference(&thread.stack) {
+                    if session.verify && written && !unwind::matches_reference(&thread.stack) {
                         thread.output.short(Head::short(Kind::WrongStack, address as u64));
                     }
                 }
@@ -96,7 +86,10 @@ impl Hook {
 
     #[inline(always)]
     pub fn note(&self, kind: Kind, address: usize) {
-        self.record(|thread| thread.output.short(Head::short(kind, address as u64)));
+        self.record(
+            #[inline(always)]
+            |thread| thread.output.short(Head::short(kind, address as u64)),
+        );
     }
 
     /// A long event without a stack.
@@ -107,7 +100,7 @@ impl Hook {
     /// See [`Kind::Map`].
     pub fn mapped(&self, head: Head, malloc: usize) {
         self.record(|thread| {
-            let Some(change) = thread.stack.unwind(self.caller.registers(), &mut thread.output)
+            let Some(change) = thread.stack.unwind(self.caller.registers(), 0, &mut thread.output)
             else {
                 return false;
             };

@@ -104,7 +104,7 @@ impl Threads {
             thread.write(Thread {
                 mark: layout::own_mark(thread as u64),
                 epoch: STALE,
-                output: Output::new(layout::ring_at(ring.0.cast(), ring.1), session.clock),
+                output: Output::new(layout::ring_at(ring.0.cast(), ring.1), ring.1, session.clock),
                 stack: Stack::new(thread.add(1).cast(), session.max_depth),
                 owner,
                 ring,

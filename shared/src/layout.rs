@@ -13,6 +13,7 @@ use rustix::thread::futex;
 use crate::event::MAX_EVENT_WORDS;
 use crate::program::Obstacle;
 use crate::ring::{self, Control, Line, Ring};
+use crate::solo::Solo;
 
 /// A multiple of every page size.
 pub const UNIT: usize = 64 << 10;
@@ -72,14 +73,6 @@ pub mod gate {
     pub const OFF: u32 = 0x6874_0005;
 }
 
-/// Whether a process's only thread may give several events in a row the same stamp.
-mod stamps {
-    pub const PRECISE: u32 = 0;
-    pub const COARSE: u32 = 1;
-    /// It has had a child, with whose events its own must stay in order.
-    pub const ALWAYS_PRECISE: u32 = 2;
-}
-
 /// Whether the collector measures a process's resident memory at its exit.
 pub mod split {
     pub const UNWANTED: u32 = 0;
@@ -92,8 +85,7 @@ pub mod split {
 pub struct Header {
     /// One of [`gate`]. The collector may change it at any time.
     pub gate: Line<AtomicU32>,
-    /// One of [`stamps`].
-    stamps: Line<AtomicU32>,
+    pub solo: Line<Solo>,
     /// The counter of [`Clock::Monotonic`](crate::clock::Clock).
     pub last_stamp: Line<AtomicU64>,
     /// How many rings are in use.
@@ -158,27 +150,6 @@ impl Header {
         wake(&self.bell);
     }
 
-    #[inline(always)]
-    pub fn has_coarse_stamps(&self) -> bool {
-        self.stamps.0.load(Relaxed) == stamps::COARSE
-    }
-
-    pub fn allow_coarse_stamps(&self, allowed: bool) {
-        let (old, new) = match allowed {
-            true => (stamps::PRECISE, stamps::COARSE),
-            false => (stamps::COARSE, stamps::PRECISE),
-        };
-        // Even an exchange that fails would take the line from the program's cache.
-        if self.stamps.0.load(Relaxed) == old {
-            _ = self.stamps.0.compare_exchange(old, new, Relaxed, Relaxed);
-        }
-    }
-
-    /// Comes before the child's first event.
-    pub fn note_child(&self) {
-        self.stamps.0.store(stamps::ALWAYS_PRECISE, Release);
-    }
-
     /// Asks a paused process to record for the session that `text` describes.
     pub fn wake_for(&self, text: &[u8]) {
         for (cell, &byte) in self.next_session.iter().zip(text.iter().chain(&[0])) {
@@ -198,7 +169,7 @@ impl Header {
     /// Leaves news for the collector. Any thread may, and so may a `vfork` child. Returns whether
     /// there was room.
     pub fn post(&self, news: ExecNews, program: &[u8]) -> bool {
-        self.note_child();
+        self.solo.0.forbid();
         let claim = |letter: &&Letter| {
             letter.state.compare_exchange(Letter::FREE, Letter::OPEN, Acquire, Relaxed).is_ok()
         };

@@ -11,6 +11,7 @@ pub mod program;
 pub mod ring;
 pub mod seccomp;
 pub mod session;
+pub mod solo;
 pub mod stamper;
 
 /// Names this version of the agreement, and changes with every change to this crate's source. A

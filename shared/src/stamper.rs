@@ -3,6 +3,11 @@
 //! If the thread pauses among those, the events after the pause are dated too early. So each pause
 //! is followed by a stretch of precise stamps, twice as long as the last unless pauses are rare.
 
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::compiler_fence;
+
+use crate::solo::{Permit, Solo};
+
 /// How many events share a stamp.
 const BATCH: u32 = 16;
 /// In cycles. About the shortest lifetime that reports tell apart.
@@ -14,6 +19,9 @@ const RARE: u32 = 1 << 13;
 
 #[derive(Default)]
 pub struct Stamper {
+    ring: usize,
+    /// What the thread saw at its last event.
+    permit: Permit,
     last: u64,
     /// How many more events may have `last`.
     repeats: u32,
@@ -26,21 +34,30 @@ pub struct Stamper {
 }
 
 impl Stamper {
-    /// `may_repeat` says whether the order of events allows it now.
+    pub fn new(ring: usize) -> Self {
+        Self { ring, ..Self::default() }
+    }
+
     #[inline(always)]
-    pub fn stamp(&mut self, may_repeat: bool, clock: impl FnOnce() -> u64) -> u64 {
-        if may_repeat && self.repeats > 0 {
+    pub fn stamp(&mut self, solo: &Solo, clock: impl FnOnce() -> u64) -> u64 {
+        if self.repeats > 0 && solo.permit() == self.permit {
             self.repeats -= 1;
             return self.last;
         }
         let now = clock();
-        if self.in_batch {
-            self.end_batch(now);
+        compiler_fence(SeqCst);
+        if solo.permit() != self.permit {
+            // This reading may be older than a new grant, so it can't begin a batch.
+            (self.permit, self.repeats, self.in_batch) = (solo.interrupt(self.ring), 0, false);
+        } else if self.permit.is_granted() {
+            if self.in_batch {
+                self.end_batch(now);
+            }
+            self.precise = self.precise.saturating_sub(1);
+            self.in_batch = self.precise == 0;
+            self.repeats = if self.in_batch { BATCH - 1 } else { 0 };
+            self.last = now;
         }
-        self.precise = self.precise.saturating_sub(1);
-        self.in_batch = may_repeat && self.precise == 0;
-        self.repeats = if self.in_batch { BATCH - 1 } else { 0 };
-        self.last = now;
         now
     }
 
@@ -64,10 +81,13 @@ mod tests {
     fn run(events: u64, pause_every: u64) -> (u64, u64) {
         let (mut stamper, mut now) = (Stamper::default(), 0);
         let (mut readings, mut missed) = (0, 0);
+        let solo = Solo::default();
+        assert!(solo.favour(Some(0)) && solo.favour(Some(0)));
+        stamper.stamp(&solo, || now);
         for event in 1..=events {
             let paused = event % pause_every == 0;
             now += if paused { 2 * PAUSE } else { 100 };
-            let fresh = stamper.stamp(true, || now) == now;
+            let fresh = stamper.stamp(&solo, || now) == now;
             readings += u64::from(fresh);
             missed += u64::from(paused && !fresh);
         }
@@ -83,5 +103,37 @@ mod tests {
     fn few_of_many_pauses_are_missed() {
         let (_, missed) = run(4_000_000, 4001);
         assert!(missed <= 8, "{missed} of 999");
+    }
+
+    /// Every order of ten steps, each an event of one of two threads or a favour for one of them.
+    #[test]
+    fn no_event_is_stamped_before_an_earlier_one_of_another_thread() {
+        let mut repeated = 0;
+        for order in 0..4usize.pow(10) {
+            let (solo, mut stampers) = (Solo::default(), [0, 1].map(Stamper::new));
+            let mut latest = [0; 2];
+            assert!(solo.favour(Some(0)) && solo.favour(Some(0)));
+            for now in 1..=10 {
+                let (step, ring) = (order >> (2 * now - 2), order >> (2 * now - 1) & 1);
+                if step & 1 == 1 {
+                    solo.favour(Some(ring));
+                    continue;
+                }
+                latest[ring] = stampers[ring].stamp(&solo, || now);
+                assert!(latest[ring] > latest[1 - ring], "order {order:#b}");
+                repeated += u32::from(latest[ring] < now);
+            }
+        }
+        assert!(repeated > 0);
+    }
+
+    #[test]
+    fn a_parent_is_always_precise() {
+        let (solo, mut stamper) = (Solo::default(), Stamper::default());
+        solo.forbid();
+        for now in 1..100 {
+            assert!(!solo.favour(Some(0)));
+            assert_eq!(stamper.stamp(&solo, || now), now);
+        }
     }
 }

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use heaptrace_shared::clock::Clock;
+
 use super::image::Image;
 use super::timebase::Timebase;
 
@@ -35,11 +37,17 @@ impl Pace {
             (fullest.max(ring.backlog() as f32 / ring.ring.capacity as f32), words + ring.backlog())
         });
         let micros = (timebase.cut.time.0 - timebase.previous.time.0) / 1000;
-        let is_alone = matches!(images, [image] if image.lanes.len() == 1);
-        let is_busy = is_alone && words > micros * BUSY_WORDS_PER_MICRO;
-        self.busy_words += if is_busy { words } else { 0 };
-        let coarse = is_busy && self.busy_words > WARM_UP_WORDS;
-        images.iter().for_each(|image| image.memory.header().allow_coarse_stamps(coarse));
+        let is_busy = timebase.clock == Clock::Cycles && words > micros * BUSY_WORDS_PER_MICRO;
+        let soloist = match images {
+            [image] if is_busy => {
+                image.lanes.iter().position(|lane| lane.reader.consumer.backlog() == words)
+            }
+            _ => None,
+        };
+        self.busy_words += soloist.map_or(0, |_| words);
+        let soloist = soloist.filter(|_| self.busy_words > WARM_UP_WORDS);
+        let mut coarse = false;
+        images.iter().for_each(|image| coarse |= image.memory.header().solo.0.favour(soloist));
         self.nap = match fullest {
             0.25.. => Duration::ZERO,
             _ if changed => SHORTEST_NAP,

@@ -163,7 +163,7 @@ fn begin_image(state: &mut State, forked: bool) {
     local().countdown.restart();
     state.modules.announce_again();
     // After a fork the header is still the parent's.
-    header().note_child();
+    header().solo.0.forbid();
     let mut inherited = gate();
     if inherited == gate::WAKING && identity::join(header().next_session(&mut [0; 256])) {
         inherited = session().map_or(gate::OFF, Session::open_gate);

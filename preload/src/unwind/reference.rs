@@ -31,7 +31,7 @@ struct Comparison<'a> {
 #[inline(never)]
 pub fn matches_reference(stack: &Stack) -> bool {
     // libgcc does not guess, so it is only asked up to the first frame without a table.
-    let guessed = stack.frames().iter().rposition(|frame| frame.rule.frame_flags() != 0);
+    let guessed = stack.frames().iter().rposition(|frame| frame.flags != 0);
     let mut comparison = Comparison {
         rest: &stack.frames()[guessed.unwrap_or(0)..],
         started: false,

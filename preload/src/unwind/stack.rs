@@ -11,11 +11,12 @@
 //! ```
 //!
 //! Return addresses alone are not enough: under `alloca` they can all match while the caller
-//! differs. The frame pointer counts too, wherever a later step depends on it.
+//! differs. The frame pointer counts too, wherever a later step depends on it. Optimised code
+//! seldom does, so a plain walk, which ignores it, is tried first.
 
 use std::slice;
 
-use heaptrace_shared::event::{Cut, StackChange};
+use heaptrace_shared::event::{Cut, FRAME_FLAGS_SHIFT, Head, StackChange};
 
 use super::memory::{OwnStack, StackMemory};
 use super::{Step, cache, modules};
@@ -25,9 +26,16 @@ use crate::output::Output;
 #[derive(Clone, Copy)]
 pub struct Frame {
     pub registers: Registers,
-    pub rule: Rule,
-    /// The walk from here outwards depends on `registers.fp`.
+    /// [`Rule::frame_flags`], shifted down.
+    pub flags: u8,
+    /// The walk from here outwards depends on `registers.fp`. Otherwise that may be wrong.
     needs_fp: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Walked {
+    registers: Registers,
+    rule: Rule,
 }
 
 /// A slot, other than a return address, that the step from frame `index` depended on.
@@ -49,13 +57,13 @@ pub struct Stack {
     checks: &'static mut [Check],
     check_count: usize,
     /// The frames of the walk in progress, innermost first.
-    walked: &'static mut [Frame],
+    walked: &'static mut [Walked],
     own: OwnStack,
 }
 
 impl Stack {
     pub fn bytes(max_depth: usize) -> usize {
-        2 * max_depth * (size_of::<Frame>() + size_of::<Check>())
+        max_depth * (size_of::<Frame>() + size_of::<Walked>() + 2 * size_of::<Check>())
     }
 
     /// # Safety
@@ -63,10 +71,11 @@ impl Stack {
     pub unsafe fn new(memory: *mut Frame, max_depth: usize) -> Self {
         // SAFETY: the parts are disjoint and add up to that size.
         let (frames, walked, checks) = unsafe {
+            let walked = memory.add(max_depth).cast::<Walked>();
             (
                 slice::from_raw_parts_mut(memory, max_depth),
-                slice::from_raw_parts_mut(memory.add(max_depth), max_depth),
-                slice::from_raw_parts_mut(memory.add(2 * max_depth).cast(), 2 * max_depth),
+                slice::from_raw_parts_mut(walked, max_depth),
+                slice::from_raw_parts_mut(walked.add(max_depth).cast(), 2 * max_depth),
             )
         };
         Self {
@@ -98,17 +107,64 @@ impl Stack {
     #[inline(always)]
     pub fn frames_from(&self, index: usize) -> impl ExactSizeIterator<Item = u64> {
         let frames = self.frames[index..self.depth].iter();
-        frames.map(|frame| frame.registers.address as u64 | frame.rule.frame_flags())
+        frames.map(|frame| {
+            frame.registers.address as u64 | u64::from(frame.flags) << FRAME_FLAGS_SHIFT
+        })
     }
 
-    /// Makes this the stack that starts at `start`. `None` if a module could not be announced.
+    /// Writes `head` with the change to the stack that starts at `start`. False if it was dropped,
+    /// and then the stack must be forgotten.
     #[inline(always)]
-    pub fn unwind(&mut self, start: Registers, output: &mut Output) -> Option<StackChange> {
+    pub fn send(&mut self, head: Head, start: Registers, output: &mut Output) -> bool {
         let top = self.own.top(start.sp);
-        let joined = top.and_then(|top| self.walk_to_join(start.address, start.sp, start.fp, top));
+        let intact = top.map_or(0, |_| self.intact_frames(start.sp));
+        let Some((keep, count)) = top.and_then(|top| self.walk_to_join::<true>(start, intact, top))
+        else {
+            return self.send_any(head, start.address, start.sp, start.fp, intact, output);
+        };
+        self.drop_checks(keep);
+        (self.depth, self.reusable) = (keep + count, keep + count);
+        let (frames, walked) = (&mut self.frames[keep..keep + count], &self.walked[..count]);
+        let payload = (0..count).map(|index| {
+            let (frame, mut registers) = (&mut frames[index], walked[count - 1 - index].registers);
+            registers.fp = frame.registers.fp;
+            *frame = Frame { registers, flags: 0, needs_fp: false };
+            registers.address as u64
+        });
+        let detail = StackChange { keep: keep as u16, cut: self.cut }.detail();
+        output.long(Head { detail, ..head }, payload)
+    }
+
+    #[inline(never)]
+    fn send_any(
+        &mut self,
+        head: Head,
+        address: usize,
+        sp: usize,
+        fp: usize,
+        intact: usize,
+        output: &mut Output,
+    ) -> bool {
+        self.unwind(Registers::innermost(address, sp, fp), intact, output).is_some_and(|change| {
+            let frames = self.frames_from(change.keep.into());
+            output.long(Head { detail: change.detail(), ..head }, frames)
+        })
+    }
+
+    /// Makes this the stack that starts at `start`, and keeps at most `intact` frames. `None` if a
+    /// module could not be announced.
+    #[inline(always)]
+    pub fn unwind(
+        &mut self,
+        start: Registers,
+        intact: usize,
+        output: &mut Output,
+    ) -> Option<StackChange> {
+        let top = self.own.top(start.sp);
+        let joined = top.and_then(|top| self.walk_to_join::<false>(start, intact, top));
         let keep = match joined {
             Some((keep, count)) => {
-                self.extend(keep as usize, count as usize, true);
+                self.extend(keep, count, true);
                 keep
             }
             None => self.walk_whole(start, top, output).map(|()| 0)?,
@@ -129,22 +185,22 @@ impl Stack {
     }
 
     /// The common case: fills `walked` with ordinary frames whose rules are cached, until it joins
-    /// the previous stack. Returns how many frames are kept and how many were walked.
-    ///
-    /// It calls nothing and takes its arguments singly, so that the walk stays in registers.
-    #[inline(never)]
-    fn walk_to_join(
+    /// the previous stack. Returns how many frames are kept and how many were walked. A `PLAIN`
+    /// walk gives up where the frame pointer counts, and notes neither that nor the rules.
+    #[inline(always)]
+    fn walk_to_join<const PLAIN: bool>(
         &mut self,
-        address: usize,
-        sp: usize,
-        fp: usize,
+        mut registers: Registers,
+        intact: usize,
         top: usize,
-    ) -> Option<(u32, u32)> {
-        let mut registers = Registers::innermost(address, sp, fp);
-        let (mut join, mut outer) = self.frames[..self.intact_frames(sp)].split_last()?;
+    ) -> Option<(usize, usize)> {
+        let (mut join, mut outer) = self.frames[..intact].split_last()?;
         let mut join_sp = join.registers.sp;
         for (count, frame) in self.walked.iter_mut().enumerate() {
             while registers.sp >= join_sp {
+                if PLAIN && join.needs_fp {
+                    return None;
+                }
                 if registers.sp == join_sp
                     && join.registers.is_same_call(&registers)
                     && (!join.needs_fp || join.registers.fp == registers.fp)
@@ -154,14 +210,18 @@ impl Stack {
                         join.registers.rejoin(&registers);
                     }
                     // In a stack that is too deep, the kept frames are the ones to cut.
-                    return (keep + count <= self.frames.len())
-                        .then_some((keep as u32, count as u32));
+                    return (keep + count <= self.frames.len()).then_some((keep, count));
                 }
                 (join, outer) = outer.split_last()?;
                 join_sp = join.registers.sp;
             }
-            let rule = cache::find(registers.address)?;
-            (frame.registers, frame.rule) = (registers, rule);
+            let rule = cache::find(registers.address).filter(|rule| !PLAIN || rule.is_plain())?;
+            if PLAIN {
+                registers.fp = frame.registers.fp;
+                frame.registers = registers;
+            } else {
+                *frame = Walked { registers, rule };
+            }
             // SAFETY: the walk began on this thread's stack, which ends at `top`, and goes upwards.
             registers = unsafe { rule.ordinary_step(registers, top) }?;
         }
@@ -187,7 +247,7 @@ impl Stack {
                 None => modules::find_rule(registers.address, output)?,
             };
             let Some(frame) = self.walked.get_mut(count) else { break (Cut::MaxDepth, false) };
-            (frame.registers, frame.rule) = (registers, rule);
+            *frame = Walked { registers, rule };
             count += 1;
             reusable &= rule.is_reusable();
             registers = match rule.step(registers, &mut memory) {
@@ -215,13 +275,19 @@ impl Stack {
         Some(())
     }
 
+    /// Keeps only the checks of the outermost `keep` frames.
+    #[inline(always)]
+    fn drop_checks(&mut self, keep: usize) {
+        while self.check_count > 0 && self.checks[self.check_count - 1].index >= keep {
+            self.check_count -= 1;
+        }
+    }
+
     /// Puts `count` walked frames after `keep` old ones, and notes what the next walk must check.
     #[inline(always)]
     fn extend(&mut self, keep: usize, count: usize, reusable: bool) {
+        self.drop_checks(keep);
         let mut check_count = self.check_count;
-        while check_count > 0 && self.checks[check_count - 1].index >= keep {
-            check_count -= 1;
-        }
         let mut caller_needs_fp = keep > 0 && self.frames[keep - 1].needs_fp;
         let frames = &mut self.frames[..keep + count];
         for (index, walked) in (keep..frames.len()).zip(self.walked[..count].iter().rev()) {
@@ -242,7 +308,8 @@ impl Stack {
                 }
                 needs_fp |= slots.fp == 0;
             }
-            frames[index] = Frame { needs_fp, ..*walked };
+            let flags = (rule.frame_flags() >> FRAME_FLAGS_SHIFT) as u8;
+            frames[index] = Frame { registers: walked.registers, flags, needs_fp };
             caller_needs_fp = needs_fp;
         }
         self.check_count = check_count;

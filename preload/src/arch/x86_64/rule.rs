@@ -94,6 +94,12 @@ impl Rule {
         self.0 << FRAME_FLAGS_SHIFT
     }
 
+    /// The caller follows from the stack pointer alone.
+    #[inline(always)]
+    pub fn is_plain(self) -> bool {
+        self.0 & KIND == FROM_SP
+    }
+
     #[inline(always)]
     pub fn uses_fp(self) -> bool {
         matches!(self.0 & KIND, FROM_FP | REALIGNED)

@@ -1,0 +1,87 @@
+//! Which thread of a process, if any, may give several events in a row the same stamp.
+//!
+//! Such a stamp is too early, which is harmless as long as no other thread has had an event since
+//! the clock was read. So every thread looks here after it has read the clock, and takes back what
+//! is another's before its hook returns: whatever depends on its event is then stamped precisely.
+//!
+//! The processor may take that look a little before the reading. So a grant follows an offer that
+//! has stood for one of the collector's passes.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::{Relaxed, Release};
+
+/// From the lowest bit: `OFFERED`, `GRANTED`, the ring, and a serial number, by which a thread
+/// tells a new grant from the one that it knew.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Permit(u64);
+
+const OFFERED: u64 = 1;
+const GRANTED: u64 = 2;
+const RING_SHIFT: u32 = 2;
+const SERIAL_SHIFT: u32 = 20;
+const NEVER: Permit = Permit(!(OFFERED | GRANTED));
+
+const _: () = assert!(crate::layout::MAX_RINGS << RING_SHIFT <= 1 << SERIAL_SHIFT);
+
+impl Permit {
+    #[inline(always)]
+    pub fn is_granted(self) -> bool {
+        self.0 & GRANTED != 0
+    }
+
+    fn ring(self) -> Option<usize> {
+        let ring = (self.0 % (1 << SERIAL_SHIFT)) >> RING_SHIFT;
+        (self.0 & (OFFERED | GRANTED) != 0).then_some(ring as usize)
+    }
+
+    fn withdrawn(self) -> Self {
+        Self(self.0 & !(OFFERED | GRANTED))
+    }
+}
+
+#[derive(Default)]
+#[repr(transparent)]
+pub struct Solo(AtomicU64);
+
+impl Solo {
+    #[inline(always)]
+    pub fn permit(&self) -> Permit {
+        Permit(self.0.load(Relaxed))
+    }
+
+    /// For the thread of `ring`, which has just read the clock. Returns a permit that is no other's.
+    #[cold]
+    #[inline(never)]
+    pub fn interrupt(&self, ring: usize) -> Permit {
+        self.change(|old| match old.ring() {
+            Some(holder) if holder != ring => old.withdrawn(),
+            _ => old,
+        })
+    }
+
+    /// For the collector, once a pass: `ring` is the only one in use, or none is. Returns whether
+    /// it is on its way to a grant, or has one.
+    pub fn favour(&self, ring: Option<usize>) -> bool {
+        let new = self.change(|old| match ring.filter(|_| old != NEVER) {
+            None => old.withdrawn(),
+            Some(_) if old.ring() == ring => Permit(old.0 | GRANTED),
+            Some(ring) => {
+                let serial = (old.0 >> SERIAL_SHIFT).wrapping_add(1) << SERIAL_SHIFT;
+                Permit(serial | (ring as u64) << RING_SHIFT | OFFERED)
+            }
+        });
+        new.ring().is_some()
+    }
+
+    /// Comes before the first event of a child, with whose events the parent's must stay in order.
+    pub fn forbid(&self) {
+        self.0.store(NEVER.0, Release);
+    }
+
+    /// Writes only a change: even an exchange that fails takes the line from the threads' caches.
+    fn change(&self, change: impl Fn(Permit) -> Permit) -> Permit {
+        let changed = |old| Some(change(Permit(old)).0).filter(|&new| new != old);
+        let (Ok(old) | Err(old)) = self.0.fetch_update(Relaxed, Relaxed, changed);
+        change(Permit(old))
+    }
+}
