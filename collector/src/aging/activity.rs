@@ -1,20 +1,9 @@
 //! What one origin has done in the open bucket.
 
-use std::hint::select_unpredictable;
-
-use super::AccountId;
+use super::accounts::{AccountId, LastChunk};
 use crate::trace::{
-    Amount, Births, Bucket, LIFETIME_LIMITS, OriginId, SIZE_CLASSES, Share, Span, Tally, Variance,
+    Amount, Births, Bucket, LIFETIME_LIMITS, OriginId, SIZE_CLASSES, Share, Tally, Variance,
 };
-
-/// An origin's share of a peak, found without visiting all origins at each new peak: the first
-/// change after one notes the value that it is about to change.
-#[derive(Clone, Copy)]
-struct AtPeak {
-    /// Which peak. Its bytes identify it, as each is higher than the last.
-    peak: u64,
-    growth: Amount,
-}
 
 /// The peak bytes of the origin's process, and of all processes.
 pub type Peaks = [u64; 2];
@@ -31,15 +20,16 @@ pub enum Column {
 
 #[repr(C, align(64))]
 pub struct Activity {
-    /// Births less deaths.
-    growth: Amount,
-    at_peak: [AtPeak; 2],
-    /// The parts of `growth`, by [`Column`].
-    pub columns: [Amount; 3],
+    /// The peaks that `at_peak` is about. Its bytes identify a peak, as each is higher than the last.
+    peaks: Peaks,
     /// A bit for each of `tallies` that is not zero.
     pub used_tallies: u64,
-    /// Of the latest death from an earlier bucket: that bucket, and where its chunk is.
-    pub last_chunk: (Span, usize),
+    /// By [`Column`]. Deaths are negative.
+    pub columns: [Amount; 3],
+    /// Of the latest death from an earlier bucket.
+    pub last_chunk: LastChunk,
+    /// The growth until each of `peaks`.
+    at_peak: [Amount; 2],
     /// Deaths by lifetime class, and from [`SIZES`] on, births by size class.
     pub tallies: [u64; SIZES + SIZE_CLASSES],
     /// Of the count and the bytes that were born.
@@ -51,11 +41,11 @@ pub struct Activity {
 impl Activity {
     pub fn new(origin: OriginId, account: AccountId) -> Self {
         Self {
-            growth: Amount::ZERO,
-            at_peak: [AtPeak { peak: u64::MAX, growth: Amount::ZERO }; 2],
+            peaks: [u64::MAX; 2],
+            at_peak: [Amount::ZERO; 2],
             columns: [Amount::ZERO; 3],
             used_tallies: 0,
-            last_chunk: (Span::default(), 0),
+            last_chunk: LastChunk::default(),
             tallies: [0; _],
             variance: (0.0, 0.0),
             origin,
@@ -63,21 +53,28 @@ impl Activity {
         }
     }
 
-    /// `change` wraps for a death.
+    /// Births less deaths.
     #[inline(always)]
-    pub fn change(&mut self, change: Amount, peaks: Peaks) {
-        for (at_peak, peak) in self.at_peak.iter_mut().zip(peaks) {
-            let growth = select_unpredictable(at_peak.peak == peak, at_peak.growth, self.growth);
-            *at_peak = AtPeak { peak, growth };
+    fn growth(&self) -> Amount {
+        self.columns.into_iter().sum()
+    }
+
+    /// Comes before a change. An origin's share of a peak is found without visiting all origins at
+    /// each new peak: the first change after one notes the value that it is about to change.
+    #[inline(always)]
+    pub fn prepare(&mut self, peaks: Peaks) {
+        for (scope, peak) in peaks.into_iter().enumerate() {
+            if self.peaks[scope] != peak {
+                (self.peaks[scope], self.at_peak[scope]) = (peak, self.growth());
+            }
         }
-        self.growth += change;
     }
 
     /// What was live at the latest peak, less what is live now. `scope` indexes [`Peaks`].
     pub fn correction(&self, scope: usize, peak: u64) -> Option<Share> {
-        let at_peak = self.at_peak[scope];
-        (at_peak.peak == peak && at_peak.growth != self.growth)
-            .then(|| Share { origin: self.origin, amount: at_peak.growth - self.growth })
+        let amount = self.at_peak[scope] - self.growth();
+        (self.peaks[scope] == peak && amount != Amount::ZERO)
+            .then_some(Share { origin: self.origin, amount })
     }
 
     pub fn add_to(&self, bucket: &mut Bucket) {

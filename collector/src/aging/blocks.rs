@@ -1,24 +1,15 @@
 //! The live blocks of one process, by address.
 //!
-//! The table mirrors the address space: a hash map of 2 MiB regions, each an array of 4 KiB pages,
-//! each a short list. Blocks that are neighbours in the program are neighbours here, so the table
-//! misses the cache no more than the program did. It grows a page at a time, never by doubling,
-//! and takes about 22 bytes a block.
+//! They start in one [`Shard`]. Once the [`Crew`] helps, each of its threads has one, and a hash of
+//! the address tells which. Changes at one address meet in one shard, so they stay in order.
 
 use std::ops::Range;
-
-use hashbrown::HashMap;
+use std::sync::Arc;
 
 use super::AccountId;
+use super::crew::Crew;
+use super::shard::{Change, Shard, shard_of};
 use crate::trace::Time;
-
-const GRAIN_BITS: u32 = 4;
-const PAGE_BITS: u32 = 12;
-const REGION_BITS: u32 = 21;
-const GRAINS: usize = 1 << (PAGE_BITS - GRAIN_BITS);
-const PAGES: usize = 1 << (REGION_BITS - PAGE_BITS);
-/// A page with more blocks than this gets an index.
-const FEW: usize = 4;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Block {
@@ -36,206 +27,53 @@ pub struct Extent {
 }
 
 impl Extent {
-    fn of(address: u64, block: Block) -> Self {
+    pub(super) fn of(address: u64, block: Block) -> Self {
         let range = address..address.saturating_add(block.size);
         Self { range, bytes: block.size, block: Some(block) }
     }
 }
 
-#[derive(Clone, Copy)]
-struct Entry {
-    size: u32,
-    account: AccountId,
-    /// The time of birth, and in the lowest byte the grain of the page where the block starts.
-    born_and_grain: u64,
-}
-
-impl Entry {
-    #[inline(always)]
-    fn grain(self) -> u8 {
-        self.born_and_grain as u8
-    }
-
-    #[inline(always)]
-    fn block(self) -> Block {
-        Block {
-            size: self.size.into(),
-            account: self.account,
-            born: Time(self.born_and_grain >> 8),
-        }
-    }
-}
-
-#[derive(Default)]
-struct Page {
-    entries: Vec<Entry>,
-    /// From grain to position in `entries`. A stale position leads to another grain, or past the end.
-    index: Option<Box<[u8; GRAINS]>>,
-}
-
-impl Page {
-    #[inline(always)]
-    fn position(&self, grain: u8) -> Option<usize> {
-        let Some(index) = &self.index else {
-            return self.entries.iter().position(|entry| entry.grain() == grain);
-        };
-        let position = usize::from(index[usize::from(grain)]);
-        self.entries.get(position).is_some_and(|entry| entry.grain() == grain).then_some(position)
-    }
-
-    #[inline(always)]
-    fn insert(&mut self, entry: Entry) -> Option<Entry> {
-        if let Some(position) = self.position(entry.grain()) {
-            return Some(std::mem::replace(&mut self.entries[position], entry));
-        }
-        if self.entries.len() == self.entries.capacity() {
-            self.grow();
-        }
-        if let Some(index) = &mut self.index {
-            index[usize::from(entry.grain())] = self.entries.len() as u8;
-        }
-        self.entries.push(entry);
-        None
-    }
-
-    #[cold]
-    fn grow(&mut self) {
-        let count = self.entries.len();
-        if count < FEW {
-            return self.entries.reserve_exact(if count == 0 { 1 } else { FEW - count });
-        }
-        // Room for a page full of blocks like those so far, if that is not much more.
-        let bytes: usize = self.entries.iter().map(|entry| entry.size as usize + 16).sum();
-        let full = (count << PAGE_BITS) / bytes;
-        self.entries.reserve_exact(full.saturating_sub(count).clamp(count / 8 + FEW, 4 * count));
-        self.index.get_or_insert_with(|| {
-            let mut index = Box::new([0; GRAINS]);
-            for (position, entry) in self.entries.iter().enumerate() {
-                index[usize::from(entry.grain())] = position as u8;
-            }
-            index
-        });
-    }
-
-    #[inline(always)]
-    fn remove(&mut self, grain: u8) -> Option<Entry> {
-        let position = self.position(grain)?;
-        let last = *self.entries.last()?;
-        if let Some(index) = &mut self.index {
-            index[usize::from(last.grain())] = position as u8;
-        }
-        Some(self.entries.swap_remove(position))
-    }
-}
-
-/// The pages of a region lie together in `Blocks::pages`, at its number there.
-#[derive(Clone, Copy)]
-struct Region {
-    /// Its address, shifted.
-    key: u64,
-    number: usize,
-}
-
-const NO_REGION: Region = Region { key: u64::MAX, number: 0 };
-const RECENT: usize = 128;
-
 pub struct Blocks {
-    regions: HashMap<u64, usize>,
-    /// In front of `regions`, by the low bits of the key.
-    recent: Box<[Region; RECENT]>,
-    pages: Vec<Page>,
-    /// How many blocks each region has.
-    counts: Vec<u32>,
-    unused: Vec<usize>,
-    /// Blocks that are not aligned to a grain, or are 4 GiB or more.
-    odd: HashMap<u64, Block>,
+    /// Empty while the crew has them.
+    shards: Vec<Shard>,
+    /// What the crew is applying.
+    lent: Option<Arc<Vec<Change>>>,
+}
+
+/// Changes that the crew has applied, and the block that each found, shard by shard.
+pub(super) struct Applied {
+    changes: Arc<Vec<Change>>,
+    found: Vec<std::vec::IntoIter<Option<Block>>>,
+}
+
+impl Applied {
+    pub fn changes(&self) -> Arc<Vec<Change>> {
+        self.changes.clone()
+    }
+
+    /// Call it for each change in turn.
+    #[inline(always)]
+    pub fn found_by(&mut self, change: &Change) -> Option<Block> {
+        let shard = shard_of(change.address, self.found.len());
+        self.found[shard].next().flatten()
+    }
 }
 
 impl Default for Blocks {
     fn default() -> Self {
-        Self {
-            regions: HashMap::new(),
-            recent: Box::new([NO_REGION; RECENT]),
-            pages: Vec::new(),
-            counts: Vec::new(),
-            unused: Vec::new(),
-            odd: HashMap::new(),
-        }
+        Self { shards: vec![Shard::default()], lent: None }
     }
-}
-
-/// The page of an address. It holds until the next [`Blocks::sweep`].
-#[derive(Clone, Copy, Default)]
-pub struct Place(usize);
-
-#[inline(always)]
-fn grain(address: u64) -> u8 {
-    (address >> GRAIN_BITS) as u8
-}
-
-#[inline(always)]
-fn is_aligned(address: u64) -> bool {
-    address.is_multiple_of(1 << GRAIN_BITS)
 }
 
 impl Blocks {
-    #[inline(always)]
-    pub(super) fn place(&mut self, address: u64) -> Place {
-        let key = address >> REGION_BITS;
-        let recent = self.recent[key as usize % RECENT];
-        let number = if recent.key == key { recent.number } else { self.find_region(key) };
-        Place(number * PAGES + (address >> PAGE_BITS) as usize % PAGES)
-    }
-
-    #[inline(never)]
-    fn find_region(&mut self, key: u64) -> usize {
-        let number = *self.regions.entry(key).or_insert_with(|| {
-            self.unused.pop().unwrap_or_else(|| {
-                self.pages.resize_with(self.pages.len() + PAGES, Page::default);
-                self.counts.push(0);
-                self.counts.len() - 1
-            })
-        });
-        self.recent[key as usize % RECENT] = Region { key, number };
-        number
-    }
-
-    /// Reads what a change at this address will read, to bring it into the processor's cache.
-    #[inline(always)]
-    pub(super) fn warm(&self, place: Place, address: u64) -> u32 {
-        let Page { entries, index } = &self.pages[place.0];
-        let Some(last) = entries.last() else { return 0 };
-        let position = index.as_ref().map_or(0, |index| index[usize::from(grain(address))]);
-        last.size ^ entries[usize::from(position).min(entries.len() - 1)].size
+    fn shard(&mut self, address: u64) -> &mut Shard {
+        let index = shard_of(address, self.shards.len());
+        &mut self.shards[index]
     }
 
     /// Returns the block that was at this address, if any.
     pub fn insert(&mut self, address: u64, block: Block) -> Option<Block> {
-        let place = self.place(address);
-        self.insert_at(place, address, block)
-    }
-
-    #[inline(always)]
-    pub(super) fn insert_at(&mut self, place: Place, address: u64, block: Block) -> Option<Block> {
-        let (Ok(size), true) = (u32::try_from(block.size), is_aligned(address)) else {
-            return self.insert_odd(address, block);
-        };
-        let born_and_grain = block.born.0 << 8 | u64::from(grain(address));
-        match self.pages[place.0].insert(Entry { size, account: block.account, born_and_grain }) {
-            Some(old) => Some(old.block()),
-            None => {
-                self.counts[place.0 / PAGES] += 1;
-                if self.odd.is_empty() { None } else { self.remove_odd(address) }
-            }
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn insert_odd(&mut self, address: u64, block: Block) -> Option<Block> {
-        let old = self.remove(address);
-        self.odd.insert(address, block);
-        old
+        self.shard(address).insert(address, block)
     }
 
     pub fn get(&mut self, address: u64) -> Option<Block> {
@@ -243,84 +81,72 @@ impl Blocks {
     }
 
     pub fn remove(&mut self, address: u64) -> Option<Block> {
-        let place = self.place(address);
-        self.remove_at(place, address)
+        self.shard(address).remove(address)
     }
 
+    /// Like [`Shard::apply`].
     #[inline(always)]
-    pub(super) fn remove_at(&mut self, place: Place, address: u64) -> Option<Block> {
-        if is_aligned(address)
-            && let Some(entry) = self.pages[place.0].remove(grain(address))
-        {
-            self.counts[place.0 / PAGES] -= 1;
-            return Some(entry.block());
+    pub(super) fn apply(
+        &mut self,
+        mut changes: &[Change],
+        mut done: impl FnMut(&Change, Option<Block>),
+    ) {
+        let count = self.shards.len();
+        while let Some(first) = changes.first() {
+            let index = shard_of(first.address, count);
+            let run = match count {
+                1 => changes.len(),
+                _ => changes.iter().take_while(|it| shard_of(it.address, count) == index).count(),
+            };
+            self.shards[index].apply(&changes[..run], &mut done);
+            changes = &changes[run..];
         }
-        self.remove_odd(address)
     }
 
-    #[cold]
-    #[inline(never)]
-    fn remove_odd(&mut self, address: u64) -> Option<Block> {
-        self.odd.remove(&address)
+    /// Has the crew apply `changes`. Nothing else may be called before [`Self::take_back`].
+    pub(super) fn lend(&mut self, crew: &Crew, changes: Vec<Change>) {
+        let mut shards = std::mem::take(&mut self.shards);
+        if shards.len() != crew.len() {
+            shards = shards.remove(0).divide(crew.len());
+        }
+        crew.start(shards, self.lent.insert(Arc::new(changes)));
+    }
+
+    /// Waits for the crew, if it is at work.
+    #[inline(always)]
+    pub(super) fn take_back(&mut self, crew: &Crew) -> Option<Applied> {
+        let changes = self.lent.take()?;
+        let found;
+        (self.shards, found) = crew.finish().map(|(shard, it)| (shard, it.into_iter())).unzip();
+        Some(Applied { changes, found })
     }
 
     /// Gives back the memory of regions without blocks.
     pub fn sweep(&mut self) {
-        for (key, number) in self.regions.extract_if(|_, &mut number| self.counts[number] == 0) {
-            self.pages[number * PAGES..][..PAGES].fill_with(Page::default);
-            self.recent[key as usize % RECENT] = NO_REGION;
-            self.unused.push(number);
-        }
+        self.shards.iter_mut().for_each(Shard::sweep);
     }
 
     /// Visits all blocks in the order of their addresses.
     pub fn each_extent(&self, mut visit: impl FnMut(Extent)) {
-        let mut odd: Vec<_> = self.odd.iter().collect();
-        odd.sort_unstable_by_key(|it| *it.0);
-        let mut odd = odd.into_iter().map(|(&at, &block)| Extent::of(at, block)).peekable();
-        let mut merge = |extent: Extent| {
-            while let Some(earlier) = odd.next_if(|it| it.range.start < extent.range.start) {
-                visit(earlier);
-            }
-            visit(extent);
-        };
-        let mut regions: Vec<_> = self.regions.iter().collect();
-        regions.sort_unstable();
-        let mut sorted = Vec::new();
-        for (&key, &number) in regions {
-            for (page, Page { entries, .. }) in (0u64..).zip(&self.pages[number * PAGES..][..PAGES])
-            {
-                let address = |it: &Entry| {
-                    key << REGION_BITS | page << PAGE_BITS | u64::from(it.grain()) << GRAIN_BITS
-                };
-                let (start, end, bytes) = entries.iter().fold((u64::MAX, 0, 0), |sums, it| {
-                    let (at, size) = (address(it), u64::from(it.size));
-                    (sums.0.min(at), sums.1.max(at.saturating_add(size)), sums.2 + size)
-                });
-                let with_headers = bytes + ((entries.len() as u64) << GRAIN_BITS);
-                if entries.len() > FEW && (3..8).contains(&(with_headers >> (PAGE_BITS - 2))) {
-                    merge(Extent { range: start..end, bytes, block: None });
-                } else {
-                    sorted.clone_from(entries);
-                    sorted.sort_unstable_by_key(|it| it.grain());
-                    sorted.iter().for_each(|it| merge(Extent::of(address(it), it.block())));
+        let mut odd: Vec<_> = self.shards.iter().flat_map(Shard::odd).collect();
+        odd.sort_unstable_by_key(|it| it.0);
+        let mut odd = odd.into_iter().map(|(at, block)| Extent::of(at, block)).peekable();
+        let mut regions: Vec<_> = self.shards.iter().flat_map(Shard::regions).collect();
+        regions.sort_unstable_by_key(|region| region.start);
+        for region in regions {
+            region.each_extent(|extent| {
+                while let Some(earlier) = odd.next_if(|it| it.range.start < extent.range.start) {
+                    visit(earlier);
                 }
-            }
+                visit(extent);
+            });
         }
         odd.for_each(visit);
     }
 
     /// Every block and its address, in no particular order.
     pub fn iter(&self) -> impl Iterator<Item = (u64, Block)> {
-        let paged = self.regions.iter().flat_map(|(&key, &number)| {
-            let pages = self.pages[number * PAGES..][..PAGES].iter().enumerate();
-            pages.flat_map(move |(page, Page { entries, .. })| {
-                let start = key << REGION_BITS | (page as u64) << PAGE_BITS;
-                entries
-                    .iter()
-                    .map(move |it| (start | u64::from(it.grain()) << GRAIN_BITS, it.block()))
-            })
-        });
-        paged.chain(self.odd.iter().map(|(&address, &block)| (address, block)))
+        let paged = self.shards.iter().flat_map(Shard::regions).flat_map(|it| it.blocks());
+        paged.chain(self.shards.iter().flat_map(Shard::odd))
     }
 }

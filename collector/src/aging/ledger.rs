@@ -1,7 +1,7 @@
 //! The clock of the bookkeeping, the open bucket, and the total over all processes.
 
 use super::coarsen::coarsen;
-use super::{Block, Heap, Schedule};
+use super::{Block, Crew, Heap, Schedule};
 use crate::trace::{Amount, Bucket, Ending, Peak, ProcessEnd, ProcessId, Record, Span, Time};
 
 /// How many chunks an origin may have among one bucket's deaths.
@@ -19,7 +19,6 @@ pub struct Gauge {
 }
 
 impl Gauge {
-    /// `amount` is negative for a death.
     #[inline(always)]
     pub fn raise(&mut self, amount: Amount, now: Time) {
         self.live += amount;
@@ -41,6 +40,7 @@ pub struct Ledger {
     /// The caller adds resident sizes and lost events.
     pub open: Bucket,
     pub schedule: Schedule,
+    pub crew: Crew,
     /// The images that ended in the open bucket.
     ended: Vec<(Heap, ProcessEnd)>,
     /// The end of the last bucket that was written.
@@ -55,6 +55,7 @@ impl Ledger {
             sample_bytes: sample_bytes.unwrap_or(0),
             open: Bucket { span: schedule.bucket_of(Time(0)), ..Bucket::default() },
             schedule,
+            crew: Crew::default(),
             ended: Vec::new(),
             written: Time(0),
         }
@@ -134,7 +135,7 @@ impl Ledger {
         heap.settle(self);
         let live = heap.survivors(self);
         heap.blocks = Default::default();
-        self.gauge.live -= heap.gauge.live;
+        self.gauge.live -= heap.live();
         let end = ProcessEnd { process: heap.process, time: self.now, ending, live };
         self.ended.push((heap, end));
         // A peak with the same time would still include it.

@@ -3,19 +3,24 @@
 //!
 //! A [`Ledger`] keeps the time and what all processes share; each process image has a [`Heap`].
 
+mod accounts;
 mod activity;
 mod blocks;
 mod coarsen;
+mod crew;
 mod heap;
 mod ledger;
 mod regions;
 mod schedule;
+mod shard;
 #[cfg(test)]
 mod tests;
 
+pub use accounts::AccountId;
 pub use blocks::{Block, Extent};
 pub use coarsen::coarsen;
-pub use heap::{AccountId, Heap};
+pub use crew::Crew;
+pub use heap::Heap;
 pub use ledger::Ledger;
 pub use regions::Piece;
 pub use schedule::{KEPT_SPLITS, Schedule};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Block, Heap, Ledger, Schedule};
+use super::{Block, Crew, Heap, Ledger, Schedule};
 use crate::trace::*;
 
 const PROCESSES: usize = 3;
@@ -22,7 +22,7 @@ enum Step {
 
 fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
     // A dense page, unaligned neighbours, and addresses in other regions.
-    let address = prop_oneof![4 => (0..48u64).prop_map(|n| n * 16), 1 => 0..40u64, 1 => (0..4u64).prop_map(|n| n << 21)];
+    let address = prop_oneof![4 => (0..48u64).prop_map(|n| n * 16), 1 => 0..40u64, 1 => (0..8u64).prop_map(|n| n << 21)];
     let size = prop_oneof![20 => 0..300u64, 1 => Just(5 << 30)];
     let step = prop_oneof![
         100 => (address.clone(), size, 0..ORIGINS).prop_map(|(address, size, origin)| Step::Allocate { address, size, origin }),
@@ -142,8 +142,9 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn agrees_with_the_naive_model(steps in steps()) {
+    fn agrees_with_the_naive_model(steps in steps(), crew in 0..4usize, batch in 1..8usize) {
         let mut ledger = Ledger::new(Schedule::new(Some(Time(WIDTH))), None);
+        ledger.crew = Crew::new(crew, batch);
         let mut heaps: Vec<_> = (0..PROCESSES).map(|it| Some(Heap::new(ProcessId(it as u32)))).collect();
         let origin_of = |process: usize, origin: usize| OriginId((process * ORIGINS + origin) as u32);
         let accounts: Vec<Vec<_>> = (heaps.iter_mut().flatten().enumerate())
@@ -172,7 +173,7 @@ proptest! {
                     let keys: Vec<_> = model.live.keys().copied().filter(|key| key.0 == process).collect();
                     keys.into_iter().for_each(|key| model.remove(key, None));
                 }
-                Step::Wait(_) => {}
+                Step::Wait(nanos) => ledger.crew.call(nanos % 3 != 0),
             }
         }
         records.extend(ledger.finish());
@@ -202,7 +203,7 @@ fn sampled_blocks_with_one_stamp_are_rounded_apart() {
     let mut ledger = Ledger::new(Schedule::new(None), Some(4096));
     let mut weigh = |_| {
         ledger.advance(Time(1000));
-        let account = super::heap::AccountId(0);
+        let account = super::AccountId(0);
         ledger.weigh(Block { size: 4032, account, born: ledger.now() }).count
     };
     // The chance is 0.6264, so each stands for 1.596 blocks: 1 or 2, with a variance of 0.241.

@@ -19,13 +19,15 @@ const WARM_UP_WORDS: u64 = 1 << 20;
 
 pub struct Pace {
     pub nap: Duration,
+    /// A thread is close to waiting for room.
+    pub is_behind: bool,
     /// What has arrived while the program was busy.
     busy_words: u64,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { nap: SHORTEST_NAP, busy_words: 0 }
+        Self { nap: SHORTEST_NAP, is_behind: false, busy_words: 0 }
     }
 }
 
@@ -48,6 +50,7 @@ impl Pace {
         let soloist = soloist.filter(|_| self.busy_words > WARM_UP_WORDS);
         let mut coarse = false;
         images.iter().for_each(|image| coarse |= image.memory.header().solo.0.favour(soloist));
+        self.is_behind = fullest > 0.5;
         self.nap = match fullest {
             0.25.. => Duration::ZERO,
             _ if changed => SHORTEST_NAP,

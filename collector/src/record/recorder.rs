@@ -26,7 +26,7 @@ use super::requests::{confirm, delete_snapshots, done, take_snapshot};
 use super::resident;
 use super::watch::Watch;
 use super::{Listener, Options, Sink};
-use crate::aging::{Ledger, Schedule};
+use crate::aging::{Crew, Ledger, Schedule};
 use crate::control::{Call, Reply, Request};
 use crate::output::Progress;
 use crate::symbols;
@@ -139,7 +139,9 @@ impl Recorder {
             EventData::new_u64(WAKE),
             EventFlags::IN | EventFlags::ET,
         )?;
-        let ledger = Ledger::new(Schedule::new(options.interval.map(nanos)), options.sample_bytes);
+        let mut ledger =
+            Ledger::new(Schedule::new(options.interval.map(nanos)), options.sample_bytes);
+        ledger.crew = Crew::for_machine();
         let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
         let mut expected = Expected::default();
         let news = ExecNews { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
@@ -263,6 +265,7 @@ impl Recorder {
         self.read_news();
         self.images.iter_mut().for_each(|image| image.look(&mut self.books));
         self.pace.adapt(&self.images, changed, &self.books.timebase);
+        self.books.ledger.crew.call(self.pace.is_behind);
         for image in self
             .images
             .iter_mut()
