@@ -98,6 +98,7 @@ impl Output {
     }
 
     fn wait_for_room(&mut self, words: usize) -> bool {
+        self.stamper.end_batch();
         let waiting = &self.producer.ring.control.waiting.0;
         let (mut beat, mut waited) = (heartbeat(), Duration::ZERO);
         let is_open = || matches!(process::gate(), gate::EXACT | gate::SAMPLING);

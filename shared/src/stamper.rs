@@ -13,9 +13,9 @@ const BATCH: u32 = 16;
 /// In cycles. About the shortest lifetime that reports tell apart.
 const PAUSE: u64 = 1 << 18;
 const SHORTEST_STRETCH: u32 = 1 << 14;
-const LONGEST_STRETCH: u32 = 1 << 30;
+const LONGEST_STRETCH: u32 = 1 << 20;
 /// So many batches without a pause halve the next stretch.
-const RARE: u32 = 1 << 13;
+const RARE: u32 = 1 << 10;
 
 #[derive(Default)]
 pub struct Stamper {
@@ -48,10 +48,11 @@ impl Stamper {
         compiler_fence(SeqCst);
         if solo.permit() != self.permit {
             // This reading may be older than a new grant, so it can't begin a batch.
-            (self.permit, self.repeats, self.in_batch) = (solo.interrupt(self.ring), 0, false);
+            self.permit = solo.interrupt(self.ring);
+            self.end_batch();
         } else if self.permit.is_granted() {
             if self.in_batch {
-                self.end_batch(now);
+                self.judge_batch(now);
             }
             self.precise = self.precise.saturating_sub(1);
             self.in_batch = self.precise == 0;
@@ -61,8 +62,14 @@ impl Stamper {
         now
     }
 
+    /// The next stamp will be precise, and what comes before it counts as no pause.
     #[inline(always)]
-    fn end_batch(&mut self, now: u64) {
+    pub fn end_batch(&mut self) {
+        (self.repeats, self.in_batch) = (0, false);
+    }
+
+    #[inline(always)]
+    fn judge_batch(&mut self, now: u64) {
         self.calm_batches += 1;
         if now.wrapping_sub(self.last) > PAUSE {
             self.stretch = (2 * self.stretch).clamp(SHORTEST_STRETCH, LONGEST_STRETCH);

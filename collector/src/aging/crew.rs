@@ -82,7 +82,7 @@ fn hire() -> Option<(Sender<Job>, Receiver<Done>)> {
             own.clear();
             own.extend(changes.iter().filter(|it| shard_of(it.address, count) == index));
             let mut found = Vec::with_capacity(own.len());
-            own.chunks(BATCH).for_each(|batch| shard.apply(batch, |_, old| found.push(old)));
+            own.chunks(BATCH).for_each(|batch| shard.apply(batch, &mut |_, old| found.push(old)));
             _ = outbox.send((shard, found));
         }
     };

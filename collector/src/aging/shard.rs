@@ -208,7 +208,7 @@ impl Shard {
     ///
     /// The first loop only reads, so its cache misses overlap.
     #[inline(always)]
-    pub fn apply(&mut self, changes: &[Change], mut done: impl FnMut(&Change, Option<Block>)) {
+    pub fn apply(&mut self, changes: &[Change], done: &mut impl FnMut(&Change, Option<Block>)) {
         let (mut places, mut warmed) = ([Place::default(); BATCH], 0);
         for (change, place) in changes.iter().zip(&mut places) {
             *place = self.place(change.address);

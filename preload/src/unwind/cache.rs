@@ -30,11 +30,14 @@ fn set(address: usize) -> usize {
 /// An empty entry answers for the lowest addresses, with [`Rule::INVALID`].
 #[inline(always)]
 pub fn find(address: usize) -> Option<Rule> {
-    ENTRIES.iter().find_map(|way| {
+    for way in &ENTRIES {
         // Pairs with the store in `insert`, which follows the announcement of the rule's module.
         let entry = way[set(address)].load(Acquire);
-        (entry >> RULE_BITS == tag(address)).then_some(Rule(entry & RULE_MASK))
-    })
+        if entry >> RULE_BITS == tag(address) {
+            return Some(Rule(entry & RULE_MASK));
+        }
+    }
+    None
 }
 
 /// A rule that does not fit, for a frame above 8 MiB (1 MiB on aarch64), is derived each time.

@@ -117,10 +117,11 @@ impl Stack {
     #[inline(always)]
     pub fn send(&mut self, head: Head, start: Registers, output: &mut Output) -> bool {
         let top = self.own.top(start.sp);
-        let intact = top.map_or(0, |_| self.intact_frames(start.sp));
-        let Some((keep, count)) = top.and_then(|top| self.walk_to_join::<true>(start, intact, top))
-        else {
-            return self.send_any(head, start.address, start.sp, start.fp, intact, output);
+        let intact = if top.is_some() { self.intact_frames(start.sp) } else { 0 };
+        let Registers { address, sp, fp, .. } = start;
+        let joined = top.and_then(|top| self.walk_to_join::<true>(address, sp, fp, intact, top));
+        let Some((keep, count)) = joined.map(|(keep, count)| (keep as usize, count as usize)) else {
+            return self.send_any(head, address, sp, fp, intact, output);
         };
         self.drop_checks(keep);
         (self.depth, self.reusable) = (keep + count, keep + count);
@@ -161,10 +162,11 @@ impl Stack {
         output: &mut Output,
     ) -> Option<StackChange> {
         let top = self.own.top(start.sp);
-        let joined = top.and_then(|top| self.walk_to_join::<false>(start, intact, top));
+        let Registers { address, sp, fp, .. } = start;
+        let joined = top.and_then(|top| self.walk_to_join::<false>(address, sp, fp, intact, top));
         let keep = match joined {
             Some((keep, count)) => {
-                self.extend(keep, count, true);
+                self.extend(keep as usize, count as usize, true);
                 keep
             }
             None => self.walk_whole(start, top, output).map(|()| 0)?,
@@ -179,7 +181,12 @@ impl Stack {
         let read = |slot: usize| unsafe { (slot as *const usize).read_unaligned() };
         let is_intact =
             |frame: &&Frame| frame.registers.sp >= sp && frame.registers.is_intact(read);
-        let intact = self.frames[..self.reusable].iter().take_while(is_intact).count();
+        let are_intact = |run: &&[Frame; 4]| {
+            run[3].registers.sp >= sp && run.iter().all(|frame| frame.registers.is_intact(read))
+        };
+        let frames = &self.frames[..self.reusable];
+        let outer = 4 * frames.as_chunks().0.iter().take_while(are_intact).count();
+        let intact = outer + frames[outer..].iter().take_while(is_intact).count();
         let mut checks = self.checks[..self.check_count].iter().take_while(|it| it.index < intact);
         checks.find(|check| read(check.slot) != check.value).map_or(intact, |check| check.index)
     }
@@ -187,13 +194,18 @@ impl Stack {
     /// The common case: fills `walked` with ordinary frames whose rules are cached, until it joins
     /// the previous stack. Returns how many frames are kept and how many were walked. A `PLAIN`
     /// walk gives up where the frame pointer counts, and notes neither that nor the rules.
-    #[inline(always)]
+    ///
+    /// It calls nothing and takes its arguments singly, so that the walk stays in registers.
+    #[inline(never)]
     fn walk_to_join<const PLAIN: bool>(
         &mut self,
-        mut registers: Registers,
+        address: usize,
+        sp: usize,
+        fp: usize,
         intact: usize,
         top: usize,
-    ) -> Option<(usize, usize)> {
+    ) -> Option<(u32, u32)> {
+        let mut registers = Registers::innermost(address, sp, fp);
         let (mut join, mut outer) = self.frames[..intact].split_last()?;
         let mut join_sp = join.registers.sp;
         for (count, frame) in self.walked.iter_mut().enumerate() {
@@ -210,7 +222,7 @@ impl Stack {
                         join.registers.rejoin(&registers);
                     }
                     // In a stack that is too deep, the kept frames are the ones to cut.
-                    return (keep + count <= self.frames.len()).then_some((keep, count));
+                    return (keep + count <= self.frames.len()).then_some((keep as u32, count as u32));
                 }
                 (join, outer) = outer.split_last()?;
                 join_sp = join.registers.sp;
