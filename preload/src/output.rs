@@ -101,19 +101,24 @@ impl Output {
         self.stamper.end_batch();
         let waiting = &self.producer.ring.control.waiting.0;
         let (mut beat, mut waited) = (heartbeat(), Duration::ZERO);
+        let mut may_go_on = true;
         let is_open = || matches!(process::gate(), gate::EXACT | gate::SAMPLING);
         while !is_stalled() && is_open() && !crate::thread::is_retired() {
-            waiting.store(1, Relaxed);
-            // Pairs with the collector's fence between giving room and looking for a waiter.
-            fence(SeqCst);
-            self.producer.refresh(words);
-            if self.producer.has_room(words) {
-                return true;
+            if may_go_on {
+                waiting.store(1, Relaxed);
+                // Pairs with the collector's fence between giving room and looking for a waiter.
+                fence(SeqCst);
+                self.producer.refresh(words);
+                if self.producer.has_room(words) {
+                    return true;
+                }
             }
             let before = monotonic_nanos();
             layout::wait(waiting, 1, Some(NAP));
             // Whatever held this thread for longer, such as Ctrl-Z, may have held the collector too.
             waited += Duration::from_nanos(monotonic_nanos() - before).min(NAP);
+            // A collector that is at work wakes the thread when its turn comes.
+            may_go_on = waiting.load(Relaxed) != 1 || heartbeat() == beat;
             if heartbeat() != beat {
                 (beat, waited) = (heartbeat(), Duration::ZERO);
             } else if waited > PATIENCE {

@@ -44,11 +44,9 @@ impl Crew {
         Self { unhired: size, threads: Vec::new(), crew_batch: batch, batch: BATCH }
     }
 
-    /// It leaves most cores to the program, and needs one to spare besides the recorder's.
-    pub fn for_machine() -> Self {
-        let chosen = std::env::var("HEAPTRACE_TEST_CREW").ok().and_then(|it| it.parse().ok());
-        let cores = || thread::available_parallelism().map_or(1, usize::from);
-        Self::new(chosen.unwrap_or_else(|| cores() / 3).min(MOST), CREW_BATCH)
+    /// It leaves most cores to the program.
+    pub fn for_cores(cores: usize) -> Self {
+        Self::new(((cores + 1) / 3).min(MOST), CREW_BATCH)
     }
 
     /// Says whether the recorder needs help from now on.

@@ -17,6 +17,8 @@ const GRAINS: usize = 1 << (PAGE_BITS - GRAIN_BITS);
 const PAGES: usize = 1 << (REGION_BITS - PAGE_BITS);
 /// A page with more blocks than this gets an index.
 const FEW: usize = 4;
+/// Of a block in a page.
+const MAX_SIZE: u64 = u32::MAX as u64;
 
 /// How many changes are applied together.
 pub const BATCH: usize = 64;
@@ -144,6 +146,8 @@ pub struct Shard {
     unused: Vec<usize>,
     /// Blocks that are not aligned to a grain, or are 4 GiB or more.
     odd: HashMap<u64, Block>,
+    /// `odd` may have an aligned address.
+    has_huge: bool,
 }
 
 impl Default for Shard {
@@ -155,6 +159,7 @@ impl Default for Shard {
             counts: Vec::new(),
             unused: Vec::new(),
             odd: HashMap::new(),
+            has_huge: false,
         }
     }
 }
@@ -216,7 +221,9 @@ impl Shard {
         }
         std::hint::black_box(warmed);
         for (change, &place) in changes.iter().zip(&places[..changes.len()]) {
-            if change.block.account == FREED {
+            if !is_aligned(change.address) || change.block.size > MAX_SIZE || self.has_huge {
+                done(change, self.apply_any(change));
+            } else if change.block.account == FREED {
                 done(change, self.remove_at(place, change.address));
             } else {
                 done(change, self.insert_at(place, change.address, change.block));
@@ -224,55 +231,44 @@ impl Shard {
         }
     }
 
+    #[inline(never)]
+    fn apply_any(&mut self, &Change { address, block }: &Change) -> Option<Block> {
+        if block.account == FREED { self.remove(address) } else { self.insert(address, block) }
+    }
+
     /// Returns the block that was at this address, if any.
     pub fn insert(&mut self, address: u64, block: Block) -> Option<Block> {
-        let place = self.place(address);
-        self.insert_at(place, address, block)
-    }
-
-    #[inline(always)]
-    fn insert_at(&mut self, place: Place, address: u64, block: Block) -> Option<Block> {
-        let (Ok(size), true) = (u32::try_from(block.size), is_aligned(address)) else {
-            return self.insert_odd(address, block);
-        };
-        let born_and_grain = block.born.0 << 8 | u64::from(grain(address));
-        match self.pages[place.0].insert(Entry { size, account: block.account, born_and_grain }) {
-            Some(old) => Some(old.block()),
-            None => {
-                self.counts[place.0 / PAGES] += 1;
-                if self.odd.is_empty() { None } else { self.remove_odd(address) }
-            }
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn insert_odd(&mut self, address: u64, block: Block) -> Option<Block> {
         let old = self.remove(address);
-        self.odd.insert(address, block);
+        if is_aligned(address) && block.size <= MAX_SIZE {
+            let place = self.place(address);
+            self.insert_at(place, address, block);
+        } else {
+            self.has_huge |= is_aligned(address);
+            self.odd.insert(address, block);
+        }
         old
     }
 
     pub fn remove(&mut self, address: u64) -> Option<Block> {
         let place = self.place(address);
-        self.remove_at(place, address)
+        let paged = if is_aligned(address) { self.remove_at(place, address) } else { None };
+        paged.or_else(|| self.odd.remove(&address))
+    }
+
+    #[inline(always)]
+    fn insert_at(&mut self, place: Place, address: u64, block: Block) -> Option<Block> {
+        let born_and_grain = block.born.0 << 8 | u64::from(grain(address));
+        let entry = Entry { size: block.size as u32, account: block.account, born_and_grain };
+        let old = self.pages[place.0].insert(entry);
+        self.counts[place.0 / PAGES] += u32::from(old.is_none());
+        old.map(Entry::block)
     }
 
     #[inline(always)]
     fn remove_at(&mut self, place: Place, address: u64) -> Option<Block> {
-        if is_aligned(address)
-            && let Some(entry) = self.pages[place.0].remove(grain(address))
-        {
-            self.counts[place.0 / PAGES] -= 1;
-            return Some(entry.block());
-        }
-        self.remove_odd(address)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn remove_odd(&mut self, address: u64) -> Option<Block> {
-        self.odd.remove(&address)
+        let entry = self.pages[place.0].remove(grain(address))?;
+        self.counts[place.0 / PAGES] -= 1;
+        Some(entry.block())
     }
 
     /// Gives back the memory of regions without blocks.
@@ -294,7 +290,7 @@ impl Shard {
             shard.counts[new] = self.counts[old];
         }
         for (address, block) in self.odd {
-            shards[shard_of(address, count)].odd.insert(address, block);
+            shards[shard_of(address, count)].insert(address, block);
         }
         shards
     }

@@ -23,7 +23,7 @@ enum Step {
 fn steps() -> impl Strategy<Value = Vec<(usize, Step)>> {
     // A dense page, unaligned neighbours, and addresses in other regions.
     let address = prop_oneof![4 => (0..48u64).prop_map(|n| n * 16), 1 => 0..40u64, 1 => (0..8u64).prop_map(|n| n << 21)];
-    let size = prop_oneof![20 => 0..300u64, 1 => Just(5 << 30)];
+    let size = prop_oneof![200 => 0..300u64, 1 => Just(5 << 30)];
     let step = prop_oneof![
         100 => (address.clone(), size, 0..ORIGINS).prop_map(|(address, size, origin)| Step::Allocate { address, size, origin }),
         70 => address.prop_map(|address| Step::Free { address }),

@@ -1,6 +1,6 @@
 //! A trace with its frames named and its sites found. Nothing in it depends on a query.
 
-use std::cell::OnceCell;
+use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 
@@ -15,12 +15,12 @@ const STACK_VOLUME_LIMIT: u64 = 200_000_000;
 pub struct Profile<'t> {
     pub trace: &'t Trace,
     pub calls: Calls<'t>,
-    sites: OnceCell<Sites>,
+    sites: OnceLock<Sites>,
 }
 
 impl<'t> Profile<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        Self { trace, calls: Calls::new(trace), sites: OnceCell::new() }
+        Self { trace, calls: Calls::new(trace), sites: OnceLock::new() }
     }
 
     pub fn sites(&self) -> &Sites {

@@ -31,6 +31,8 @@ pub struct Books {
 /// A ring, and what its events so far have set up.
 pub struct Lane {
     pub reader: RingReader,
+    /// See [`turns`](super::turns).
+    pub turn_end: Time,
     pub(super) thread: Option<ThreadId>,
     pub(super) path: Path,
     /// What the thread has given to `munmap` or `mremap`, and what the latter has made of it.
@@ -49,6 +51,7 @@ impl Lane {
     pub fn new(reader: RingReader) -> Self {
         Self {
             reader,
+            turn_end: Time(0),
             thread: None,
             path: Path::default(),
             reallocating: None,

@@ -140,7 +140,7 @@ impl Memory {
         // SAFETY: the mapping has that length, and is dropped with the consumer, which lends out
         // nothing for longer than the reader is borrowed.
         let ring = unsafe { layout::ring_at(map.as_ptr(), index) };
-        Ok(RingReader { consumer: Consumer::new(ring), lost: 0, _map: map })
+        Ok(RingReader { consumer: Consumer::new(ring), is_held_back: false, lost: 0, _map: map })
     }
 
     /// Starts a thread that wakes the recorder when the program rings. Without one, the recorder
@@ -174,6 +174,8 @@ impl Drop for Memory {
 
 pub struct RingReader {
     pub(super) consumer: Consumer<'static>,
+    /// Its thread is not woken when it gets room.
+    pub is_held_back: bool,
     lost: u64,
     _map: MmapRaw,
 }
@@ -184,11 +186,15 @@ impl RingReader {
         self.consumer.release();
         // Pairs with the thread's fence between saying that it waits and looking for room.
         fence(SeqCst);
-        let waiting = &self.consumer.ring.control.waiting.0;
-        if waiting.load(Relaxed) != 0 {
+        if self.waits() && !self.is_held_back {
+            let waiting = &self.consumer.ring.control.waiting.0;
             waiting.store(0, Relaxed);
             layout::wake(waiting);
         }
+    }
+
+    pub fn waits(&self) -> bool {
+        self.consumer.ring.control.waiting.0.load(Relaxed) != 0
     }
 
     /// How many events the thread has dropped since the last call.

@@ -28,6 +28,7 @@ mod stacks;
 mod standby;
 mod timebase;
 mod trace_file;
+mod turns;
 mod watch;
 
 pub use listener::Listener;

@@ -1,11 +1,13 @@
 //! How long the recorder sleeps between passes, and when a program may stamp its events coarsely.
 
+use std::thread::available_parallelism;
 use std::time::Duration;
 
 use heaptrace_shared::clock::Clock;
 
 use super::image::Image;
 use super::timebase::Timebase;
+use super::turns;
 
 /// The sleep adapts within these, to find the rings about a sixteenth full.
 const SHORTEST_NAP: Duration = Duration::from_micros(100);
@@ -19,15 +21,19 @@ const WARM_UP_WORDS: u64 = 1 << 20;
 
 pub struct Pace {
     pub nap: Duration,
-    /// A thread is close to waiting for room.
-    pub is_behind: bool,
+    /// A thread is close to waiting for room, and then a core would be free.
+    pub wants_crew: bool,
+    is_busy: bool,
+    pub cores: usize,
     /// What has arrived while the program was busy.
     busy_words: u64,
 }
 
 impl Default for Pace {
     fn default() -> Self {
-        Self { nap: SHORTEST_NAP, is_behind: false, busy_words: 0 }
+        let pretended = std::env::var("HEAPTRACE_TEST_CORES").ok().and_then(|it| it.parse().ok());
+        let cores = pretended.or_else(|| Some(available_parallelism().ok()?.get())).unwrap_or(1);
+        Self { nap: SHORTEST_NAP, wants_crew: false, is_busy: false, cores, busy_words: 0 }
     }
 }
 
@@ -39,18 +45,18 @@ impl Pace {
             (fullest.max(ring.backlog() as f32 / ring.ring.capacity as f32), words + ring.backlog())
         });
         let micros = (timebase.cut.time.0 - timebase.previous.time.0) / 1000;
-        let is_busy = timebase.clock == Clock::Cycles && words > micros * BUSY_WORDS_PER_MICRO;
+        self.is_busy = words > micros * BUSY_WORDS_PER_MICRO;
         let soloist = match images {
-            [image] if is_busy => {
+            [image] if self.is_busy && timebase.clock == Clock::Cycles => {
                 image.lanes.iter().position(|lane| lane.reader.consumer.backlog() == words)
             }
             _ => None,
         };
         self.busy_words += soloist.map_or(0, |_| words);
+        self.wants_crew = fullest > 0.5 && (self.cores > 2 || soloist.is_some());
         let soloist = soloist.filter(|_| self.busy_words > WARM_UP_WORDS);
         let mut coarse = false;
         images.iter().for_each(|image| coarse |= image.memory.header().solo.0.favour(soloist));
-        self.is_behind = fullest > 0.5;
         self.nap = match fullest {
             0.25.. => Duration::ZERO,
             _ if changed => SHORTEST_NAP,
@@ -59,5 +65,12 @@ impl Pace {
             _ => self.nap,
         }
         .min(if coarse { COARSE_NAP } else { LONGEST_NAP });
+    }
+
+    /// Call it once the rings have been read.
+    pub fn wake_threads(&mut self, images: &mut [Image], timebase: &Timebase) {
+        if turns::deal(images, self.cores, self.is_busy, timebase.now()) {
+            self.nap = self.nap.min(SHORTEST_NAP);
+        }
     }
 }

@@ -141,7 +141,8 @@ impl Recorder {
         )?;
         let mut ledger =
             Ledger::new(Schedule::new(options.interval.map(nanos)), options.sample_bytes);
-        ledger.crew = Crew::for_machine();
+        let pace = Pace::default();
+        ledger.crew = Crew::for_cores(pace.cores);
         let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
         let mut expected = Expected::default();
         let news = ExecNews { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
@@ -163,7 +164,7 @@ impl Recorder {
             stoppers: Vec::new(),
             farewell: None,
             resident_due: Time(0),
-            pace: Pace::default(),
+            pace,
         };
         recorder.watch(&recorder.root);
         Ok(recorder)
@@ -265,7 +266,7 @@ impl Recorder {
         self.read_news();
         self.images.iter_mut().for_each(|image| image.look(&mut self.books));
         self.pace.adapt(&self.images, changed, &self.books.timebase);
-        self.books.ledger.crew.call(self.pace.is_behind);
+        self.books.ledger.crew.call(self.pace.wants_crew);
         for image in self
             .images
             .iter_mut()
@@ -281,6 +282,7 @@ impl Recorder {
         }
 
         let mut ended = merge(&mut self.images, &mut self.books);
+        self.pace.wake_threads(&mut self.images, &self.books.timebase);
         ended.sort_unstable();
         for index in ended.into_iter().rev() {
             let image = self.images.remove(index);

@@ -17,10 +17,15 @@ const OTHER_ROWS: usize = 2;
 /// The text is laid out for standard error.
 pub fn summary(trace: &Trace, path: &Path) -> String {
     let profile = Profile::new(trace);
-    let selection = profile.everything();
-    let sites = selection.sites();
     let mut page = Page::new(Screen::stderr());
-    header::write(&mut page, &selection);
+    let selection = std::thread::scope(|scope| {
+        // Without a thread they are found below.
+        _ = std::thread::Builder::new().spawn_scoped(scope, || profile.sites());
+        let selection = profile.everything();
+        header::write(&mut page, &selection);
+        selection
+    });
+    let sites = selection.sites();
     page.gap();
 
     let total = &selection.total;

@@ -120,7 +120,8 @@ impl Stack {
         let intact = if top.is_some() { self.intact_frames(start.sp) } else { 0 };
         let Registers { address, sp, fp, .. } = start;
         let joined = top.and_then(|top| self.walk_to_join::<true>(address, sp, fp, intact, top));
-        let Some((keep, count)) = joined.map(|(keep, count)| (keep as usize, count as usize)) else {
+        let Some((keep, count)) = joined.map(|(keep, count)| (keep as usize, count as usize))
+        else {
             return self.send_any(head, address, sp, fp, intact, output);
         };
         self.drop_checks(keep);
@@ -222,7 +223,8 @@ impl Stack {
                         join.registers.rejoin(&registers);
                     }
                     // In a stack that is too deep, the kept frames are the ones to cut.
-                    return (keep + count <= self.frames.len()).then_some((keep as u32, count as u32));
+                    return (keep + count <= self.frames.len())
+                        .then_some((keep as u32, count as u32));
                 }
                 (join, outer) = outer.split_last()?;
                 join_sp = join.registers.sp;
