@@ -6,6 +6,7 @@ mod allocators;
 mod attach;
 mod cases;
 mod counts;
+mod crowds;
 mod custom_allocators;
 mod devtools;
 mod exports;

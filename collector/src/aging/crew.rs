@@ -44,9 +44,9 @@ impl Crew {
         Self { unhired: size, threads: Vec::new(), crew_batch: batch, batch: BATCH }
     }
 
-    /// It leaves most cores to the program.
+    /// It leaves most cores to the program. With only two it gains nothing.
     pub fn for_cores(cores: usize) -> Self {
-        Self::new(((cores + 1) / 3).min(MOST), CREW_BATCH)
+        Self::new((cores / 3).min(MOST), CREW_BATCH)
     }
 
     /// Says whether the recorder needs help from now on.

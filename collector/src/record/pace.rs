@@ -21,8 +21,8 @@ const WARM_UP_WORDS: u64 = 1 << 20;
 
 pub struct Pace {
     pub nap: Duration,
-    /// A thread is close to waiting for room, and then a core would be free.
-    pub wants_crew: bool,
+    /// A thread is close to waiting for room.
+    pub is_behind: bool,
     is_busy: bool,
     pub cores: usize,
     /// What has arrived while the program was busy.
@@ -33,7 +33,7 @@ impl Default for Pace {
     fn default() -> Self {
         let pretended = std::env::var("HEAPTRACE_TEST_CORES").ok().and_then(|it| it.parse().ok());
         let cores = pretended.or_else(|| Some(available_parallelism().ok()?.get())).unwrap_or(1);
-        Self { nap: SHORTEST_NAP, wants_crew: false, is_busy: false, cores, busy_words: 0 }
+        Self { nap: SHORTEST_NAP, is_behind: false, is_busy: false, cores, busy_words: 0 }
     }
 }
 
@@ -53,10 +53,10 @@ impl Pace {
             _ => None,
         };
         self.busy_words += soloist.map_or(0, |_| words);
-        self.wants_crew = fullest > 0.5 && (self.cores > 2 || soloist.is_some());
         let soloist = soloist.filter(|_| self.busy_words > WARM_UP_WORDS);
         let mut coarse = false;
         images.iter().for_each(|image| coarse |= image.memory.header().solo.0.favour(soloist));
+        self.is_behind = fullest > 0.5;
         self.nap = match fullest {
             0.25.. => Duration::ZERO,
             _ if changed => SHORTEST_NAP,

@@ -266,7 +266,7 @@ impl Recorder {
         self.read_news();
         self.images.iter_mut().for_each(|image| image.look(&mut self.books));
         self.pace.adapt(&self.images, changed, &self.books.timebase);
-        self.books.ledger.crew.call(self.pace.wants_crew);
+        self.books.ledger.crew.call(self.pace.is_behind);
         for image in self
             .images
             .iter_mut()

@@ -1,0 +1,42 @@
+// Threads that swap blocks through shared slots, until a line of input has come and each busy one has
+// done so many rounds. Prints the number of blocks. One is left in each slot.
+// Usage: crowd BUSY_THREADS NAPPING_THREADS SLOTS ROUNDS
+#include "../cases/case.h"
+
+static void *slots[1 << 16];
+static long slot_count, rounds, total, busy, told;
+
+MALLOC_SITE(site_swapped, 200)
+
+static void swap(unsigned long slot) {
+    free(__atomic_exchange_n(&slots[slot % slot_count], site_swapped(), __ATOMIC_ACQ_REL));
+}
+
+static void *hurry(void *seed) {
+    long done = 0;
+    while (done < rounds || !__atomic_load_n(&told, __ATOMIC_RELAXED)) swap((long)seed + done++ * 7919);
+    __atomic_add_fetch(&total, done, __ATOMIC_RELAXED);
+    __atomic_sub_fetch(&busy, 1, __ATOMIC_RELAXED);
+    return NULL;
+}
+
+static void *nap(void *unused) {
+    for (; __atomic_load_n(&busy, __ATOMIC_RELAXED); usleep(4000)) {
+        swap(0);
+        __atomic_add_fetch(&total, 1, __ATOMIC_RELAXED);
+    }
+    return unused;
+}
+
+int main(int argc, char **argv) {
+    CHECK(argc == 5);
+    const long hurrying = busy = atol(argv[1]), count = hurrying + atol(argv[2]);
+    slot_count = atol(argv[3]), rounds = atol(argv[4]);
+    pthread_t threads[64];
+    for (long i = 0; i < count; i++) threads[i] = start_thread(i < hurrying ? hurry : nap, (void *)i);
+    dprintf(1, "started\n");
+    CHECK(getchar() != EOF);
+    __atomic_store_n(&told, 1, __ATOMIC_RELAXED);
+    for (long i = 0; i < count; i++) join_thread(threads[i]);
+    printf("%ld\n", total);
+}
