@@ -303,3 +303,24 @@ fn counts_hold_while_graphs_are_taken() {
         case.check(Start::Preload, &[("HEAPTRACE_GRAPH_EVERY", "2ms")]);
     }
 }
+
+#[test]
+fn sampling_leaves_new_and_delete_as_they_are() {
+    let names =
+        ["new_delete_forms", "new_handler_throw", "own_operator_new", "library_operator_new"];
+    for case in Case::build_all(&names, &[]) {
+        case.built.record(&["./case"]).option("sample", "1M").trace();
+    }
+    let source = r#"
+        extern "C" __attribute__((noipa)) char *kept() { return new char[100]; }
+        extern "C" __attribute__((noipa)) char *dropped() { return new char; }
+        int main() { for (int i = 0; i < 400000; i++) kept(), delete dropped(); }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.cpp", source, &["-fno-optimize-sibling-calls"]);
+    let trace = dir.record(&[&app]).option("sample", "1K").trace();
+    let (made, live) = (trace.sums("allocations"), trace.sums("live-count"));
+    // About 37,000 and 780 samples: six standard deviations are 3% and 22%.
+    assert!(live.of("kept").abs_diff(400_000) < 12_000, "{}", live.of("kept"));
+    assert!(made.of("dropped").abs_diff(400_000) < 88_000, "{}", made.of("dropped"));
+    assert_eq!(live.of("dropped"), 0);
+}

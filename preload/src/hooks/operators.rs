@@ -19,17 +19,23 @@ use crate::loader::{Object, objects};
 use crate::process;
 
 macro_rules! operators {
-    (new: $($new:literal $new_form:literal $aligned:literal,)* delete: $($delete:literal $delete_form:literal,)*) => {
-        const NAMES: [&str; 20] = [$($new,)* $($delete,)*];
+    (
+        plain: $($plain:literal $plain_form:literal,)*
+        new: $($new:literal $new_form:literal $aligned:literal,)*
+        delete: $($delete:literal $delete_form:literal,)*
+    ) => {
+        const NAMES: [&str; 20] = [$($plain,)* $($new,)* $($delete,)*];
+        $(export_new!($plain, new::<$plain_form, false>, ROUTES[$plain_form] == DIRECT);)*
         $(export_with_detour!($new, new::<$new_form, $aligned>);)*
-        $(export_with_caller!($delete, 3, delete::<$delete_form>);)*
+        $(export_delete!($delete, delete::<$delete_form>, ROUTES[$delete_form] == DIRECT);)*
     };
 }
 
 operators! {
+    plain:
+    "_Znwm" 0,
+    "_Znam" 1,
     new:
-    "_Znwm" 0 false,
-    "_Znam" 1 false,
     "_ZnwmRKSt9nothrow_t" 2 false,
     "_ZnamRKSt9nothrow_t" 3 false,
     "_ZnwmSt11align_val_t" 4 true,

@@ -80,6 +80,18 @@ macro_rules! export_free {
     };
 }
 
+macro_rules! export_new {
+    ($name:literal, $target:expr, $short_cut:expr) => {
+        export_with_detour!($name, $target);
+    };
+}
+
+macro_rules! export_delete {
+    ($name:literal, $target:expr, $short_cut:expr) => {
+        export_with_caller!($name, 3, $target);
+    };
+}
+
 /// Exports `$name`, which has up to three arguments, as `$target(first, second, Caller)`. That
 /// returns a [`Detour`](crate::hooks::Detour): a result, or a function to jump to with the original
 /// arguments. The jump leaves no frame of ours for an exception or a cancellation to cross.

@@ -52,48 +52,110 @@ macro_rules! export_with_caller {
     };
 }
 
-/// Exports `malloc` as `export_with_caller` does, after a short cut for a block that is not sampled:
-/// [`Countdown::passes`](crate::sampler::Countdown::passes) by hand, in half the instructions.
+/// Exports `malloc` as `export_with_caller` does, after a short cut for a block that is not sampled.
 macro_rules! export_malloc {
     ($target:expr) => {
         export_sampled!(
             "malloc",
             $target,
-            $crate::loader::next::MALLOC,
-            [
-                "mov rax, qword ptr [rip + heaptrace_local@GOTTPOFF]",
-                "mov rcx, qword ptr fs:[rax]",
-                "sub rcx, rdi",
-                "jbe 2f",
-                "dec rcx",
-                "mov qword ptr fs:[rax], rcx"
-            ],
+            MALLOC,
+            [countdown_passes!(), "jmp qword ptr [rip + {next}]"],
+            ["mov rsi, rsp", "mov rdx, rbp", "jmp {target}"],
         );
     };
 }
 
-/// The same for `free`, with [`may_hold`](crate::sampler::may_hold).
+/// The same for `free`.
 macro_rules! export_free {
     ($target:expr) => {
         export_sampled!(
             "free",
             $target,
-            $crate::loader::next::FREE,
-            [
-                "imul eax, edi, {factor}",
-                "shr eax, 16",
-                "lea rcx, [rip + {counts}]",
-                "cmp byte ptr [rcx + rax], 0",
-                "jne 2f"
-            ],
+            FREE,
+            [is_not_held!(), "jmp qword ptr [rip + {next}]"],
+            ["mov rsi, rsp", "mov rdx, rbp", "jmp {target}"],
             factor = const $crate::sampler::CELL_FACTOR as i32,
             counts = sym $crate::sampler::COUNTS,
         );
     };
 }
 
+/// The same for an `operator new` that takes only a size, instead of `export_with_detour`. The short
+/// cut applies while `$routes[$form]` is `$direct`. A failure tries again the long way.
+macro_rules! export_new {
+    ($name:literal, $target:expr, $routes:ident[$form:literal] == $direct:expr) => {
+        export_sampled!(
+            $name,
+            $target,
+            MALLOC,
+            [
+                "cmp qword ptr [rip + {routes} + 8 * {form}], {direct}; jne 2f",
+                countdown_passes!(),
+                "push rdi; .cfi_adjust_cfa_offset 8",
+                "call qword ptr [rip + {next}]",
+                "pop rdi; .cfi_adjust_cfa_offset -8",
+                "test rax, rax; jz 2f",
+                "ret"
+            ],
+            [call_with_detour!()],
+            routes = sym $routes,
+            form = const $form,
+            direct = const $direct,
+        );
+    };
+}
+
+/// The same for any `operator delete`.
+macro_rules! export_delete {
+    ($name:literal, $target:expr, $routes:ident[$form:literal] == $direct:expr) => {
+        export_sampled!(
+            $name,
+            $target,
+            FREE,
+            [
+                "cmp qword ptr [rip + {routes} + 8 * {form}], {direct}; jne 2f",
+                is_not_held!(),
+                "jmp qword ptr [rip + {next}]"
+            ],
+            ["mov rcx, rsp", "mov r8, rbp", "jmp {target}"],
+            routes = sym $routes,
+            form = const $form,
+            direct = const $direct,
+            factor = const $crate::sampler::CELL_FACTOR as i32,
+            counts = sym $crate::sampler::COUNTS,
+        );
+    };
+}
+
+/// [`Countdown::passes`](crate::sampler::Countdown::passes) by hand, in half the instructions.
+macro_rules! countdown_passes {
+    () => {
+        "mov rax, qword ptr [rip + heaptrace_local@GOTTPOFF]
+         mov rcx, qword ptr fs:[rax]
+         sub rcx, rdi
+         jbe 2f
+         dec rcx
+         mov qword ptr fs:[rax], rcx"
+    };
+}
+
+/// The same for [`may_hold`](crate::sampler::may_hold).
+macro_rules! is_not_held {
+    () => {
+        "imul eax, edi, {factor}
+         shr eax, 16
+         lea rcx, [rip + {counts}]
+         cmp byte ptr [rcx + rax], 0
+         jne 2f"
+    };
+}
+
+/// The short cut runs while sampling, and jumps to `2f` to go the long way.
 macro_rules! export_sampled {
-    ($name:literal, $target:expr, $next:path, [$($test:literal),*], $($operands:tt)*) => {
+    (
+        $name:literal, $target:expr, $next:ident, [$($short:expr),*], [$($long:expr),*],
+        $($operands:tt)*
+    ) => {
         const _: () = {
             use heaptrace_shared::layout::{Header, gate};
             assert!(std::mem::offset_of!(Header, gate) == 0);
@@ -106,15 +168,13 @@ macro_rules! export_sampled {
                     ".cfi_startproc",
                     "cmp dword ptr [rip + {header}], {sampling}",
                     "jne 2f",
-                    $($test,)*
-                    "jmp qword ptr [rip + {next}]",
-                    "2: mov rsi, rsp",
-                    "mov rdx, rbp",
-                    "jmp {target}",
+                    $($short,)*
+                    "2:",
+                    $($long,)*
                     ".cfi_endproc",
                     header = sym $crate::process::HEADER,
                     sampling = const gate::SAMPLING,
-                    next = sym $next,
+                    next = sym $crate::loader::next::$next,
                     target = sym $target,
                     $($operands)*
                 )
@@ -128,22 +188,24 @@ macro_rules! export_sampled {
 /// arguments. The jump leaves no frame of ours for an exception or a cancellation to cross.
 macro_rules! export_with_detour {
     ($name:literal, $target:expr) => {
-        export_naked!(
-            $name,
-            $target,
-            "push rdi; push rsi; push rdx",
-            ".cfi_adjust_cfa_offset 24",
-            "lea rdx, [rsp + 24]",
-            "mov rcx, rbp",
-            "call {target}",
-            "mov r11, rdx",
-            "pop rdx; pop rsi; pop rdi",
-            ".cfi_adjust_cfa_offset -24",
-            "test r11, r11",
-            "jnz 2f",
-            "ret",
-            "2: jmp r11"
-        );
+        export_naked!($name, $target, call_with_detour!());
+    };
+}
+
+macro_rules! call_with_detour {
+    () => {
+        "push rdi; push rsi; push rdx
+         .cfi_adjust_cfa_offset 24
+         lea rdx, [rsp + 24]
+         mov rcx, rbp
+         call {target}
+         mov r11, rdx
+         pop rdx; pop rsi; pop rdi
+         .cfi_adjust_cfa_offset -24
+         test r11, r11
+         jnz 3f
+         ret
+         3: jmp r11"
     };
 }
 
