@@ -22,7 +22,7 @@ fn check(cores: &str, [busy, napping, slots, rounds]: [u64; 4], ready: impl FnOn
 
 #[test]
 fn a_thread_that_repeats_its_stamps_stays_in_order_with_others() {
-    check("2", [1, 2, 1, 1_000_000], |_| {});
+    check("2", [1, 1, 1, 3_000_000], |_| {});
 }
 
 #[test]

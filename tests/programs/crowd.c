@@ -6,23 +6,25 @@
 static void *slots[1 << 16];
 static long slot_count, rounds, total, busy, told;
 
-MALLOC_SITE(site_swapped, 200)
-
-static void swap(unsigned long slot) {
-    free(__atomic_exchange_n(&slots[slot % slot_count], site_swapped(), __ATOMIC_ACQ_REL));
+SITE void site_swapped(unsigned long slot, size_t size) {
+    free(__atomic_exchange_n(&slots[slot % slot_count], malloc(size), __ATOMIC_ACQ_REL));
 }
 
 static void *hurry(void *seed) {
     long done = 0;
-    while (done < rounds || !__atomic_load_n(&told, __ATOMIC_RELAXED)) swap((long)seed + done++ * 7919);
+    while (done < rounds || !__atomic_load_n(&told, __ATOMIC_RELAXED)) {
+        site_swapped((long)seed + done++ * 7919, 200);
+    }
     __atomic_add_fetch(&total, done, __ATOMIC_RELAXED);
     __atomic_sub_fetch(&busy, 1, __ATOMIC_RELAXED);
     return NULL;
 }
 
+// Some naps outlast several passes of the collector, however slow that is. Blocks of these sizes
+// stay in the cache of the thread that frees them, so no new block hides a free that came too early.
 static void *nap(void *unused) {
-    for (; __atomic_load_n(&busy, __ATOMIC_RELAXED); usleep(4000)) {
-        swap(0);
+    for (int turn = 0; __atomic_load_n(&busy, __ATOMIC_RELAXED); usleep(1000 << turn++ % 4 * 2)) {
+        site_swapped(0, 300 + turn % 40 * 16);
         __atomic_add_fetch(&total, 1, __ATOMIC_RELAXED);
     }
     return unused;
