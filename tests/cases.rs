@@ -165,6 +165,7 @@ cases! {
     errno_slow_paths
     exception_longjmp
     exec_clear_env
+    exec_descriptor
     exec_fails
     exec_family
     exec_from_thread
@@ -249,11 +250,19 @@ fn every_case_is_listed() {
 
 #[test]
 fn stacks_hold_however_the_program_is_built() {
-    let builds: [&[&str]; 3] = [
-        &["-no-pie", "-fno-pie"],
-        &["-O0", "-fno-plt", "-Wl,--hash-style=sysv"],
-        &["-fno-omit-frame-pointer", "-mstackrealign", "-fstack-protector-all"],
-    ];
+    let mut builds: Vec<&[&str]> =
+        vec![&["-no-pie", "-fno-pie"], &["-O0", "-fno-plt", "-Wl,--hash-style=sysv"]];
+    if is_platform("qemu-aarch64") || cfg!(target_arch = "aarch64") {
+        builds.push(&["-mbranch-protection=none", "-fstack-protector-all"]);
+        builds.push(&[
+            "-mbranch-protection=pac-ret+leaf",
+            "-march=armv8.3-a",
+            "-fomit-frame-pointer",
+        ]);
+        builds.push(&["-mbranch-protection=pac-ret+b-key"]);
+    } else {
+        builds.push(&["-fno-omit-frame-pointer", "-mstackrealign", "-fstack-protector-all"]);
+    }
     for flags in builds {
         for case in
             Case::build_all(&["alloca_frames", "signal_altstack", "function_addresses"], flags)

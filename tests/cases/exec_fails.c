@@ -27,7 +27,6 @@ int main(int argc, char **argv) {
     CHECK(execv(guarded(4096) - 1, argv) == -1 && errno == EFAULT);
     CHECK(execvp("no-such-program-anywhere", argv) == -1 && errno == ENOENT);
     CHECK(execvp("", argv) == -1 && errno == ENOENT);
-    CHECK(fexecve(999, argv, empty) == -1 && errno == EBADF);
     CHECK(posix_spawn(&child, "./missing", NULL, NULL, argv, empty) == ENOENT);
     site_after();
     free(block);

@@ -1,5 +1,6 @@
-// Every exec function, each from a cleared environment. Arguments and variables arrive whole.
-// expect: site_image allocations=10 allocated_bytes=470 live_count=10 live_bytes=470
+// Every exec function that takes a path, each from a cleared environment. Arguments and variables
+// arrive whole.
+// expect: site_image allocations=8 allocated_bytes=376 live_count=8 live_bytes=376
 #include "case.h"
 
 #define WORDS "case", "1", "2", "3", "4", "5", "6", "", "last"
@@ -24,6 +25,4 @@ int main(int argc, char **argv) {
     TRY(execl("./case", WORDS, (char *)NULL));
     TRY(execlp("case", WORDS, (char *)NULL));
     TRY(execle("./case", WORDS, (char *)NULL, variables));
-    TRY(fexecve(open("case", O_RDONLY | O_CLOEXEC), words, variables));
-    TRY(execveat(open(".", O_PATH), "case", words, variables, 0));
 }

@@ -2,6 +2,7 @@
 // flags: -Wl,-z,now
 // expect: site_image allocations=1 allocated_bytes=50 live_count=1 live_bytes=50
 #include "case.h"
+#include <limits.h>
 
 MALLOC_SITE(site_image, 50)
 
@@ -18,7 +19,8 @@ int main(int argc, char **argv) {
     pthread_t thread;
     pthread_attr_t small;
     pthread_attr_init(&small);
-    CHECK(pthread_attr_setstack(&small, guarded(32768), 32768) == 0);
+    size_t size = PTHREAD_STACK_MIN + 16384;
+    CHECK(pthread_attr_setstack(&small, guarded(size), size) == 0);
     CHECK(pthread_create(&thread, &small, replace, argv[0]) == 0);
     join_thread(thread);
 }

@@ -8,8 +8,14 @@
 // Its table claims a frame of 64 bytes, which the new stack does not have.
 void run_on(char *top, void (*body)(void));
 __asm__(".text\n.type run_on, @function\nrun_on:\n.cfi_startproc\n"
+#ifdef __aarch64__
+        "stp x19, x30, [sp, -16]!\n.cfi_def_cfa_offset 64\n.cfi_offset x30, -8\n"
+        "mov x19, sp\n mov sp, x0\n blr x1\n mov sp, x19\n ldp x19, x30, [sp], 16\n"
+#else
         "push %rbx\n.cfi_def_cfa_offset 64\n mov %rsp, %rbx\n mov %rdi, %rsp\n call *%rsi\n"
-        "mov %rbx, %rsp\n pop %rbx\n ret\n.cfi_endproc\n.size run_on, . - run_on");
+        "mov %rbx, %rsp\n pop %rbx\n"
+#endif
+        "ret\n.cfi_endproc\n.size run_on, . - run_on");
 
 MALLOC_SITE(site_fiber, 94)
 SITE void via_fiber(void) { site_fiber(); }

@@ -14,7 +14,9 @@ static void *run(void *unused) {
 
 int main(void) {
     CHECK(!fetestexcept(FE_ALL_EXCEPT) && fesetround(FE_UPWARD) == 0);
+#ifndef __aarch64__ // Few of those processors can trap.
     CHECK(feenableexcept(FE_ALL_EXCEPT) == 0);
+#endif
     run(NULL);
     in_thread(run);
 }

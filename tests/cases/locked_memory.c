@@ -1,5 +1,6 @@
 // Locks all of its memory, which makes every page of every mapping resident.
 // needs: root
+// not-on: qemu-aarch64, whose user namespace can't lift the limit on locked memory
 // expect: site_locked allocations=2 allocated_bytes=46 live_count=2 live_bytes=46
 #include "case.h"
 

@@ -1,4 +1,5 @@
 // Neither the program, its child nor its next image has a child or gets a SIGCHLD of ours.
+// not-on: qemu-aarch64, which knows only children that send a signal
 // expect: site_lonely allocations=3 allocated_bytes=36 live_count=3 live_bytes=36
 #include "case.h"
 

@@ -2,13 +2,14 @@
 // expect: site_guest allocations=300 allocated_bytes=28500 live_count=300 live_bytes=28500
 // stack: via_guest site_guest
 #include "case.h"
+#include <limits.h>
 
 MALLOC_SITE(site_guest, 95)
 SITE void *via_guest(void *unused) { return site_guest() ? unused : &errno; }
 
 int main(void) {
     REPEAT(300) {
-        size_t size = (8 + turn % 7) * 4096;
+        size_t size = PTHREAD_STACK_MIN + (4 + turn % 7) * 4096;
         char *stack = guarded(size);
         pthread_t thread;
         pthread_attr_t own;

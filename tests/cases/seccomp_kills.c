@@ -1,4 +1,5 @@
 // Children sandbox themselves ever more tightly, on pain of death, and go on allocating.
+// not-on: qemu-aarch64, which has no seccomp
 // expect: site_before allocations=5 allocated_bytes=105 live_count=5 live_bytes=105
 // expect: site_mild allocations=2 allocated_bytes=44 live_count=2 live_bytes=44
 // expect: site_offline allocations=2 allocated_bytes=46 live_count=2 live_bytes=46

@@ -1,4 +1,5 @@
 // Sandboxes itself so that sockets, memory files and reading by process_vm_readv are refused.
+// not-on: qemu-aarch64, which has no seccomp
 // expect: site_inside allocations=2 allocated_bytes=56 live_count=2 live_bytes=56
 // expect-or-warn: site_child allocations=1 allocated_bytes=29 live_count=1 live_bytes=29
 // warning: not traced

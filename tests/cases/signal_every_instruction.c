@@ -1,5 +1,5 @@
 // Single-steps itself, and allocates in the handler after each instruction: in prologues,
-// epilogues, the PLT and the vDSO.
+// epilogues, the PLT and the vDSO. On aarch64, where no program can step itself, a timer stands in.
 // flags: -Wl,-z,now
 // expect: site_trap allocations=5000 allocated_bytes=450000 live_count=0 live_bytes=0
 // expect: via_stepped allocations=5000 allocated_bytes=450000 live_count=0 live_bytes=0
@@ -7,16 +7,32 @@
 #include <time.h>
 #include <ucontext.h>
 
-enum { TRAP_FLAG = 0x100, STEPS = 5000 };
+enum { STEPS = 5000 };
 static volatile int steps;
 
 MALLOC_SITE(site_trap, 90)
 
+#ifdef __aarch64__
+enum { STEP_SIGNAL = SIGALRM };
+#define START_STEPPING() step(NULL, 1)
+
+static void step(ucontext_t *unused, int again) {
+    if (again) ualarm(20 + steps % 200, 0);
+}
+#else
+enum { STEP_SIGNAL = SIGTRAP, TRAP_FLAG = 0x100 };
+#define START_STEPPING() __asm__ volatile("int3" ::: "memory")
+
+static void step(ucontext_t *context, int again) {
+    greg_t *flags = &context->uc_mcontext.gregs[REG_EFL];
+    *flags = again ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
+}
+#endif
+
 static void on_trap(int number, siginfo_t *info, void *context) {
-    greg_t *flags = &((ucontext_t *)context)->uc_mcontext.gregs[REG_EFL];
     CHECK(number == info->si_signo);
     free(site_trap());
-    *flags = ++steps < STEPS ? *flags | TRAP_FLAG : *flags & ~TRAP_FLAG;
+    step(context, ++steps < STEPS);
 }
 
 SITE int work(int size) {
@@ -29,12 +45,12 @@ SITE int work(int size) {
 }
 
 SITE void via_stepped(void) {
-    __asm__ volatile("int3" ::: "memory");
+    START_STEPPING();
     while (steps < STEPS) CHECK(work(40 + steps % 64) == 11);
 }
 
 int main(void) {
     struct sigaction action = {.sa_sigaction = on_trap, .sa_flags = SA_SIGINFO};
-    CHECK(sigaction(SIGTRAP, &action, NULL) == 0);
+    CHECK(sigaction(STEP_SIGNAL, &action, NULL) == 0);
     via_stepped();
 }
