@@ -1,7 +1,7 @@
 //! All that `libheaptrace.so` and its collector agree on. Nothing here allocates, sets `errno` or
 //! is a cancellation point, because it runs inside the program's calls to `malloc`.
 
-mod arch;
+pub mod arch;
 pub mod attach;
 pub mod clock;
 pub mod event;

@@ -148,6 +148,10 @@ fn seize(tid: u32) -> Result<bool> {
     let thread = Pid::from_raw(tid as i32);
     let seized = ptrace::seize(thread, ptrace::Options::empty());
     let Err(error) = seized.and_then(|()| ptrace::interrupt(thread)) else { return Ok(true) };
+    ensure!(
+        error != Errno::ENOSYS,
+        "this system has no ptrace; an emulator such as qemu-user lacks it"
+    );
     let status = Status::of(tid);
     if error == Errno::ESRCH || matches!(status.state(), 'Z' | 'X') {
         return Ok(false);

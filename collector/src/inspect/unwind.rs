@@ -8,8 +8,9 @@ use gimli::{
     Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
 };
 use hashbrown::HashMap;
+use heaptrace_shared::arch::unsigned;
 
-use super::arch::{CALLEE_SAVED, FRAME_POINTER, REGISTER_NAMES, STACK_POINTER};
+use super::arch::{CALLEE_SAVED, DWARF_VENDOR, FRAME_POINTER, REGISTER_NAMES, STACK_POINTER};
 use super::{LoadedModule, ProcessCopy, Role, Thread};
 use crate::symbols::Bytes;
 
@@ -168,6 +169,7 @@ impl<'a> Unwinder<'a> {
             None => Some(value(link)?),
             Some(_) => Some(memory.word(slot(link)?)?),
         };
+        let return_address = return_address.map(|it| unsigned(it as usize) as u64);
         let interrupted = entry.is_signal_trampoline();
         let mut step = Step { values: *values, return_address, saved: Vec::new(), interrupted };
         for register in 0..values.len() {
@@ -184,7 +186,7 @@ impl<'a> Unwinder<'a> {
         let (frame, memory) = (values[FRAME_POINTER], &self.copy.memory);
         let stack = self.copy.mapping_at(values[STACK_POINTER])?;
         (values[STACK_POINTER]..stack.range.end).contains(&frame).then_some(())?;
-        let return_address = memory.word(frame + 8)?;
+        let return_address = unsigned(memory.word(frame + 8)? as usize) as u64;
         self.copy.mapping_at(return_address).filter(|mapping| mapping.executable)?;
         let mut values = *values;
         (values[FRAME_POINTER], values[STACK_POINTER]) = (memory.word(frame)?, frame + 16);
@@ -208,10 +210,8 @@ impl Table {
         let index =
             EhFrameHdr::from(rest_of_segment(module.unwind_index?)?).parse(&bases, 8).ok()?;
         let address = index.eh_frame_ptr().direct().ok()?;
-        Some(Self {
-            bases: bases.set_eh_frame(address),
-            index,
-            frames: rest_of_segment(address)?.into(),
-        })
+        let mut frames = EhFrame::from(rest_of_segment(address)?);
+        frames.set_vendor(DWARF_VENDOR);
+        Some(Self { bases: bases.set_eh_frame(address), index, frames })
     }
 }

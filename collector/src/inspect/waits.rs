@@ -70,7 +70,7 @@ impl Waits {
     /// `thread` has just been interrupted, and has gone to sleep `sleeps` times in its life.
     pub(super) fn mend(&mut self, thread: &Thread, sleeps: u64) {
         let earlier = self.calls.remove(&thread.tid);
-        let Some(call) = thread.registers.system_call().filter(|call| {
+        let Some(call) = thread.registers.mendable_call().filter(|call| {
             call.result == -i64::from(libc::EINTR)
                 && EPOLL_WAITS
                     .iter()

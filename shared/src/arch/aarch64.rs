@@ -25,3 +25,11 @@ pub fn instruction_fence() {
     // SAFETY: barriers change no state.
     unsafe { asm!("dsb ishld", "isb", options(nostack, preserves_flags)) }
 }
+
+/// A return address without its signature. Processors that can't sign ignore the instruction.
+#[inline(always)]
+pub fn unsigned(mut address: usize) -> usize {
+    // SAFETY: it changes only this register.
+    unsafe { asm!("xpaclri", inout("lr") address, options(nostack, pure, nomem, preserves_flags)) };
+    address
+}

@@ -23,3 +23,8 @@ pub fn instruction_fence() {
     // SAFETY: SSE2 is part of x86-64.
     unsafe { _mm_lfence() }
 }
+
+/// Return addresses have no signatures here.
+pub fn unsigned(address: usize) -> usize {
+    address
+}

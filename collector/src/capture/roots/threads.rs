@@ -26,7 +26,8 @@ impl Finder<'_> {
             for (module, block) in locals.of(thread) {
                 self.scan_variables(module, SymbolKind::ThreadLocal, block.start, block, name);
             }
-            let descriptor = arch::descriptor(registers.thread_pointer());
+            let descriptor =
+                arch::descriptor(registers.thread_pointer(), |at| copy.memory.word(at));
             let edges = self.claim_edges(descriptor.clone(), |_| true);
             self.add(RootKind::ThreadLocal, name, descriptor.start, Trust::Firm, edges, |_| {
                 "pthread descriptor".into()
@@ -203,7 +204,7 @@ impl Finder<'_> {
                 continue;
             }
             // Until it is joined, a thread keeps its result. A detached one counts as its own joiner.
-            let descriptor = arch::descriptor(pointer).start..mapping.range.end;
+            let descriptor = arch::descriptor(pointer, word).start..mapping.range.end;
             let id = descriptor.start + arch::DESCRIPTOR_TID;
             let is_joined = word(id).is_some_and(|id| (id as i32) < 0)
                 || copy.memory.words(id..descriptor.end).any(|(_, word)| word == descriptor.start);

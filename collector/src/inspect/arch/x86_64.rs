@@ -1,10 +1,12 @@
 use std::ops::Range;
 
-use nix::errno::Errno;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::SystemCall;
+use super::{SystemCall, register_set};
+
+/// What whoever takes a heap graph must be told.
+pub const CAVEAT: Option<&str> = None;
 
 /// The general registers, by their DWARF numbers.
 pub const REGISTER_NAMES: [&str; 16] = [
@@ -17,6 +19,7 @@ pub const FRAME_POINTER: usize = 6;
 pub const CALLEE_SAVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
 /// How far below its stack pointer a function may keep data.
 pub const RED_ZONE: u64 = 128;
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
 /// The system calls that wait like `epoll_wait`, for a number of milliseconds.
 pub const EPOLL_WAITS: [i64; 2] = [libc::SYS_epoll_wait, libc::SYS_epoll_pwait];
@@ -40,8 +43,8 @@ pub struct Registers {
 impl Registers {
     /// `tid` is stopped, and traced by the calling thread.
     pub fn of(tid: Pid) -> nix::Result<Self> {
-        let vectors = register_set(tid, NT_X86_XSTATE)
-            .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize))?;
+        let vectors = register_set(tid, NT_X86_XSTATE, XSTATE_BYTES)
+            .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize, XSTATE_BYTES))?;
         Ok(Self { kernel: ptrace::getregs(tid)?, vectors })
     }
 
@@ -74,24 +77,19 @@ impl Registers {
         })
     }
 
+    /// The call, if [`Self::set_result`] can make it start again.
+    pub fn mendable_call(&self) -> Option<SystemCall> {
+        self.system_call()
+    }
+
     /// Changes what the thread's system call returns.
     pub fn set_result(&self, tid: Pid, result: i64) -> nix::Result<()> {
         ptrace::setregs(tid, libc::user_regs_struct { rax: result as u64, ..self.kernel })
     }
 }
 
-fn register_set(tid: Pid, kind: usize) -> nix::Result<Vec<u64>> {
-    let mut words = vec![0u64; XSTATE_BYTES / 8];
-    let mut room = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: XSTATE_BYTES };
-    // SAFETY: the kernel writes at most `iov_len` bytes.
-    Errno::result(unsafe {
-        libc::ptrace(libc::PTRACE_GETREGSET, tid.as_raw(), kind, &raw mut room)
-    })?;
-    Ok(words)
-}
-
 /// Where glibc keeps its `struct pthread`.
-pub fn descriptor(thread_pointer: u64) -> Range<u64> {
+pub fn descriptor(thread_pointer: u64, _: impl Fn(u64) -> Option<u64>) -> Range<u64> {
     thread_pointer..thread_pointer.saturating_add(DESCRIPTOR_SIZE)
 }
 

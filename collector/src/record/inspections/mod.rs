@@ -31,7 +31,7 @@ use super::merge::advance;
 use super::{Options, Remote};
 use crate::capture::{Inventory, MadeGraph};
 use crate::control::Call;
-use crate::inspect::Progress;
+use crate::inspect::{Progress, arch};
 use crate::trace::{Amount, GraphReason, Node, Notice, ProcessId, Record, Time};
 
 /// The loop's longest nap with `--graph`: while a heap is near its next graph, and otherwise.
@@ -45,6 +45,8 @@ pub struct Inspections {
     attached: bool,
     sampled: bool,
     winding_down: bool,
+    /// Until the first graph has put it into the trace.
+    caveat: Option<&'static str>,
     subjects: HashMap<ProcessId, Subject>,
     waiting: VecDeque<Order>,
     stop: Option<Stop>,
@@ -97,6 +99,7 @@ impl Inspections {
             attached: options.attached,
             sampled: options.sample_bytes.is_some(),
             winding_down: false,
+            caveat: arch::CAVEAT,
             subjects: HashMap::new(),
             waiting: VecDeque::new(),
             stop: None,
@@ -309,6 +312,9 @@ impl Inspections {
         let failure = match graph {
             Ok(mut made) => {
                 made.graph.info.snapshot = order.asked.as_ref().and_then(Asked::snapshot_time);
+                if let Some(caveat) = self.caveat.take() {
+                    books.catalog.sink.write(Record::Notice(Notice::Warning(caveat.into())));
+                }
                 books.catalog.write(made.into_records().collect());
                 None
             }

@@ -12,10 +12,10 @@
 //!   base ->  | arguments          |   sp or fp
 //! ```
 
-use std::arch::asm;
 use std::mem::offset_of;
 
 use gimli::{AArch64, CfaRule, RegisterRule};
+use heaptrace_shared::arch::unsigned;
 use heaptrace_shared::event::{FRAME_FLAGS_SHIFT, FRAME_GENERATED, FRAME_GUESSED};
 
 use crate::sys;
@@ -74,14 +74,6 @@ impl Registers {
     pub fn rejoin(&mut self, walked: &Self) {
         self.callee = walked.callee;
     }
-}
-
-/// Takes off a signature, if there is one. Processors that can't sign ignore the instruction.
-#[inline(always)]
-fn unsigned(mut address: usize) -> usize {
-    // SAFETY: it changes only this register.
-    unsafe { asm!("xpaclri", inout("lr") address, options(nostack, pure, nomem, preserves_flags)) };
-    address
 }
 
 /// From the lowest bit: the frame's flags (2), the kind (3), `SAVES_FP`, `FROM_TOP`, the low bits of
