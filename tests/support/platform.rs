@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `E2E_PLATFORM` | Its name, such as `glibc-2.28`, by which a test is left out |
 //! | `E2E_HEAPTRACE` | The binary under test |
+//! | `E2E_READER` | A quicker binary for [`Trace`](super::Trace) to read with |
 //! | `E2E_CC`, `E2E_CXX`, `E2E_RUSTC` | The commands that build programs for it, split at spaces |
 
 use std::env;
@@ -15,6 +16,10 @@ pub fn is_platform(name: &str) -> bool {
 
 pub(super) fn built_binary() -> String {
     env::var("E2E_HEAPTRACE").unwrap_or_else(|_| env!("CARGO_BIN_EXE_heaptrace").into())
+}
+
+pub(super) fn reader() -> String {
+    env::var("E2E_READER").unwrap_or_else(|_| super::binary())
 }
 
 /// The command that compiles `source` with optimisation and debug information.

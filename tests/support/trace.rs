@@ -7,7 +7,7 @@ use std::process::Command;
 
 use serde_json::Value;
 
-use super::{Finished, binary, run, wait_for, wait_until};
+use super::{Finished, platform, run, wait_for, wait_until};
 
 /// A trace file, finished or not.
 pub struct Trace {
@@ -22,7 +22,7 @@ impl Trace {
     /// Runs `heaptrace COMMAND TRACE ARGUMENTS...`, whatever its status.
     #[track_caller]
     pub fn read(&self, command: &str, arguments: &[&str]) -> Finished {
-        let mut reader = Command::new(binary());
+        let mut reader = Command::new(platform::reader());
         run(reader.args([command, &self.path]).args(arguments).env_remove("DEBUGINFOD_URLS"))
     }
 
