@@ -1,9 +1,11 @@
 // Builds a list of N entries with a payload each and leaks ten blocks, in a second thread too, among
 // freed blocks. Prints its pid; each line "N" adds N entries. "fork" goes on in a child.
-// With WIDE set, the thread first fills more than one heap of its arena.
+// With WIDE set, the thread first fills more than one heap of its arena, and the kernel merges the
+// first of them with a mapping below.
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -48,6 +50,9 @@ int main(int argc, char **argv) {
     pthread_t thread;
     pthread_create(&thread, NULL, begin, half);
     pthread_join(thread, NULL);
+    if (g_wide[0])
+        mmap((char *)((long)g_wide[0] >> 26 << 26) - 4096, 4096, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | (__GLIBC_MINOR__ < 39 ? MAP_NORESERVE : 0), -1, 0);
     g_large = calloc(1, 4 << 20);
     begin(half);
     wipe();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 
 use super::maps::{Mapping, mappings};
 use super::modules::{LoadedModule, loaded_modules};
-use super::{Memory, Progress, Room, Thread, epoll};
+use super::{Memory, Progress, Room, Thread, epoll, glibc};
 
 /// Threads are in the order of their ids, mappings and modules in that of their addresses.
 pub struct ProcessCopy {
@@ -22,7 +22,7 @@ impl ProcessCopy {
     pub fn take(threads: Vec<Thread>, room: Option<Room>, progress: &Progress) -> Result<Self> {
         // Under its pid, a process whose main thread has ended shows no memory.
         let tid = threads.first().context("it has ended")?.tid;
-        let mappings = mappings(tid).context("can't list its mappings")?;
+        let mappings = glibc::separate_heaps(&mappings(tid).context("can't list its mappings")?);
         let modules = loaded_modules(tid, &mappings);
         let memory = Memory::copy(tid, &mappings, room, progress)?;
         Ok(Self { threads, mappings, modules, memory, epoll_words: epoll::registered_words(tid) })

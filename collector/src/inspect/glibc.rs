@@ -100,6 +100,25 @@ pub fn needs(mapping: &Mapping, bytes: &[u8]) -> bool {
         || page_heads(bytes).any(|(_, head)| mapped_size(head).is_some())
 }
 
+/// Gives each heap a mapping that starts with it. The kernel merges a heap with a mapping of the
+/// same kind below: from glibc 2.39, with any. Its unused end stays inaccessible, and gives it away.
+pub fn separate_heaps(mappings: &[Mapping]) -> Vec<Mapping> {
+    let mut separated = Vec::new();
+    for (index, mapping) in mappings.iter().enumerate() {
+        let Range { start, end } = mapping.range;
+        let heap = end & !(HEAP_LIMIT - 1);
+        let is_rest = |it: &Mapping| !it.readable && it.range == (end..heap + HEAP_LIMIT);
+        let is_merged = mapping.is_anonymous() && start < heap && heap < end;
+        if is_merged && mappings.get(index + 1).is_some_and(is_rest) {
+            separated
+                .extend([start..heap, heap..end].map(|range| Mapping { range, ..mapping.clone() }));
+        } else {
+            separated.push(mapping.clone());
+        }
+    }
+    separated
+}
+
 fn mapped_size([before, size]: [u64; 2]) -> Option<u64> {
     (before == 0 && size & 0xfff == IS_MAPPED && size >= SMALLEST_MAPPED).then_some(size & !FLAGS)
 }

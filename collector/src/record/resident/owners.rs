@@ -55,7 +55,7 @@ pub fn owners(areas: &[Area]) -> Vec<Owner> {
             Owner::Program
         } else if !area.mapping.is_anonymous() {
             Owner::File
-        } else if area.unreserved && (other_allocator || is_arena) {
+        } else if is_arena || (area.unreserved && other_allocator) {
             Owner::Allocator
         } else if below.is_some_and(|it| is_closed(it) && it.size() <= LARGEST_GUARD) {
             Owner::Stack
