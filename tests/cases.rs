@@ -113,7 +113,9 @@ fn check_every_way(name: &str) {
     for start in Start::BOTH {
         case.check(start, &[]);
     }
-    if case.headers("unverifiable").next().is_none() {
+    // The release's libgcc unwinds under the loader's lock, which hangs some cases.
+    let is_release = is_platform("glibc-2.28") || is_platform("glibc-2.39");
+    if case.headers("unverifiable").next().is_none() && !is_release {
         case.check(Start::Run, &[VERIFY]);
     }
 }
@@ -234,6 +236,7 @@ cases! {
     thousand_live_threads
     thread_destructors
     thread_handoff
+    threads_from_plugin
     vfork_exec
 }
 

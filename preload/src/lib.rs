@@ -12,6 +12,7 @@ mod exclusive;
 mod hooks;
 mod loader;
 mod local;
+mod no_libpthread;
 mod output;
 mod process;
 mod recorder;

@@ -19,6 +19,15 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+// Stand-ins for what came with glibc 2.34.
+#if __GLIBC_MINOR__ < 34
+#define _Fork() syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0)
+#define execveat(...) syscall(SYS_execveat, __VA_ARGS__)
+#define closefrom(first) for (int fd = (first); fd < 1024; fd++) close(fd)
+#define posix_spawn_file_actions_addclosefrom_np(actions, first) \
+    for (int fd = (first); fd < 64; fd++) posix_spawn_file_actions_addclose(actions, fd)
+#endif
+
 // A function that keeps its name and its frame.
 #ifdef __cplusplus
 #define SITE extern "C" __attribute__((noipa, optimize("no-optimize-sibling-calls")))

@@ -2,6 +2,7 @@
 // plugin: -DPLUGIN apart.so
 // expect: site_callback allocations=1 allocated_bytes=83 live_count=1 live_bytes=83
 // stack: main via_namespace site_callback
+// not-on: glibc-2.28, whose loader does not list the objects of other namespaces
 #include "case.h"
 
 #ifdef PLUGIN

@@ -109,9 +109,5 @@ extern "C" fn dlopen(_: usize, flags: usize, _: Caller) -> Detour {
     if is_deep && process::gate() != gate::OFF && sandbox::allows(Allowed::Recording) {
         exclusive(|_| redirect::later_lookups());
     }
-    Detour::to(match next::DLOPEN.address() {
-        // Before glibc 2.34 it comes with libdl, which may have been loaded since the start.
-        0 => exclusive(|_| next::find("dlopen").map_or(0, |(_, address)| address)),
-        address => address,
-    })
+    Detour::to(next::DLOPEN.or_find("dlopen"))
 }

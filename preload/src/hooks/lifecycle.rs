@@ -1,8 +1,9 @@
 //! The start and end of the process, and changes of thread names.
 
 use std::ffi::{c_char, c_int};
+use std::mem::transmute;
 
-use crate::loader::next::call_next;
+use crate::loader::next::{self, call_next};
 use crate::process;
 
 #[used]
@@ -25,8 +26,12 @@ unsafe extern "C" fn _exit(status: c_int) -> ! {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_setname_np(thread: libc::pthread_t, name: *const c_char) -> c_int {
     process::ensure_started();
-    // SAFETY: it is the program's call, passed on.
-    let result = unsafe { call_next!(PTHREAD_SETNAME(thread, name) -> c_int) };
+    type SetName = unsafe extern "C" fn(libc::pthread_t, *const c_char) -> c_int;
+    let address = next::PTHREAD_SETNAME.or_find("pthread_setname_np");
+    // SAFETY: it is that function's address or 0, and the program's call is passed on.
+    let result = unsafe {
+        transmute::<usize, Option<SetName>>(address).map_or(libc::ENOSYS, |it| it(thread, name))
+    };
     process::refresh_threads();
     result
 }

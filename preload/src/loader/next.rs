@@ -5,6 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use super::{Object, objects};
+use crate::exclusive::exclusive;
 
 #[repr(transparent)]
 pub struct Next(AtomicUsize);
@@ -13,6 +14,14 @@ impl Next {
     #[inline(always)]
     pub fn address(&self) -> usize {
         self.0.load(Relaxed)
+    }
+
+    /// For a function whose library, before glibc 2.34, may be loaded later. 0 until then.
+    pub fn or_find(&self, name: &str) -> usize {
+        match self.address() {
+            0 => exclusive(|_| find(name).map_or(0, |(_, address)| address)),
+            address => address,
+        }
     }
 
     /// `F` is the function's pointer type, which is unsafe to call.
