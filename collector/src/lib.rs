@@ -2,8 +2,8 @@
 //!
 //! The modules are the stages that data passes through, and import only from earlier ones.
 
-mod http;
 pub mod output;
+pub mod system;
 pub mod trace;
 
 pub mod aging;

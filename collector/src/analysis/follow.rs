@@ -1,15 +1,16 @@
 //! Keeps a trace in memory up to date with its file, reading each byte once.
 
 use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 
-use super::open::{START_PATIENCE, is_locked};
-use crate::trace::{Reader, Trace};
+use super::open::START_PATIENCE;
+use crate::system::files::identity;
+use crate::trace::{Reader, Trace, is_locked};
 
 pub struct Follower {
     path: PathBuf,
@@ -68,11 +69,11 @@ impl Follower {
         let (Ok(ours), Ok(named)) = (self.file.metadata(), fs::metadata(&self.path)) else {
             return false;
         };
-        let other = (ours.dev(), ours.ino()) != (named.dev(), named.ino());
+
         let rewritten = match self.trace.recording {
             true => named.len() < self.reader.offset(),
             false => named.modified().is_ok_and(|time| time != self.modified),
         };
-        named.len() > 0 && (other || rewritten)
+        named.len() > 0 && (rewritten || identity(ours) != identity(named))
     }
 }

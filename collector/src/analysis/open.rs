@@ -3,15 +3,17 @@
 //! A collector holds an exclusive `flock` on its file. While its program runs, the trace is read
 //! as far as it goes. Once the program has ended, the rest is about to arrive and is waited for.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::path::Path;
 use std::thread::sleep;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::trace::{Reader, Time, Trace, is_at, lock_holder};
+use crate::system::files::is_at;
+use crate::system::procfs::{is_running, is_stopped};
+use crate::trace::{Reader, Time, Trace, is_locked, lock_holder};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.
@@ -45,7 +47,7 @@ fn follow(path: &Path) -> Result<Trace> {
         progress.finish_and_clear();
         trace.recording = locked && trace.end.is_none();
 
-        let asked = clock(&trace);
+        let asked = trace.now();
         let (mut offset, mut grew) = (reader.offset(), Instant::now());
         let mut waiting = None;
         while trace.recording && is_finishing(&trace, &file, asked) && grew.elapsed() < PATIENCE {
@@ -67,18 +69,6 @@ fn follow(path: &Path) -> Result<Trace> {
     }
 }
 
-pub(super) fn is_locked(file: &File) -> bool {
-    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    _ = file.unlock();
-    locked
-}
-
-/// The present, on the trace's clock.
-fn clock(trace: &Trace) -> Time {
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-    Time::from_millis(now.saturating_sub(trace.start.unix_millis))
-}
-
 /// Whether the program is gone and the collector is at work on the rest of the trace.
 fn is_finishing(trace: &Trace, file: &File, asked: Time) -> bool {
     let mut unended = (trace.processes.entries())
@@ -91,21 +81,8 @@ fn is_finishing(trace: &Trace, file: &File, asked: Time) -> bool {
     });
     trace.damage.is_none()
         && !fresh
-        && !unended.any(is_alive)
-        && lock_holder(file).and_then(state).is_none_or(|(state, _)| state != 'T')
-}
-
-/// A zombie is dead, unless only its main thread has ended.
-fn is_alive(pid: u32) -> bool {
-    state(pid).is_some_and(|(state, threads)| !matches!(state, 'Z' | 'X') || threads > 1)
-}
-
-/// A process's state letter and number of threads.
-fn state(pid: u32) -> Option<(char, u32)> {
-    let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
-    let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
-    Some((fields.next()?.chars().next()?, fields.nth(16)?.parse().ok()?))
+        && !unended.any(is_running)
+        && !lock_holder(file).is_some_and(is_stopped)
 }
 
 fn progress_bar(length: u64) -> ProgressBar {

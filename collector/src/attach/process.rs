@@ -1,42 +1,17 @@
 //! A running process, as `/proc` shows it.
 
 use std::fs;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
+use crate::system::files::is_same_file;
+use crate::system::procfs::{Status, numbered, thread_ids};
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
     pub pid: u32,
-}
-
-/// A process's or thread's `status` file.
-pub struct Status(String);
-
-impl Status {
-    pub fn of(id: u32) -> Option<Self> {
-        let bytes = fs::read(format!("/proc/{id}/status")).ok()?;
-        Some(Self(String::from_utf8_lossy(&bytes).into_owned()))
-    }
-
-    pub fn field(&self, name: &str) -> &str {
-        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-        value.unwrap_or_default().trim()
-    }
-
-    /// The field's first number, or 0.
-    pub fn number(&self, name: &str) -> u64 {
-        self.field(name).split_whitespace().next().and_then(|it| it.parse().ok()).unwrap_or(0)
-    }
-
-    pub fn state(&self) -> char {
-        self.field("State").chars().next().unwrap_or('X')
-    }
-
-    pub fn is_alive(&self) -> bool {
-        !"ZX".contains(self.state())
-    }
 }
 
 impl Process {
@@ -47,7 +22,7 @@ impl Process {
     }
 
     pub fn threads(self) -> Vec<u32> {
-        numbered(&format!("/proc/{}/task", self.pid)).collect()
+        thread_ids(self.pid)
     }
 
     /// A thread that is alive, which the main one need not be.
@@ -56,8 +31,13 @@ impl Process {
         alive(self.pid).or_else(|| self.threads().into_iter().find_map(alive))
     }
 
+    /// The id under which `/proc` still shows its memory and files.
+    pub fn live_id(self) -> u32 {
+        self.live_thread().map_or(self.pid, |(id, _)| id)
+    }
+
     pub fn path(self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.live_thread().map_or(self.pid, |(id, _)| id)).into()
+        format!("/proc/{}/{name}", self.live_id()).into()
     }
 
     pub fn command(self) -> Vec<String> {
@@ -97,16 +77,6 @@ impl Process {
             let parent = Status::of(process.pid).map(|status| status.number("PPid") as u32);
             parent.is_some_and(|pid| parents.contains(&Self { pid }))
         };
-        numbered("/proc").map(|pid| Self { pid }).filter(is_child).collect()
+        numbered("/proc").into_iter().map(|pid| Self { pid }).filter(is_child).collect()
     }
-}
-
-pub fn is_same_file(one: &Path, other: &Path) -> bool {
-    let identity = |path: &Path| path.metadata().ok().map(|it| (it.dev(), it.ino()));
-    identity(one).is_some_and(|one| Some(one) == identity(other))
-}
-
-fn numbered(folder: &str) -> impl Iterator<Item = u32> + use<> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }

@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use heaptrace_shared::session::Session;
 
-use super::process::is_same_file;
 use super::{Process, inject};
 use crate::control;
 use crate::record::{Listener, Remote};
+use crate::system::files::is_same_file;
 use crate::trace::Notice;
 
 /// Makes `root` record for the listener's session. After an error, it runs as it did.

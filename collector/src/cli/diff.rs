@@ -8,13 +8,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::reading::{Filters, is_same_file, moment};
+use super::reading::{Filters, moment};
 use super::values;
 use crate::analysis::{self, Moment, Profile, Query};
 use crate::compare::{Comparison, NEW, OLD};
 use crate::output::{self, Page, Progress, Screen};
 use crate::report::heap::diff::HolderChanges;
 use crate::report::{self, diff};
+use crate::system::files::is_same_file;
 
 #[derive(Args)]
 pub struct Diff {

@@ -1,7 +1,5 @@
 //! The arguments that all reading commands share.
 
-use std::fs;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -12,6 +10,7 @@ use super::{tell, values};
 use crate::analysis::{self, Filter, Moment, Profile, Query, Selection};
 use crate::output::units;
 use crate::report::warnings;
+use crate::system::files::is_same_file;
 use crate::trace::{Time, Trace};
 
 const HEADING: &str = "Moment and filters";
@@ -96,11 +95,6 @@ pub fn tell_caveats(selection: &Selection) {
     for gap in selection.gaps_in_counts() {
         tell(&warnings::sentence(selection.trace, &gap));
     }
-}
-
-pub fn is_same_file(a: &Path, b: &Path) -> bool {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
-    identity(a).is_some_and(|a| Some(a) == identity(b))
 }
 
 pub fn moment(text: &str) -> Result<Moment, String> {

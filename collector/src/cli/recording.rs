@@ -8,12 +8,12 @@ use std::time::{Duration, SystemTime};
 use anyhow::{Context, Result};
 use clap::Args;
 use heaptrace_shared::event::MAX_DEPTH;
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::fleet::FleetArgs;
 use super::{tell, values};
 use crate::record::{Listener, Options, Outcome, Output, Recorder, Remote, Root, Sink, TraceFile};
 use crate::streams::LiveStream;
+use crate::system::files::raise_descriptor_limit;
 use crate::trace::{Follower, Mirror, Reader, Start, Trace};
 
 const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
@@ -162,8 +162,7 @@ impl Prepared {
     pub fn new(arguments: &RecordArgs, root: Root, command: Vec<String>) -> Result<Self> {
         let options = arguments.options();
         // Each traced process takes two descriptors.
-        let limit = getrlimit(Resource::Nofile).maximum;
-        _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+        raise_descriptor_limit();
         let trace =
             TraceFile::claim(&options.output, command.first().unwrap_or(&root.program), root.pid)?;
         let is_trace = |stream: &Path| {

@@ -15,7 +15,8 @@ use crate::control::{Collector, Request};
 use crate::output::{self, Page, Screen};
 use crate::report::{self, snapshots::Listing};
 use crate::retention::{Source, snapshots};
-use crate::trace::{Replacement, Snapshot, Trace, is_at, lock_for_writing, lock_holder};
+use crate::system::files::is_at;
+use crate::trace::{Replacement, Snapshot, Trace, lock_for_writing, lock_holder};
 
 /// How many snapshots fit into one request, whatever their names.
 const BATCH: usize = 100;
@@ -106,7 +107,7 @@ fn delete(path: &Path, doomed: &[Snapshot]) -> Result<()> {
     if let Some(old) = lock_for_writing(path, || File::open(path))? {
         let new = Replacement::begin(&old)?;
         snapshots::delete(&Source::new(&old)?, &new.file, doomed)?;
-        return Ok(new.commit(&old).map(drop)?);
+        return Ok(new.commit(&old)?);
     }
     let old = File::open(path)?;
     let holder = lock_holder(&old).or_else(|| lock_holder(&File::open(path).ok()?));

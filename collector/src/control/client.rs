@@ -1,6 +1,5 @@
 //! A command's end: from a pid to its collector.
 
-use std::fs;
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
@@ -12,6 +11,7 @@ use heaptrace_shared::PROTOCOL;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Reply, Request, address, reach, send};
+use crate::system::procfs::is_stopped;
 use crate::trace::Snapshot;
 
 /// How long a program that was started a moment ago may take to reach its collector.
@@ -74,9 +74,8 @@ impl Collector {
         let is_silence = |error: io::Error| error.kind() == ErrorKind::WouldBlock;
         while replies.read_until(b'\n', &mut line).is_err_and(is_silence) {
             let collector = getsockopt(&self.socket, sockopt::PeerCredentials)?.pid();
-            let status = fs::read(format!("/proc/{collector}/status")).unwrap_or_default();
             ensure!(
-                !String::from_utf8_lossy(&status).contains("\nState:\tT"),
+                !is_stopped(collector as u32),
                 "the collector of process {pid} is stopped; `kill -CONT {collector}` resumes it"
             );
             ensure!(

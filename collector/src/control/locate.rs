@@ -1,15 +1,18 @@
 //! From a pid to its collector's sockets, by way of the name of the memory that they share.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::thread;
 
 use anyhow::{Result, anyhow};
 use nix::sched::{CloneFlags, setns};
 
+use crate::system::maps::mappings;
+use crate::system::procfs::thread_ids;
+
 /// The names of the sessions whose memory the process maps.
 pub fn sessions(pid: u32) -> Result<Vec<String>> {
-    let mut maps = fs::read(format!("/proc/{pid}/maps")).map_err(|error| match error.kind() {
+    let mut maps = mappings(pid).map_err(|error| match error.kind() {
         ErrorKind::NotFound => anyhow!("there is no process {pid}"),
         ErrorKind::PermissionDenied => {
             anyhow!("no permission to look at process {pid}; try as its user or as root")
@@ -18,12 +21,11 @@ pub fn sessions(pid: u32) -> Result<Vec<String>> {
     })?;
     // Once the main thread has ended, only the others show them.
     if maps.is_empty() {
-        let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-        let mut all = threads.filter_map(|thread| fs::read(thread.path().join("maps")).ok());
+        let mut all = thread_ids(pid).into_iter().filter_map(|id| mappings(id).ok());
         maps = all.find(|maps| !maps.is_empty()).unwrap_or_default();
     }
-    let mut sessions: Vec<String> = (String::from_utf8_lossy(&maps).split_whitespace())
-        .filter_map(|word| word.strip_prefix("/memfd:"))
+    let mut sessions: Vec<String> = (maps.iter())
+        .filter_map(|mapping| mapping.name.strip_prefix("/memfd:")?.split(' ').next())
         .filter(|name| name.starts_with("heaptrace:"))
         .map(str::to_owned)
         .collect();

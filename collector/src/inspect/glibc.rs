@@ -10,7 +10,8 @@
 use std::ops::Range;
 
 use super::memory::page_heads;
-use super::{Mapping, Memory, ProcessCopy, Role};
+use super::{Memory, ProcessCopy, Role};
+use crate::system::maps::Mapping;
 
 /// From a chunk to its block.
 pub const HEADER: u64 = 16;

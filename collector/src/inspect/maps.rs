@@ -1,9 +1,10 @@
-//! A process's mappings, and which of their pages hold anything.
+//! Which of a process's mappings, and which of their pages, hold anything.
 
-use std::fs::{self, File};
-use std::io;
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+
+use crate::system::maps::Mapping;
 
 /// The name of the memory that a process shares with its collector starts so.
 const RINGS: &str = "/memfd:heaptrace:";
@@ -13,47 +14,9 @@ pub(super) const PRESENT: u64 = 1 << 63;
 const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Mapping {
-    pub range: Range<u64>,
-    pub readable: bool,
-    pub writable: bool,
-    pub executable: bool,
-    pub shared: bool,
-    pub file_offset: u64,
-    /// A path, a word in brackets such as `[heap]`, or nothing.
-    pub name: String,
-}
-
-/// In the order of their addresses.
-pub fn mappings(tid: u32) -> io::Result<Vec<Mapping>> {
-    let text = fs::read(format!("/proc/{tid}/maps"))?;
-    Ok(String::from_utf8_lossy(&text).lines().filter_map(Mapping::parse).collect())
-}
-
 impl Mapping {
-    pub(super) fn parse(line: &str) -> Option<Self> {
-        let number = |text: &str| u64::from_str_radix(text, 16).ok();
-        let mut fields = line.splitn(6, ' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let rights = fields.next()?;
-        Some(Self {
-            range: number(start)?..number(end)?,
-            readable: rights.contains('r'),
-            writable: rights.contains('w'),
-            executable: rights.contains('x'),
-            shared: rights.contains('s'),
-            file_offset: number(fields.next()?)?,
-            name: fields.nth(2).unwrap_or_default().trim_start().to_owned(),
-        })
-    }
-
     pub fn is_rings(&self) -> bool {
         self.name.starts_with(RINGS)
-    }
-
-    pub fn is_anonymous(&self) -> bool {
-        self.name.is_empty() || self.name.starts_with("[anon")
     }
 
     /// Whether the program may keep pointers here. Devices and shared files are left alone.

@@ -9,9 +9,9 @@ use object::LittleEndian;
 use object::elf::{self, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
 
-use super::maps::Mapping;
 use super::memory::read_remote;
 use crate::symbols;
+use crate::system::maps::Mapping;
 use crate::trace::Module;
 
 /// The headers and the build id lie this near the start of a module.

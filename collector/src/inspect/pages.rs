@@ -4,7 +4,8 @@ use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::maps::{Mapping, PRESENT};
+use super::maps::PRESENT;
+use crate::system::maps::Mapping;
 
 /// The flag of a page that is mapped once only, which the kernel's page of zeros never is.
 const EXCLUSIVE: u64 = 1 << 56;

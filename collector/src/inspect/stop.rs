@@ -5,7 +5,7 @@
 //! consumed, so a signal that was on its way is still delivered.
 
 use std::collections::BTreeMap;
-use std::fs;
+
 use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
@@ -18,6 +18,7 @@ use nix::unistd::Pid;
 use super::Progress;
 use super::arch::Registers;
 use super::waits::Waits;
+use crate::system::procfs::{Status, thread_ids};
 
 /// How long a thread may take to stop: one that is stuck in the kernel, and one that waits for a
 /// processor.
@@ -104,7 +105,7 @@ impl Tracees {
                 Some(Report::Ended) => return Ok(None),
                 None => {}
             }
-            let patience = match Status::of(tid).state() {
+            let patience = match Status::of(tid).unwrap_or_default().state() {
                 'Z' | 'X' => return Ok(None),
                 'R' | 't' => BUSY_PATIENCE,
                 _ => STUCK_PATIENCE,
@@ -120,8 +121,8 @@ impl Tracees {
             Err(Errno::ESRCH) => return Ok(None),
             registers => registers.context("can't read its registers")?,
         };
-        let status = Status::of(tid);
-        let sleeps = status.field("voluntary_ctxt_switches").parse().unwrap_or(0);
+        let status = Status::of(tid).unwrap_or_default();
+        let sleeps = status.number("voluntary_ctxt_switches");
         let thread = Thread { tid, name: status.field("Name").to_owned(), registers };
         if stop == OUR_INTERRUPT {
             waits.mend(&thread, sleeps);
@@ -152,8 +153,8 @@ fn seize(tid: u32) -> Result<bool> {
         error != Errno::ENOSYS,
         "this system has no ptrace; an emulator such as qemu-user lacks it"
     );
-    let status = Status::of(tid);
-    if error == Errno::ESRCH || matches!(status.state(), 'Z' | 'X') {
+    let status = Status::of(tid).unwrap_or_default();
+    if error == Errno::ESRCH || !status.is_alive() {
         return Ok(false);
     }
     match status.field("TracerPid") {
@@ -164,11 +165,6 @@ fn seize(tid: u32) -> Result<bool> {
         ),
         tracer => bail!("process {tracer} is tracing it, and only one debugger can stop a program"),
     }
-}
-
-fn thread_ids(pid: u32) -> Vec<u32> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten();
-    entries.filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok()).collect()
 }
 
 #[derive(PartialEq, Eq)]
@@ -191,24 +187,5 @@ fn report(tid: u32, flags: i32) -> Option<Report> {
         _ if pid == 0 => None,
         libc::CLD_TRAPPED | libc::CLD_STOPPED => Some(Report::Stopped(status)),
         _ => Some(Report::Ended),
-    }
-}
-
-/// Empty if the thread is gone.
-struct Status(String);
-
-impl Status {
-    fn of(tid: u32) -> Self {
-        let text = fs::read(format!("/proc/{tid}/status")).unwrap_or_default();
-        Self(String::from_utf8_lossy(&text).into_owned())
-    }
-
-    fn field(&self, name: &str) -> &str {
-        let value = self.0.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(":\t"));
-        value.unwrap_or_default()
-    }
-
-    fn state(&self) -> char {
-        self.field("State").chars().next().unwrap_or('X')
     }
 }

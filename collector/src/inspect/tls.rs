@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use object::elf::DT_DEBUG;
+
 use super::{LoadedModule, ProcessCopy, Thread, arch};
 
-const DT_DEBUG: u64 = 21;
 const MOST_MODULES: usize = 1 << 14;
 
 pub struct ThreadLocals<'a> {
@@ -18,7 +19,7 @@ impl<'a> ThreadLocals<'a> {
         let field = |base: u64, offset: u64| copy.memory.word(base.checked_add(offset)?);
         let debug = copy.modules.iter().find_map(|module| {
             let mut entries = module.dynamic.clone()?.step_by(16).take(256);
-            field(entries.find(|&entry| field(entry, 0) == Some(DT_DEBUG))?, 8)
+            field(entries.find(|&entry| field(entry, 0) == Some(DT_DEBUG.0 as u64))?, 8)
                 .filter(|&it| it != 0)
         });
         // These are the public fields of `struct r_debug` and `struct link_map`.

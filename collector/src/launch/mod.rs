@@ -6,16 +6,17 @@ mod signals;
 pub use child::Child;
 pub use signals::{Signals, Target};
 
-use std::fs::{self, File};
-use std::os::unix::fs::MetadataExt;
+use std::fs::File;
 use std::path::Path;
 
 use rustix::stdio::{dup2_stdin, dup2_stdout};
 
+use crate::system::files;
+use crate::system::procfs::numbered;
+
 /// The open descriptors, and the one that listed them.
 fn descriptors() -> Vec<i32> {
-    let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    numbered("/proc/self/fd").into_iter().map(u32::cast_signed).collect()
 }
 
 /// Closes the descriptors from `first` up, except `keep`. Nothing may use them afterwards.
@@ -29,7 +30,7 @@ pub fn close_descriptors(first: i32, keep: i32) {
 /// Lets go of the files that we inherited for the command, so that a pipe or a lock ends when the
 /// command closes it. Standard error stays, and so do `outputs`, which may be named by descriptor.
 pub fn release_inherited(outputs: &[&Path]) {
-    let identity = |path: &Path| fs::metadata(path).ok().map(|it| (it.dev(), it.ino()));
+    let identity = |path: &Path| path.metadata().map(files::identity).ok();
     let outputs: Vec<_> = outputs.iter().filter_map(|path| identity(path)).collect();
     let Ok(null) = File::options().read(true).write(true).open("/dev/null") else { return };
     for number in descriptors() {

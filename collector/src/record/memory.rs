@@ -2,7 +2,7 @@
 
 use std::fs::{File, OpenOptions};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::OwnedFd;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
@@ -14,6 +14,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_get_seals};
 
 use super::Remote;
+use crate::system::files::descriptor_path;
 
 pub struct Memory {
     file: File,
@@ -42,11 +43,11 @@ impl Memory {
             return Err(io::ErrorKind::InvalidData.into());
         }
         // A descriptor of our own, so that the program's lock ends with its last mapping.
-        let path = format!("/proc/self/fd/{}", received.as_raw_fd());
+
         let file = OpenOptions::new()
             .read(true)
             .write(true)
-            .open(path)
+            .open(descriptor_path(&received))
             .unwrap_or_else(|_| received.into());
         let length = file.metadata()?.len();
         if length < size_of::<Header>() as u64 {

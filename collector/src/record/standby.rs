@@ -8,7 +8,6 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::net::{self, SocketFlags};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use super::listener::{Arrival, listen};
 use super::loan::{self, Line, Output};
@@ -16,6 +15,7 @@ use super::memory::Memory;
 use super::watch::Watch;
 use super::{Listener, Remote};
 use crate::control::Reply;
+use crate::system::files::raise_descriptor_limit;
 
 /// Bounds the wait for what no descriptor announces: a slow greeting, or an end without a pidfd.
 const NAP: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
@@ -48,8 +48,7 @@ impl Standby {
     /// Returns when the last process has ended, or when told to stop.
     pub fn run(mut self) {
         // Each process takes three descriptors.
-        let limit = getrlimit(Resource::Nofile).maximum;
-        _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+        raise_descriptor_limit();
         let mut was_over = false;
         while !self.remote.is_stopping() && !self.holds_up_init() {
             self.hear_borrower();

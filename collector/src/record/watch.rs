@@ -9,6 +9,7 @@ use nix::sys::socket::{getsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, pidfd_open, waitid};
 
+use crate::system::procfs::{is_running, zombie_status};
 use crate::trace::Ending;
 
 pub struct Watch {
@@ -40,8 +41,7 @@ impl Watch {
             Some(pidfd) => {
                 poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
             }
-            // A main thread that has exited is a zombie while the others still run.
-            None => self.stat().is_none_or(|fields| fields[STATE] == "Z" && fields[THREADS] == "1"),
+            None => !is_running(self.pid),
         }
     }
 
@@ -54,10 +54,10 @@ impl Watch {
         };
         let zombie = || {
             // The kernel shows 0 to those who may not look, and then the link is closed to them too.
-            let fields = self.stat().filter(|fields| fields[STATE] == "Z")?;
+            let status = zombie_status(self.pid)?;
             let hidden = fs::read_link(format!("/proc/{}/cwd", self.pid))
                 .is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied);
-            fields[EXIT_CODE].parse().ok().filter(|&status| status != 0 || !hidden)
+            (status != 0 || !hidden).then_some(status)
         };
         // The parent may reap it at any moment, so the kernel's own record is asked last.
         let status =
@@ -87,31 +87,18 @@ impl Watch {
     }
 
     pub fn resident_bytes(&self) -> Option<u64> {
-        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
-        let pages: u64 = sizes.split(' ').nth(1)?.parse().ok().filter(|&pages| pages > 0)?;
-        Some(pages * rustix::param::page_size() as u64)
+        Some(self.resident_and_shared()?.0).filter(|&bytes| bytes > 0)
     }
 
     /// The resident part that no file backs.
     pub fn anonymous_bytes(&self) -> Option<u64> {
-        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
-        let mut pages = sizes.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
-        Some(pages.next()?.checked_sub(pages.next()?)? * rustix::param::page_size() as u64)
+        self.resident_and_shared().and_then(|(resident, shared)| resident.checked_sub(shared))
     }
 
-    /// The fields of `/proc/PID/stat` that follow the name.
-    fn stat(&self) -> Option<Vec<String>> {
-        let stat = fs::read(format!("/proc/{}/stat", self.pid)).ok()?;
-        let fields: Vec<_> = String::from_utf8_lossy(&stat)
-            .rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect();
-        (fields.len() > EXIT_CODE).then_some(fields)
+    fn resident_and_shared(&self) -> Option<(u64, u64)> {
+        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
+        let pages = sizes.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
+        let mut bytes = pages.map(|pages| pages * rustix::param::page_size() as u64);
+        bytes.next().zip(bytes.next())
     }
 }
-
-const STATE: usize = 0;
-const THREADS: usize = 17;
-const EXIT_CODE: usize = 49;

@@ -5,7 +5,8 @@ use std::io::Read;
 
 use anyhow::{Result, bail};
 
-use crate::trace::{Reader, Record, Stop, descriptor_path};
+use crate::system::files::descriptor_path;
+use crate::trace::{Reader, Record, Stop};
 
 /// The start of a file that may go on growing, and then the blocks that are not in it yet.
 pub struct Source {

@@ -16,7 +16,8 @@ use super::limits::Load;
 use super::plan::Detail;
 use super::rollup::roll_up;
 use super::{Limits, Source, snapshots};
-use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer, current_path, is_at};
+use crate::system::files::{current_path, is_at};
+use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer};
 
 type Notify = Box<dyn FnOnce() + Send>;
 type Answer = Box<dyn FnOnce(Result<()>) + Send>;

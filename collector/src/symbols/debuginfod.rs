@@ -17,7 +17,7 @@ use ureq::Agent;
 use ureq::http::Uri;
 
 use super::elf::{self, Elf};
-use crate::http;
+use crate::system::http;
 
 // What holds unless `DEBUGINFOD_TIMEOUT`, `DEBUGINFOD_MAXTIME` or `DEBUGINFOD_MAXSIZE` is set.
 const SILENCE_SECONDS: u64 = 10;

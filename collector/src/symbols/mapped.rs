@@ -3,6 +3,9 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use crate::system::files::is_same_file;
+use crate::system::maps::{Mapping, mappings};
+
 /// Opens the very file that is mapped, though it may be deleted, replaced, or under another root.
 pub fn open_module(path: &Path, build_id: &[u8], pid: u32, start: u64) -> Option<File> {
     let process = PathBuf::from(format!("/proc/{pid}"));
@@ -12,11 +15,12 @@ pub fn open_module(path: &Path, build_id: &[u8], pid: u32, start: u64) -> Option
         (super::build_id(&file)? == build_id).then_some(file)
     };
     let from_mapping = || {
-        let maps = std::fs::read(process.join("maps")).ok()?;
-        let maps = String::from_utf8_lossy(&maps);
-        let line = maps.lines().find(|line| line.starts_with(&format!("{start:08x}-")))?;
-        let (range, mapped_path) = (line.split(' ').next()?, &line[line.find('/')?..]);
-        try_open(process.join("map_files").join(range)).or_else(|| try_open(mapped_path.into()))
+        let Mapping { range, name, .. } = mappings(pid)
+            .ok()?
+            .into_iter()
+            .find(|it| it.range.start == start && it.name.starts_with('/'))?;
+        try_open(process.join(format!("map_files/{start:x}-{:x}", range.end)))
+            .or_else(|| try_open(name.into()))
     };
     try_open(process.join("root").join(path.strip_prefix("/").unwrap_or(path)))
         .or_else(|| try_open(path.to_owned()))
@@ -26,8 +30,6 @@ pub fn open_module(path: &Path, build_id: &[u8], pid: u32, start: u64) -> Option
 
 /// The root of the process's file system, if it is not ours.
 pub fn foreign_root(pid: u32) -> Option<PathBuf> {
-    use std::os::unix::fs::MetadataExt;
     let root = PathBuf::from(format!("/proc/{pid}/root"));
-    let (theirs, ours) = (root.metadata().ok()?, Path::new("/").metadata().ok()?);
-    ((theirs.dev(), theirs.ino()) != (ours.dev(), ours.ino())).then_some(root)
+    (root.exists() && !is_same_file(&root, "/".as_ref())).then_some(root)
 }

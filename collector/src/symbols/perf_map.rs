@@ -9,6 +9,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::time::{Duration, SystemTime};
 
 use super::{Call, Place};
+use crate::system::procfs::{Status, start_ticks};
 use crate::trace::LocationId;
 
 /// The rest of a longer line is passed over.
@@ -118,28 +119,17 @@ impl PerfMap {
 
 /// `None` once the process is gone.
 fn owner(pid: u32) -> Option<Owner> {
-    let read = |name| {
-        Some(String::from_utf8_lossy(&fs::read(format!("/proc/{pid}/{name}")).ok()?).into_owned())
-    };
-    let (status, stat) = (read("status")?, read("stat")?);
-    let last = |key| {
-        status
-            .lines()
-            .find_map(|line| line.strip_prefix(key))?
-            .split_whitespace()
-            .last()?
-            .parse()
-            .ok()
-    };
+    let status = Status::of(pid)?;
+    let last = |name| Some(status.numbers(name).last()? as u32);
     let started = || {
-        let ticks: u64 = stat.rsplit_once(')')?.1.split_whitespace().nth(19)?.parse().ok()?;
+        let ticks = start_ticks(pid)?;
         let uptime: Duration =
             rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
         let after_boot =
             Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
         SystemTime::now().checked_sub(uptime.saturating_sub(after_boot))
     };
-    Some(Owner { pid: last("NSpid:").unwrap_or(pid), uid: last("Uid:")?, started: started() })
+    Some(Owner { pid: last("NSpid").unwrap_or(pid), uid: last("Uid")?, started: started() })
 }
 
 /// Anybody can put anything in `/tmp`, so it must be a plain file of the process's user or root.

@@ -1,7 +1,7 @@
 //! What the main screen shows, taken from the trace at one instant.
 
 use std::cmp::Reverse;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use crate::analysis::{
     Figures, Gap, History, Metric, RankedSite, Selection, SiteId, Trend, program_name,
@@ -84,8 +84,7 @@ impl Overview {
         let mut title = header::what_ran(trace);
         if trace.recording {
             // A program that allocates nothing adds nothing to its trace, but time goes on.
-            let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-            span.end = span.end.max(Time::from_millis(now.saturating_sub(trace.start.unix_millis)));
+            span.end = span.end.max(trace.now());
             let (name, time) = (program_name(&trace.start.command), units::time(span.end.0));
             title = format!("{name} (pid {}), recording for {time}", trace.start.pid);
         }

@@ -2,6 +2,7 @@
 //! held: loading stops at the first record that breaks this.
 
 use std::io::Read;
+use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 
@@ -150,6 +151,12 @@ impl Trace {
         let ends = self.process_ends.iter().map(|end| end.as_ref().map(|end| end.time));
         let last = ends.reduce(|a, b| Some(a?.max(b?))).flatten();
         last.filter(|_| self.end.is_some()).unwrap_or(self.last_time())
+    }
+
+    /// The present, on the trace's clock.
+    pub fn now(&self) -> Time {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        Time::from_millis(now.saturating_sub(self.start.unix_millis))
     }
 
     /// The last moment that the trace covers.

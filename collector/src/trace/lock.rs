@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
-use super::is_at;
+use crate::system::files::is_at;
 
 /// Opens `path` by calling `open`, and locks it. `None` if another process is writing it.
 pub fn lock_for_writing(
@@ -24,6 +24,12 @@ pub fn lock_for_writing(
         std::thread::sleep(Duration::from_millis(2));
     }
     Ok(None)
+}
+
+pub fn is_locked(file: &File) -> bool {
+    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    _ = file.unlock();
+    locked
 }
 
 pub fn lock_holder(file: &File) -> Option<u32> {

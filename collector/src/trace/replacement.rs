@@ -6,15 +6,17 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
-use std::path::{Path, PathBuf};
 
-use tempfile::TempPath;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::path::Path;
+
+use tempfile::{NamedTempFile, TempPath};
+
+use crate::system::files::current_path;
 
 /// The new file is removed unless it is committed.
 pub struct Replacement {
-    /// Locked, and open for reading and appending.
+    /// Locked.
     pub file: File,
     path: TempPath,
 }
@@ -29,7 +31,16 @@ impl Replacement {
         _ = fs::remove_file(&path);
         let file =
             File::options().read(true).append(true).create_new(true).mode(0o600).open(&path)?;
-        let path = TempPath::try_from_path(path)?;
+        Self::like(old, file, TempPath::try_from_path(path)?)
+    }
+
+    /// The same for a copy that goes into `folder`, where the lock of `old` protects no name.
+    pub fn begin_in(folder: &Path, old: &File) -> io::Result<Self> {
+        let (file, path) = NamedTempFile::new_in(folder)?.into_parts();
+        Self::like(old, file, path)
+    }
+
+    fn like(old: &File, file: File, path: TempPath) -> io::Result<Self> {
         file.lock()?;
         // Some file systems have no owners or modes.
         let status = old.metadata()?;
@@ -38,28 +49,14 @@ impl Replacement {
         Ok(Self { file, path })
     }
 
-    pub fn commit(self, old: &File) -> io::Result<File> {
+    /// Puts it in the place of `old`, even if that has been moved.
+    pub fn commit(self, old: &File) -> io::Result<()> {
+        self.commit_as(&current_path(old)?)
+    }
+
+    pub fn commit_as(self, target: &Path) -> io::Result<()> {
         // Otherwise a power cut could lose both files.
         self.file.sync_data()?;
-        self.path.persist(current_path(old)?)?;
-        Ok(self.file)
+        Ok(self.path.persist(target)?)
     }
-}
-
-/// Whether `path` leads to this very file. A follower for which it stops doing so opens it again.
-pub fn is_at(file: &File, path: &Path) -> bool {
-    let identity = |status: fs::Metadata| (status.dev(), status.ino());
-    file.metadata().is_ok_and(|ours| path.metadata().map(identity).ok() == Some(identity(ours)))
-}
-
-/// A path that opens the file anew, wherever it is.
-pub fn descriptor_path(file: &File) -> PathBuf {
-    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
-}
-
-/// Where the file is now, past any symbolic link or move.
-pub fn current_path(file: &File) -> io::Result<PathBuf> {
-    Some(fs::read_link(descriptor_path(file))?)
-        .filter(|path| is_at(file, path))
-        .ok_or_else(|| io::Error::other("it has been deleted"))
 }

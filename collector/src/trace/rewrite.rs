@@ -1,14 +1,14 @@
-//! Changes a stored trace by writing a new file and renaming it into place.
+//! Adds a record to a stored trace.
 
 use std::fs::{File, TryLockError};
 use std::io::Seek;
-use std::os::unix::fs::MetadataExt;
+
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use tempfile::NamedTempFile;
 
-use super::{Reader, Record, Trace, Writer};
+use super::{Reader, Record, Replacement, Trace, Writer, lock_for_writing};
+use crate::system::files::is_at;
 
 /// A trace that no collector writes, or can begin to while this lasts.
 pub struct Rewrite {
@@ -33,9 +33,15 @@ impl Rewrite {
     pub fn append(mut self, record: Record, output: &Path) -> Result<()> {
         let output = output.canonicalize().or_else(|_| std::path::absolute(output))?;
         ensure!(!output.exists() || output.is_file(), "it is not a plain file");
-        let mut copy = NamedTempFile::new_in(output.parent().context("it has no folder")?)?;
+        let copy = if is_at(&self.file, &output) {
+            let lock = lock_for_writing(&output, || self.file.try_clone())?;
+            ensure!(lock.is_some(), "another command is changing it");
+            Replacement::begin(&self.file)?
+        } else {
+            Replacement::begin_in(output.parent().context("it has no folder")?, &self.file)?
+        };
         self.file.rewind()?;
-        let (mut reader, mut writer) = (Reader::new(&self.file)?, Writer::new(&mut copy)?);
+        let (mut reader, mut writer) = (Reader::new(&self.file)?, Writer::new(&copy.file)?);
         let mut added = Some(record);
         while let Ok(record) = reader.next_record() {
             if let Some(added) = added.take_if(|_| matches!(record, Record::End(_))) {
@@ -46,12 +52,6 @@ impl Rewrite {
         added.iter().try_for_each(|added| writer.write(added))?;
         writer.flush()?;
 
-        let (original, file) = (self.file.metadata()?, copy.as_file());
-        // Only root can give a file away.
-        _ = std::os::unix::fs::fchown(file, Some(original.uid()), Some(original.gid()));
-        file.set_permissions(original.permissions())?;
-        file.sync_all()?;
-        copy.persist(output)?;
-        Ok(())
+        Ok(copy.commit_as(&output)?)
     }
 }

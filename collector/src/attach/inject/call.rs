@@ -15,7 +15,8 @@ use super::safe_point::{Verdict, judge};
 use super::survey::Survey;
 use super::thread::Stopped;
 use super::{refusal, seccomp, transfer};
-use crate::attach::process::{Process, Status};
+use crate::attach::Process;
+use crate::system::procfs::Status;
 
 /// The thread waits no longer than this for another one to leave the loader.
 const LOCK_PATIENCE: Duration = Duration::from_millis(20);

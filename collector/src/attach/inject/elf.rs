@@ -4,15 +4,15 @@
 use std::ops::Range;
 
 use object::NativeEndian;
-use object::elf::{FileHeader64, ProgramHeader64, Sym64};
+use object::elf::{
+    DT_GNU_HASH, DT_HASH, DT_NULL, DT_STRTAB, DT_SYMTAB, Dyn64, DynamicTag, FileHeader64,
+    PT_DYNAMIC, PT_LOAD, ProgramFlags, ProgramHeader64, ProgramType, Sym64,
+};
 use object::pod::bytes_of;
+use object::read::elf::{Dyn, ProgramHeader, Sym};
 
 use super::memory::Memory;
 
-const DT_HASH: u64 = 4;
-const DT_STRTAB: u64 = 5;
-const DT_SYMTAB: u64 = 6;
-const DT_GNU_HASH: u64 = 0x6fff_fef5;
 /// Ends the walk of a chain that has been overwritten.
 const MAX_CHAIN: usize = 4096;
 
@@ -20,20 +20,14 @@ const MAX_CHAIN: usize = 4096;
 pub struct Object {
     bias: u64,
     segments: Vec<Segment>,
-    dynamic: Vec<[u64; 2]>,
+    dynamic: Vec<Dyn64<NativeEndian>>,
 }
 
 #[derive(Clone)]
 pub struct Segment {
-    kind: u32,
-    pub flags: u32,
+    kind: ProgramType,
+    pub flags: ProgramFlags,
     pub range: Range<u64>,
-}
-
-fn number<const N: usize>(bytes: &[u8], offset: usize) -> u64 {
-    let mut word = [0; 8];
-    word[..N].copy_from_slice(&bytes[offset..offset + N]);
-    u64::from_le_bytes(word)
 }
 
 impl Object {
@@ -42,7 +36,7 @@ impl Object {
         let inode = memory.mapping(address)?.inode;
         let below = memory.mappings.iter().rev().filter(|it| it.range.start <= address);
         // A small object maps its first page more than once.
-        let mut starts = below.filter(|it| it.inode == inode && it.offset == 0).take(4);
+        let mut starts = below.filter(|it| it.inode == inode && it.file_offset == 0).take(4);
         starts.find_map(|it| Self::at(memory, it.range.start).filter(|it| it.holds(address)))
     }
 
@@ -53,34 +47,41 @@ impl Object {
             start.wrapping_add(header.e_phoff.get(NativeEndian)),
             header.e_phnum.get(NativeEndian).into(),
         )?;
-        let kind = |header: &ProgramHeader64<_>| number::<4>(bytes_of(header), 0) as u32;
-        let first = headers.iter().find(|header| kind(header) == libc::PT_LOAD)?;
+
+        let first = headers.iter().find(|header| header.p_type(NativeEndian) == PT_LOAD)?;
         let bias = start.wrapping_sub(
             first.p_vaddr.get(NativeEndian).wrapping_sub(first.p_offset.get(NativeEndian)),
         );
         let segment = |header: &ProgramHeader64<NativeEndian>| {
             let start = bias.wrapping_add(header.p_vaddr.get(NativeEndian));
             let range = start..start.saturating_add(header.p_memsz.get(NativeEndian));
-            Segment { kind: kind(header), flags: number::<4>(bytes_of(header), 4) as u32, range }
+            Segment {
+                kind: header.p_type(NativeEndian),
+                flags: header.p_flags(NativeEndian),
+                range,
+            }
         };
         let mut object =
             Self { bias, segments: headers.iter().map(segment).collect(), dynamic: Vec::new() };
-        let Range { start, end } = object.segments(libc::PT_DYNAMIC).next()?.range;
-        let words: Vec<u64> = memory.array(start, (end - start) as usize / 8)?;
-        object.dynamic = words.as_chunks().0.iter().copied().take_while(|it| it[0] != 0).collect();
+        let Range { start, end } = object.segments(PT_DYNAMIC).next()?.range;
+        let entries: Vec<Dyn64<_>> =
+            memory.array(start, (end - start) as usize / size_of::<Dyn64<NativeEndian>>())?;
+        object.dynamic =
+            entries.into_iter().take_while(|it| it.d_tag(NativeEndian) != DT_NULL).collect();
         object.table(DT_SYMTAB).is_some().then_some(object)
     }
 
-    pub fn segments(&self, kind: u32) -> impl Iterator<Item = &Segment> {
+    pub fn segments(&self, kind: ProgramType) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(move |segment| segment.kind == kind)
     }
 
     pub fn holds(&self, address: u64) -> bool {
-        self.segments(libc::PT_LOAD).any(|segment| segment.range.contains(&address))
+        self.segments(PT_LOAD).any(|segment| segment.range.contains(&address))
     }
 
-    fn table(&self, tag: u64) -> Option<u64> {
-        let &[_, address] = self.dynamic.iter().find(|entry| entry[0] == tag)?;
+    fn table(&self, tag: DynamicTag) -> Option<u64> {
+        let address =
+            self.dynamic.iter().find(|it| it.d_tag(NativeEndian) == tag)?.d_val(NativeEndian);
         // The loader relocates these entries only where the section is writable.
         [address, address.wrapping_add(self.bias)].into_iter().find(|&it| self.holds(it))
     }
@@ -91,12 +92,11 @@ impl Object {
         let wanted = [name.as_bytes(), b"\0"].concat();
         self.chain(memory, name)?.into_iter().find_map(|index| {
             let symbol: Sym64<NativeEndian> = memory.read(symbols + 24 * index)?;
-            let bytes = bytes_of(&symbol);
-            let is_defined = number::<2>(bytes, 6) != 0;
-            let text = memory.array::<u8>(strings + number::<4>(bytes, 0), wanted.len())?;
-            let start = self.bias.wrapping_add(number::<8>(bytes, 8));
-            (is_defined && text == wanted)
-                .then(|| start..start.wrapping_add(number::<8>(bytes, 16)))
+            let text = memory
+                .array::<u8>(strings + u64::from(symbol.st_name(NativeEndian)), wanted.len())?;
+            let start = self.bias.wrapping_add(symbol.st_value(NativeEndian));
+            (!symbol.is_undefined(NativeEndian) && text == wanted)
+                .then(|| start..start.wrapping_add(symbol.st_size(NativeEndian)))
         })
     }
 

@@ -1,8 +1,8 @@
 //! Another process's address space. Whatever is read from it may be garbage.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, IoSlice};
-use std::ops::Range;
+
 use std::os::unix::fs::FileExt;
 
 use nix::sys::uio::{RemoteIoVec, process_vm_writev};
@@ -10,19 +10,12 @@ use nix::unistd::Pid;
 use object::pod::{Pod, slice_from_bytes};
 
 use crate::attach::Process;
+use crate::system::maps::{Mapping, mappings};
 
 /// It stays tied to one program: after an `exec`, every access fails.
 pub struct Memory {
     pub file: File,
     pub mappings: Vec<Mapping>,
-}
-
-pub struct Mapping {
-    pub range: Range<u64>,
-    pub writable: bool,
-    pub executable: bool,
-    pub offset: u64,
-    pub inode: u64,
 }
 
 /// No table that we read is nearly as long.
@@ -31,9 +24,7 @@ const MAX_READ: usize = 1 << 20;
 impl Memory {
     pub fn open(process: Process) -> io::Result<Self> {
         let file = File::options().read(true).write(true).open(process.path("mem"))?;
-        let maps = fs::read(process.path("maps"))?;
-        let mappings = String::from_utf8_lossy(&maps).lines().filter_map(Mapping::parse).collect();
-        Ok(Self { file, mappings })
+        Ok(Self { file, mappings: mappings(process.live_id())? })
     }
 
     pub fn mapping(&self, address: u64) -> Option<&Mapping> {
@@ -63,21 +54,5 @@ impl Memory {
         let written =
             process_vm_writev(Pid::from_raw(id as i32), &[IoSlice::new(bytes)], &[place])?;
         if written == bytes.len() { Ok(()) } else { Err(io::ErrorKind::WriteZero.into()) }
-    }
-}
-
-impl Mapping {
-    fn parse(line: &str) -> Option<Self> {
-        let hex = |text: &str| u64::from_str_radix(text, 16).ok();
-        let mut fields = line.split(' ');
-        let (start, end) = fields.next()?.split_once('-')?;
-        let rights = fields.next()?;
-        Some(Self {
-            range: hex(start)?..hex(end)?,
-            writable: rights.contains('w'),
-            executable: rights.contains('x'),
-            offset: hex(fields.next()?)?,
-            inode: fields.nth(1)?.parse().ok()?,
-        })
     }
 }

@@ -10,7 +10,8 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use heaptrace_shared::program::{self, Obstacle};
 
 use super::arch;
-use crate::attach::process::{Process, Status};
+use crate::attach::Process;
+use crate::system::procfs::Status;
 
 const PTRACE_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
 const CAP_SYS_PTRACE: u32 = 19;

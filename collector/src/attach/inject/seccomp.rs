@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 use heaptrace_shared::seccomp::survives;
 
 use super::thread::Stopped;
-use crate::attach::process::Status;
+use crate::system::procfs::Status;
 
 macro_rules! calls {
     ($($name:ident $($argument:expr)?,)*) => {

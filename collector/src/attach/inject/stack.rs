@@ -90,7 +90,7 @@ fn step(
 
 /// The address of the last function's entry that starts at or before `address`.
 fn find_entry(memory: &Memory, object: &Object, address: u64) -> Option<u64> {
-    let index = object.segments(libc::PT_GNU_EH_FRAME).next()?.range.start;
+    let index = object.segments(object::elf::PT_GNU_EH_FRAME).next()?.range.start;
     (memory.array::<u8>(index, 4)? == INDEX_FORMAT).then_some(())?;
     let field = |number: u64| {
         let offset = memory.read::<u32>(index + 12 + 4 * number)? as i32;

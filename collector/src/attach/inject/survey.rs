@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use anyhow::{Result, anyhow};
 use heaptrace_shared::attach::ENTRY;
+use object::elf::{PF_W, PF_X, PT_LOAD, ProgramFlags};
 
 use super::arch;
 use super::elf::Object;
@@ -71,12 +72,11 @@ impl Survey {
         // What the program started with is never unloaded.
         let lasting = || objects[..=libc].iter().chain([&loader]).rev();
         let code_space = lasting()
-            .flat_map(|object| padding(object, &memory, libc::PF_X))
+            .flat_map(|object| padding(object, &memory, PF_X))
             .find(|space| space.end - space.start >= arch::stub().len() as u64);
-        let mailbox =
-            (objects[..=libc].iter().flat_map(|it| padding(it, &memory, libc::PF_W).last()))
-                .max_by_key(|space| space.end - space.start)
-                .filter(|space| space.end - space.start >= MIN_MAILBOX);
+        let mailbox = (objects[..=libc].iter().flat_map(|it| padding(it, &memory, PF_W).last()))
+            .max_by_key(|space| space.end - space.start)
+            .filter(|space| space.end - space.start >= MIN_MAILBOX);
         let (code_space, mailbox) = code_space.zip(mailbox).ok_or_else(|| {
             anyhow!("its pages have no room for our code; start it with HEAPTRACE_PAUSED=1 instead")
         })?;
@@ -117,14 +117,18 @@ fn loaded_objects(process: Process, memory: &Memory) -> Option<(Object, Vec<Obje
 }
 
 /// From the end of each segment with this flag to the end of its page.
-fn padding(object: &Object, memory: &Memory, flag: u32) -> impl Iterator<Item = Range<u64>> {
+fn padding(
+    object: &Object,
+    memory: &Memory,
+    flag: ProgramFlags,
+) -> impl Iterator<Item = Range<u64>> {
     let page = rustix::param::page_size() as u64;
-    let segments = object.segments(libc::PT_LOAD).filter(move |it| it.flags & flag != 0);
+    let segments = object.segments(PT_LOAD).filter(move |it| it.flags.contains(flag));
     segments.filter_map(move |segment| {
         let end = segment.range.end;
         let space = end.checked_next_multiple_of(8)?..end.checked_next_multiple_of(page)?;
         let mapping = memory.mapping(space.start)?;
-        let fits = if flag == libc::PF_X { mapping.executable } else { mapping.writable };
+        let fits = if flag == PF_X { mapping.executable } else { mapping.writable };
         (fits && !space.is_empty() && !object.holds(space.end - 1)).then_some(space)
     })
 }

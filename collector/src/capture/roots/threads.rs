@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{Finder, Trust};
 use crate::inspect::arch::{self, CALLEE_SAVED, RED_ZONE, REGISTER_NAMES};
-use crate::inspect::{Mapping, ProcessCopy, Role, Stack, Thread, ThreadLocals, Unwinder, glibc};
+use crate::inspect::{ProcessCopy, Role, Stack, Thread, ThreadLocals, Unwinder, glibc};
 use crate::symbols::SymbolKind;
+use crate::system::maps::Mapping;
 use crate::trace::{Edge, RootKind};
 
 /// The library's frames at exit are no larger.

@@ -18,7 +18,7 @@ use super::digest::Mark;
 use super::feed::Source;
 use crate::analysis::{Metric, Profile};
 use crate::export::pprof;
-use crate::http;
+use crate::system::http;
 use queue::{Queue, Upload};
 pub use target::{PushOptions, Target};
 

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 
-use crate::attach::process::Status;
+use crate::system::procfs::Status;
 
 /// By their DWARF numbers.
 pub type FrameRegisters = [u64; 17];

@@ -1,0 +1,42 @@
+//! Which file a path or a descriptor leads to.
+
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// The same for all the names of one file.
+pub fn identity(status: Metadata) -> (u64, u64) {
+    (status.dev(), status.ino())
+}
+
+pub fn is_same_file(one: &Path, other: &Path) -> bool {
+    let [one, other] = [one, other].map(|path| path.metadata().map(identity).ok());
+    one.is_some() && one == other
+}
+
+/// Whether `path` leads to this very file.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    file.metadata().is_ok_and(|ours| path.metadata().map(identity).ok() == Some(identity(ours)))
+}
+
+/// A path that opens the file anew, wherever it is.
+pub fn descriptor_path(file: &impl AsRawFd) -> PathBuf {
+    format!("/proc/self/fd/{}", file.as_raw_fd()).into()
+}
+
+/// Where the file is now, past any symbolic link or move.
+pub fn current_path(file: &File) -> io::Result<PathBuf> {
+    Some(fs::read_link(descriptor_path(file))?)
+        .filter(|path| is_at(file, path))
+        .ok_or_else(|| io::Error::other("it has been deleted"))
+}
+
+/// Lets us open as many files as the hard limit allows.
+pub fn raise_descriptor_limit() {
+    let limit = getrlimit(Resource::Nofile).maximum;
+    _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+}

@@ -1,0 +1,6 @@
+//! What several stages ask of the operating system. Nothing here knows about traces.
+
+pub mod files;
+pub mod http;
+pub mod maps;
+pub mod procfs;
