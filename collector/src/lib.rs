@@ -8,27 +8,27 @@ pub mod trace;
 
 pub mod aging;
 pub mod analysis;
-pub mod control;
+mod control;
 pub mod retention;
-pub mod streams;
-pub mod symbols;
+mod streams;
+mod symbols;
 
 pub mod inspect;
 
 pub mod capture;
 
-pub mod compare;
-pub mod export;
-pub mod serve;
+mod compare;
+mod export;
+mod serve;
 
-pub mod record;
+mod record;
 
 pub mod attach;
-pub mod launch;
+mod launch;
 
-pub mod report;
+mod report;
 
-pub mod top;
-pub mod view;
+mod top;
+mod view;
 
 pub mod cli;

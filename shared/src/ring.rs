@@ -101,8 +101,8 @@ impl<'a> Consumer<'a> {
         Self { ring, head: 0, tail: 0, released: 0 }
     }
 
-    /// Brings what has been published into sight, and returns how many words that is.
-    pub fn look(&mut self) -> Result<u64, Corrupt> {
+    /// Brings what has been published into sight.
+    pub fn look(&mut self) -> Result<(), Corrupt> {
         // Pairs with the store in `Producer::push`.
         let head = self.ring.control.head.0.load(Acquire);
         let untouched = self.ring.control.tail.0.load(Relaxed) == self.released;
@@ -110,7 +110,7 @@ impl<'a> Consumer<'a> {
             return Err(Corrupt);
         }
         self.head = head;
-        Ok(head - self.tail)
+        Ok(())
     }
 
     /// How many words are in sight.

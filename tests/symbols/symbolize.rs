@@ -53,3 +53,25 @@ fn a_trace_in_use_or_damaged_and_a_wrong_path_are_refused() {
     refuse(&[&app], "damaged");
     assert_eq!(fs::read(&trace.path).unwrap(), bytes);
 }
+
+#[test]
+fn a_trace_is_changed_by_one_command_at_a_time_and_no_draft_stays() {
+    let dir = Scratch::new();
+    let (app, debug) = stripped(&dir, &[]);
+    let trace = dir.record(&[&app]).trace();
+    let original = fs::read(&trace.path).unwrap();
+
+    // Another `symbolize` holds this lock from when it has read the trace.
+    let other = fs::File::open(&trace.path).unwrap();
+    other.lock_shared().unwrap();
+    let error = trace.read("symbolize", &[&debug]).exits(2).stderr;
+    assert!(error.contains("another command"), "{error}");
+    assert_eq!(fs::read(&trace.path).unwrap(), original);
+    other.unlock().unwrap();
+
+    let name = trace.path.rsplit('/').next().unwrap();
+    let draft = dir.write(&format!(".{name}.new"), "left by a command that was killed");
+    trace.read("symbolize", &[&debug]).success();
+    assert_lines(&trace);
+    assert!(!fs::exists(draft).unwrap());
+}

@@ -12,9 +12,7 @@ pub struct Coverage {
     pub lost_events: u64,
     /// Pids, not images, except for those that a rollup has merged.
     pub traced_processes: usize,
-    /// Pids that ran a program untraced.
-    pub untraced_processes: usize,
-    /// Pids of either kind.
+    /// With the pids that ran a program untraced.
     pub processes: usize,
     /// The gravest first.
     pub gaps: Vec<Gap>,
@@ -111,7 +109,7 @@ impl Selection<'_> {
             complete: !gaps.iter().any(Gap::loses_events),
             lost_events: lost_events(trace),
             traced_processes: traced.difference(&untraced).count().saturating_add(merged),
-            untraced_processes: untraced.len(),
+
             processes: traced.union(&untraced).count().saturating_add(merged),
             gaps,
         }
@@ -157,10 +155,10 @@ impl Selection<'_> {
 
     /// The runtime's lack of lines is not worth a word, as its frames are passed over.
     fn name_gaps(&self, gaps: &mut Vec<Gap>) {
-        let (sites, calls) = (self.profile.sites(), &self.profile.calls);
+        let sites = self.profile.sites();
         let mut weights: HashMap<ModuleId, f64> = HashMap::new();
         for (origin, figures) in self.origins() {
-            let call = &calls[sites.all[sites.of_origin[origin]].call()];
+            let call = self.profile.naming_call(sites.of_origin[origin]);
             if let (Some(module), None, Role::Own) = (call.module, call.line, call.role) {
                 let share = |part: u64, all: u64| part as f64 / all.max(1) as f64;
                 *weights.entry(module).or_default() +=

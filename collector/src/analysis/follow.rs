@@ -12,7 +12,7 @@ use super::open::START_PATIENCE;
 use crate::system::files::identity;
 use crate::trace::{Reader, Trace, is_locked};
 
-pub struct Follower {
+pub struct LiveTrace {
     path: PathBuf,
     file: File,
     reader: Reader<File>,
@@ -21,7 +21,7 @@ pub struct Follower {
     modified: SystemTime,
 }
 
-impl Follower {
+impl LiveTrace {
     pub fn open(path: &Path) -> Result<Self> {
         Self::load(path).with_context(|| format!("can't read {}", path.display()))
     }

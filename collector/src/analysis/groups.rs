@@ -33,8 +33,8 @@ impl Selection<'_> {
 
     /// By the module of the call that names the site. Generated code and pseudo-frames have none.
     pub fn by_module(&self) -> Vec<Group<Option<ModuleId>>> {
-        let (sites, calls) = (self.profile.sites(), &self.profile.calls);
-        self.ranked(self.sum_by(|id| Some(calls[sites.all[sites.of_origin[id]].call()].module)))
+        let sites = self.profile.sites();
+        self.ranked(self.sum_by(|id| Some(self.profile.naming_call(sites.of_origin[id]).module)))
     }
 
     /// Every chosen process image, even one that never allocated. Its `peak` is its own, not its

@@ -24,10 +24,10 @@ pub(super) const START_PATIENCE: Duration = Duration::from_secs(2);
 const LARGE_FILE: u64 = 16 << 20;
 
 pub fn open(path: &Path) -> Result<Trace> {
-    follow(path).with_context(|| format!("can't read {}", path.display()))
+    load(path).with_context(|| format!("can't read {}", path.display()))
 }
 
-fn follow(path: &Path) -> Result<Trace> {
+fn load(path: &Path) -> Result<Trace> {
     let began = Instant::now();
     loop {
         let file = File::open(path)?;

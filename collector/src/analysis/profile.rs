@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 
-use super::{CallId, Calls, Query, Selection, Sites};
+use super::{Call, CallId, Calls, Query, Selection, SiteId, Sites};
 use crate::trace::{StackId, Trace};
 
 /// The most calls that the trace tree may have, with inlined ones written out.
@@ -25,6 +25,10 @@ impl<'t> Profile<'t> {
 
     pub fn sites(&self) -> &Sites {
         self.sites.get_or_init(|| Sites::new(self.trace, &self.calls))
+    }
+
+    pub fn naming_call(&self, site: SiteId) -> &Call<'t> {
+        &self.calls[self.sites().all[site].call()]
     }
 
     /// The calls of a stack that a site can consist of, innermost first. There is at least one.

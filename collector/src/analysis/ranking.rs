@@ -96,7 +96,7 @@ impl Selection<'_> {
     /// they have live if a moment other than the end is chosen.
     pub fn sites(&self) -> Vec<RankedSite> {
         let sites = self.profile.sites();
-        let sums = self.sum_by(|origin| Some(sites.of_origin[origin]));
+        let sums = self.site_sums();
         let mut rows: Table<SiteId, Option<usize>> = sites.all.iter().map(|_| None).collect();
         for (row, &(id, _)) in sums.iter().enumerate() {
             rows[id] = Some(row);

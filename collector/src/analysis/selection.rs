@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 
 use super::births::BirthRange;
 use super::live::{self, PeakAt, Peaks};
-use super::{Figures, Moment, Profile, Query, variances};
+use super::{Figures, Moment, Profile, Query, SiteId, variances};
 use crate::trace::{
     Bucket, OriginId, ProcessId, Snapshot, Span, StackId, Table, Time, Trace, lifetime_class,
 };
@@ -140,6 +140,12 @@ impl<'p> Selection<'p> {
     /// The figures of each stack, summed over processes and threads, in the order of their ids.
     pub fn stacks(&self) -> Vec<(StackId, Figures)> {
         self.sum_by(|origin| Some(self.trace.origins[origin].stack))
+    }
+
+    /// The figures of each site, in the order of their ids.
+    pub fn site_sums(&self) -> Vec<(SiteId, Figures)> {
+        let sites = self.profile.sites();
+        self.sum_by(|origin| Some(sites.of_origin[origin]))
     }
 
     /// Sums the origins by a key, in the order of the keys. Those without one are left out.

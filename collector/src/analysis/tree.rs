@@ -41,10 +41,8 @@ impl CallTree {
             let value = &mut values[trace.origins[origin].stack];
             *value = value.saturating_add(figures.get(metric));
         }
-        let mut needed: Table<StackId, bool> = values.iter().map(|&value| value > 0).collect();
-        for (id, frame) in trace.frames.entries().rev() {
-            needed[frame.parent] |= needed[id];
-        }
+        let needed = values.iter().map(|&value| value > 0).collect();
+
         let mut first_calls = HashMap::new();
         let namesakes: Table<CallId, CallId> = (calls.all().entries())
             .map(|(id, call)| *first_calls.entry(&*call.function).or_insert(id))
@@ -53,7 +51,7 @@ impl CallTree {
         let mut nodes = Table::from_iter([Node::default()]);
         let mut known = HashMap::new();
         let mut node_of: Table<StackId, NodeId> = values.iter().map(|_| NodeId::ROOT).collect();
-        for (id, frame) in trace.frames.entries().skip(1).filter(|&(id, _)| needed[id]) {
+        for (id, frame) in trace.with_callers(needed) {
             let mut parent = node_of[frame.parent];
             for &call in calls.at(frame.location).iter().rev() {
                 parent = *known.entry((parent, namesakes[call])).or_insert_with(|| {

@@ -8,6 +8,7 @@ use clap::Args;
 
 use crate::attach::{self, Process};
 use crate::control::{self, Collector, Request};
+use crate::output::text::safe;
 
 #[derive(Args)]
 pub struct Detach {
@@ -29,7 +30,7 @@ impl Detach {
             let (trace, _) = Collector::of(pid)?.ask(&Request::Stop, drop)?;
             format!("detached from pid {pid}; the trace is {}", trace.display())
         };
-        _ = writeln!(std::io::stdout(), "{}", line.replace(char::is_control, "?"));
+        _ = writeln!(std::io::stdout(), "{}", safe(&line));
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -30,6 +30,8 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
+use crate::output::text::safe;
+
 /// The status of a command that failed.
 const ERROR: u8 = 2;
 /// The same for `run`, which leaves the usual statuses to the user's command.
@@ -135,6 +137,6 @@ fn explain(error: &clap::Error) -> bool {
 
 /// Writes a line to standard error, which may well be closed.
 fn tell(message: &str) {
-    let text = message.replace(char::is_control, "?");
+    let text = safe(message);
     _ = std::io::stderr().write_all(format!("heaptrace: {text}\n").as_bytes());
 }

@@ -11,7 +11,7 @@ use crate::analysis::{self, Filter, Moment, Profile, Query, Selection};
 use crate::output::units;
 use crate::report::warnings;
 use crate::system::files::is_same_file;
-use crate::trace::{Time, Trace};
+use crate::trace::Trace;
 
 const HEADING: &str = "Moment and filters";
 
@@ -103,7 +103,7 @@ pub fn moment(text: &str) -> Result<Moment, String> {
         "end" => Moment::End,
         "peak" => Moment::Peak,
         _ => match values::time(text) {
-            Ok(time) => Moment::Time(Time(u64::try_from(time.as_nanos()).unwrap_or(u64::MAX))),
+            Ok(time) => Moment::Time(time.into()),
             Err(_) => Moment::Snapshot(text.into()),
         },
     })

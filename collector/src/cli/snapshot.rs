@@ -9,6 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 
 use super::values;
 use crate::control::{Collector, Request};
+use crate::output::text::safe;
 
 const MAX_NAME: usize = 200;
 
@@ -56,7 +57,7 @@ impl Snapshot {
             snapshot.time.0 as f64 / 1e9,
             trace.display()
         );
-        _ = writeln!(std::io::stdout(), "{}", line.replace(char::is_control, "?"));
+        _ = writeln!(std::io::stdout(), "{}", safe(&line));
         Ok(ExitCode::SUCCESS)
     }
 }

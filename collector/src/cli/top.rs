@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use crate::analysis::Follower;
+use crate::analysis::LiveTrace;
 use crate::control::{Collector, Request};
 use crate::top;
 
@@ -25,9 +25,9 @@ impl Top {
             Some(pid) => trace_of(pid)?,
             None => self.target,
         };
-        let follower = Follower::open(&path)?;
+        let live = LiveTrace::open(&path)?;
         ensure!(stdout().is_terminal(), "top needs a terminal; `heaptrace report` prints text");
-        top::run(follower)?;
+        top::run(live)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -9,7 +9,7 @@ use std::hash::BuildHasher;
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 
 use crate::analysis::{Call, CallId, Profile, file_name};
-use crate::trace::{Amount, Location, StackId, Table};
+use crate::trace::{Amount, StackId, Table};
 
 /// How many candidate pairs are weighed in one function, and in all. Beyond that, only calls that
 /// have not moved are paired.
@@ -146,10 +146,7 @@ fn functions<'p>(
 
     let mut functions: HashMap<String, Vec<Features>> = HashMap::new();
     for (id, call) in calls.all().entries() {
-        let address = match trace.locations[call.location] {
-            Location::Code { address, .. } | Location::Generated { address, .. } => address,
-            Location::Pseudo(_) => 0,
-        };
+        let address = trace.locations[call.location].address();
         functions.entry_ref(&names[id][..]).or_default().push(Features {
             id,
             file: call.file.map_or("", file_name),

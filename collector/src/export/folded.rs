@@ -41,7 +41,7 @@ pub fn write(selection: &Selection, metric: Metric, output: &mut dyn Write) -> R
 /// The format has no place for intervals, so these are for the user: a line for each site with at
 /// least 1% of the total, largest first. There are none if the figures are exact.
 pub fn intervals(selection: &Selection, metric: Metric) -> Vec<String> {
-    let mut sites = selection.sample_bytes().map(|_| labels::sites(selection)).unwrap_or_default();
+    let mut sites = selection.sample_bytes().map(|_| selection.site_sums()).unwrap_or_default();
     sites.retain(|(_, figures)| figures.get(metric) > selection.total.get(metric) / 100);
     sites.sort_by_key(|(_, figures)| std::cmp::Reverse(figures.get(metric)));
     let lines = sites.iter().map(|(site, figures)| {

@@ -2,13 +2,14 @@
 
 use std::cmp::Reverse;
 use std::io::Write;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::{labels, timeline};
 use crate::analysis::{Estimate, Figures, Moment, Selection, program_name};
+use crate::output::units;
 use crate::trace::{Origin, OriginId, StackId, Table, TypeId};
 
 const POINTS: u64 = 400;
@@ -16,8 +17,6 @@ const POINTS: u64 = 400;
 const BANDS: usize = 200;
 /// `hp2ps` makes room for the longest label, at the cost of the picture.
 const LABEL_LENGTH: usize = 60;
-/// Later dates can't be written.
-const LAST_DATE: Duration = Duration::from_secs(253_402_300_799);
 
 struct Bands {
     /// With the figures of their blocks.
@@ -83,9 +82,9 @@ fn write(selection: &Selection, bands: &Bands, out: &mut dyn Write) -> Result<()
     let start = &selection.trace.start;
     let program = without_spaces(program_name(&start.command));
     let note = labels::sampling(selection).map(|note| format!(". {note}")).unwrap_or_default();
-    let date = SystemTime::UNIX_EPOCH + Duration::from_millis(start.unix_millis).min(LAST_DATE);
+
     writeln!(out, "JOB \"{program}{note}\"")?;
-    writeln!(out, "DATE \"{}\"", humantime::format_rfc3339_seconds(date))?;
+    writeln!(out, "DATE \"{}\"", units::date(start.unix_millis))?;
     writeln!(out, "SAMPLE_UNIT \"seconds\"\nVALUE_UNIT \"bytes\"")?;
 
     let points = timeline::points(selection, POINTS);

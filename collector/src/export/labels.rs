@@ -11,13 +11,7 @@ pub fn call(call: &Call) -> String {
 }
 
 pub fn site(selection: &Selection, site: SiteId) -> String {
-    call(&selection.profile.calls[selection.profile.sites().all[site].call()])
-}
-
-/// The figures of each site, in the order of their ids.
-pub fn sites(selection: &Selection) -> Vec<(SiteId, Figures)> {
-    let sites = selection.profile.sites();
-    selection.sum_by(|origin| Some(sites.of_origin[origin]))
+    call(selection.profile.naming_call(site))
 }
 
 /// `None` if the figures are exact.

@@ -55,7 +55,7 @@ fn retention(row: &RetentionRow) -> impl Serialize {
 
 fn estimates(selection: &Selection, mut sheet: Sheet) -> Result<Sheet> {
     sheet.add([["site", "name", "metric", "estimate", "low", "high"]])?;
-    for (site, figures) in labels::sites(selection) {
+    for (site, figures) in selection.site_sums() {
         let name = labels::site(selection, site);
         sheet.add(labels::estimates(selection, &figures).map(
             |(metric, Estimate { value, low, high })| {

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 
-use crate::system::maps::{Mapping, mappings};
+use super::maps::{Mapping, mappings};
 use super::modules::{LoadedModule, loaded_modules};
 use super::{Memory, Progress, Room, Thread, epoll, glibc};
 

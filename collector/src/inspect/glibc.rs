@@ -10,8 +10,7 @@
 use std::ops::Range;
 
 use super::memory::page_heads;
-use super::{Memory, ProcessCopy, Role};
-use crate::system::maps::Mapping;
+use super::{Mapping, Memory, ProcessCopy, Role};
 
 /// From a chunk to its block.
 pub const HEADER: u64 = 16;

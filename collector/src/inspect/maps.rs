@@ -4,7 +4,7 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use crate::system::maps::Mapping;
+pub use crate::system::maps::{Mapping, mappings};
 
 /// The name of the memory that a process shares with its collector starts so.
 const RINGS: &str = "/memfd:heaptrace:";

@@ -12,9 +12,8 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
-use super::maps::PageMap;
+use super::maps::{Mapping, PageMap, mappings};
 use super::{Progress, Room, glibc};
-use crate::system::maps::{Mapping, mappings};
 
 /// How much is read with one call, and kept or left out as a whole.
 const BATCH: u64 = 256 << 10;

@@ -19,9 +19,9 @@ mod unwind;
 mod waits;
 
 pub use copy::ProcessCopy;
-
+pub use maps::Mapping;
 pub use memory::Memory;
-pub use modules::{LoadedModule, Role};
+pub use modules::{LoadedModule, Role, Segment};
 pub use pages::{Area, areas};
 pub use progress::Progress;
 pub use room::Room;

@@ -1,6 +1,6 @@
 //! Numbers as people read them, with about three digits.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub fn bytes(bytes: u64) -> String {
     scaled(bytes, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"])
@@ -48,6 +48,12 @@ pub fn time(nanos: u64) -> String {
         seconds @ 3600..86_400 => format!("{}h{:02}m", seconds / 3600, seconds / 60 % 60),
         seconds => format!("{}d{:02}h", seconds / 86_400, seconds / 3600 % 24),
     }
+}
+
+/// As RFC 3339 has it, which ends with the year 9999.
+pub fn date(unix_millis: u64) -> String {
+    let since_1970 = Duration::from_millis(unix_millis).min(Duration::from_secs(253_402_300_799));
+    humantime::format_rfc3339_seconds(SystemTime::UNIX_EPOCH + since_1970).to_string()
 }
 
 /// Growth for each second, minute or hour, whichever suits a run of this length.

@@ -1,9 +1,16 @@
 //! Recording: from the rings of a process tree to the records of a trace.
 //!
 //! ```text
-//! listener -> image -> merge -> stacks, catalog -> aging -> sink -> trace file
-//!             (memory, watch)                               (symbols, streams)
+//! listener -> roster -> image -> merge -> events -> stacks, catalog -> aging -> sink -> trace file
 //! ```
+//!
+//! | Job | Modules |
+//! |---|---|
+//! | Setting up | `options`, `library`, `trace_file`; for a paused program `standby` and `loan` |
+//! | The loop | `recorder`, `pace`, `turns`, `timebase`, `remote`, `requests` |
+//! | Who is traced | `listener`, `roster`, `expected`, `watch`, `image`, `memory` |
+//! | Each event | `merge`, `events`, `reported`, `stacks`, `catalog`, `sink` |
+//! | Looking into a process | `inspections`, `resident` |
 //!
 //! One thread drains all rings, in passes. Whatever can be slow runs on the sink's threads.
 
@@ -20,9 +27,11 @@ mod merge;
 mod options;
 mod pace;
 mod recorder;
+mod remote;
 mod reported;
 mod requests;
 mod resident;
+mod roster;
 mod sink;
 mod stacks;
 mod standby;
@@ -34,7 +43,9 @@ mod watch;
 pub use listener::Listener;
 pub use loan::{Loan, Output};
 pub use options::Options;
-pub use recorder::{Outcome, Recorder, Remote, Root};
+pub use recorder::{Outcome, Recorder};
+pub use remote::Remote;
+pub use roster::Root;
 pub use sink::Sink;
 pub use standby::Standby;
 pub use trace_file::TraceFile;

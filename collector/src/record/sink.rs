@@ -197,7 +197,7 @@ fn write(
 }
 
 fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
-    let mut symbolizer = Symbolizer::new();
+    let mut symbolizer = Symbolizer::default();
     let write = |record| _ = records.send(Writing::Record(record));
     for job in jobs {
         match job {

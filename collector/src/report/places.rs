@@ -35,11 +35,6 @@ pub fn from_here(file: &str) -> Option<&str> {
     Path::new(file).strip_prefix(HERE.as_ref()?).ok()?.to_str()
 }
 
-/// The call that names a site.
-pub fn naming_call<'p>(profile: &'p Profile, site: SiteId) -> &'p Call<'p> {
-    &profile.calls[profile.sites().all[site].call()]
-}
-
 /// `via helper`: the outermost of a site's helpers that is more than an allocator's wrapper.
 /// For code without a name, `under caller`: the nearest one that has a name.
 pub fn via(profile: &Profile, site: SiteId) -> Option<String> {

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::json::Frame;
-use super::places::{naming_call, place, via};
+use super::places::{place, via};
 use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
 use crate::output::text::short_function;
 use crate::output::units::{self, counted};
@@ -103,7 +103,7 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
     for (title, meaning, sites) in lists(&split).into_iter().filter(|it| !it.2.is_empty()) {
         table.heading(title, Tone::Strong, meaning);
         for &(site, bytes) in sites.iter().take(rows) {
-            let call = naming_call(profile, site);
+            let call = profile.naming_call(site);
             table.row([
                 " ".into(),
                 Cell(units::bytes(bytes), Tone::Strong),
@@ -144,7 +144,7 @@ pub fn summarize(page: &mut Page, selection: &Selection) {
         large.map(|(_, (name, bytes))| format!("{} {name}", units::bytes(bytes))).collect();
     for (sites, verb) in [(&split.pinned, "pinned"), (&split.untouched, "left untouched")] {
         if let Some(&(site, bytes)) = sites.first().filter(|it| it.1 >= total / 10) {
-            let name = short_function(&naming_call(selection.profile, site).function, 32);
+            let name = short_function(&selection.profile.naming_call(site).function, 32);
             phrases.push(format!("{} {verb} by {name}", units::bytes(bytes)));
         }
     }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::header::{blocks, margin, marked};
-use super::places::{naming_call, place, via};
+use super::places::{place, via};
 use crate::analysis::{Estimate, Metric, RankedSite, Role, Selection, Trend};
 use crate::output::units::{self, percent};
 use crate::output::{Cell, Column, Table, Tone};
@@ -78,7 +78,7 @@ pub fn new() -> Table {
 
 pub fn row(selection: &Selection, site: &RankedSite, side: Side, label: Cell) -> [Cell; 8] {
     let profile = selection.profile;
-    let call = naming_call(profile, site.id);
+    let call = profile.naming_call(site.id);
     let runtime = (call.role == Role::Runtime).then(|| "the runtime's own".into());
     let amount = amount(selection, site, side);
     let notes: Vec<_> =

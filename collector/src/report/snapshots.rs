@@ -1,7 +1,5 @@
 //! The list of a trace's snapshots, as text and as JSON.
 
-use std::time::{Duration, SystemTime};
-
 use serde::Serialize;
 
 use super::json::SCHEMA;
@@ -9,9 +7,6 @@ use super::{header, warnings};
 use crate::analysis::{Selection, SnapshotFigures};
 use crate::output::units;
 use crate::output::{Cell, Column, Page, Table, Tone};
-
-/// The last second that a date can be written for.
-const YEAR_9999: Duration = Duration::from_secs(253_402_300_799);
 
 #[derive(Serialize)]
 pub struct Listing<'a> {
@@ -37,12 +32,12 @@ impl<'a> Listing<'a> {
         let trace = selection.trace;
         let entry = |SnapshotFigures { snapshot, live, graphs }: SnapshotFigures<'a>| {
             let millis = trace.start.unix_millis.saturating_add(snapshot.time.millis());
-            let date = SystemTime::UNIX_EPOCH + Duration::from_millis(millis).min(YEAR_9999);
+
             Entry {
                 id: &snapshot.id,
                 name: &snapshot.name,
                 time_ms: snapshot.time.millis(),
-                date: humantime::format_rfc3339_seconds(date).to_string(),
+                date: units::date(millis),
                 live_count: live.count,
                 live_bytes: live.bytes,
                 graphs,

@@ -15,4 +15,4 @@ mod rows;
 
 pub use live::LiveStream;
 pub use replay::replay;
-pub use rows::{Emission, RetentionRow, SymbolRow};
+pub use rows::{RetentionRow, SymbolRow};

@@ -4,16 +4,13 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use crate::trace::TypeId;
+use crate::trace::{TypeId, ids};
 
-macro_rules! stream_ids {
-    ($($name:ident),*) => {$(
-        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-        pub struct $name(pub u32);
-    )*};
+ids! {
+    SymbolId;
+    FunctionId;
+    FrameId;
 }
-
-stream_ids!(SymbolId, FunctionId, FrameId);
 
 /// What is new in one process image.
 #[derive(Debug, Default, Serialize)]

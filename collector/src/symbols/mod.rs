@@ -73,10 +73,6 @@ pub struct Symbolizer {
 }
 
 impl Symbolizer {
-    pub fn new() -> Self {
-        Self::default()
-    }
-
     /// For a trace that already has these strings.
     fn after(strings: &[String]) -> Self {
         let numbered = strings.iter().cloned().zip((0..).map(StringId));

@@ -23,7 +23,7 @@ use self::model::{Action, Model};
 use self::overview::Overview;
 use self::stacks::Stacks;
 use self::terminal::Terminal;
-use crate::analysis::Follower;
+use crate::analysis::LiveTrace;
 use crate::output::Screen;
 
 enum Event {
@@ -35,11 +35,11 @@ enum Event {
     Failed(anyhow::Error),
 }
 
-pub fn run(follower: Follower) -> Result<()> {
+pub fn run(live: LiveTrace) -> Result<()> {
     let (events, queue) = mpsc::channel();
     let (wishes, wished) = mpsc::channel();
     let mut terminal = Terminal::enter(events.clone()).context("can't use the terminal")?;
-    feed(&events, |events| watch::watch(follower, wished, events))?;
+    feed(&events, |events| watch::watch(live, wished, events))?;
     feed(&events, read_keys)?;
 
     let (mut model, screen) = (Model::default(), Screen::stdout());

@@ -170,7 +170,7 @@ fn rows(selection: &Selection, mut ranked: Vec<RankedSite>, span: Span) -> (Vec<
         curve
     };
     let rows = leaders.into_iter().enumerate().map(|(row, site)| {
-        let call = places::naming_call(profile, site.id);
+        let call = profile.naming_call(site.id);
         Row {
             key: SiteKey(keys[site.id]),
             recent: recent[site.id],

@@ -9,7 +9,7 @@ use nix::time::{ClockId, clock_gettime};
 use super::Event;
 use super::overview::{Overview, SiteKey};
 use super::stacks::Stacks;
-use crate::analysis::{Follower, Moment, Profile, Query};
+use crate::analysis::{LiveTrace, Moment, Profile, Query};
 use crate::trace::{Time, Trace};
 
 const POLL: Duration = Duration::from_millis(250);
@@ -21,16 +21,15 @@ const IDLE_PAUSES: u32 = 6;
 
 /// `wishes` names the site whose stacks are on the screen, if any.
 pub(super) fn watch(
-    mut follower: Follower,
+    mut live: LiveTrace,
     wishes: Receiver<Option<SiteKey>>,
     events: &Sender<Event>,
 ) -> Result<()> {
     let mut wish = None;
     let mut began = processor_time()?;
     loop {
-        let profile = Profile::new(&follower.trace);
-        let selection =
-            profile.select(&Query { at: present(&follower.trace), ..Query::default() })?;
+        let profile = Profile::new(&live.trace);
+        let selection = profile.select(&Query { at: present(&live.trace), ..Query::default() })?;
         let send_stacks = |wish: Option<SiteKey>| {
             if let Some(site) = wish {
                 _ = events.send(Event::Stacks(Stacks::new(&selection, site)));
@@ -44,8 +43,8 @@ pub(super) fn watch(
 
         let shown = Instant::now();
         let is_due = || {
-            (shown.elapsed() >= pause && follower.is_behind())
-                || (shown.elapsed() >= pause * IDLE_PAUSES && follower.trace.recording)
+            (shown.elapsed() >= pause && live.is_behind())
+                || (shown.elapsed() >= pause * IDLE_PAUSES && live.trace.recording)
         };
         while !is_due() {
             match wishes.recv_timeout(POLL) {
@@ -58,7 +57,7 @@ pub(super) fn watch(
             }
         }
         began = processor_time()?;
-        follower.catch_up()?;
+        live.catch_up()?;
     }
 }
 

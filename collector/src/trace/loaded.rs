@@ -141,6 +141,17 @@ impl Trace {
         values
     }
 
+    /// The stacks that are marked or lead to one that is, each after its caller's.
+    pub fn with_callers(
+        &self,
+        mut marked: Table<StackId, bool>,
+    ) -> impl Iterator<Item = (StackId, &Frame)> {
+        for (id, frame) in self.frames.entries().rev() {
+            marked[frame.parent] |= marked[id];
+        }
+        self.frames.entries().skip(1).filter(move |&(id, _)| marked[id])
+    }
+
     /// The latest snapshot with this name, or the one with this id.
     pub fn snapshot(&self, name: &str) -> Option<&Snapshot> {
         self.snapshots.iter().rfind(|snapshot| snapshot.name == name || snapshot.id == name)

@@ -99,6 +99,16 @@ pub enum Location {
     Pseudo(Pseudo),
 }
 
+impl Location {
+    /// 0 for a pseudo-frame.
+    pub fn address(self) -> u64 {
+        match self {
+            Self::Code { address, .. } | Self::Generated { address, .. } => address,
+            Self::Pseudo(_) => 0,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Pseudo {
     /// No stack could be read.

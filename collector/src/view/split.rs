@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::analysis::{Selection, SiteId};
-use crate::report::places::{naming_call, place};
+use crate::report::places::place;
 use crate::report::resident::{caveats, headline, lists, parts};
 
 const SITES: usize = 5;
@@ -20,7 +20,7 @@ impl Split {
     pub fn new(selection: &Selection) -> Option<Self> {
         let (split, profile) = (selection.resident_split()?, selection.profile);
         let named = |&(site, bytes): &(SiteId, u64)| {
-            let call = naming_call(profile, site);
+            let call = profile.naming_call(site);
             (format!("#{} {} {}", site.number(), call.function, place(profile, call)), bytes)
         };
         let lists = lists(&split).into_iter().filter(|it| !it.2.is_empty());

@@ -55,12 +55,10 @@ fn merge(selection: &Selection) -> (Vec<Edge>, Table<StackId, usize>) {
     for (origin, _) in selection.origins() {
         needed[trace.origins[origin].stack] = true;
     }
-    for (stack, frame) in trace.frames.entries().rev() {
-        needed[frame.parent] |= needed[stack];
-    }
+
     let mut edges = HashMap::new();
     let mut node_of: Table<StackId, usize> = trace.frames.iter().map(|_| 0).collect();
-    for (stack, frame) in trace.frames.entries().skip(1).filter(|&(stack, _)| needed[stack]) {
+    for (stack, frame) in trace.with_callers(needed) {
         let calls = selection.profile.calls.at(frame.location).iter().rev();
         node_of[stack] = calls.fold(node_of[frame.parent], |parent, &call| {
             let next = edges.len() + 1;

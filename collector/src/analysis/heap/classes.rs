@@ -23,7 +23,7 @@ impl Class {
     pub fn name(self, profile: &Profile) -> String {
         let call = match self {
             Self::Type(id) => return profile.trace.types[id].clone(),
-            Self::Site(id) => &profile.calls[profile.sites().all[id].call()],
+            Self::Site(id) => profile.naming_call(id),
         };
         let function = clip(&call.function);
         match call.file.zip(call.line) {
@@ -73,7 +73,7 @@ impl Heap<'_> {
     /// Whether the class says nothing of its blocks, as they have neither a type nor a stack.
     pub(super) fn is_anonymous(&self, class: Class) -> bool {
         matches!(class, Class::Site(site)
-            if self.selection.profile.calls[self.sites.all[site].call()].role == Role::Marker)
+            if self.selection.profile.naming_call(site).role == Role::Marker)
     }
 
     /// What stands before an offset in a path.
@@ -82,7 +82,7 @@ impl Heap<'_> {
             Class::Type(id) => clip(&self.selection.trace.types[id]).into(),
             Class::Site(_) if self.is_anonymous(class) => "(block)".into(),
             Class::Site(site) => {
-                let call = &self.selection.profile.calls[self.sites.all[site].call()];
+                let call = self.selection.profile.naming_call(site);
                 let line = call.line.map(|line| format!(":{line}")).unwrap_or_default();
                 format!("({}{line})", bare_name(clip(&call.function)))
             }

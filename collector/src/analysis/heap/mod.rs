@@ -21,8 +21,8 @@ mod tests;
 use anyhow::Result;
 
 pub use choice::Graphs;
-pub use classes::{Class, ClassNames, ClassTotal};
-pub use holders::{Holder, Holders, Route};
+pub use classes::{Class, ClassTotal};
+pub use holders::{Holder, Holders};
 pub use leaks::{LeakGroup, LeakPart, LeakRole, Leaks};
 pub use links::{Links, clip};
 pub use reach::{Reach, Source};

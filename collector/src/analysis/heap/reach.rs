@@ -80,10 +80,6 @@ impl Reach {
         })
     }
 
-    pub fn edge_count(&self, from: Source) -> usize {
-        self.edges_of(from).1.len()
-    }
-
     /// An edge, by its position among those of its source, and whether it retains.
     pub fn edge(&self, from: Source, position: usize) -> Option<(Edge, bool)> {
         let (first, edges) = self.edges_of(from);

@@ -30,17 +30,15 @@ impl TraceTree {
     pub fn new(heap: &Heap) -> Self {
         let (trace, calls) = (heap.selection.trace, &heap.selection.profile.calls);
         let allocated = allocated(heap);
-        let mut needed: Table<StackId, bool> = allocated.iter().map(|it| it.count > 0).collect();
-        for (id, frame) in trace.frames.entries().rev() {
-            needed[frame.parent] |= needed[id];
-        }
+        let needed = allocated.iter().map(|it| it.count > 0).collect();
+
         let mut tree = Self {
             nodes: vec![TraceNode::default()],
             functions: Vec::new(),
             of_stack: vec![0; trace.frames.len()].into(),
         };
         let (mut functions, mut known) = (HashMap::<FunctionId, usize>::new(), HashMap::new());
-        for (id, frame) in trace.frames.entries().skip(1).filter(|&(id, _)| needed[id]) {
+        for (id, frame) in trace.with_callers(needed) {
             let mut node = tree.of_stack[frame.parent] as usize;
             for &call in calls.at(frame.location).iter().rev() {
                 let function = *functions.entry(calls[call].function_id).or_insert_with(|| {

@@ -55,7 +55,7 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
         Some(note) => {
             writeln!(out, "desc: heaptrace. {note}")?;
             let sample_bytes = selection.sample_bytes();
-            for (site, figures) in labels::sites(selection) {
+            for (site, figures) in selection.site_sums() {
                 let estimates = [
                     ("peak_bytes", figures.peak_estimate(sample_bytes)),
                     labels::estimate(selection, &figures, Metric::LiveBytes),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::{labels, plain};
 use crate::analysis::{CallId, Profile};
-use crate::trace::{Location, StackId};
+use crate::trace::StackId;
 
 /// Nodes below this part of the total are merged. `ms_print` merges those below 1% by default.
 const THRESHOLD: f64 = 0.001;
@@ -75,10 +75,7 @@ impl Tree<'_> {
 
     fn label(&self, call: CallId) -> String {
         let (trace, call) = (self.profile.trace, &self.profile.calls[call]);
-        let address = match trace.locations[call.location] {
-            Location::Code { address, .. } | Location::Generated { address, .. } => address,
-            Location::Pseudo(_) => 0,
-        };
+        let address = trace.locations[call.location].address();
         let name = match call.module.filter(|_| call.line.is_none()) {
             Some(module) => format!("{} (in {})", call.function, trace.modules[module].path),
             None => labels::call(call),

@@ -99,7 +99,7 @@ fn describe(selection: &Selection, shown: Metric, mut tables: Tables) -> proto::
 /// pprof heads its reports with the comments, but leaves those with a `#` to `-comments`.
 fn comments(selection: &Selection) -> Vec<String> {
     let Some(note) = labels::sampling(selection) else { return Vec::new() };
-    let sites = labels::sites(selection).into_iter().map(|(site, figures)| {
+    let sites = selection.site_sums().into_iter().map(|(site, figures)| {
         format!("# {}", labels::intervals(selection, site, &labels::estimates(selection, &figures)))
     });
     [format!("{note}; -comments has each site's interval")].into_iter().chain(sites).collect()

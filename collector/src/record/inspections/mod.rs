@@ -95,7 +95,7 @@ impl Inspections {
     pub fn new(options: &Options, remote: Arc<Remote>) -> Self {
         Self {
             automatic: options.graph,
-            period: options.graph_every.map(super::recorder::nanos),
+            period: options.graph_every.map(Time::from),
             attached: options.attached,
             sampled: options.sample_bytes.is_some(),
             winding_down: false,

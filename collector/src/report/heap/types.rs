@@ -7,7 +7,7 @@ use crate::analysis::heap::{Class, ClassTotal, Graphs};
 use crate::analysis::{Grouping, Selection};
 use crate::output::units::{self, counted};
 use crate::output::{Cell, Column, Page, Table, Tone};
-use crate::report::places::{naming_call, place};
+use crate::report::places::place;
 
 pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Result<()> {
     match selection.graphs() {
@@ -35,7 +35,7 @@ fn histogram(page: &mut Page, graphs: &Graphs, classes: &[ClassTotal], rows: usi
         let (name, note) = match total.class {
             Class::Type(_) => (total.name.clone(), String::new()),
             Class::Site(site) => {
-                let call = naming_call(profile, site);
+                let call = profile.naming_call(site);
                 let note = format!("untyped; site #{} {}", site.number(), place(profile, call));
                 (call.function.to_string(), note)
             }

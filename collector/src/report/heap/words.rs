@@ -5,7 +5,7 @@ use crate::analysis::{Profile, SiteId};
 use crate::output::text::short_function;
 use crate::output::units::{self, counted};
 use crate::output::{Cell, Tone};
-use crate::report::places::{naming_call, place};
+use crate::report::places::place;
 use crate::trace::{Amount, RootKind};
 
 /// The room for one name inside a longer text.
@@ -53,7 +53,7 @@ pub fn blocks(profile: &Profile, class: Class, count: u64) -> String {
 
 /// Cells for a right-aligned column, a name and a path.
 pub fn site_cells(profile: &Profile, site: SiteId) -> [Cell; 3] {
-    let call = naming_call(profile, site);
+    let call = profile.naming_call(site);
     [
         Cell(format!("#{}", site.number()), Tone::Faint),
         call.function.to_string().into(),

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::header::{self, figure, moment};
 use super::heap::held_by::HeldBy;
-use super::places::{naming_call, place};
+use super::places::place;
 use super::site_table::{self, Side};
 use super::{json, warnings};
 use crate::analysis::{Histograms, Metric, RankedSite, Selection, SiteId, Trend};
@@ -75,7 +75,7 @@ impl<'s> Details<'s> {
 
     pub fn write(&self, page: &mut Page, stacks: usize, all_frames: bool) {
         let (selection, profile) = (self.selection, self.selection.profile);
-        let call = naming_call(profile, self.site.id);
+        let call = profile.naming_call(self.site.id);
         let name = text::short_function(&call.function, 200);
         let title = format!("site #{}", self.site.id.number());
         page.field(&title, Tone::Strong, &format!("{name}  {}", place(profile, call)));

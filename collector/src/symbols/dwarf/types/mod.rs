@@ -25,7 +25,7 @@ use crate::trace::{Module, Table, ids};
 use entry::Entry;
 use index::Index;
 pub use index::Storage;
-pub use locals::{Base, Local, Piece, Position};
+pub use locals::{Base, Local, Position};
 
 ids! {
     /// A type as one compilation unit has it.
