@@ -87,6 +87,35 @@ impl Taken {
     }
 }
 
+/// Those of `graph_roots.c`.
+fn assert_roots(taken: &Taken, flags: &[&str]) {
+    let main = Some("graph_roots");
+    let register = if cfg!(target_arch = "x86_64") { "r9" } else { "x9" };
+    for (size, kind, name, thread) in [
+        (1001, RootKind::Global, "g_start", None),
+        (1002, RootKind::Global, "g_table", None),
+        (1003, RootKind::ThreadLocal, "t_local", main),
+        (1004, RootKind::ThreadLocal, "t_local", Some("worker")),
+        (1005, RootKind::Stack, "in_frame", Some("worker")),
+        (1006, RootKind::Register, &format!("in_registers ({register})"), main),
+        (1007, RootKind::Register, "in_registers (vector register)", main),
+        (1008, RootKind::Stack, "interrupted", main),
+        (1009, RootKind::Mapping, "anonymous mapping", None),
+        (1010, RootKind::Mapping, "anonymous mapping", None),
+        (1011, RootKind::ThreadLocal, "pthread descriptor", main),
+        (1012, RootKind::Stack, "arguments and environment", main),
+        (1017, RootKind::Untracked, "an epoll set", None),
+        (1018, RootKind::Untracked, "room beyond a block's requested size", None),
+    ] {
+        let holders = taken.holders(size);
+        let is_it =
+            |root: &Root| (root.kind, &*root.name, root.thread.as_deref()) == (kind, name, thread);
+        assert!(holders.iter().any(|it| is_it(it.0)), "{size} {flags:?}: {holders:?}");
+    }
+    assert_eq!(taken.holders(1006).len() + taken.holders(1007).len(), 2, "{flags:?}");
+    assert_eq!(taken.unreachable(), [&taken.graph.nodes[taken.sized(1013)]]);
+}
+
 #[test]
 fn each_kind_of_root_is_found_and_named() {
     let dir = Scratch::new();
@@ -96,40 +125,58 @@ fn each_kind_of_root_is_found_and_named() {
         let pid = process.line(1);
         wait_until_asleep(&pid);
         let taken = snapshot(&dir, &pid, &trace);
-        let main = Some("graph_roots");
-        let register = if cfg!(target_arch = "x86_64") { "r9" } else { "x9" };
-        for (size, kind, name, thread) in [
-            (1001, RootKind::Global, "g_start", None),
-            (1002, RootKind::Global, "g_table", None),
-            (1003, RootKind::ThreadLocal, "t_local", main),
-            (1004, RootKind::ThreadLocal, "t_local", Some("worker")),
-            (1005, RootKind::Stack, "in_frame", Some("worker")),
-            (1006, RootKind::Register, &format!("in_registers ({register})"), main),
-            (1007, RootKind::Register, "in_registers (vector register)", main),
-            (1008, RootKind::Stack, "interrupted", main),
-            (1009, RootKind::Mapping, "anonymous mapping", None),
-            (1010, RootKind::Mapping, "anonymous mapping", None),
-            (1011, RootKind::ThreadLocal, "pthread descriptor", main),
-            (1012, RootKind::Stack, "arguments and environment", main),
-            (1017, RootKind::Untracked, "an epoll set", None),
-            (1018, RootKind::Untracked, "room beyond a block's requested size", None),
-        ] {
-            let holders = taken.holders(size);
-            let is_it = |root: &Root| {
-                (root.kind, &*root.name, root.thread.as_deref()) == (kind, name, thread)
-            };
-            assert!(holders.iter().any(|it| is_it(it.0)), "{size} {flags:?}: {holders:?}");
-        }
+        assert_roots(&taken, flags);
         assert!(taken.holders(1016).iter().all(|(root, _)| root.name.starts_with("main")));
         let shape =
             |size| taken.holders(size).iter().map(|it| (it.1.offset, it.1.interior)).collect();
         assert_eq!((shape(1001), shape(1002)), (vec![(0, false)], vec![(8, true)]));
         let to_empty = Edge { offset: 40, to: taken.sized(0), ..Edge::default() };
         assert_eq!(taken.graph.edges.of(taken.sized(1001)), [to_empty]);
-        assert_eq!(taken.unreachable(), [&taken.graph.nodes[taken.sized(1013)]]);
         assert_eq!((taken.info.reason, taken.info.blind_spots), (GraphReason::Requested, vec![]));
         process.finish().success();
     }
+}
+
+#[test]
+fn threads_that_are_halted_at_an_exit_keep_their_roots() {
+    let dir = Scratch::new();
+    for flags in [["-pthread", "-O0"], ["-pthread", "-O2"]] {
+        let app = dir.compile("programs/graph_roots.c", &flags);
+        let (process, trace) = dir.record(&[&app]).flag("graph").spawn();
+        wait_until_asleep(&process.line(1));
+        process.finish().success();
+        let taken = graphs(&trace).pop().unwrap();
+        assert!(taken.info.reason == GraphReason::End && taken.info.proves_leaks());
+        assert_roots(&taken, &flags);
+    }
+}
+
+#[test]
+fn no_thread_runs_on_while_an_exit_waits_for_its_graph() {
+    let dir = Scratch::new();
+    let exit = |flags: &[&str], how, others, output| {
+        let app = dir.compile("programs/threaded_exit.c", flags);
+        let (process, trace) = dir.record(&[&app, how, others]).flag("graph").spawn();
+        assert_eq!(process.finish().exits(7).stdout, output);
+        let last = graphs(&trace).pop().filter(|it| it.info.reason == GraphReason::End);
+        (last, trace.text(&[]).contains("no heap graph at its exit"))
+    };
+    for (how, others, output) in [
+        ("return", "watch", "ready\nbuffered\n"),
+        ("thread", "doze", "ready\nbuffered\n"),
+        ("_exit", "doze", "ready\n"),
+    ] {
+        let (Some(last), false) = exit(&[], how, others, output) else { panic!("{how} {others}") };
+        assert_eq!(last.reached_from("block"), Amount { count: 1, bytes: 32 << 20 });
+        assert_eq!(last.unreachable(), [] as [&Node; 0], "{how} {others}");
+    }
+
+    let source = "int puts(const char *), on_exit(void *, void *);
+        static void last(void) { puts(\"last\"); }
+        __attribute__((constructor)) static void first(void) { on_exit(last, 0); }";
+    let library = dir.compile_text("early.c", source, &["-shared", "-fPIC"]);
+    let flags = ["-Wl,--no-as-needed", &library];
+    assert!(matches!(exit(&flags, "return", "watch", "ready\nbuffered\nlast\n"), (None, true)));
 }
 
 #[test]

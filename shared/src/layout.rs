@@ -62,6 +62,10 @@ pub const fn own_mark(address: u64) -> u64 {
     address ^ u64::from_le_bytes(*b"heaptrc\xff")
 }
 
+/// The return address of the signal handler that halts a thread at the exit. It is never used, and
+/// shows a heap graph where the signal's frame lies.
+pub const HALT_RETURN: u64 = 0x874;
+
 /// What the hooks do. Any other value means the same as `OFF`, once the library has started.
 pub mod gate {
     pub const EXACT: u32 = 0x6874_0001;
@@ -104,6 +108,8 @@ pub struct Header {
     pub exit_held: AtomicU32,
     /// An address in the frame that waits.
     pub exit_frame: AtomicU64,
+    /// Not 0 if it does not wait for its graph, because its other threads can't be halted.
+    pub forgoes_graph: AtomicU32,
     /// A futex: one of [`split`].
     pub split: AtomicU32,
     /// A futex: raised once resident memory has been measured for a snapshot of the program's own.

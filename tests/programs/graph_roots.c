@@ -49,6 +49,8 @@ APART static void *in_frame(void *unused) {
 }
 
 APART static void *in_registers(void *unused) {
+    static char signal_stack[64 << 10];
+    sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, NULL);
     void *volatile first = make(1006), *volatile second = make(1007);
     wipe();
     sem_post(&ready);

@@ -89,7 +89,8 @@ impl Grapher {
     ) -> Result<MadeGraph> {
         let Inventory { process, time, reason, .. } = inventory;
         self.ids.entry(process).or_default().follow(inventory.moves.take());
-        let (copy, pause) = copied?;
+        let (mut copy, pause) = copied?;
+        copy.undo_halts();
         progress.report("sorting blocks")?;
         inventory.sort();
         progress.report("walking the heap")?;

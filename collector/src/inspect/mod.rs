@@ -7,6 +7,7 @@ pub mod arch;
 mod copy;
 mod epoll;
 pub mod glibc;
+mod halted;
 mod maps;
 mod memory;
 mod modules;

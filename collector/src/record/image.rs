@@ -200,6 +200,11 @@ impl Image {
                 "{name} has a limit on file size (ulimit -f) that is too low for its events"
             )));
         }
+        if self.memory.header().forgoes_graph.load(Relaxed) != 0 {
+            notify(Notice::Warning(format!(
+                "{name} has no heap graph at its exit, as its other threads could not be halted (docs/resident-memory.md)"
+            )));
+        }
         if self.hello.bypassed && !self.hello.forked {
             let text = format!(
                 "{name} has a malloc that comes before heaptrace's, linked in or preloaded first, so the numbers miss all that it does not pass on, unless it is wrapped in heaptrace_api::Traced or uses heaptrace.h (docs/custom-allocators.md)"

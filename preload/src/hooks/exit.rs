@@ -1,7 +1,7 @@
 //! Holds an exiting process until the collector has looked into it, if the collector wants that.
 //!
 //! Other threads would run on during the wait, among objects that have been destroyed. So where
-//! there are any, the wait for the split comes last of all, and they are halted first.
+//! there are any, the wait comes last of all, and they are halted first.
 
 use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
@@ -67,7 +67,28 @@ fn is_last_thread() -> bool {
 /// May call `finish`, and end the process itself.
 #[inline(never)]
 pub fn hold(status: c_int, finish: impl FnOnce()) {
-    if is_split_wanted() && is_last_thread() {
+    if is_graph_wanted() || is_split_wanted() {
+        if is_last_thread() {
+            wait();
+        } else if sandbox::allows(Allowed::Everything) && next::has_plain_exit() {
+            finish();
+            if halt::other_threads() {
+                wait();
+            } else {
+                forgo_graph();
+            }
+            process::leave_if_init();
+            // SAFETY: the program is at its end.
+            _ = unsafe { sys::syscall(libc::SYS_exit_group, [status as usize, 0, 0, 0]) };
+        } else {
+            forgo_graph();
+        }
+    }
+    process::leave_if_init();
+}
+
+fn wait() {
+    if is_split_wanted() {
         wait_for_split();
     }
     if is_graph_wanted() {
@@ -77,16 +98,10 @@ pub fn hold(status: c_int, finish: impl FnOnce()) {
         header.exit_held.store(1, Release);
         wait_while(&header.exit_held, 1, PATIENCE_NANOS);
     }
-    if is_split_wanted() && sandbox::allows(Allowed::Everything) && next::has_plain_exit() {
-        finish();
-        if halt::other_threads() {
-            wait_for_split();
-        }
-        process::leave_if_init();
-        // SAFETY: the program is at its end.
-        _ = unsafe { sys::syscall(libc::SYS_exit_group, [status as usize, 0, 0, 0]) };
-    }
-    process::leave_if_init();
+}
+
+fn forgo_graph() {
+    header().forgoes_graph.store(is_graph_wanted().into(), Relaxed);
 }
 
 fn wait_for_split() {

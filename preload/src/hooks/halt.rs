@@ -20,15 +20,16 @@ const PENDING: usize = 64;
 struct Action {
     handler: extern "C" fn() -> !,
     flags: u64,
-    restorer: extern "C" fn() -> !,
+    restorer: u64,
     mask: u64,
 }
 
 /// False if they run on. Either way the caller must end the process, and take no lock before that.
 pub fn other_threads() -> bool {
     sys::swap_signal_mask(u64::MAX);
-    let flags = (libc::SA_ONSTACK | SA_RESTORER) as u64;
-    let action = Action { handler: halt, flags, restorer: halt, mask: u64::MAX };
+    // A heap graph reads the registers from the signal's frame. They tell a call that is to restart.
+    let flags = (libc::SA_ONSTACK | libc::SA_SIGINFO | libc::SA_RESTART | SA_RESTORER) as u64;
+    let action = Action { handler: halt, flags, restorer: layout::HALT_RETURN, mask: u64::MAX };
     let arguments = [SIGSETXID, &raw const action as usize, 0, 8];
     // SAFETY: it is a kernel signal action, and the library is never unloaded.
     unsafe { sys::syscall(libc::SYS_rt_sigaction, arguments) }.is_ok()

@@ -3,7 +3,8 @@ use std::ops::Range;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
-use super::{SystemCall, register_set};
+use super::{ERESTARTSYS, SystemCall, register_set};
+use crate::inspect::ProcessCopy;
 use crate::inspect::memory::read_remote;
 
 /// What whoever takes a heap graph must be told.
@@ -41,11 +42,16 @@ const CONTROL_BLOCK: u64 = 16;
 /// With more of those, the stack of an ended thread is not recognised.
 const MOST_THREAD_LOCALS: u64 = 64 << 10;
 
+/// Where the `ucontext_t` lies, above the stack pointer that a signal handler would return with.
+pub const SIGNAL_CONTEXT: u64 = size_of::<libc::siginfo_t>() as u64;
+const SAVED_REGISTERS: u64 = std::mem::offset_of!(libc::ucontext_t, uc_mcontext.regs) as u64;
+/// From there: past `sp`, `pc` and `pstate`, and the head of the first record, which has the vectors.
+const SAVED_VECTORS: u64 = 35 * 8 + 16;
+
 const NT_ARM_TLS: usize = 0x401;
 const VECTOR_BYTES: usize = 32 * 16;
 /// `svc 0`
 const SYSTEM_CALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
-const ERESTARTSYS: i64 = -512;
 
 #[derive(Clone)]
 pub struct Registers {
@@ -63,8 +69,25 @@ impl Registers {
         Ok(Self {
             kernel,
             thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
-            call: system_call(tid, &kernel),
+            call: system_call(&kernel, |at, code| {
+                read_remote(tid.as_raw() as u32, at, code).is_ok()
+            }),
             vectors: register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?,
+        })
+    }
+
+    /// The thread's registers as a signal with `SA_RESTART` has saved them, in a `ucontext_t`.
+    pub fn before_signal(&self, context: u64, copy: &ProcessCopy) -> Option<Self> {
+        let (start, mut kernel) = (context.checked_add(SAVED_REGISTERS)?, self.kernel);
+        let end = start.checked_add(SAVED_VECTORS + VECTOR_BYTES as u64)?;
+        let saved = Vec::from_iter(copy.memory.words(start..end).map(|it| it.1));
+        let (general, rest) = saved.split_first_chunk()?;
+        (kernel.regs, [kernel.sp, kernel.pc]) = (*general, *rest.first_chunk()?);
+        Some(Self {
+            kernel,
+            thread_pointer: self.thread_pointer,
+            call: system_call(&kernel, |at, code| copy.read(at, code).is_some()),
+            vectors: saved.get(SAVED_VECTORS as usize / 8..)?.to_vec(),
         })
     }
 
@@ -100,10 +123,13 @@ impl Registers {
 
 /// By the time of the stop the kernel has forgotten the call, and has moved the thread back to the
 /// instruction if it is to start again.
-fn system_call(tid: Pid, it: &libc::user_regs_struct) -> Option<SystemCall> {
+fn system_call(
+    it: &libc::user_regs_struct,
+    read: impl Fn(u64, &mut [u8]) -> bool,
+) -> Option<SystemCall> {
     let is_call = |address: u64| {
         let mut code = [0; 4];
-        read_remote(tid.as_raw() as u32, address, &mut code).is_ok() && code == SYSTEM_CALL
+        read(address, &mut code) && code == SYSTEM_CALL
     };
     let result = match is_call(it.pc) {
         true => ERESTARTSYS,

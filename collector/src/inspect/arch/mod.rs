@@ -12,6 +12,8 @@ use nix::unistd::Pid;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
+const ERESTARTSYS: i64 = -512;
+
 /// A system call that a thread is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SystemCall {
@@ -23,7 +25,7 @@ pub struct SystemCall {
 impl SystemCall {
     /// It was interrupted: its result is `EINTR`, or one of the kernel's codes for a restart.
     pub fn was_asleep(&self) -> bool {
-        self.result == -i64::from(libc::EINTR) || (-516..=-512).contains(&self.result)
+        self.result == -i64::from(libc::EINTR) || (-516..=ERESTARTSYS).contains(&self.result)
     }
 }
 
