@@ -6,6 +6,10 @@
 //!
 //! The processor may take that look a little before the reading. So a grant follows an offer that
 //! has stood for one of the collector's passes.
+//!
+//! Another thread may have been preempted between that look and publishing its event. Then an event
+//! that is stamped before the collector's cut can depend on one that is published after it. So the
+//! collector reads the head of the favoured ring first.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -19,7 +23,8 @@ const OFFERED: u64 = 1;
 const GRANTED: u64 = 2;
 const RING_SHIFT: u32 = 2;
 const SERIAL_SHIFT: u32 = 20;
-const NEVER: Permit = Permit(!(OFFERED | GRANTED));
+/// The serial number that rules out any further grant.
+const NEVER: u64 = u64::MAX << SERIAL_SHIFT;
 
 const _: () = assert!(crate::layout::MAX_RINGS << RING_SHIFT <= 1 << SERIAL_SHIFT);
 
@@ -30,8 +35,12 @@ impl Permit {
     }
 
     fn ring(self) -> Option<usize> {
-        let ring = (self.0 % (1 << SERIAL_SHIFT)) >> RING_SHIFT;
-        (self.0 & (OFFERED | GRANTED) != 0).then_some(ring as usize)
+        (self.0 & (OFFERED | GRANTED) != 0).then_some(self.latest_ring())
+    }
+
+    /// Also once it has been withdrawn.
+    fn latest_ring(self) -> usize {
+        (self.0 % (1 << SERIAL_SHIFT)) as usize >> RING_SHIFT
     }
 
     fn withdrawn(self) -> Self {
@@ -62,7 +71,7 @@ impl Solo {
     /// For the collector, once a pass: `ring` is the only one in use, or none is. Returns whether
     /// it is on its way to a grant, or has one.
     pub fn favour(&self, ring: Option<usize>) -> bool {
-        let new = self.change(|old| match ring.filter(|_| old != NEVER) {
+        let new = self.change(|old| match ring.filter(|_| old.0 < NEVER) {
             None => old.withdrawn(),
             Some(_) if old.ring() == ring => Permit(old.0 | GRANTED),
             Some(ring) => {
@@ -75,13 +84,19 @@ impl Solo {
 
     /// Comes before the first event of a child, with whose events the parent's must stay in order.
     pub fn forbid(&self) {
-        self.0.store(NEVER.0, Release);
+        self.change(|old| Permit(old.withdrawn().0 | NEVER));
+    }
+
+    /// For the collector: the order in which to read the heads of so many rings.
+    pub fn reading_order(&self, rings: usize) -> impl Iterator<Item = usize> + use<> {
+        let first = self.permit().latest_ring().min(rings);
+        (first..rings).chain(0..first)
     }
 
     /// Writes only a change: even an exchange that fails takes the line from the threads' caches.
     fn change(&self, change: impl Fn(Permit) -> Permit) -> Permit {
         let changed = |old| Some(change(Permit(old)).0).filter(|&new| new != old);
-        let (Ok(old) | Err(old)) = self.0.fetch_update(Relaxed, Relaxed, changed);
+        let (Ok(old) | Err(old)) = self.0.fetch_update(Release, Relaxed, changed);
         change(Permit(old))
     }
 }

@@ -134,6 +134,24 @@ mod tests {
         assert!(repeated > 0);
     }
 
+    /// One thread is preempted as it frees a block. It goes on while the collector reads the heads,
+    /// and the other gets the block's address.
+    #[test]
+    fn an_early_stamp_never_comes_into_sight_before_what_it_depends_on() {
+        for (freeing, busy) in [(0, 1), (1, 0)] {
+            let (solo, mut stampers) = (Solo::default(), [0, 1].map(Stamper::new));
+            stampers[freeing].stamp(&solo, || 1);
+            assert!(solo.favour(Some(busy)) && solo.favour(Some(busy)));
+            stampers[busy].stamp(&solo, || 2);
+            stampers[busy].stamp(&solo, || 3);
+            let cut = 4;
+            assert!(stampers[busy].stamp(&solo, || 5) < cut);
+            assert!(solo.reading_order(2).eq([busy, freeing]));
+            solo.forbid();
+            assert!(solo.reading_order(2).eq([busy, freeing]));
+        }
+    }
+
     #[test]
     fn a_parent_is_always_precise() {
         let (solo, mut stamper) = (Solo::default(), Stamper::default());

@@ -113,7 +113,8 @@ impl Image {
             }
         }
         let mut lost = count_up(&mut self.lost, self.memory.header().lost.load(Relaxed))?;
-        for Lane { reader, .. } in &mut self.lanes {
+        for index in self.memory.header().solo.0.reading_order(self.lanes.len()) {
+            let reader = &mut self.lanes[index].reader;
             lost += reader.newly_lost()?;
             reader.consumer.look()?;
         }
