@@ -180,7 +180,7 @@ impl Prepared {
         );
         let mut followers = Vec::<Box<dyn Follower>>::new();
         if let Some(path) = &options.stream {
-            followers.push(Box::new(LiveStream::start(path.clone(), options.graph)?));
+            followers.push(Box::new(LiveStream::start(path.clone())?));
         }
         if let Some(fleet) = arguments.fleet.clone().start(&command, arguments.quiet)? {
             followers.push(Box::new(fleet));

@@ -30,6 +30,7 @@ type Notify = Box<dyn FnOnce(Option<PathBuf>) + Send>;
 
 enum Writing {
     Record(Record),
+    ExpectGraphs(Vec<ProcessId>),
     Flush(Notify),
     Delete(Vec<Snapshot>, Box<dyn FnOnce(Result<()>) + Send>),
 }
@@ -83,6 +84,11 @@ impl Sink {
             _ = self.naming.send(Naming::ProcessEnd(end.process));
         }
         _ = self.records.send(Writing::Record(record));
+    }
+
+    /// See [`Follower::expect_graphs`].
+    pub(super) fn expect_graphs(&self, processes: Vec<ProcessId>) {
+        _ = self.records.send(Writing::ExpectGraphs(processes));
     }
 
     /// Calls `notify`, on another thread, once all records so far and their names are in the file.
@@ -158,6 +164,9 @@ fn write(
                 writer.once_readable(Box::new(move || notify(place)))?;
             }
             Ok(Writing::Delete(snapshots, answer)) => writer.delete(snapshots, answer)?,
+            Ok(Writing::ExpectGraphs(processes)) => {
+                followers.iter_mut().for_each(|follower| follower.expect_graphs(&processes));
+            }
             Ok(Writing::Record(record)) => {
                 followers.iter_mut().for_each(|follower| follower.push(&record));
                 let warnings: Vec<_> = if matches!(record, Record::End(_)) && !followers.is_empty()

@@ -10,9 +10,10 @@ use super::census::Census;
 use super::definitions::Definitions;
 use super::retentions;
 use super::rows::{ChunkRow, Emission, FrameId, SnapshotRow};
+use super::source::Source;
 use crate::trace::{
-    Amount, Bucket, Chunk, Earlier, Node, PackedGraph, ProcessEnd, ProcessId, Span, Time, Trace,
-    TypeId,
+    Amount, Bucket, Chunk, Earlier, Node, Origin, OriginId, PackedGraph, ProcessEnd, ProcessId,
+    Span, Time, TypeId,
 };
 
 /// How far past its process's last time a live block is said to end. It is long, so that the
@@ -32,12 +33,12 @@ pub struct Encoder {
     flushed: BTreeSet<u32>,
 }
 
-/// `trace` need only hold the definitions and names of what is encoded. `keep` chooses chunks.
+/// `keep` chooses chunks.
 impl Encoder {
     /// One emission for each process image that allocated or freed.
     pub fn bucket(
         &mut self,
-        trace: &Trace,
+        source: &impl Source,
         bucket: &Bucket,
         keep: impl Fn(&Chunk) -> bool,
     ) -> Vec<Emission> {
@@ -54,22 +55,23 @@ impl Encoder {
         });
         let mut by_process = BTreeMap::<ProcessId, Vec<Chunk>>::new();
         for chunk in short_lived.chain(bucket.deaths.iter().copied()).filter(keep) {
-            by_process.entry(trace.origins[chunk.origin].process).or_default().push(chunk);
+            by_process.entry(origin(source, chunk.origin).process).or_default().push(chunk);
         }
-        let emit = |(process, chunks): (_, Vec<_>)| self.emit(trace, process, &chunks, false);
+        let emit = |(process, chunks): (_, Vec<_>)| self.emit(source, process, &chunks, false);
         by_process.into_iter().map(emit).collect()
     }
 
     pub fn graph(
         &mut self,
-        trace: &Trace,
+        source: &impl Source,
         packed: &PackedGraph,
         keep: impl Fn(&Node) -> bool,
     ) -> Result<Emission> {
-        let graph = packed.unpack(trace)?;
-        let mut emission = self.emit(trace, packed.info.process, &[], false);
+        let trace = source.trace();
+        let graph = packed.unpack_with(trace, &|id| source.origin(id).is_some())?;
+        let mut emission = self.emit(source, packed.info.process, &[], false);
         let kinds = graph.nodes.iter().map(|node| {
-            let stack = trace.origins[node.origin].stack;
+            let stack = origin(source, node.origin).stack;
             let stack = self.definitions.stack(trace, stack, &mut emission);
             (stack, self.definitions.type_id(trace, node.type_id, &mut emission))
         });
@@ -92,7 +94,7 @@ impl Encoder {
     /// `earlier` is of any processes. A pid's share goes out with the first of its images to end.
     pub fn process_end<'e>(
         &mut self,
-        trace: &Trace,
+        source: &impl Source,
         end: &ProcessEnd,
         mut earlier: impl Iterator<Item = &'e Earlier>,
         keep: impl Fn(&Chunk) -> bool,
@@ -101,12 +103,12 @@ impl Encoder {
             self.time_ms = self.time_ms.max(end.time.millis());
         }
         let live = Vec::from_iter(end.live.iter().copied().filter(keep));
-        let mut emission = self.emit(trace, end.process, &live, true);
+        let mut emission = self.emit(source, end.process, &live, true);
         self.censuses.remove(&end.process);
         if let Some(earlier) = earlier.find(|it| it.pid == emission.pid && it.bytes > 0)
             && self.flushed.insert(earlier.pid)
         {
-            let stack_id = self.definitions.earlier_stack(trace, &mut emission);
+            let stack_id = self.definitions.earlier_stack(source.trace(), &mut emission);
             emission.chunks.push(ChunkRow {
                 begin: 0,
                 end: emission.time_ms + LIVE_OFFSET_MS,
@@ -136,12 +138,12 @@ impl Encoder {
     /// An empty chunk makes no row, but still defines its stack.
     fn emit(
         &mut self,
-        trace: &Trace,
+        source: &impl Source,
         process: ProcessId,
         chunks: &[Chunk],
         live: bool,
     ) -> Emission {
-        let (time_ms, pid) = (self.time_ms, trace.processes[process].pid);
+        let (trace, time_ms, pid) = (source.trace(), self.time_ms, source.pid(process));
         let sample_bytes = trace.start.sample_bytes;
         let mut emission = Emission { time_ms, pid, sample_bytes, ..Emission::default() };
         self.definitions.begin(trace, &mut emission);
@@ -152,7 +154,7 @@ impl Encoder {
             .map(|census| Vec::from_iter(chunks.iter().flat_map(|&chunk| census.divide(chunk))));
         for chunk in typed.as_deref().unwrap_or(chunks) {
             let stack =
-                self.definitions.stack(trace, trace.origins[chunk.origin].stack, &mut emission);
+                self.definitions.stack(trace, origin(source, chunk.origin).stack, &mut emission);
             if chunk.amount != Amount::ZERO {
                 let begin = chunk.born.start.millis();
                 let type_id = self.definitions.type_id(trace, chunk.type_id, &mut emission);
@@ -173,6 +175,10 @@ impl Encoder {
         }));
         emission
     }
+}
+
+fn origin(source: &impl Source, id: OriginId) -> Origin {
+    source.origin(id).expect("an origin is defined before its use, and until its process has ended")
 }
 
 /// The bucket that holds a later time, if all are as wide as `first`.

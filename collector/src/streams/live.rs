@@ -15,9 +15,10 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::encoder::Encoder;
-use super::order::EndsAfterGraphs;
+use super::order::{EndsAfterGraphs, Message};
 use super::outlet::{LAST_WAIT, Outlet, Status};
-use crate::trace::{Follower, Location, PackedGraph, Record, Start, Trace};
+use super::source::{Living, Source};
+use crate::trace::{Follower, Location, PackedGraph, ProcessId, Record};
 
 /// About how many bytes of records may wait.
 const BACKLOG_LIMIT: usize = 32 << 20;
@@ -25,7 +26,7 @@ const BACKLOG_LIMIT: usize = 32 << 20;
 pub struct LiveStream {
     path: PathBuf,
     /// `None` once nothing more will be sent.
-    records: Option<Sender<Record>>,
+    records: Option<Sender<Message>>,
     backlog: Arc<AtomicUsize>,
     status: Arc<Status>,
     /// Disconnects when the thread ends.
@@ -34,9 +35,8 @@ pub struct LiveStream {
 }
 
 impl LiveStream {
-    /// An existing file keeps its content until the first record. With `graphs`, each process is
-    /// expected to have one at its end.
-    pub fn start(path: PathBuf, graphs: bool) -> Result<Self> {
+    /// An existing file keeps its content until the first record.
+    pub fn start(path: PathBuf) -> Result<Self> {
         let (status, backlog) = (Arc::<Status>::default(), Arc::<AtomicUsize>::default());
         let outlet = Outlet::open(&path, Arc::clone(&status))
             .with_context(|| format!("can't write the stream to {}", path.display()))?;
@@ -46,7 +46,7 @@ impl LiveStream {
         std::thread::Builder::new().name("stream".into()).spawn(move || {
             let ((status, backlog), _alive) = (shared, alive);
             _ = SigSet::from(Signal::SIGPIPE).thread_block();
-            if let Err(error) = write_all(&inbox, graphs, outlet, &backlog) {
+            if let Err(error) = write_all(&inbox, outlet, &backlog) {
                 _ = status.failure.set(error.to_string());
             }
         })?;
@@ -71,8 +71,12 @@ impl Follower for LiveStream {
         } else if self.backlog.fetch_add(weight(record), Relaxed) > BACKLOG_LIMIT {
             _ = self.status.failure.set("its reader fell behind".into());
         } else if let Some(records) = &self.records {
-            _ = records.send(record.clone());
+            _ = records.send(Message::Record(record.clone()));
         }
+    }
+
+    fn expect_graphs(&mut self, processes: &[ProcessId]) {
+        self.records.iter().for_each(|it| _ = it.send(Message::ExpectGraphs(processes.to_vec())));
     }
 
     fn warning(&mut self) -> Option<String> {
@@ -107,18 +111,12 @@ fn weight(record: &Record) -> usize {
     }
 }
 
-fn write_all(
-    inbox: &Receiver<Record>,
-    graphs: bool,
-    mut outlet: Outlet,
-    backlog: &AtomicUsize,
-) -> Result<()> {
+fn write_all(inbox: &Receiver<Message>, mut outlet: Outlet, backlog: &AtomicUsize) -> Result<()> {
     let Ok(first) = inbox.recv() else { return Ok(()) };
     outlet.begin()?;
     let mut output = BufWriter::with_capacity(64 << 10, outlet);
     let mut order = EndsAfterGraphs::default();
-    let records = (std::iter::once(first).chain(inbox))
-        .flat_map(|record| if graphs { order.pass(record) } else { vec![record] });
+    let records = std::iter::once(first).chain(inbox).flat_map(|message| order.pass(message));
     let written = encode(records, &mut output, backlog);
     // Dropping the buffer would try the reader once more.
     drop(output.into_parts());
@@ -130,7 +128,7 @@ fn encode(
     output: &mut impl Write,
     backlog: &AtomicUsize,
 ) -> Result<()> {
-    let (mut trace, mut encoder) = (Trace::new(Start::default()), Encoder::default());
+    let (mut living, mut encoder) = (Living::new(), Encoder::default());
     // Each with the number of locations that must have been named first.
     let mut held = VecDeque::new();
     let (mut named, mut parts) = (0, Vec::new());
@@ -142,33 +140,28 @@ fn encode(
                 | Record::GraphPart(_)
                 | Record::Graph(_)),
             ) => {
-                held.push_back((trace.locations.len(), event));
+                held.push_back((living.trace().locations.len(), event));
             }
             Some(definition) => {
                 backlog.fetch_sub(weight(&definition), Relaxed);
-                match definition {
-                    Record::Start(start) => trace.start = start,
-                    // The streams use none of this text, and it would pile up.
-                    Record::Notice(_) | Record::Snapshot(_) | Record::Resident(_) => {}
-                    Record::Process(mut process) => {
-                        (process.command, process.executable) = Default::default();
-                        trace.add(Record::Process(process))?;
-                    }
-                    other => trace.add(other)?,
-                }
+                living.define(definition)?;
             }
             // No more names will come.
-            None => named = trace.locations.len(),
+            None => named = living.trace().locations.len(),
         }
+        let trace = living.trace();
         named += (trace.locations.iter().zip(trace.symbols.iter()).skip(named))
             .take_while(|(at, symbols)| symbols.is_some() || matches!(at, Location::Pseudo(_)))
             .count();
         while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
             let weight = weight(&event);
             let emissions = match event {
-                Record::Bucket(bucket) => encoder.bucket(&trace, &bucket, |_| true),
+                Record::Bucket(bucket) => encoder.bucket(&living, &bucket, |_| true),
                 Record::ProcessEnd(end) => {
-                    vec![encoder.process_end(&trace, &end, trace.earlier.iter(), |_| true)]
+                    let earlier = living.trace().earlier.iter();
+                    let emission = encoder.process_end(&living, &end, earlier, |_| true);
+                    living.forget(end.process);
+                    vec![emission]
                 }
                 Record::GraphPart(part) => {
                     parts.push(part);
@@ -176,7 +169,7 @@ fn encode(
                 }
                 Record::Graph(info) => {
                     let parts = std::mem::take(&mut parts);
-                    vec![encoder.graph(&trace, &PackedGraph { info, parts }, |_| true)?]
+                    vec![encoder.graph(&living, &PackedGraph { info, parts }, |_| true)?]
                 }
                 _ => Vec::new(),
             };

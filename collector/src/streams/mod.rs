@@ -12,6 +12,7 @@ mod outlet;
 mod replay;
 mod retentions;
 mod rows;
+mod source;
 
 pub use live::LiveStream;
 pub use replay::replay;

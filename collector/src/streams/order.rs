@@ -2,42 +2,48 @@
 //!
 //! A process exits while its last graph is still being made, so the trace has that graph later.
 
-use hashbrown::HashSet;
+use crate::trace::{ProcessEnd, ProcessId, Record};
 
-use crate::trace::{Ending, GraphReason, ProcessEnd, ProcessId, Record};
+/// What a [`Follower`](crate::trace::Follower) is told.
+pub enum Message {
+    Record(Record),
+    ExpectGraphs(Vec<ProcessId>),
+}
 
 #[derive(Default)]
 pub struct EndsAfterGraphs {
     waiting: Vec<ProcessEnd>,
-    /// The processes whose last graph has come before their end.
-    ready: HashSet<ProcessId>,
+    expected: Vec<ProcessId>,
 }
 
 impl EndsAfterGraphs {
     /// Returns the records that may go on now.
-    pub fn pass(&mut self, record: Record) -> Vec<Record> {
-        let ends: Vec<_> = match record {
-            Record::ProcessEnd(end)
-                if !self.ready.remove(&end.process)
-                    && !matches!(end.ending, Ending::Exec | Ending::Signalled(_)) =>
-            {
-                self.waiting.push(end);
-                return Vec::new();
-            }
-            Record::Graph(ref info) => {
-                let is_last = info.reason == GraphReason::End;
-                if is_last && self.waiting.iter().all(|end| end.process != info.process) {
-                    self.ready.insert(info.process);
-                }
-                // Graphs come in order, so a process that ended before this one will get none.
-                let is_due = |end: &mut ProcessEnd| {
-                    end.time < info.time || is_last && end.process == info.process
-                };
-                self.waiting.extract_if(.., is_due).collect()
-            }
-            Record::End(_) => std::mem::take(&mut self.waiting),
-            _ => Vec::new(),
+    pub fn pass(&mut self, message: Message) -> Vec<Record> {
+        match message {
+            Message::Record(Record::ProcessEnd(end)) => self.waiting.push(end),
+            Message::Record(record) => return vec![record],
+            Message::ExpectGraphs(processes) => self.expected = processes,
+        }
+        let due = self.waiting.extract_if(.., |end| !self.expected.contains(&end.process));
+        due.map(Record::ProcessEnd).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::trace::{Ending, Time};
+
+    #[test]
+    fn an_end_waits_only_while_a_graph_of_its_process_is_expected() {
+        let end = |process| {
+            let (process, ending) = (ProcessId(process), Ending::Signalled(9));
+            Record::ProcessEnd(ProcessEnd { process, time: Time(0), ending, live: Vec::new() })
         };
-        [record].into_iter().chain(ends.into_iter().map(Record::ProcessEnd)).collect()
+        let mut order = EndsAfterGraphs::default();
+        assert_eq!(order.pass(Message::ExpectGraphs(vec![ProcessId(1)])), []);
+        assert_eq!(order.pass(Message::Record(end(1))), []);
+        assert_eq!(order.pass(Message::Record(end(2))), [end(2)]);
+        assert_eq!(order.pass(Message::ExpectGraphs(Vec::new())), [end(1)]);
     }
 }

@@ -70,9 +70,21 @@ impl PackedGraph {
     }
 
     pub fn unpack(&self, trace: &Trace) -> Result<Graph> {
+        self.unpack_with(trace, &|origin| trace.origins.has(origin))
+    }
+
+    /// For a reader that keeps the origins outside `trace`.
+    pub fn unpack_with(
+        &self,
+        trace: &Trace,
+        is_defined: &impl Fn(OriginId) -> bool,
+    ) -> Result<Graph> {
         let (mut graph, mut total) = (Graph::default(), 0);
-        (self.parts.iter().try_for_each(|part| add(&mut graph, part, trace, &mut total)))
-            .context("the heap graph is damaged")?;
+        (self
+            .parts
+            .iter()
+            .try_for_each(|part| add(&mut graph, part, trace, is_defined, &mut total)))
+        .context("the heap graph is damaged")?;
         Ok(graph)
     }
 }
@@ -99,6 +111,7 @@ fn add(
     graph: &mut Graph,
     GraphPart(packed): &GraphPart,
     trace: &Trace,
+    is_defined: &impl Fn(OriginId) -> bool,
     total: &mut u64,
 ) -> Result<()> {
     let part = unpack(packed, (packed.len() * EXPANSION_LIMIT) as u64)
@@ -115,7 +128,7 @@ fn add(
             ensure!(nodes + new.len() < u32::MAX as usize, "it has too many blocks");
             for (id, mut node) in new {
                 node.origin = trace.numbering.origins.in_memory(node.origin);
-                let defined = trace.origins.has(node.origin) && trace.types.has(node.type_id);
+                let defined = is_defined(node.origin) && trace.types.has(node.type_id);
                 ensure!(defined, "a block uses an undefined id");
                 let ordered = graph.nodes.last().is_none_or(|last| last.address < node.address);
                 ensure!(ordered, "blocks are out of order");

@@ -52,6 +52,8 @@ pub struct Inspections {
     stop: Option<Stop>,
     /// With the grapher, oldest first.
     making: VecDeque<Order>,
+    /// The processes of `stop` and `making`, as the sink knows them.
+    announced: Vec<ProcessId>,
     workers: Workers,
 }
 
@@ -104,6 +106,7 @@ impl Inspections {
             waiting: VecDeque::new(),
             stop: None,
             making: VecDeque::new(),
+            announced: Vec::new(),
             workers: Workers::new(remote),
         }
     }
@@ -153,6 +156,12 @@ impl Inspections {
             && let Some(order) = self.waiting.pop_front()
         {
             self.begin(order, images, books);
+        }
+        let begun = self.making.iter().chain(self.stop.iter().map(|stop| &stop.order));
+        let begun = Vec::from_iter(begun.map(|order| order.process));
+        if begun != self.announced {
+            books.catalog.sink.expect_graphs(begun.clone());
+            self.announced = begun;
         }
         if !self.is_busy() && self.subjects.len() > running(images).count() {
             let is_over =
