@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::recording::{Prepared, RecordArgs, conclude};
+use super::arguments::RecordArgs;
+use super::recording::{Prepared, conclude};
 use super::tell;
 use crate::attach::{self, Process};
 use crate::control::Collector;

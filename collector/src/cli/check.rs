@@ -6,11 +6,11 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::limit::Limit;
-use super::reading::Reading;
+use super::arguments::{Limit, Reading};
 use crate::analysis::{self, Measure, Metric, Profile, Selection};
 use crate::output::{self, Page, Screen};
 use crate::report::check::{self, Verdict};
+use crate::report::header;
 use crate::report::heap::check::Leaked;
 
 /// The status of a trace that does not pass.
@@ -74,7 +74,7 @@ impl Check {
     }
 
     fn judge(&self, page: &mut Page, selection: &Selection, baseline: Option<&Selection>) -> bool {
-        check::title(page, selection);
+        header::title(page, selection);
         let mut whole = check::is_whole(page, selection, "trace");
         whole &= baseline.is_none_or(|baseline| check::is_whole(page, baseline, "baseline"));
         let mut passes = whole;

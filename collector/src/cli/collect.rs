@@ -12,7 +12,8 @@ use clap::{Arg, Args, FromArgMatches};
 use heaptrace_shared::PROTOCOL;
 use nix::sys::signal::SigSet;
 
-use super::recording::{Prepared, RecordArgs, Written, conclude, tell_of_pause};
+use super::arguments::RecordArgs;
+use super::recording::{Prepared, Written, conclude, tell_of_pause};
 use super::tell;
 use crate::launch::{self, Signals, Target};
 use crate::record::{Listener, Recorder, Remote, Root, Standby};

@@ -8,8 +8,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::reading::{Filters, moment};
-use super::values;
+use super::arguments::{Filters, moment, values};
 use crate::analysis::{self, Moment, Profile, Query};
 use crate::compare::{Comparison, NEW, OLD};
 use crate::output::{self, Page, Progress, Screen};

@@ -7,11 +7,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
-use super::reading::Reading;
+use super::arguments::Reading;
+use super::tell;
 use crate::analysis::{Metric, Selection};
 use crate::export::{devtools, folded, hp, massif, pprof, xdk};
-use crate::output;
+use crate::output::{self, units};
 use crate::report::heap::about;
+use crate::report::warnings;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -77,9 +79,9 @@ impl Export {
                         .with_context(|| format!("can't write to the folder {}", folder.display()))
                 }
             }?;
-            super::reading::tell_caveats(selection);
+            tell_caveats(selection);
             if self.format == Format::Folded {
-                folded::intervals(selection, self.metric).iter().for_each(|line| super::tell(line));
+                folded::intervals(selection, self.metric).iter().for_each(|line| tell(line));
             }
             Ok(ExitCode::SUCCESS)
         })
@@ -99,7 +101,7 @@ impl Export {
         let _progress = output::Progress::new("writing the heap graph");
         let write = |out: &mut dyn Write| devtools::write(selection, graph, timeline, out);
         output::write_to(self.output.as_deref(), write)?;
-        notes.iter().for_each(|note| super::tell(note));
+        notes.iter().for_each(|note| tell(note));
         Ok(())
     }
 
@@ -116,5 +118,18 @@ impl Export {
             "a pprof profile is binary; name a file for it with -o"
         );
         Ok(())
+    }
+}
+
+/// The formats have no place to say that figures are estimates, or that events are missing.
+fn tell_caveats(selection: &Selection) {
+    if let Some(bytes) = selection.sample_bytes() {
+        tell(&format!(
+            "the figures are estimates from one sample per {}; `report` gives their 95% intervals",
+            units::bytes(bytes)
+        ));
+    }
+    for gap in selection.gaps_in_counts() {
+        tell(&warnings::sentence(selection.trace, &gap));
     }
 }

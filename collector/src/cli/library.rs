@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::record::library;
+use crate::launch::library;
 
 #[derive(Args)]
 pub struct Library {

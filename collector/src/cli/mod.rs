@@ -1,17 +1,15 @@
-//! The command line: one file per command, and the exit statuses that they share.
+//! The command line: one file per command. `arguments` and `recording` have what they share.
 
+mod arguments;
 mod attach;
 mod check;
 mod collect;
 mod detach;
 mod diff;
 mod export;
-mod fleet;
 mod leaks;
 mod library;
-mod limit;
 mod manual;
-mod reading;
 mod recording;
 mod report;
 mod retainers;
@@ -21,7 +19,6 @@ mod snapshot;
 mod snapshots;
 mod symbolize;
 mod top;
-mod values;
 mod view;
 
 use std::io::Write;

@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use super::reading::Reading;
-use super::values;
+use super::arguments::{Reading, values};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
 use crate::output::{self, Page, Progress, Screen};
 use crate::report::heap::types;
@@ -42,9 +41,7 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => output::print_json(
-                &json::Report::new(selection, self.by)?.with_resident(selection, self.resident),
-            ),
+            true => output::print_json(&json::Report::new(selection, self.by, self.resident)?),
             false => output::print(&self.text(selection)?),
         })?;
         Ok(ExitCode::SUCCESS)

@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use super::reading::Reading;
-use super::values;
+use super::arguments::{Reading, values};
 use crate::analysis::{Moment, Selection};
 use crate::output::text::quoted;
 use crate::output::{self, Page, Progress, Screen, units};

@@ -11,10 +11,11 @@ use clap::Args;
 use heaptrace_shared::program::{self, Obstacle};
 use heaptrace_shared::{LIBRARY_NAME, session};
 
-use super::recording::{Prepared, RecordArgs, conclude, tell_of_pause};
+use super::arguments::RecordArgs;
+use super::recording::{Prepared, conclude, tell_of_pause};
 use super::tell;
-use crate::launch::{self, Child, Signals, Target};
-use crate::record::{Listener, Remote, Root, Standby, library};
+use crate::launch::{self, Child, Signals, Target, library};
+use crate::record::{Listener, Remote, Root, Standby};
 
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;

@@ -5,8 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use clap::Args;
 
-use super::reading::Reading;
-use super::values;
+use super::arguments::{Reading, values};
 use crate::analysis::Selection;
 use crate::output::units;
 use crate::output::{self, Page, Progress, Screen};

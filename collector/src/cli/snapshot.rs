@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
 
-use super::values;
+use super::arguments::values;
 use crate::control::{Collector, Request};
 use crate::output::text::safe;
 

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use nix::sys::stat::{Mode, umask};
 
-use super::reading::Reading;
+use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Moment, Query, Selection};
 use crate::control::{Collector, Request};

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::reading::Reading;
+use super::arguments::Reading;
 use super::tell;
 use crate::{output, view};
 

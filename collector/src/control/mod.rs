@@ -16,7 +16,7 @@ use std::path::PathBuf;
 pub use client::Collector;
 pub use locate::{reach, sessions};
 use serde::{Deserialize, Serialize};
-pub use server::{Call, Server};
+pub use server::{Call, Server, refusal};
 
 use crate::trace::Snapshot;
 

@@ -1,6 +1,7 @@
 //! The collector's end. Each caller gets a thread, so a slow one never holds up recording.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::time::Duration;
 
@@ -43,10 +44,7 @@ impl Server {
     /// Takes in who has connected. `wake` is called once for each request that has been read.
     pub fn accept(&self, wake: impl Fn() + Clone + Send + 'static) {
         for socket in self.socket.incoming().take(ACCEPTS_PER_PASS).map_while(Result::ok) {
-            let own = nix::unistd::geteuid().as_raw();
-            let peer = getsockopt(&socket, sockopt::PeerCredentials);
-            if !peer.is_ok_and(|peer| [0, own].contains(&peer.uid())) {
-                let refusal = "its collector belongs to another user; try as that user or as root";
+            if let Some(refusal) = refusal(&socket) {
                 _ = send(&socket, &Reply::Failed(refusal.into()));
                 continue;
             }
@@ -64,6 +62,14 @@ impl Server {
     pub fn take_calls(&self) -> Vec<Call> {
         self.calls.1.try_iter().collect()
     }
+}
+
+/// Why the peer is not heard, unless it is root or our own user.
+pub fn refusal(socket: &impl AsFd) -> Option<&'static str> {
+    let own = nix::unistd::geteuid().as_raw();
+    let peer = getsockopt(socket, sockopt::PeerCredentials);
+    (!peer.is_ok_and(|peer| [0, own].contains(&peer.uid())))
+        .then_some("its collector belongs to another user; try as that user or as root")
 }
 
 fn read_request(socket: &UnixStream) -> anyhow::Result<Request> {

@@ -1,6 +1,7 @@
 //! Starts the user's command as if heaptrace were not in between.
 
 mod child;
+pub mod library;
 mod signals;
 
 pub use child::Child;

@@ -100,7 +100,7 @@ impl Line {
         Self(socket)
     }
 
-    pub fn peer_user(&self) -> Option<u32> {
+    fn peer_user(&self) -> Option<u32> {
         getsockopt(&self.0, PeerCredentials).ok().map(|peer| peer.uid())
     }
 

@@ -6,7 +6,7 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Setting up | `options`, `library`, `trace_file`; for a paused program `standby` and `loan` |
+//! | Setting up | `options`, `trace_file`; for a paused program `standby` and `loan` |
 //! | The loop | `recorder`, `pace`, `turns`, `timebase`, `remote`, `requests` |
 //! | Who is traced | `listener`, `roster`, `expected`, `watch`, `image`, `memory` |
 //! | Each event | `merge`, `events`, `reported`, `stacks`, `catalog`, `sink` |
@@ -19,7 +19,6 @@ mod events;
 mod expected;
 mod image;
 mod inspections;
-pub mod library;
 mod listener;
 mod loan;
 mod memory;

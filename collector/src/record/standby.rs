@@ -14,7 +14,7 @@ use super::loan::{self, Line, Output};
 use super::memory::Memory;
 use super::watch::Watch;
 use super::{Listener, Remote};
-use crate::control::Reply;
+use crate::control::{Reply, refusal};
 use crate::system::files::raise_descriptor_limit;
 
 /// Bounds the wait for what no descriptor announces: a slow greeting, or an end without a pidfd.
@@ -135,10 +135,8 @@ impl Standby {
         };
         // The last borrower may have left only just now.
         self.hear_borrower();
-        let own = nix::unistd::geteuid().as_raw();
-        if !line.peer_user().is_some_and(|user| [0, own].contains(&user)) {
-            return line
-                .refuse("its collector belongs to another user; try as that user or as root");
+        if let Some(cause) = refusal(&line) {
+            return line.refuse(cause);
         }
         if self.borrower.is_some() {
             return line.refuse(

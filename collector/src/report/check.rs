@@ -1,6 +1,6 @@
 //! The verdicts of `check`, each failure with the sites that caused it.
 
-use super::header::{self, figure};
+use super::header::figure;
 use super::site_table::{self, Side};
 use super::{diff, warnings};
 use crate::analysis::{Estimate, Measure, Selection};
@@ -98,9 +98,4 @@ pub fn causes(
         table.row(site_table::row(selection, site, side, " ".into()));
     }
     table.write(page);
-}
-
-pub fn title(page: &mut Page, selection: &Selection) {
-    page.paragraph(&format!("heaptrace: {}", header::what_ran(selection.trace)), Tone::Strong);
-    header::conditions(page, selection);
 }

@@ -36,6 +36,12 @@ pub fn write(page: &mut Page, selection: &Selection) {
     warnings::write(page, selection.trace, &coverage);
 }
 
+/// Opens a page that has no totals.
+pub fn title(page: &mut Page, selection: &Selection) {
+    page.paragraph(&format!("heaptrace: {}", what_ran(selection.trace)), Tone::Strong);
+    conditions(page, selection);
+}
+
 /// The size of the memory from before an attach.
 pub fn earlier(selection: &Selection) -> Option<String> {
     let (bytes, measured) = selection.earlier()?;

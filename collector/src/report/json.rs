@@ -153,13 +153,7 @@ impl<'a> Site<'a> {
 }
 
 impl<'a> Report<'a> {
-    #[must_use]
-    pub fn with_resident(mut self, selection: &'a Selection, wanted: bool) -> Self {
-        self.resident = wanted.then(|| resident::Json::new(selection, &mut self.warnings));
-        self
-    }
-
-    pub fn new(selection: &'a Selection, grouping: Grouping) -> Result<Self> {
+    pub fn new(selection: &'a Selection, grouping: Grouping, resident: bool) -> Result<Self> {
         let (trace, sample_bytes) = (selection.trace, selection.sample_bytes());
         let coverage = selection.coverage();
         let numbers = |figures: &Figures| Numbers::new(figures, sample_bytes);
@@ -181,6 +175,7 @@ impl<'a> Report<'a> {
         });
         let mut warnings = warnings::sentences(trace, &coverage);
         let types = (grouping == Grouping::Type).then(|| Types::new(selection, &mut warnings));
+        let resident = resident.then(|| resident::Json::new(selection, &mut warnings));
         Ok(Self {
             schema: SCHEMA,
             complete: coverage.complete,
@@ -199,7 +194,7 @@ impl<'a> Report<'a> {
             types: types.transpose()?,
             threads: groups(Grouping::Thread),
             modules: groups(Grouping::Module),
-            resident: None,
+            resident,
         })
     }
 }

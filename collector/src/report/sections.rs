@@ -1,8 +1,8 @@
 //! The report by site: what grows, the peak, what is live, the busiest and the shortest-lived.
 
-use super::header::{blocks, figure, mark, moment};
+use super::header::{blocks, figure, mark, moment, unit};
 use super::site_table::{self, Side};
-use crate::analysis::{Metric, Moment, Selection, SiteId};
+use crate::analysis::{Measure, Metric, Moment, Selection, SiteId};
 use crate::output::units::{self, counted};
 use crate::output::{Cell, Page, Tone};
 
@@ -55,10 +55,7 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> 
 
 fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, String) {
     let (total, sample) = (&selection.total, selection.sample_bytes());
-    let of = |metric: Metric| {
-        let unit = if metric.is_bytes() { units::bytes } else { units::count };
-        figure(total.estimate(metric, sample), unit)
-    };
+    let of = |metric| figure(total.estimate(metric, sample), unit(Measure::Of(metric)));
     match side {
         Side::Growth | Side::Steady => match sites {
             0 if selection.is_too_short_for_trends() => {

@@ -54,8 +54,7 @@ impl<'a> Listing<'a> {
 
     pub fn write(&self, page: &mut Page, selection: &Selection) {
         use Column::{Left, Optional, Right, Text};
-        page.paragraph(&format!("heaptrace: {}", header::what_ran(selection.trace)), Tone::Strong);
-        header::conditions(page, selection);
+        header::title(page, selection);
         for gap in selection.gaps_in_counts().iter().filter(|gap| gap.loses_events()) {
             page.field("warning", Tone::Warning, &warnings::sentence(selection.trace, gap));
         }
@@ -64,7 +63,7 @@ impl<'a> Listing<'a> {
             let advice = "no snapshots; `heaptrace snapshot PID` takes one while recording";
             return page.paragraph(advice, Tone::Plain);
         }
-        let mark = if self.sample_bytes.is_some() { "~" } else { "" };
+        let mark = header::mark(selection);
         let any_graph = self.snapshots.iter().any(|entry| entry.graphs > 0);
         let mut table = Table::new(&[Left, Right, Optional, Right, Optional, Optional, Text]);
         let graphs = if any_graph { "graphs" } else { "" };

@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::header::{figure, margin, marked, moment};
+use super::header::{figure, margin, marked, moment, unit};
 use super::places::place;
-use crate::analysis::{Direction, Metric, Selection};
+use crate::analysis::{Direction, Measure, Metric, Selection};
 use crate::output::text::short_function;
-use crate::output::units::{self, counted, percent};
+use crate::output::units::{counted, percent};
 use crate::output::{Cell, Column, Page, Table, Tone};
 
 /// Deeper branches are not indented further.
@@ -19,7 +19,7 @@ pub fn tree(
     metric: Metric,
     rows: usize,
 ) -> Result<()> {
-    let unit = if metric.is_bytes() { units::bytes } else { units::count };
+    let unit = unit(Measure::Of(metric));
     let sample = selection.sample_bytes();
     let what = match metric {
         Metric::Allocations => "allocations".into(),

@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
 
 use crate::attach::Process;
-use crate::record::library;
+use crate::launch::library;
 use crate::system::files::is_same_file;
 
 const FOLDERS: [&str; 4] = ["tmp", "var/tmp", "run", "dev/shm"];

@@ -15,8 +15,7 @@ const SHOWN: usize = 4;
 /// Opens the page of a command that only reads graphs.
 pub fn header(page: &mut Page, graphs: &Graphs) {
     let selection = graphs.selection;
-    page.paragraph(&format!("heaptrace: {}", header::what_ran(selection.trace)), Tone::Strong);
-    header::conditions(page, selection);
+    header::title(page, selection);
     write(page, graphs);
     warnings::write(page, selection.trace, &selection.coverage());
 }

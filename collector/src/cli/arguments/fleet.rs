@@ -6,7 +6,8 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::{tell, values};
+use super::values;
+use crate::cli::tell;
 use crate::serve::{self, Fleet, PushOptions, Target};
 
 const HEADING: &str = "Serving and pushing";

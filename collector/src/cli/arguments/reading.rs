@@ -6,10 +6,9 @@ use anyhow::{Result, ensure};
 use clap::Args;
 use regex::Regex;
 
-use super::{tell, values};
+use super::values;
 use crate::analysis::{self, Filter, Moment, Profile, Query, Selection};
-use crate::output::units;
-use crate::report::warnings;
+
 use crate::system::files::is_same_file;
 use crate::trace::Trace;
 
@@ -80,20 +79,6 @@ impl Filters {
             suppress: analysis::read_suppressions(&self.suppressions)?,
         };
         Ok(Query { at: self.at.clone(), filter })
-    }
-}
-
-/// For output that has no place for them: says on standard error that figures are estimates, or
-/// that events are missing.
-pub fn tell_caveats(selection: &Selection) {
-    if let Some(bytes) = selection.sample_bytes() {
-        tell(&format!(
-            "the figures are estimates from one sample per {}; `report` gives their 95% intervals",
-            units::bytes(bytes)
-        ));
-    }
-    for gap in selection.gaps_in_counts() {
-        tell(&warnings::sentence(selection.trace, &gap));
     }
 }
 

@@ -1,0 +1,11 @@
+//! The options that several commands share, and their values as people type them.
+
+mod fleet;
+mod limit;
+mod reading;
+mod recording;
+pub mod values;
+
+pub use limit::Limit;
+pub use reading::{Filters, Reading, moment};
+pub use recording::RecordArgs;
