@@ -49,3 +49,12 @@ fn a_cut_or_damaged_trace_is_read_as_far_as_it_goes() {
         assert!(dir.heaptrace(COMMANDS[4]).success().stderr.contains(cause));
     }
 }
+
+#[test]
+fn a_name_in_an_error_does_not_act_on_the_terminal() {
+    let error = crate::support::Scratch::new()
+        .heaptrace(&["report", "a\x1b[2J\u{202e}.htr"])
+        .exits(2)
+        .stderr;
+    assert!(error.contains("a?[2J?.htr"), "{error}");
+}

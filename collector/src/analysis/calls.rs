@@ -5,6 +5,7 @@ use std::borrow::Cow;
 use hashbrown::HashMap;
 
 use super::roles::{self, Role};
+use crate::system::files::file_name;
 use crate::trace::{Location, LocationId, ModuleId, StackId, StringId, Symbol, Table, Trace, ids};
 
 ids! {
@@ -102,11 +103,6 @@ impl<'t> std::ops::Index<CallId> for Calls<'t> {
     fn index(&self, id: CallId) -> &Call<'t> {
         &self.calls[id]
     }
-}
-
-/// The last part of a path.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 fn module_of(trace: &Trace, location: LocationId) -> Option<ModuleId> {

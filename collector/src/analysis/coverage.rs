@@ -2,7 +2,8 @@
 
 use hashbrown::{HashMap, HashSet};
 
-use super::{Moment, Role, Selection, file_name};
+use super::{Moment, Role, Selection};
+use crate::system::files::file_name;
 use crate::trace::{DebugInfo, Location, ModuleId, Notice, Pseudo, Rollup, Time, Trace};
 
 #[derive(Debug)]

@@ -38,7 +38,7 @@ mod tree;
 mod trend;
 mod variances;
 
-pub use calls::{Call, CallId, Calls, FunctionId, file_name};
+pub use calls::{Call, CallId, Calls, FunctionId};
 pub use cohorts::{Cohort, Survivors};
 pub use columns::Columns;
 pub use coverage::{Coverage, Gap, program_name};

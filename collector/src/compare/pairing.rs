@@ -8,7 +8,8 @@ use std::hash::BuildHasher;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 
-use crate::analysis::{Call, CallId, Profile, file_name};
+use crate::analysis::{Call, CallId, Profile};
+use crate::system::files::file_name;
 use crate::trace::{Amount, StackId, Table};
 
 /// How many candidate pairs are weighed in one function, and in all. Beyond that, only calls that

@@ -1,6 +1,7 @@
 //! What exports say in words: the names of calls and sites, and that sampled figures are estimates.
 
-use crate::analysis::{Call, Estimate, Figures, Metric, Selection, SiteId, file_name};
+use crate::analysis::{Call, Estimate, Figures, Metric, Selection, SiteId};
+use crate::system::files::file_name;
 
 /// `handle (app.c:14)`
 pub fn call(call: &Call) -> String {

@@ -11,6 +11,7 @@ use object::read::elf::{FileHeader, ProgramHeader};
 
 use super::memory::read_remote;
 use crate::symbols;
+use crate::system::files::file_name;
 use crate::system::maps::Mapping;
 use crate::trace::Module;
 
@@ -152,8 +153,4 @@ impl Role {
             Self::Program
         }
     }
-}
-
-fn file_name(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or_default()
 }

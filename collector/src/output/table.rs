@@ -2,6 +2,7 @@
 
 use super::text::{self, safe, width};
 use super::{Page, Tone};
+use crate::system::files::file_name;
 
 const GAP: usize = 2;
 /// Names are shortened to this even where there is room.
@@ -148,7 +149,7 @@ impl Table {
         let notes = of_kind(Column::Notes).map(|at| widest(at, &width) + GAP).sum::<usize>();
         for at in of_kind(Column::Path) {
             if used(&widths) + notes > screen.saturating_add(GAP) {
-                let bare = widest(at, &|path| width(path.rsplit('/').next().unwrap_or(path)));
+                let bare = widest(at, &|path| width(file_name(path)));
                 widths[at] = widths[at].min(bare);
             }
         }

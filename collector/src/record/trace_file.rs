@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
 
+use crate::system::files::file_name;
 use crate::trace::lock_for_writing;
 
 /// Holds the file's lock, by which readers and other collectors know that it is being written.
@@ -71,7 +72,7 @@ impl Drop for TraceFile {
 
 fn expand(pattern: &Path, program: &str, pid: u32) -> PathBuf {
     // The name is the program's to choose, so it is kept harmless in a path and on a terminal.
-    let name = program.rsplit('/').next().unwrap_or_default().chars().take(48);
+    let name = file_name(program).chars().take(48);
     let name: String =
         name.map(|it| if it.is_alphanumeric() || "+-._".contains(it) { it } else { '_' }).collect();
     let (mut rest, mut path) = (pattern.as_os_str().as_encoded_bytes(), Vec::new());

@@ -4,8 +4,9 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
-use crate::analysis::{Call, CallId, Profile, Role, SiteId, file_name};
+use crate::analysis::{Call, CallId, Profile, Role, SiteId};
 use crate::output::text::short_function;
+use crate::system::files::file_name;
 
 /// `file:line`, or else the address of a named function in its module.
 pub fn place(profile: &Profile, call: &Call) -> String {

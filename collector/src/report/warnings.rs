@@ -1,8 +1,9 @@
 //! What was not seen, in sentences that say what to do about it.
 
-use crate::analysis::{Coverage, Gap, file_name};
+use crate::analysis::{Coverage, Gap};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
+use crate::system::files::file_name;
 use crate::trace::{DebugInfo, ModuleId, Pseudo, Rollup, Trace};
 
 /// A page shows no more than this many, so that the answer stays on the first screen.

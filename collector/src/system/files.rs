@@ -1,4 +1,4 @@
-//! Which file a path or a descriptor leads to.
+//! Paths and descriptors, and which file they lead to.
 
 use std::fs::{self, File, Metadata};
 use std::io;
@@ -7,6 +7,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// The last part of a path.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or(path)
+}
 
 /// The same for all the names of one file.
 pub fn identity(status: Metadata) -> (u64, u64) {

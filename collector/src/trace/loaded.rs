@@ -12,6 +12,7 @@ use super::{
     ProcessEnd, ProcessId, Reader, Record, Resident, Rollup, SIZE_CLASSES, Snapshot, StackId,
     Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
+use crate::system::files::file_name;
 
 #[derive(Debug)]
 pub struct Trace {
@@ -122,7 +123,7 @@ impl Trace {
             Location::Pseudo(pseudo) => pseudo.name().into(),
             Location::Generated { address, .. } => format!("[generated]+{address:#x}"),
             Location::Code { module, address, .. } => {
-                let name = self.modules[module].path.rsplit('/').next().unwrap_or_default();
+                let name = file_name(&self.modules[module].path);
                 format!("{}+{address:#x}", &name[..name.floor_char_boundary(255)])
             }
         }

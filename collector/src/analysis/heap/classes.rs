@@ -8,7 +8,8 @@ use hashbrown::HashMap;
 use super::dominators::Dominators;
 use super::links::clip;
 use super::{Graphs, Heap};
-use crate::analysis::{Profile, Role, SiteId, file_name};
+use crate::analysis::{Profile, Role, SiteId};
+use crate::system::files::file_name;
 use crate::trace::{Amount, NodeId, Table, TypeId};
 
 /// A block's type, or its site if that is unknown.
