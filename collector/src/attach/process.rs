@@ -57,20 +57,6 @@ impl Process {
         is_same_file(&self.path(name), &Path::new("/proc/self").join(name))
     }
 
-    /// Its private memory that is not backed by a file, resident or swapped out.
-    pub fn anonymous_bytes(self) -> u64 {
-        let kibibytes = |status: Status| status.number("RssAnon") + status.number("VmSwap");
-        self.live_thread().map_or(0, |(_, status)| kibibytes(status) << 10)
-    }
-
-    /// Whether it is a child of `vfork` that still runs in its parent's memory.
-    pub fn borrows_its_memory(self) -> bool {
-        const KCMP_VM: i32 = 1;
-        let parent = Status::of(self.pid).map_or(0, |status| status.number("PPid"));
-        // SAFETY: the call takes no pointers.
-        unsafe { libc::syscall(libc::SYS_kcmp, self.pid, parent, KCMP_VM, 0, 0) == 0 }
-    }
-
     /// The children of any of `parents`.
     pub fn children_of(parents: &[Self]) -> Vec<Self> {
         let is_child = |process: &Self| {

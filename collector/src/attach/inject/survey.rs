@@ -11,6 +11,7 @@ use super::arch;
 use super::elf::Object;
 use super::memory::Memory;
 use crate::attach::Process;
+use crate::system::procfs::Status;
 
 const MAX_OBJECTS: usize = 8192;
 /// Enough for the results of a call.
@@ -98,6 +99,22 @@ impl Survey {
 
     pub fn function(&self, name: &str) -> Option<u64> {
         self.c_library.iter().find_map(|object| Some(object.symbol(&self.memory, name)?.start))
+    }
+}
+
+impl Process {
+    /// Its private memory that is not backed by a file, resident or swapped out.
+    pub fn anonymous_bytes(self) -> u64 {
+        let kibibytes = |status: Status| status.number("RssAnon") + status.number("VmSwap");
+        self.live_thread().map_or(0, |(_, status)| kibibytes(status) << 10)
+    }
+
+    /// Whether it is a child of `vfork` that still runs in its parent's memory.
+    pub fn borrows_its_memory(self) -> bool {
+        const KCMP_VM: i32 = 1;
+        let parent = Status::of(self.pid).map_or(0, |status| status.number("PPid"));
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::syscall(libc::SYS_kcmp, self.pid, parent, KCMP_VM, 0, 0) == 0 }
     }
 }
 
