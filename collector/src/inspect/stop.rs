@@ -102,7 +102,7 @@ impl Tracees {
         let stop = loop {
             match report(tid, libc::WNOWAIT) {
                 Some(Report::Stopped(stop)) => break stop,
-                Some(Report::Ended) => return Ok(None),
+                Some(Report::Ended | Report::NotOurs) => return Ok(None),
                 None => {}
             }
             let patience = match Status::of(tid).unwrap_or_default().state() {
@@ -171,6 +171,8 @@ fn seize(tid: u32) -> Result<bool> {
 enum Report {
     Stopped(i32),
     Ended,
+    /// It has been reaped, or is yet to be seized. Then its next report may be a stop.
+    NotOurs,
 }
 
 /// Unlike the wrappers, this can tell of any signal.
@@ -183,7 +185,7 @@ fn report(tid: u32, flags: i32) -> Option<Report> {
         (failed, info.si_pid(), info.si_code, info.si_status())
     };
     match code {
-        _ if failed => Some(Report::Ended),
+        _ if failed => Some(Report::NotOurs),
         _ if pid == 0 => None,
         libc::CLD_TRAPPED | libc::CLD_STOPPED => Some(Report::Stopped(status)),
         _ => Some(Report::Ended),
