@@ -69,7 +69,10 @@ static LOADER_LENGTH: AtomicUsize = AtomicUsize::new(0);
 fn find_loader() {
     // SAFETY: the loader sets it before any code of ours runs.
     let inside = unsafe { _r_debug.breakpoint };
-    if let Some(Range { start, end }) = Image::at(inside).map(|image| image.range()) {
+    let Some(image) = Image::at(inside) else { return };
+    // On aarch64 the vDSO may lie in the gap between its code and its data.
+    if let Some(code) = image.segments(libc::PT_LOAD).find(|it| it.contains(&inside)) {
+        let Range { start, end } = image.range().start..code.end;
         LOADER_START.store(start, Relaxed);
         LOADER_LENGTH.store(end - start, Relaxed);
     }

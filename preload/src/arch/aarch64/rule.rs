@@ -218,7 +218,8 @@ impl Rule {
             }
             (FROM_SP, _) => self.caller(sp, fp, read)?,
             (FROM_FP, _) if fp >= sp => self.caller(fp, fp, read)?,
-            (RECORD, _) if fp >= sp => Registers {
+            // A signal's frame has such a pair too, and it is all that a guess can find of it.
+            (RECORD, _) | (SIGNAL, Callee::Guessed) if fp >= sp => Registers {
                 address: unsigned(read(fp.checked_add(8)?)?),
                 sp: fp.checked_add(16)?,
                 fp: read(fp)?,
