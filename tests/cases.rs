@@ -110,13 +110,16 @@ fn check_every_way(name: &str) {
     if case.headers("needs").next().is_some() && !have_root() {
         return;
     }
-    for start in Start::BOTH {
-        case.check(start, &[]);
-    }
     // The release's libgcc unwinds under the loader's lock, which hangs some cases.
     let is_release = is_platform("glibc-2.28") || is_platform("glibc-2.39");
-    if case.headers("unverifiable").next().is_none() && !is_release {
+    let is_verifiable = case.headers("unverifiable").next().is_none() && !is_release;
+    case.check(Start::Preload, &[]);
+    if is_verifiable {
         case.check(Start::Run, &[VERIFY]);
+    }
+    // Emulation is too slow for a third run.
+    if !is_verifiable || !is_platform("qemu-aarch64") {
+        case.check(Start::Run, &[]);
     }
 }
 
@@ -262,7 +265,6 @@ fn stacks_hold_however_the_program_is_built() {
             "-march=armv8.3-a",
             "-fomit-frame-pointer",
         ]);
-        builds.push(&["-mbranch-protection=pac-ret+b-key"]);
     } else {
         builds.push(&["-fno-omit-frame-pointer", "-mstackrealign", "-fstack-protector-all"]);
     }

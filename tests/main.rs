@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod aarch64;
 mod allocators;
 mod attach;
 mod cases;

@@ -1,4 +1,5 @@
 // An exec that fails gives the right errno and does not end the image.
+// not-on: qemu-aarch64, whose posix_spawn can't tell of a failure
 // expect: site_before allocations=1 allocated_bytes=45 live_count=0 live_bytes=0
 // expect: site_after allocations=1 allocated_bytes=46 live_count=1 live_bytes=46
 #include "case.h"

@@ -1,4 +1,5 @@
 // Six hundred children are alive at once, more than the usual descriptor limit gives two each.
+// not-on: qemu-aarch64, which takes too long for it
 // expect: site_member allocations=1200 allocated_bytes=79200 live_count=600 live_bytes=39600
 #include "case.h"
 

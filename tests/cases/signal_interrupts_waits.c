@@ -1,4 +1,5 @@
 // A fast timer without SA_RESTART interrupts whatever waits inside the hooks, in new children.
+// not-on: qemu-aarch64, which takes longer for a signal than the timer does
 // expect: site_hurried allocations=400000 allocated_bytes=36400000 live_count=0 live_bytes=0
 #include "case.h"
 #include <sys/time.h>

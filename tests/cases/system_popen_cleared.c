@@ -1,4 +1,5 @@
 // system and popen, first as they come and then after clearenv, which must stay in effect.
+// not-on: qemu-aarch64, where the shell's vfork is a fork that ignores MADV_WIPEONFORK
 // expect: site_image allocations=4 allocated_bytes=232 live_count=4 live_bytes=232
 #include "case.h"
 

@@ -1,4 +1,5 @@
 // Ten thousand short threads, every second one detached, leave little shared memory behind.
+// not-on: qemu-aarch64, which takes minutes for it
 // expect: site_short allocations=110000 allocated_bytes=10670000 live_count=10000
 #include "case.h"
 #include <semaphore.h>

@@ -1,5 +1,6 @@
 // Children of vfork borrow the parent's memory: they allocate in it, fail to exec, and exec with
 // no environment. The parent's tracing and size are as before.
+// not-on: qemu-aarch64, whose vfork is a fork that ignores MADV_WIPEONFORK
 // expect: site_borrowed allocations=200 allocated_bytes=10800 live_count=0 live_bytes=0
 // expect: site_image allocations=100 allocated_bytes=5500 live_count=100 live_bytes=5500
 // expect: site_parent allocations=200 allocated_bytes=11200 live_count=0 live_bytes=0
