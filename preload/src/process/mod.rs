@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use connection::Beginning;
-pub use connection::{Connection, HEADER, header};
+#[cfg(target_arch = "x86_64")]
+pub use connection::HEADER;
+pub use connection::{Connection, header};
 use heaptrace_shared::layout::gate;
 use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::session::{self, Session};
