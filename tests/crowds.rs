@@ -1,8 +1,11 @@
 //! Counts stay exact on each path that only busy threads take.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
 
-use crate::support::{Running, Scratch, wait_until};
+use heaptrace_shared::layout::gate;
+
+use crate::support::{Running, Scratch, Start, wait_until};
 
 /// Runs `crowd.c` on a machine with so many cores, at least until `ready` returns.
 fn check(cores: &str, [busy, napping, slots, rounds]: [u64; 4], ready: impl FnOnce(&Running)) {
@@ -39,4 +42,30 @@ fn a_collector_that_is_behind_shares_its_table_among_threads() {
             names.filter(|name| name == "blocks\n").count() == 4
         });
     });
+}
+
+/// The collector shuts the gate just before its last pass, so a thread seldom wakes in between. Here
+/// the test shuts it, and all of them do.
+#[test]
+fn threads_that_wait_when_the_recording_stops_have_lost_nothing() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/crowd.c", &[]);
+    let recording = dir.record(&[&app, "16", "0", "1000", "1"]).start(Start::Preload);
+    let (mut program, trace) = recording.env("HEAPTRACE_TEST_CORES", "2").spawn();
+    assert_eq!(program.line(1), "started");
+    let folder = format!("/proc/{}", program.pid());
+    wait_until("most threads to wait", || {
+        let tasks = fs::read_dir(format!("{folder}/task")).unwrap().flatten();
+        let states = tasks.flat_map(|task| fs::read_to_string(task.path().join("stat")));
+        states.filter(|state| state.contains(") S ")).count() > 8
+    });
+    let maps = fs::read_to_string(format!("{folder}/maps")).unwrap();
+    let header = maps.lines().find(|it| it.contains("rw-s 00000000") && it.contains("memfd:"));
+    let address = u64::from_str_radix(header.unwrap().split('-').next().unwrap(), 16).unwrap();
+    let memory = File::options().write(true).open(format!("{folder}/mem")).unwrap();
+    memory.write_all_at(&gate::OFF.to_ne_bytes(), address).unwrap();
+    program.send("");
+    program.finish().success();
+    trace.wait_until_closed();
+    trace.complete_report();
 }

@@ -26,6 +26,10 @@ fn heartbeat() -> u64 {
     u64::from(header().heartbeat.load(Relaxed)) + 1
 }
 
+fn is_open() -> bool {
+    matches!(process::gate(), gate::EXACT | gate::SAMPLING)
+}
+
 pub fn is_stalled() -> bool {
     STALLED_AT.load(Relaxed) == heartbeat()
 }
@@ -84,8 +88,13 @@ impl Output {
         room
     }
 
+    /// An event that was still waiting when the recording stopped is not missing from it.
+    #[cold]
+    #[inline(never)]
     pub fn count_lost(&self) {
-        self.producer.count_lost();
+        if is_open() {
+            self.producer.count_lost();
+        }
     }
 
     #[cold]
@@ -102,7 +111,6 @@ impl Output {
         let waiting = &self.producer.ring.control.waiting.0;
         let (mut beat, mut waited) = (heartbeat(), Duration::ZERO);
         let mut may_go_on = true;
-        let is_open = || matches!(process::gate(), gate::EXACT | gate::SAMPLING);
         while !is_stalled() && is_open() && !crate::thread::is_retired() {
             if may_go_on {
                 waiting.store(1, Relaxed);
