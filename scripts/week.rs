@@ -12,8 +12,8 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
+use heaptrace_collector::collect::retention::{Limits, Store};
 use heaptrace_collector::output::units::bytes;
-use heaptrace_collector::retention::{Limits, Store};
 use heaptrace_collector::system::files::{descriptor_path, is_at};
 use rustix::time::{ClockId, clock_gettime};
 use service::{Service, Shape, TICK};

@@ -1,34 +1,23 @@
-//! The collector and the reading commands. This library is private to the `heaptrace` binary.
+//! The `heaptrace` binary: the collector, and the commands that read what it wrote.
 //!
-//! The modules are the stages that data passes through, and import only from earlier ones.
+//! ```text
+//! rings -> collect -> trace -> analysis -> present -> terminal, file or network
+//! ```
+//!
+//! `cli` puts the stages together for each command. `system` and `output` serve them all. A stage
+//! imports no later one, except that `collect` writes the records that `trace` defines.
+//!
+//! This library is no API. A module is public only if the tests or `scripts/week.rs` use it.
 
 pub mod output;
 pub mod system;
+
+pub mod collect;
+
 pub mod trace;
 
-pub mod aging;
 pub mod analysis;
-mod control;
-pub mod retention;
-mod streams;
-mod symbols;
 
-pub mod inspect;
-
-pub mod capture;
-
-mod compare;
-mod export;
-mod serve;
-
-mod record;
-
-pub mod attach;
-mod launch;
-
-mod report;
-
-mod top;
-mod view;
+mod present;
 
 pub mod cli;

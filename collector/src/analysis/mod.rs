@@ -11,6 +11,7 @@ mod births;
 mod calls;
 mod cohorts;
 mod columns;
+pub mod compare;
 mod coverage;
 mod earlier;
 mod figures;

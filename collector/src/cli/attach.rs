@@ -8,10 +8,10 @@ use clap::Args;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, conclude};
 use super::tell;
-use crate::attach::{self, Process};
-use crate::control::Collector;
-use crate::launch::{Signals, Target};
-use crate::record::{Listener, Loan, Remote, Root};
+use crate::collect::attach::{self, Process};
+use crate::collect::control::Collector;
+use crate::collect::launch::{Signals, Target};
+use crate::collect::record::{Listener, Loan, Remote, Root};
 
 #[derive(Args)]
 #[command(mut_arg("paused", |paused| paused.hide(true)))]

@@ -9,9 +9,9 @@ use clap::Args;
 use super::arguments::{Limit, Reading};
 use crate::analysis::{self, Measure, Metric, Profile, Selection};
 use crate::output::{self, Page, Screen};
-use crate::report::check::{self, Verdict};
-use crate::report::header;
-use crate::report::heap::check::Leaked;
+use crate::present::report::check::{self, Verdict};
+use crate::present::report::header;
+use crate::present::report::heap::check::Leaked;
 
 /// The status of a trace that does not pass.
 const FAILED: u8 = 1;

@@ -6,8 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::attach::{self, Process};
-use crate::control::{self, Collector, Request};
+use crate::collect::attach::{self, Process};
+use crate::collect::control::{self, Collector, Request};
 use crate::output::text::safe;
 
 #[derive(Args)]

@@ -9,11 +9,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::arguments::{Filters, moment, values};
+use crate::analysis::compare::{Comparison, NEW, OLD};
 use crate::analysis::{self, Moment, Profile, Query};
-use crate::compare::{Comparison, NEW, OLD};
 use crate::output::{self, Page, Progress, Screen};
-use crate::report::heap::diff::HolderChanges;
-use crate::report::{self, diff};
+use crate::present::report::heap::diff::HolderChanges;
+use crate::present::report::{self, diff};
 use crate::system::files::is_same_file;
 
 #[derive(Args)]

@@ -10,10 +10,10 @@ use clap::{Args, ValueEnum};
 use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Metric, Selection};
-use crate::export::{devtools, folded, hp, massif, pprof, xdk};
 use crate::output::{self, units};
-use crate::report::heap::about;
-use crate::report::warnings;
+use crate::present::export::{devtools, folded, hp, massif, pprof, xdk};
+use crate::present::report::heap::about;
+use crate::present::report::warnings;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {

@@ -7,8 +7,8 @@ use clap::Args;
 
 use super::arguments::{Reading, values};
 use crate::output::{self, Page, Progress, Screen};
-use crate::report::heap::{about, json, leaks};
-use crate::report::suggest;
+use crate::present::report::heap::{about, json, leaks};
+use crate::present::report::suggest;
 
 #[derive(Args)]
 pub struct Leaks {

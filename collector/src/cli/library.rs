@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::launch::library;
+use crate::collect::launch::library;
 
 #[derive(Args)]
 pub struct Library {

@@ -9,8 +9,8 @@ use anyhow::{Context, Result};
 
 use super::arguments::RecordArgs;
 use super::tell;
-use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
-use crate::streams::LiveStream;
+use crate::collect::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
+use crate::present::streams::LiveStream;
 use crate::system::files::raise_descriptor_limit;
 use crate::trace::{Follower, Mirror, Reader, Start, Trace};
 
@@ -104,7 +104,7 @@ pub fn conclude(outcome: Outcome, Written { path, mirror }: &Written, quiet: boo
         && path.is_file()
         && let Ok(trace) = copy.map_or_else(load, Ok)
     {
-        _ = std::io::stderr().write_all(crate::report::summary(&trace, path).as_bytes());
+        _ = std::io::stderr().write_all(crate::present::report::summary(&trace, path).as_bytes());
         // We are about to exit, and taking it apart would only add to the run's time.
         std::mem::forget(trace);
     }

@@ -8,8 +8,8 @@ use clap::Args;
 use super::arguments::{Reading, values};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
 use crate::output::{self, Page, Progress, Screen};
-use crate::report::heap::types;
-use crate::report::{self, header, json};
+use crate::present::report::heap::types;
+use crate::present::report::{self, header, json};
 
 const ROWS: usize = 30;
 

@@ -9,8 +9,8 @@ use super::arguments::{Reading, values};
 use crate::analysis::{Moment, Selection};
 use crate::output::text::quoted;
 use crate::output::{self, Page, Progress, Screen, units};
-use crate::report::heap::{about, json, overview, retainers};
-use crate::report::suggest;
+use crate::present::report::heap::{about, json, overview, retainers};
+use crate::present::report::suggest;
 
 #[derive(Args)]
 pub struct Retainers {

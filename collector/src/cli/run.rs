@@ -14,8 +14,8 @@ use heaptrace_shared::{LIBRARY_NAME, session};
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, conclude, tell_of_pause};
 use super::tell;
-use crate::launch::{self, Child, Signals, Target, library};
-use crate::record::{Listener, Remote, Root, Standby};
+use crate::collect::launch::{self, Child, Signals, Target, library};
+use crate::collect::record::{Listener, Remote, Root, Standby};
 
 const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;

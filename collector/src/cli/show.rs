@@ -9,7 +9,7 @@ use super::arguments::{Reading, values};
 use crate::analysis::Selection;
 use crate::output::units;
 use crate::output::{self, Page, Progress, Screen};
-use crate::report::show::Details;
+use crate::present::report::show::Details;
 use crate::trace::Pseudo;
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
 
 use super::arguments::values;
-use crate::control::{Collector, Request};
+use crate::collect::control::{Collector, Request};
 use crate::output::text::safe;
 
 const MAX_NAME: usize = 200;

@@ -11,10 +11,10 @@ use nix::sys::stat::{Mode, umask};
 use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Moment, Query, Selection};
-use crate::control::{Collector, Request};
+use crate::collect::control::{Collector, Request};
+use crate::collect::retention::{Source, snapshots};
 use crate::output::{self, Page, Screen};
-use crate::report::{self, snapshots::Listing};
-use crate::retention::{Source, snapshots};
+use crate::present::report::{self, snapshots::Listing};
 use crate::system::files::is_at;
 use crate::trace::{Replacement, Snapshot, Trace, lock_for_writing, lock_holder};
 

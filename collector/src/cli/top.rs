@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::analysis::LiveTrace;
-use crate::control::{Collector, Request};
-use crate::top;
+use crate::collect::control::{Collector, Request};
+use crate::present::top;
 
 #[derive(Args)]
 pub struct Top {

@@ -8,7 +8,8 @@ use clap::Args;
 
 use super::arguments::Reading;
 use super::tell;
-use crate::{output, view};
+use crate::output;
+use crate::present::view;
 
 #[derive(Args)]
 pub struct View {

@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::values;
 use crate::cli::tell;
-use crate::serve::{self, Fleet, PushOptions, Target};
+use crate::present::serve::{self, Fleet, PushOptions, Target};
 
 const HEADING: &str = "Serving and pushing";
 const PUSH_EVERY: Duration = Duration::from_secs(15);

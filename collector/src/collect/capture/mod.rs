@@ -1,0 +1,159 @@
+//! Makes a heap graph from a copy of a process and the list of its live blocks.
+//!
+//! ```text
+//! heaps: which blocks are unknown -> scan: edges -> roots -> typing -> (the copy is dropped) -> ids
+//! ```
+//!
+//! The scan is conservative: any aligned word that holds the address of a byte of a block counts
+//! as a pointer to it.
+
+mod heaps;
+mod ids;
+mod index;
+mod inherited;
+mod labels;
+mod names;
+mod reach;
+mod roots;
+mod scan;
+mod typing;
+
+use std::time::Duration;
+
+use anyhow::Result;
+use hashbrown::HashMap;
+use heaps::{Heaps, lies_in_a_node};
+use ids::Ids;
+pub use ids::Moves;
+pub use labels::Label;
+use names::Names;
+pub use scan::Capture;
+use typing::Typing;
+
+use crate::collect::inspect::{ProcessCopy, Progress};
+use crate::trace::{
+    Amount, BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Record, Time,
+};
+
+/// What the recording knows of a process at the moment of its copy.
+pub struct Inventory {
+    pub process: ProcessId,
+    pub time: Time,
+    pub reason: GraphReason,
+    /// The live blocks, in any order.
+    pub nodes: Vec<Node>,
+    /// The blocks that `realloc` is at work on. Their memory may already be another's.
+    pub reallocating: Vec<Node>,
+    /// The blocks of the program's pools, in the order of their addresses.
+    pub pooled: Vec<Node>,
+    pub labels: Vec<(u64, Label)>,
+    /// Since the inventory before.
+    pub moves: Option<Moves>,
+    /// The origin for blocks that are older than the recording or inherited, if there can be any.
+    pub older: Option<OriginId>,
+    pub forked: bool,
+    pub sampled: bool,
+    pub lost_events: bool,
+    /// An address in the innermost frames of the thread that is exiting, if one is.
+    pub exit_frame: Option<u64>,
+}
+
+/// It must be written, as later graphs rely on its types.
+pub struct MadeGraph {
+    types: Vec<String>,
+    pub graph: PackedGraph,
+}
+
+impl MadeGraph {
+    pub fn into_records(self) -> impl Iterator<Item = Record> {
+        let types = (!self.types.is_empty()).then_some(Record::Types(self.types));
+        types.into_iter().chain(self.graph.into_records())
+    }
+}
+
+/// Makes the graphs of one recording, in the order of their inventories. Not `Send`.
+#[derive(Default)]
+pub struct Grapher {
+    names: Names,
+    typing: Typing,
+    ids: HashMap<ProcessId, Ids>,
+}
+
+impl Grapher {
+    /// Must get every inventory, also if the copy has failed.
+    pub fn make(
+        &mut self,
+        copied: Result<(ProcessCopy, Duration)>,
+        mut inventory: Inventory,
+        progress: &Progress,
+    ) -> Result<MadeGraph> {
+        let Inventory { process, time, reason, .. } = inventory;
+        self.ids.entry(process).or_default().follow(inventory.moves.take());
+        let (mut copy, pause) = copied?;
+        copy.undo_halts();
+        progress.report("sorting blocks")?;
+        inventory.sort();
+        progress.report("walking the heap")?;
+        let mut heaps = Heaps::survey(&copy, &mut inventory, &mut self.names);
+        labels::add_pooled(&mut inventory.nodes, std::mem::take(&mut inventory.pooled));
+        let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
+        roots::add_roots(&mut capture, &heaps, &inventory, &mut self.names, progress)?;
+        heaps.blind_spots.extend(self.typing.apply(&mut capture, &mut self.names, progress)?);
+        let mut graph = capture.into_graph();
+        if let Some(origin) = inventory.older.filter(|_| inventory.forked) {
+            graph = inherited::keep_only_links(graph, origin);
+        }
+
+        progress.report("writing the graph")?;
+        labels::apply(&mut graph, &inventory.labels, |name| self.typing.id(name));
+        graph.ids = self.ids.entry(process).or_default().assign(&graph.nodes).into();
+        heaps.blind_spots.extend(inventory.blind_spots());
+        let info = GraphInfo {
+            snapshot: None,
+            process,
+            time,
+            reason,
+            live: graph.nodes.iter().map(|node| Amount { count: 1, bytes: node.size }).sum(),
+            pause_nanos: pause.as_nanos() as u64,
+            blind_spots: heaps.blind_spots,
+        };
+        Ok(MadeGraph { types: self.typing.take_new_names(), graph: PackedGraph::new(info, &graph) })
+    }
+
+    /// The process has ended.
+    pub fn forget(&mut self, process: ProcessId) {
+        self.ids.remove(&process);
+    }
+}
+
+impl Inventory {
+    fn sort(&mut self) {
+        self.nodes.sort_unstable_by_key(|node| node.address);
+        self.reallocating.retain(|&node| {
+            let place = self.nodes.partition_point(|other| other.address < node.address);
+            let is_free = !lies_in_a_node(&self.nodes, node.address)
+                && self
+                    .nodes
+                    .get(place)
+                    .is_none_or(|next| next.address >= node.address + node.size);
+            if is_free {
+                self.nodes.insert(place, node);
+            }
+            is_free
+        });
+    }
+
+    fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
+        let spots = [
+            (self.sampled, "only the sampled blocks are in the graph, each at its own size", true),
+            (self.lost_events, "events were lost, so blocks are missing or already freed", true),
+            (
+                self.forked,
+                "blocks inherited through fork are left out, but for those that hold newer ones, which count as empty",
+                false,
+            ),
+        ];
+        (spots.into_iter().filter(|spot| spot.0))
+            .map(|(_, text, hides_pointers)| BlindSpot { text: text.into(), hides_pointers })
+    }
+}

@@ -1,0 +1,160 @@
+use std::ops::Range;
+
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+use super::{ERESTARTSYS, SystemCall, register_set};
+use crate::collect::inspect::ProcessCopy;
+use crate::collect::inspect::memory::read_remote;
+
+/// What whoever takes a heap graph must be told.
+pub const CAVEAT: Option<&str> = Some(
+    "heap graphs are experimental on aarch64: the regular tests can't take any, and each stop \
+     makes calls such as epoll_wait fail with EINTR, as under a debugger",
+);
+
+/// The general registers, by their DWARF numbers.
+pub const REGISTER_NAMES: [&str; 32] = [
+    "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14",
+    "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27",
+    "x28", "x29", "x30", "sp",
+];
+pub const STACK_POINTER: usize = 31;
+pub const FRAME_POINTER: usize = 29;
+/// The registers that a function must leave as it found them.
+pub const CALLEE_SAVED: [usize; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29];
+/// How far below its stack pointer a function may keep data.
+pub const RED_ZONE: u64 = 0;
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+
+/// The system calls that wait like `epoll_wait`, for a number of milliseconds.
+pub const EPOLL_WAITS: [i64; 1] = [libc::SYS_epoll_pwait];
+
+/// The sizes that glibc's `struct pthread` may have. It ends at the thread pointer.
+const DESCRIPTOR_SIZES: Range<u64> = 0x600..0xa00;
+/// Where it has the kernel's id for the thread.
+pub const DESCRIPTOR_TID: u64 = 0xd0;
+/// Where it has the values of the first keys, and a pointer to those.
+const FIRST_KEYS: u64 = 0x110;
+const KEYS: u64 = 0x310;
+/// The thread pointer's two words, which the thread-local variables follow.
+const CONTROL_BLOCK: u64 = 16;
+/// With more of those, the stack of an ended thread is not recognised.
+const MOST_THREAD_LOCALS: u64 = 64 << 10;
+
+/// Where the `ucontext_t` lies, above the stack pointer that a signal handler would return with.
+pub const SIGNAL_CONTEXT: u64 = size_of::<libc::siginfo_t>() as u64;
+const SAVED_REGISTERS: u64 = std::mem::offset_of!(libc::ucontext_t, uc_mcontext.regs) as u64;
+/// From there: past `sp`, `pc` and `pstate`, and the head of the first record, which has the vectors.
+const SAVED_VECTORS: u64 = 35 * 8 + 16;
+
+const NT_ARM_TLS: usize = 0x401;
+const VECTOR_BYTES: usize = 32 * 16;
+/// `svc 0`
+const SYSTEM_CALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+
+#[derive(Clone)]
+pub struct Registers {
+    kernel: libc::user_regs_struct,
+    thread_pointer: u64,
+    call: Option<SystemCall>,
+    /// The vector registers, as words.
+    pub vectors: Vec<u64>,
+}
+
+impl Registers {
+    /// `tid` is stopped, and traced by the calling thread.
+    pub fn of(tid: Pid) -> nix::Result<Self> {
+        let kernel = ptrace::getregs(tid)?;
+        Ok(Self {
+            kernel,
+            thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
+            call: system_call(&kernel, |at, code| {
+                read_remote(tid.as_raw() as u32, at, code).is_ok()
+            }),
+            vectors: register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?,
+        })
+    }
+
+    /// The thread's registers as a signal with `SA_RESTART` has saved them, in a `ucontext_t`.
+    pub fn before_signal(&self, context: u64, copy: &ProcessCopy) -> Option<Self> {
+        let (start, mut kernel) = (context.checked_add(SAVED_REGISTERS)?, self.kernel);
+        let end = start.checked_add(SAVED_VECTORS + VECTOR_BYTES as u64)?;
+        let saved = Vec::from_iter(copy.memory.words(start..end).map(|it| it.1));
+        let (general, rest) = saved.split_first_chunk()?;
+        (kernel.regs, [kernel.sp, kernel.pc]) = (*general, *rest.first_chunk()?);
+        Some(Self {
+            kernel,
+            thread_pointer: self.thread_pointer,
+            call: system_call(&kernel, |at, code| copy.read(at, code).is_some()),
+            vectors: saved.get(SAVED_VECTORS as usize / 8..)?.to_vec(),
+        })
+    }
+
+    pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
+        std::array::from_fn(|index| *self.kernel.regs.get(index).unwrap_or(&self.kernel.sp))
+    }
+
+    pub fn instruction_pointer(&self) -> u64 {
+        self.kernel.pc
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.kernel.sp
+    }
+
+    pub fn thread_pointer(&self) -> u64 {
+        self.thread_pointer
+    }
+
+    pub fn system_call(&self) -> Option<SystemCall> {
+        self.call
+    }
+
+    /// A call that has failed can't start again: its result has replaced its first argument.
+    pub fn mendable_call(&self) -> Option<SystemCall> {
+        None
+    }
+
+    pub fn set_result(&self, _: Pid, _: i64) -> nix::Result<()> {
+        Err(nix::errno::Errno::ENOTSUP)
+    }
+}
+
+/// By the time of the stop the kernel has forgotten the call, and has moved the thread back to the
+/// instruction if it is to start again.
+fn system_call(
+    it: &libc::user_regs_struct,
+    read: impl Fn(u64, &mut [u8]) -> bool,
+) -> Option<SystemCall> {
+    let is_call = |address: u64| {
+        let mut code = [0; 4];
+        read(address, &mut code) && code == SYSTEM_CALL
+    };
+    let result = match is_call(it.pc) {
+        true => ERESTARTSYS,
+        false => is_call(it.pc.wrapping_sub(4)).then_some(it.regs[0] as i64)?,
+    };
+    Some(SystemCall { number: it.regs[8] as i64, arguments: *it.regs.first_chunk()?, result })
+}
+
+/// Where glibc keeps its `struct pthread`, and the pointer to the thread-local blocks.
+pub fn descriptor(thread_pointer: u64, word: impl Fn(u64) -> Option<u64>) -> Range<u64> {
+    let mut starts = DESCRIPTOR_SIZES.step_by(16).filter_map(|it| thread_pointer.checked_sub(it));
+    let start = starts.find(|start| word(start + KEYS) == Some(start + FIRST_KEYS));
+    start.unwrap_or(thread_pointer)..thread_pointer.saturating_add(CONTROL_BLOCK)
+}
+
+/// The address of the pointer to a thread's table of thread-local blocks.
+pub fn tls_table_slot(thread_pointer: u64) -> u64 {
+    thread_pointer
+}
+
+/// The thread pointer of the thread, living or not, whose stack mapping ends at `end`.
+pub fn thread_pointer_below(end: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+    let first_block = |at: u64| word(word(tls_table_slot(at))?.checked_add(16)?);
+    (end.saturating_sub(MOST_THREAD_LOCALS)..end).step_by(16).find(|&at| {
+        first_block(at).is_some_and(|block| (at + CONTROL_BLOCK..end).contains(&block))
+            && descriptor(at, &word).start < at
+    })
+}

@@ -1,0 +1,27 @@
+//! From a running program to a trace file.
+//!
+//! ```text
+//! launch, attach -> record -> aging ---------------> retention -> trace file
+//!        control ---^     \-> symbols ------------/
+//!                         \-> inspect -> capture -/
+//! ```
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `launch`, `attach` | Get the library into a new or a running program. |
+//! | `control` | Carries the requests of commands such as `snapshot` and `detach`. |
+//! | `record` | Drains the rings, and drives all that follows. |
+//! | `aging` | Adds births and deaths up into buckets. |
+//! | `symbols` | Names addresses. |
+//! | `inspect`, `capture` | Copy a stopped process, and make a heap graph of the copy. |
+//! | `retention` | Writes the file, and keeps it small. |
+
+pub mod aging;
+pub(crate) mod attach;
+mod capture;
+pub(crate) mod control;
+mod inspect;
+pub(crate) mod launch;
+pub(crate) mod record;
+pub mod retention;
+pub(crate) mod symbols;

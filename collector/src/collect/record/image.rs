@@ -1,0 +1,218 @@
+//! One process image, from its arrival to its end.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use heaptrace_shared::ring::Corrupt;
+use heaptrace_shared::session::Hello;
+
+use super::events::{Books, Lane, Tracker};
+use super::listener::Arrival;
+use super::memory::{Memory, count_up};
+use super::watch::Watch;
+use crate::system::files::file_name;
+use crate::trace::{Earlier, Ending, Notice, Process, Record};
+
+pub struct Image {
+    pub watch: Watch,
+    pub hello: Hello,
+    pub memory: Memory,
+    pub process: Process,
+    /// `None` while it is not in the trace: a forked child that has not used the heap.
+    pub tracker: Option<Tracker>,
+    pub lanes: Vec<Lane>,
+    /// Set once it is known to be over. It ends at this stamp, or after its last event if later.
+    pub end: Option<(u64, Ending)>,
+    /// Its memory is no longer read.
+    abandoned: bool,
+    lost: u64,
+    pub has_lost_events: bool,
+    resident: u64,
+}
+
+impl Image {
+    pub fn new(arrival: Arrival, books: &mut Books) -> std::io::Result<Self> {
+        let Arrival { hello, watch, executable, command, memory } = arrival;
+        let memory = Memory::open(memory)?;
+        if hello.attached {
+            let measured = hello.earlier_bytes != 0;
+            let bytes = if measured { Some(hello.earlier_bytes) } else { watch.anonymous_bytes() };
+            let earlier = Earlier { pid: watch.pid, bytes: bytes.unwrap_or(0), measured };
+            books.catalog.sink.write(Record::Earlier(earlier));
+        }
+        // If a borrower dies, the collector on standby tells the process.
+        if hello.pid == watch.pid && !memory.is_on_standby() {
+            memory.header().collector.store(std::process::id() as i32, Relaxed);
+        }
+        let start = books.timebase.time_of(hello.stamp.min(books.timebase.cut.stamp));
+        let process = Process {
+            pid: watch.pid,
+            parent_pid: hello.parent_pid,
+            command,
+            executable,
+            start,
+            forked: hello.forked,
+            merged: 0,
+        };
+        let mut image = Self {
+            watch,
+            hello,
+            memory,
+            process,
+            tracker: None,
+            lanes: Vec::new(),
+            end: None,
+            abandoned: false,
+            lost: 0,
+            has_lost_events: false,
+            resident: 0,
+        };
+        if !hello.forked {
+            image.tracker(books);
+        }
+        Ok(image)
+    }
+
+    /// Puts it into the trace, if it is not there yet.
+    pub fn tracker(&mut self, books: &mut Books) -> &mut Tracker {
+        self.tracker.get_or_insert_with(|| {
+            Tracker::new(books.catalog.process(self.process.clone()), self.watch.pid)
+        })
+    }
+
+    /// It has not ended, and its events are still read.
+    pub fn is_running(&self) -> bool {
+        self.end.is_none() && !self.abandoned
+    }
+
+    /// The process has ended. Without a stamp of its own, it counts as live only for as long as it
+    /// is known to have been.
+    pub fn mark_ended(&mut self, books: &Books) {
+        let stamp = self.memory.header().exit_stamp.load(Relaxed).min(books.timebase.clock.cut());
+        self.end.get_or_insert_with(|| (stamp, self.watch.ending()));
+    }
+
+    /// Brings new rings and events into sight.
+    pub fn look(&mut self, books: &mut Books) {
+        if !self.abandoned && self.try_look(books).is_err() {
+            self.abandon_corrupt(books);
+        }
+    }
+
+    fn try_look(&mut self, books: &mut Books) -> Result<(), Corrupt> {
+        self.beat();
+        for index in self.lanes.len()..self.memory.ring_count(self.lanes.len())? {
+            self.tracker(books);
+            match self.memory.map_ring(index) {
+                Ok(reader) => self.lanes.push(Lane::new(reader)),
+                Err(error) => {
+                    self.abandon(
+                        &format!("has a ring that the collector can't map ({error})"),
+                        books,
+                    );
+                    return Ok(());
+                }
+            }
+        }
+        let mut lost = count_up(&mut self.lost, self.memory.header().lost.load(Relaxed))?;
+        for index in self.memory.header().solo.0.reading_order(self.lanes.len()) {
+            let reader = &mut self.lanes[index].reader;
+            lost += reader.newly_lost()?;
+            reader.consumer.look()?;
+        }
+        if lost > 0 {
+            self.has_lost_events = true;
+            let process = self.tracker(books).heap.process;
+            match books.ledger.open.lost.iter_mut().find(|(other, _)| *other == process) {
+                Some((_, count)) => *count += lost,
+                None => books.ledger.open.lost.push((process, lost)),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn settle(&mut self, books: &mut Books) {
+        self.tracker.iter_mut().for_each(|tracker| tracker.heap.settle(&mut books.ledger));
+    }
+
+    /// Shows the program that the collector is at work.
+    pub fn beat(&self) {
+        self.memory.header().heartbeat.fetch_add(1, Relaxed);
+    }
+
+    pub fn abandon_corrupt(&mut self, books: &mut Books) {
+        self.abandon(
+            "overwrote the ring that it shares with the collector, which is now corrupt",
+            books,
+        );
+    }
+
+    fn abandon(&mut self, what: &str, books: &mut Books) {
+        self.abandoned = true;
+        self.memory.shut();
+        self.drop_lanes(books);
+        let text = format!("{} {what}; its later events are missing", self.name());
+        books.catalog.sink.write(Record::Notice(Notice::Incomplete(text)));
+    }
+
+    fn drop_lanes(&mut self, books: &mut Books) {
+        for mut lane in self.lanes.drain(..) {
+            if let Some(tracker) = &mut self.tracker {
+                tracker.cancel_realloc(&mut lane, &mut books.ledger);
+            }
+        }
+    }
+
+    pub fn name(&self) -> String {
+        format!("{} (pid {})", file_name(&self.process.executable), self.watch.pid)
+    }
+
+    pub fn sample_resident(&mut self, books: &mut Books) {
+        if let (Some(tracker), None) = (&self.tracker, self.end)
+            && let Some(bytes) = self.watch.resident_bytes().filter(|&bytes| bytes != self.resident)
+        {
+            self.resident = bytes;
+            let resident = &mut books.ledger.open.resident;
+            resident.retain(|&(process, _)| process != tracker.heap.process);
+            resident.push((tracker.heap.process, bytes));
+        }
+    }
+
+    pub fn plan_exit(&self, books: &Books) {
+        super::resident::plan_exit(self, self.resident, books.ledger.now());
+    }
+
+    /// Ends it in the trace, at the ledger's present time.
+    pub fn finish(&mut self, ending: Ending, books: &mut Books) {
+        self.drop_lanes(books);
+        let Some(tracker) = self.tracker.take() else { return };
+        let name = self.name();
+        let notify = |notice: Notice| books.catalog.sink.write(Record::Notice(notice));
+        if tracker.wrong_stacks > 0 {
+            notify(Notice::Incomplete(format!(
+                "{} stacks of {name} differ from a full unwind",
+                tracker.wrong_stacks
+            )));
+        }
+        if self.has_lost_events && !self.memory.can_hold_a_ring() {
+            notify(Notice::Incomplete(format!(
+                "{name} has a limit on file size (ulimit -f) that is too low for its events"
+            )));
+        }
+        if self.memory.header().forgoes_graph.load(Relaxed) != 0 {
+            notify(Notice::Warning(format!(
+                "{name} has no heap graph at its exit, as its other threads could not be halted (docs/resident-memory.md)"
+            )));
+        }
+        if self.hello.bypassed && !self.hello.forked {
+            let text = format!(
+                "{name} has a malloc that comes before heaptrace's, linked in or preloaded first, so the numbers miss all that it does not pass on, unless it is wrapped in heaptrace_api::Traced or uses heaptrace.h (docs/custom-allocators.md)"
+            );
+            notify(if tracker.has_allocated() {
+                Notice::Warning(text)
+            } else {
+                Notice::Incomplete(text)
+            });
+        }
+        books.ledger.end_process(tracker.heap, ending);
+    }
+}

@@ -1,0 +1,223 @@
+//! What changed between two traces, or two moments of one.
+
+use serde::Serialize;
+
+use super::header::{self, marked};
+use super::heap::diff::{HolderChange, HolderChanges};
+use super::json::{self, Five, Frame, Numbers};
+use super::places::{place, via_helpers};
+use super::warnings;
+use crate::analysis::compare::{Change, Comparison, NEW, OLD, SitePair};
+use crate::analysis::{Figures, Measure, Metric, SiteId};
+use crate::output::units::counted;
+use crate::output::{Cell, Column, Page, Table, Tone};
+
+const SIDES: [&str; 2] = ["old", "new"];
+const LISTS: [(&str, Measure); 3] = [
+    ("LIVE", Measure::Of(Metric::LiveBytes)),
+    ("PEAK", Measure::PeakBytes),
+    ("ALLOCATIONS", Measure::Of(Metric::Allocations)),
+];
+
+/// `names` are the sides as they were typed. Returns the first site shown.
+pub fn write<'c>(
+    page: &mut Page,
+    comparison: &'c Comparison,
+    names: [&str; 2],
+    rows: usize,
+) -> Option<&'c SitePair> {
+    for side in [OLD, NEW] {
+        let selection = comparison.sides[side];
+        let text = format!("{}: {}", names[side], header::what_ran(selection.trace));
+        page.field(SIDES[side], Tone::Strong, &text);
+    }
+    let sampled = comparison.sides.iter().find(|side| side.sample_bytes().is_some());
+    header::conditions(page, sampled.unwrap_or(&comparison.sides[NEW]));
+    for warning in sentences(comparison) {
+        page.field("note", Tone::Warning, &warning);
+    }
+    page.gap();
+    totals(page, comparison);
+
+    let mut table = site_table();
+    let mut first = None;
+    let allocated = ("ALLOCATED", Measure::Of(Metric::AllocatedBytes));
+    for (title, measure) in LISTS.into_iter().chain([allocated]) {
+        let changed = comparison.changed(measure);
+        // The last list is for a change of size that none of the others shows.
+        if changed.is_empty() || (measure == allocated.1 && first.is_some()) {
+            continue;
+        }
+        let sites = counted(changed.len() as u64, "site");
+        table.heading(title, Tone::Strong, &format!("changed at {sites}"));
+        for &(site, change) in changed.iter().take(rows) {
+            table.row(site_row(comparison, site, change, measure));
+            first.get_or_insert(site);
+        }
+    }
+    table.write(page);
+    if first.is_none() && rows > 0 {
+        page.gap();
+        page.line("No site changed.", Tone::Plain);
+    }
+    first
+}
+
+fn totals(page: &mut Page, comparison: &Comparison) {
+    use Column::{Left, Optional, Right};
+    let mut table = Table::new(&[Left, Right, Right, Right, Right, Optional]);
+    table.titles(&["", SIDES[OLD], SIDES[NEW], "change"]);
+    for (name, measure) in [
+        ("peak", Measure::PeakBytes),
+        ("live", Measure::Of(Metric::LiveBytes)),
+        ("allocations", Measure::Of(Metric::Allocations)),
+        ("allocated", Measure::Of(Metric::AllocatedBytes)),
+    ] {
+        // A trace has one peak, which belongs to neither of two moments.
+        let [old, new] = comparison.sides.map(|side| side.trace);
+        if measure == Measure::PeakBytes && std::ptr::eq(old, new) {
+            continue;
+        }
+        let change = comparison.change(&comparison.totals(), measure);
+        let [old, new] = change.0.map(|side| marked(side, header::unit(measure)));
+        let [difference, margin] = difference(change, measure);
+        let relative = match change.0[OLD].value {
+            base if base == 0 || change.difference() == 0 => String::new(),
+            base => format!("{:+.1}%", change.difference() as f64 * 100.0 / base as f64),
+        };
+        table.row([name.into(), old.into(), new.into(), difference, margin, relative.into()]);
+    }
+    table.write(page);
+}
+
+fn difference(change: Change, measure: Measure) -> [Cell; 2] {
+    let unit = header::unit(measure);
+    let size = change.difference().unsigned_abs() as u64;
+    let (sign, tone) = match change.difference() {
+        0 => ("", Tone::Plain),
+        1.. => ("+", Tone::Bad),
+        _ => ("-", Tone::Good),
+    };
+    let margin =
+        if change.margin() > 0 { format!("±{}", unit(change.margin())) } else { "".into() };
+    let tone = if size > change.margin() { tone } else { Tone::Plain };
+    [Cell(format!("{sign}{}", unit(size)), tone), Cell(margin, Tone::Faint)]
+}
+
+pub(super) fn site_table() -> Table {
+    use Column::{Left, Name, Notes, Optional, Path, Right};
+    Table::new(&[Left, Right, Right, Optional, Right, Name, Path, Notes])
+}
+
+pub(super) fn site_row(
+    comparison: &Comparison,
+    site: &SitePair,
+    change: Change,
+    measure: Measure,
+) -> [Cell; 8] {
+    let profile = comparison.sides[site.side].profile;
+    let (&call, helpers) = site.calls.split_last().expect("a site has a call");
+    let [old, new] = change.0.map(|side| marked(side, header::unit(measure)));
+    let [difference, margin] = difference(change, measure);
+    let absent = |side: usize, word: &str| {
+        let word = if comparison.sides[side].sample_bytes().is_some() {
+            format!("no samples in the {} one", SIDES[side])
+        } else {
+            word.into()
+        };
+        site.ids[side].is_none().then_some(word)
+    };
+    let notes = [
+        (change.difference().unsigned_abs() <= change.margin().into())
+            .then(|| "within sampling error".into()),
+        absent(OLD, "new"),
+        absent(NEW, "gone"),
+        via_helpers(profile, call, helpers),
+    ];
+    [
+        " ".into(),
+        difference,
+        margin,
+        format!("{old} → {new}").into(),
+        Cell(site.ids[NEW].map_or(String::new(), |id| format!("#{}", id.number())), Tone::Faint),
+        Cell(profile.calls[call].function.to_string(), Tone::Strong),
+        place(profile, &profile.calls[call]).into(),
+        Cell(notes.into_iter().flatten().collect::<Vec<String>>().join("; "), Tone::Faint),
+    ]
+}
+
+/// The warnings of both sides; one that they share is given once.
+fn sentences(comparison: &Comparison) -> Vec<String> {
+    let both = comparison.sides.map(|side| warnings::sentences(side.trace, &side.coverage()));
+    let only = |side: usize| {
+        let own = both[side].iter().filter(|it| !both[1 - side].contains(it));
+        own.map(|text| format!("{}: {text}", SIDES[side])).collect::<Vec<_>>()
+    };
+    let shared = both[NEW].iter().filter(|it| both[OLD].contains(it)).cloned();
+    shared.chain(only(OLD)).chain(only(NEW)).collect()
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    schema: u32,
+    complete: bool,
+    warnings: Vec<String>,
+    totals: Pair,
+    sites: Vec<Site<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    holders: Option<&'a [HolderChange]>,
+}
+
+#[derive(Serialize)]
+struct Site<'a> {
+    id: Option<u64>,
+    old_id: Option<u64>,
+    frames: Vec<Frame<'a>>,
+    #[serde(flatten)]
+    pair: Pair,
+}
+
+#[derive(Serialize)]
+struct Pair {
+    #[serde(flatten)]
+    differences: Five<i64>,
+    old: Numbers,
+    new: Numbers,
+}
+
+/// Lists the sites that changed: by live bytes, then by peak bytes, then by allocations.
+pub fn json<'c>(
+    comparison: &'c Comparison,
+    holders: Option<&'c HolderChanges>,
+) -> impl Serialize + 'c {
+    let differences = |figures: &[Figures; 2]| {
+        Measure::ALL.map(|measure| comparison.change(figures, measure).difference() as i64)
+    };
+    let pair = |figures: &[Figures; 2]| {
+        let [old, new] =
+            [OLD, NEW].map(|at| Numbers::new(&figures[at], comparison.sides[at].sample_bytes()));
+        Pair { differences: differences(figures).into(), old, new }
+    };
+    let mut sites: Vec<_> =
+        comparison.sites.iter().filter(|site| differences(&site.figures) != [0; 5]).collect();
+    sites.sort_by_cached_key(|site| {
+        LISTS.map(|(_, measure)| -comparison.change(&site.figures, measure).difference().abs())
+    });
+    let site = |site: &SitePair| {
+        let profile = comparison.sides[site.side].profile;
+        Site {
+            id: site.ids[NEW].map(SiteId::number),
+            old_id: site.ids[OLD].map(SiteId::number),
+            frames: site.calls.iter().map(|&id| Frame::new(profile, &profile.calls[id])).collect(),
+            pair: pair(&site.figures),
+        }
+    };
+    Json {
+        schema: json::SCHEMA,
+        complete: comparison.sides.iter().all(|side| side.coverage().complete),
+        warnings: sentences(comparison),
+        totals: pair(&comparison.totals()),
+        sites: sites.into_iter().map(site).collect(),
+        holders: holders.map(HolderChanges::all),
+    }
+}

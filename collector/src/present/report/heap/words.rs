@@ -1,0 +1,68 @@
+//! How amounts, holders, paths and blocks are named in text.
+
+use crate::analysis::heap::{Class, Holder, Holders};
+use crate::analysis::{Profile, SiteId};
+use crate::output::text::short_function;
+use crate::output::units::{self, counted};
+use crate::output::{Cell, Tone};
+use crate::present::report::places::place;
+use crate::trace::{Amount, RootKind};
+
+/// The room for one name inside a longer text.
+pub const NAME: usize = 44;
+
+pub fn amount(amount: Amount) -> String {
+    format!("{} in {}", units::bytes(amount.bytes), counted(amount.count, "block"))
+}
+
+/// `global g_entries`, `stack frame of main`, `g_index together with g_queue`
+pub fn holder(holder: &Holder) -> String {
+    let name = short_function(&holder.name, NAME + 16);
+    match holder.kind {
+        // It is a description, such as "ended thread".
+        Some(_) if name.contains(' ') && !name.contains(['(', '<', ':']) => name,
+        Some(RootKind::Stack) => format!("stack frame of {name}"),
+        Some(RootKind::Register) => format!("register of {name}"),
+        Some(kind) => format!("{} {name}", kind.name()),
+        None => {
+            let mut names = holder.name.split(" + ").map(|name| short_function(name, NAME));
+            let first = names.next().unwrap_or_default();
+            format!("{first} together with {}", Vec::from_iter(names).join(" and "))
+        }
+    }
+}
+
+/// `g_entries -> entry.next (x1,499) -> entry.payload`
+pub fn path(holders: &Holders, route: usize) -> String {
+    hops(holders.path(route, units::exact))
+}
+
+pub fn hops(hops: Vec<String>) -> String {
+    hops.iter().map(|hop| short_function(hop, NAME + 16)).collect::<Vec<_>>().join(" -> ")
+}
+
+/// `1,500 Client`, or `1,500 blocks` if their type is unknown.
+pub fn blocks(profile: &Profile, class: Class, count: u64) -> String {
+    match class {
+        Class::Type(id) => {
+            format!("{} {}", units::count(count), short_function(&profile.trace.types[id], 32))
+        }
+        Class::Site(_) => counted(count, "block"),
+    }
+}
+
+/// Cells for a right-aligned column, a name and a path.
+pub fn site_cells(profile: &Profile, site: SiteId) -> [Cell; 3] {
+    let call = profile.naming_call(site);
+    [
+        Cell(format!("#{}", site.number()), Tone::Faint),
+        call.function.to_string().into(),
+        place(profile, call).into(),
+    ]
+}
+
+/// `#2 add_entry service.c:15`
+pub fn site(profile: &Profile, site: SiteId) -> String {
+    let [number, function, place] = site_cells(profile, site).map(|cell| cell.0);
+    format!("{number} {} {place}", short_function(&function, NAME)).trim_end().into()
+}
