@@ -75,3 +75,22 @@ fn a_trace_is_changed_by_one_command_at_a_time_and_no_draft_stays() {
     assert_lines(&trace);
     assert!(!fs::exists(draft).unwrap());
 }
+
+#[test]
+fn split_dwarf_is_found_beside_the_program_that_is_offered() {
+    let dir = Scratch::new();
+    let options = ["-c", "-gsplit-dwarf", "-gdwarf-4"];
+    dir.compile_as("part.o", "programs/three_phases.c", &options);
+    dir.run(&["gcc", "part.o", "-o", "whole"]).success();
+    dir.run(&["strip", "whole", "-o", "three_phases"]).success();
+    dir.run(&["dwp", "part.dwo", "-o", "whole.dwp"]).success();
+    for (folder, split) in [("packaged", "whole.dwp"), ("loose", "part.dwo")] {
+        put(&dir.join(split), &dir.join(&format!("{folder}/{split}")));
+        dir.run(&["cp", "whole", folder]).success();
+    }
+    for folder in ["packaged", "loose"] {
+        let trace = dir.record(&["./three_phases"]).trace();
+        trace.read("symbolize", &[&dir.join(folder)]).success();
+        assert_lines(&trace);
+    }
+}

@@ -13,6 +13,7 @@ use crate::trace::{Record, Rewrite, Trace};
 
 #[derive(Args)]
 pub struct Symbolize {
+    /// The trace file
     trace: PathBuf,
     /// Debug files, unstripped programs, or folders with them. HEAPTRACE_DEBUG_DIRS, /usr/lib/debug
     /// and DEBUGINFOD_URLS are searched too

@@ -31,8 +31,11 @@ impl Search {
 
     /// Files that may be the module itself, some time after it ran.
     pub fn copies(&self) -> impl Iterator<Item = File> {
-        let paths = self.offered.with_build_id(&self.build_id).iter().chain([&self.module]);
-        paths.filter_map(|path| open_plain(path))
+        self.copy_paths().filter_map(|path| open_plain(path))
+    }
+
+    fn copy_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.offered.with_build_id(&self.build_id).iter().chain([&self.module])
     }
 
     /// The debug file from a debuginfod server, and its path.
@@ -61,14 +64,14 @@ impl Search {
     /// Candidates for a file of split DWARF: where the compiler left it, or moved with the module.
     pub fn split_objects(&self, directory: &Path, name: &Path) -> impl Iterator<Item = Elf> {
         let moved = [Some(name.as_os_str()), name.file_name()].into_iter().flatten();
-        let moved = moved.map(|name| self.module.with_file_name(name));
+        let moved = moved.flat_map(|name| self.copy_paths().map(move |it| it.with_file_name(name)));
         let paths: Vec<_> = [directory.join(name)].into_iter().chain(moved).collect();
         self.open(paths).map(|(_, elf)| elf)
     }
 
     /// Candidates for the package of all split DWARF, given the path of the file that refers to it.
     pub fn packages(&self, skeleton: &Path) -> impl Iterator<Item = Elf> {
-        let paths = [self.module.clone(), resolved(&self.module), skeleton.to_owned()];
+        let paths = self.copy_paths().cloned().chain([resolved(&self.module), skeleton.to_owned()]);
         self.open(paths.map(|path| path.with_added_extension("dwp"))).map(|(_, elf)| elf)
     }
 
