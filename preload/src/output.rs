@@ -14,7 +14,7 @@ use heaptrace_shared::ring::{Producer, Ring};
 use heaptrace_shared::stamper::Stamper;
 use rustix::process::{Pid, test_kill_process};
 
-use crate::process::{self, header};
+use crate::process::{self, header, is_open};
 
 const PATIENCE: Duration = Duration::from_secs(1);
 const NAP: Duration = Duration::from_millis(20);
@@ -24,10 +24,6 @@ static STALLED_AT: AtomicU64 = AtomicU64::new(0);
 
 fn heartbeat() -> u64 {
     u64::from(header().heartbeat.load(Relaxed)) + 1
-}
-
-fn is_open() -> bool {
-    matches!(process::gate(), gate::EXACT | gate::SAMPLING)
 }
 
 pub fn is_stalled() -> bool {

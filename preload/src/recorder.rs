@@ -172,8 +172,7 @@ fn is_nested(caller: Caller) -> bool {
 #[inline(never)]
 fn refresh() -> Option<&'static mut Thread> {
     process::ensure_image(false);
-    let session =
-        process::session().filter(|_| matches!(process::gate(), gate::EXACT | gate::SAMPLING))?;
+    let session = process::session().filter(|_| process::is_open())?;
     let thread = (!output::is_stalled())
         .then(|| exclusive(|state| thread::refresh(state, session)))
         .flatten();

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use heaptrace_shared::layout::split;
 
 use super::halt;
-use super::hold::{PATIENCE_NANOS, SHORT_PATIENCE_NANOS, is_recording, wait_while};
+use super::hold::{PATIENCE_NANOS, SHORT_PATIENCE_NANOS, wait_while};
 use crate::loader::next;
 use crate::output::is_stalled;
 use crate::process::sandbox::{self, Allowed};
@@ -46,12 +46,12 @@ static HOLD_LAST: extern "C" fn() = {
 
 fn is_graph_wanted() -> bool {
     process::session().is_some_and(|session| session.hold_exit)
-        && is_recording()
+        && process::is_open()
         && process::is_own_image()
 }
 
 fn is_split_wanted() -> bool {
-    is_recording()
+    process::is_open()
         && header().split.load(Relaxed) == split::WANTED
         && !is_stalled()
         && process::is_own_image()

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use heaptrace_shared::clock::monotonic_nanos;
-use heaptrace_shared::layout::{self, gate};
+use heaptrace_shared::layout;
 
 use crate::output::collector_is_gone;
 use crate::process::{self, header};
@@ -16,16 +16,12 @@ pub const PATIENCE_NANOS: u64 = 3_000_000_000;
 pub const SHORT_PATIENCE_NANOS: u64 = 1_000_000_000;
 const NAP: Duration = Duration::from_millis(20);
 
-pub fn is_recording() -> bool {
-    matches!(process::gate(), gate::EXACT | gate::SAMPLING)
-}
-
 /// Calls the collector, and waits until it changes `word`.
 pub fn wait_while(word: &AtomicU32, value: u32, patience: u64) {
     let (header, mut since) = (header(), monotonic_nanos());
     header.ring_bell();
     let mut beat = header.heartbeat.load(Relaxed);
-    while word.load(Relaxed) == value && is_recording() {
+    while word.load(Relaxed) == value && process::is_open() {
         layout::wait(word, value, Some(NAP));
         let (now, latest) = (monotonic_nanos(), header.heartbeat.load(Relaxed));
         if latest != beat {

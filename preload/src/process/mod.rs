@@ -49,6 +49,12 @@ pub fn gate() -> u32 {
     header().gate.0.load(Relaxed)
 }
 
+/// Whether the gate lets events through.
+#[inline(always)]
+pub fn is_open() -> bool {
+    matches!(gate(), gate::EXACT | gate::SAMPLING)
+}
+
 #[inline(always)]
 pub fn epoch() -> u32 {
     UNFORKED.0.epoch.load(Acquire)

@@ -9,24 +9,17 @@ use hashbrown::HashMap;
 use heaptrace_shared::event::{Event, Kind, ModuleEvent, StackChange};
 use heaptrace_shared::ring::Corrupt;
 
+use super::Books;
 use super::catalog::Catalog;
 use super::memory::RingReader;
 use super::reported::Labels;
 use super::stacks::{Path, Stacks, pseudo_stack};
-use super::timebase::Timebase;
 use crate::collect::aging::{AccountId, Block, Heap, Ledger, Piece};
 use crate::collect::capture::Moves;
 use crate::trace::{Module, Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
 pub const MAX_SIZE: u64 = 1 << 57;
-
-/// What all images write to.
-pub struct Books {
-    pub ledger: Ledger,
-    pub catalog: Catalog,
-    pub timebase: Timebase,
-}
 
 /// A ring, and what its events so far have set up.
 pub struct Lane {

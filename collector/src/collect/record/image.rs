@@ -5,7 +5,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use heaptrace_shared::ring::Corrupt;
 use heaptrace_shared::session::Hello;
 
-use super::events::{Books, Lane, Tracker};
+use super::Books;
+use super::events::{Lane, Tracker};
 use super::listener::Arrival;
 use super::memory::{Memory, count_up};
 use super::watch::Watch;

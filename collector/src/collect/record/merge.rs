@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::events::Books;
+use super::Books;
 use super::image::Image;
 use crate::trace::Time;
 

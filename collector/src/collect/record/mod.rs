@@ -48,3 +48,10 @@ pub use roster::Root;
 pub use sink::Sink;
 pub use standby::Standby;
 pub use trace_file::TraceFile;
+
+/// What all images write to.
+struct Books {
+    ledger: super::aging::Ledger,
+    catalog: catalog::Catalog,
+    timebase: timebase::Timebase,
+}

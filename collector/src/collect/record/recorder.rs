@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 
 use crossbeam_channel::unbounded;
 
+use super::Books;
 use super::catalog::Catalog;
-use super::events::Books;
 use super::inspections::Inspections;
 use super::merge::{advance, merge};
 use super::pace::Pace;

@@ -7,7 +7,8 @@ use hashbrown::{HashMap, HashSet};
 use heaptrace_shared::event::{Event, Kind, StackChange};
 use heaptrace_shared::ring::Corrupt;
 
-use super::events::{Books, Lane, MAX_SIZE, Tracker};
+use super::Books;
+use super::events::{Lane, MAX_SIZE, Tracker};
 use super::stacks::Path;
 use crate::collect::aging::{AccountId, Block, Heap};
 use crate::collect::capture::Label;

@@ -3,7 +3,7 @@
 
 use std::path::PathBuf;
 
-use super::events::Books;
+use super::Books;
 use super::image::Image;
 use super::merge::advance;
 use crate::collect::control::{Call, Reply};

@@ -11,7 +11,7 @@ use heaptrace_shared::program::Obstacle;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
-use super::events::Books;
+use super::Books;
 use super::expected::Expected;
 use super::image::Image;
 use super::listener::Arrival;

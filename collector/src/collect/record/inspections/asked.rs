@@ -1,6 +1,6 @@
 //! A `snapshot --graph` that waits for its answer.
 
-use super::super::events::Books;
+use super::super::Books;
 use super::super::image::Image;
 use super::super::requests::{confirm, take_snapshot};
 use crate::collect::control::{Call, Reply};

@@ -25,7 +25,7 @@ use hashbrown::HashMap;
 use subject::Subject;
 use workers::{Copied, News, Workers};
 
-use super::events::Books;
+use super::Books;
 use super::image::Image;
 use super::merge::advance;
 use super::{Options, Remote};

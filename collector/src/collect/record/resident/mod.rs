@@ -6,7 +6,7 @@
 mod owners;
 mod split;
 
-use super::events::Books;
+use super::Books;
 use super::image::Image;
 use crate::collect::inspect::{self, Area};
 use crate::trace::{Record, Time};
