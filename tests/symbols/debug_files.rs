@@ -74,10 +74,15 @@ fn split_dwarf_is_read_loose_or_packaged() {
 
         dir.run(&[packer, "part.dwo", "-o", "three_phases.dwp"]).success();
         fs::remove_file(dir.join("part.dwo")).unwrap();
-        assert_lines(&record());
+        let is_missed = |trace: &Trace| trace.report(&[])["warnings"].to_string().contains(".dwp");
+        let trace = record();
+        assert_lines(&trace);
+        assert!(!is_missed(&trace));
 
         fs::remove_file(dir.join("three_phases.dwp")).unwrap();
-        assert_places(&record(), &["spike three_phases.c:18"]);
+        let trace = record();
+        assert_places(&trace, &["spike three_phases.c:18"]);
+        assert!(is_missed(&trace));
     }
 }
 

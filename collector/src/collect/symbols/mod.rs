@@ -124,12 +124,15 @@ impl Symbolizer {
         code.sort_unstable();
         for (module, address, id) in code {
             if let Some((search, file)) = self.unread.remove(&module) {
-                let mut opened = ModuleNames::open(search, file);
-                self.warnings.extend(opened.warning.take());
+                let opened = ModuleNames::open(search, file);
                 names.modules.push((module, opened.debug_info()));
                 self.modules.insert(module, opened);
             }
-            let calls = self.modules.get_mut(&module).map(|module| module.calls(address));
+            let calls = self.modules.get_mut(&module).map(|module| {
+                let calls = module.calls(address);
+                self.warnings.append(&mut module.warnings);
+                calls
+            });
             let symbols =
                 calls.into_iter().flatten().map(|call| self.symbol(call, &mut names.strings));
             names.locations.push((id, symbols.collect()));

@@ -16,14 +16,20 @@ pub struct ModuleNames {
     /// In the order in which they are asked.
     tables: Vec<SymbolTable>,
     debug_info: DebugInfo,
-    /// That it has an allocator which passes us by.
-    pub warning: Option<String>,
+    /// For the caller to take.
+    pub warnings: Vec<String>,
+    /// What to say, once, if split DWARF turns out to be missing.
+    without_split: Option<String>,
 }
 
 impl ModuleNames {
     pub fn open(search: Search, file: Option<File>) -> Self {
         let own = file.and_then(Elf::new);
         let warning = own.as_ref().and_then(|own| super::allocators::warning(own, search.module()));
+        let without_split = Some(format!(
+            "the split DWARF of {} (.dwo or .dwp) is missing or from another build, so inlined calls are left out, and a site may show as its caller",
+            search.module().display()
+        ));
         let whole = own.as_ref().is_some_and(Elf::has_dwarf);
         let wants_lines = !is_c_library(search.module());
         let download = || wants_lines.then(|| search.download()).flatten();
@@ -48,7 +54,7 @@ impl ModuleNames {
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
-        Self { dwarf, tables, debug_info, warning }
+        Self { dwarf, tables, debug_info, warnings: Vec::from_iter(warning), without_split }
     }
 
     pub fn debug_info(&self) -> DebugInfo {
@@ -58,6 +64,9 @@ impl ModuleNames {
     /// The functions at an address, innermost first.
     pub fn calls(&mut self, address: u64) -> Vec<Call> {
         let mut calls = self.dwarf.as_mut().map(|dwarf| dwarf.calls(address)).unwrap_or_default();
+        if self.dwarf.as_ref().is_some_and(|dwarf| dwarf.lacks_split) {
+            self.warnings.extend(self.without_split.take());
+        }
         let mut outer =
             calls.pop().unwrap_or(Call { name: String::new(), place: Place::default() });
         // DWARF has no mangled name for a function of internal linkage, and in C not the public one.

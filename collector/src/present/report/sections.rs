@@ -78,7 +78,8 @@ fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, St
         }
         Side::Busy => {
             let (count, bytes) = (of(Metric::Allocations), of(Metric::AllocatedBytes));
-            ("BUSIEST", format!("{count} allocations of {bytes} in all"))
+            let plural = if total.allocated.count == 1 { "" } else { "s" };
+            ("BUSIEST", format!("{count} allocation{plural} of {bytes} in all"))
         }
         Side::Brief => {
             let count = figure(total.brief_estimate(sample), units::count);

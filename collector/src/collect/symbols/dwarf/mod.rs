@@ -34,6 +34,8 @@ pub struct Dwarf {
     listed: AddressMap<DebugInfoOffset>,
     /// The others, which must be opened to learn their addresses. Clang lists none.
     unlisted: OnceCell<AddressMap<DebugInfoOffset>>,
+    /// An address was in a unit whose split part is missing.
+    pub lacks_split: bool,
 }
 
 impl Dwarf {
@@ -49,7 +51,12 @@ impl Dwarf {
                 .extend(header.entries().map_while(Result::ok).map(|entry| (entry.range(), unit)));
         }
         let units = Units::new(main, split::Finder::new(search, path));
-        Some(Self { units, listed: AddressMap::new(listed), unlisted: OnceCell::new() })
+        Some(Self {
+            units,
+            listed: AddressMap::new(listed),
+            unlisted: OnceCell::new(),
+            lacks_split: false,
+        })
     }
 
     /// The functions at an address, innermost first. A name that can't be found is empty.
@@ -57,6 +64,7 @@ impl Dwarf {
         let Some(unit) = self.unit_at(address).and_then(|start| self.units.enter(start)) else {
             return Vec::new();
         };
+        self.lacks_split |= unit.lacks_entries();
         let mut place = unit.place(address).unwrap_or_default();
         let mut calls = Vec::new();
         for entry in unit.functions_at(address) {

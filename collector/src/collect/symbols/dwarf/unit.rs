@@ -49,6 +49,11 @@ impl Unit {
         self.split.as_ref().map_or(self.linked(), |(sections, unit)| unit.unit_ref(sections))
     }
 
+    /// Its entries are split off, and were not found.
+    pub fn lacks_entries(&self) -> bool {
+        self.linked.dwo_id.is_some() && self.split.is_none()
+    }
+
     /// `None` if the entries are split off.
     pub fn home(&self) -> Option<Home> {
         self.split.is_none().then_some(self.home)
