@@ -108,4 +108,4 @@ def instructions(job: Job, counter: str) -> int:
     children = ["--trace-children=yes", "--trace-children-skip=*/heaptrace"]
     with started(Job([*valgrind, *children, *command], {}, job.folder)) as process:
         pass
-    return int((job.folder / f"count.{process.pid}").read_text().split("summary:")[1])
+    return int((job.folder / f"count.{process.pid}").read_text().split("\nsummary:")[1])
