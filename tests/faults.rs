@@ -58,11 +58,40 @@ fn the_program_outlives_a_killed_collector() {
         puppet.wait_until_kept(500);
         send_signal(puppet.trace.collector_pid(), SIGKILL);
         assert_runs_freely(&mut puppet);
-        let finished = puppet.process.finish().exits(if start == Start::Run { 137 } else { 0 });
+        let finished = puppet.process.finish().success();
+        assert!(start == Start::Preload || finished.stderr.contains("goes on untraced"));
         assert!(finished.stderr.lines().count() <= 1, "{}", finished.stderr);
         assert_incomplete(&puppet.trace, "cut off");
         assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
     }
+}
+
+#[test]
+fn the_collector_is_the_first_choice_of_the_oom_killer() {
+    let dir = Scratch::new();
+    let score = |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/oom_score_adj")).unwrap();
+    for start in Start::BOTH {
+        let puppet = Puppet::start(dir.record(&[puppet()]).start(start));
+        assert_eq!(score(puppet.trace.collector_pid()), "1000\n");
+        assert_eq!(
+            [puppet.pid, puppet.process.pid()].map(score),
+            [std::process::id(); 2].map(score)
+        );
+        puppet.finish();
+    }
+}
+
+#[test]
+fn the_trace_is_finished_if_run_itself_is_killed() {
+    let dir = Scratch::new();
+    let mut puppet = Puppet::start(dir.record(&[puppet()]));
+    puppet.ask("keep 500");
+    send_signal(puppet.process.pid(), SIGKILL);
+    puppet.trace.wait_until_closed();
+    assert_runs_freely(&mut puppet);
+    assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
+    assert!(puppet.trace.text(&[]).contains("ran on"));
+    puppet.process.finish().exits(137);
 }
 
 #[test]
@@ -71,11 +100,11 @@ fn the_program_outruns_a_stopped_collector_which_then_counts_the_loss() {
     let mut puppet = Puppet::start(dir.record(&[puppet()]));
     puppet.ask("keep 500");
     puppet.wait_until_kept(500);
-    send_signal(puppet.process.pid(), SIGSTOP);
+    send_signal(puppet.trace.collector_pid(), SIGSTOP);
     assert_runs_freely(&mut puppet);
     assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
 
-    send_signal(puppet.process.pid(), SIGCONT);
+    send_signal(puppet.trace.collector_pid(), SIGCONT);
     wait_until("the loss to show", || puppet.trace.report(&[])["totals"]["lost_events"] != 0);
     puppet.ask("keep 70");
     let trace = puppet.finish();
@@ -91,9 +120,9 @@ fn the_program_outruns_a_stopped_collector_which_then_counts_the_loss() {
 fn a_brief_stop_of_the_collector_loses_nothing() {
     let dir = Scratch::new();
     let mut puppet = Puppet::start(dir.record(&[puppet()]));
-    send_signal(puppet.process.pid(), SIGSTOP);
+    send_signal(puppet.trace.collector_pid(), SIGSTOP);
     _ = ["keep 500", "thread 500", "fork 500", "shell"].map(|order| puppet.ask(order));
-    send_signal(puppet.process.pid(), SIGCONT);
+    send_signal(puppet.trace.collector_pid(), SIGCONT);
     let trace = puppet.finish();
     trace.complete_report();
     let sums = trace.sums("allocations");
@@ -147,7 +176,7 @@ fn a_collector_short_of_descriptors_lets_processes_queue() {
 fn stopping_both_the_program_and_the_collector_loses_nothing() {
     let dir = Scratch::new();
     let mut puppet = Puppet::start(dir.record(&[puppet()]));
-    let (program, collector) = (puppet.pid, puppet.process.pid());
+    let (program, collector) = (puppet.pid, puppet.trace.collector_pid());
     send_signal(collector, SIGSTOP);
     puppet.process.send("churn 200000");
     let call = || std::fs::read_to_string(format!("/proc/{program}/syscall")).unwrap();

@@ -138,7 +138,8 @@ fn a_collector_that_was_held_up_does_not_say_that_it_waits() {
         #include <sys/wait.h>
         #include <unistd.h>
         int main(void) {
-            int collector = getppid(), root = getpid();
+            int collector, root = getpid();
+            if (scanf(\"%d\", &collector) != 1) return 1;
             if (fork()) return 0;
             while (getppid() == root) usleep(1000);
             usleep(30000);
@@ -150,12 +151,14 @@ fn a_collector_that_was_held_up_does_not_say_that_it_waits() {
         }";
     let dir = Scratch::new();
     let app = dir.compile_text("app.c", source, &[]);
-    let (run, _) = dir.record(&[&app]).spawn();
+    let (mut run, trace) = dir.record(&[&app]).spawn();
+    let collector = trace.collector_pid();
+    run.send(&collector.to_string());
     let stat = format!("/proc/{}/stat", run.line(1));
     wait_until("its end", || fs::read_to_string(&stat).map_or(true, |it| it.contains(") Z ")));
     // On a loaded machine it may have had cause to, before it was stopped.
     let had_cause = run.stderr().contains("waiting for");
-    send_signal(run.pid(), libc::SIGCONT);
+    send_signal(collector, libc::SIGCONT);
     let said = run.finish().success().stderr;
     assert!(had_cause || !said.contains("waiting for"), "{said}");
 }
@@ -166,6 +169,7 @@ fn a_flood_of_starts_neither_hides_nor_invents_an_untraced_child() {
     let source = r#"
         #include <signal.h>
         #include <spawn.h>
+        #include <stdio.h>
         #include <stdlib.h>
         #include <sys/wait.h>
         #include <unistd.h>
@@ -175,11 +179,13 @@ fn a_flood_of_starts_neither_hides_nor_invents_an_untraced_child() {
             wait(NULL);
         }
         int main(int count, char **words) {
-            kill(getppid(), SIGSTOP);
+            unsigned collector;
+            if (sscanf(getenv("HEAPTRACE_SESSION"), "%*[^:]:%*[^:]:%*[^:]:%*[^:]:%x", &collector) != 1) abort();
+            kill(collector, SIGSTOP);
             start("/bin/true");
             for (int i = 0; i < 300; i++) execl("./junk", "junk", NULL);
             for (int i = 0; i < atoi(words[1]); i++) start("./alone");
-            kill(getppid(), SIGCONT);
+            kill(collector, SIGCONT);
         }"#;
     let dir = Scratch::new();
     let app = dir.compile_text("app.c", source, &[]);

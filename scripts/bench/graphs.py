@@ -5,7 +5,7 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from .measure import peak_memory, started
+from .measure import collector_of, peak_memory, started
 from .table import Table, seconds, size
 from .tools import Bench, Tool
 from .workloads import Workload
@@ -57,6 +57,6 @@ def one_graph(bench: Bench, tree: Workload) -> tuple[float, float, float, float]
         before, start = bench.trace.stat().st_size, time.perf_counter()
         subprocess.check_output([*snapshot, "--graph"])
         ready, stored = time.perf_counter() - start, bench.trace.stat().st_size - before
-        status = Path(f"/proc/{process.pid}/status").read_text()
+        status = Path(f"/proc/{collector_of(process.pid)}/status").read_text()
     memory = int(status.split("VmHWM:")[1].split()[0]) * 1024
     return float((bench.folder / "stall").read_text()), ready, memory, stored

@@ -21,11 +21,10 @@ class Job:
 
 @dataclass(frozen=True)
 class Times:
-    """Seconds. `cpu` covers all processes, `own_cpu` only the first."""
+    """Seconds. `cpu` covers all processes."""
 
     wall: float
     cpu: float
-    own_cpu: float
 
 
 @contextlib.contextmanager
@@ -49,12 +48,28 @@ def started(job: Job) -> Iterator[subprocess.Popen[bytes]]:
 def times(job: Job) -> Times:
     start = time.perf_counter()
     with started(job) as process:
-        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
-        wall = time.perf_counter() - start
-        own_cpu = cpu_seconds(process.pid)
         _, status, usage = os.wait4(process.pid, 0)
+        wall = time.perf_counter() - start
         process.returncode = os.waitstatus_to_exitcode(status)
-    return Times(wall, usage.ru_utime + usage.ru_stime, own_cpu)
+    return Times(wall, usage.ru_utime + usage.ru_stime)
+
+
+def collector_of(run: int) -> int:
+    """The pid of the collector of `heaptrace run`, which is that one's second child."""
+    while len(children := Path(f"/proc/{run}/task/{run}/children").read_text().split()) < 2:
+        time.sleep(0.001)
+    return int(children[1])
+
+
+def collector_seconds(job: Job) -> float:
+    """The CPU time of the collector of `heaptrace run`. This polls, so don't time such a run."""
+    used = 0.0
+    with started(job) as process, contextlib.suppress(OSError):
+        collector = collector_of(process.pid)
+        while True:
+            used = cpu_seconds(collector)
+            time.sleep(0.001)
+    return used
 
 
 def cpu_seconds(pid: int) -> float:

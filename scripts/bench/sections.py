@@ -5,7 +5,15 @@ import time
 from pathlib import Path
 
 from .graphs import graphs
-from .measure import cpu_seconds, instructions, peak_memory, started, times
+from .measure import (
+    collector_of,
+    collector_seconds,
+    cpu_seconds,
+    instructions,
+    peak_memory,
+    started,
+    times,
+)
 from .table import Table, added, fraction, print_mean, seconds, size
 from .tools import Bench, Tool
 from .workloads import REAL, STANDARD, Workload
@@ -93,11 +101,12 @@ def view(bench: Bench) -> None:
 def idle(bench: Bench) -> None:
     """the collector's share of a core while the program waits for input"""
     settle, span = 3, 10
-    with started(bench.heaptrace(Workload("cat", ["/bin/cat"]))) as collector:
+    with started(bench.heaptrace(Workload("cat", ["/bin/cat"]))) as run:
         time.sleep(settle)
-        before = cpu_seconds(collector.pid)
+        collector = collector_of(run.pid)
+        before = cpu_seconds(collector)
         time.sleep(span)
-        share = (cpu_seconds(collector.pid) - before) / span
+        share = (cpu_seconds(collector) - before) / span
     Table("Idle program", "measured for", "share of a core").row(f"{span} s", f"{share:.3%}")
 
 
@@ -132,6 +141,7 @@ def threads(bench: Bench) -> None:
         best = bench.race(workload, {"heaptrace": bench.heaptrace})["heaptrace"]
         events = bench.events()
         costs[count] = best.cpu / events
+        own = min(collector_seconds(bench.heaptrace(workload)) for _ in range(bench.rounds))
         program = Path(workload.command[0]).resolve()
         plain, traced = (peak_memory(tool(workload)) for tool in (bench.untraced, bench.heaptrace))
         table.row(
@@ -140,8 +150,8 @@ def threads(bench: Bench) -> None:
             f"{costs[count] * 1e9:.1f} ns",
             f"{costs[count] / costs[2]:.2f}",
             size(traced[program] - plain[program]),
-            f"{events / best.own_cpu / 1e6:.1f}M/s",
-            f"{(best.cpu - best.own_cpu) / best.own_cpu:.1f}",
+            f"{events / own / 1e6:.1f}M/s",
+            f"{(best.cpu - own) / own:.1f}",
         )
     print("\nThe drain rate is events per second of the collector's CPU time. Threads served is")
     print("how many threads that do nothing but allocate would keep one core of it busy.")

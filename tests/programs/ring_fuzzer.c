@@ -1,4 +1,4 @@
-// ring_fuzzer SEED CHILDREN, under `heaptrace run`. Stops the collector, which is its parent, and
+// ring_fuzzer SEED CHILDREN, under `heaptrace run`. Stops the collector, and
 // has each child make events of every kind and damage a few of the words that they changed.
 #include "../cases/case.h"
 
@@ -52,7 +52,8 @@ static void damage_shared_memory(void) {
 
 int main(int argc, char **argv) {
     CHECK(argc == 3);
-    pid_t collector = getppid();
+    unsigned collector;
+    CHECK(sscanf(getenv("HEAPTRACE_SESSION"), "%*[^:]:%*[^:]:%*[^:]:%*[^:]:%x", &collector) == 1);
     for (long child = 0; child < atol(argv[2]); child++) {
         if (child % 50 == 0) CHECK(kill(collector, SIGCONT) == 0 && usleep(20000) == 0);
         CHECK(kill(collector, SIGSTOP) == 0 && site_parent());

@@ -10,7 +10,7 @@ use super::recording::{Prepared, conclude};
 use super::tell;
 use crate::collect::attach::{self, Process};
 use crate::collect::control::Collector;
-use crate::collect::launch::{Signals, Target};
+use crate::collect::launch::{self, Stopper};
 use crate::collect::record::{Listener, Loan, Remote, Root};
 
 #[derive(Args)]
@@ -29,7 +29,8 @@ impl Attach {
         let pid = process.pid;
         let refused = || format!("can't attach to process {pid}");
         let remote = Remote::new()?;
-        Signals::block()?.serve(Target::Recording, remote.clone())?;
+        Stopper::new(remote.clone(), false).listen()?;
+        launch::offer_to_oom_killer();
 
         let loan = Loan::take(pid).with_context(refused)?;
         match &loan {

@@ -15,7 +15,7 @@ use nix::sys::signal::SigSet;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, Written, conclude, tell_of_pause};
 use super::tell;
-use crate::collect::launch::{self, Signals, Target};
+use crate::collect::launch::{self, Stopper};
 use crate::collect::record::{Listener, Recorder, Remote, Root, Standby};
 
 #[derive(Args)]
@@ -93,7 +93,8 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     // The library had every signal blocked, and the program may ignore some.
     SigSet::empty().thread_set_mask()?;
     let remote = Remote::new()?;
-    Signals::block()?.serve(Target::Service, remote.clone())?;
+    Stopper::new(remote.clone(), true).listen()?;
+    launch::offer_to_oom_killer();
 
     let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     let words = String::from_utf8_lossy(&words);

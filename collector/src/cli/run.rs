@@ -8,17 +8,17 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
+use heaptrace_shared::LIBRARY_NAME;
 use heaptrace_shared::program::{self, Obstacle};
-use heaptrace_shared::{LIBRARY_NAME, session};
+use nix::sys::signal::Signal;
 
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, conclude, tell_of_pause};
 use super::tell;
-use crate::collect::launch::{self, Child, Signals, Target, library};
+use crate::collect::launch::supervisor::{self, Role, Supervised};
+use crate::collect::launch::{self, Child, library, signals};
 use crate::collect::record::{Listener, Remote, Root, Standby};
-
-const CANNOT_EXECUTE: u8 = 126;
-const NOT_FOUND: u8 = 127;
+use crate::trace::Ending;
 
 #[derive(Args)]
 pub struct Run {
@@ -36,36 +36,54 @@ enum Work {
 
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
-        let options = self.record.options();
+        let obstacle = obstacle(&self.command[0]);
+        let preload =
+            obstacle.is_none_or(Obstacle::tolerates_preload).then(preload_list).transpose()?;
+        let child = Child::hold(&self.command, preload, signals::block()?)
+            .context("can't start a process")?;
+        match supervisor::split().context("can't start a process")? {
+            Role::Collector(supervised) => {
+                self.collect(child, obstacle, supervised).map(|()| ExitCode::SUCCESS)
+            }
+            Role::Supervisor(supervisor) => {
+                launch::release_inherited(&[]);
+                Ok(match supervisor.run(child, tell_of_collector_end) {
+                    Ending::Exited(status) => status as u8,
+                    Ending::Signalled(signal) => 128 + signal as u8,
+                    _ => super::RUN_ERROR,
+                }
+                .into())
+            }
+        }
+    }
+
+    /// After an error, the command does not start.
+    fn collect(
+        self,
+        child: Child,
+        obstacle: Option<Obstacle>,
+        supervised: Supervised,
+    ) -> Result<()> {
+        launch::offer_to_oom_killer();
+        let (options, pid) = (self.record.options(), child.pid());
         let command: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (program, obstacle) = (command[0].clone(), obstacle(&self.command[0]));
+        let program = command[0].clone();
         let mut listener = Listener::bind(&options)?;
         listener.session.paused = self.record.paused;
-        let mut variables = Vec::new();
-        if obstacle.is_none_or(Obstacle::tolerates_preload) {
-            variables.push(("LD_PRELOAD", preload_list()?));
-            variables.push((session::VARIABLE, listener.session.to_string().into()));
-        }
-
-        let mut signals = Signals::block()?;
-        let mut child = Child::hold(&self.command, &variables, signals.original)
-            .context("can't start a process")?;
-        let remote = Remote::new()?;
-        signals
-            .serve(Target::Command(child.pid()), remote.clone())
-            .context("can't start a process")?;
+        let (session, remote) = (listener.session, Remote::new()?);
+        supervised.obey(remote.clone()).context("can't start a thread")?;
         let outputs: Vec<_> =
             options.stream.as_deref().into_iter().chain([&*options.output]).collect();
         launch::release_inherited(&outputs);
-        let root = Root { pid: child.pid(), program: program.clone(), obstacle };
+        let root = Root { pid, program: program.clone(), obstacle };
         let work = if self.record.paused {
             self.record.tell_of_idle_options();
             Work::Wait(Standby::new(listener, remote, root.pid, self.record.chosen_output())?)
         } else {
             Work::Record(Prepared::new(&self.record, root, command)?, listener, remote)
         };
-        if let Err(error) = child.release() {
+        if let Err(error) = child.release(&session) {
             let missing = error.kind() == ErrorKind::NotFound;
             let cause = match (missing, program.contains('/')) {
                 (true, false) => "command not found".to_owned(),
@@ -75,7 +93,7 @@ impl Run {
                 _ => error.to_string(),
             };
             tell(&format!("can't run {program:?}: {cause}"));
-            return Ok(if missing { NOT_FOUND } else { CANNOT_EXECUTE }.into());
+            return Ok(());
         }
         if let Some(obstacle) = obstacle {
             tell(&format!("{program} is not traced: {}", obstacle.reason()));
@@ -83,7 +101,7 @@ impl Run {
 
         match work {
             Work::Wait(standby) => {
-                tell_of_pause(child.pid(), self.record.quiet);
+                tell_of_pause(pid, self.record.quiet);
                 standby.run();
             }
             Work::Record(prepared, listener, remote) => match prepared.start(listener, remote) {
@@ -95,8 +113,17 @@ impl Run {
                 Err(error) => tell(&format!("{error:#}; the program runs untraced")),
             },
         }
-        Ok(child.wait().context("can't wait for the command")?.into())
+        Ok(())
     }
+}
+
+/// A collector that ends of its own accord has said why.
+fn tell_of_collector_end(ending: Ending, command_runs: bool) {
+    let Ending::Signalled(signal) = ending else { return };
+    let name = Signal::try_from(signal).map_or("a signal", Signal::as_str);
+    let cause = if signal == libc::SIGKILL { ", perhaps for lack of memory" } else { "" };
+    let sequel = if command_runs { "; the program goes on untraced" } else { "" };
+    tell(&format!("the collector was killed by {name}{cause}{sequel}"));
 }
 
 fn obstacle(name: &OsString) -> Option<Obstacle> {

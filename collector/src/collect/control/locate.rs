@@ -1,14 +1,16 @@
 //! From a pid to its collector's sockets, by way of the name of the memory that they share.
 
+use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::thread;
 
 use anyhow::{Result, anyhow};
+use heaptrace_shared::program::{self, Obstacle};
 use nix::sched::{CloneFlags, setns};
 
 use crate::system::maps::mappings;
-use crate::system::procfs::thread_ids;
+use crate::system::procfs::{Status, numbered, thread_ids};
 
 /// The names of the sessions whose memory the process maps.
 pub fn sessions(pid: u32) -> Result<Vec<String>> {
@@ -33,12 +35,24 @@ pub fn sessions(pid: u32) -> Result<Vec<String>> {
     Ok(sessions)
 }
 
+/// The same, but `heaptrace run` stands for its collector, which is a child of it.
+fn sessions_of_tree(pid: u32) -> Result<Vec<String>> {
+    let own = sessions(pid)?;
+    let executable = CString::new(format!("/proc/{pid}/exe"))?;
+    if !own.is_empty() || program::obstacle(&executable) != Some(Obstacle::Heaptrace) {
+        return Ok(own);
+    }
+    let is_child = |&id: &u32| Status::of(id).is_some_and(|it| it.number("PPid") == u64::from(pid));
+    let children = numbered("/proc").into_iter().filter(is_child);
+    Ok(children.flat_map(|child| sessions(child).unwrap_or_default()).collect())
+}
+
 /// The first connection that can be made, given the name of one of the process's sessions.
 pub fn reach<T: Send>(
     pid: u32,
     connect: impl Fn(&[u8]) -> io::Result<T> + Sync,
 ) -> Result<Option<T>> {
-    let sessions = sessions(pid)?;
+    let sessions = sessions_of_tree(pid)?;
     let connect = || sessions.iter().find_map(|name| connect(name.as_bytes()).ok());
     // Abstract names belong to a network namespace, and the collector may be in the process's.
     let connect_inside = || {

@@ -2,14 +2,21 @@
 //! pid and be known to be writable before anything of the command runs.
 
 use std::ffi::OsString;
-use std::io::{self, PipeReader, PipeWriter, Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus};
+use std::io::{self, BufRead, BufReader, PipeReader, PipeWriter, Read, Write};
+use std::os::unix::process::CommandExt;
+use std::process::Command;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use heaptrace_shared::session::{self, Session};
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, Pid, fork};
+
+/// The child's status if it is never released, if the command can't be executed, and if that is not
+/// found.
+pub const NOT_STARTED: u8 = 125;
+const CANNOT_EXECUTE: u8 = 126;
+const NOT_FOUND: u8 = 127;
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -28,33 +35,34 @@ static BEFORE_MAIN: extern "C" fn() = {
 pub struct Child {
     pid: Pid,
     /// Closing it without a word makes the child exit.
-    go: Option<PipeWriter>,
+    go: PipeWriter,
     failure: PipeReader,
 }
 
 impl Child {
-    /// Must be called while this process has one thread. `mask` is the command's signal mask.
-    pub fn hold(
-        words: &[OsString],
-        variables: &[(&str, OsString)],
-        mask: SigSet,
-    ) -> io::Result<Self> {
-        let ((mut wait, go), (failure, mut report)) = (io::pipe()?, io::pipe()?);
+    /// Must be called while this process has one thread. `preload` is the value for `LD_PRELOAD` if
+    /// the command is to be traced, and `mask` is its signal mask.
+    pub fn hold(words: &[OsString], preload: Option<OsString>, mask: SigSet) -> io::Result<Self> {
+        let ((wait, go), (failure, mut report)) = (io::pipe()?, io::pipe()?);
         // SAFETY: with one thread, the child may do anything.
         if let ForkResult::Parent { child } = unsafe { fork() }? {
             // If it were ignored, the kernel would discard the command's status.
             // SAFETY: no handler is involved.
             _ = unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) };
-            return Ok(Self { pid: child, go: Some(go), failure });
+            return Ok(Self { pid: child, go, failure });
         }
         drop(go);
-        if wait.read_exact(&mut [0]).is_ok() {
+        let (mut session, mut status) = (String::new(), NOT_STARTED);
+        if BufReader::new(wait).read_line(&mut session).is_ok() && session.pop() == Some('\n') {
             let mut command = Command::new(&words[0]);
             command.args(&words[1..]);
             // SAFETY: there is one thread, and the closure involves no handler.
             unsafe {
                 // Unlike `Command::env`, this keeps the order of the other variables.
-                variables.iter().for_each(|(name, value)| std::env::set_var(name, value));
+                if let Some(preload) = preload {
+                    std::env::set_var("LD_PRELOAD", preload);
+                    std::env::set_var(session::VARIABLE, session);
+                }
                 command.pre_exec(move || {
                     if SIGPIPE_WAS_IGNORED.load(Relaxed) {
                         signal(Signal::SIGPIPE, SigHandler::SigIgn)?;
@@ -62,11 +70,12 @@ impl Child {
                     Ok(mask.thread_set_mask()?)
                 });
             }
-            _ = report
-                .write_all(&command.exec().raw_os_error().unwrap_or(libc::EINVAL).to_ne_bytes());
+            let errno = command.exec().raw_os_error().unwrap_or(libc::EINVAL);
+            _ = report.write_all(&errno.to_ne_bytes());
+            status = if errno == libc::ENOENT { NOT_FOUND } else { CANNOT_EXECUTE };
         }
         // SAFETY: it ends the process, without running the parent's destructors.
-        unsafe { libc::_exit(127) }
+        unsafe { libc::_exit(status.into()) }
     }
 
     pub fn pid(&self) -> u32 {
@@ -74,8 +83,8 @@ impl Child {
     }
 
     /// Lets the command start, and returns why it could not.
-    pub fn release(&mut self) -> io::Result<()> {
-        _ = self.go.take().map(|mut go| go.write_all(&[1]));
+    pub fn release(mut self, session: &Session) -> io::Result<()> {
+        _ = self.go.write_all(format!("{session}\n").as_bytes());
         let mut errno = [0; 4];
         match self.failure.read_exact(&mut errno) {
             Ok(()) => Err(io::Error::from_raw_os_error(i32::from_ne_bytes(errno))),
@@ -83,13 +92,8 @@ impl Child {
         }
     }
 
-    /// Waits for it, and returns its status as a shell would.
-    pub fn wait(self) -> io::Result<u8> {
-        let pid = rustix::process::Pid::from_raw(self.pid.as_raw());
-        let waited = rustix::io::retry_on_intr(|| {
-            rustix::process::waitpid(pid, rustix::process::WaitOptions::empty())
-        })?;
-        let status = ExitStatus::from_raw(waited.map_or(0, |(_, status)| status.as_raw()));
-        Ok(status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or(0)) as u8)
+    /// Leaves it to another process to release.
+    pub(super) fn leave(self) -> Pid {
+        self.pid
     }
 }

@@ -2,10 +2,12 @@
 
 mod child;
 pub mod library;
-mod signals;
+pub mod signals;
+pub mod supervisor;
+mod witness;
 
-pub use child::Child;
-pub use signals::{Signals, Target};
+pub use child::{Child, NOT_STARTED};
+pub use signals::Stopper;
 
 use std::fs::File;
 use std::path::Path;
@@ -14,6 +16,12 @@ use rustix::stdio::{dup2_stdin, dup2_stdout};
 
 use crate::system::files;
 use crate::system::procfs::numbered;
+
+/// Makes this process the one that the kernel kills first when memory runs out, so that the program
+/// can go on.
+pub fn offer_to_oom_killer() {
+    _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+}
 
 /// The open descriptors, and the one that listed them.
 fn descriptors() -> Vec<i32> {

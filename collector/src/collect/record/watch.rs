@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 
 use nix::sys::socket::{getsockopt, sockopt};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, WaitId, WaitIdOptions, pidfd_open, waitid};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 use crate::system::procfs::{is_running, zombie_status};
 use crate::trace::Ending;
@@ -47,11 +47,6 @@ impl Watch {
 
     /// For a process that has ended.
     pub fn ending(&self) -> Ending {
-        let own_child = || {
-            let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-            let status = waitid(WaitId::Pid(Pid::from_raw(self.pid as i32)?), options).ok()??;
-            status.terminating_signal().or(status.exit_status().map(|code| code << 8))
-        };
         let zombie = || {
             // The kernel shows 0 to those who may not look, and then the link is closed to them too.
             let status = zombie_status(self.pid)?;
@@ -60,8 +55,7 @@ impl Watch {
             (status != 0 || !hidden).then_some(status)
         };
         // The parent may reap it at any moment, so the kernel's own record is asked last.
-        let status =
-            own_child().or_else(zombie).or_else(|| self.reaped_status()).map(ExitStatus::from_raw);
+        let status = zombie().or_else(|| self.reaped_status()).map(ExitStatus::from_raw);
         status
             .and_then(|it| it.code().map(Ending::Exited).or(it.signal().map(Ending::Signalled)))
             .unwrap_or(Ending::Unknown)
