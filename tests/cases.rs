@@ -180,6 +180,7 @@ cases! {
     exec_script
     exit_from_thread
     fiber_stacks
+    fiber_unmapped
     float_state
     fork_crowd
     fork_from_thread
@@ -189,6 +190,7 @@ cases! {
     fork_threaded
     function_addresses
     generated_code
+    guard_in_own_stack
     huge_blocks
     huge_frames
     ifunc_resolver

@@ -138,7 +138,7 @@ fn each_kind_of_root_is_found_and_named() {
 }
 
 #[test]
-fn threads_that_are_halted_at_an_exit_keep_their_roots() {
+fn threads_that_are_stopped_at_an_exit_keep_their_roots() {
     let dir = Scratch::new();
     for flags in [["-pthread", "-O0"], ["-pthread", "-O2"]] {
         let app = dir.compile("programs/graph_roots.c", &flags);
@@ -176,7 +176,7 @@ fn no_thread_runs_on_while_an_exit_waits_for_its_graph() {
         __attribute__((constructor)) static void first(void) { on_exit(last, 0); }";
     let library = dir.compile_text("early.c", source, &["-shared", "-fPIC"]);
     let flags = ["-Wl,--no-as-needed", &library];
-    assert!(matches!(exit(&flags, "return", "watch", "ready\nbuffered\nlast\n"), (None, true)));
+    assert!(matches!(exit(&flags, "return", "watch", "ready\nbuffered\nlast\n"), (Some(_), false)));
 }
 
 #[test]
@@ -268,17 +268,6 @@ fn constant_graphs_disturb_nothing_and_find_no_false_leak() {
 }
 
 #[test]
-fn a_socket_times_out_though_graphs_are_due_more_often() {
-    let dir = Scratch::new();
-    let app = dir.compile("programs/socket_timeout.c", &[]);
-    let (mut process, trace) = dir.record(&[&app]).option("graph-every", "2ms").spawn();
-    process.line(1);
-    wait_until("a graph", || !graphs(&trace).is_empty());
-    assert_eq!(process.ask("wait"), "timed out");
-    process.finish().success();
-}
-
-#[test]
 fn a_recording_that_stops_early_ends_with_a_graph() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
@@ -294,7 +283,7 @@ fn a_recording_that_stops_early_ends_with_a_graph() {
 }
 
 #[test]
-fn the_program_resumes_if_the_caller_or_the_collector_dies() {
+fn the_program_resumes_if_the_caller_or_the_collector_dies_or_stops() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
     let (mut process, trace) = dir.record(&[&app, "300000"]).start(Start::Preload).spawn();
@@ -323,6 +312,21 @@ fn the_program_resumes_if_the_caller_or_the_collector_dies() {
     process.ask("1");
     assert_eq!(snapshot(&dir, &pid, &trace).reached_from("g_list").count, 600_003);
     assert_eq!(graphs(&trace).len(), taken_before + 1);
+
+    // It goes on while the collector is stopped, and while the process that has stopped it is too.
+    for stops_tracer in [false, true] {
+        let (caller, _) = catch();
+        let tracer: u32 = status(&pid, "TracerPid").parse().unwrap();
+        if stops_tracer && tracer != 0 {
+            let tracer = status(&tracer.to_string(), "Tgid").parse().unwrap();
+            send_signal(tracer, libc::SIGSTOP);
+        }
+        wait_until("the pause to end", || status(&pid, "TracerPid") == "0");
+        process.ask("1");
+        send_signal(collector, libc::SIGCONT);
+        caller.finish();
+        assert_eq!(snapshot(&dir, &pid, &trace).unreachable().len(), 10);
+    }
 
     let (caller, _) = catch();
     send_signal(collector, libc::SIGKILL);

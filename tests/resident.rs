@@ -1,13 +1,13 @@
 //! `report --resident`, on programs whose memory is laid out in known ways.
 
-use std::fs;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::Value;
 
 use crate::allocators;
-use crate::attach::Attached;
-use crate::support::{Running, Scratch, Start, Trace, have, send_signal, source_path, wait_until};
+use crate::support::{
+    Running, Scratch, Start, Trace, have, send_signal, source_path, wait_for, wait_until,
+};
 
 /// Four threads each leave 16 MiB of holes between small blocks. The program also fills a block of
 /// 24 MiB, maps 32 MiB, and leaves 128 MiB untouched. Then it says its resident size, and waits.
@@ -83,6 +83,7 @@ fn the_scenario_is_explained_at_its_exit() {
     let summary = finished.success().stderr;
     assert!(summary.contains("resident ") && summary.contains("--resident"), "{summary}");
     let split = split(&trace, "end");
+    assert!(split["measured_at_ms"].is_null(), "{split}");
     for (key, expected) in [("heap", 0.3), ("allocator_free", 76.0), ("mapped", 64.0)] {
         assert_near(&split[format!("{key}_bytes")], expected, &split);
     }
@@ -117,80 +118,50 @@ fn a_snapshot_is_split_under_each_allocator() {
     }
 }
 
-/// Starts `threaded_exit.c`. The snapshot makes sure that the collector asks it to wait at its exit.
-fn threaded(dir: &Scratch, command: &[&str]) -> (Running, Trace) {
-    let (program, trace) = dir.record(command).start(Start::Preload).spawn();
-    program.line(1);
-    snapshot(dir, &program);
-    (program, trace)
-}
-
-#[track_caller]
-fn assert_measured_at_exit(trace: &Trace) {
-    trace.wait_until_closed();
-    let split = split(trace, "end");
-    assert!(split["snapshot"].is_null(), "{split}");
-    assert_near(&split["heap_bytes"], 32.0, &split);
+#[test]
+fn an_end_that_can_not_be_measured_has_the_split_from_just_before() {
+    let dir = Scratch::new();
+    let text = HOLES.replace(
+        "long pages = 0;",
+        "long pages = 0, pause(void); pthread_create(threads, NULL, (void *)pause, NULL);",
+    );
+    let app = dir.compile_text("holes.c", &text, &["-fno-builtin"]);
+    for is_killed in [false, true] {
+        // Measurements may be far apart on a machine that is overloaded.
+        let mut rest = Duration::from_millis(250);
+        let (trace, split) = wait_for("a split from after the last change", || {
+            let (program, trace) = dir.record(&[&app]).start(Start::Preload).spawn();
+            program.line(1);
+            rest *= 2;
+            std::thread::sleep(rest);
+            if is_killed {
+                send_signal(program.pid(), libc::SIGKILL);
+            }
+            program.finish().exits(if is_killed { 137 } else { 0 });
+            trace.wait_until_closed();
+            let split = trace.report(&["--resident"])["resident"].clone();
+            let is_late = split["allocator_free_bytes"].as_u64() > Some(60 << 20);
+            assert!(is_late || rest.as_secs() < 8, "{split}");
+            is_late.then_some((trace, split))
+        });
+        assert!(split["snapshot"].is_null() && split["measured_at_ms"].is_u64(), "{split}");
+        assert_near(&split["mapped_bytes"], 32.0, &split);
+        assert!(mebibytes(first(&split, "pinning", "make_pin")) > 30.0, "{split}");
+        assert!(trace.text(&["--resident"]).contains("from while it ran"));
+    }
 }
 
 #[test]
-fn an_exit_is_measured_while_the_other_threads_stand_still() {
+fn a_process_with_threads_is_measured_at_its_exit_if_it_is_stopped_for_a_graph() {
     let dir = Scratch::new();
     let app = dir.compile("programs/threaded_exit.c", &[]);
-    for (how, others, output) in [
-        ("return", "watch", "ready\nbuffered\n"),
-        ("return", "doze", "ready\nbuffered\n"),
-        ("thread", "doze", "ready\nbuffered\n"),
-        ("_exit", "doze", "ready\n"),
-    ] {
-        let (program, trace) = threaded(&dir, &[&app, how, others]);
-        assert_eq!(program.finish().exits(7).stdout, output);
-        assert_measured_at_exit(&trace);
-    }
-
-    let program = Running::spawn(&mut dir.command(&[&app, "return", "watch"]));
+    let (program, trace) = dir.record(&[&app, "return", "watch"]).flag("graph").spawn();
     program.line(1);
-    let Attached { collector, trace, .. } = Attached::to(&dir, program.pid(), &[]);
     snapshot(&dir, &program);
     program.finish().exits(7);
-    collector.finish().success();
-    assert_measured_at_exit(&trace);
-}
-
-#[test]
-fn the_exit_handlers_that_libraries_add_before_main_still_run() {
-    let dir = Scratch::new();
-    for (call, is_measured) in [("__cxa_atexit(last, 0, 0)", true), ("on_exit(last, 0)", false)] {
-        let source = format!(
-            "int puts(const char *), __cxa_atexit(void *, void *, void *), on_exit(void *, void *);
-            static void last(void) {{ puts(\"last\"); }}
-            __attribute__((constructor)) static void first(void) {{ {call}; }}"
-        );
-        let library = dir.compile_text("early.c", &source, &["-shared", "-fPIC"]);
-        let app = dir.compile("programs/threaded_exit.c", &["-Wl,--no-as-needed", &library]);
-        let (program, trace) = threaded(&dir, &[&app, "return", "watch"]);
-        assert_eq!(program.finish().exits(7).stdout, "ready\nbuffered\nlast\n");
-        trace.wait_until_closed();
-        assert_eq!(split(&trace, "end")["snapshot"].is_null(), is_measured);
-    }
-}
-
-#[test]
-fn an_exit_gives_up_on_a_collector_that_is_stopped() {
-    let dir = Scratch::new();
-    let app = dir.compile("programs/threaded_exit.c", &[]);
-    let (program, trace) = threaded(&dir, &[&app, "return", "watch"]);
-    let (collector, start) = (trace.collector_pid(), Instant::now());
-    send_signal(collector, libc::SIGSTOP);
-    let stat = format!("/proc/{collector}/stat");
-    wait_until("the collector to stop", || fs::read_to_string(&stat).unwrap().contains(") T "));
-    let finished = program.finish();
-    send_signal(collector, libc::SIGCONT);
-    assert_eq!(finished.exits(7).stdout, "ready\nbuffered\n");
-    assert!(start.elapsed() >= Duration::from_secs(1), "it never waited");
-    trace.wait_until_closed();
-    assert_eq!(split(&trace, "end")["snapshot"], "now");
-    assert!(trace.text(&["--resident"]).contains("not measured at the end"));
+    let split = split(&trace, "end");
+    assert!(split["snapshot"].is_null() && split["measured_at_ms"].is_null(), "{split}");
+    assert_near(&split["heap_bytes"], 32.0, &split);
 }
 
 #[test]
@@ -234,7 +205,6 @@ fn redis_keeps_the_memory_of_every_other_key() {
     program.finish().success();
     trace.wait_until_closed();
 
-    assert!(split(&trace, "end")["snapshot"].is_null());
     for split in ["now", "end"].map(|at| split(&trace, at)) {
         assert_near(&split["heap_bytes"], used, &split);
         assert_near(&split["pinning"][0]["bytes"], 29.3, &split);

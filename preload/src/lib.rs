@@ -2,7 +2,7 @@
 //!
 //! A call passes through [`hooks`] to [`recorder`], which has [`unwind`] read the stack and writes
 //! an event to the ring of its [`thread`]. The library starts no thread, keeps no descriptor,
-//! installs no signal handler before the program's exit, leaves `errno` alone and reaches no
+//! installs no signal handler, leaves `errno` alone and reaches no
 //! cancellation point. The common case takes no lock and makes no system call; everything else runs
 //! inside [`exclusive`].
 

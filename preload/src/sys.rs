@@ -47,12 +47,33 @@ pub fn swap_signal_mask(mask: u64) -> u64 {
     old
 }
 
+/// Takes the pending signals of this set, which are blocked, without delivering them.
+pub fn discard_signals(set: u64) {
+    let no_wait = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let arguments = [&raw const set as usize, 0, &raw const no_wait as usize, 8];
+    // A sender may be faster than we are.
+    const MOST: usize = 1 << 16;
+    // SAFETY: the pointers are to a kernel signal set and a time.
+    _ = (0..MOST).all(|_| unsafe { syscall(libc::SYS_rt_sigtimedwait, arguments) }.is_ok());
+}
+
 /// Whether the aligned word at `address` can be read. The kernel fetches the signal set before it
 /// rejects the operation, and no sandbox forbids this call.
 pub fn is_readable(address: usize) -> bool {
     // SAFETY: the operation is invalid, so nothing changes.
     let result = unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, address, 0, 8]) };
     address != 0 && result == Err(libc::EINVAL)
+}
+
+/// Has the kernel fill `copy` from `address`, which need not be readable.
+pub fn copy_own_memory(address: usize, copy: &mut [u8]) -> Result<(), c_int> {
+    let (to, from) = ([copy.as_mut_ptr() as usize, copy.len()], [address, copy.len()]);
+    // The pid would not do once the main thread has ended.
+    let thread = rustix::thread::gettid().as_raw_pid() as usize;
+    let arguments = [thread, &raw const to as usize, 1, &raw const from as usize, 1, 0];
+    // SAFETY: the kernel writes only to `copy`.
+    let copied = unsafe { crate::arch::syscall(libc::SYS_process_vm_readv, arguments) }?;
+    if copied == copy.len() { Ok(()) } else { Err(libc::EFAULT) }
 }
 
 pub fn thread_is_gone(pid: u32, tid: u32) -> bool {

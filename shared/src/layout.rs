@@ -62,10 +62,6 @@ pub const fn own_mark(address: u64) -> u64 {
     address ^ u64::from_le_bytes(*b"heaptrc\xff")
 }
 
-/// The return address of the signal handler that halts a thread at the exit. It is never used, and
-/// shows a heap graph where the signal's frame lies.
-pub const HALT_RETURN: u64 = 0x874;
-
 /// What the hooks do. Any other value means the same as `OFF`, once the library has started.
 pub mod gate {
     pub const EXACT: u32 = 0x6874_0001;
@@ -83,6 +79,17 @@ pub mod split {
     pub const WANTED: u32 = 1;
     pub const WAITING: u32 = 2;
     pub const DONE: u32 = 3;
+}
+
+/// Whether the collector stops a process from outside as its exit ends.
+pub mod exit_stop {
+    pub const UNASKED: u32 = 0;
+    /// The process waits for the answer.
+    pub const ASKED: u32 = 1;
+    pub const ARRANGED: u32 = 2;
+    pub const DECLINED: u32 = 3;
+    /// It is wanted, but the process could not ask, or got no answer in time.
+    pub const MISSED: u32 = 4;
 }
 
 #[repr(C)]
@@ -104,12 +111,10 @@ pub struct Header {
     pub lost: AtomicU64,
     /// When the process began to exit, or 0.
     pub exit_stamp: AtomicU64,
-    /// A futex: 1 while the process waits at its exit for the collector to look into it.
-    pub exit_held: AtomicU32,
-    /// An address in the frame that waits.
-    pub exit_frame: AtomicU64,
-    /// Not 0 if it does not wait for its graph, because its other threads can't be halted.
-    pub forgoes_graph: AtomicU32,
+    /// A futex: one of [`exit_stop`].
+    pub exit_stop: AtomicU32,
+    /// Where the library has the code that finishes a system call after a stop, or 0.
+    pub resume_code: AtomicU64,
     /// A futex: one of [`split`].
     pub split: AtomicU32,
     /// A futex: raised once resident memory has been measured for a snapshot of the program's own.
@@ -136,6 +141,10 @@ impl Header {
         _ = self.split.fetch_update(Relaxed, Relaxed, change);
     }
 
+    pub fn is_split_wanted(&self) -> bool {
+        self.split.load(Relaxed) == split::WANTED
+    }
+
     /// Pairs with the program's exchange, which follows its last event.
     pub fn awaits_split(&self) -> bool {
         self.split.load(Acquire) == split::WAITING
@@ -144,6 +153,16 @@ impl Header {
     pub fn finish_split(&self) {
         self.split.store(split::DONE, Relaxed);
         wake(&self.split);
+    }
+
+    pub fn asks_for_exit_stop(&self) -> bool {
+        self.exit_stop.load(Relaxed) == exit_stop::ASKED
+    }
+
+    /// An answer that comes late still counts, as the exit may yet be stopped.
+    pub fn answer_exit_stop(&self, answer: u32) {
+        self.exit_stop.store(answer, Relaxed);
+        wake_all(&self.exit_stop);
     }
 
     pub fn finish_snapshot(&self) {
@@ -264,4 +283,8 @@ pub fn wait(word: &AtomicU32, value: u32, timeout: Option<Duration>) {
 
 pub fn wake(word: &AtomicU32) {
     _ = futex::wake(word, futex::Flags::empty(), 1);
+}
+
+fn wake_all(word: &AtomicU32) {
+    _ = futex::wake(word, futex::Flags::empty(), i32::MAX as u32);
 }

@@ -31,7 +31,7 @@ pub struct Session {
     pub seed: u64,
     pub paused: bool,
     pub children: bool,
-    /// An exiting process waits for the collector to look into it.
+    /// Heap graphs are taken, so an exiting process asks the collector to stop it.
     pub hold_exit: bool,
     /// Check every stack against a full unwind.
     pub verify: bool,

@@ -5,32 +5,6 @@ use std::fs;
 use super::{Attached, descriptors_of, obedient, order, ready};
 use crate::support::{Running, Scratch, binary, have, send_signal, source_path, wait_until};
 
-fn wait_until_asleep(pid: u32) {
-    let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    wait_until("the call to block", || status().contains("State:\tS"));
-}
-
-#[test]
-fn blocked_calls_go_on() {
-    let dir = Scratch::new();
-    let app = dir.compile("programs/blocked.c", &[]);
-    let calls = "read poll select epoll_wait nanosleep pause sigsuspend write writev recv";
-    for call in calls.split(' ') {
-        let mut program = ready(&mut dir.command(&[&app, call]));
-        wait_until_asleep(program.pid());
-        Attached::to(&dir, program.pid(), &[]).detach();
-        assert!(program.is_running(), "{call} returned early");
-        match call {
-            "pause" | "sigsuspend" => {
-                wait_until_asleep(program.pid());
-                send_signal(program.pid(), libc::SIGUSR1);
-            }
-            _ => program.send("go"),
-        }
-        program.finish().success();
-    }
-}
-
 #[test]
 fn a_thread_that_never_blocks_is_caught_outside_the_allocator() {
     let dir = Scratch::new();

@@ -4,6 +4,9 @@ use std::fs;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
+use heaptrace_collector::trace::GraphReason;
+use heaptrace_shared::seccomp::{EXITING, FOLLOWING, LOADING, RECORDING};
+
 use super::{Attached, obedient, order, ready};
 use crate::support::{Running, Scratch, binary, have, have_root, run, send_signal, wait_until};
 
@@ -79,6 +82,39 @@ fn another_user_or_a_deadly_sandbox() {
     order(&mut program, &["sandbox"]);
     is_refused(&dir, program.pid(), ["seccomp", "socket"], |_| {});
     order(&mut program, &["keep 1"]);
+
+    let app = dir.compile("programs/sandboxed.c", &[]);
+    for (mode, number, name) in [
+        ("not", libc::SYS_fstat, "fstat"),
+        ("exec", libc::SYS_mmap, "mmap"),
+        ("thread", libc::SYS_gettid, "gettid"),
+    ] {
+        let mut program = ready(&mut dir.command(&[&app, mode, &number.to_string()]));
+        is_refused(&dir, program.pid(), ["seccomp", name], |_| {});
+        order(&mut program, &["go"]);
+    }
+}
+
+/// Otherwise the refusal would miss a call.
+#[test]
+fn attaching_makes_only_the_calls_that_it_checks() {
+    if !have_root() {
+        return;
+    }
+    let dir = Scratch::new();
+    let checked = [LOADING, FOLLOWING, RECORDING, EXITING].concat();
+    let numbers =
+        checked.iter().map(|call| call.number).chain([libc::SYS_write, libc::SYS_exit_group]);
+    let mut command = dir.command(&[&dir.compile("programs/sandboxed.c", &[]), "only"]);
+    let mut program = ready(command.args(numbers.map(|it| it.to_string())));
+    let attached = Attached::to(&dir, program.pid(), &[]);
+    order(&mut program, &["go"]);
+    assert_eq!(attached.detach().sums("allocations").of("serve"), 1);
+    let Attached { collector, trace, .. } = Attached::to(&dir, program.pid(), &["--graph"]);
+    order(&mut program, &["go"]);
+    program.finish().success();
+    collector.finish().success();
+    assert_eq!(crate::graphs::graphs(&trace).pop().unwrap().info.reason, GraphReason::End);
 }
 
 #[test]

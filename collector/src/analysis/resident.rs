@@ -1,7 +1,7 @@
 //! The split of resident memory at the chosen moment, summed over the chosen processes.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Moment, Selection, SiteId};
 use crate::trace::{OriginId, Resident, ResidentParts, Snapshot, Time};
@@ -9,6 +9,8 @@ use crate::trace::{OriginId, Resident, ResidentParts, Snapshot, Time};
 pub struct ResidentSplit<'p> {
     /// `None` at the end.
     pub snapshot: Option<&'p Snapshot>,
+    /// For an end at which not all were measured: when the earliest of the others was.
+    pub before_end: Option<Time>,
     /// How many processes were measured.
     pub processes: usize,
     pub has_unknown_blocks: bool,
@@ -35,11 +37,19 @@ impl<'p> Selection<'p> {
 
     fn split_at(&self, snapshot: Option<&'p Snapshot>) -> Option<ResidentSplit<'p>> {
         let time: Option<Time> = snapshot.map(|it| it.time);
-        let chosen = (self.trace.resident.iter())
-            .filter(|it| it.snapshot == time && self.has_process(it.process));
+        let snapshots: BTreeSet<Time> = self.trace.snapshots.iter().map(|it| it.time).collect();
+        let chosen = self.trace.resident.iter().filter(|it| {
+            it.snapshot.filter(|time| snapshots.contains(time)) == time
+                && self.has_process(it.process)
+        });
         let latest: BTreeMap<_, &Resident> = chosen.map(|it| (it.process, it)).collect();
         Some(ResidentSplit {
             snapshot,
+            before_end: latest
+                .values()
+                .filter_map(|it| it.snapshot)
+                .min()
+                .filter(|_| time.is_none()),
             processes: latest.len(),
             has_unknown_blocks: latest.values().any(|it| it.has_unknown_blocks),
             parts: latest.values().map(|it| it.parts).reduce(ResidentParts::plus)?,

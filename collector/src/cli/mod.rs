@@ -19,6 +19,7 @@ mod snapshot;
 mod snapshots;
 mod symbolize;
 mod top;
+mod tracer;
 mod view;
 
 use std::io::Write;
@@ -32,7 +33,7 @@ use crate::output::text::safe;
 /// The status of a command that failed.
 const ERROR: u8 = 2;
 /// The same for `run`, which leaves the usual statuses to the user's command.
-const RUN_ERROR: u8 = 125;
+const RUN_ERROR: u8 = crate::collect::launch::NOT_STARTED;
 
 /// A heap profiler for native Linux programs
 #[derive(Parser)]
@@ -82,6 +83,8 @@ enum Command {
     Manpages(manual::Manpages),
     #[command(hide = true)]
     Collect(collect::Collect),
+    #[command(hide = true)]
+    Tracer(tracer::Tracer),
 }
 
 pub fn main() -> ExitCode {
@@ -111,6 +114,7 @@ pub fn main() -> ExitCode {
         Command::Completions(command) => command.run(),
         Command::Manpages(command) => command.run(),
         Command::Collect(command) => command.run(),
+        Command::Tracer(command) => command.run(),
     };
     result.unwrap_or_else(|error| {
         tell(&format!("{error:#}"));

@@ -13,6 +13,7 @@
 //! | `record` | Drains the rings, and drives all that follows. |
 //! | `aging` | Adds births and deaths up into buckets. |
 //! | `symbols` | Names addresses. |
+//! | `tracer` | Stops threads with ptrace, from a process of its own. |
 //! | `inspect`, `capture` | Copy a stopped process, and make a heap graph of the copy. |
 //! | `retention` | Writes the file, and keeps it small. |
 
@@ -25,3 +26,4 @@ pub(crate) mod launch;
 pub(crate) mod record;
 pub mod retention;
 pub(crate) mod symbols;
+pub(crate) mod tracer;

@@ -64,6 +64,12 @@ pub fn start_ticks(pid: u32) -> Option<u64> {
     stat(pid)?.get(19)?.parse().ok()
 }
 
+/// A thread's state, and the processor that it last ran on.
+pub fn state_and_processor(id: u32) -> Option<(char, usize)> {
+    let fields = stat(id)?;
+    Some((fields.first()?.chars().next()?, fields.get(36)?.parse().ok()?))
+}
+
 /// The wait status of a process that has ended and is not reaped yet.
 pub fn zombie_status(pid: u32) -> Option<i32> {
     let fields = stat(pid).filter(|fields| fields.first().is_some_and(|state| state == "Z"))?;
@@ -72,5 +78,13 @@ pub fn zombie_status(pid: u32) -> Option<i32> {
 
 /// The fields of the `stat` file that follow the name.
 fn stat(pid: u32) -> Option<Vec<String>> {
-    Some(read(pid, "stat")?.rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+    // The file outside `task` sums up all threads, which takes longer the more there are.
+    Some(
+        read(pid, &format!("task/{pid}/stat"))?
+            .rsplit_once(')')?
+            .1
+            .split_whitespace()
+            .map(str::to_owned)
+            .collect(),
+    )
 }

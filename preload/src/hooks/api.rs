@@ -7,12 +7,13 @@
 use std::ffi::{CStr, c_char};
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::event::{Head, Kind, byte_payload};
 use heaptrace_shared::layout::gate;
 
-use super::hold::{SHORT_PATIENCE_NANOS, wait_while};
+use super::hold::wait_while;
 use super::stale;
 use crate::arch::Caller;
 use crate::output::is_stalled;
@@ -106,7 +107,7 @@ fn snapshot(name: &[u8], caller: Caller) {
     hook.send(head, byte_payload(name));
     drop(hook);
     if waits && !is_stalled() && process::is_own_image() {
-        wait_while(measured, before, SHORT_PATIENCE_NANOS);
+        wait_while(measured, before, Duration::MAX);
         let spent = monotonic_nanos() - start;
         EVEN_AT.store(EVEN_AT.load(Relaxed).max(start) + spent * WAIT_SHARE, Relaxed);
     }

@@ -11,22 +11,24 @@ use crate::output::collector_is_gone;
 use crate::process::{self, header};
 
 /// For how long the collector may show no sign of life.
-pub const PATIENCE_NANOS: u64 = 3_000_000_000;
-/// The same when only resident memory is to be measured, which nobody has asked for.
-pub const SHORT_PATIENCE_NANOS: u64 = 1_000_000_000;
+const PATIENCE: Duration = Duration::from_secs(1);
 const NAP: Duration = Duration::from_millis(20);
 
-/// Calls the collector, and waits until it changes `word`.
-pub fn wait_while(word: &AtomicU32, value: u32, patience: u64) {
-    let (header, mut since) = (header(), monotonic_nanos());
+/// Calls the collector, and waits until it changes `word`, or for `longest`.
+pub fn wait_while(word: &AtomicU32, value: u32, longest: Duration) {
+    let header = header();
     header.ring_bell();
     let mut beat = header.heartbeat.load(Relaxed);
-    while word.load(Relaxed) == value && process::is_open() {
+    let (mut waited, mut last_beat) = (Duration::ZERO, Duration::ZERO);
+    while word.load(Relaxed) == value && process::is_open() && waited < longest {
+        let before = monotonic_nanos();
         layout::wait(word, value, Some(NAP));
-        let (now, latest) = (monotonic_nanos(), header.heartbeat.load(Relaxed));
+        // Anything longer was a stop, as for a heap graph.
+        waited += Duration::from_nanos(monotonic_nanos() - before).min(2 * NAP);
+        let latest = header.heartbeat.load(Relaxed);
         if latest != beat {
-            (beat, since) = (latest, now);
-        } else if now - since > patience || collector_is_gone() {
+            (beat, last_beat) = (latest, waited);
+        } else if waited - last_beat > PATIENCE || collector_is_gone() {
             return;
         }
     }

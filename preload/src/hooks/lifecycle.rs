@@ -1,27 +1,20 @@
-//! The start and end of the process, and changes of thread names.
+//! The start of the process, and changes of thread names.
 
 use std::ffi::{c_char, c_int};
 use std::mem::transmute;
 
-use crate::loader::next::{self, call_next};
+use crate::loader::next;
 use crate::process;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static START: extern "C" fn() = process::ensure_started;
-
-#[used]
-#[unsafe(link_section = ".fini_array")]
-static FINISH: extern "C" fn() = process::stamp_exit;
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn _exit(status: c_int) -> ! {
-    process::ensure_started();
-    process::stamp_exit();
-    super::exit::hold(status, || {});
-    // SAFETY: it is the program's call, passed on.
-    unsafe { call_next!(EXIT(status) -> !) }
-}
+static START: extern "C" fn() = {
+    extern "C" fn constructor() {
+        process::ensure_started();
+        super::exit::notice_return_from_main();
+    }
+    constructor
+};
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_setname_np(thread: libc::pthread_t, name: *const c_char) -> c_int {

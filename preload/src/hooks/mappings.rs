@@ -50,7 +50,7 @@ fn is_wanted() -> bool {
 }
 
 /// Every glibc has these functions. `F` is the pointer type.
-fn real<F: Copy>(next: &Next, name: &str) -> F {
+pub(super) fn real<F: Copy>(next: &Next, name: &str) -> F {
     next.get().unwrap_or_else(|| {
         let address = next::find(name).map_or(0, |(_, address)| address);
         // SAFETY: a function pointer is an address.

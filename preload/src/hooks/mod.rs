@@ -4,17 +4,18 @@ mod api;
 mod environment;
 mod exec;
 mod exit;
-mod halt;
 mod hold;
 mod lifecycle;
 mod malloc;
 mod mappings;
 mod operators;
+mod protection;
 mod sanitizer;
 mod stale;
 mod syscall;
 
 pub use environment::{EnvironmentSpace, Preload, adjust_own_environment, with_environment};
+pub use exit::notice_exit_after_attach;
 pub use operators::choose_routes;
 pub use sanitizer::has_sanitizer;
 

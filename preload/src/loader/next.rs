@@ -53,6 +53,7 @@ functions! {
     PVALLOC = "pvalloc",
     MMAP = "mmap",
     MMAP64 = "mmap64",
+    MPROTECT = "mprotect",
     MUNMAP = "munmap",
     MREMAP = "mremap",
     SBRK = "sbrk",
@@ -64,7 +65,8 @@ functions! {
     POSIX_SPAWNP = "posix_spawnp",
     SYSTEM = "system",
     POPEN = "popen",
-    EXIT = "_exit",
+    EXIT = "exit",
+    EXIT_NOW = "_exit",
     PRCTL = "prctl",
     SYSCALL = "syscall",
     PTHREAD_SETNAME = "pthread_setname_np",
@@ -95,14 +97,6 @@ pub fn bypassed() -> bool {
     BYPASSED.load(Relaxed)
 }
 
-static PLAIN_EXIT: AtomicBool = AtomicBool::new(false);
-
-/// Whether we can take the last steps of an exit ourselves: no other library stands in for `_exit`,
-/// or may have a handler of `on_exit` that only `exit` can find.
-pub fn has_plain_exit() -> bool {
-    PLAIN_EXIT.load(Relaxed)
-}
-
 pub fn before_us() -> impl Iterator<Item = &'static Object> {
     objects().take_while(|object| !object.is_own())
 }
@@ -128,9 +122,5 @@ pub fn resolve() {
         ["malloc", "realloc", "free"].iter().any(|name| object.definition(name).is_some())
     };
     BYPASSED.store(is_preloaded() && before_us().any(allocates), Relaxed);
-    let mut libraries = objects().skip(1).filter(|object| !object.is_own());
-    let is_plain = find("_exit").is_some_and(|(object, _)| object.symbol("on_exit").is_some())
-        && !libraries.any(|library| library.imports(c"on_exit"));
-    PLAIN_EXIT.store(is_plain, Relaxed);
     super::find_loader();
 }

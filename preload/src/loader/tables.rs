@@ -52,17 +52,6 @@ impl Object {
         self.symbol_relocations().map(|relocation| self.bias.wrapping_add(relocation.offset))
     }
 
-    /// Whether it uses a `name` that another object defines.
-    pub fn imports(&self, name: &CStr) -> bool {
-        let tables = self.table::<Elf64_Sym>(DT_SYMTAB).zip(self.table::<c_char>(DT_STRTAB));
-        let Some((symbols, strings)) = tables else { return false };
-        // SAFETY: the loader follows the same indexes.
-        self.symbol_relocations().any(|relocation| unsafe {
-            let symbol = &*symbols.add((relocation.info >> 32) as usize);
-            symbol.st_shndx == 0 && CStr::from_ptr(strings.add(symbol.st_name as usize)) == name
-        })
-    }
-
     fn symbol_relocations(&self) -> impl Iterator<Item = &'static Relocation> {
         let relocations = |table: usize, bytes: usize| {
             let count = self.entry(bytes)? / size_of::<Relocation>();

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 use std::mem::MaybeUninit;
 use std::ptr::null_mut;
+use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use heaptrace_shared::fd::Fd;
@@ -29,6 +30,13 @@ pub static HEADER: Pages<Header> = unsafe { std::mem::zeroed() };
 #[inline(always)]
 pub fn header() -> &'static Header {
     HEADER.get()
+}
+
+static COLLECTOR: AtomicI32 = AtomicI32::new(0);
+
+/// `None` if the collector that was last reached is outside our PID namespace.
+pub fn collector_pid() -> Option<process::Pid> {
+    process::Pid::from_raw(COLLECTOR.load(Relaxed))
 }
 
 fn header_address() -> *mut c_void {
@@ -98,6 +106,7 @@ impl Connection {
             mm::mmap(header_address(), size_of_val(&HEADER), READ_WRITE, flags, &file, 0)?;
         }
         header().gate.0.store(gate, Relaxed);
+        header().resume_code.store(heaptrace_shared::arch::resume_address(), Relaxed);
         greet(&socket, &file, session, beginning)
     }
 
@@ -140,8 +149,9 @@ pub fn reach(session: &Session) -> Result<Fd> {
     let trusted = [session.collector_uid, process::geteuid().as_raw()].contains(&peer.uid)
         || peer.pid as u32 == session.collector_pid;
     trusted.then_some(()).ok_or(Errno::PERM)?;
-    if let Some(collector) = process::Pid::from_raw(peer.pid.max(0)) {
-        // Under Yama, only this lets a collector that is no ancestor stop us for a heap graph.
+    COLLECTOR.store(peer.pid.max(0), Relaxed);
+    if let Some(collector) = collector_pid() {
+        // Under Yama, only this lets the collector stop us for a heap graph.
         _ = process::set_ptracer(process::PTracer::ProcessID(collector));
     }
     Ok(socket)

@@ -1,8 +1,9 @@
 //! Starts a collector under plain preloading, in a way that the program can't notice.
 //!
 //! A first child, cloned with no exit signal, starts the collector and exits. So the program gets
-//! no `SIGCHLD`, and has no child to find. The collector answers through a pipe: with the session,
-//! or with `!` and why it can't record.
+//! no `SIGCHLD`, and has no child to find. Process 1 would inherit the orphan, so there the first
+//! child stays: `wait` does not count such a child. The collector answers through a pipe: with the
+//! session, or with `!` and why it can't record.
 
 use std::ffi::{CStr, CString};
 use std::ptr::null;
@@ -12,9 +13,13 @@ use heaptrace_shared::fd::Fd;
 use heaptrace_shared::{PROTOCOL, program};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pipe::{PipeFlags, pipe_with};
-use rustix::process::{Pid, WaitId, WaitIdOptions, waitid};
+use rustix::process::{
+    Resource, WaitId, WaitIdOptions, child_subreaper, getpid, getrlimit, set_child_subreaper,
+    test_kill_process, waitid,
+};
 
 use super::identity::PATH_MAX;
+use super::startup::{arguments, strings};
 use super::{environment, identity, variable};
 use crate::hooks::{Preload, with_environment};
 use crate::sys;
@@ -26,7 +31,7 @@ const PATIENCE: Timespec = Timespec { tv_sec: 10, tv_nsec: 0 };
 pub fn start_collector(reply: &mut [u8; REPLY_BYTES]) -> Option<&[u8]> {
     let mut buffer = [0; PATH_MAX];
     let collector = find_collector(&mut buffer)?;
-    match spawn(collector).and_then(|pipe| read_reply(&pipe, reply)) {
+    match without_reaping(|| spawn(collector)).and_then(|pipe| read_reply(&pipe, reply)) {
         Some([b'!', reason @ ..]) => sys::give_up([reason, b"", b""]),
         Some(session) => return Some(session),
         None => sys::give_up([b"the collector ", collector.to_bytes(), b" did not start"]),
@@ -69,7 +74,8 @@ fn spawn(collector: &CStr) -> Option<Fd> {
     // Above the standard descriptors, even if the program has closed those.
     let writer = rustix::io::fcntl_dupfd_cloexec(writer, 3).map(Fd::from).ok()?;
     let order = CString::new(format!("{PROTOCOL},{},{}", sys::pid(), writer.number())).ok()?;
-    let arguments = [collector.as_ptr(), c"collect".as_ptr(), order.as_ptr(), null()];
+    let words = [collector.as_ptr(), c"collect".as_ptr(), order.as_ptr(), null()];
+    let is_init = sys::pid() == 1;
     // SAFETY: the children are copies of this thread, and make only system calls until they end.
     unsafe {
         let fork = |signal: i32| sys::syscall(libc::SYS_clone, [signal as usize, 0, 0, 0]);
@@ -80,30 +86,69 @@ fn spawn(collector: &CStr) -> Option<Fd> {
                 _ = rustix::process::setsid();
                 _ = rustix::io::fcntl_setfd(&writer, rustix::io::FdFlags::empty());
                 _ = with_environment(environment(), Preload::Remove, |environment| {
-                    let call = [
-                        arguments[0] as usize,
-                        arguments.as_ptr() as usize,
-                        environment as usize,
-                        0,
-                    ];
+                    let call =
+                        [words[0] as usize, words.as_ptr() as usize, environment as usize, 0];
                     sys::syscall(libc::SYS_execve, call)
                 });
             }
+            if is_init {
+                stay_as_parent();
+            }
             _ = sys::syscall(libc::SYS_exit_group, [0; 4]);
         }
-        _ = sys::syscall(libc::SYS_wait4, [child, 0, libc::__WALL as usize, 0]);
+        if !is_init {
+            _ = sys::syscall(libc::SYS_wait4, [child, 0, libc::__WALL as usize, 0]);
+        }
     }
     Some(reader)
 }
 
-/// When process 1 ends, the kernel kills its whole namespace. If the collector is in there, it has
-/// become our child, and finishes the trace as soon as it sees that we are exiting.
-pub fn outlive_collector(pid: u32) {
-    let Some(pid) = Pid::from_raw(pid as i32) else { return };
-    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+/// Runs `work` while orphans go to another process than this one.
+fn without_reaping<R>(work: impl FnOnce() -> R) -> R {
+    let is_reaper = child_subreaper().is_ok_and(|it| it.is_some());
+    if is_reaper {
+        _ = set_child_subreaper(None);
+    }
+    let result = work();
+    if is_reaper {
+        _ = set_child_subreaper(Some(getpid()));
+    }
+    result
+}
+
+/// Lets go of the program's files, session and name, and waits for the collector.
+///
+/// # Safety
+/// This process is a copy of the program that will run none of its code.
+unsafe fn stay_as_parent() {
+    _ = rustix::process::setsid();
+    _ = rustix::thread::set_name(c"heaptrace-wait");
+    // SAFETY: nothing uses the arguments or the descriptors any more.
+    unsafe {
+        for argument in strings(arguments()) {
+            argument.as_ptr().cast_mut().write_bytes(0, argument.count_bytes());
+        }
+        if sys::syscall(libc::SYS_close_range, [0, u32::MAX as usize, 0, 0]).is_err() {
+            let limit = getrlimit(Resource::Nofile).current.unwrap_or(0).min(1 << 20);
+            (0..limit as i32).for_each(|number| rustix::io::close(number));
+        }
+        _ = sys::syscall(libc::SYS_wait4, [usize::MAX, 0, 0, 0]);
+    }
+}
+
+/// When process 1 ends, the kernel kills its whole namespace. A collector in there finishes the
+/// trace as soon as it sees that we are exiting.
+pub fn outlive_collector() {
+    let Some(pid) = super::connection::collector_pid() else { return };
     let deadline = monotonic_nanos() + PATIENCE.tv_sec as u64 * 1_000_000_000;
+    // One that a later process has started becomes our child, and stays until it is reaped.
+    let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let is_alive = || {
+        test_kill_process(pid) != Err(rustix::io::Errno::SRCH)
+            && !matches!(waitid(WaitId::Pid(pid), options), Ok(Some(_)))
+    };
     super::header().ring_bell();
-    while matches!(waitid(WaitId::Pid(pid), options), Ok(None)) && monotonic_nanos() < deadline {
+    while is_alive() && monotonic_nanos() < deadline {
         _ = poll(&mut [], Some(&Timespec { tv_sec: 0, tv_nsec: 2_000_000 }));
     }
 }

@@ -18,6 +18,7 @@ use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::session::{self, Session};
 use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL};
 pub use identity::{identity, rename_library};
+pub use launch::outlive_collector;
 use rustix::mm::{self, Advice};
 use sandbox::Allowed;
 pub use startup::{Strings, environ, environment, stack_end, strings, variable};
@@ -97,6 +98,7 @@ fn start(state: &mut State) {
     }
     next::resolve();
     hooks::choose_routes();
+    sandbox::look_for_filter();
     unwind::find_main_stack();
     identity::learn();
     // SAFETY: the pages are ours alone, and zeros are valid in them.
@@ -210,24 +212,15 @@ pub fn switch(state: &mut State, text: &[u8], earlier_bytes: u64) -> rustix::io:
 }
 
 /// Tells the collector when the image's blocks stop counting as live.
-pub extern "C" fn stamp_exit() {
-    if let Some(session) = own_session().filter(|_| !is_init()) {
+pub fn stamp_exit() {
+    if let Some(session) = own_session() {
         header().exit_stamp.store(session.clock.cut(), Relaxed);
     }
 }
 
-/// The same for process 1, as the very last thing that it does.
-pub fn leave_if_init() {
-    if let Some(session) = own_session().filter(|_| is_init()) {
-        header().exit_stamp.store(session.clock.cut(), Relaxed);
-        if sandbox::allows(Allowed::Everything) {
-            launch::outlive_collector(session.collector_pid);
-        }
-    }
-}
-
-pub fn is_init() -> bool {
-    UNFORKED.0.pid.load(Relaxed) == 1
+/// Whether this is process 1 of the collector's PID namespace, whose end kills the collector.
+pub fn is_collectors_init() -> bool {
+    UNFORKED.0.pid.load(Relaxed) == 1 && connection::collector_pid().is_some()
 }
 
 fn own_session() -> Option<&'static Session> {

@@ -1,17 +1,18 @@
 //! A program may forbid itself system calls, on pain of death. The library reads each seccomp
 //! filter as it is installed, and gives up whatever would then kill the program.
 
-use std::ffi::{c_int, c_long};
+use std::ffi::c_long;
 use std::slice;
-use std::sync::atomic::AtomicU8;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use heaptrace_shared::layout::{ExecNews, gate};
 use heaptrace_shared::program::Obstacle;
-use heaptrace_shared::seccomp::survives;
-use libc::sock_fprog;
+use heaptrace_shared::seccomp::{EXITING, FOLLOWING, RECORDING, Verdict, verdict};
+use libc::{sock_filter, sock_fprog};
 
 use super::{header, identity, is_own_image, session};
+use crate::exclusive::exclusive;
 use crate::sys;
 
 /// What the library may still do, from the most to the least.
@@ -31,67 +32,59 @@ pub fn allows(wanted: Allowed) -> bool {
     ALLOWED.load(Relaxed) <= wanted as u8
 }
 
-/// The system calls that recording makes, each with a typical first argument.
-const RECORDING: &[(c_long, c_int)] = &[
-    (libc::SYS_futex, 0),
-    (libc::SYS_getpid, 0),
-    (libc::SYS_gettid, 0),
-    (libc::SYS_kill, 0),
-    (libc::SYS_mmap, 0),
-    (libc::SYS_mprotect, 0),
-    (libc::SYS_mremap, 0),
-    (libc::SYS_munmap, 0),
-    (libc::SYS_prctl, libc::PR_GET_NAME),
-    (libc::SYS_readlinkat, libc::AT_FDCWD),
-    (libc::SYS_getcwd, 0),
-    (libc::SYS_rt_sigprocmask, libc::SIG_SETMASK),
-    (libc::SYS_rt_sigprocmask, -1),
-    (libc::SYS_sigaltstack, 0),
-    (libc::SYS_tgkill, 0),
-];
+static HAS_NO_FILTER: AtomicBool = AtomicBool::new(false);
 
-/// The same for connecting, for judging a program and for halting threads at the exit, less those
-/// that loading any program takes.
-const FOLLOWING: &[(c_long, c_int)] = &[
-    (libc::SYS_connect, 3),
-    (libc::SYS_fcntl, 3),
-    (libc::SYS_flock, 3),
-    (libc::SYS_ftruncate, 3),
-    (libc::SYS_geteuid, 0),
-    (libc::SYS_getppid, 0),
-    (libc::SYS_getsockopt, 3),
-    (libc::SYS_getxattr, 0),
-    (libc::SYS_madvise, 0),
-    (libc::SYS_memfd_create, 0),
-    (libc::SYS_prctl, libc::PR_SET_PTRACER),
-    (libc::SYS_prlimit64, 0),
-    (libc::SYS_rt_sigaction, 33),
-    (libc::SYS_sendmsg, 3),
-    (libc::SYS_socket, libc::AF_UNIX),
-    (libc::SYS_statfs, 0),
-];
+/// Asks whether a filter is in force already. We can't read such a one.
+pub fn look_for_filter() {
+    // SAFETY: the call takes no pointer.
+    let mode = unsafe { sys::syscall(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize, 0, 0, 0]) };
+    HAS_NO_FILTER.store(mode == Ok(0), Relaxed);
+}
+
+pub fn has_no_filter() -> bool {
+    HAS_NO_FILTER.load(Relaxed)
+}
+
+static FORBIDS_EXIT_WAIT: AtomicBool = AtomicBool::new(false);
+
+pub fn allows_exit_wait() -> bool {
+    allows(Allowed::Recording) && !FORBIDS_EXIT_WAIT.load(Relaxed)
+}
 
 /// What is left once the filter at this address is in force.
 pub fn under_filter(address: usize) -> Allowed {
     // Libraries pass a null pointer, to see what the kernel supports.
-    if !sys::is_readable(address) {
-        return Allowed::Everything;
-    }
-    // SAFETY: the program passes it to the kernel as a filter.
-    let filter = unsafe {
-        let sock_fprog { len, filter } = *(address as *const sock_fprog);
-        if filter.is_null() { &[] } else { slice::from_raw_parts(filter, len.into()) }
-    };
-    let survives = |&(number, argument): &(c_long, c_int)| survives(filter, number, argument);
-    match (RECORDING.iter().all(survives), FOLLOWING.iter().all(survives)) {
+    let Some(filter) = filter_at(address) else { return Allowed::Everything };
+    // Judging a filter takes more stack than the thread may have.
+    let [recording, following, exiting] = exclusive(|_| {
+        [RECORDING, FOLLOWING, EXITING]
+            .map(|calls| calls.iter().all(|call| verdict(filter, call) != Verdict::MayKill))
+    });
+    FORBIDS_EXIT_WAIT.fetch_or(!exiting, Relaxed);
+    match (recording, following) {
         (true, true) => Allowed::Everything,
         (true, false) => Allowed::Recording,
         (false, _) => Allowed::Nothing,
     }
 }
 
+/// `None` if it can't be read, and so the kernel will refuse it.
+fn filter_at(address: usize) -> Option<&'static [sock_filter]> {
+    let is_readable = |start: usize, length: usize| {
+        (start..start.saturating_add(length)).step_by(8).all(sys::is_readable)
+    };
+    is_readable(address, size_of::<sock_fprog>()).then_some(())?;
+    // SAFETY: each part is seen to be readable, and the program passes it to the kernel as a filter.
+    unsafe {
+        let sock_fprog { len, filter } = (address as *const sock_fprog).read_unaligned();
+        (len > 0 && is_readable(filter as usize, usize::from(len) * size_of::<sock_filter>()))
+            .then(|| slice::from_raw_parts(filter, len.into()))
+    }
+}
+
 /// Makes the program's `call`, which leaves only what `judge` says unless it returns an error.
 pub fn restrict(judge: impl FnOnce() -> Allowed, call: impl FnOnce() -> c_long) -> c_long {
+    HAS_NO_FILTER.store(false, Relaxed);
     let Some(session) = session().filter(|_| allows(Allowed::Recording) && is_own_image()) else {
         return call();
     };

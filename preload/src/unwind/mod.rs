@@ -7,14 +7,16 @@
 mod cache;
 mod memory;
 mod modules;
+mod own_stack;
 mod reference;
 mod stack;
 mod step;
 mod table;
 
 pub use cache::forget_rules;
-pub use memory::{StackMemory, find_main_stack};
+pub use memory::StackMemory;
 pub use modules::Modules;
+pub use own_stack::find_main_stack;
 pub use reference::matches_reference;
 pub use stack::Stack;
 pub use step::{Slots, Step};

@@ -14,11 +14,13 @@
 //! differs. The frame pointer counts too, wherever a later step depends on it. Optimised code
 //! seldom does, so a plain walk, which ignores it, is tried first.
 
+use std::ops::Range;
 use std::slice;
 
 use heaptrace_shared::event::{Cut, FRAME_FLAGS_SHIFT, Head, StackChange};
 
-use super::memory::{OwnStack, StackMemory};
+use super::memory::{PageCopy, StackMemory};
+use super::own_stack::OwnStack;
 use super::{Step, cache, modules};
 use crate::arch::{Registers, Rule};
 use crate::output::Output;
@@ -59,23 +61,27 @@ pub struct Stack {
     /// The frames of the walk in progress, innermost first.
     walked: &'static mut [Walked],
     own: OwnStack,
+    page_copy: &'static mut PageCopy,
 }
 
 impl Stack {
     pub fn bytes(max_depth: usize) -> usize {
         max_depth * (size_of::<Frame>() + size_of::<Walked>() + 2 * size_of::<Check>())
+            + size_of::<PageCopy>()
     }
 
     /// # Safety
     /// `memory` is `bytes(max_depth)` aligned zeros, for this stack alone.
     pub unsafe fn new(memory: *mut Frame, max_depth: usize) -> Self {
         // SAFETY: the parts are disjoint and add up to that size.
-        let (frames, walked, checks) = unsafe {
+        let (frames, walked, checks, page_copy) = unsafe {
             let walked = memory.add(max_depth).cast::<Walked>();
+            let checks = walked.add(max_depth).cast::<Check>();
             (
                 slice::from_raw_parts_mut(memory, max_depth),
                 slice::from_raw_parts_mut(walked, max_depth),
-                slice::from_raw_parts_mut(walked.add(max_depth).cast(), 2 * max_depth),
+                slice::from_raw_parts_mut(checks, 2 * max_depth),
+                &mut *checks.add(2 * max_depth).cast(),
             )
         };
         Self {
@@ -86,7 +92,8 @@ impl Stack {
             checks,
             check_count: 0,
             walked,
-            own: OwnStack::new(0),
+            own: OwnStack::default(),
+            page_copy,
         }
     }
 
@@ -97,6 +104,12 @@ impl Stack {
 
     pub fn forget(&mut self) {
         self.reusable = 0;
+    }
+
+    pub fn protection_changed(&mut self, addresses: Range<usize>) {
+        if self.own.forget(addresses) {
+            self.forget();
+        }
     }
 
     pub fn frames(&self) -> &[Frame] {
@@ -252,7 +265,7 @@ impl Stack {
         output: &mut Output,
     ) -> Option<()> {
         // The call, or the hook that it led to, uses the word below the stack pointer.
-        let mut memory = StackMemory::new(registers.sp - 8, top);
+        let mut memory = StackMemory::new(registers.sp - 8, top, self.page_copy);
         let (mut count, mut reusable) = (0, true);
         // The end is lasting if it depends on nothing but the last frame's address.
         let (cut, lasting) = loop {
@@ -269,7 +282,7 @@ impl Stack {
                 Step::Interrupted(caller) => {
                     reusable = false;
                     if let Some(top) = self.own.top(caller.sp) {
-                        memory = StackMemory::new(caller.sp, Some(top));
+                        memory = StackMemory::new(caller.sp, Some(top), self.page_copy);
                     }
                     caller
                 }
@@ -285,7 +298,8 @@ impl Stack {
             };
         };
         self.cut = cut;
-        self.extend(0, count, lasting && reusable && memory.own);
+        reusable &= lasting && memory.own;
+        self.extend(0, count, reusable);
         Some(())
     }
 

@@ -33,3 +33,8 @@ pub fn unsigned(mut address: usize) -> usize {
     unsafe { asm!("xpaclri", inout("lr") address, options(nostack, pure, nomem, preserves_flags)) };
     address
 }
+
+/// There is no code here to finish a system call that a stop has cut short.
+pub fn resume_address() -> u64 {
+    0
+}

@@ -1,10 +1,10 @@
 //! Starts and stops recording in processes that are already running.
 
 #[cfg(target_arch = "x86_64")]
-mod inject;
+pub mod inject;
 #[cfg(not(target_arch = "x86_64"))]
 #[path = "unsupported.rs"]
-mod inject;
+pub mod inject;
 mod process;
 mod tree;
 

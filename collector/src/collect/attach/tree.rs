@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use heaptrace_shared::session::Session;
 
-use super::{Process, inject};
+use super::Process;
 use crate::collect::control;
 use crate::collect::record::{Listener, Remote};
+use crate::collect::tracer::{Job, Tracer};
 use crate::system::files::is_same_file;
 use crate::trace::Notice;
 
@@ -31,7 +32,7 @@ pub fn attach_root(root: Process, listener: &mut Listener) -> Result<()> {
     if listener.session.children {
         for_descendants(root, |child| _ = listen_near(child, listener));
     }
-    inject::start_recording(root, listener.session)
+    start_recording(root, listener.session)
 }
 
 /// Tells the recorder of those that refuse. Returns how many are recorded.
@@ -44,7 +45,7 @@ pub fn attach_descendants(root: Process, session: Session, recorder: &Remote) ->
         let name = String::from_utf8_lossy(&session.name()).into_owned();
         let has_followed = control::sessions(process.pid).is_ok_and(|all| all.contains(&name));
         let program = process.executable();
-        match if has_followed { Ok(()) } else { inject::start_recording(process, session) } {
+        match if has_followed { Ok(()) } else { start_recording(process, session) } {
             Ok(()) => count += 1,
             Err(_) if process.live_thread().is_none() => {}
             Err(error) => {
@@ -68,16 +69,28 @@ fn for_descendants(root: Process, mut visit: impl FnMut(Process)) {
 
 /// Takes the hooks out of these processes. One that keeps them only passes its calls on.
 pub fn detach_all(pids: Vec<u32>) {
-    pids.into_iter().for_each(|pid| _ = inject::remove_hooks(Process { pid }));
+    pids.into_iter().for_each(|pid| _ = remove_hooks(Process { pid }));
 }
 
 /// The same for a tree whose collector was killed. False if `root` had no hooks to take out.
 pub fn detach_orphans(root: Process) -> Result<bool> {
-    let had_hooks = inject::remove_hooks(root)?;
+    let had_hooks = remove_hooks(root)?;
     for_descendants(root, |process| {
         if had_hooks && control::sessions(process.pid).is_ok_and(|all| !all.is_empty()) {
-            _ = inject::remove_hooks(process);
+            _ = remove_hooks(process);
         }
     });
     Ok(had_hooks)
+}
+
+fn start_recording(process: Process, mut session: Session) -> Result<()> {
+    if !process.shares("ns/pid") {
+        // That is how the kernel names a peer outside the namespace.
+        session.collector_pid = 0;
+    }
+    Tracer::start()?.ask(&Job::Attach { pid: process.pid, session: session.to_string() })
+}
+
+fn remove_hooks(process: Process) -> Result<bool> {
+    Tracer::start()?.ask(&Job::Detach { pid: process.pid })
 }

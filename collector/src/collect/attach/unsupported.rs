@@ -1,11 +1,10 @@
 //! Stands in for `inject` on the processors that it has no stub for.
 
 use anyhow::{Result, bail};
-use heaptrace_shared::session::Session;
 
 use super::Process;
 
-pub fn start_recording(_: Process, _: Session) -> Result<()> {
+pub fn start_recording(_: Process, _: &str) -> Result<()> {
     bail!(
         "attaching by ptrace is supported only on x86-64; start the program with --paused or \
          HEAPTRACE_PAUSED=1, and attach to it then"

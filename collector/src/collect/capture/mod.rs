@@ -54,8 +54,6 @@ pub struct Inventory {
     pub forked: bool,
     pub sampled: bool,
     pub lost_events: bool,
-    /// An address in the innermost frames of the thread that is exiting, if one is.
-    pub exit_frame: Option<u64>,
 }
 
 /// It must be written, as later graphs rely on its types.
@@ -89,8 +87,7 @@ impl Grapher {
     ) -> Result<MadeGraph> {
         let Inventory { process, time, reason, .. } = inventory;
         self.ids.entry(process).or_default().follow(inventory.moves.take());
-        let (mut copy, pause) = copied?;
-        copy.undo_halts();
+        let (copy, pause) = copied?;
         progress.report("sorting blocks")?;
         inventory.sort();
         progress.report("walking the heap")?;

@@ -3,10 +3,19 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result};
+use serde::{Deserialize, Serialize};
 
+use super::arch::Registers;
 use super::modules::{LoadedModule, loaded_modules};
-use super::{Memory, Progress, Room, Thread, epoll, glibc};
+use super::{Memory, Progress, Room, epoll, glibc};
 use crate::system::maps::{Mapping, mappings};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Thread {
+    pub tid: u32,
+    pub name: String,
+    pub registers: Registers,
+}
 
 /// Threads are in the order of their ids, mappings and modules in that of their addresses.
 pub struct ProcessCopy {

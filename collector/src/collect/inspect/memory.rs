@@ -107,17 +107,6 @@ impl Memory {
         })
     }
 
-    /// Fills what was copied of `range` with zeros.
-    pub fn erase(&mut self, range: Range<u64>) {
-        for run in &self.runs {
-            let (start, end) = (run.range.start.max(range.start), run.range.end.min(range.end));
-            if start < end {
-                let at = run.at + (start - run.range.start) as usize;
-                self.bytes[at..at + (end - start) as usize].fill(0);
-            }
-        }
-    }
-
     /// `None` unless all of them were copied.
     pub fn bytes(&self, address: u64, length: usize) -> Option<&[u8]> {
         let (_, bytes) = self.parts(address..address.checked_add(length as u64)?).next()?;

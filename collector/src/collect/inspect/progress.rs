@@ -1,14 +1,15 @@
 //! How far an inspection has come, and whether it is still wanted.
 
 use std::sync::Mutex;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
 
 use anyhow::{Result, ensure};
 
 #[derive(Default)]
 pub struct Progress {
     cancelled: AtomicBool,
+    reports: AtomicU32,
     news: Mutex<Option<String>>,
 }
 
@@ -16,6 +17,7 @@ impl Progress {
     /// Says what is being done. Fails once the inspection is cancelled.
     pub fn report(&self, what: &str) -> Result<()> {
         ensure!(!self.is_cancelled(), "it was cancelled");
+        self.reports.fetch_add(1, Relaxed);
         if let Ok(mut news) = self.news.lock() {
             *news = Some(what.to_owned());
         }
@@ -24,6 +26,11 @@ impl Progress {
 
     pub fn report_share(&self, what: &str, done: usize, total: usize) -> Result<()> {
         self.report(&format!("{what}: {}%", done * 100 / total.max(1)))
+    }
+
+    /// It rises for as long as the work goes on.
+    pub fn reports(&self) -> u32 {
+        self.reports.load(Relaxed)
     }
 
     /// The latest report, if there has been one since the last call.

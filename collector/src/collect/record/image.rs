@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use heaptrace_shared::layout::exit_stop;
 use heaptrace_shared::ring::Corrupt;
 use heaptrace_shared::session::Hello;
 
@@ -9,6 +10,7 @@ use super::Books;
 use super::events::{Lane, Tracker};
 use super::listener::Arrival;
 use super::memory::{Memory, count_up};
+use super::resident::Recent;
 use super::watch::Watch;
 use crate::system::files::file_name;
 use crate::trace::{Earlier, Ending, Notice, Process, Record};
@@ -27,7 +29,8 @@ pub struct Image {
     abandoned: bool,
     lost: u64,
     pub has_lost_events: bool,
-    resident: u64,
+    pub resident: u64,
+    pub recent: Recent,
 }
 
 impl Image {
@@ -66,6 +69,7 @@ impl Image {
             lost: 0,
             has_lost_events: false,
             resident: 0,
+            recent: Recent::default(),
         };
         if !hello.forked {
             image.tracker(books);
@@ -178,14 +182,13 @@ impl Image {
         }
     }
 
-    pub fn plan_exit(&self, books: &Books) {
-        super::resident::plan_exit(self, self.resident, books.ledger.now());
-    }
-
     /// Ends it in the trace, at the ledger's present time.
     pub fn finish(&mut self, ending: Ending, books: &mut Books) {
         self.drop_lanes(books);
         let Some(tracker) = self.tracker.take() else { return };
+        if let Some(split) = std::mem::take(&mut self.recent).into_record() {
+            books.catalog.write(vec![split]);
+        }
         let name = self.name();
         let notify = |notice: Notice| books.catalog.sink.write(Record::Notice(notice));
         if tracker.wrong_stacks > 0 {
@@ -199,9 +202,9 @@ impl Image {
                 "{name} has a limit on file size (ulimit -f) that is too low for its events"
             )));
         }
-        if self.memory.header().forgoes_graph.load(Relaxed) != 0 {
+        if self.memory.header().exit_stop.load(Relaxed) == exit_stop::MISSED {
             notify(Notice::Warning(format!(
-                "{name} has no heap graph at its exit, as its other threads could not be halted (docs/resident-memory.md)"
+                "{name} has no heap graph at its exit, as it could not be stopped there in time (docs/find-who-holds-memory.md)"
             )));
         }
         if self.hello.bypassed && !self.hello.forked {

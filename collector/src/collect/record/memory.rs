@@ -23,13 +23,17 @@ pub struct Memory {
     has_doorman: bool,
 }
 
-struct SharedHeader {
+pub struct SharedHeader {
     map: MmapRaw,
     closed: AtomicBool,
 }
 
 impl SharedHeader {
-    fn get(&self) -> &Header {
+    pub fn heartbeat(&self) -> u32 {
+        self.get().heartbeat.load(Relaxed)
+    }
+
+    pub fn get(&self) -> &Header {
         // SAFETY: the mapping is that long, can't shrink, and any bytes are a valid Header.
         unsafe { &*self.map.as_ptr().cast() }
     }
@@ -107,15 +111,13 @@ impl Memory {
         self.file.try_clone().map(OwnedFd::from)
     }
 
-    /// If the program waits at its exit: an address in the frame that does.
-    pub fn exit_frame(&self) -> Option<u64> {
-        let header = self.header();
-        (header.exit_held.load(Acquire) != 0).then(|| header.exit_frame.load(Relaxed))
+    /// For another thread.
+    pub fn shared_header(&self) -> Arc<SharedHeader> {
+        self.header.clone()
     }
 
-    pub fn release_exit(&self) {
-        self.header().exit_held.store(0, Relaxed);
-        layout::wake(&self.header().exit_held);
+    pub fn resume_code(&self) -> u64 {
+        self.header().resume_code.load(Relaxed)
     }
 
     /// The program's limit on file size applies to its memory file too.

@@ -43,6 +43,7 @@ pub struct Recorder {
     stoppers: Vec<Call>,
     farewell: Option<Box<dyn FnOnce(Vec<u32>)>>,
     resident_due: Time,
+    split_due: Time,
     pace: Pace,
 }
 
@@ -61,7 +62,7 @@ impl Recorder {
         let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
 
         Ok(Self {
-            inspections: Inspections::new(options, remote.clone()),
+            inspections: Inspections::new(options, root.pid, remote.clone()),
             roster: Roster::new(listener, remote.clone(), root, options)?,
             remote,
             books,
@@ -69,6 +70,7 @@ impl Recorder {
             stoppers: Vec::new(),
             farewell: None,
             resident_due: Time(0),
+            split_due: Time(0),
             pace,
         })
     }
@@ -162,7 +164,12 @@ impl Recorder {
         {
             self.books.catalog.sink.write(Record::Notice(notice));
         }
-        resident::at_exit(&exiting, &self.roster.images, &mut self.books);
+        for pid in exiting {
+            resident::at_exit(pid, &mut self.roster.images, &mut self.books);
+        }
+        if now >= self.split_due && !self.pace.is_behind && !self.inspections.needs_processes() {
+            self.split_due = resident::refresh(&mut self.roster.images, &self.books);
+        }
         resident::at_own_snapshots(&mut self.roster.images, &mut self.books);
         calls.into_iter().for_each(|call| self.answer(call));
         let longest_nap = self.inspections.follow(news, &mut self.roster.images, &mut self.books);
@@ -183,7 +190,7 @@ impl Recorder {
         }
         if now >= self.resident_due {
             images.iter_mut().for_each(|image| image.sample_resident(books));
-            images.iter().for_each(|image| image.plan_exit(books));
+            images.iter().for_each(|image| resident::plan_exit(image, books.ledger.now()));
             let soonest = now.0 + RESIDENT_SPACING.0 * images.len() as u64;
             self.resident_due = Time(soonest).max(books.ledger.schedule.bucket_of(now).end);
         }
@@ -213,7 +220,7 @@ impl Recorder {
     fn finish(mut self, waited: bool) -> Outcome {
         self.roster.images.iter().for_each(|image| image.memory.shut());
         drop(self.roster.listener);
-        resident::of_all(None, &self.roster.images, &mut self.books);
+        resident::of_all(None, &mut self.roster.images, &mut self.books);
         self.remote.end();
         let running = self.roster.images.iter().filter(|image| image.end.is_none());
         let running = running.map(|image| image.watch.pid).collect();
@@ -231,7 +238,10 @@ impl Recorder {
         let mut records = ledger.finish();
         records.extend(self.roster.expected.finish(waited).map(Record::Notice));
         catalog.write(records);
-        let ending = self.roster.root_ending.unwrap_or(Ending::StillRunning);
+        let ending = match self.roster.root_ending {
+            Some(Ending::Unknown) => self.remote.root_ending().unwrap_or(Ending::Unknown),
+            ending => ending.unwrap_or(Ending::StillRunning),
+        };
         let trace = catalog.sink.path.clone();
         let _progress = symbols::may_download().then(|| Progress::new("downloading debug files"));
         let (tell_place, place) = unbounded();

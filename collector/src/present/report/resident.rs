@@ -28,7 +28,12 @@ pub fn parts(split: &ResidentSplit) -> impl Iterator<Item = (&'static str, u64)>
 
 /// The resident size, and when and of what it was measured.
 pub fn headline(selection: &Selection, split: &ResidentSplit) -> String {
-    let when = split.snapshot.map_or("at end".into(), |it| format!("at snapshot {}", it.name));
+    let when = match (split.snapshot, split.before_end) {
+        (Some(snapshot), _) => format!("at snapshot {}", snapshot.name),
+        (None, Some(time)) if split.processes == 1 => format!("at {}", units::time(time.0)),
+        (None, Some(_)) => "near the end".into(),
+        (None, None) => "at end".into(),
+    };
     let chosen = selection.trace.processes.entries().filter(|it| selection.has_process(it.0));
     let whose = match chosen.count() {
         1 => String::new(),
@@ -52,6 +57,10 @@ pub fn caveats(selection: &Selection, split: &ResidentSplit) -> Vec<String> {
             "resident memory was not measured at the end, so the split is the latest snapshot's",
         ),
         (
+            split.before_end.is_some(),
+            "resident memory was not measured at the end of a process that had threads or was killed, so its split is the last one from while it ran",
+        ),
+        (
             split.has_unknown_blocks,
             "blocks that were inherited or not recorded count as free or as mapped, and pinning is unknown in their process",
         ),
@@ -70,7 +79,7 @@ pub fn caveats(selection: &Selection, split: &ResidentSplit) -> Vec<String> {
 fn absence(selection: &Selection) -> &'static str {
     match selection.query.at {
         Moment::End => {
-            "resident memory was not measured at the end: that takes a normal exit, of a process that has 16 MiB resident or has run for 0.1 s; `heaptrace snapshot PID` measures it at any time"
+            "resident memory was not measured: that takes a process that has 16 MiB resident or has run for 0.1 s; `heaptrace snapshot PID` measures it at any time"
         }
         Moment::Snapshot(_) => {
             "resident memory was not measured at this snapshot: the process had ended, its /proc folder was closed to the collector, or it took its own snapshots faster than they could be measured"
@@ -164,6 +173,7 @@ pub struct Json<'a> {
     file_bytes: u64,
     stack_bytes: u64,
     snapshot: Option<&'a str>,
+    measured_at_ms: Option<u64>,
     processes: usize,
     pinning: Vec<Site<'a>>,
     untouched: Vec<Site<'a>>,
@@ -199,6 +209,7 @@ impl<'a> Json<'a> {
             file_bytes: parts.files,
             stack_bytes: parts.stacks,
             snapshot: split.snapshot.map(|it| it.name.as_str()),
+            measured_at_ms: split.before_end.map(|time| time.millis()),
             processes: split.processes,
             pinning: split.pinned.iter().map(site).collect(),
             untouched: split.untouched.iter().map(site).collect(),

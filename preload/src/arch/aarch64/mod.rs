@@ -14,6 +14,11 @@ pub const INSTRUCTION_ALIGNMENT: usize = 4;
 /// Gives a meaning to the instruction in unwind tables that marks a signed return address.
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 
+/// Where to search glibc's `struct pthread` for the start and the size of the thread's stack.
+pub const STACK_FIELDS: std::ops::Range<usize> = 0x460..0x580;
+/// How much of that stack's memory may lie above the start of the structure.
+pub const MOST_ABOVE_HANDLE: usize = 64 << 20;
+
 /// A value on pages of its own, whether the kernel's have 4, 16 or 64 KiB.
 #[repr(C, align(65536))]
 pub struct Pages<T>(pub T);

@@ -13,6 +13,11 @@ use crate::local::Local;
 pub const INSTRUCTION_ALIGNMENT: usize = 1;
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
+/// Where to search glibc's `struct pthread` for the start and the size of the thread's stack.
+pub const STACK_FIELDS: std::ops::Range<usize> = 0x660..0x780;
+/// How much of that stack's memory may lie above the start of the structure.
+pub const MOST_ABOVE_HANDLE: usize = 64 << 10;
+
 /// A value on pages of its own.
 #[repr(C, align(4096))]
 pub struct Pages<T>(pub T);

@@ -1,21 +1,21 @@
 //! Has one of a process's threads call a function.
 
-use std::fs;
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use heaptrace_shared::attach::ENTRY;
 
 use super::arch::{self, Job, Mail, Progress};
 use super::memory::Memory;
 use super::safe_point::{Verdict, judge};
+use super::seccomp;
 use super::survey::Survey;
 use super::thread::Stopped;
-use super::{refusal, seccomp, transfer};
 use crate::collect::attach::Process;
+use crate::collect::tracer::calls::Sleep;
 use crate::system::procfs::Status;
 
 /// The thread waits no longer than this for another one to leave the loader.
@@ -52,7 +52,7 @@ pub struct Call<'a> {
     pub survey: &'a Survey,
     pub function: Function<'a>,
     pub arguments: [Argument<'a>; 3],
-    /// Makes do with a thread whose stack can't be read to its end, or that is in a transfer.
+    /// Makes do with a thread whose stack can't be read to its end.
     pub is_desperate: bool,
 }
 
@@ -60,28 +60,18 @@ impl Call<'_> {
     /// `None` if no thread was at a safe point for a while. Nothing has been done then.
     pub fn try_for_a_round(&self) -> Result<Option<Outcome>> {
         let (job, began) = (self.job()?, Instant::now());
-        // The kernel releases whatever a thread traces when that thread ends.
-        let round = || {
-            while began.elapsed() < ROUND {
-                for id in self.candidates().into_iter().take_while(|_| began.elapsed() < ROUND * 4)
+        while began.elapsed() < ROUND {
+            for id in self.candidates().into_iter().take_while(|_| began.elapsed() < ROUND * 4) {
+                if Sleep::before_stop(id).is_ok()
+                    && let Some(thread) = Stopped::new(self.process, id, self.survey)?
+                    && let Some(ticket) = self.send(thread, job)?
                 {
-                    let ticket = match Stopped::new(id) {
-                        Ok(thread) => self.send(thread, job)?,
-                        Err(error) if error.kind() == ErrorKind::TimedOut => return Ok(None),
-                        Err(error) => {
-                            refusal::of_thread(self.process, id, &error)?;
-                            None
-                        }
-                    };
-                    if let Some(ticket) = ticket {
-                        return self.collect(ticket);
-                    }
+                    return self.collect(ticket);
                 }
-                thread::sleep(Duration::from_micros(100) + began.elapsed() / 100);
             }
-            Ok(None)
-        };
-        thread::scope(|scope| scope.spawn(round).join()).map_err(|_| anyhow!("heaptrace failed"))?
+            thread::sleep(Duration::from_micros(100) + began.elapsed() / 100);
+        }
+        Ok(None)
     }
 
     /// The parts that are the same for every thread.
@@ -108,7 +98,8 @@ impl Call<'_> {
             (job.dlopen, job.dlsym) = (function("__libc_dlopen_mode"), function("__libc_dlsym"));
             job.open_flags |= RTLD_DLOPEN;
         }
-        if [job.errno_location, job.dlopen, job.dlsym].contains(&0) && self.is_same_program() {
+        if [job.errno_location, job.dlopen, job.dlsym].contains(&0) && self.survey.is_same_program()
+        {
             bail!("its C library has no way to load another library");
         }
         Ok(job)
@@ -116,51 +107,26 @@ impl Call<'_> {
 
     /// Threads that wait come first, as they lose nothing by the call.
     fn candidates(&self) -> Vec<u32> {
-        let rank = |id: u32| {
-            let call = fs::read_to_string(format!("/proc/{id}/syscall")).unwrap_or_default();
-            let number = call.split(' ').next().and_then(|number| number.parse().ok());
-            match Status::of(id)?.state() {
-                'S' if number.is_some_and(transfer::may_be_partial) => {
-                    self.is_desperate.then_some(2)
-                }
-                'S' => Some(0),
-                'R' => Some(1),
-                _ => None,
-            }
-        };
+        let rank = |id: u32| "SR".find(Status::of(id)?.state());
         let threads = self.process.threads().into_iter();
         let mut ranked: Vec<_> = threads.filter_map(|id| Some((rank(id)?, id))).collect();
         ranked.sort_unstable();
         ranked.into_iter().map(|(_, id)| id).collect()
     }
 
-    fn is_same_program(&self) -> bool {
-        self.survey.memory.read::<u64>(self.survey.code_space).is_some()
-    }
-
     /// Sends the thread to the stub if it is at a safe point, and returns the job's ticket.
     fn send(&self, thread: Stopped, mut job: Job) -> Result<Option<u64>> {
-        if !thread.is_ours || !self.is_same_program() {
-            return Ok(None);
-        }
-        let memory = &self.survey.memory;
-        let call = thread.registers.system_call();
-        let rest = call.and_then(|call| transfer::rest(self.process, memory, &call));
-        let is_safe = match judge(self.survey, &thread.registers) {
+        let is_safe = match judge(self.survey, &thread.program_registers) {
             Verdict::Safe => true,
             Verdict::Unsure => self.is_desperate,
             Verdict::Unsafe => false,
         };
-        if !is_safe && rest.is_none() {
+        if !is_safe || !thread.is_ours() {
             return Ok(None);
         }
         seccomp::check(&thread)?;
         job.ticket = RandomState::new().hash_one(thread.id);
         let fill = |push: &mut dyn FnMut(&[u8]) -> u64| {
-            if !is_safe {
-                // Nothing but the rest of the transfer.
-                return Job { function: job.errno_location, lock: 0, ..job };
-            }
             match self.function {
                 Function::At(address) => job.function = address,
                 Function::EntryOf(path) => {
@@ -174,28 +140,24 @@ impl Call<'_> {
             let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_PATIENCE;
             Job { deadline: [deadline.as_secs(), deadline.subsec_nanos().into()], ..job }
         };
-        let ticket = self.divert(&thread, rest, fill);
-        Ok(ticket.ok().filter(|_| is_safe))
+        Ok(self.divert(&thread, fill).ok())
     }
 
     fn divert(
         &self,
         thread: &Stopped,
-        rest: Option<transfer::Rest>,
         job: impl FnOnce(&mut dyn FnMut(&[u8]) -> u64) -> Job,
     ) -> io::Result<u64> {
         let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, SIGSETXID];
         let own_mask = thread.signal_mask()?;
         let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
-        let (code, mut ticket) = (self.survey.code_space, 0);
-        let diversion = arch::divert(thread.registers, code, [own_mask, mask], rest, |push| {
+        let (code, mut ticket) = (self.survey.stub_space, 0);
+        let diversion = arch::divert(thread.registers, code, [own_mask, mask], |push| {
             let job = job(push);
             ticket = job.ticket;
             job
         });
-        if self.survey.memory.array(code, arch::stub().len()).as_deref() != Some(arch::stub()) {
-            thread.write(code, arch::stub())?;
-        }
+        thread.provide_stub(self.survey)?;
         // Unlike ptrace, this does not write to a guard page.
         Memory::write_as_owner(thread.id, diversion.address, &diversion.bytes)?;
         thread.set_registers(diversion.registers)?;

@@ -1,4 +1,4 @@
-//! Brings the library into a running process, and calls it there.
+//! Brings the library into a running process, and calls it there. This runs in the tracer.
 //!
 //! ```text
 //! survey -> stop one thread -> safe_point -> stub: take the loader's lock, dlopen, call, resume
@@ -15,7 +15,6 @@ mod seccomp;
 mod stack;
 mod survey;
 mod thread;
-mod transfer;
 
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -23,7 +22,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use heaptrace_shared::attach::outcome;
-use heaptrace_shared::session::Session;
 
 use super::Process;
 use call::{Argument, Call, Function, Outcome};
@@ -38,23 +36,19 @@ const MAX_MEASURED_HEAP: u64 = 32 << 20;
 const NOTHING: Argument<'_> = Argument::Number(0);
 
 /// Makes the process record for `session`. After an error, it runs as it did.
-pub fn start_recording(process: Process, mut session: Session) -> Result<()> {
+pub fn start_recording(process: Process, session: &str) -> Result<()> {
     let injector = Injector::new(process, ATTACH_PATIENCE)?;
-    if !process.shares("ns/pid") {
-        // That is how the kernel names a peer outside the namespace.
-        session.collector_pid = 0;
-    }
     let survey = injector.survey()?;
     ensure!(
         !survey.has_own_malloc,
         "its malloc is linked into the executable, where calls to it can't be redirected; link \
          the allocator as a shared library"
     );
-    let session = session.to_string();
+    seccomp::check_all(process, &survey)?;
     let lasting = if survey.is_preloaded { None } else { delivery::place(process) };
     let may_measure = Argument::Number((process.anonymous_bytes() < MAX_MEASURED_HEAP).into());
     let enter = |path: &str, lasting: &str| {
-        let arguments = [Argument::Text(&session), Argument::Text(lasting), may_measure];
+        let arguments = [Argument::Text(session), Argument::Text(lasting), may_measure];
         injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
     };
     let mut attempts = Vec::new();

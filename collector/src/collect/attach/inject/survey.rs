@@ -4,6 +4,7 @@ use std::fs;
 use std::ops::Range;
 
 use anyhow::{Result, anyhow};
+use heaptrace_shared::arch::resume;
 use heaptrace_shared::attach::ENTRY;
 use object::elf::{PF_W, PF_X, PT_LOAD, ProgramFlags};
 
@@ -40,8 +41,9 @@ pub struct Survey {
     pub is_preloaded: bool,
     pub has_own_malloc: bool,
     pub loader_lock: Option<u64>,
-    /// Unused bytes at the end of a page of code, for the stub.
-    pub code_space: u64,
+    /// Unused bytes at the end of a page of code: for the stub, and for finishing a system call.
+    pub stub_space: u64,
+    pub resume_space: u64,
     /// Unused bytes at the end of a page of data, for its results.
     pub mailbox: Range<u64>,
 }
@@ -72,9 +74,10 @@ impl Survey {
 
         // What the program started with is never unloaded.
         let lasting = || objects[..=libc].iter().chain([&loader]).rev();
+        let [stub_length, resume_length] = [arch::stub(), resume::code()].map(|it| it.len() as u64);
         let code_space = lasting()
             .flat_map(|object| padding(object, &memory, PF_X))
-            .find(|space| space.end - space.start >= arch::stub().len() as u64);
+            .find(|space| space.end - space.start >= stub_length + resume_length);
         let mailbox = (objects[..=libc].iter().flat_map(|it| padding(it, &memory, PF_W).last()))
             .max_by_key(|space| space.end - space.start)
             .filter(|space| space.end - space.start >= MIN_MAILBOX);
@@ -89,12 +92,18 @@ impl Survey {
             is_preloaded: own.is_some_and(|own| own < libc),
             has_own_malloc: allocator == Some(0),
             loader_lock: loader_lock(&loader, &memory),
-            code_space: code_space.end - arch::stub().len() as u64,
+            stub_space: code_space.end - stub_length,
+            resume_space: code_space.end - stub_length - resume_length,
             mailbox,
             delicate_objects: delicate.map(|it| objects[it].clone()).chain([loader]).collect(),
             c_library,
             memory,
         }))
+    }
+
+    /// False after an `exec`.
+    pub fn is_same_program(&self) -> bool {
+        self.memory.read::<u64>(self.stub_space).is_some()
     }
 
     pub fn function(&self, name: &str) -> Option<u64> {

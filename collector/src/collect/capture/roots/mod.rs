@@ -52,7 +52,7 @@ pub fn add_roots(
     progress.report("scanning roots")?;
     let mut finder = Finder { capture, heaps, names, claims: Claims::default(), found: Vec::new() };
     finder.pass_over_foreign_memory();
-    finder.scan_threads(inventory.exit_frame);
+    finder.scan_threads();
     progress.report("scanning roots")?;
     for module in &capture.copy.modules {
         for data in module.data() {

@@ -9,16 +9,13 @@ use crate::collect::symbols::SymbolKind;
 use crate::system::maps::Mapping;
 use crate::trace::{Edge, RootKind};
 
-/// The library's frames at exit are no larger.
-const EXIT_FRAMES: u64 = 4096;
 /// A larger inaccessible mapping is no stack's guard.
 const LARGEST_GUARD: u64 = 1 << 20;
 /// `_start` and two functions of libc call `main`.
 const START_FRAMES: usize = 3;
 
 impl Finder<'_> {
-    /// `exit_frame` lies in the stack of the thread that waits for the collector as it exits.
-    pub(super) fn scan_threads(&mut self, exit_frame: Option<u64>) {
+    pub(super) fn scan_threads(&mut self) {
         let copy = &self.capture.copy;
         let (mut unwinder, locals) = (Unwinder::new(copy), ThreadLocals::new(copy));
         let (mut dead, mut is_settled) = (Vec::new(), true);
@@ -35,8 +32,8 @@ impl Finder<'_> {
             });
 
             let stack = unwinder.unwind(thread);
-            let is_exiting = exit_frame
-                .is_some_and(|at| at.wrapping_sub(registers.stack_pointer()) < EXIT_FRAMES);
+            let is_exiting =
+                registers.system_call().is_some_and(|call| call.number == libc::SYS_exit_group);
             self.scan_frames(thread, &stack, is_exiting);
             if !is_exiting {
                 self.scan_scratch(thread, &stack);

@@ -2,9 +2,9 @@ use std::ops::Range;
 
 use nix::sys::ptrace;
 use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
 
-use super::{ERESTARTSYS, SystemCall, register_set};
-use crate::collect::inspect::ProcessCopy;
+use super::{ERESTARTSYS, SystemCall, as_words, register_set};
 use crate::collect::inspect::memory::read_remote;
 
 /// What whoever takes a heap graph must be told.
@@ -27,9 +27,6 @@ pub const CALLEE_SAVED: [usize; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 2
 pub const RED_ZONE: u64 = 0;
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 
-/// The system calls that wait like `epoll_wait`, for a number of milliseconds.
-pub const EPOLL_WAITS: [i64; 1] = [libc::SYS_epoll_pwait];
-
 /// The sizes that glibc's `struct pthread` may have. It ends at the thread pointer.
 const DESCRIPTOR_SIZES: Range<u64> = 0x600..0xa00;
 /// Where it has the kernel's id for the thread.
@@ -42,19 +39,14 @@ const CONTROL_BLOCK: u64 = 16;
 /// With more of those, the stack of an ended thread is not recognised.
 const MOST_THREAD_LOCALS: u64 = 64 << 10;
 
-/// Where the `ucontext_t` lies, above the stack pointer that a signal handler would return with.
-pub const SIGNAL_CONTEXT: u64 = size_of::<libc::siginfo_t>() as u64;
-const SAVED_REGISTERS: u64 = std::mem::offset_of!(libc::ucontext_t, uc_mcontext.regs) as u64;
-/// From there: past `sp`, `pc` and `pstate`, and the head of the first record, which has the vectors.
-const SAVED_VECTORS: u64 = 35 * 8 + 16;
-
 const NT_ARM_TLS: usize = 0x401;
 const VECTOR_BYTES: usize = 32 * 16;
 /// `svc 0`
 const SYSTEM_CALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Registers {
+    #[serde(with = "as_words")]
     kernel: libc::user_regs_struct,
     thread_pointer: u64,
     call: Option<SystemCall>,
@@ -76,19 +68,8 @@ impl Registers {
         })
     }
 
-    /// The thread's registers as a signal with `SA_RESTART` has saved them, in a `ucontext_t`.
-    pub fn before_signal(&self, context: u64, copy: &ProcessCopy) -> Option<Self> {
-        let (start, mut kernel) = (context.checked_add(SAVED_REGISTERS)?, self.kernel);
-        let end = start.checked_add(SAVED_VECTORS + VECTOR_BYTES as u64)?;
-        let saved = Vec::from_iter(copy.memory.words(start..end).map(|it| it.1));
-        let (general, rest) = saved.split_first_chunk()?;
-        (kernel.regs, [kernel.sp, kernel.pc]) = (*general, *rest.first_chunk()?);
-        Some(Self {
-            kernel,
-            thread_pointer: self.thread_pointer,
-            call: system_call(&kernel, |at, code| copy.read(at, code).is_some()),
-            vectors: saved.get(SAVED_VECTORS as usize / 8..)?.to_vec(),
-        })
+    pub fn with_general(self, kernel: libc::user_regs_struct) -> Self {
+        Self { kernel, ..self }
     }
 
     pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
@@ -99,25 +80,12 @@ impl Registers {
         self.kernel.pc
     }
 
-    pub fn stack_pointer(&self) -> u64 {
-        self.kernel.sp
-    }
-
     pub fn thread_pointer(&self) -> u64 {
         self.thread_pointer
     }
 
     pub fn system_call(&self) -> Option<SystemCall> {
         self.call
-    }
-
-    /// A call that has failed can't start again: its result has replaced its first argument.
-    pub fn mendable_call(&self) -> Option<SystemCall> {
-        None
-    }
-
-    pub fn set_result(&self, _: Pid, _: i64) -> nix::Result<()> {
-        Err(nix::errno::Errno::ENOTSUP)
     }
 }
 

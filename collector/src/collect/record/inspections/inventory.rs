@@ -45,6 +45,5 @@ pub fn take(
         forked: image.hello.forked,
         sampled: false,
         lost_events: image.has_lost_events,
-        exit_frame: image.memory.exit_frame(),
     })
 }

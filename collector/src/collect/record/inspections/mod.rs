@@ -7,9 +7,11 @@
 //! ```
 //!
 //! One process is stopped at a time, and none while a graph is being made, so there is one copy at
-//! most. The exception is a heap that has outgrown the graph in the making, which is then cancelled.
+//! most. One exception is a heap that has outgrown the graph in the making, which is then cancelled.
+//! The other is the first process, if it has waited long at its exit.
 
 mod asked;
+mod exits;
 mod inventory;
 mod subject;
 mod workers;
@@ -18,9 +20,10 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use asked::Asked;
 use crossbeam_channel::Sender;
+use exits::Exits;
 use hashbrown::HashMap;
 use subject::Subject;
 use workers::{Copied, News, Workers};
@@ -54,6 +57,8 @@ pub struct Inspections {
     making: VecDeque<Order>,
     /// The processes of `stop` and `making`, as the sink knows them.
     announced: Vec<ProcessId>,
+    exits: Exits,
+    root_pid: u32,
     workers: Workers,
 }
 
@@ -94,7 +99,7 @@ fn place_of(process: ProcessId, images: &[Image]) -> Option<usize> {
 }
 
 impl Inspections {
-    pub fn new(options: &Options, remote: Arc<Remote>) -> Self {
+    pub fn new(options: &Options, root_pid: u32, remote: Arc<Remote>) -> Self {
         Self {
             automatic: options.graph,
             period: options.graph_every.map(Time::from),
@@ -107,7 +112,9 @@ impl Inspections {
             stop: None,
             making: VecDeque::new(),
             announced: Vec::new(),
-            workers: Workers::new(remote),
+            exits: Exits::default(),
+            root_pid,
+            workers: Workers::new(remote, options.graph || root_pid == 1),
         }
     }
 
@@ -150,6 +157,8 @@ impl Inspections {
         for order in self.waiting.iter().chain(stopped).chain(&self.making) {
             order.asked.iter().for_each(|asked| asked.keep_in_touch(&order.progress));
         }
+        self.answer_exits(images, books);
+        self.end_overdue_exits(images, books);
         let nap = if self.automatic { self.plan(images, books) } else { Duration::MAX };
         while self.stop.is_none()
             && self.making.is_empty()
@@ -174,27 +183,18 @@ impl Inspections {
     /// Orders the graphs that are due.
     fn plan(&mut self, images: &mut [Image], books: &mut Books) -> Duration {
         let (now, mut nap, mut growing) = (books.ledger.now(), CALM_NAP, None);
-        for image in images.iter() {
-            if image.memory.exit_frame().is_some()
-                && (image.tracker.is_none() || !image.is_running())
-            {
-                image.memory.release_exit();
-            }
-        }
-        for (process, image) in running(images) {
+        for (process, image) in running(images).filter(|it| !self.exits.has(it.0)) {
             let subject =
                 self.subjects.entry(process).or_insert_with(|| Subject::new(image, self.attached));
             let live = image.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.live());
             if subject.is_rising(live.bytes) {
                 nap = WATCHFUL_NAP;
             }
-            let mut orders = self.waiting.iter().chain(self.stop.iter().map(|stop| &stop.order));
-            if subject.has_ended && orders.all(|order| order.process != process) {
-                // Another thread has come to exit as well.
-                image.memory.exit_frame().inspect(|_| image.memory.release_exit());
-            }
-            let reason = if image.memory.exit_frame().is_some() || self.winding_down {
-                (!std::mem::replace(&mut subject.has_ended, true)).then_some(GraphReason::End)
+            let reason = if subject.has_ended {
+                None
+            } else if self.winding_down {
+                subject.has_ended = true;
+                Some(GraphReason::End)
             } else if self.period.is_some_and(|period| subject.take_turn(period, now)) {
                 Some(GraphReason::Period)
             } else {
@@ -220,21 +220,19 @@ impl Inspections {
             place_of(order.process, images).ok_or(anyhow!("it has ended")).and_then(|place| {
                 order.progress.report("stopping the program")?;
                 let image = &images[place];
-                let subject = self
-                    .subjects
+                self.subjects
                     .entry(order.process)
                     .or_insert_with(|| Subject::new(image, self.attached));
-                // A peak does not wait, and a process that is exiting is stopped anyway.
+                if let Some(held) = self.exits.held(order.process) {
+                    return self.workers.copy_at_exit(held, image, order.progress.clone());
+                }
+                ensure!(!self.exits.has(order.process), "it is exiting");
+                // A peak does not wait.
                 let has_time = matches!(order.reason, GraphReason::Requested | GraphReason::Period);
                 let tracker = image.tracker.as_ref().filter(|_| !self.sampled);
                 let blocks =
                     has_time.then(|| tracker.map_or(0, |it| it.heap.live().count as usize));
-                self.workers.stop(
-                    image.watch.pid,
-                    blocks,
-                    std::mem::take(&mut subject.waits),
-                    order.progress.clone(),
-                )
+                self.workers.stop(image, blocks, order.progress.clone())
             });
         match started {
             Ok(hold) => self.stop = Some(Stop { order, hold: Some(hold), inventory: None }),
@@ -245,14 +243,15 @@ impl Inspections {
     fn hear(&mut self, news: News, images: &mut [Image], books: &mut Books) {
         match news {
             News::Stopped(nodes) => self.take_stock(nodes, images, books),
-            News::Resumed(copied, waits) => {
+            News::Resumed(copied) => {
                 let Some(Stop { order, inventory, .. }) = self.stop.take() else { return };
                 if let Some(subject) = self.subjects.get_mut(&order.process) {
                     let pause = copied.as_ref().map_or(Duration::ZERO, |(_, pause)| *pause);
-                    subject.resumed(books.ledger.now(), pause, waits);
+                    subject.resumed(books.ledger.now(), pause);
                 }
                 self.hand_over(order, copied, inventory, images, books);
             }
+            News::Exited(process, held) => self.take_exit(process, held, images, books),
             News::Made(graph) => {
                 let Some(order) = self.making.pop_front() else { return };
                 self.conclude(order, graph, images, books);
@@ -273,7 +272,9 @@ impl Inspections {
         if !subject.note_graph(live) && order.reason == GraphReason::Growth {
             return order.progress.cancel();
         }
-        self.making.iter().for_each(|outgrown| outgrown.progress.cancel());
+        if order.reason == GraphReason::Growth {
+            self.making.iter().for_each(|outgrown| outgrown.progress.cancel());
+        }
         let time = match order.asked.as_mut().and_then(|asked| asked.mark(images, books)) {
             Some(time) => time,
             None => {
@@ -300,7 +301,7 @@ impl Inspections {
             let error = copied.err().unwrap_or(anyhow!("it has ended"));
             return self.conclude(order, Err(error), images, books);
         };
-        release(&order, images);
+        self.end_pause(&order, images);
         match self.workers.make(copied, inventory, order.progress.clone()) {
             Ok(()) => self.making.push_back(order),
             Err(error) => self.conclude(order, Err(error), images, books),
@@ -314,6 +315,7 @@ impl Inspections {
         images: &mut [Image],
         books: &mut Books,
     ) {
+        self.end_pause(&order, images);
         // A failure needs no word if the process has ended, unless it has waited for this.
         let image = place_of(order.process, images).map(|place| &images[place]);
         let matters = image.is_some() || order.reason == GraphReason::End;
@@ -332,7 +334,6 @@ impl Inspections {
         if let Some(subject) = &mut subject {
             subject.concluded(order.reason, failure.is_some() && !order.progress.is_cancelled());
         }
-        release(&order, images);
         match (order.asked, failure, subject) {
             (Some(mut asked), failure, _) => {
                 asked.note(failure, matters);
@@ -372,11 +373,4 @@ impl Inspections {
             self.follow(news.into_iter().collect(), &mut [], books);
         }
     }
-}
-
-/// Lets a process that has waited for this order go on with its exit.
-fn release(order: &Order, images: &[Image]) {
-    let own = running(images).filter(|&(process, _)| process == order.process);
-    own.filter(|_| order.reason == GraphReason::End)
-        .for_each(|(_, image)| image.memory.release_exit());
 }

@@ -8,7 +8,6 @@ use std::time::Duration;
 use super::super::catalog::Catalog;
 use super::super::image::Image;
 use super::super::stacks::pseudo_stack;
-use crate::collect::inspect::Waits;
 use crate::trace::{Amount, GraphReason, Origin, OriginId, ProcessId, Pseudo, Time};
 
 /// Growth that earns a graph, once the program has run for long enough since the last.
@@ -34,7 +33,6 @@ const STEPS: [Step; 3] = [
 
 pub struct Subject {
     name: String,
-    pub waits: Waits,
     /// Its last graph has been ordered.
     pub has_ended: bool,
     /// The most that was live at any graph.
@@ -56,7 +54,6 @@ impl Subject {
         let is_late = attached || image.hello.forked;
         Self {
             name: image.name(),
-            waits: Waits::default(),
             has_ended: false,
             largest: 0,
             unseen: is_late.then(|| image.watch.resident_bytes()).flatten().unwrap_or(0),
@@ -86,7 +83,7 @@ impl Subject {
 
     /// Whether a periodic graph is due. It is not again until that is concluded.
     pub fn take_turn(&mut self, period: Time, now: Time) -> bool {
-        let has_rested = self.has_run_for(self.pause.max(self.waits.needed_rest()), now);
+        let has_rested = self.has_run_for(self.pause, now);
         self.period_start
             .take_if(|start| has_rested && now.0.saturating_sub(start.0) >= period.0)
             .is_some()
@@ -103,8 +100,8 @@ impl Subject {
         is_larger
     }
 
-    pub fn resumed(&mut self, now: Time, pause: Duration, waits: Waits) {
-        (self.resumed, self.pause, self.waits) = (now, pause, waits);
+    pub fn resumed(&mut self, now: Time, pause: Duration) {
+        (self.resumed, self.pause) = (now, pause);
     }
 
     /// After a failure, the next attempt waits for more growth.

@@ -1,41 +1,53 @@
-//! Measures what the resident memory of a process consists of: at snapshots, and at its end.
+//! Measures what the resident memory of a process consists of: at snapshots, and at or near its end.
 //!
 //! The kernel tells which pages are resident, and the books tell where the live blocks lie. An
 //! exiting process waits only while the kernel is asked.
 
 mod owners;
+mod recent;
 mod split;
+
+pub use recent::{Recent, refresh};
 
 use super::Books;
 use super::image::Image;
 use crate::collect::inspect::{self, Area};
-use crate::trace::{Record, Time};
+use crate::trace::{Record, Resident, Time};
 
-/// A smaller process is not held at its exit...
+/// A smaller process is not measured...
 const LARGE: u64 = 16 << 20;
-/// ...unless it has run for so long that the wait is as nothing.
+/// ...unless it has run for so long that a wait at its exit is as nothing.
 const OLD: Time = Time::from_millis(100);
+/// If more wait at their exits at once, the others go on unmeasured, so that they never queue.
+const MOST_EXITS: usize = 8;
 
-/// Tells a process of this resident size whether to wait at its exit.
-pub fn plan_exit(image: &Image, resident: u64, now: Time) {
-    let is_old = now.0.saturating_sub(image.process.start.0) >= OLD.0;
-    if resident >= LARGE || is_old {
+fn is_worth_measuring(image: &Image, now: Time) -> bool {
+    image.resident >= LARGE || now.0.saturating_sub(image.process.start.0) >= OLD.0
+}
+
+/// Tells a process whether to wait at its exit, if it has one thread then.
+pub fn plan_exit(image: &Image, now: Time) {
+    if is_worth_measuring(image, now) {
         image.memory.header().want_split();
     }
 }
 
 /// The pids that wait at their exit. Taken before a pass, their events are in the books after it.
 pub fn exiting(images: &[Image]) -> Vec<u32> {
-    let waiting = images.iter().filter(|image| image.memory.header().awaits_split());
-    waiting.map(|image| image.watch.pid).collect()
+    let mut waiting = images.iter().filter(|image| image.memory.header().awaits_split());
+    let pids = waiting.by_ref().take(MOST_EXITS).map(|image| image.watch.pid).collect();
+    waiting.for_each(|image| image.memory.header().finish_split());
+    pids
 }
 
-pub fn at_exit(pids: &[u32], images: &[Image], books: &mut Books) {
-    for image in images.iter().filter(|image| pids.contains(&image.watch.pid)) {
-        let areas = look(image, images);
-        image.memory.header().finish_split();
-        write(image, &areas, None, images, books);
-    }
+/// Of a process that waits at its exit, or is stopped there.
+pub fn at_exit(pid: u32, images: &mut [Image], books: &mut Books) {
+    let Some(index) = images.iter().rposition(|image| image.watch.pid == pid) else { return };
+    let image = &images[index];
+    // It waits for a limited time, and may be half gone.
+    let areas = look(image, images).filter(|_| image.watch.resident_bytes().is_some());
+    image.memory.header().finish_split();
+    write(index, &areas, None, images, books);
 }
 
 /// Of each process that waits in `heaptrace_snapshot`.
@@ -47,16 +59,16 @@ pub fn at_own_snapshots(images: &mut [Image], books: &mut Books) {
         let areas = look(image, images);
         image.memory.header().want_split();
         image.memory.header().finish_snapshot();
-        times.into_iter().for_each(|time| write(image, &areas, Some(time), images, books));
+        times.into_iter().for_each(|time| write(index, &areas, Some(time), images, books));
     }
 }
 
 /// Of all that run: at the snapshot of this time, or else as the recording stops.
-pub fn of_all(snapshot: Option<Time>, images: &[Image], books: &mut Books) {
-    for image in images {
+pub fn of_all(snapshot: Option<Time>, images: &mut [Image], books: &mut Books) {
+    for index in 0..images.len() {
         // Or the report would show the snapshot in place of the end.
-        image.memory.header().want_split();
-        write(image, &look(image, images), snapshot, images, books);
+        images[index].memory.header().want_split();
+        write(index, &look(&images[index], images), snapshot, images, books);
     }
 }
 
@@ -66,21 +78,36 @@ fn look(image: &Image, images: &[Image]) -> Option<Vec<Area>> {
 }
 
 fn write(
-    image: &Image,
+    index: usize,
     areas: &Option<Vec<Area>>,
     snapshot: Option<Time>,
-    images: &[Image],
+    images: &mut [Image],
     books: &mut Books,
 ) {
-    let (Some(areas), Some(tracker)) = (areas, &image.tracker) else { return };
+    let Some(resident) = measure(&images[index], areas, snapshot, images, books) else { return };
+    match snapshot {
+        Some(_) => images[index].recent.outdate(),
+        None => images[index].recent.settle(),
+    }
+    books.catalog.write(vec![Record::Resident(resident)]);
+}
+
+fn measure(
+    image: &Image,
+    areas: &Option<Vec<Area>>,
+    time: Option<Time>,
+    images: &[Image],
+    books: &Books,
+) -> Option<Box<Resident>> {
+    let (areas, tracker) = areas.as_ref().zip(image.tracker.as_ref())?;
     let has_unknown_blocks =
         image.hello.attached || image.hello.forked || image.hello.bypassed || image.has_lost_events;
     let beat = || images.iter().for_each(Image::beat);
     let mut resident = split::split(areas, &tracker.heap, &books.ledger, beat);
-    (resident.snapshot, resident.has_unknown_blocks) = (snapshot, has_unknown_blocks);
+    (resident.snapshot, resident.has_unknown_blocks) = (time, has_unknown_blocks);
     if has_unknown_blocks || books.ledger.is_sampled() {
         // What looks like a hole may be a block.
         resident.pinned.clear();
     }
-    books.catalog.write(vec![Record::Resident(Box::new(resident))]);
+    Some(Box::new(resident))
 }

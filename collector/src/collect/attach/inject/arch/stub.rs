@@ -12,14 +12,11 @@ use std::arch::global_asm;
 use std::mem::offset_of;
 use std::slice;
 
-use object::pod::bytes_of_slice;
-
-use super::x86_64::{
-    ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS, Registers,
+use super::x86_64::Registers;
+use crate::collect::inspect::arch::{
+    ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS, RED_ZONE,
 };
-use crate::collect::attach::inject::transfer::Rest;
 
-const RED_ZONE: u64 = 128;
 const STACK_BYTES: usize = 256 << 10;
 const SYSCALL_LENGTH: u64 = 2;
 const DIRECTION_FLAG: u64 = 1 << 10;
@@ -80,8 +77,6 @@ struct Frame {
     restart_flag: u64,
     interrupted_rax: u64,
     interrupted_rip: u64,
-    /// The rest of a transfer: the call's number, its second argument, and its third or 0.
-    rest: [u64; 3],
     // In the order in which they are popped.
     others: [u64; 8],
     rdx: u64,
@@ -148,17 +143,10 @@ global_asm!(
     "mov eax, [rbx + {restart_flag}]; test [rdx + 8], eax; jnz 8b",
     "push [rbx + {interrupted_rax}]; pop [rbx + {saved_rax}]",
     "push [rbx + {interrupted_rip}]; pop [rbx + {saved_rip}]",
-    "and qword ptr [rbx + {rest} + 16], 0",
     "9: mov eax, {sigprocmask}; mov edi, {setmask}; lea rsi, [rbx + {own_mask}]",
     "xor edx, edx; syscall",
 
-    "mov rdx, [rbx + {rest} + 16]; test rdx, rdx; jz 22f",
-    "mov eax, [rbx + {rest}]; mov rsi, [rbx + {rest} + 8]; lea rbp, [rbx + {saved_rdi}]",
-    "mov rdi, [rbp]; mov r10, [rbp + 16]; mov r8, [rbp + 24]; mov r9, [rbp + 32]; syscall",
-    "test rax, rax; js 22f",
-    "add [rbx + {saved_rax}], rax",
-
-    "22: lea rsp, [rbx + {others}]",
+    "lea rsp, [rbx + {others}]",
     "pop r15; pop r14; pop r13; pop r12; pop r11; pop rbp; pop rbx; pop rcx",
     "pop rdx; pop rdi; pop rsi; pop r10; pop r8; pop r9; pop rax; popfq",
     "ret {red_zone}",
@@ -187,9 +175,7 @@ global_asm!(
     restart_flag = const offset_of!(Frame, restart_flag),
     interrupted_rax = const offset_of!(Frame, interrupted_rax),
     interrupted_rip = const offset_of!(Frame, interrupted_rip),
-    rest = const offset_of!(Frame, rest),
     others = const offset_of!(Frame, others),
-    saved_rdi = const offset_of!(Frame, rdi),
     saved_rax = const offset_of!(Frame, rax),
     saved_rip = const offset_of!(Frame, rip),
     progress = const offset_of!(Mail, progress),
@@ -235,7 +221,6 @@ pub fn divert(
     Registers(own): Registers,
     stub_address: u64,
     masks: [u64; 2],
-    rest: Option<Rest>,
     job: impl FnOnce(&mut dyn FnMut(&[u8]) -> u64) -> Job,
 ) -> Diversion {
     let frame_address = own.rsp.wrapping_sub(RED_ZONE + size_of::<Frame>() as u64);
@@ -251,13 +236,6 @@ pub fn divert(
         signals: masks[1],
         interrupted_rax: own.rax,
         interrupted_rip: own.rip,
-        rest: match rest {
-            Some(Rest::Buffer { start, length }) => [own.orig_rax, start, length],
-            Some(Rest::Parts(parts)) => {
-                [own.orig_rax, push(bytes_of_slice(parts.as_flattened())), parts.len() as u64]
-            }
-            None => [0; 3],
-        },
         others: [own.r15, own.r14, own.r13, own.r12, own.r11, own.rbp, own.rbx, own.rcx],
         rdx: own.rdx,
         rdi: own.rdi,

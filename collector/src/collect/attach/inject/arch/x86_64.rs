@@ -2,22 +2,13 @@
 
 use anyhow::{Result, ensure};
 
+use crate::collect::inspect::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTSYS};
 use crate::system::procfs::Status;
 
 /// By their DWARF numbers.
 pub type FrameRegisters = [u64; 17];
 pub const STACK_POINTER: usize = 7;
 pub const RETURN_ADDRESS: usize = 16;
-
-// How the kernel marks a call that it will start again. The program never sees these.
-/// Unless a handler without `SA_RESTART` runs first.
-pub(super) const ERESTARTSYS: i64 = -512;
-/// Whatever happens.
-pub(super) const ERESTARTNOINTR: i64 = -513;
-/// Unless any handler runs first.
-pub(super) const ERESTARTNOHAND: i64 = -514;
-/// The same, through `restart_syscall`, which knows the time that is left.
-pub(super) const ERESTART_RESTARTBLOCK: i64 = -516;
 
 #[derive(Clone, Copy)]
 #[repr(transparent)]
@@ -32,6 +23,18 @@ pub struct SystemCall {
 impl SystemCall {
     pub fn was_blocked(&self) -> bool {
         [ERESTARTSYS, ERESTARTNOHAND, ERESTART_RESTARTBLOCK].contains(&self.result)
+    }
+}
+
+impl From<libc::user_regs_struct> for Registers {
+    fn from(kernel: libc::user_regs_struct) -> Self {
+        Self(kernel)
+    }
+}
+
+impl From<Registers> for libc::user_regs_struct {
+    fn from(registers: Registers) -> Self {
+        registers.0
     }
 }
 
@@ -57,18 +60,6 @@ impl Registers {
         let (number, arguments) =
             (it.orig_rax as i64, [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9]);
         (number >= 0).then_some(SystemCall { number, arguments, result: it.rax as i64 })
-    }
-
-    /// `epoll_wait` and a few others fail with `EINTR` after any stop. This makes them start again
-    /// unless a handler runs, and returns whether there was such a call.
-    pub fn take_back_interruption(&mut self) -> bool {
-        let interrupted = self.system_call().is_some_and(|call| {
-            call.result == -i64::from(libc::EINTR) && call.number != libc::SYS_close
-        });
-        if interrupted {
-            self.0.rax = ERESTARTNOHAND as u64;
-        }
-        interrupted
     }
 }
 

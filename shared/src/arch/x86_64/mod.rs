@@ -1,3 +1,5 @@
+pub mod resume;
+
 use std::arch::x86_64::{_mm_lfence, _rdtsc};
 
 pub const ELF_MACHINE: u16 = libc::EM_X86_64;
@@ -27,4 +29,9 @@ pub fn instruction_fence() {
 /// Return addresses have no signatures here.
 pub fn unsigned(address: usize) -> usize {
     address
+}
+
+/// Where this program has the code of [`resume`].
+pub fn resume_address() -> u64 {
+    resume::code().as_ptr() as u64
 }

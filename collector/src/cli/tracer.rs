@@ -1,0 +1,27 @@
+//! `heaptrace tracer`, which is private: the process from which a collector uses ptrace.
+
+use std::process::ExitCode;
+
+use anyhow::{Context, Result};
+use clap::Args;
+
+use crate::collect::attach::{self, Process};
+use crate::collect::tracer::{Job, Server};
+
+#[derive(Args)]
+pub struct Tracer;
+
+impl Tracer {
+    pub fn run(self) -> Result<ExitCode> {
+        let (server, job) = Server::accept().context("only heaptrace itself uses this command")?;
+        match job {
+            Job::Stop(target) => server.stop(target),
+            Job::StopAtExit(target) => server.stop_at_exit(target),
+            Job::Attach { pid, session } => {
+                server.answer(attach::inject::start_recording(Process { pid }, &session));
+            }
+            Job::Detach { pid } => _ = server.answer(attach::inject::remove_hooks(Process { pid })),
+        }
+        Ok(ExitCode::SUCCESS)
+    }
+}

@@ -1,0 +1,70 @@
+//! Measures running processes now and then, for those that will not be measured at their end: a
+//! process with threads can't wait at its exit, and one that is killed has none.
+
+use std::time::Instant;
+
+use super::super::Books;
+use super::super::image::Image;
+use crate::trace::{Record, Resident, Time};
+
+/// A process is measured again once its heap or its resident size has changed by this part.
+const CHANGE: u64 = 50;
+/// Measuring takes one part in so many of the collector's time.
+const REST_PER_COST: u64 = 25;
+const SHORTEST_REST: Time = Time::from_millis(25);
+/// The rest between two measurements of a process is this part of its age, up to a limit.
+const AGE_PER_REST: u64 = 50;
+const LONGEST_REST: Time = Time::from_millis(10_000);
+
+/// The latest measurement of one process.
+#[derive(Default)]
+pub struct Recent {
+    split: Option<Box<Resident>>,
+    /// The resident size and the live bytes at that time.
+    sizes: [u64; 2],
+    due: Time,
+}
+
+impl Recent {
+    /// The end itself has been measured.
+    pub fn settle(&mut self) {
+        (self.split, self.due) = (None, Time(u64::MAX));
+    }
+
+    /// A snapshot is later, so the next measurement can't wait for a change.
+    pub fn outdate(&mut self) {
+        (self.split, self.sizes) = (None, [0; 2]);
+    }
+
+    pub fn into_record(self) -> Option<Record> {
+        self.split.map(Record::Resident)
+    }
+}
+
+fn sizes(image: &Image) -> [u64; 2] {
+    [image.resident, image.tracker.as_ref().map_or(0, |tracker| tracker.heap.live().bytes)]
+}
+
+/// Measures the process that has waited longest, if any has changed. Returns when to come again.
+pub fn refresh(images: &mut [Image], books: &Books) -> Time {
+    let (now, began) = (books.ledger.now(), Instant::now());
+    let is_due = |&index: &usize| {
+        let (image, recent) = (&images[index], &images[index].recent);
+        let mut sizes = sizes(image).into_iter().zip(recent.sizes);
+        now >= recent.due
+            && super::is_worth_measuring(image, now)
+            && sizes.any(|(new, old)| new.abs_diff(old) > old / CHANGE)
+    };
+    let Some(index) = (0..images.len()).filter(is_due).min_by_key(|&it| images[it].recent.due)
+    else {
+        return now;
+    };
+    let image = &images[index];
+    let areas = super::look(image, images).filter(|_| image.watch.resident_bytes().is_some());
+    let split = super::measure(image, &areas, Some(now), images, books);
+    let age = now.0.saturating_sub(image.process.start.0);
+    let due = Time(now.0 + (age / AGE_PER_REST).clamp(SHORTEST_REST.0, LONGEST_REST.0));
+    let (sizes, recent) = (sizes(image), &mut images[index].recent);
+    *recent = Recent { split: split.or(recent.split.take()), sizes, due };
+    Time(now.0 + REST_PER_COST * began.elapsed().as_nanos() as u64)
+}

@@ -1,0 +1,291 @@
+//! The calls that move data, or wait on a socket.
+//!
+//! The rest of a transfer is preceded by a `poll`. That waits for what is left of a socket's timeout,
+//! and ends as the first call would have: at a signal with `SA_RESTART`, and at a broken connection,
+//! where a new call would raise `SIGPIPE`.
+
+use std::fs;
+use std::os::unix::fs::{FileTypeExt, MetadataExt};
+
+use heaptrace_shared::arch::resume::{POLL, READ_TIMEOUT};
+use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL};
+
+use super::plan::{COUNTS, LAST, Plan};
+use super::{Call, EINTR};
+
+/// The kernel moves no more in one call.
+const MOST_BYTES: u64 = 0x7fff_f000;
+const MESSAGE_BYTES: u64 = size_of::<libc::mmsghdr>() as u64;
+const SENT_LENGTH: u64 = std::mem::offset_of!(libc::mmsghdr, msg_len) as u64;
+/// `/dev/zero` and `/dev/urandom` have it. They fill a whole buffer unless they are interrupted.
+const MEMORY_DEVICES: u32 = 1;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Socket,
+    Pipe,
+    Terminal,
+    Endless,
+    Plain,
+}
+
+/// A descriptor that a call may block on.
+#[derive(Clone, Copy)]
+struct File {
+    number: u64,
+    kind: Kind,
+    is_read: bool,
+}
+
+/// `prepare` also says whether the thread may `poll`.
+pub fn go_on(call: &Call, prepare: impl FnOnce() -> (Plan, bool)) -> Option<Plan> {
+    (call.done > 0 || call.interruption == Some(EINTR)).then_some(())?;
+    let file = blocking_file(call)?;
+    let is_whole_again = call.done == 0 || is_peek(call);
+    if is_whole_again && file.kind != Kind::Socket {
+        return None;
+    }
+    let (mut plan, may_poll) = prepare();
+    if call.number == libc::SYS_recvmmsg && call.done > 0 {
+        // The kernel has kept the interruption as the socket's error, for the next call.
+        may_poll.then_some(())?;
+        let (error, length) = (plan.push(&[0]), plan.push(&[4]));
+        plan.step(libc::SYS_getsockopt, option(file, libc::SO_ERROR, error, length), COUNTS, 0);
+    }
+    let timed_out = -i64::from(match call.number {
+        libc::SYS_connect if !protocol(call).starts_with("UNIX") => libc::EINPROGRESS,
+        _ => libc::EAGAIN,
+    });
+    if matches!(file.kind, Kind::Socket | Kind::Pipe | Kind::Terminal) && may_poll {
+        wait_until_ready(call, file, timed_out, &mut plan);
+    }
+    // `poll` does not tell when a Unix socket's peer has room for a connection or a datagram.
+    let is_pollable = file.is_read
+        || !protocol(call).starts_with("UNIX")
+        || (is_stream(call) && call.number != libc::SYS_connect);
+    plan.is_put_off = call.interruption == Some(EINTR) && !(may_poll && is_pollable);
+    if is_whole_again {
+        plan.step(call.number, call.arguments, COUNTS, LAST);
+        plan.starts_over = true;
+        return Some(plan);
+    }
+    add_rest(call, file, &mut plan).map(|()| plan)
+}
+
+fn is_peek(call: &Call) -> bool {
+    let flags = match call.number {
+        libc::SYS_recvfrom => call.arguments[3],
+        libc::SYS_recvmsg => call.arguments[2],
+        _ => 0,
+    };
+    flags as i32 & (MSG_PEEK | MSG_WAITALL) == MSG_PEEK | MSG_WAITALL && is_stream(call)
+}
+
+/// `None` if the call is no transfer, or does not block. Then a short count is not our doing.
+fn blocking_file(call: &Call) -> Option<File> {
+    let [first, second, third, fourth, _, sixth] = call.arguments;
+    let waits = |flags: u64, never: i32| (flags as i32 & never == 0).then_some(());
+    let is_socket = |number| kind(call, number) == Some(Kind::Socket);
+    let (number, is_read) = match call.number {
+        libc::SYS_getrandom => return Some(File { number: 0, kind: Kind::Endless, is_read: true }),
+        libc::SYS_read | libc::SYS_readv | libc::SYS_accept | libc::SYS_accept4 => (first, true),
+        libc::SYS_write | libc::SYS_writev | libc::SYS_connect => (first, false),
+        libc::SYS_preadv2 => waits(sixth, libc::RWF_NOWAIT).map(|()| (first, true))?,
+        libc::SYS_pwritev2 => waits(sixth, libc::RWF_NOWAIT).map(|()| (first, false))?,
+        libc::SYS_recvfrom | libc::SYS_recvmmsg => {
+            waits(fourth, MSG_DONTWAIT).map(|()| (first, true))?
+        }
+        libc::SYS_sendto | libc::SYS_sendmmsg => {
+            waits(fourth, MSG_DONTWAIT).map(|()| (first, false))?
+        }
+        libc::SYS_recvmsg => waits(third, MSG_DONTWAIT).map(|()| (first, true))?,
+        libc::SYS_sendmsg => waits(third, MSG_DONTWAIT).map(|()| (first, false))?,
+        libc::SYS_sendfile if is_socket(second) => (second, true),
+        libc::SYS_sendfile => (first, false),
+        libc::SYS_splice if is_socket(first) => (first, true),
+        libc::SYS_splice | libc::SYS_copy_file_range => (third, false),
+        _ => return None,
+    };
+    let facts = fs::read_to_string(format!("/proc/{}/fdinfo/{}", call.tid, number as i32)).ok()?;
+    let flags = facts.lines().find_map(|line| line.strip_prefix("flags:"))?;
+    waits(u64::from_str_radix(flags.trim(), 8).ok()?, libc::O_NONBLOCK)?;
+    Some(File { number, kind: kind(call, number)?, is_read })
+}
+
+fn path(call: &Call, file: u64) -> String {
+    format!("/proc/{}/fd/{}", call.tid, file as i32)
+}
+
+fn kind(call: &Call, file: u64) -> Option<Kind> {
+    /// Serial lines, consoles and pseudo-terminals.
+    fn is_terminal(major: u32) -> bool {
+        matches!(major, 4 | 5 | 136..=143 | 166 | 188 | 204)
+    }
+    let status = fs::metadata(path(call, file)).ok()?;
+    let (kind, major) = (status.file_type(), libc::major(status.rdev()));
+    Some(match kind {
+        _ if kind.is_socket() => Kind::Socket,
+        _ if kind.is_fifo() => Kind::Pipe,
+        _ if kind.is_char_device() && major == MEMORY_DEVICES => Kind::Endless,
+        _ if kind.is_char_device() && is_terminal(major) => Kind::Terminal,
+        _ => Kind::Plain,
+    })
+}
+
+/// The kernel's name for the protocol of the call's socket.
+fn protocol(call: &Call) -> String {
+    let mut name = [0; 32];
+    let length =
+        rustix::fs::getxattr(path(call, call.arguments[0]), "system.sockprotoname", &mut name);
+    String::from_utf8_lossy(&name[..length.unwrap_or(0)]).into_owned()
+}
+
+/// A datagram may be shorter than its buffer.
+fn is_stream(call: &Call) -> bool {
+    let protocol = protocol(call);
+    ["TCP", "MPTCP", "UNIX-STREAM"].iter().any(|name| protocol.starts_with(name))
+}
+
+fn option(file: File, name: i32, value: u64, length: u64) -> [u64; 6] {
+    [file.number, libc::SOL_SOCKET as u64, name as u64, value, length, 0]
+}
+
+fn wait_until_ready(call: &Call, file: File, timed_out: i64, plan: &mut Plan) {
+    let (events, name) = match file.is_read {
+        true => (libc::POLLIN, libc::SO_RCVTIMEO),
+        false => (libc::POLLOUT, libc::SO_SNDTIMEO),
+    };
+    let mut ending_events = 0;
+    if file.kind == Kind::Socket {
+        let (timeval, length) = (plan.push(&[0, 0]), plan.push(&[16]));
+        let waited = plan.waited.as_millis() as u64;
+        plan.step(libc::SYS_getsockopt, option(file, name, timeval, length), READ_TIMEOUT, waited);
+        if call.done > 0 && !file.is_read {
+            ending_events = libc::POLLERR | libc::POLLHUP;
+        }
+    }
+    let pollfd =
+        plan.push(&[u64::from(file.number as u32) | (events as u64) << 32, ending_events as u64]);
+    plan.step(libc::SYS_poll, [pollfd, 1, u64::MAX, 0, 0, 0], POLL, timed_out as u64);
+}
+
+/// `None` if the call is whole, or may return less than it was asked for anyway.
+fn add_rest(call: &Call, file: File, plan: &mut Plan) -> Option<()> {
+    let (mut arguments, done) = (call.arguments, call.done);
+    let [first, second, third, fourth, ..] = arguments;
+    let fills = |flags: u64| flags as i32 & MSG_WAITALL != 0 && is_stream(call);
+    let is_whole_unless_interrupted = match call.number {
+        libc::SYS_recvfrom => fills(fourth),
+        // The kernel has overwritten the room for descriptors, so later ones would be lost.
+        libc::SYS_recvmsg => fills(third) && call.words::<7>(second)?[4] == 0,
+        libc::SYS_recvmmsg => fourth as i32 & libc::MSG_WAITFORONE == 0,
+        libc::SYS_accept | libc::SYS_accept4 => false,
+        libc::SYS_sendfile | libc::SYS_splice | libc::SYS_copy_file_range => {
+            !file.is_read && file.kind != Kind::Pipe
+        }
+        _ if file.is_read => file.kind == Kind::Endless,
+        _ => file.kind != Kind::Plain,
+    };
+    is_whole_unless_interrupted.then_some(())?;
+    // The argument with the length, and the one that moves on by what is done.
+    let (length, start) = match call.number {
+        libc::SYS_getrandom => (1, Some((0, 1))),
+        libc::SYS_read | libc::SYS_write => (2, Some((1, 1))),
+        libc::SYS_sendto | libc::SYS_recvfrom => {
+            (arguments[3], arguments[4], arguments[5]) = (later_flags(fourth), 0, 0);
+            (2, Some((1, 1)))
+        }
+        libc::SYS_sendfile => (3, None),
+        libc::SYS_copy_file_range => (4, None),
+        libc::SYS_splice => {
+            // It has moved something, so it would not wait for its pipe to fill again.
+            arguments[5] |= u64::from(libc::SPLICE_F_NONBLOCK);
+            (4, None)
+        }
+        libc::SYS_recvmmsg => (2, Some((1, MESSAGE_BYTES))),
+        libc::SYS_sendmmsg => {
+            let last = second.wrapping_add((done - 1) * MESSAGE_BYTES);
+            let sent = call.words::<1>(last.wrapping_add(SENT_LENGTH))?[0] as u32;
+            let message = Message { call, number: libc::SYS_sendmsg, socket: first, flags: fourth };
+            let is_cut = message.add_rest(last, sent.into(), last.wrapping_add(SENT_LENGTH), plan);
+            if done == u64::from(third as u32) {
+                return is_cut;
+            }
+            (2, Some((1, MESSAGE_BYTES)))
+        }
+        libc::SYS_sendmsg | libc::SYS_recvmsg => {
+            let message = Message { call, number: call.number, socket: first, flags: third };
+            return message.add_rest(second, done, COUNTS, plan);
+        }
+        _ => {
+            let parts = rest_of_parts(call, [second, third], done, plan)?;
+            for ([start, count], length) in parts {
+                (arguments[1], arguments[2]) = (start, count);
+                plan.step(call.number, arguments, COUNTS, length);
+            }
+            return Some(());
+        }
+    };
+    arguments[length] = arguments[length].min(MOST_BYTES).checked_sub(done).filter(|&it| it > 0)?;
+    if let Some((index, unit)) = start {
+        arguments[index] = arguments[index].wrapping_add(done * unit);
+    }
+    plan.step(call.number, arguments, COUNTS, arguments[length]);
+    Some(())
+}
+
+/// The first part has made the connection.
+fn later_flags(flags: u64) -> u64 {
+    flags & !(libc::MSG_FASTOPEN as u64)
+}
+
+/// What is left of an array of `iovec`: the rest of one part, and then the following parts. Each is
+/// an array and its count, and how many bytes that has.
+fn rest_of_parts(
+    call: &Call,
+    [array, count]: [u64; 2],
+    mut done: u64,
+    plan: &mut Plan,
+) -> Option<Vec<([u64; 2], u64)>> {
+    let count = count.min(libc::UIO_MAXIOV as u64);
+    let parts = (0..count).map(|index| call.words::<2>(array.wrapping_add(16 * index)));
+    let parts: Vec<[u64; 2]> = parts.collect::<Option<_>>()?;
+    (done < MOST_BYTES).then_some(())?;
+    let cut = parts
+        .iter()
+        .position(|&[_, length]| done.checked_sub(length).map(|it| done = it).is_none())?;
+    let [start, length] = parts[cut];
+    let mut rest =
+        vec![([plan.push(&[start.wrapping_add(done), length - done]), 1], length - done)];
+    let (next, following) =
+        (cut as u64 + 1, parts[cut + 1..].iter().fold(0u64, |sum, it| sum.saturating_add(it[1])));
+    rest.extend(
+        (following > 0).then_some(([array.wrapping_add(16 * next), count - next], following)),
+    );
+    Some(rest)
+}
+
+/// A `sendmsg` or `recvmsg`.
+struct Message<'a> {
+    call: &'a Call,
+    number: i64,
+    socket: u64,
+    flags: u64,
+}
+
+impl Message<'_> {
+    /// The address and the control data have gone with the first bytes. Results add up in `sum`.
+    fn add_rest(&self, header: u64, done: u64, sum: u64, plan: &mut Plan) -> Option<()> {
+        let [_, _, array, count] = self.call.words(header)?;
+        for ([array, count], length) in rest_of_parts(self.call, [array, count], done, plan)? {
+            let header = plan.push(&[0, 0, array, count, 0, 0, 0]);
+            plan.step(
+                self.number,
+                [self.socket, header, later_flags(self.flags), 0, 0, 0],
+                sum,
+                length,
+            );
+        }
+        Some(())
+    }
+}
