@@ -22,10 +22,9 @@ SITE void via_guard(void) {
 
 // One call for both, so that the outer frames of the two stacks are the same.
 static void (*volatile turns[])(void) = {via_deep, via_guard};
-static volatile long count = 2;
 
 static void *both(void *unused) {
-    REPEAT(count) turns[turn]();
+    for (volatile int turn = 0; turn < 2; turn++) turns[turn]();
     return unused;
 }
 

@@ -160,7 +160,7 @@ CALL(sendmmsg) {
 #define READS(name, call)                                                     \
     CALL(name) {                                                              \
         struct peer peer = slow_writer(SOCK_STREAM);                          \
-        char got[18];                                                         \
+        char got[18] = {0};                                                   \
         return (call) == 18 && !memcmp(got, bytes, 18) && agrees(peer);       \
     }
 READS(recv, recv(peer.end, got, 18, MSG_WAITALL))

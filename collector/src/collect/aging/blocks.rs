@@ -126,14 +126,19 @@ impl Blocks {
         self.shards.iter_mut().for_each(Shard::sweep);
     }
 
-    /// Visits all blocks in the order of their addresses.
-    pub fn each_extent(&self, mut visit: impl FnMut(Extent)) {
+    /// Visits all blocks in the order of their addresses. `None` if `go_on` has ended that.
+    pub fn each_extent(
+        &self,
+        go_on: impl Fn() -> bool,
+        mut visit: impl FnMut(Extent),
+    ) -> Option<()> {
         let mut odd: Vec<_> = self.shards.iter().flat_map(Shard::odd).collect();
         odd.sort_unstable_by_key(|it| it.0);
         let mut odd = odd.into_iter().map(|(at, block)| Extent::of(at, block)).peekable();
         let mut regions: Vec<_> = self.shards.iter().flat_map(Shard::regions).collect();
         regions.sort_unstable_by_key(|region| region.start);
         for region in regions {
+            go_on().then_some(())?;
             region.each_extent(|extent| {
                 while let Some(earlier) = odd.next_if(|it| it.range.start < extent.range.start) {
                     visit(earlier);
@@ -142,6 +147,7 @@ impl Blocks {
             });
         }
         odd.for_each(visit);
+        Some(())
     }
 
     /// Every block and its address, in no particular order.

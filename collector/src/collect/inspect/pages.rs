@@ -26,8 +26,9 @@ pub struct Area {
     runs: Option<Vec<(Range<u64>, u64)>>,
 }
 
-/// In the order of their addresses. `None` if the process is gone, or closed to us.
-pub fn areas(pid: u32, beat: impl Fn()) -> Option<Vec<Area>> {
+/// In the order of their addresses. `None` if the process is gone or closed to us, or if `go_on`
+/// says no.
+pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
     // A main thread that has exited shows no memory.
     let (folder, text) = fs::read_dir(format!("/proc/{pid}/task")).ok()?.find_map(|task| {
         let folder = task.ok()?.path();
@@ -37,7 +38,7 @@ pub fn areas(pid: u32, beat: impl Fn()) -> Option<Vec<Area>> {
     let mut areas = parse(&String::from_utf8_lossy(&text));
     let page_map = File::open(folder.join("pagemap")).ok()?;
     for area in areas.iter_mut().filter(|area| area.is_worth_reading()) {
-        area.read_runs(&page_map, &beat)?;
+        area.read_runs(&page_map, &go_on)?;
     }
     Some(areas)
 }
@@ -75,13 +76,13 @@ impl Area {
             && self.size() <= ALWAYS_READ.max(self.resident * EMPTIEST)
     }
 
-    fn read_runs(&mut self, page_map: &File, beat: &impl Fn()) -> Option<()> {
+    fn read_runs(&mut self, page_map: &File, go_on: &impl Fn() -> bool) -> Option<()> {
         let page = rustix::param::page_size() as u64;
         let wanted = if self.shares_pages { PRESENT } else { PRESENT | EXCLUSIVE };
         let (mut runs, mut sum) = (Vec::<(Range<u64>, u64)>::new(), 0);
         let (mut entries, pages) = (Vec::new(), self.mapping.range.end / page);
         for first in (self.mapping.range.start / page..pages).step_by(BATCH as usize) {
-            beat();
+            go_on().then_some(())?;
             entries.resize(BATCH.min(pages - first) as usize * 8, 0);
             page_map.read_exact_at(&mut entries, first * 8).ok()?;
             for (number, entry) in (first..).zip(entries.as_chunks().0) {

@@ -24,6 +24,7 @@ pub struct Pace {
     /// A thread is close to waiting for room.
     pub is_behind: bool,
     is_busy: bool,
+    slack: Duration,
     pub cores: usize,
     /// What has arrived while the program was busy.
     busy_words: u64,
@@ -33,7 +34,14 @@ impl Default for Pace {
     fn default() -> Self {
         let pretended = std::env::var("HEAPTRACE_TEST_CORES").ok().and_then(|it| it.parse().ok());
         let cores = pretended.or_else(|| Some(available_parallelism().ok()?.get())).unwrap_or(1);
-        Self { nap: SHORTEST_NAP, is_behind: false, is_busy: false, cores, busy_words: 0 }
+        Self {
+            nap: SHORTEST_NAP,
+            is_behind: false,
+            is_busy: false,
+            slack: Duration::ZERO,
+            cores,
+            busy_words: 0,
+        }
     }
 }
 
@@ -57,6 +65,8 @@ impl Pace {
         let mut coarse = false;
         images.iter().for_each(|image| coarse |= image.memory.header().solo.0.favour(soloist));
         self.is_behind = fullest > 0.5;
+        self.slack =
+            Duration::from_micros((micros as f32 * (0.5 - fullest) / fullest.max(1e-6)) as u64);
         self.nap = match fullest {
             0.25.. => Duration::ZERO,
             _ if changed => SHORTEST_NAP,
@@ -65,6 +75,11 @@ impl Pace {
             _ => self.nap,
         }
         .min(if coarse { COARSE_NAP } else { LONGEST_NAP });
+    }
+
+    /// How long it takes the rings to get half full, at the rate of the last pass.
+    pub fn slack(&self) -> Duration {
+        self.slack
     }
 
     /// Call it once the rings have been read.

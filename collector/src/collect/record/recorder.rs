@@ -167,8 +167,9 @@ impl Recorder {
         for pid in exiting {
             resident::at_exit(pid, &mut self.roster.images, &mut self.books);
         }
-        if now >= self.split_due && !self.pace.is_behind && !self.inspections.needs_processes() {
-            self.split_due = resident::refresh(&mut self.roster.images, &self.books);
+        if now >= self.split_due && !self.inspections.needs_processes() {
+            self.split_due =
+                resident::refresh(&mut self.roster.images, self.pace.slack(), &self.books);
         }
         resident::at_own_snapshots(&mut self.roster.images, &mut self.books);
         calls.into_iter().for_each(|call| self.answer(call));

@@ -45,7 +45,7 @@ pub fn at_exit(pid: u32, images: &mut [Image], books: &mut Books) {
     let Some(index) = images.iter().rposition(|image| image.watch.pid == pid) else { return };
     let image = &images[index];
     // It waits for a limited time, and may be half gone.
-    let areas = look(image, images).filter(|_| image.watch.resident_bytes().is_some());
+    let areas = look(image, beat(images)).filter(|_| image.watch.resident_bytes().is_some());
     image.memory.header().finish_split();
     write(index, &areas, None, images, books);
 }
@@ -56,7 +56,7 @@ pub fn at_own_snapshots(images: &mut [Image], books: &mut Books) {
         let times = images[index].tracker.as_mut().map(|it| std::mem::take(&mut it.awaited));
         let Some(times) = times.filter(|times| !times.is_empty()) else { continue };
         let image = &images[index];
-        let areas = look(image, images);
+        let areas = look(image, beat(images));
         image.memory.header().want_split();
         image.memory.header().finish_snapshot();
         times.into_iter().for_each(|time| write(index, &areas, Some(time), images, books));
@@ -68,13 +68,21 @@ pub fn of_all(snapshot: Option<Time>, images: &mut [Image], books: &mut Books) {
     for index in 0..images.len() {
         // Or the report would show the snapshot in place of the end.
         images[index].memory.header().want_split();
-        write(index, &look(&images[index], images), snapshot, images, books);
+        write(index, &look(&images[index], beat(images)), snapshot, images, books);
     }
 }
 
-fn look(image: &Image, images: &[Image]) -> Option<Vec<Area>> {
+/// Shows the programs that the collector is at work, and goes on.
+fn beat(images: &[Image]) -> impl Fn() -> bool {
+    || {
+        images.iter().for_each(Image::beat);
+        true
+    }
+}
+
+fn look(image: &Image, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
     (image.is_running() && image.tracker.is_some()).then_some(())?;
-    inspect::areas(image.watch.pid, || images.iter().for_each(Image::beat))
+    inspect::areas(image.watch.pid, go_on)
 }
 
 fn write(
@@ -84,7 +92,9 @@ fn write(
     images: &mut [Image],
     books: &mut Books,
 ) {
-    let Some(resident) = measure(&images[index], areas, snapshot, images, books) else { return };
+    let Some(resident) = measure(&images[index], areas, snapshot, beat(images), books) else {
+        return;
+    };
     match snapshot {
         Some(_) => images[index].recent.outdate(),
         None => images[index].recent.settle(),
@@ -96,14 +106,13 @@ fn measure(
     image: &Image,
     areas: &Option<Vec<Area>>,
     time: Option<Time>,
-    images: &[Image],
+    go_on: impl Fn() -> bool,
     books: &Books,
 ) -> Option<Box<Resident>> {
     let (areas, tracker) = areas.as_ref().zip(image.tracker.as_ref())?;
     let has_unknown_blocks =
         image.hello.attached || image.hello.forked || image.hello.bypassed || image.has_lost_events;
-    let beat = || images.iter().for_each(Image::beat);
-    let mut resident = split::split(areas, &tracker.heap, &books.ledger, beat);
+    let mut resident = split::split(areas, &tracker.heap, &books.ledger, go_on)?;
     (resident.snapshot, resident.has_unknown_blocks) = (time, has_unknown_blocks);
     if has_unknown_blocks || books.ledger.is_sampled() {
         // What looks like a hole may be a block.

@@ -1,7 +1,11 @@
 //! Measures running processes now and then, for those that will not be measured at their end: a
 //! process with threads can't wait at its exit, and one that is killed has none.
+//!
+//! No ring is read meanwhile. So that no thread has to wait, a measurement begins only if the rings
+//! will last, and is dropped as soon as a program calls for the collector.
 
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use super::super::Books;
 use super::super::image::Image;
@@ -9,6 +13,8 @@ use crate::trace::{Record, Resident, Time};
 
 /// A process is measured again once its heap or its resident size has changed by this part.
 const CHANGE: u64 = 50;
+/// About how much resident memory the kernel sums up in a microsecond. That can't be interrupted.
+const BYTES_PER_MICRO: u64 = 128 << 10;
 /// Measuring takes one part in so many of the collector's time.
 const REST_PER_COST: u64 = 25;
 const SHORTEST_REST: Time = Time::from_millis(25);
@@ -46,12 +52,14 @@ fn sizes(image: &Image) -> [u64; 2] {
 }
 
 /// Measures the process that has waited longest, if any has changed. Returns when to come again.
-pub fn refresh(images: &mut [Image], books: &Books) -> Time {
+/// `slack` is for how long the rings will last.
+pub fn refresh(images: &mut [Image], slack: Duration, books: &Books) -> Time {
     let (now, began) = (books.ledger.now(), Instant::now());
     let is_due = |&index: &usize| {
         let (image, recent) = (&images[index], &images[index].recent);
         let mut sizes = sizes(image).into_iter().zip(recent.sizes);
         now >= recent.due
+            && Duration::from_micros(image.resident / BYTES_PER_MICRO) < slack
             && super::is_worth_measuring(image, now)
             && sizes.any(|(new, old)| new.abs_diff(old) > old / CHANGE)
     };
@@ -60,11 +68,17 @@ pub fn refresh(images: &mut [Image], books: &Books) -> Time {
         return now;
     };
     let image = &images[index];
-    let areas = super::look(image, images).filter(|_| image.watch.resident_bytes().is_some());
-    let split = super::measure(image, &areas, Some(now), images, books);
+    let bells = || images.iter().map(|it| it.memory.header().bell.load(Relaxed));
+    let rung = Vec::from_iter(bells());
+    let go_on = || super::beat(images)() && bells().eq(rung.iter().copied());
+    let areas = super::look(image, go_on).filter(|_| image.watch.resident_bytes().is_some());
+    let split = super::measure(image, &areas, Some(now), go_on, books);
     let age = now.0.saturating_sub(image.process.start.0);
     let due = Time(now.0 + (age / AGE_PER_REST).clamp(SHORTEST_REST.0, LONGEST_REST.0));
     let (sizes, recent) = (sizes(image), &mut images[index].recent);
-    *recent = Recent { split: split.or(recent.split.take()), sizes, due };
+    recent.due = due;
+    if split.is_some() {
+        (recent.split, recent.sizes) = (split, sizes);
+    }
     Time(now.0 + REST_PER_COST * began.elapsed().as_nanos() as u64)
 }

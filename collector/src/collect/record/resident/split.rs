@@ -18,8 +18,6 @@ const SMALLEST_HOLE: u64 = 32;
 const LARGE: u64 = 64 << 10;
 /// The most origins in each list.
 const ORIGINS: usize = 512;
-/// After so many extents, the programs are shown that the collector is at work.
-const BEAT: u64 = 1 << 16;
 
 struct Walk<'a> {
     areas: &'a [Area],
@@ -37,7 +35,13 @@ struct Walk<'a> {
     untouched: HashMap<AccountId, u64>,
 }
 
-pub fn split(areas: &[Area], heap: &Heap, ledger: &Ledger, beat: impl Fn()) -> Resident {
+/// `go_on` is asked every so often.
+pub fn split(
+    areas: &[Area],
+    heap: &Heap,
+    ledger: &Ledger,
+    go_on: impl Fn() -> bool,
+) -> Option<Resident> {
     let mut walk = Walk {
         areas,
         ledger,
@@ -50,12 +54,7 @@ pub fn split(areas: &[Area], heap: &Heap, ledger: &Ledger, beat: impl Fn()) -> R
         pinned: HashMap::new(),
         untouched: HashMap::new(),
     };
-    let mut steps = 0u64;
-    heap.blocks.each_extent(|extent| {
-        walk.add(&extent);
-        steps += 1;
-        steps.is_multiple_of(BEAT).then(&beat);
-    });
+    heap.blocks.each_extent(go_on, |extent| walk.add(&extent))?;
     let largest = |sums: &HashMap<AccountId, u64>| {
         let sums = sums.iter().filter(|&(_, &bytes)| bytes >= walk.page);
         let mut list: Vec<(OriginId, u64)> = sums.map(|(&id, &it)| (heap.origin(id), it)).collect();
@@ -63,14 +62,14 @@ pub fn split(areas: &[Area], heap: &Heap, ledger: &Ledger, beat: impl Fn()) -> R
         list.truncate(ORIGINS);
         list
     };
-    Resident {
+    Some(Resident {
         process: heap.process,
         snapshot: None,
         has_unknown_blocks: false,
         parts: walk.parts(),
         pinned: largest(&walk.pinned),
         untouched: largest(&walk.untouched),
-    }
+    })
 }
 
 impl Walk<'_> {
