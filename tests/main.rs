@@ -19,6 +19,7 @@ mod graph_shapes;
 mod graphs;
 mod holders;
 mod installing;
+mod memory_limit;
 mod privacy;
 mod process_tree;
 mod reading;
