@@ -22,6 +22,7 @@ EXIT = "(exit)"
 # In these namespaces the tests reach only a loopback and processes of their own, and none outlives
 # them. The shell stays as process 1, because the kernel treats signals to that one differently.
 ISOLATED = [
+    *["setpriv", "--pdeathsig=KILL"],
     *["unshare", "--net", "--pid", "--mount-proc", "--kill-child"],
     *(["--map-root-user"] if os.geteuid() else []),
     *["sh", "-c", 'PATH=$PATH:/usr/sbin ip link set lo up && env --default-signal "$@"; exit', "-"],

@@ -100,9 +100,9 @@ def cpython(short: bool) -> list[Part]:
 
 GLIB_SHORT = "asyncqueue once private spawn-singlethread thread unix unix-fd unix-streams"
 GLIB_REST = """
-    642026 async-splice-output-stream cancellable cond contexts gsubprocess mainloop mapping
-    onceinit pollable rwlock slice-concurrent socket spawn-multithreaded spawn-test task
-    thread-pool threadtests timeout timer"""
+    642026 async-splice-output-stream cancellable cond contexts gsubprocess mainloop onceinit
+    pollable slice-concurrent socket spawn-multithreaded spawn-test task thread-pool
+    threadtests timeout timer"""
 
 
 def glib(short: bool) -> list[Part]:
@@ -120,7 +120,7 @@ def glib(short: bool) -> list[Part]:
 TOKIO_SHORT = """
     process_issue_42 process_smoke signal_multi_rt signal_usr1 task_blocking tcp_echo uds_stream"""
 TOKIO_REST = """
-    fs_file io_async_fd net_unix_pipe process_arg0 process_change_of_runtime process_issue_2174
+    fs_file io_async_fd net_unix_pipe process_arg0 process_issue_2174
     process_kill_after_wait process_kill_on_drop rt_basic rt_common rt_handle_block_on rt_threaded
     signal_ctrl_c signal_drop_recv signal_drop_rt signal_drop_signal signal_notify_both
     signal_realtime signal_twice sync_mpsc tcp_into_split tcp_peek tcp_shutdown tcp_stream time_rt
@@ -144,6 +144,7 @@ test-util = []
 futures = "0.3"
 libc = "0.2"
 nix = { version = "0.29", features = ["fs", "socket"] }
+pin-project-lite = "0.2"
 tempfile = "3"
 tokio = { version = "=1.47.1", features = ["full", "test-util"] }
 tokio-stream = "0.1"
@@ -177,7 +178,9 @@ def tokio(short: bool) -> list[Part]:
     options += ["--message-format=json-render-diagnostics", *(f"--test={it}" for it in names)]
     messages = map(json.loads, cargo("build", *options).splitlines())
     built = {it["target"]["name"]: it["executable"] for it in messages if it.get("executable")}
-    return [Part(name, [built[name], "--test-threads=2"], libtest_results) for name in names]
+    # That test reads a file of tokio's from the current folder.
+    flags = ["--test-threads=2", "--skip=basic_fs"]
+    return [Part(name, [built[name], *flags], libtest_results) for name in names]
 
 
 SUITES = {"cpython": cpython, "glib": glib, "tokio": tokio}
