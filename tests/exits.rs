@@ -8,7 +8,7 @@ use heaptrace_collector::trace::GraphReason;
 use crate::attach::Attached;
 use crate::graphs::graphs;
 use crate::support::{
-    Running, Scratch, Start, Trace, binary, have_root, library, send_signal, wait_until,
+    Finished, Running, Scratch, Start, Trace, binary, have_root, library, send_signal, wait_until,
 };
 
 const CONTAINER: [&str; 5] = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"];
@@ -18,6 +18,18 @@ fn started(dir: &Scratch, command: &[&str], flag: &str) -> (Running, Trace) {
     let (program, trace) = dir.record(command).start(Start::Preload).flag(flag).spawn();
     dir.heaptrace(&["snapshot", &program.pid().to_string()]).success();
     (program, trace)
+}
+
+/// With the collector stopped, a wait at the exit lasts for a second.
+fn finish_without_collector(program: Running, trace: &Trace) -> Finished {
+    let collector = trace.collector_pid();
+    send_signal(collector, libc::SIGSTOP);
+    let stat = format!("/proc/{collector}/stat");
+    wait_until("the collector to stop", || fs::read_to_string(&stat).unwrap().contains(") T "));
+    let finished = program.finish();
+    send_signal(collector, libc::SIGCONT);
+    trace.wait_until_closed();
+    finished
 }
 
 #[track_caller]
@@ -54,16 +66,27 @@ fn no_handler_runs_while_an_exit_waits() {
     let app = dir.compile("programs/exit_hazards.c", &[]);
     for flag in ["quiet", "graph"] {
         let (program, trace) = started(&dir, &[&app, "timer"], flag);
-        // With the collector stopped, the wait lasts until well after the timer has fired.
-        let collector = trace.collector_pid();
-        send_signal(collector, libc::SIGSTOP);
-        let stat = format!("/proc/{collector}/stat");
-        wait_until("the collector to stop", || fs::read_to_string(&stat).unwrap().contains(") T "));
-        let finished = program.finish();
-        send_signal(collector, libc::SIGCONT);
-        assert_eq!(finished.success().stdout, "ready\nbuffered\n");
-        trace.wait_until_closed();
+        assert_eq!(finish_without_collector(program, &trace).success().stdout, "ready\nbuffered\n");
     }
+}
+
+#[test]
+fn a_signal_still_ends_an_exit_that_waits_for_a_reader() {
+    let text = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        int main(void) {
+            int ends[2];
+            while (getchar() != EOF) {}
+            if (pipe(ends) || fcntl(ends[1], F_SETFL, O_NONBLOCK)) return 3;
+            while (write(ends[1], "x", 1) == 1) {}
+            fcntl(ends[1], F_SETFL, 0);
+            fputs("more", fdopen(ends[1], "w"));
+            ualarm(500000, 0);
+        }"#;
+    let dir = Scratch::new();
+    let (program, trace) = started(&dir, &[&dir.compile_text("app.c", text, &[])], "quiet");
+    finish_without_collector(program, &trace).exits(128 + libc::SIGALRM);
 }
 
 #[test]
@@ -198,4 +221,15 @@ fn run_reaps_orphans_as_process_1() {
     let script = "orphan=$(sh -c 'sleep 0.1 >&- & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done; exit 9";
     let command = [&binary(), "run", "-q", "-o", "trace.htr", "sh", "-c", script];
     dir.run(&[&CONTAINER[..], &command].concat()).exits(9);
+}
+
+#[test]
+fn run_reaps_the_orphans_of_a_daemon_too() {
+    if !have_root() {
+        return;
+    }
+    let dir = Scratch::new();
+    let daemon = "sleep 1.5; orphan=$(sh -c 'sleep 0.1 >&- & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done; echo reaped";
+    let command = [&binary(), "run", "-q", "-o", "trace.htr", "sh", "-c", "sh -c \"$0\" &", daemon];
+    assert_eq!(dir.run(&[&CONTAINER[..], &command].concat()).success().stdout, "reaped\n");
 }

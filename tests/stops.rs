@@ -19,7 +19,8 @@ fn wait_until_asleep(pid: u32) {
 fn calls() -> Vec<String> {
     let source = fs::read_to_string(source_path("programs/blocked.c")).unwrap();
     let rows = source.split_once("} rows[] = {").unwrap().1.split("ROW(").skip(1);
-    rows.map(|row| row.split_once(')').unwrap().0.to_owned()).collect()
+    let names = rows.map(|row| row.split_once(')').unwrap().0.to_owned());
+    names.filter(|name| name != "trickling_recv").collect()
 }
 
 fn end_call(mut program: Running, call: &str) {
@@ -42,6 +43,14 @@ fn calls_of_every_class_outlast_constant_graphs() {
     program.send("go");
     program.finish().success();
     assert!(!trace.text(&[]).contains("could not be taken"), "{}", trace.text(&[]));
+}
+
+#[test]
+fn a_tcp_timeout_covers_all_the_parts_between_graphs() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/blocked.c", &[]);
+    let recording = dir.record(&[&app, "trickling_recv"]).flag("no-children");
+    assert!(graphs(&recording.option("graph-every", "250ms").trace()).len() > 3);
 }
 
 #[test]

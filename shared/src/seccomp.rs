@@ -96,7 +96,7 @@ pub const FOLLOWING: &[Call] = calls![
 ];
 
 /// What a wait at the exit takes beyond [`RECORDING`].
-pub const EXITING: &[Call] = calls![SYS_newfstatat, SYS_rt_sigtimedwait(3 = 8),];
+pub const EXITING: &[Call] = calls![SYS_newfstatat, SYS_ppoll(1 = 1), SYS_rt_sigtimedwait(3 = 8),];
 
 /// What attaching takes beyond the lists above: the calls of the injected code, of every supported
 /// glibc's `dlopen` and `malloc`, and of the library as it starts.
@@ -117,7 +117,6 @@ pub const LOADING: &[Call] = calls![
     SYS_mmap(2 = READ_WRITE, 3 = OF_A_LIBRARY | MAP_FIXED),
     SYS_mprotect(2 = PROT_NONE),
     SYS_openat(0 = libc::AT_FDCWD, 2 = OPEN_TO_READ),
-    SYS_prctl(0 = libc::PR_GET_SECCOMP),
     SYS_pread64,
     SYS_read,
     SYS_rt_sigaction(1 = 0, 3 = 8),

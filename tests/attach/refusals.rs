@@ -95,6 +95,21 @@ fn another_user_or_a_deadly_sandbox() {
     }
 }
 
+#[test]
+fn a_filter_counts_as_heaptrace_s_own_only_if_both_have_inherited_it() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/sandboxed.c", &[]);
+    let [needed, unneeded] = [libc::SYS_memfd_create, libc::SYS_reboot].map(|it| it.to_string());
+    let mut program = ready(&mut dir.command(&[&app, "not", &needed]));
+    let attach = [&app, "wrap", &unneeded, &binary(), "attach", &program.pid().to_string()];
+    assert!(dir.run(&attach).exits(2).stderr.contains("seccomp"));
+    order(&mut program, &["go"]);
+
+    let script =
+        "sleep 600 & sleep 0.2; \"$0\" attach $! --duration 10ms; status=$?; kill $!; exit $status";
+    dir.run(&[&app, "wrap", &unneeded, "sh", "-c", script, &binary()]).success();
+}
+
 /// Otherwise the refusal would miss a call.
 #[test]
 fn attaching_makes_only_the_calls_that_it_checks() {

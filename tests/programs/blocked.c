@@ -1,5 +1,5 @@
 // Makes the blocking call that its argument names, or with "all" each in a thread of its own, but
-// for those that wait for a signal. It says "ok" first, and then what went wrong.
+// for those that wait for a signal or a trickle. It says "ok" first, and then what went wrong.
 //
 // A line of input lets the transfers go on. The calls whose names start with "timed_" wait for their
 // timeout, and those that start with "signal_" for SIGUSR1.
@@ -242,6 +242,31 @@ CALL(timed_connect) {
     return FAILS(connect(with_timeouts(socket(AF_INET, SOCK_STREAM, 0)), (void *)&address, sizeof address), EINPROGRESS);
 }
 
+// A connection with timeouts, whose peer is a child that does `work` with its own end.
+static int connection(void (*work)(int)) {
+    struct sockaddr_in address;
+    int door = listener(&address), end = socket(AF_INET, SOCK_STREAM, 0);
+    if (fork() == 0) work(accept(door, NULL, NULL)), _exit(0);
+    return connect(end, (void *)&address, sizeof address) ? -1 : end;
+}
+static void trickle(int end) {
+    for (int i = 0; i < 10 * (LATE + 1) && send(end, bytes, 1, MSG_NOSIGNAL) == 1; i++) usleep(100000);
+}
+// TCP has one timeout for the whole call. It wakes at each byte, so a first stop can't tell its start.
+CALL(trickling_recv) {
+    double start = now();
+    long count = recv(with_timeouts(connection(trickle)), (char[100]){0}, 100, MSG_WAITALL);
+    return count > 0 && now() - start > TIMEOUT - 0.02 && now() - start < LATE;
+}
+static void reset(int end) {
+    setsockopt(end, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
+    send(end, bytes, 9, 0), await_input();
+}
+CALL(recv_until_reset) {
+    int end = connection(reset);
+    return recv(end, (char[18]){0}, 18, MSG_WAITALL) == 9 && FAILS(recv(end, &(char){0}, 1, 0), ECONNRESET);
+}
+
 // A signal with a handler still ends a call, whatever its SA_RESTART.
 CALL(signal_pause) { return FAILS(pause(), EINTR) && signalled; }
 CALL(signal_sigsuspend) {
@@ -271,7 +296,7 @@ static struct row {
     ROW(timed_io_pgetevents), ROW(timed_io_uring), ROW(timed_recv), ROW(timed_send),
     ROW(timed_preadv2), ROW(timed_sendfile), ROW(timed_splice), ROW(timed_half_recv),
     ROW(timed_accept), ROW(timed_connect), ROW(signal_pause), ROW(signal_sigsuspend),
-    ROW(signal_epoll_wait), ROW(signal_write),
+    ROW(recv_until_reset), ROW(trickling_recv), ROW(signal_epoll_wait), ROW(signal_write),
 };
 enum { ROWS = sizeof rows / sizeof *rows };
 static volatile int status;
@@ -298,7 +323,8 @@ int main(int count, char **arguments) {
     fflush(stdout);
     for (struct row *row = rows; row < rows + ROWS; row++) {
         if (!strcmp(arguments[1], row->name)) return check(row), status;
-        if (is_all && strncmp(row->name, "signal_", 7)) pthread_create(&row->thread, NULL, check, row);
+        if (is_all && strncmp(row->name, "signal_", 7) && row->call != call_trickling_recv)
+            pthread_create(&row->thread, NULL, check, row);
     }
     for (const struct row *row = rows; row < rows + ROWS; row++)
         if (row->thread) pthread_join(row->thread, NULL);

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use crate::collect::attach::{self, Process};
-use crate::collect::tracer::{Job, Server};
+use crate::collect::tracer::{Job, Server, inherited};
 
 #[derive(Args)]
 pub struct Tracer;
@@ -20,6 +20,7 @@ impl Tracer {
             Job::Attach { pid, session } => {
                 server.answer(attach::inject::start_recording(Process { pid }, &session));
             }
+            Job::TryCopy => _ = server.answer(Ok(inherited::try_copy())),
             Job::Detach { pid } => _ = server.answer(attach::inject::remove_hooks(Process { pid })),
         }
         Ok(ExitCode::SUCCESS)

@@ -40,8 +40,6 @@ unsafe extern "C" fn heaptrace_attach(
     let Some(session) = Session::parse(text) else { return outcome::OTHER_VERSION };
     // This takes the allocator's locks, which a thread that waits for `exclusive` may hold.
     let earlier_bytes = earlier::bytes_in_use(may_measure != 0);
-    // One may have come while the hooks were out.
-    sandbox::look_for_filter();
     hooks::notice_exit_after_attach();
     exclusive(|state| {
         if process::has_collector() {

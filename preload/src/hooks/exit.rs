@@ -1,5 +1,5 @@
 //! Gives the collector its last look at an exiting process, in such a way that none of the
-//! program's code runs while we wait among destroyed objects.
+//! program's code runs during a wait that follows its exit handlers.
 //!
 //! ```text
 //!   exit:  begin -> atexit handlers, destructors -> end -> stdio is flushed -> exit_group
@@ -17,8 +17,8 @@ use std::time::Duration;
 
 use heaptrace_shared::layout::{exit_stop, split};
 
-use super::Detour;
 use super::hold::wait_while;
+use super::{Detour, streams};
 use crate::arch::Caller;
 use crate::loader::next::{self, call_next};
 use crate::local::{INTERNAL, local};
@@ -84,7 +84,7 @@ unsafe extern "C" fn _exit(status: c_int) -> ! {
     process::ensure_started();
     stamp_unless_init();
     begin();
-    end();
+    end(false);
     // SAFETY: it is the program's call, passed on.
     unsafe { call_next!(EXIT_NOW(status) -> !) }
 }
@@ -94,7 +94,7 @@ unsafe extern "C" fn _exit(status: c_int) -> ! {
 #[unsafe(link_section = ".fini_array")]
 static FINISH: extern "C" fn() = {
     extern "C" fn handler(_: c_int, _: *mut c_void) {
-        end();
+        end(true);
     }
     extern "C" fn destructor() {
         stamp_unless_init();
@@ -147,7 +147,7 @@ fn begin() {
 }
 
 #[inline(never)]
-fn end() {
+fn end(will_flush: bool) {
     let is_init = process::is_collectors_init();
     let is_arranged = || header().exit_stop.load(Relaxed) == exit_stop::ARRANGED;
     if !(is_graph_wanted() || is_split_wanted() || is_init) || is_arranged() {
@@ -175,8 +175,10 @@ fn end() {
             process::outlive_collector();
         }
     }
-    // But for our wait, these would have come after the end of the process.
-    sys::discard_signals(!mask);
+    if !(will_flush && streams::flush_may_block()) {
+        // But for our wait, these would have come after the end of the process.
+        sys::discard_signals(!mask);
+    }
     sys::swap_signal_mask(mask);
 }
 

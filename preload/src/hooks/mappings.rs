@@ -8,6 +8,7 @@ use std::ffi::{c_int, c_void};
 use heaptrace_shared::event::{Head, Kind};
 use heaptrace_shared::layout::gate;
 
+use super::protection;
 use crate::arch::Caller;
 use crate::loader::next::{self, Next};
 use crate::recorder::{Hook, is_recording};
@@ -77,8 +78,11 @@ macro_rules! mmap {
         ) -> usize {
             let real: Mmap = real(&next::$next, stringify!($name));
             // SAFETY: it is the program's call, passed on.
-            let call = || unsafe { real(hint, length, access, flags, file, offset) };
-            if is_wanted() { mapped(call(), length, flags) } else { call() }
+            let address = unsafe { real(hint, length, access, flags, file, offset) };
+            if flags & libc::MAP_FIXED != 0 {
+                protection::changed(hint, length);
+            }
+            if is_wanted() { mapped(address, length, flags) } else { address }
         }
     )*};
 }
@@ -98,7 +102,12 @@ fn mapped(address: usize, length: usize, flags: c_int) -> usize {
 unsafe extern "C" fn munmap(address: usize, length: usize) -> c_int {
     let real: unsafe extern "C" fn(usize, usize) -> c_int = real(&next::MUNMAP, "munmap");
     // SAFETY: it is the program's call, passed on.
-    let call = || unsafe { real(address, length) };
+    let unmap = || unsafe { real(address, length) };
+    let call = || {
+        let result = unmap();
+        protection::changed(address, length);
+        result
+    };
     if !is_wanted() {
         return call();
     }

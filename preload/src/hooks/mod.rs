@@ -12,6 +12,7 @@ mod operators;
 mod protection;
 mod sanitizer;
 mod stale;
+mod streams;
 mod syscall;
 
 pub use environment::{EnvironmentSpace, Preload, adjust_own_environment, with_environment};

@@ -53,6 +53,7 @@ functions! {
     PVALLOC = "pvalloc",
     MMAP = "mmap",
     MMAP64 = "mmap64",
+    MADVISE = "madvise",
     MPROTECT = "mprotect",
     MUNMAP = "munmap",
     MREMAP = "mremap",

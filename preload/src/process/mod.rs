@@ -98,7 +98,6 @@ fn start(state: &mut State) {
     }
     next::resolve();
     hooks::choose_routes();
-    sandbox::look_for_filter();
     unwind::find_main_stack();
     identity::learn();
     // SAFETY: the pages are ours alone, and zeros are valid in them.

@@ -32,17 +32,11 @@ pub fn allows(wanted: Allowed) -> bool {
     ALLOWED.load(Relaxed) <= wanted as u8
 }
 
-static HAS_NO_FILTER: AtomicBool = AtomicBool::new(false);
+static HAS_ADDED_FILTER: AtomicBool = AtomicBool::new(false);
 
-/// Asks whether a filter is in force already. We can't read such a one.
-pub fn look_for_filter() {
-    // SAFETY: the call takes no pointer.
-    let mode = unsafe { sys::syscall(libc::SYS_prctl, [libc::PR_GET_SECCOMP as usize, 0, 0, 0]) };
-    HAS_NO_FILTER.store(mode == Ok(0), Relaxed);
-}
-
-pub fn has_no_filter() -> bool {
-    HAS_NO_FILTER.load(Relaxed)
+/// Whether the kernel may be asked to copy the process's own memory.
+pub fn allows_copy() -> bool {
+    header().may_copy.load(Relaxed) != 0 && !HAS_ADDED_FILTER.load(Relaxed)
 }
 
 static FORBIDS_EXIT_WAIT: AtomicBool = AtomicBool::new(false);
@@ -84,7 +78,7 @@ fn filter_at(address: usize) -> Option<&'static [sock_filter]> {
 
 /// Makes the program's `call`, which leaves only what `judge` says unless it returns an error.
 pub fn restrict(judge: impl FnOnce() -> Allowed, call: impl FnOnce() -> c_long) -> c_long {
-    HAS_NO_FILTER.store(false, Relaxed);
+    HAS_ADDED_FILTER.store(true, Relaxed);
     let Some(session) = session().filter(|_| allows(Allowed::Recording) && is_own_image()) else {
         return call();
     };

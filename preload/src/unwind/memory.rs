@@ -51,15 +51,19 @@ impl<'a> StackMemory<'a> {
         /// An emulator may lack the call.
         static CANNOT_COPY: AtomicBool = AtomicBool::new(false);
         let page = address & !(MIN_PAGE - 1);
-        (address.is_multiple_of(WORD) && sys::is_readable(address)).then_some(())?;
-        let mut bytes = page;
-        if sandbox::has_no_filter() && !CANNOT_COPY.load(Relaxed) {
-            match sys::copy_own_memory(page, self.copy) {
-                Ok(()) => bytes = self.copy.as_ptr() as usize,
-                Err(libc::ENOSYS | libc::EPERM) => CANNOT_COPY.store(true, Relaxed),
-                Err(_) => return None,
+        address.is_multiple_of(WORD).then_some(())?;
+        let copied = (sandbox::allows_copy() && !CANNOT_COPY.load(Relaxed))
+            .then(|| sys::copy_own_memory(page, self.copy));
+        let bytes = match copied {
+            Some(Ok(())) => self.copy.as_ptr() as usize,
+            Some(Err(libc::EFAULT)) => return None,
+            _ => {
+                if copied.is_some() {
+                    CANNOT_COPY.store(true, Relaxed);
+                }
+                sys::is_readable(address).then_some(page)?
             }
-        }
+        };
         (self.start, self.last, self.bytes, self.own) = (page, MIN_PAGE - WORD, bytes, false);
         Some(())
     }

@@ -5,6 +5,7 @@
 use std::io::{self, Read, Write};
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
@@ -21,6 +22,9 @@ use crate::trace::Ending;
 const SIGNAL: u8 = 0;
 const EXITED: u8 = 1;
 const KILLED: u8 = 2;
+
+/// The command stays unreaped for so long, so that the collector can see how it has ended.
+const ZOMBIE_TIME: Duration = Duration::from_secs(1);
 
 pub enum Role {
     Supervisor(Supervisor),
@@ -53,11 +57,12 @@ impl Supervisor {
         _ = SigSet::from(Signal::SIGCHLD).thread_block();
         let mut witness = Witness::start().ok();
         let (mut ending, mut on_collector_end) = (None, Some(on_collector_end));
-        let mut signal = libc::SIGCHLD;
+        let (mut signal, mut ended_at) = (libc::SIGCHLD, Instant::now());
         loop {
             if ending.is_none() {
                 ending = ended(Some(command)).map(|it| it.1);
                 ending.into_iter().for_each(|ending| self.tell_of(ending));
+                ended_at = Instant::now();
             }
             match signal {
                 libc::SIGCHLD => {}
@@ -66,17 +71,21 @@ impl Supervisor {
                 // SAFETY: it takes no pointer. The command is not reaped, so the pid is its own.
                 _ => _ = unsafe { libc::kill(command.as_raw(), signal) },
             }
-            if let Some((_, how)) = ended(Some(self.collector))
+            if on_collector_end.is_some()
+                && let Some((_, how)) = ended(Some(self.collector))
                 && let Some(tell) = on_collector_end.take()
             {
                 tell(how, ending.is_none());
                 _ = waitpid(self.collector, None);
             }
-            reap_all_but([command, self.collector]);
+            let is_kept = ending.is_none() || ended_at.elapsed() < ZOMBIE_TIME;
+            reap_all_but([
+                is_kept.then_some(command),
+                on_collector_end.as_ref().map(|_| self.collector),
+            ]);
             match ending {
                 Some(ending) if on_collector_end.is_none() => {
-                    // Only now, so that its pid has stayed its own.
-                    _ = waitpid(command, None);
+                    reap_all_but([None; 2]);
                     return ending;
                 }
                 _ => signal = signals::next_or_child().unwrap_or(libc::SIGCHLD),
@@ -108,8 +117,8 @@ fn ended(child: Option<Pid>) -> Option<(Pid, Ending)> {
 }
 
 /// As process 1 of a container, we inherit every orphan.
-fn reap_all_but(kept: [Pid; 2]) {
-    while let Some((orphan, _)) = ended(None).filter(|(pid, _)| !kept.contains(pid)) {
+fn reap_all_but(kept: [Option<Pid>; 2]) {
+    while let Some((orphan, _)) = ended(None).filter(|(pid, _)| !kept.contains(&Some(*pid))) {
         _ = waitpid(orphan, None);
     }
 }

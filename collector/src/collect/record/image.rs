@@ -12,6 +12,7 @@ use super::listener::Arrival;
 use super::memory::{Memory, count_up};
 use super::resident::Recent;
 use super::watch::Watch;
+use crate::collect::tracer::inherited::may_copy_memory;
 use crate::system::files::file_name;
 use crate::trace::{Earlier, Ending, Notice, Process, Record};
 
@@ -28,6 +29,7 @@ pub struct Image {
     /// Its memory is no longer read.
     abandoned: bool,
     lost: u64,
+    has_judged_sandbox: bool,
     pub has_lost_events: bool,
     pub resident: u64,
     pub recent: Recent,
@@ -67,6 +69,7 @@ impl Image {
             end: None,
             abandoned: false,
             lost: 0,
+            has_judged_sandbox: false,
             has_lost_events: false,
             resident: 0,
             recent: Recent::default(),
@@ -107,6 +110,12 @@ impl Image {
         self.beat();
         for index in self.lanes.len()..self.memory.ring_count(self.lanes.len())? {
             self.tracker(books);
+            if !std::mem::replace(&mut self.has_judged_sandbox, true) {
+                self.memory
+                    .header()
+                    .may_copy
+                    .store(may_copy_memory(self.watch.pid).into(), Relaxed);
+            }
             match self.memory.map_ring(index) {
                 Ok(reader) => self.lanes.push(Lane::new(reader)),
                 Err(error) => {

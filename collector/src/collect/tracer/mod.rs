@@ -10,6 +10,7 @@
 //! | `server`, `deadline` | The tracer | Serves the collector, for as long as that answers |
 //! | `stop`, `exit` | The tracer | Stops all threads: now, or as the process exits |
 //! | `tracee`, `sandbox` | The tracer | One thread, and the system calls that it may make |
+//! | `inherited` | Both | The seccomp filters that a program has in common with us |
 //! | `calls` | The tracer | Hides a stop from the system call that a thread is in |
 
 #[cfg(target_arch = "x86_64")]
@@ -20,6 +21,7 @@ pub mod calls;
 mod client;
 pub mod deadline;
 mod exit;
+pub mod inherited;
 #[cfg(target_arch = "x86_64")]
 pub mod sandbox;
 mod server;
@@ -55,6 +57,8 @@ pub enum Job {
     Detach {
         pid: u32,
     },
+    /// Answered by [`inherited::try_copy`].
+    TryCopy,
 }
 
 // What the collector sends during a pause.

@@ -1,13 +1,11 @@
 //! Which system calls a stopped thread's seccomp filters let through.
 
 use std::io;
-use std::path::Path;
 
 use heaptrace_shared::seccomp::{Call, Verdict, verdict};
 use libc::sock_filter;
 
-use crate::system::files::is_same_file;
-use crate::system::procfs::Status;
+use super::inherited::has_only_our_filters;
 
 const PTRACE_SECCOMP_GET_FILTER: u32 = 0x420c;
 
@@ -18,29 +16,12 @@ pub enum Sandbox {
 }
 
 impl Sandbox {
-    pub const NONE: Self = Self::Filters(Vec::new());
-
-    /// Whether the thread has a filter that we do not have ourselves. It need not be stopped.
-    ///
-    /// Our own are those of a container or a service, under which we make the same calls.
-    pub fn is_stricter_than_ours(tid: u32) -> bool {
-        let [theirs, ours] = [tid, std::process::id()].map(|id| Status::of(id).unwrap_or_default());
-        let is_beside_us = ["ns/pid", "ns/mnt"].iter().all(|name| {
-            is_same_file(
-                format!("/proc/{tid}/{name}").as_ref(),
-                &Path::new("/proc/self").join(name),
-            )
-        });
-        // Linux has told the number since 5.9.
-        let is_inherited =
-            (1..=ours.number("Seccomp_filters")).contains(&theirs.number("Seccomp_filters"));
-        theirs.number("Seccomp") != 0 && !(is_beside_us && is_inherited)
+    /// For a thread that was started with heaptrace, or has been attached to.
+    pub fn of(tid: u32) -> Self {
+        if has_only_our_filters(tid) { Self::Filters(Vec::new()) } else { Self::read(tid) }
     }
 
-    pub fn of(tid: u32) -> Self {
-        if !Self::is_stricter_than_ours(tid) {
-            return Self::NONE;
-        }
+    pub fn read(tid: u32) -> Self {
         let mut filters = Vec::new();
         loop {
             let nothing = sock_filter { code: 0, jt: 0, jf: 0, k: 0 };

@@ -49,7 +49,8 @@ pub struct Step {
     pub value: u64,
 }
 
-/// A `getsockopt` of a timeout. Less `value` milliseconds, that is the timeout of the next step.
+/// A `getsockopt` of a timeout. Less `value` milliseconds, that is the timeout of the next step,
+/// which is a [`POLL`].
 pub const READ_TIMEOUT: u64 = 0;
 /// A `poll` of one descriptor. A timeout ends the call with `value`. So do the events in the word
 /// that follows the `pollfd`.
@@ -79,7 +80,7 @@ global_asm!(
     // r10 points to the timeval. If that is zero, the poll stays without a timeout.
     "3: imul rax, [r10], 1000000; add rax, [r10 + 8]; jz 2b",
     "add rax, 999; xor edx, edx; mov edi, 1000; div rdi",
-    "xor edx, edx; sub rax, rsi; cmovs rax, rdx",
+    "sub rax, rsi; cmovbe rax, [rcx + {step_size} + {value}]; jbe 5f",
     "cmp rax, 0x7fffffff; ja 2b",
     "mov [rcx + {step_size} + 24], rax; jmp 2b",
 

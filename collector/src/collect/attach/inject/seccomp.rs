@@ -6,18 +6,22 @@ use heaptrace_shared::seccomp::{EXITING, FOLLOWING, LOADING, PATCHING, RECORDING
 use super::survey::Survey;
 use super::thread::Stopped;
 use crate::collect::attach::Process;
+use crate::collect::tracer::inherited::surely_has_only_our_filters;
 use crate::collect::tracer::sandbox::Sandbox;
 
 /// Each thread has filters of its own, and any of them may run a hook.
 pub fn check_all(process: Process, survey: &Survey) -> Result<()> {
-    for id in process.threads().into_iter().filter(|&id| Sandbox::is_stricter_than_ours(id)) {
+    for id in process.threads().into_iter().filter(|&id| !surely_has_only_our_filters(id)) {
         Stopped::new(process, id, survey)?.iter().try_for_each(check)?;
     }
     Ok(())
 }
 
 pub fn check(thread: &Stopped) -> Result<()> {
-    let sandbox = Sandbox::of(thread.id);
+    if surely_has_only_our_filters(thread.id) {
+        return Ok(());
+    }
+    let sandbox = Sandbox::read(thread.id);
     if matches!(sandbox, Sandbox::Unknown) {
         bail!(
             "its seccomp sandbox might kill it for our system calls; as root outside any \

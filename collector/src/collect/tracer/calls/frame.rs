@@ -8,7 +8,7 @@ use libc::user_regs_struct;
 use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use object::pod::{bytes_of_slice, bytes_of_slice_mut};
 
-use super::{Call, EINTR, is_interruption};
+use super::{Call, EINTR, is_interruption, timeouts, transfers};
 use crate::collect::inspect::read_remote;
 use crate::collect::tracer::tracee;
 
@@ -90,16 +90,21 @@ impl Resuming {
             }
             now.rax = 0;
         }
-        Some(Call {
+        let mut call = Call {
             tid,
             number: frame.number as i64,
             arguments: frame.arguments,
             done,
             interruption: (result < 0).then_some(result),
-            // A socket's timeout may start over with each byte.
-            began: Some(frame.began)
-                .filter(|_| result <= 0 || super::timeouts::has_one(frame.number as i64)),
-        })
+            began: Some(frame.began),
+        };
+        if result > 0
+            && !timeouts::has_one(call.number)
+            && !transfers::has_one_timeout_for_all_parts(&call)
+        {
+            call.began = None;
+        }
+        Some(call)
     }
 }
 

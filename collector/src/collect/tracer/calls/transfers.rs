@@ -2,7 +2,7 @@
 //!
 //! The rest of a transfer is preceded by a `poll`. That waits for what is left of a socket's timeout,
 //! and ends as the first call would have: at a signal with `SA_RESTART`, and at a broken connection,
-//! where a new call would raise `SIGPIPE`.
+//! where a new call would raise `SIGPIPE` or take the error that is meant for the next one.
 
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
@@ -17,8 +17,8 @@ use super::{Call, EINTR};
 const MOST_BYTES: u64 = 0x7fff_f000;
 const MESSAGE_BYTES: u64 = size_of::<libc::mmsghdr>() as u64;
 const SENT_LENGTH: u64 = std::mem::offset_of!(libc::mmsghdr, msg_len) as u64;
-/// `/dev/zero` and `/dev/urandom` have it. They fill a whole buffer unless they are interrupted.
-const MEMORY_DEVICES: u32 = 1;
+/// `/dev/zero`, `full`, `random` and `urandom` fill a whole buffer unless they are interrupted.
+const ENDLESS_DEVICES: [(u32, u32); 4] = [(1, 5), (1, 7), (1, 8), (1, 9)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -126,7 +126,11 @@ fn kind(call: &Call, file: u64) -> Option<Kind> {
     Some(match kind {
         _ if kind.is_socket() => Kind::Socket,
         _ if kind.is_fifo() => Kind::Pipe,
-        _ if kind.is_char_device() && major == MEMORY_DEVICES => Kind::Endless,
+        _ if kind.is_char_device()
+            && ENDLESS_DEVICES.contains(&(major, libc::minor(status.rdev()))) =>
+        {
+            Kind::Endless
+        }
         _ if kind.is_char_device() && is_terminal(major) => Kind::Terminal,
         _ => Kind::Plain,
     })
@@ -135,9 +139,15 @@ fn kind(call: &Call, file: u64) -> Option<Kind> {
 /// The kernel's name for the protocol of the call's socket.
 fn protocol(call: &Call) -> String {
     let mut name = [0; 32];
-    let length =
-        rustix::fs::getxattr(path(call, call.arguments[0]), "system.sockprotoname", &mut name);
+    let socket =
+        call.arguments[if call.number == libc::SYS_splice && call.done > 0 { 2 } else { 0 }];
+    let length = rustix::fs::getxattr(path(call, socket), "system.sockprotoname", &mut name);
     String::from_utf8_lossy(&name[..length.unwrap_or(0)]).into_owned()
+}
+
+/// Elsewhere a socket's timeout starts over with each part that is moved.
+pub fn has_one_timeout_for_all_parts(call: &Call) -> bool {
+    protocol(call).contains("TCP")
 }
 
 /// A datagram may be shorter than its buffer.
@@ -160,8 +170,8 @@ fn wait_until_ready(call: &Call, file: File, timed_out: i64, plan: &mut Plan) {
         let (timeval, length) = (plan.push(&[0, 0]), plan.push(&[16]));
         let waited = plan.waited.as_millis() as u64;
         plan.step(libc::SYS_getsockopt, option(file, name, timeval, length), READ_TIMEOUT, waited);
-        if call.done > 0 && !file.is_read {
-            ending_events = libc::POLLERR | libc::POLLHUP;
+        if call.done > 0 {
+            ending_events = libc::POLLERR | if file.is_read { 0 } else { libc::POLLHUP };
         }
     }
     let pollfd =
