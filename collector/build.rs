@@ -14,7 +14,7 @@ fn main() {
         BuildHasherDefault::<DefaultHasher>::new().hash_one(variable("CARGO_MANIFEST_DIR"));
     let build = out.ancestors().nth(4).unwrap_or(&out).join(format!("library/{checkout:x}"));
     let status = Command::new(variable("CARGO"))
-        .args(["build", "--quiet", "--release", "--package", "heaptrace-preload"])
+        .args(["build", "--quiet", "--profile", "preload", "--package", "heaptrace-preload"])
         .args(["--target", &target, "--target-dir"])
         .arg(&build)
         .env_remove("RUSTC_WORKSPACE_WRAPPER")
@@ -22,7 +22,7 @@ fn main() {
         .status()
         .expect("cargo can be run");
     assert!(status.success(), "libheaptrace.so could not be built");
-    std::fs::copy(build.join(target).join("release/libheaptrace.so"), out.join("libheaptrace.so"))
+    std::fs::copy(build.join(target).join("preload/libheaptrace.so"), out.join("libheaptrace.so"))
         .expect("the library has been built");
     for input in ["preload/src", "preload/Cargo.toml", "shared", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../{input}");
