@@ -16,13 +16,16 @@
 //! | `tracer` | Stops threads with ptrace, from a process of its own. |
 //! | `inspect`, `capture` | Copy a stopped process, and make a heap graph of the copy. |
 //! | `retention` | Writes the file, and keeps it small. |
+//! | `descriptors`, `panics` | Keep a recording going, and honest, when the collector itself is in trouble. |
 
 pub mod aging;
 pub(crate) mod attach;
 mod capture;
 pub(crate) mod control;
+mod descriptors;
 mod inspect;
 pub(crate) mod launch;
+mod panics;
 pub(crate) mod record;
 pub mod retention;
 pub(crate) mod symbols;

@@ -57,11 +57,11 @@ impl Ids {
 
     /// `nodes` are in the order of their addresses.
     pub fn assign(&mut self, nodes: &[Node]) -> Vec<u64> {
-        let (last, moves) = (decode(&self.last), std::mem::take(&mut self.moves));
+        let last = decode(&self.last);
         let known = |node: &Node| {
             let now = (node.address, node.born);
             let (address, _) =
-                moves.iter().rev().try_fold(now, |key, moves| moves.original(key))?;
+                self.moves.iter().rev().try_fold(now, |key, moves| moves.original(key))?;
             Some(last[last.binary_search_by_key(&address, |it| it.0).ok()?].1)
         };
         let mut ids: Vec<u64> = nodes.iter().map(|node| known(node).unwrap_or(0)).collect();
@@ -75,6 +75,7 @@ impl Ids {
             ids[index] = self.given;
         }
         self.last = encode(nodes.iter().map(|node| node.address).zip(ids.iter().copied()));
+        self.moves.clear();
         ids
     }
 }

@@ -31,6 +31,7 @@ pub use scan::Capture;
 use typing::Typing;
 
 use crate::collect::inspect::{ProcessCopy, Progress};
+use crate::collect::panics;
 use crate::trace::{
     Amount, BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Record, Time,
 };
@@ -75,11 +76,26 @@ pub struct Grapher {
     names: Names,
     typing: Typing,
     ids: HashMap<ProcessId, Ids>,
+    count: u64,
 }
 
 impl Grapher {
-    /// Must get every inventory, also if the copy has failed.
+    /// Must get every inventory, also if the copy has failed. A panic costs only this graph: the
+    /// types that it has numbered are written with the next one.
     pub fn make(
+        &mut self,
+        copied: Result<(ProcessCopy, Duration)>,
+        inventory: Inventory,
+        progress: &Progress,
+    ) -> Result<MadeGraph> {
+        panics::contain(|| self.try_make(copied, inventory, progress)).unwrap_or_else(|bug| {
+            self.names = Names::default();
+            self.typing.forget_types();
+            Err(bug)
+        })
+    }
+
+    fn try_make(
         &mut self,
         copied: Result<(ProcessCopy, Duration)>,
         mut inventory: Inventory,
@@ -90,6 +106,7 @@ impl Grapher {
         let (copy, pause) = copied?;
         progress.report("sorting blocks")?;
         inventory.sort();
+        self.names.renew(&copy);
         progress.report("walking the heap")?;
         let mut heaps = Heaps::survey(&copy, &mut inventory, &mut self.names);
         labels::add_pooled(&mut inventory.nodes, std::mem::take(&mut inventory.pooled));
@@ -114,7 +131,10 @@ impl Grapher {
             pause_nanos: pause.as_nanos() as u64,
             blind_spots: heaps.blind_spots,
         };
-        Ok(MadeGraph { types: self.typing.take_new_names(), graph: PackedGraph::new(info, &graph) })
+        let graph = PackedGraph::new(info, &graph);
+        self.count += 1;
+        panics::provoke("graph", &self.count.to_string());
+        Ok(MadeGraph { types: self.typing.take_new_names(), graph })
     }
 
     /// The process has ended.

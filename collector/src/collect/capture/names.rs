@@ -1,28 +1,59 @@
 //! Symbol tables, kept from graph to graph.
 
+use std::num::NonZeroUsize;
 use std::ops::Range;
 
 use hashbrown::HashMap;
+use lru::LruCache;
 
+use crate::collect::descriptors;
 use crate::collect::inspect::{LoadedModule, ProcessCopy};
-use crate::collect::symbols::{LinkerNames, SymbolKind};
+use crate::collect::symbols::{FileStamp, LinkerNames, SymbolKind};
 use crate::trace::Module;
 
 /// Each keeps a file open.
 const MOST_MODULES: usize = 512;
+/// Of those that the process at hand does not have.
+const MOST_OTHER_MODULES: usize = 16;
 
-#[derive(Default)]
-pub struct Names(HashMap<Module, LinkerNames>);
+/// Each module's tables, with the stamp of the file that they were read from.
+pub struct Names(LruCache<Module, (LinkerNames, Option<FileStamp>)>);
+
+impl Default for Names {
+    fn default() -> Self {
+        let most = NonZeroUsize::new(descriptors::share(8, MOST_MODULES));
+        Self(LruCache::new(most.unwrap_or(NonZeroUsize::MIN)))
+    }
+}
+
+/// The modules of a process, each with the stamp of its file if that could be opened.
+pub fn stamps(copy: &ProcessCopy) -> HashMap<&Module, Option<FileStamp>> {
+    copy.modules.iter().map(|it| (&it.module, it.file.as_ref().and_then(FileStamp::of))).collect()
+}
 
 impl Names {
-    pub fn of(&mut self, loaded: &LoadedModule) -> &mut LinkerNames {
-        if self.0.len() > MOST_MODULES {
-            self.0.clear();
+    /// Prepares for a graph. Drops the tables of files that have changed, and of most other programs.
+    pub fn renew(&mut self, copy: &ProcessCopy) {
+        let (loaded, mut others) = (stamps(copy), 0);
+        let unwanted = self.0.iter().filter(|(module, (_, stamp))| match loaded.get(module) {
+            Some(now) => now.is_some() && now != stamp,
+            None => {
+                others += 1;
+                others > MOST_OTHER_MODULES
+            }
+        });
+        for module in Vec::from_iter(unwanted.map(|(module, _)| module.clone())) {
+            self.0.pop(&module);
         }
-        self.0.entry(loaded.module.clone()).or_insert_with(|| {
-            let file = loaded.file.as_ref().and_then(|file| file.try_clone().ok());
-            LinkerNames::new(&loaded.module, file, loaded.root.clone())
-        })
+    }
+
+    pub fn of(&mut self, loaded: &LoadedModule) -> &mut LinkerNames {
+        let open = || {
+            let file = loaded.file.as_ref().and_then(|file| descriptors::opened(file.try_clone()));
+            let stamp = file.as_ref().and_then(FileStamp::of);
+            (LinkerNames::new(&loaded.module, file, loaded.root.clone()), stamp)
+        };
+        &mut self.0.get_or_insert_mut_ref(&loaded.module, open).0
     }
 
     /// The symbol at `address`, where the addresses of such symbols count from `base`.

@@ -1,15 +1,16 @@
 //! Gives out the trace's ids. Processes that run the same code share modules, locations and frames.
 
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::path::Path;
+use std::sync::Arc;
 
 use hashbrown::HashMap;
 
 use super::Sink;
-use crate::collect::symbols::{foreign_root, open_module};
+use crate::collect::symbols::{FileStamp, ModuleFile, ModuleFiles, PerfMap, Sighting};
 use crate::trace::{
     Frame, Id, Location, LocationId, Module, ModuleId, Notice, Origin, OriginId, Process,
-    ProcessId, Record, Snapshot, StackId, ThreadId, Time,
+    ProcessId, Pseudo, Record, Snapshot, StackId, ThreadId, Time,
 };
 
 /// A service may number its short-lived threads all week. Past this many names a new one loses its
@@ -28,17 +29,19 @@ pub struct Catalog {
     origins: usize,
     snapshots: usize,
     threads: HashMap<String, ThreadId>,
-    modules: HashMap<(Module, FileIdentity), ModuleId>,
+    /// A stamp only where there is no build id.
+    modules: HashMap<(Module, Option<FileStamp>), ModuleId>,
+    files: ModuleFiles,
+    /// Of the running processes that have shown no generated code yet.
+    perf_maps: HashMap<ProcessId, PerfMap>,
     locations: HashMap<Location, LocationId>,
     frames: HashMap<Frame, StackId>,
     // Defined, but not yet written.
     new_locations: Vec<Location>,
+    new_files: BTreeMap<ModuleId, Arc<ModuleFile>>,
     new_frames: Vec<Frame>,
     new_origins: Vec<Origin>,
 }
-
-/// Tells builds without a build id apart: the file's length and time.
-type FileIdentity = Option<(u64, std::time::SystemTime)>;
 
 impl Catalog {
     pub fn new(sink: Sink) -> Self {
@@ -51,9 +54,12 @@ impl Catalog {
             snapshots: 0,
             threads: HashMap::new(),
             modules: HashMap::new(),
+            files: ModuleFiles::default(),
+            perf_maps: HashMap::new(),
             locations: HashMap::new(),
             frames: HashMap::new(),
             new_locations: Vec::new(),
+            new_files: BTreeMap::new(),
             new_frames: Vec::new(),
             new_origins: Vec::new(),
         }
@@ -61,7 +67,9 @@ impl Catalog {
 
     pub fn process(&mut self, process: Process) -> ProcessId {
         let id = ProcessId::from_index(self.processes);
-        self.sink.add_process(id, process);
+        let forked_from = process.forked.then_some(process.parent_pid);
+        self.perf_maps.insert(id, PerfMap::new(process.pid, forked_from));
+        self.sink.write(Record::Process(process));
         self.processes += 1;
         id
     }
@@ -88,27 +96,44 @@ impl Catalog {
         })
     }
 
-    /// The module that process `pid` has mapped at `start`.
-    pub fn module(&mut self, module: Module, path: &Path, pid: u32, start: u64) -> ModuleId {
-        let open = || open_module(path, &module.build_id, pid, start);
-        let early = module.build_id.is_empty().then(open);
-        let identity = early.as_ref().and_then(|file| {
-            let status = file.as_ref()?.metadata().ok()?;
-            Some((status.len(), status.modified().ok()?))
-        });
+    /// The caller keeps the result for as long as its process has the module mapped.
+    pub fn module(&mut self, module: Module, sighting: &Sighting) -> Arc<ModuleFile> {
+        let early = module.build_id.is_empty().then(|| sighting.open(&module));
+        let stamp = early.as_ref().and_then(|file| FileStamp::of(file.as_ref()?));
         let next = ModuleId::from_index(self.modules.len());
-        *self.modules.entry((module.clone(), identity)).or_insert_with(|| {
-            self.sink.add_module(
-                next,
-                module.clone(),
-                early.unwrap_or_else(open),
-                foreign_root(pid),
-            );
+        let id = *self.modules.entry((module.clone(), stamp)).or_insert_with(|| {
+            self.sink.write(Record::Module(module.clone()));
             next
-        })
+        });
+        let open = || early.unwrap_or_else(|| sighting.open(&module));
+        let (file, has_turned_up) = self.files.share(id, &module, sighting, open);
+        if has_turned_up {
+            self.new_files.insert(id, Arc::clone(&file));
+        }
+        file
     }
 
-    pub fn location(&mut self, location: Location) -> LocationId {
+    pub fn code_location(&mut self, file: &Arc<ModuleFile>, address: u64, guessed: bool) -> LocationId {
+        let known = self.locations.len();
+        let id = self.location(Location::Code { module: file.id, address, guessed });
+        if self.locations.len() > known {
+            self.new_files.entry(file.id).or_insert_with(|| Arc::clone(file));
+        }
+        id
+    }
+
+    pub fn generated_location(&mut self, process: ProcessId, address: u64) -> LocationId {
+        if let Some(map) = self.perf_maps.remove(&process) {
+            self.sink.add_perf_map(process, map);
+        }
+        self.location(Location::Generated { process, address })
+    }
+
+    pub fn pseudo_location(&mut self, pseudo: Pseudo) -> LocationId {
+        self.location(Location::Pseudo(pseudo))
+    }
+
+    fn location(&mut self, location: Location) -> LocationId {
         let next = LocationId::from_index(self.locations.len());
         *self.locations.entry(location).or_insert_with(|| {
             self.new_locations.push(location);
@@ -152,9 +177,10 @@ impl Catalog {
 
     /// Writes `records`, after the definitions that they may use.
     pub fn write(&mut self, records: Vec<Record>) {
-        if !self.new_locations.is_empty() {
+        if !(self.new_locations.is_empty() && self.new_files.is_empty()) {
             let first = LocationId::from_index(self.locations.len() - self.new_locations.len());
-            self.sink.add_locations(first, std::mem::take(&mut self.new_locations));
+            let files = std::mem::take(&mut self.new_files).into_values().collect();
+            self.sink.add_locations(first, std::mem::take(&mut self.new_locations), files);
         }
         if !self.new_frames.is_empty() {
             self.sink.write(Record::Frames(std::mem::take(&mut self.new_frames)));
@@ -162,6 +188,13 @@ impl Catalog {
         if !self.new_origins.is_empty() {
             self.sink.write(Record::Origins(std::mem::take(&mut self.new_origins)));
         }
-        records.into_iter().for_each(|record| self.sink.write(record));
+        for record in records {
+            if let Record::ProcessEnd(end) = &record
+                && self.perf_maps.remove(&end.process).is_none()
+            {
+                self.sink.end_perf_map(end.process);
+            }
+            self.sink.write(record);
+        }
     }
 }

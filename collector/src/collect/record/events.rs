@@ -16,6 +16,7 @@ use super::reported::Labels;
 use super::stacks::{Path, Stacks, pseudo_stack};
 use crate::collect::aging::{AccountId, Block, Heap, Ledger, Piece};
 use crate::collect::capture::Moves;
+use crate::collect::symbols::Sighting;
 use crate::trace::{Module, Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
@@ -225,13 +226,9 @@ impl Tracker {
                 let build_id = bytes.by_ref().take(place.build_id_length.into()).collect();
                 let path: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
                 let module = Module { path: String::from_utf8_lossy(&path).into_owned(), build_id };
-                let id = books.catalog.module(
-                    module,
-                    OsStr::from_bytes(&path).as_ref(),
-                    self.pid,
-                    place.start,
-                );
-                self.stacks.add_module(place, id);
+                let path = OsStr::from_bytes(&path).into();
+                let sighting = Sighting { path, pid: self.pid, start: place.start };
+                self.stacks.add_module(place, books.catalog.module(module, &sighting));
             }
             _ => self.apply_reported(event, lane, books)?,
         }

@@ -6,6 +6,7 @@ use heaptrace_shared::layout::ExecNews;
 use heaptrace_shared::program::Obstacle;
 
 use super::watch::Watch;
+use crate::collect::descriptors;
 use crate::trace::{Notice, Time};
 
 /// How long the end of the recording waits for a program that neither connects nor exits.
@@ -17,6 +18,9 @@ const MEMORY: Time = Time::from_millis(60_000);
 
 const NEVER_CONNECTED: &str = "it never reached the collector; it may be in another network \
                                namespace or a sandbox, use a sanitizer, or have failed to load";
+const NO_DESCRIPTORS: &str = "the collector had no file descriptors left for it";
+/// No more programs are kept track of while the collector can't take any in.
+const MOST_HELD_BACK: usize = 1 << 14;
 
 struct Pending {
     news: ExecNews,
@@ -26,6 +30,8 @@ struct Pending {
     deadline: Time,
     /// It was seen to have ended. One more pass is left for it to have connected.
     ended: bool,
+    /// The collector was short of descriptors while it was expected.
+    held_back: bool,
 }
 
 #[derive(Default)]
@@ -48,7 +54,13 @@ impl Expected {
         if has_connected && news.obstacle.is_none() {
             return;
         }
-        let watch = (watchable && news.pid != 0).then(|| Watch::new(news.pid));
+        let held_back = descriptors::is_holding_back();
+        if held_back && self.pending.len() >= MOST_HELD_BACK {
+            return descriptors::note_lost_process();
+        }
+        // A pidfd would take a descriptor from the processes that wait for one.
+        let watch = |pid| if held_back { Watch { pid, pidfd: None } } else { Watch::new(pid) };
+        let watch = (watchable && news.pid != 0).then(|| watch(news.pid));
         let patience =
             if watch.is_some() && news.obstacle.is_none() { PATIENCE } else { SHORT_PATIENCE };
         self.pending.push(Pending {
@@ -57,6 +69,7 @@ impl Expected {
             watch,
             deadline: Time(now.0 + patience.0),
             ended: false,
+            held_back,
         });
     }
 
@@ -86,18 +99,29 @@ impl Expected {
         self.pending.iter().all(|it| now >= it.deadline)
     }
 
-    /// Takes the programs that are now known to have run untraced.
+    /// Takes the programs that are now known to have run untraced, and the news of a shortage.
     pub fn take_untraced(&mut self, now: Time) -> Vec<Notice> {
+        let is_holding_back = descriptors::is_holding_back();
         let done = self.pending.extract_if(.., |it| {
+            it.held_back |= is_holding_back;
+            // Its connection may be among those that wait.
+            if is_holding_back && it.news.obstacle.is_none() {
+                return false;
+            }
             let hopeless = now >= it.deadline && (it.news.obstacle.is_some() || it.news.pid == 0);
             hopeless
                 || std::mem::replace(&mut it.ended, it.watch.as_ref().is_some_and(Watch::has_ended))
         });
-        done.filter_map(Pending::notice).collect()
+        let mut notices = Vec::from_iter(done.filter_map(Pending::notice));
+        notices.extend(descriptors::take_notices());
+        notices
     }
 
     /// The same, at the end. Unless the recording `waited`, a program may just not have got so far.
     pub fn finish(self, waited: bool) -> impl Iterator<Item = Notice> {
+        if descriptors::is_holding_back() {
+            descriptors::note_lost_process();
+        }
         self.pending
             .into_iter()
             .filter(move |it| waited || it.news.obstacle.is_some())
@@ -109,7 +133,11 @@ impl Pending {
     fn notice(self) -> Option<Notice> {
         // Without a pid it is `system`, which may not have started anything.
         let silent = (self.news.pid != 0).then_some(NEVER_CONNECTED);
-        let reason = self.news.obstacle.map(|obstacle| obstacle.reason()).or(silent)?;
+        let mut reason = self.news.obstacle.map(|obstacle| obstacle.reason()).or(silent)?;
+        if self.held_back && matches!(self.news.obstacle, None | Some(Obstacle::Unreachable)) {
+            descriptors::note_lost_process();
+            reason = NO_DESCRIPTORS;
+        }
         let Self { program, news: ExecNews { pid, obstacle, .. }, .. } = self;
         Some(match obstacle {
             Some(Obstacle::Sandboxed) => Notice::Incomplete(format!("{program} {reason}")),

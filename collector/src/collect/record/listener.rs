@@ -14,11 +14,11 @@ use heaptrace_shared::layout::gate;
 use heaptrace_shared::session::{Hello, Session};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{getsockopt, sockopt};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::Errno;
 use rustix::net::{
     self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SocketAddrUnix, SocketFlags,
 };
-use rustix::process::{Resource, getrlimit};
 
 use super::Options;
 use super::loan::{Line, Loan};
@@ -26,6 +26,7 @@ use super::memory::Memory;
 use super::timebase::Timebase;
 use super::watch::Watch;
 use crate::collect::control::Server;
+use crate::collect::descriptors;
 
 /// How long, and how many, connections may stay silent. The library speaks at once, unless it is
 /// stopped.
@@ -128,9 +129,10 @@ impl Listener {
         let earlier = std::mem::take(&mut self.silent);
         self.queued |= knocked;
         let attempts = if self.queued { ACCEPTS_PER_PASS } else { 0 };
-        let silent = Cell::new(0);
+        let (silent, has_room) = (Cell::new(0), Cell::new(true));
         let accept = |attempt: usize| {
-            (has_spare_descriptors(silent.get()) || (idle && attempt == 0)).then_some(())?;
+            has_room.set(has_spare_descriptors(silent.get()));
+            (has_room.get() || (idle && attempt == 0)).then_some(())?;
             let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
             let mut answers = self.sockets.iter().map(|socket| net::accept_with(socket, flags));
             let socket =
@@ -152,6 +154,8 @@ impl Listener {
                 Err(_) => {}
             }
         }
+        let may_be_short = !has_room.get() || descriptors::is_holding_back();
+        descriptors::set_holding_back(may_be_short && self.sockets.iter().any(has_connections));
         arrivals.sort_by_key(|arrival| arrival.hello.stamp);
         let Some((line, parked)) = &mut self.lender else { return arrivals };
         arrivals.iter().for_each(|arrival| _ = line.send_process(arrival));
@@ -203,12 +207,16 @@ pub(super) fn listen(address: &SocketAddrUnix) -> rustix::io::Result<OwnedFd> {
 /// A new descriptor gets the lowest free number, so the highest ones are taken last. Each of the
 /// `silent` connections will need some more.
 fn has_spare_descriptors(silent: usize) -> bool {
-    let limit = getrlimit(Resource::Nofile).current.and_then(|it| i32::try_from(it).ok());
-    let first_spare = limit.unwrap_or(i32::MAX) - SPARE_DESCRIPTORS - PER_ARRIVAL * silent as i32;
+    let limit = i32::try_from(descriptors::limit()).unwrap_or(i32::MAX);
+    let first_spare = limit - SPARE_DESCRIPTORS - PER_ARRIVAL * silent as i32;
     // SAFETY: it takes no pointer, and only asks whether the number is in use.
     let is_free = |number: i32| unsafe { libc::fcntl(number, libc::F_GETFD) } == -1;
     // One free number may be a hole that a closed socket has left.
     first_spare > 0 && (first_spare..first_spare + PER_ARRIVAL).all(is_free)
+}
+
+fn has_connections(socket: &OwnedFd) -> bool {
+    poll(&mut [PollFd::new(socket, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
 }
 
 fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>> {

@@ -1,9 +1,9 @@
 //! Where records go. One thread compresses and writes them and one looks up names, so that
 //! neither a slow disk nor large debug info holds up the rings.
 
-use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -11,10 +11,11 @@ use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 
 use super::TraceFile;
+use crate::collect::descriptors;
 use crate::collect::retention::{Limits, Store};
-use crate::collect::symbols::{self, Symbolizer};
+use crate::collect::symbols::{self, ModuleFile, PerfMap, Symbolizer};
 use crate::trace::{
-    Follower, Location, LocationId, Module, ModuleId, Notice, Process, ProcessId, Record, Snapshot,
+    Follower, Location, LocationId, Notice, ProcessId, Record, Snapshot,
     Start,
 };
 
@@ -22,6 +23,8 @@ use crate::trace::{
 const FLUSH_DELAY: Duration = Duration::from_millis(300);
 /// How often the writer looks whether a rewrite of the file is ready.
 const REWRITE_POLL: Duration = Duration::from_millis(50);
+/// How often the namer, when idle, lets go of modules that are no longer used.
+const RELEASE_POLL: Duration = Duration::from_secs(1);
 /// How many records may wait for the disk.
 const BACKLOG: usize = 1024;
 
@@ -35,11 +38,12 @@ enum Writing {
     Delete(Vec<Snapshot>, Box<dyn FnOnce(Result<()>) + Send>),
 }
 
+/// The queue has no bound, as the rings must not wait. But only new code adds to it, and
+/// `ModuleFiles` limits the files that it keeps open.
 enum Naming {
     Flush(Notify),
-    Module(ModuleId, Module, Option<File>, Option<PathBuf>),
-    Locations(Vec<(LocationId, Location)>),
-    Process(ProcessId, Process),
+    Locations(Vec<(LocationId, Location)>, Vec<Arc<ModuleFile>>),
+    Process(ProcessId, Box<PerfMap>),
     ProcessEnd(ProcessId),
 }
 
@@ -80,9 +84,6 @@ impl Sink {
     }
 
     pub(super) fn write(&self, record: Record) {
-        if let Record::ProcessEnd(end) = &record {
-            _ = self.naming.send(Naming::ProcessEnd(end.process));
-        }
         _ = self.records.send(Writing::Record(record));
     }
 
@@ -105,28 +106,29 @@ impl Sink {
         _ = self.records.send(Writing::Delete(snapshots, Box::new(answer)));
     }
 
-    pub(super) fn add_process(&self, id: ProcessId, process: Process) {
-        self.write(Record::Process(process.clone()));
-        _ = self.naming.send(Naming::Process(id, process));
+    /// Must come before the first location in the process's generated code.
+    pub(super) fn add_perf_map(&self, process: ProcessId, map: PerfMap) {
+        _ = self.naming.send(Naming::Process(process, Box::new(map)));
     }
 
-    pub(super) fn add_module(
+    pub(super) fn end_perf_map(&self, process: ProcessId) {
+        _ = self.naming.send(Naming::ProcessEnd(process));
+    }
+
+    /// `files` is as for [`Symbolizer::name`].
+    pub(super) fn add_locations(
         &self,
-        id: ModuleId,
-        module: Module,
-        file: Option<File>,
-        root: Option<PathBuf>,
+        first: LocationId,
+        locations: Vec<Location>,
+        files: Vec<Arc<ModuleFile>>,
     ) {
-        self.write(Record::Module(module.clone()));
-        _ = self.naming.send(Naming::Module(id, module, file, root));
-    }
-
-    pub(super) fn add_locations(&self, first: LocationId, locations: Vec<Location>) {
         let numbered = (first.0..).map(LocationId).zip(locations.iter().copied());
         let code =
             numbered.filter(|(_, location)| !matches!(location, Location::Pseudo(_))).collect();
-        self.write(Record::Locations(locations));
-        _ = self.naming.send(Naming::Locations(code));
+        if !locations.is_empty() {
+            self.write(Record::Locations(locations));
+        }
+        _ = self.naming.send(Naming::Locations(code, files));
     }
 
     /// Writing has failed, so there is no point in recording on.
@@ -141,7 +143,9 @@ impl Sink {
             let warning = "looking up names failed, so some frames have none".into();
             _ = self.records.send(Writing::Record(Record::Notice(Notice::Warning(warning))));
         }
-        _ = self.records.send(Writing::Record(last));
+        for record in descriptors::take_notices().into_iter().map(Record::Notice).chain([last]) {
+            _ = self.records.send(Writing::Record(record));
+        }
         drop(self.records);
         self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
     }
@@ -206,27 +210,26 @@ fn write(
 }
 
 fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
-    let mut symbolizer = Symbolizer::default();
+    let mut symbolizer = Symbolizer::after(&[]);
     let write = |record| _ = records.send(Writing::Record(record));
-    for job in jobs {
-        match job {
-            Naming::Flush(notify) => _ = records.send(Writing::Flush(notify)),
-            Naming::Module(id, module, file, root) => {
-                symbolizer.add_module(id, &module, file, root)
+    loop {
+        match jobs.recv_timeout(RELEASE_POLL) {
+            Ok(Naming::Flush(notify)) => _ = records.send(Writing::Flush(notify)),
+            Ok(Naming::Locations(locations, files)) => {
+                write(Record::Names(symbolizer.name(&locations, files)));
             }
-            Naming::Locations(locations) => {
-                write(Record::Names(symbolizer.name(&locations)));
-                for warning in symbolizer.warnings.drain(..).chain(symbols::take_warnings()) {
-                    write(Record::Notice(Notice::Warning(warning)));
-                }
-            }
-            Naming::Process(id, process) => symbolizer.add_process(id, &process),
-            Naming::ProcessEnd(id) => {
+            Ok(Naming::Process(id, map)) => symbolizer.add_process(id, *map),
+            Ok(Naming::ProcessEnd(id)) => {
                 let names = symbolizer.end_process(id);
-                if !names.locations.is_empty() {
+                if !(names.locations.is_empty() && names.strings.is_empty()) {
                     write(Record::Names(names));
                 }
             }
+            Err(RecvTimeoutError::Timeout) => symbolizer.release_unused(),
+            Err(RecvTimeoutError::Disconnected) => break,
+        }
+        for warning in symbolizer.warnings.drain(..).chain(symbols::take_warnings()) {
+            write(Record::Notice(Notice::Warning(warning)));
         }
     }
 }

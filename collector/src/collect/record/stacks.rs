@@ -5,6 +5,7 @@
 //! of waiting for each other. A hit is still confirmed by its parent and its address.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -16,7 +17,8 @@ use heaptrace_shared::ring::Corrupt;
 
 use super::catalog::Catalog;
 use crate::collect::aging::AccountId;
-use crate::trace::{Frame, Location, LocationId, ModuleId, ProcessId, Pseudo, StackId, ThreadId};
+use crate::collect::symbols::ModuleFile;
+use crate::trace::{Frame, LocationId, ProcessId, Pseudo, StackId, ThreadId};
 
 const FIRST_SLOTS: usize = 1 << 10;
 const MAX_SLOTS: usize = 1 << 20;
@@ -71,7 +73,7 @@ pub struct Stacks {
     /// `None` for the library's own code.
     locations: HashMap<u64, Option<LocationId>>,
     /// By their first address.
-    modules: BTreeMap<u64, (ModuleEvent, ModuleId)>,
+    modules: BTreeMap<u64, (ModuleEvent, Arc<ModuleFile>)>,
 }
 
 impl Stacks {
@@ -85,8 +87,8 @@ impl Stacks {
         }
     }
 
-    pub fn add_module(&mut self, place: ModuleEvent, module: ModuleId) {
-        if self.modules.get(&place.start) == Some(&(place, module)) {
+    pub fn add_module(&mut self, place: ModuleEvent, module: Arc<ModuleFile>) {
+        if self.modules.get(&place.start).is_some_and(|old| (old.0, old.1.id) == (place, module.id)) {
             return;
         }
         let count = self.modules.len();
@@ -150,7 +152,7 @@ impl Stacks {
         path.prepare(change, frames.len(), catalog)?;
         path.depth = frames.len();
         if is_mapping {
-            let location = catalog.location(Location::Pseudo(Pseudo::Mapping));
+            let location = catalog.pseudo_location(Pseudo::Mapping);
             let node = catalog.frame(Frame { parent: path.steps[0].node, location });
             path.steps[0] = Step { hash: node.0.into(), node };
         }
@@ -219,19 +221,17 @@ impl Stacks {
     fn locate(&mut self, flagged: u64, catalog: &mut Catalog) -> Option<LocationId> {
         *self.locations.entry(flagged).or_insert_with(|| {
             let address = (flagged & !(FRAME_GUESSED | FRAME_GENERATED)).wrapping_sub(1);
-            let module = self.modules.range(..=address).next_back().map(|(_, module)| *module);
-            let location = match module.filter(|(place, _)| {
+            let module = self.modules.range(..=address).next_back().map(|(_, module)| module);
+            match module.filter(|(place, _)| {
                 address - place.start < place.length && flagged & FRAME_GENERATED == 0
             }) {
-                Some((place, _)) if place.own => return None,
-                Some((place, module)) => Location::Code {
-                    module,
-                    address: address.wrapping_sub(place.bias),
-                    guessed: flagged & FRAME_GUESSED != 0,
-                },
-                None => Location::Generated { process: self.process, address },
-            };
-            Some(catalog.location(location))
+                Some((place, _)) if place.own => None,
+                Some((place, file)) => {
+                    let guessed = flagged & FRAME_GUESSED != 0;
+                    Some(catalog.code_location(file, address.wrapping_sub(place.bias), guessed))
+                }
+                None => Some(catalog.generated_location(self.process, address)),
+            }
         })
     }
 }
@@ -277,6 +277,6 @@ fn base(cut: Cut, empty: bool, catalog: &mut Catalog) -> StackId {
 }
 
 pub fn pseudo_stack(pseudo: Pseudo, catalog: &mut Catalog) -> StackId {
-    let location = catalog.location(Location::Pseudo(pseudo));
+    let location = catalog.pseudo_location(pseudo);
     catalog.frame(Frame { parent: StackId::ROOT, location })
 }

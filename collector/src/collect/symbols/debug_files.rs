@@ -9,6 +9,7 @@ use gimli::Reader;
 
 use super::elf::Elf;
 use super::{Offered, debuginfod};
+use crate::collect::descriptors;
 use crate::trace::Module;
 
 /// Where one module's files may be.
@@ -129,8 +130,8 @@ impl Search {
 
 /// The paths come from the traced program. Opening a device or a FIFO could do harm or block.
 fn open_plain(path: &Path) -> Option<File> {
-    path.is_file()
-        .then(|| File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok())?
+    let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    descriptors::opened(path.is_file().then(open)?)
 }
 
 fn debug_directories() -> Vec<PathBuf> {

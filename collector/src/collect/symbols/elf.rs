@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use gimli::Reader;
@@ -39,7 +40,7 @@ pub fn build_id(file: &File) -> Option<Vec<u8>> {
 
 /// A file that can't be read once another build has been written over it.
 struct Source {
-    file: File,
+    file: Arc<File>,
     build_id: Vec<u8>,
     length: u64,
     modified: Cell<SystemTime>,
@@ -69,7 +70,8 @@ pub struct Elf {
 }
 
 impl Elf {
-    pub fn new(file: File) -> Option<Self> {
+    pub fn new(file: impl Into<Arc<File>>) -> Option<Self> {
+        let file = file.into();
         let metadata = file.metadata().ok()?;
         let sections = wanted_sections(&file).unwrap_or_default();
         let (length, modified) = (metadata.len(), Cell::new(metadata.modified().ok()?));

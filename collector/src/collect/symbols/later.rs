@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use super::debug_files::Search;
+use super::module::ModuleNames;
 use super::{Offered, Symbolizer, build_id, module};
 use crate::trace::{DebugInfo, Location, LocationId, ModuleId, Names, Symbol, Table, Trace};
 
@@ -18,11 +20,11 @@ pub struct Finding {
 
 /// Only names that say more than the trace's are returned, as a record to follow all others.
 pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
-    let mut wanted: Table<ModuleId, Vec<(LocationId, Location)>> =
+    let mut wanted: Table<ModuleId, Vec<(LocationId, u64)>> =
         trace.modules.iter().map(|_| Vec::new()).collect();
     for (id, &location) in trace.locations.entries() {
-        if let Location::Code { module, .. } = location {
-            wanted[module].push((id, location));
+        if let Location::Code { module, address, .. } = location {
+            wanted[module].push((id, address));
         }
     }
     let known = |id: LocationId| trace.symbols[id].as_deref().unwrap_or_default();
@@ -39,9 +41,9 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
         };
         let search = Search::new(module, None).offering(Rc::clone(&offered));
         let own = search.copies().find(is_ours);
-        symbolizer.unread.insert(id, (search, own));
-        let mut names = symbolizer.name(&wanted[id]);
-        symbolizer.modules.clear();
+        let (open, mut names) = (|| ModuleNames::open(search, own.map(Arc::new)), Names::default());
+        symbolizer.name_in_module((id, module), open, &mut wanted[id], &mut names);
+        names.locations.sort_unstable_by_key(|&(id, _)| id);
 
         let lacks_line = |(at, new): &&(_, Vec<_>)| worth(new).max(worth(known(*at))) < best;
         let lacking = names.locations.iter().filter(lacks_line).count();

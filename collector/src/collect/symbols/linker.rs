@@ -23,7 +23,8 @@ pub struct LinkerNames {
 }
 
 impl LinkerNames {
-    /// The arguments are those of [`Symbolizer::add_module`](super::Symbolizer::add_module).
+    /// `file` must be the very build that `module` describes. `root` is the root directory of the
+    /// traced process, where that differs from ours.
     pub fn new(module: &Module, file: Option<File>, root: Option<PathBuf>) -> Self {
         let (search, own) = (Search::new(module, root), file.and_then(Elf::new));
         Self { search, own, tables: HashMap::new(), links: HashMap::new(), exports_malloc: None }

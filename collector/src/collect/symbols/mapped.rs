@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
+use crate::collect::descriptors;
 use crate::system::files::is_same_file;
 use crate::system::maps::{Mapping, mappings};
 
@@ -11,7 +12,7 @@ pub fn open_module(path: &Path, build_id: &[u8], pid: u32, start: u64) -> Option
     let process = PathBuf::from(format!("/proc/{pid}"));
     let try_open = |path: PathBuf| {
         // The path is the program's word, and opening a FIFO or a device could block.
-        let file = path.is_file().then(|| File::open(path).ok())??;
+        let file = path.is_file().then(|| descriptors::opened(File::open(path)))??;
         (super::build_id(&file)? == build_id).then_some(file)
     };
     let from_mapping = || {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::path::Path;
+use std::sync::Arc;
 
 use super::debug_files::Search;
 use super::demangle::is_mangled;
@@ -23,7 +24,7 @@ pub struct ModuleNames {
 }
 
 impl ModuleNames {
-    pub fn open(search: Search, file: Option<File>) -> Self {
+    pub fn open(search: Search, file: Option<Arc<File>>) -> Self {
         let own = file.and_then(Elf::new);
         let warning = own.as_ref().and_then(|own| super::allocators::warning(own, search.module()));
         let without_split = Some(format!(

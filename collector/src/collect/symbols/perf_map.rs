@@ -56,7 +56,7 @@ impl PerfMap {
     }
 
     /// An answer for each of `new`, and for the earlier locations that have a name only now.
-    pub fn name(&mut self, new: &[(LocationId, u64)]) -> Vec<(LocationId, Option<Call>)> {
+    pub(super) fn name(&mut self, new: &[(LocationId, u64)]) -> Vec<(LocationId, Option<Call>)> {
         let grew = !(new.is_empty() && self.unnamed.is_empty()) && self.update();
         let earlier = if grew { std::mem::take(&mut self.unnamed) } else { Vec::new() };
         let mut calls = Vec::new();

@@ -19,7 +19,7 @@ use slots::{Slots, choose};
 
 use super::Capture;
 use super::index::NodeIndex;
-use super::names::Names;
+use super::names::{Names, stamps};
 use crate::collect::inspect::{LoadedModule, ProcessCopy, Progress, Role};
 use crate::collect::symbols::types::{DebugTypes, SourceId, TypeKey};
 use crate::trace::{BlindSpot, FieldId, Graph, NodeId, TypeId};
@@ -59,7 +59,7 @@ impl Typing {
         progress: &Progress,
     ) -> Result<Option<BlindSpot>> {
         progress.report("naming types")?;
-        self.types.renew();
+        self.types.renew(&stamps(&capture.copy));
         let mut typer = Typer {
             copy: &capture.copy,
             graph: &mut capture.graph,
@@ -88,6 +88,11 @@ impl Typing {
                 .into(),
             hides_pointers: false,
         }))
+    }
+
+    /// Drops all that was read from debug information. The ids of names stay.
+    pub fn forget_types(&mut self) {
+        self.types = DebugTypes::default();
     }
 
     pub fn id(&mut self, name: &str) -> TypeId {

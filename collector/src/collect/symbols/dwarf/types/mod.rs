@@ -15,12 +15,14 @@ use std::rc::Rc;
 use gimli::{DebugInfoOffset, UnitOffset};
 use hashbrown::{HashMap, HashSet};
 
+use super::super::FileStamp;
 use super::super::debug_files::Search;
 use super::super::demangle::demangle;
 use super::super::elf::Elf;
 use super::super::module::is_c_library;
 use super::units::Home;
 use super::{Dwarf, names};
+use crate::collect::descriptors;
 use crate::trace::{Module, Table, ids};
 use entry::Entry;
 use index::Index;
@@ -38,6 +40,8 @@ ids! {
 const BUDGET: usize = 48 << 20;
 /// Past any of these, all is forgotten. Each module keeps files open.
 const MOST_MODULES: usize = 128;
+/// Of those that the process at hand does not have.
+const MOST_OTHER_MODULES: usize = 8;
 const MOST_UNITS: usize = 1024;
 const MOST_TYPES: usize = 500_000;
 
@@ -132,7 +136,8 @@ type UnitKey = (SourceId, Home, Option<DebugInfoOffset>);
 
 #[derive(Default)]
 pub struct DebugTypes {
-    modules: HashMap<Module, Option<SourceId>>,
+    /// With the stamp of the file that each was read from.
+    modules: HashMap<Module, (Option<SourceId>, Option<FileStamp>)>,
     sources: Table<SourceId, Source>,
     types: Table<TypeKey, State>,
     keys: HashMap<(UnitKey, UnitOffset), TypeKey>,
@@ -143,10 +148,17 @@ pub struct DebugTypes {
 }
 
 impl DebugTypes {
-    /// Lets more be read. All keys and ids become void.
-    pub fn renew(&mut self) {
+    /// Lets more be read, for a process with these modules. All keys and ids become void.
+    pub fn renew(&mut self, loaded: &HashMap<&Module, Option<FileStamp>>) {
         self.spent = 0;
-        if self.sources.len() > MOST_MODULES
+        self.modules.retain(|module, (source, _)| source.is_some() || loaded.contains_key(module));
+        let others = self.modules.keys().filter(|&module| !loaded.contains_key(module)).count();
+        let has_changed = self.modules.iter().any(|(module, (_, stamp))| {
+            loaded.get(module).is_some_and(|now| now.is_some() && now != stamp)
+        });
+        if has_changed
+            || others > MOST_OTHER_MODULES
+            || self.sources.len() > MOST_MODULES
             || self.entered.len() > MOST_UNITS
             || self.types.len() > MOST_TYPES
         {
@@ -159,27 +171,27 @@ impl DebugTypes {
         self.spent > BUDGET
     }
 
-    /// `None` without debug information. `file` and `root` are as for a symbolizer.
+    /// `None` without debug information. `file` and `root` are as for `LinkerNames`.
     pub fn source(
         &mut self,
         module: &Module,
         file: Option<&File>,
         root: &Option<PathBuf>,
     ) -> Option<SourceId> {
-        if let Some(&known) = self.modules.get(module) {
+        if let Some(&(known, _)) = self.modules.get(module) {
             return known;
         }
         let search = Search::new(module, root.clone());
         let open = || {
             (!is_c_library(search.module())).then_some(())?;
-            let (path, elf) = match file.and_then(|file| Elf::new(file.try_clone().ok()?)) {
+            let (path, elf) = match file.and_then(|file| Elf::new(descriptors::opened(file.try_clone())?)) {
                 Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
                 own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
             };
             Dwarf::new(&elf, &path, search)
         };
         let id = open().map(|dwarf| self.sources.push(Source { dwarf, index: Index::default() }));
-        self.modules.insert(module.clone(), id);
+        self.modules.insert(module.clone(), (id, file.and_then(FileStamp::of)));
         id
     }
 
