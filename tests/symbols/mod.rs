@@ -4,6 +4,8 @@ mod debug_files;
 mod debuginfod;
 mod generated;
 mod languages;
+mod many_modules;
+mod panics;
 mod symbolize;
 
 use std::collections::BTreeSet;
