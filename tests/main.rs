@@ -20,6 +20,7 @@ mod graphs;
 mod holders;
 mod installing;
 mod memory_limit;
+mod overwriting;
 mod privacy;
 mod process_tree;
 mod reading;

@@ -3,7 +3,9 @@
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use crate::support::{Finished, Puppet, Scratch, Start, binary, have_root, library, puppet};
+use crate::support::{
+    Finished, Puppet, Running, Scratch, Start, Trace, binary, have_root, library, puppet,
+};
 
 const AS_NOBODY: [&str; 4] = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"];
 
@@ -87,4 +89,50 @@ fn nothing_is_left_in_shared_folders_even_by_a_killed_collector() {
     let words = ["unshare", "--mount", "sh", "-c", script, "sh", &binary(), library()];
     let left = Scratch::new().run(&words).success().stdout;
     assert_eq!(left, "a.htr\nb.htr\nc.htr\nheaptrace\nlibheaptrace.so\n");
+}
+
+/// Asserts that no record of the trace holds a secret of these tests, and returns its commands.
+#[track_caller]
+fn masked_commands(trace: &Trace) -> Vec<String> {
+    let file = fs::File::open(&trace.path).unwrap();
+    let mut reader = heaptrace_collector::trace::Reader::new(file).unwrap();
+    while let Ok(record) = reader.next_record() {
+        assert!(!format!("{record:?}").contains("hunter2"), "{record:?}");
+    }
+    let words = |process: &serde_json::Value| {
+        let words = process["command"].as_array().unwrap().iter();
+        Vec::from_iter(words.map(|word| word.as_str().unwrap())).join(" ")
+    };
+    trace.complete_report()["processes"].as_array().unwrap().iter().map(words).collect()
+}
+
+#[test]
+fn secrets_in_command_lines_reach_no_trace() {
+    let arguments = "--password=hunter2 --requirepass hunter2 -Dapp.secret=hunter2 -p 8080 \
+        --max-tokens 5 --password-file /run/pw db://me:hunter2@host/a?token=hunter2 mysql -phunter2";
+    let script = format!("env PGPASSWORD=hunter2 /bin/true {arguments}; exit");
+    for start in Start::BOTH {
+        let dir = Scratch::new();
+        let recording = dir.record(&["sh", "-c", &script]).start(start).option("stream", "stream");
+        let (finished, trace) = recording.finish();
+        let commands = masked_commands(&trace);
+        for expected in [format!("sh -c {script}"), format!("/bin/true {arguments}")] {
+            assert!(commands.contains(&expected.replace("hunter2", "***")), "{commands:#?}");
+        }
+        let massif = trace.read("export", &["--format=massif"]).success().stdout;
+        let stream = fs::read_to_string(dir.join("stream")).unwrap();
+        assert!(![finished.success().stderr, massif, stream].concat().contains("hunter2"));
+    }
+}
+
+#[test]
+fn a_secret_in_a_process_title_reaches_no_trace_and_no_file_name() {
+    let dir = Scratch::new();
+    let script = format!("exec -a 'worker --token hunter2 -p 80' {}", puppet());
+    let program = Running::spawn(&mut dir.command(&["bash", "-c", &script]));
+    let pid = program.line(1);
+    let said = dir.heaptrace(&["attach", &pid, "--duration=10ms"]).success().stderr;
+    assert!(!said.contains("hunter2"), "{said}");
+    let trace = Trace::at(&dir.join(&format!("heaptrace.worker_--token_____-p_80.{pid}.htr")));
+    assert_eq!(masked_commands(&trace), ["worker --token *** -p 80"]);
 }

@@ -33,7 +33,7 @@ fn run_passes_input_output_and_status_through() {
 #[test]
 fn a_run_that_fails_to_start_says_why_and_keeps_the_old_trace() {
     let dir = Scratch::new();
-    dir.write("old.htr", "precious");
+    let precious = fs::read(dir.record(&["true"]).output("old.htr").trace().path).unwrap();
     dir.write("not-executable", "");
     dir.run(&["install", &dir.write("script", "#!/no/such/shell\n"), "orphan"]).success();
     let failures: [(&[&str], i32, &str); 14] = [
@@ -59,7 +59,7 @@ fn a_run_that_fails_to_start_says_why_and_keeps_the_old_trace() {
                 cause,
             );
         }
-        assert_eq!(fs::read(dir.join("old.htr")).unwrap(), b"precious");
+        assert_eq!(fs::read(dir.join("old.htr")).unwrap(), precious);
         assert!(!fs::exists(dir.join("new.htr")).unwrap(), "{words:?}");
     }
 }
@@ -81,7 +81,7 @@ fn an_unwritable_output_stops_run_but_not_a_preloaded_program() {
 #[test]
 fn a_bad_variable_is_named_once_and_the_program_runs_untraced() {
     let dir = Scratch::new();
-    dir.write("old.htr", "precious");
+    let precious = fs::read(dir.record(&["true"]).output("old.htr").trace().path).unwrap();
     for variable in [
         ("HEAPTRACE_MAX_DEPTH", "deep"),
         ("HEAPTRACE_INTERVAL", "-1s"),
@@ -94,7 +94,7 @@ fn a_bad_variable_is_named_once_and_the_program_runs_untraced() {
         let finished = preloaded(&dir, &variables, &["sh", "-c", "ls; ls; exit 3"]).exits(3);
         assert_says(&finished, variable.0);
         assert_says(&finished, "runs untraced");
-        assert_eq!(fs::read(dir.join("old.htr")).unwrap(), b"precious");
+        assert_eq!(fs::read(dir.join("old.htr")).unwrap(), precious);
     }
 }
 
@@ -216,7 +216,8 @@ fn no_children_follows_exec_but_no_other_process() {
         let sums = trace.sums("allocations");
         assert_eq!((sums.of("site_kept"), sums.of("site_child")), (10, 0));
     }
-    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
+    // The trace, and the earlier one.
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
 }
 
 #[test]

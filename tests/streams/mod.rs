@@ -38,7 +38,7 @@ fn chunks_add_up_to_the_run_and_end_with_the_live_blocks() {
     let dir = Scratch::new();
     let app = dir.compile("programs/three_phases.c", &[]);
     for start in Start::BOTH {
-        dir.write("stream", "an older stream\n");
+        dir.write("stream", "{\"time_ms\":0}\n");
         let trace = dir.record(&[&app]).start(start).option("stream", "stream").trace();
         let streams = Streams::from_json(&text(&dir));
         assert_eq!(sums(&streams.chunks), PHASES);

@@ -26,6 +26,7 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(arguments: &RecordArgs, root: Root, command: Vec<String>) -> Result<Self> {
         let options = arguments.options();
+        let command = crate::collect::record::mask_command(&command);
         // Each traced process takes two descriptors.
         raise_descriptor_limit();
         let trace =
@@ -70,6 +71,7 @@ impl Prepared {
             self.followers.push(Box::new(mirror.clone()));
         }
         let sink = Sink::start(&mut self.trace, self.followers, start, self.options.max_size)?;
+        self.trace.fate_of_earlier.iter().for_each(|fate| tell(fate));
         let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
             .context("can't watch processes")?;
         Ok((recorder, Written { path: self.trace.path.clone(), mirror }))

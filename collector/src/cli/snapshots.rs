@@ -59,7 +59,7 @@ impl Snapshots {
             let source = Source::new(&File::open(path)?)?;
             // As private as any other trace.
             umask(Mode::S_IRWXG | Mode::S_IRWXO);
-            output::write_to(Some(output), |to| snapshots::extract(&source, to, snapshot, graphs))?;
+            output::write_trace_to(output, |to| snapshots::extract(&source, to, snapshot, graphs))?;
             tell(&format!("wrote snapshot {} to {}", describe(snapshot), output.display()));
             return Ok(ExitCode::SUCCESS);
         }

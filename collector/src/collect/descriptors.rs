@@ -47,7 +47,8 @@ pub fn share(parts: usize, most: usize) -> usize {
 
 /// The file, if it could be opened. A lack of descriptors goes into the trace.
 pub fn opened<T>(result: io::Result<T>) -> Option<T> {
-    let is_lack = |error: &io::Error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
+    let is_lack =
+        |error: &io::Error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
     if result.as_ref().is_err_and(is_lack) {
         UNREAD_FILES.note();
     }
@@ -84,7 +85,11 @@ pub fn take_notices() -> Vec<Notice> {
     let all = [
         (&LOST_PROCESSES, incomplete, "some processes are missing"),
         (&UNREAD_FILES, incomplete, "some programs, libraries or debug files could not be read"),
-        (&DELAY, warning, "some processes were taken in late, which shifts their times and the peak"),
+        (
+            &DELAY,
+            warning,
+            "some processes were taken in late, which shifts their times and the peak",
+        ),
     ];
     let new = all.into_iter().filter(|(news, ..)| news.take());
     new.map(|(_, notice, outcome)| notice(shortage(outcome))).collect()

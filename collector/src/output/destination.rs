@@ -9,7 +9,7 @@ use anyhow::{Context, Result};
 use nix::sys::signal::{SigSet, SigmaskHow};
 use serde::Serialize;
 
-use super::Progress;
+use super::{Content, Progress};
 
 const BUFFER: usize = 64 << 10;
 
@@ -27,23 +27,44 @@ pub fn print_json(value: &impl Serialize) -> Result<()> {
 /// Writes to a file, or to standard output for `None` or `-`.
 ///
 /// A file replaces its old version only once it is whole. A reader that leaves early is no error.
+/// A file that is no page or export is refused.
 pub fn write_to(
+    path: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> Result<()>,
+) -> Result<()> {
+    write_content(Content::Export, path, write)
+}
+
+/// The same for a trace, which replaces only a finished trace.
+pub fn write_trace_to(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    write_content(Content::Trace, Some(path), write)
+}
+
+/// Whether the path stands for a file that the user has opened, and so emptied if they wished to.
+pub fn is_descriptor(path: &Path) -> bool {
+    let in_proc = path.starts_with("/proc") && path.parent().is_some_and(|it| it.ends_with("fd"));
+    in_proc || ["/dev/fd", "/dev/stdout", "/dev/stderr"].iter().any(|it| path.starts_with(it))
+}
+
+fn write_content(
+    content: Content,
     path: Option<&Path>,
     write: impl FnOnce(&mut dyn Write) -> Result<()>,
 ) -> Result<()> {
     let Some(path) = path.filter(|path| path.as_os_str() != "-") else {
         return to_stream(io::stdout().lock(), write).context("can't write the output");
     };
-    let result = if fs::metadata(path).is_ok_and(|it| !it.is_file())
-        || path.starts_with("/dev/fd")
-        || path == Path::new("/dev/stdout")
-    {
+    let failure = || format!("can't write {}", path.display());
+    if !is_descriptor(path) {
+        content.check_replaces(path).with_context(failure)?;
+    }
+    let result = if fs::metadata(path).is_ok_and(|it| !it.is_file()) || is_descriptor(path) {
         let stream = File::options().append(true).open(path);
         stream.map_err(Into::into).and_then(|stream| to_stream(stream, write))
     } else {
         to_file(&fs::canonicalize(path).unwrap_or_else(|_| path.to_owned()), write)
     };
-    result.with_context(|| format!("can't write {}", path.display()))
+    result.with_context(failure)
 }
 
 fn to_stream(stream: impl Write, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {

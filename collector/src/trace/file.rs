@@ -11,8 +11,8 @@ use super::Record;
 
 const MAGIC: &[u8; 8] = b"HEAPTRC\n";
 const VERSION: u32 = 1;
-const FILE_HEADER: usize = 12;
-const BLOCK_HEADER: usize = 8;
+pub(super) const FILE_HEADER: usize = 12;
+pub(super) const BLOCK_HEADER: usize = 8;
 
 /// A block is closed once its records reach this size.
 const BLOCK_TARGET: usize = 1 << 20;

@@ -4,6 +4,7 @@
 //! describes the bytes.
 
 mod columns;
+mod ends;
 mod file;
 mod follower;
 mod graph;
@@ -19,6 +20,7 @@ mod resident;
 mod rewrite;
 mod units;
 
+pub use ends::{read_end, read_start};
 pub use file::{Reader, Stop, Writer};
 pub use follower::Follower;
 pub use graph::*;

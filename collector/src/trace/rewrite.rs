@@ -8,6 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Reader, Record, Replacement, Trace, Writer, lock_for_writing};
+use crate::output::Content;
 use crate::system::files::is_at;
 
 /// A trace that no collector writes, or can begin to while this lasts.
@@ -33,6 +34,7 @@ impl Rewrite {
     pub fn append(mut self, record: Record, output: &Path) -> Result<()> {
         let output = output.canonicalize().or_else(|_| std::path::absolute(output))?;
         ensure!(!output.exists() || output.is_file(), "it is not a plain file");
+        Content::Trace.check_replaces(&output)?;
         let copy = if is_at(&self.file, &output) {
             let lock = lock_for_writing(&output, || self.file.try_clone())?;
             ensure!(lock.is_some(), "another command is changing it");

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use hashbrown::HashMap;
 
 use super::Sink;
+use super::secrets::mask_text;
 use crate::collect::symbols::{FileStamp, ModuleFile, ModuleFiles, PerfMap, Sighting};
 use crate::trace::{
     Frame, Id, Location, LocationId, Module, ModuleId, Notice, Origin, OriginId, Process,
@@ -74,7 +75,9 @@ impl Catalog {
         id
     }
 
-    pub fn thread(&mut self, mut name: String) -> ThreadId {
+    pub fn thread(&mut self, name: String) -> ThreadId {
+        // A program that sets its title may set the start of it as its name.
+        let mut name = if self.threads.contains_key(&name) { name } else { mask_text(&name) };
         let count = self.threads.len();
         if count >= THREAD_NAMES && !self.threads.contains_key(&name) {
             let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
@@ -113,7 +116,12 @@ impl Catalog {
         file
     }
 
-    pub fn code_location(&mut self, file: &Arc<ModuleFile>, address: u64, guessed: bool) -> LocationId {
+    pub fn code_location(
+        &mut self,
+        file: &Arc<ModuleFile>,
+        address: u64,
+        guessed: bool,
+    ) -> LocationId {
         let known = self.locations.len();
         let id = self.location(Location::Code { module: file.id, address, guessed });
         if self.locations.len() > known {

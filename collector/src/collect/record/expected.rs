@@ -5,6 +5,7 @@ use hashbrown::HashMap;
 use heaptrace_shared::layout::ExecNews;
 use heaptrace_shared::program::Obstacle;
 
+use super::secrets::mask_text;
 use super::watch::Watch;
 use crate::collect::descriptors;
 use crate::trace::{Notice, Time};
@@ -138,7 +139,7 @@ impl Pending {
             descriptors::note_lost_process();
             reason = NO_DESCRIPTORS;
         }
-        let Self { program, news: ExecNews { pid, obstacle, .. }, .. } = self;
+        let (program, ExecNews { pid, obstacle, .. }) = (mask_text(&self.program), self.news);
         Some(match obstacle {
             Some(Obstacle::Sandboxed) => Notice::Incomplete(format!("{program} {reason}")),
             Some(Obstacle::ChildrenSandboxed) => Notice::Warning(format!("{program} {reason}")),

@@ -23,6 +23,7 @@ use rustix::net::{
 use super::Options;
 use super::loan::{Line, Loan};
 use super::memory::Memory;
+use super::secrets::mask_command;
 use super::timebase::Timebase;
 use super::watch::Watch;
 use crate::collect::control::Server;
@@ -58,6 +59,7 @@ pub struct Arrival {
     pub hello: Hello,
     pub watch: Watch,
     pub executable: String,
+    /// With its secrets masked.
     pub command: Vec<String>,
     /// `None` if we had no descriptor left for it.
     pub memory: Option<OwnedFd>,
@@ -176,7 +178,13 @@ impl Arrival {
         let mut texts =
             texts.split(|&byte| byte == 0).map(|text| String::from_utf8_lossy(text).into_owned());
         let executable = texts.next().unwrap_or_default();
-        Some(Self { hello, watch, executable, command: texts.collect(), memory })
+        Some(Self {
+            hello,
+            watch,
+            executable,
+            command: mask_command(&Vec::from_iter(texts)),
+            memory,
+        })
     }
 
     fn open(&self) -> Option<Memory> {

@@ -6,7 +6,7 @@
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Setting up | `options`, `trace_file`; for a paused program `standby` and `loan` |
+//! | Setting up | `options`, `trace_file`, `kept_traces`, `secrets`; for a paused program `standby` and `loan` |
 //! | The loop | `recorder`, `pace`, `turns`, `timebase`, `remote`, `requests` |
 //! | Who is traced | `listener`, `roster`, `expected`, `watch`, `image`, `memory` |
 //! | Each event | `merge`, `events`, `reported`, `stacks`, `catalog`, `sink` |
@@ -19,6 +19,7 @@ mod events;
 mod expected;
 mod image;
 mod inspections;
+mod kept_traces;
 mod listener;
 mod loan;
 mod memory;
@@ -31,6 +32,7 @@ mod reported;
 mod requests;
 mod resident;
 mod roster;
+mod secrets;
 mod sink;
 mod stacks;
 mod standby;
@@ -45,6 +47,7 @@ pub use options::Options;
 pub use recorder::{Outcome, Recorder};
 pub use remote::Remote;
 pub use roster::Root;
+pub use secrets::mask_command;
 pub use sink::Sink;
 pub use standby::Standby;
 pub use trace_file::TraceFile;

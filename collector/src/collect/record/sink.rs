@@ -14,10 +14,7 @@ use super::TraceFile;
 use crate::collect::descriptors;
 use crate::collect::retention::{Limits, Store};
 use crate::collect::symbols::{self, ModuleFile, PerfMap, Symbolizer};
-use crate::trace::{
-    Follower, Location, LocationId, Notice, ProcessId, Record, Snapshot,
-    Start,
-};
+use crate::trace::{Follower, Location, LocationId, Notice, ProcessId, Record, Snapshot, Start};
 
 /// With buckets of up to half a second, a reader is less than a second behind.
 const FLUSH_DELAY: Duration = Duration::from_millis(300);

@@ -88,7 +88,8 @@ impl Stacks {
     }
 
     pub fn add_module(&mut self, place: ModuleEvent, module: Arc<ModuleFile>) {
-        if self.modules.get(&place.start).is_some_and(|old| (old.0, old.1.id) == (place, module.id)) {
+        if self.modules.get(&place.start).is_some_and(|old| (old.0, old.1.id) == (place, module.id))
+        {
             return;
         }
         let count = self.modules.len();

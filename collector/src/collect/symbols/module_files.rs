@@ -164,8 +164,10 @@ impl ModuleFiles {
             self.open.retain(|it| it.strong_count() > 0);
         }
         if self.open.len() >= self.most_open {
-            let linked = self.open.iter().position(|it| it.upgrade().is_none_or(|it| it.is_linked()));
-            if let Some(closed) = self.open.remove(linked.unwrap_or(self.open.len() - 1)).upgrade() {
+            let linked =
+                self.open.iter().position(|it| it.upgrade().is_none_or(|it| it.is_linked()));
+            if let Some(closed) = self.open.remove(linked.unwrap_or(self.open.len() - 1)).upgrade()
+            {
                 closed.state().file = None;
             }
         }

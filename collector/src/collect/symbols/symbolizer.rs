@@ -168,7 +168,9 @@ impl Symbolizer {
         }
         found.resize_with(wanted.len(), Vec::new);
         names.locations.extend(wanted.iter().map(|&(location, _)| location).zip(found));
-        names.modules.push((id, tables.as_ref().map_or(DebugInfo::FileMissing, |it| it.debug_info())));
+        names
+            .modules
+            .push((id, tables.as_ref().map_or(DebugInfo::FileMissing, |it| it.debug_info())));
         tables
     }
 

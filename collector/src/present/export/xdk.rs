@@ -7,12 +7,13 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde::Serialize;
 use tempfile::NamedTempFile;
 
 use super::labels;
 use crate::analysis::{Estimate, Selection};
+use crate::output::Content;
 use crate::present::streams::{RetentionRow, SymbolRow, replay};
 
 const ESTIMATES: &str = "estimates.csv";
@@ -41,7 +42,8 @@ pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
         sheets.push(estimates(selection, sheet(ESTIMATES)?)?);
     }
     sheets.iter_mut().try_for_each(|sheet| sheet.rows.flush())?;
-    _ = fs::remove_file(folder.join(ESTIMATES));
+    let estimates = folder.join(ESTIMATES);
+    _ = Content::Sheet.check_replaces(&estimates).and_then(|()| fs::remove_file(estimates));
     sheets.into_iter().try_for_each(Sheet::keep)
 }
 
@@ -81,6 +83,7 @@ struct Sheet {
 
 impl Sheet {
     fn new(folder: &Path, name: &str) -> Result<Self> {
+        Content::Sheet.check_replaces(&folder.join(name)).context(name.to_owned())?;
         let file = tempfile::Builder::new()
             .permissions(Permissions::from_mode(0o666))
             .tempfile_in(folder)?;

@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 
+use crate::output::{Content, is_descriptor};
+
 const RETRY_MS: u8 = 10;
 /// Once recording has ended, how long the reader may pause, and how long it may take in all.
 const LAST_PAUSE: Duration = Duration::from_secs(2);
@@ -38,6 +40,9 @@ pub struct Outlet {
 impl Outlet {
     /// Leaves the content of an existing file alone.
     pub fn open(path: &Path, status: Arc<Status>) -> io::Result<Self> {
+        if !is_descriptor(path) {
+            Content::Stream.check_replaces(path)?;
+        }
         let (path, provisional) =
             (std::path::absolute(path)?, !path.is_symlink() && !path.exists());
         Ok(Self { file: try_open(&path)?, path, provisional, status })
@@ -47,7 +52,9 @@ impl Outlet {
     pub fn begin(&mut self) -> io::Result<()> {
         self.provisional = false;
         match &self.file {
-            Some(file) if file.metadata()?.is_file() => file.set_len(0),
+            Some(file) if file.metadata()?.is_file() && !is_descriptor(&self.path) => {
+                file.set_len(0)
+            }
             _ => Ok(()),
         }
     }

@@ -184,10 +184,11 @@ impl DebugTypes {
         let search = Search::new(module, root.clone());
         let open = || {
             (!is_c_library(search.module())).then_some(())?;
-            let (path, elf) = match file.and_then(|file| Elf::new(descriptors::opened(file.try_clone())?)) {
-                Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
-                own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
-            };
+            let (path, elf) =
+                match file.and_then(|file| Elf::new(descriptors::opened(file.try_clone())?)) {
+                    Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
+                    own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
+                };
             Dwarf::new(&elf, &path, search)
         };
         let id = open().map(|dwarf| self.sources.push(Source { dwarf, index: Index::default() }));
