@@ -90,12 +90,12 @@ fn a_closed_pipe_ends_quietly_and_keeps_the_verdict() {
 #[test]
 fn a_write_that_is_killed_leaves_the_old_file_and_nothing_else() {
     let dir = beside_shop();
-    dir.write("out", "old");
+    dir.write("out", "main;old 1\n");
     let export = format!("exec {} export shop.htr --format folded -o out", binary());
     // The first byte written raises SIGXFSZ, which ends the command as Ctrl-C would.
     dir.run(&["sh", "-c", &format!("ulimit -c 0; ulimit -f 0; {export}")])
         .exits(128 + libc::SIGXFSZ);
-    assert_eq!(fs::read_to_string(dir.join("out")).unwrap(), "old");
+    assert_eq!(fs::read_to_string(dir.join("out")).unwrap(), "main;old 1\n");
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
 
     dir.run(&["sh", "-c", &export]).success();

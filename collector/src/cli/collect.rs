@@ -43,7 +43,9 @@ impl Collect {
             Ok(Started { session, work, quiet }) => {
                 match &work {
                     Work::Record(_, written) if !quiet => {
-                        tell(&format!("tracing pid {pid} to {}", written.path.display()));
+                        let earlier: String =
+                            written.earlier.iter().flat_map(|it| ["; ", it]).collect();
+                        tell(&format!("tracing pid {pid} to {}{earlier}", written.path.display()));
                     }
                     _ => tell_of_pause(pid as u32, quiet),
                 }

@@ -71,16 +71,18 @@ impl Prepared {
             self.followers.push(Box::new(mirror.clone()));
         }
         let sink = Sink::start(&mut self.trace, self.followers, start, self.options.max_size)?;
-        self.trace.fate_of_earlier.iter().for_each(|fate| tell(fate));
         let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
             .context("can't watch processes")?;
-        Ok((recorder, Written { path: self.trace.path.clone(), mirror }))
+        let earlier = self.trace.fate_of_earlier.take();
+        Ok((recorder, Written { path: self.trace.path.clone(), earlier, mirror }))
     }
 }
 
 /// Where a recording can be read back.
 pub struct Written {
     pub path: PathBuf,
+    /// What has become of the trace that was there.
+    pub earlier: Option<String>,
     mirror: Mirror,
 }
 
@@ -91,7 +93,8 @@ pub fn tell_of_pause(pid: u32, quiet: bool) {
 }
 
 /// Says what went wrong, if anything, and prints the summary.
-pub fn conclude(outcome: Outcome, Written { path, mirror }: &Written, quiet: bool) {
+pub fn conclude(outcome: Outcome, Written { path, earlier, mirror }: &Written, quiet: bool) {
+    earlier.iter().filter(|_| !quiet).for_each(|fate| tell(fate));
     let copy = mirror.take().filter(|_| outcome.is_ok());
     match outcome {
         Err(error) => tell(&format!(
