@@ -19,3 +19,15 @@ int main(int argc, char **argv) {
     entries->next = NULL;
     heaptrace_snapshot(NULL);
 }
+
+// Many functions, so that a collector which kept each copy's symbol table would show it.
+__asm__(".pushsection .text\n"
+        ".macro filler\n"
+        ".type filler_\\@, %function\n"
+        "filler_\\@: nop\n"
+        ".size filler_\\@, . - filler_\\@\n"
+        ".endm\n"
+        ".rept 10000\n"
+        "filler\n"
+        ".endr\n"
+        ".popsection");

@@ -57,8 +57,8 @@ fn descriptors_and_memory_level_off_and_a_module_may_come_back() {
         sizes.push(build.collector_kib());
     }
     wait_until("the files to be closed", || build.open_copies() <= 16);
-    // The tables of one copy take over 50 KiB.
-    assert!(sizes[5] < sizes[1] + 200 * 25, "{sizes:?}");
+    // The tables of one copy take over 200 KiB.
+    assert!(sizes[5] < sizes[1] + 200 * 75, "{sizes:?}");
 
     build.driver.ask("0 50 second");
     let trace = build.finish();
