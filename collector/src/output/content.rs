@@ -1,4 +1,4 @@
-//! Tells by its first bytes whether a file is one that heaptrace wrote, and so may be replaced.
+//! Tells by its first bytes whether a file is of a kind that heaptrace writes, and so may be replaced.
 
 use std::fs::{File, TryLockError};
 use std::io::{self, BufRead, BufReader, Read};

@@ -12,6 +12,7 @@ const QUOTES: [char; 2] = ['"', '\''];
 
 pub fn secrets(word: &str) -> Vec<Span> {
     let mut spans = Vec::new();
+    spans.extend(in_oracle_url(word));
     for (at, mark) in word.match_indices(['=', ':']) {
         if mark == "=" {
             spans.extend(assigned(word, at));
@@ -147,4 +148,11 @@ fn in_login(word: &str, at: usize) -> Option<Span> {
         && !host.starts_with("sha256:")
         && !["mailto", "jdbc", "npm"].contains(&user);
     is_login.then(|| at + 1..at + 1 + password.len())
+}
+
+/// The password in `jdbc:oracle:thin:user/password@host`.
+fn in_oracle_url(word: &str) -> Option<Span> {
+    let start = word.find("jdbc:oracle:")?;
+    let login = word[start..].split(char::is_whitespace).next()?.rsplit_once('@')?.0;
+    Some(start + login.find('/')? + 1..start + login.len())
 }

@@ -15,7 +15,8 @@ const ENDINGS: [&str; 12] = [
     "secretkeybase",
 ];
 /// Too short to be looked for at the end of a longer word.
-const LAST_PARTS: [&str; 6] = ["pw", "rootpw", "bindpw", "auth", "masterauth", "bearer"];
+const LAST_PARTS: [&str; 8] =
+    ["passin", "passout", "pw", "rootpw", "bindpw", "auth", "masterauth", "bearer"];
 const HARMLESS_LAST_PARTS: [&str; 3] = ["bypass", "compass", "oldpwd"];
 /// What makes a key a secret, as opposed to one for sorting or looking up.
 const KINDS_OF_KEY: [&str; 14] = [
@@ -35,10 +36,10 @@ const KINDS_OF_KEY: [&str; 14] = [
     "service",
 ];
 /// Options that start with one of these are switches or limits, as is `--no-password`.
-const SWITCHES: [&str; 12] = [
-    "no", "ask", "prompt", "use", "enable", "disable", "skip", "with", "without", "show", "max",
-    "min",
-];
+const SWITCHES: [&str; 10] =
+    ["no", "ask", "prompt", "enable", "disable", "skip", "without", "show", "max", "min"];
+/// These are switches too, unless a value follows an `=`.
+const OPTIONAL_VALUES: [&str; 2] = ["use-", "with-"];
 const PLAIN_VALUES: [&str; 8] = ["true", "false", "yes", "no", "on", "off", "none", "-"];
 const KEY_FILES: [&str; 6] = [".pem", ".key", ".json", ".p12", ".pfx", ".jks"];
 
@@ -64,7 +65,9 @@ pub fn announces_secret(before: &[&str], word: &str) -> bool {
     match *before {
         _ if is_option => false,
         [.., option] if option.starts_with('-') => {
-            option.chars().all(is_name_part) && holds_secret(option, word)
+            let is_switch =
+                OPTIONAL_VALUES.iter().any(|it| option.trim_start_matches('-').starts_with(it));
+            !is_switch && option.chars().all(is_name_part) && holds_secret(option, word)
         }
         // SQL, HTTP and Redis
         [.., first, second] if is(first, "identified") && is(second, "by") => true,
@@ -85,5 +88,7 @@ pub fn is_secret(name: &str) -> bool {
     let is_key = |kind: &str| KINDS_OF_KEY.iter().any(|it| kind.ends_with(it));
     LAST_PARTS.contains(last)
         || ENDINGS.iter().any(|it| last.ends_with(it) || (it.len() > 4 && joined.ends_with(it)))
+        // A variable such as `STRIPE_KEY`.
+        || name.ends_with("_KEY")
         || joined.strip_suffix("key").is_some_and(is_key)
 }

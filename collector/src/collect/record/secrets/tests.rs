@@ -39,6 +39,8 @@ const SECRET: &[&str] = &[
     "sh -c 'PGPASSWORD=<x1> psql -h db; mysql -p<x1> && nc -p 80'",
     "bash -ec 'app --password \"<a b>\" | tee log'",
     "ssh host \"sh -c 'curl -H \\\"Authorization: Bearer <x1>\\\" host'\"",
+    "env STRIPE_KEY=<x1> app --with-password=<x1> --use-token=<x1> -passin <pass:x1>",
+    "java -Durl=jdbc:oracle:thin:scott/<x1>@host:1521/db",
     "app --token <é€> --password=<é€>",
 ];
 
@@ -47,6 +49,7 @@ const HARMLESS: &[&str] = &[
     "app --password-file /run/pw --password-file=/run/pw --token-ttl 60 --secret-name db",
     "app --no-password shop --password-stdin shop --password --verbose --auth=none",
     "app --key 2 --sort-key name --private-key id.pem --bypass cache --passes 30",
+    "app --use-token shop jdbc:oracle:thin:@//host/db",
     "ffmpeg -pass 1 -i in.mp4",
     "env PWD=/home/me OLDPWD=/ PASSWORD_FILE=/run/pw app",
     "mysql -p shop -P3306",
