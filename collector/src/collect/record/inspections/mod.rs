@@ -35,6 +35,7 @@ use super::{Options, Remote};
 use crate::collect::capture::{Inventory, MadeGraph};
 use crate::collect::control::Call;
 use crate::collect::inspect::{Progress, arch};
+use crate::collect::panics::contain;
 use crate::trace::{Amount, GraphReason, Node, Notice, ProcessId, Record, Time};
 
 /// The loop's longest nap with `--graph`: while a heap is near its next graph, and otherwise.
@@ -285,7 +286,8 @@ impl Inspections {
         };
         let is_late = self.attached || images[place].hello.forked;
         let older = is_late.then(|| subject.older_origin(order.process, &mut books.catalog));
-        *inventory = inventory::take(images, place, time, order.reason, nodes)
+        *inventory = contain(|| inventory::take(images, place, time, order.reason, nodes))
+            .unwrap_or(None)
             .map(|inventory| Inventory { older, sampled: self.sampled, ..inventory });
     }
 

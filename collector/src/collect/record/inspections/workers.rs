@@ -13,6 +13,7 @@ use super::super::image::Image;
 use super::super::memory::SharedHeader;
 use crate::collect::capture::{Grapher, Inventory, MadeGraph};
 use crate::collect::inspect::{Memory, ProcessCopy, Progress, Room};
+use crate::collect::panics::contain;
 use crate::collect::tracer::{Pause, Target, Tracer};
 use crate::trace::{Node, ProcessId};
 
@@ -97,7 +98,7 @@ struct Copier {
 impl Copier {
     fn copy(&self, pause: &Pause, room: Option<Room>, nodes: Vec<Node>) -> Result<ProcessCopy> {
         self.messenger.tell(News::Stopped(nodes));
-        let take = || ProcessCopy::take(pause.threads.clone(), room, &self.progress);
+        let take = || contain(|| ProcessCopy::take(pause.threads.clone(), room, &self.progress))?;
         let copy = pause.hold_during(PATIENCE, || self.progress.reports(), take);
         pause.hold_during(PATIENCE, || self.header.heartbeat(), || _ = self.listing.recv());
         pause.confirm().and(copy)
@@ -129,7 +130,9 @@ impl Workers {
         let ((copier, hold), target) = (self.copier(image, progress), target(image));
         let spare = self.spare.clone();
         spawn("stopper", move || {
-            let room = blocks.and_then(|_| Memory::make_room(target.pid, &copier.progress).ok());
+            let room = blocks.and_then(|_| {
+                contain(|| Memory::make_room(target.pid, &copier.progress)).ok()?.ok()
+            });
             let count = blocks.unwrap_or(0);
             let mut nodes = Vec::with_capacity(count + count / 4);
             // Not zeros, which would leave the pages untouched.
