@@ -5,7 +5,7 @@
 
 use hashbrown::HashMap;
 
-use crate::trace::{Amount, Bucket, Chunk, OriginId, Span, Time, Trace};
+use crate::trace::{Amount, BucketEntry, Chunk, OriginId, Span, Time, Trace};
 
 pub(super) struct BirthRange {
     pub span: Span,
@@ -28,8 +28,14 @@ impl BirthRange {
         self.divider.survivors.contains_key(&origin)
     }
 
-    pub fn holds(&self, bucket: &Bucket) -> bool {
-        (self.span.start..self.span.end).contains(&bucket.span.start)
+    /// Whether the births of the bucket with this span are in it.
+    pub fn holds(&self, bucket: Span) -> bool {
+        (self.span.start..self.span.end).contains(&bucket.start)
+    }
+
+    /// Whether a bucket may have births or deaths of blocks that were born in it.
+    pub fn concerns(&self, bucket: &BucketEntry) -> bool {
+        self.holds(bucket.span) || bucket.deaths_born.is_some_and(|born| overlaps(self.span, born))
     }
 
     pub fn part(&self, chunk: &Chunk) -> Amount {
@@ -42,6 +48,10 @@ impl BirthRange {
     }
 }
 
+fn overlaps(a: Span, b: Span) -> bool {
+    a.start < b.end && b.start < a.end
+}
+
 fn cuts(range: Span, born: Span) -> bool {
     [range.start, range.end].iter().any(|&edge| born.start < edge && edge < born.end)
 }
@@ -49,27 +59,34 @@ fn cuts(range: Span, born: Span) -> bool {
 /// Divides merged chunks.
 #[derive(Default)]
 pub(super) struct Divider {
-    /// For each origin with a chunk to divide: bucket starts, each with the number of blocks so far
-    /// that outlived their bucket.
+    /// For each origin with a chunk to divide: the starts of the buckets that those chunks cover,
+    /// each with the number of blocks so far that outlived their bucket.
     survivors: HashMap<OriginId, Vec<(Time, f64)>>,
 }
 
 impl Divider {
-    /// For the chunks whose time of birth `is_cut`.
+    /// For the chunks whose time of birth `is_cut`. A span that covers a cut one is cut too.
     pub fn new(trace: &Trace, is_cut: impl Fn(Span) -> bool) -> Self {
-        let mut survivors: HashMap<_, Vec<_>> = HashMap::new();
-        for chunk in trace.buckets.iter().flat_map(|bucket| &bucket.deaths) {
-            if is_cut(chunk.born) {
-                survivors.entry(chunk.origin).or_default();
+        let mut covered: HashMap<OriginId, Span> = HashMap::new();
+        let may_be_cut = trace.buckets_where(|it| it.deaths_born.is_some_and(&is_cut));
+        for (_, bucket) in trace.read_buckets(may_be_cut) {
+            for chunk in bucket.deaths.iter().filter(|chunk| is_cut(chunk.born)) {
+                let span = covered.entry(chunk.origin).or_insert(chunk.born);
+                *span = span.union(chunk.born);
             }
         }
-        for bucket in &trace.buckets {
-            for births in &bucket.births {
-                if let Some(sums) = survivors.get_mut(&births.origin) {
-                    let before = sums.last().map_or(0.0, |&(_, sum)| sum);
-                    let kept = (births.born - births.died).count;
-                    sums.push((bucket.span.start, before + kept as f64));
-                }
+        let Some(all) = covered.values().copied().reduce(Span::union) else {
+            return Self::default();
+        };
+        let mut survivors: HashMap<_, _> = covered.keys().map(|&id| (id, Vec::new())).collect();
+        for (_, bucket) in trace.read_buckets(trace.buckets_where(|it| overlaps(all, it.span))) {
+            let is_covered =
+                |origin| covered.get(origin).is_some_and(|&it| overlaps(it, bucket.span));
+            for births in bucket.births.iter().filter(|it| is_covered(&it.origin)) {
+                let sums: &mut Vec<(Time, f64)> = survivors.entry(births.origin).or_default();
+                let before = sums.last().map_or(0.0, |&(_, sum)| sum);
+                let kept = (births.born - births.died).count;
+                sums.push((bucket.span.start, before + kept as f64));
             }
         }
         Self { survivors }

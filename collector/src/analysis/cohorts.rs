@@ -1,6 +1,7 @@
 //! Blocks by their column of birth: when they died, and which are live at the chosen moment.
 
 use hashbrown::HashMap;
+use hashbrown::hash_map::Entry;
 
 use super::births::Divider;
 use super::{Columns, Selection};
@@ -28,16 +29,12 @@ pub struct Survivors {
 struct Sorter<'a> {
     selection: &'a Selection<'a>,
     columns: &'a Columns,
-    divider: Divider,
+    divider: &'a Divider,
 }
 
 impl<'a> Sorter<'a> {
     fn new(selection: &'a Selection<'a>, columns: &'a Columns) -> Self {
-        let divider = Divider::new(selection.trace, |born| {
-            let (first, last) = columns.touched(born);
-            first != last
-        });
-        Self { selection, columns, divider }
+        Self { selection, columns, divider: columns.divider(selection.trace) }
     }
 
     fn in_range(&self, column: usize) -> bool {
@@ -115,9 +112,9 @@ impl Selection<'_> {
             *sums.entry(Cohort { group, born, died, freed: freed.is_some() }).or_default() +=
                 amount;
         };
-        for bucket in &self.trace.buckets {
+        for (_, bucket) in self.trace.read_buckets(0..self.trace.buckets.len()) {
             let now = columns.of(bucket.span.start);
-            if let Some(born) = sorter.column(bucket) {
+            if let Some(born) = sorter.column(&bucket) {
                 for births in bucket.births.iter().filter(|it| self.kept[it.origin]) {
                     add(births.origin, born, Some(now), births.died);
                     add(births.origin, born, None, births.born - births.died);
@@ -143,12 +140,15 @@ impl Selection<'_> {
             unplaced[origin] = Some(figures.live).filter(|&live| live != Amount::ZERO);
         }
         let mut sums: HashMap<(usize, usize), Amount> = HashMap::new();
-        let mut add = |origin, born, amount| {
-            *sums.entry((group_of(origin), born)).or_default() += amount;
+        // Without the sums that are back at zero, the map follows what is live, not all that was.
+        let mut add = |origin, born, amount| match sums.entry((group_of(origin), born)) {
+            Entry::Occupied(sum) if *sum.get() + amount == Amount::ZERO => _ = sum.remove(),
+            entry => *entry.or_default() += amount,
         };
         let mut blurred = vec![false; columns.edges().len()];
-        let buckets = &self.trace.buckets[..self.buckets];
-        for bucket in buckets {
+        let mut last = None;
+        for (_, bucket) in self.trace.read_buckets(0..self.buckets) {
+            let bucket = last.insert(bucket);
             let born = sorter.column(bucket);
             for births in &bucket.births {
                 if let (Some(unplaced), Some(born)) = (&mut unplaced[births.origin], born) {
@@ -167,7 +167,7 @@ impl Selection<'_> {
             }
         }
         for (origin, &surplus) in unplaced.entries() {
-            if let (Some(surplus), Some(bucket)) = (surplus, buckets.last())
+            if let (Some(surplus), Some(bucket)) = (surplus, &last)
                 && surplus != Amount::ZERO
             {
                 sorter.place_surplus(bucket, origin, surplus, |born, it| add(origin, born, it));

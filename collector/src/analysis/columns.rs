@@ -1,9 +1,12 @@
 //! The run cut into columns of time that start and end between buckets, so that what was born in
 //! any run of columns is what `--born-after` and `--born-before` would give.
 
+use std::sync::OnceLock;
+
+use super::births::Divider;
 use super::history::length;
 use super::{Selection, live};
-use crate::trace::{ProcessId, Span, Table, Time};
+use crate::trace::{ProcessId, Span, Table, Time, Trace};
 
 /// Widths in milliseconds that are multiples of the usual buckets'.
 const ROUND_WIDTHS: [u64; 14] =
@@ -13,6 +16,7 @@ const MINUTE: u64 = 60_000;
 pub struct Columns {
     /// At least two, rising.
     edges: Vec<Time>,
+    divider: OnceLock<Divider>,
 }
 
 impl Columns {
@@ -32,6 +36,16 @@ impl Columns {
     /// The first and the last column that a span touches.
     pub(super) fn touched(&self, span: Span) -> (usize, usize) {
         (self.of(span.start), self.of(Time(span.end.0 - 1)))
+    }
+
+    /// For the chunks that were born in more than one column.
+    pub(super) fn divider(&self, trace: &Trace) -> &Divider {
+        self.divider.get_or_init(|| {
+            Divider::new(trace, |born| {
+                let (first, last) = self.touched(born);
+                first != last
+            })
+        })
     }
 }
 
@@ -59,7 +73,7 @@ impl Selection<'_> {
             .collect();
         edges.sort_unstable();
         edges.dedup();
-        Columns { edges }
+        Columns { edges, divider: OnceLock::new() }
     }
 
     /// The resident bytes of the chosen processes at the end of each column; 0 if unknown.

@@ -74,7 +74,7 @@ impl Selection<'_> {
     /// The gaps that bear on the figures rather than on stacks and names, the gravest first.
     pub fn gaps_in_counts(&self) -> Vec<Gap> {
         let trace = self.trace;
-        let lost_events = lost_events(trace);
+        let lost_events = trace.buckets.lost_events();
         let mut gaps = Vec::new();
         gaps.extend(match &trace.damage {
             Some(damage) => Some(Gap::Damaged(damage.clone())),
@@ -108,7 +108,7 @@ impl Selection<'_> {
             .collect();
         Coverage {
             complete: !gaps.iter().any(Gap::loses_events),
-            lost_events: lost_events(trace),
+            lost_events: trace.buckets.lost_events(),
             traced_processes: traced.difference(&untraced).count().saturating_add(merged),
 
             processes: traced.union(&untraced).count().saturating_add(merged),
@@ -187,11 +187,6 @@ impl Selection<'_> {
 
 fn merged_processes(trace: &Trace) -> u64 {
     trace.processes.iter().fold(0, |sum, process| sum.saturating_add(process.merged))
-}
-
-fn lost_events(trace: &Trace) -> u64 {
-    let lost = trace.buckets.iter().flat_map(|bucket| &bucket.lost);
-    lost.fold(0, |sum, &(_, count)| sum.saturating_add(count))
 }
 
 /// The collector's notices, each once.

@@ -1,4 +1,4 @@
-//! Keeps a trace in memory up to date with its file, reading each byte once.
+//! Keeps a loaded trace up to date with its file, by adding what is new.
 
 use std::fs::{self, File};
 
@@ -31,8 +31,9 @@ impl LiveTrace {
         loop {
             let file = File::open(path)?;
             let (locked, modified) = (is_locked(&file), file.metadata()?.modified()?);
-            let loaded = Reader::new(file.try_clone()?)
-                .and_then(|mut reader| Ok((Trace::load(&mut reader)?, reader)));
+            let loaded = Reader::new(file.try_clone()?).and_then(|mut reader| {
+                Ok((Trace::load(&mut reader, file.try_clone().ok())?, reader))
+            });
             match loaded {
                 Ok((mut trace, reader)) => {
                     trace.recording = locked && trace.end.is_none();
@@ -66,6 +67,9 @@ impl LiveTrace {
     }
 
     fn is_replaced(&self) -> bool {
+        if self.trace.check_reads().is_err() {
+            return true;
+        }
         let (Ok(ours), Ok(named)) = (self.file.metadata(), fs::metadata(&self.path)) else {
             return false;
         };

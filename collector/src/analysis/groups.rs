@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::live::{self, Peaks};
-use super::{Figures, Moment, Selection};
+use super::{Figures, Moment, Selection, live};
 use crate::trace::{Amount, ModuleId, ProcessId, Table, ThreadId, TypeId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -46,8 +45,7 @@ impl Selection<'_> {
             let figures = Figures { peak: Amount::ZERO, ..*figures };
             sums[self.trace.origins[origin].process] += &figures;
         }
-        let peaks: Vec<_> = Peaks::new(self.trace).by_process.iter().flatten().copied().collect();
-        for (origin, &share) in live::at_peaks(self.trace, &self.range, &peaks).entries() {
+        for (origin, &share) in live::at_own_peaks(self.trace, &self.range).entries() {
             if self.kept[origin] {
                 sums[self.trace.origins[origin].process].peak += live::at_least_zero(share);
             }

@@ -6,7 +6,7 @@
 
 use std::iter::Sum;
 
-use crate::trace::{OriginId, Table, Trace};
+use crate::trace::{BucketEntry, OriginId, Table, Time, Totals, Trace};
 
 /// The most helpers that are recognised by behaviour in one site.
 const MAX_DEPTH: usize = 4;
@@ -24,21 +24,19 @@ pub(super) struct Behaviour {
 }
 
 pub(super) fn behaviours(trace: &Trace) -> Table<OriginId, Behaviour> {
-    let mut all: Table<_, _> = trace.origins.iter().map(|_| Behaviour::default()).collect();
+    let behaviour = |(origin, _)| {
+        let Totals { born, live, .. } = trace.buckets.totals(origin);
+        let freed = (born - live).count as f64;
+        Behaviour { count: born.count as f64, bytes: born.bytes as f64, freed, freed_soon: freed }
+    };
+    let mut all: Table<OriginId, Behaviour> = trace.origins.entries().map(behaviour).collect();
     let soon = trace.last_time().0 / 20;
-    for bucket in &trace.buckets {
-        for births in &bucket.births {
-            let behaviour: &mut Behaviour = &mut all[births.origin];
-            behaviour.count += births.born.count as f64;
-            behaviour.bytes += births.born.bytes as f64;
-            behaviour.freed += births.died.count as f64;
-            behaviour.freed_soon += births.died.count as f64;
-        }
-        for chunk in &bucket.deaths {
-            all[chunk.origin].freed += chunk.amount.count as f64;
-            if bucket.span.start.0.saturating_sub(chunk.born.end.0) <= soon {
-                all[chunk.origin].freed_soon += chunk.amount.count as f64;
-            }
+    let is_late = |born: Time, died: Time| died.0.saturating_sub(born.0) > soon;
+    let may_be_late =
+        |it: &BucketEntry| it.deaths_born.is_some_and(|born| is_late(born.start, it.span.start));
+    for (_, bucket) in trace.read_buckets(trace.buckets_where(may_be_late)) {
+        for chunk in bucket.deaths.iter().filter(|it| is_late(it.born.end, bucket.span.start)) {
+            all[chunk.origin].freed_soon -= chunk.amount.count as f64;
         }
     }
     all

@@ -22,8 +22,8 @@ impl Selection<'_> {
     ) -> Vec<Histograms> {
         let mut all = vec![Histograms { sizes: [0; _], lifetimes: [0; _] }; groups];
         let group_of = |origin| group_of(origin).filter(|_| self.kept[origin]);
-        for bucket in &self.trace.buckets[..self.buckets] {
-            for tally in bucket.sizes.iter().filter(|_| self.range.holds(bucket)) {
+        for (_, bucket) in self.trace.read_buckets(0..self.buckets) {
+            for tally in bucket.sizes.iter().filter(|_| self.range.holds(bucket.span)) {
                 if let Some(group) = group_of(tally.origin) {
                     let cell = &mut all[group].sizes[usize::from(tally.class)];
                     *cell = cell.saturating_add(tally.count);

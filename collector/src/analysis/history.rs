@@ -1,7 +1,7 @@
 //! Live bytes over time, for any grouping of origins, in a fixed number of columns.
 
 use super::births::BirthRange;
-use super::{Selection, live};
+use super::{Selection, live, sums};
 use crate::trace::{Amount, OriginId, ProcessId, Span, Time, Trace};
 
 /// One row for each group. A column holds the live bytes at the end of its stretch of time.
@@ -28,7 +28,7 @@ impl Selection<'_> {
         (self.trace.processes.entries())
             .filter(|&(id, _)| self.processes[id])
             .map(|(id, _)| life(self.trace, id))
-            .reduce(union)
+            .reduce(Span::union)
             .unwrap_or(Span { start: Time(0), end: self.trace.ending_time() })
     }
 
@@ -40,34 +40,54 @@ impl Selection<'_> {
         until: impl Fn(OriginId) -> Time,
         visit: impl FnMut(Time, OriginId, Amount),
     ) {
-        self.changes_within(&self.range, until, visit);
+        self.changes_since(Time(0), until, visit);
     }
 
-    fn changes_within(
+    /// The same for the changes from a time on.
+    pub fn changes_since(
+        &self,
+        since: Time,
+        until: impl Fn(OriginId) -> Time,
+        mut visit: impl FnMut(Time, OriginId, Amount),
+    ) {
+        self.bucket_changes(&self.range, since, &mut visit);
+        self.process_end_changes(&self.range, until, |time, origin, change| {
+            if time >= since {
+                visit(time, origin, change);
+            }
+        });
+    }
+
+    fn bucket_changes(
+        &self,
+        range: &BirthRange,
+        since: Time,
+        mut visit: impl FnMut(Time, OriginId, Amount),
+    ) {
+        let indexes = self.trace.buckets_where(|it| it.span.start >= since && range.concerns(it));
+        for (_, bucket) in self.trace.read_buckets(indexes) {
+            live::changes(&bucket, range, |origin, change| {
+                if self.kept[origin] {
+                    visit(bucket.span.start, origin, change);
+                }
+            });
+        }
+    }
+
+    fn process_end_changes(
         &self,
         range: &BirthRange,
         until: impl Fn(OriginId) -> Time,
         mut visit: impl FnMut(Time, OriginId, Amount),
     ) {
-        let early_end = |id: OriginId| {
-            let end = self.trace.process_ends[self.trace.origins[id].process].as_ref()?;
-            (end.time < until(id)).then_some(end.time)
-        };
-        let any_ends_early = self.kept.entries().any(|(id, _)| early_end(id).is_some());
-        let mut left = vec![Amount::ZERO; if any_ends_early { self.kept.len() } else { 0 }];
-        for bucket in &self.trace.buckets {
-            live::changes(bucket, range, |origin, change| {
-                if self.kept[origin] {
-                    if any_ends_early {
-                        left[origin.0 as usize] += change;
-                    }
-                    visit(bucket.span.start, origin, change);
-                }
-            });
-        }
-        for ((id, _), left) in self.kept.entries().zip(left) {
-            if let Some(time) = early_end(id).filter(|_| left != Amount::ZERO) {
-                visit(time, id, Amount::ZERO - left);
+        let mut left = None;
+        for (id, origin) in self.trace.origins.entries().filter(|&(id, _)| self.kept[id]) {
+            let end = self.trace.process_ends[origin.process].as_ref();
+            let Some(end) = end.filter(|end| end.time < until(id)) else { continue };
+            let sums = || sums::after(self.trace, range, |_| self.trace.buckets.len());
+            let left = left.get_or_insert_with(sums)[id].live;
+            if left != Amount::ZERO {
+                visit(end.time, id, Amount::ZERO - left);
             }
         }
     }
@@ -95,15 +115,24 @@ impl Selection<'_> {
         let until = |origin| group_of(origin).map_or(Time(0), |group| spans[group].end);
         // Most changes have the time and span of the one before.
         let mut last = (BirthRange::ALL, Time(0), 0);
-        self.changes_within(range, until, |time, origin, change| {
-            if let Some(group) = group_of(origin).filter(|&group| time <= spans[group].end) {
+        let mut add = |time, group: Option<usize>, change: Amount| {
+            if let Some(group) = group.filter(|&group| time <= spans[group].end) {
                 if (last.0, last.1) != (spans[group], time) {
                     last = (spans[group], time, History::column(spans[group], columns, time));
                 }
                 let cell = &mut cells[group * columns + last.2];
                 *cell = cell.wrapping_add(change.bytes);
             }
-        });
+        };
+        let is_total = range.span == BirthRange::ALL
+            && !self.kept.is_empty()
+            && self.kept.entries().all(|(id, &kept)| kept && group_of(id) == Some(0));
+        if is_total {
+            self.trace.buckets.iter().for_each(|it| add(it.span.start, Some(0), it.growth));
+        } else {
+            self.bucket_changes(range, Time(0), |time, id, change| add(time, group_of(id), change));
+        }
+        self.process_end_changes(range, until, |time, id, change| add(time, group_of(id), change));
         for row in cells.chunks_mut(columns) {
             let mut sum = 0u64;
             for cell in row {
@@ -136,10 +165,6 @@ impl Selection<'_> {
 pub(super) fn life(trace: &Trace, process: ProcessId) -> Span {
     let end = trace.process_ends[process].as_ref().map_or(trace.last_time(), |end| end.time);
     Span { start: trace.processes[process].start.min(end), end }
-}
-
-pub(super) fn union(a: Span, b: Span) -> Span {
-    Span { start: a.start.min(b.start), end: a.end.max(b.end) }
 }
 
 pub(super) fn length(span: Span) -> u64 {

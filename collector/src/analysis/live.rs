@@ -1,33 +1,8 @@
 //! What each origin has live at an instant, replayed from the buckets.
 
 use super::births::{BirthRange, scale};
-use crate::trace::{Amount, Bucket, OriginId, Peak, ProcessId, Table, Time, Trace};
-
-/// A peak record and the index of its bucket.
-#[derive(Clone, Copy)]
-pub(super) struct PeakAt<'t> {
-    pub bucket: usize,
-    pub peak: &'t Peak,
-}
-
-pub(super) struct Peaks<'t> {
-    pub overall: Option<PeakAt<'t>>,
-    pub by_process: Table<ProcessId, Option<PeakAt<'t>>>,
-}
-
-impl<'t> Peaks<'t> {
-    pub fn new(trace: &'t Trace) -> Self {
-        let by_process = trace.processes.iter().map(|_| None).collect();
-        let mut peaks = Self { overall: None, by_process };
-        for (index, bucket) in trace.buckets.iter().enumerate() {
-            for peak in &bucket.peaks {
-                let slot = peak.process.map_or(&mut peaks.overall, |id| &mut peaks.by_process[id]);
-                *slot = Some(PeakAt { bucket: index, peak });
-            }
-        }
-        peaks
-    }
-}
+use super::sums::{self, Sums};
+use crate::trace::{Amount, Bucket, OriginId, PeakAt, ProcessId, Table, Time, Trace};
 
 /// Calls `visit` with each change that a bucket makes to the live blocks born in `range`.
 pub(super) fn changes(
@@ -35,7 +10,7 @@ pub(super) fn changes(
     range: &BirthRange,
     mut visit: impl FnMut(OriginId, Amount),
 ) {
-    if range.holds(bucket) {
+    if range.holds(bucket.span) {
         for births in bucket.births.iter().filter(|births| births.born != births.died) {
             visit(births.origin, births.born - births.died);
         }
@@ -47,49 +22,53 @@ pub(super) fn changes(
     }
 }
 
-/// What is live once each process has gone through its given number of buckets.
-pub(super) fn after(
+/// Each origin's share of one peak. `sums` are those up to the end of its bucket.
+pub(super) fn at_peak(
     trace: &Trace,
     range: &BirthRange,
-    buckets: impl Fn(ProcessId) -> usize,
+    at: &PeakAt,
+    sums: &Table<OriginId, Sums>,
 ) -> Table<OriginId, Amount> {
-    let limits: Table<OriginId, usize> =
-        trace.origins.iter().map(|origin| buckets(origin.process)).collect();
-    let mut live: Table<OriginId, Amount> = trace.origins.iter().map(|_| Amount::ZERO).collect();
-    let last = limits.iter().copied().max().unwrap_or(0);
-    for (index, bucket) in trace.buckets.iter().enumerate().take(last) {
-        changes(bucket, range, |origin, change| {
-            if index < limits[origin] {
-                live[origin] += change;
-            }
-        });
-    }
-    live
+    shares(trace, range, &[at], sums, |process| match at.peak.process {
+        Some(own) => own == process,
+        None => !ended_before(trace, process, at.peak.time),
+    })
 }
 
-/// Each origin's share of one of `peaks`: its own process's, or else the overall one.
-pub(super) fn at_peaks(
+/// Each origin's share of its own process's peak.
+pub(super) fn at_own_peaks(trace: &Trace, range: &BirthRange) -> Table<OriginId, Amount> {
+    let own = |process| trace.buckets.peak(Some(process));
+    let mut peaks: Vec<_> = trace.processes.entries().filter_map(|(id, _)| own(id)).collect();
+    peaks.sort_by_key(|at| at.bucket);
+    let sums = sums::after(trace, range, |process| own(process).map_or(0, |at| at.bucket + 1));
+    shares(trace, range, &peaks, &sums, |process| own(process).is_some())
+}
+
+/// Corrects what is live at the end of the peaks' buckets. The peaks are in the order of those.
+fn shares(
     trace: &Trace,
     range: &BirthRange,
-    peaks: &[PeakAt],
+    peaks: &[&PeakAt],
+    sums: &Table<OriginId, Sums>,
+    takes_part: impl Fn(ProcessId) -> bool,
 ) -> Table<OriginId, Amount> {
-    let overall = peaks.iter().find(|at| at.peak.process.is_none());
-    let mut buckets: Table<ProcessId, usize> = (trace.processes.entries())
-        .map(|(id, _)| overall.filter(|at| !ended_before(trace, id, at.peak.time)))
-        .map(|at| at.map_or(0, |at| at.bucket + 1))
+    let takes_part = |origin: OriginId| takes_part(trace.origins[origin].process);
+    let mut live: Table<OriginId, Amount> = (sums.entries())
+        .map(|(origin, sums)| if takes_part(origin) { sums.live } else { Amount::ZERO })
         .collect();
-    for at in peaks {
-        if let Some(process) = at.peak.process {
-            buckets[process] = at.bucket + 1;
+    let mut correct = |peaks: &[&PeakAt], part: &dyn Fn(OriginId, Amount) -> Amount| {
+        let corrections = peaks.iter().flat_map(|at| &at.peak.corrections);
+        for share in corrections.filter(|share| takes_part(share.origin)) {
+            live[share.origin] += part(share.origin, share.amount);
         }
-    }
-    let mut live = after(trace, range, |process| buckets[process]);
-    for at in peaks {
-        for share in &at.peak.corrections {
-            if buckets[trace.origins[share.origin].process] != 0 {
-                let bucket = &trace.buckets[at.bucket];
-                live[share.origin] += correction(bucket, range, share.origin, share.amount);
-            }
+    };
+    if range.span == BirthRange::ALL {
+        correct(peaks, &|_, amount| amount);
+    } else {
+        let runs = peaks.chunk_by(|a, b| a.bucket == b.bucket);
+        let buckets = trace.read_buckets(runs.clone().map(|run| run[0].bucket));
+        for (run, (_, bucket)) in runs.zip(buckets) {
+            correct(run, &|origin, amount| correction(&bucket, range, origin, amount));
         }
     }
     live
@@ -98,11 +77,8 @@ pub(super) fn at_peaks(
 /// The part of a correction that lies in `range`. A correction has no time of birth: a negative
 /// one stands for births in its bucket, a positive one for some of that bucket's deaths.
 fn correction(bucket: &Bucket, range: &BirthRange, origin: OriginId, amount: Amount) -> Amount {
-    if range.span == BirthRange::ALL {
-        return amount;
-    }
     if amount.bytes.cast_signed() < 0 {
-        return if range.holds(bucket) { amount } else { Amount::ZERO };
+        return if range.holds(bucket.span) { amount } else { Amount::ZERO };
     }
     let births = bucket.births.binary_search_by_key(&origin, |births| births.origin);
     let brief = births.map_or(0.0, |index| bucket.births[index].died.bytes as f64);
@@ -115,7 +91,7 @@ fn correction(bucket: &Bucket, range: &BirthRange, origin: OriginId, amount: Amo
     let bytes = (amount.bytes as f64).max(1.0);
     let young = (bytes - old).clamp(0.0, brief);
     let inside = (bytes - young) * old_inside / old.max(1.0);
-    match (inside + if range.holds(bucket) { young } else { 0.0 }) / bytes {
+    match (inside + if range.holds(bucket.span) { young } else { 0.0 }) / bytes {
         1.0.. => amount,
         fraction => scale(amount, fraction),
     }

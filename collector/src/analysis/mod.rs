@@ -4,6 +4,10 @@
 //! [`Profile::select`] applies a [`Query`] and gives a [`Selection`]: the figures of each origin,
 //! from which sites, groups, trees and histories are summed.
 //!
+//! The rows of a large trace's buckets are read from its file for each pass over them. So sums come
+//! from the trace's totals and its index of buckets where they can, and no pass keeps anything for
+//! each origin in each bucket.
+//!
 //! Nothing here trusts the amounts or times in a trace, and no work grows with the product of two
 //! of its sizes unless [`Profile::check_stack_volume`] has allowed it.
 
@@ -34,6 +38,7 @@ mod roles;
 mod selection;
 mod sites;
 mod snapshots;
+mod sums;
 mod suppressions;
 mod tree;
 mod trend;

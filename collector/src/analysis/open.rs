@@ -4,6 +4,7 @@
 //! as far as it goes. Once the program has ended, the rest is about to arrive and is waited for.
 
 use std::fs::File;
+use std::io::{self, Read, Write};
 use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -34,8 +35,9 @@ fn load(path: &Path) -> Result<Trace> {
         // The lock is tested before each read, so nothing written before its release is missed.
         let locked = is_locked(&file);
         let progress = progress_bar(file.metadata()?.len());
-        let loaded = Reader::new(progress.wrap_read(&file))
-            .and_then(|mut reader| Ok((Trace::load(&mut reader)?, reader)));
+        let (input, copy) = rereadable(&file)?;
+        let loaded = Reader::new(progress.wrap_read(input))
+            .and_then(|mut reader| Ok((Trace::load(&mut reader, copy)?, reader)));
         let (mut trace, mut reader) = match loaded {
             Ok(loaded) => loaded,
             Err(_) if locked && began.elapsed() < START_PATIENCE => {
@@ -69,6 +71,30 @@ fn load(path: &Path) -> Result<Trace> {
     }
 }
 
+/// The bytes of `file`, and a file from which those that were read can be read again.
+fn rereadable(file: &File) -> io::Result<(Tee<'_>, Option<File>)> {
+    if file.metadata()?.is_file() {
+        return Ok((Tee { input: file, copy: None }, Some(file.try_clone()?)));
+    }
+    let copy = tempfile::tempfile().ok();
+    Ok((Tee { input: file, copy: copy.as_ref().map(File::try_clone).transpose()? }, copy))
+}
+
+/// Copies what is read from a pipe.
+struct Tee<'f> {
+    input: &'f File,
+    copy: Option<File>,
+}
+
+impl Read for Tee<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.input.read(buffer)?;
+        // Only a large trace needs the copy, and its reader then finds it short.
+        self.copy.take_if(|copy| copy.write_all(&buffer[..length]).is_err());
+        Ok(length)
+    }
+}
+
 /// Whether the program is gone and the collector is at work on the rest of the trace.
 fn is_finishing(trace: &Trace, file: &File, asked: Time) -> bool {
     let mut unended = (trace.processes.entries())
@@ -77,7 +103,7 @@ fn is_finishing(trace: &Trace, file: &File, asked: Time) -> bool {
         .chain(trace.processes.is_empty().then_some(trace.start.pid));
     // Pids mean nothing outside their namespace, but fresh events prove that the program lives.
     let fresh = trace.buckets.last().is_some_and(|bucket| {
-        !bucket.births.is_empty() && bucket.span.start.millis() > asked.millis() + 1000
+        bucket.allocations > 0 && bucket.span.start.millis() > asked.millis() + 1000
     });
     trace.damage.is_none()
         && !fresh

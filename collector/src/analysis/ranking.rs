@@ -6,9 +6,9 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use super::births::BirthRange;
-use super::history::{length, life, union};
+use super::history::{length, life};
 use super::trend::{self, COLUMNS};
-use super::{CallId, Course, Figures, Moment, Selection, Site, SiteId, Trend};
+use super::{CallId, Course, Figures, Moment, Selection, Site, SiteId, Trend, sums};
 use crate::output::text::plain_function;
 use crate::trace::{Amount, Span, Table, Time};
 
@@ -107,7 +107,7 @@ impl Selection<'_> {
         let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
         for (id, origin) in self.trace.origins.entries() {
             if let Some(row) = row_of(id) {
-                spans[row] = union(spans[row], life(self.trace, origin.process));
+                spans[row] = spans[row].union(life(self.trace, origin.process));
             }
         }
         // Every site levels off where births are cut off, so a trend counts the later ones too.
@@ -115,16 +115,14 @@ impl Selection<'_> {
         let onwards = (onwards != self.range.span).then(|| BirthRange::new(self.trace, onwards));
         let range = onwards.as_ref().unwrap_or(&self.range);
         let mut allocated = vec![Amount::ZERO; sums.len()];
-        let mut activity = vec![0.0];
-        for bucket in &self.trace.buckets {
-            let mut so_far = activity[activity.len() - 1];
-            for births in &bucket.births {
-                so_far += births.born.count as f64;
-                if let Some(row) = row_of(births.origin).filter(|_| range.holds(bucket)) {
-                    allocated[row] += births.born;
-                }
+        for (id, whole) in sums::after(self.trace, range, |_| self.trace.buckets.len()).entries() {
+            if let Some(row) = row_of(id) {
+                allocated[row] += whole.born;
             }
-            activity.push(so_far);
+        }
+        let mut activity = vec![0.0];
+        for bucket in self.trace.buckets.iter() {
+            activity.push(activity[activity.len() - 1] + bucket.allocations as f64);
         }
         let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
         let activity = |times: Range<Time>| before(times.end) - before(times.start);

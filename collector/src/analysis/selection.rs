@@ -3,10 +3,9 @@
 use anyhow::{Result, bail, ensure};
 
 use super::births::BirthRange;
-use super::live::{self, PeakAt, Peaks};
-use super::{Figures, Moment, Profile, Query, SiteId, variances};
+use super::{Figures, Moment, Profile, Query, SiteId, live, sums, variances};
 use crate::trace::{
-    Bucket, OriginId, ProcessId, Snapshot, Span, StackId, Table, Time, Trace, lifetime_class,
+    Amount, OriginId, PeakAt, ProcessId, Snapshot, Span, StackId, Table, Time, Trace,
 };
 
 pub struct Selection<'p> {
@@ -31,13 +30,12 @@ impl<'p> Selection<'p> {
         let (trace, filter) = (profile.trace, &query.filter);
         let processes = filter.processes(trace)?;
         let kept = filter.origins(profile, &processes)?;
-        let peaks = Peaks::new(trace);
         let peak = match filter.pids[..] {
             // The images of one pid follow each other, so its peak is the highest of theirs.
-            [_] => (peaks.by_process.entries())
-                .filter_map(|(id, at)| at.filter(|_| processes[id]))
+            [_] => (processes.entries())
+                .filter_map(|(id, &chosen)| trace.buckets.peak(Some(id)).filter(|_| chosen))
                 .max_by_key(|at| at.peak.live.bytes),
-            _ => peaks.overall,
+            _ => trace.buckets.peak(None),
         };
         let edge = |moment: &Option<Moment>, open: Time| {
             moment.as_ref().map_or(Ok(open), |moment| birth_edge(trace, peak, moment))
@@ -50,22 +48,31 @@ impl<'p> Selection<'p> {
         let range = BirthRange::new(trace, born);
 
         let (time, buckets) = locate(trace, peak, &query.at)?;
-        let at_peak = live::at_peaks(trace, &range, peak.as_slice());
-        let live = match query.at {
-            Moment::Peak => at_peak.clone(),
-            Moment::End => live::after(trace, &range, |_| buckets),
-            Moment::Time(_) if time >= trace.ending_time() => {
-                live::after(trace, &range, |_| buckets)
+        let sums = sums::after(trace, &range, |_| buckets);
+        let at_peak = peak.map(|at| match at.bucket + 1 {
+            count if count == buckets => live::at_peak(trace, &range, at, &sums),
+            count => live::at_peak(trace, &range, at, &sums::after(trace, &range, |_| count)),
+        });
+        let at_peak = |id| at_peak.as_ref().map_or(Amount::ZERO, |shares| shares[id]);
+        // The end counts each process with what it left.
+        let counts_ended = match query.at {
+            Moment::Time(_) => time >= trace.ending_time(),
+            _ => query.at == Moment::End,
+        };
+        let live = |id: OriginId| match query.at {
+            Moment::Peak => at_peak(id),
+            _ if counts_ended || !live::ended_before(trace, trace.origins[id].process, time) => {
+                sums[id].live
             }
-            Moment::Time(_) | Moment::Snapshot(_) => live::after(trace, &range, |id| {
-                if live::ended_before(trace, id, time) { 0 } else { buckets }
-            }),
+            _ => Amount::ZERO,
         };
         let figures = (kept.entries())
             .map(|(id, &kept)| match kept {
                 true => Figures {
-                    live: live::at_least_zero(live[id]),
-                    peak: live::at_least_zero(at_peak[id]),
+                    allocated: sums[id].born,
+                    live: live::at_least_zero(live(id)),
+                    peak: live::at_least_zero(at_peak(id)),
+                    brief: sums[id].brief,
                     ..Figures::default()
                 },
                 false => Figures::default(),
@@ -84,28 +91,14 @@ impl<'p> Selection<'p> {
             buckets,
             figures,
         };
-        selection.add_births();
         variances::add(trace, &mut selection.figures);
         selection.total = selection.figures.iter().sum();
         Ok(selection)
     }
 
-    fn add_births(&mut self) {
-        let brief = lifetime_class(999_999);
-        for (index, bucket) in self.trace.buckets.iter().enumerate() {
-            if index >= self.buckets || !self.range.holds(bucket) {
-                continue;
-            }
-            for births in bucket.births.iter().filter(|it| self.kept[it.origin]) {
-                self.figures[births.origin].allocated += births.born;
-            }
-            for tally in bucket.lifetimes.iter().filter(|it| self.kept[it.origin]) {
-                if usize::from(tally.class) <= brief {
-                    let figures = &mut self.figures[tally.origin];
-                    figures.brief = figures.brief.wrapping_add(tally.count);
-                }
-            }
-        }
+    /// Passes on an answer, unless the trace's file could not be read again while it was made.
+    pub fn checked<T>(&self, answer: T) -> Result<T> {
+        self.trace.check_reads().map(|()| answer)
     }
 
     /// `Some` if every figure is an estimate.
@@ -122,9 +115,15 @@ impl<'p> Selection<'p> {
         self.kept[origin]
     }
 
-    /// The buckets that lie before the chosen moment, or hold it.
-    pub fn buckets_so_far(&self) -> &'p [Bucket] {
-        &self.trace.buckets[..self.buckets]
+    /// How many buckets lie before the chosen moment, or hold it.
+    pub fn buckets_so_far(&self) -> usize {
+        self.buckets
+    }
+
+    /// What each origin allocated in the range of births, in the buckets that start before `time`.
+    pub fn allocated_before(&self, time: Time) -> Table<OriginId, Amount> {
+        let count = self.trace.buckets.partition_point(|bucket| bucket.span.start < time);
+        sums::after(self.trace, &self.range, |_| count).iter().map(|sums| sums.born).collect()
     }
 
     /// The range of birth times that count, rounded to buckets.
@@ -162,7 +161,7 @@ impl<'p> Selection<'p> {
 }
 
 /// A moment's time, and how many buckets lie before it or hold it.
-fn locate(trace: &Trace, peak: Option<PeakAt>, moment: &Moment) -> Result<(Time, usize)> {
+fn locate(trace: &Trace, peak: Option<&PeakAt>, moment: &Moment) -> Result<(Time, usize)> {
     Ok(match moment {
         Moment::End => (trace.ending_time(), trace.buckets.len()),
         Moment::Peak => peak.map_or((Time(0), 0), |at| (at.peak.time, at.bucket + 1)),
@@ -182,7 +181,7 @@ fn locate(trace: &Trace, peak: Option<PeakAt>, moment: &Moment) -> Result<(Time,
 }
 
 /// The start of the bucket that holds a moment, so that before and after it add up to the whole.
-fn birth_edge(trace: &Trace, peak: Option<PeakAt>, moment: &Moment) -> Result<Time> {
+fn birth_edge(trace: &Trace, peak: Option<&PeakAt>, moment: &Moment) -> Result<Time> {
     if *moment == Moment::End {
         return Ok(trace.last_time());
     }

@@ -7,32 +7,11 @@
 use super::Figures;
 use crate::trace::{Amount, OriginId, Table, Trace};
 
-#[derive(Clone, Copy, Default)]
-struct WholeRun {
-    born: Amount,
-    count_variance: f32,
-    bytes_variance: f32,
-    size_classes: u64,
-}
-
 /// Does nothing unless the trace is sampled.
 pub(super) fn add(trace: &Trace, all: &mut Table<OriginId, Figures>) {
     let Some(distance) = trace.start.sample_bytes else { return };
-    let mut runs: Table<OriginId, WholeRun> = all.iter().map(|_| WholeRun::default()).collect();
-    for bucket in &trace.buckets {
-        for births in &bucket.births {
-            runs[births.origin].born += births.born;
-        }
-        for variance in &bucket.variances {
-            runs[variance.origin].count_variance += variance.count;
-            runs[variance.origin].bytes_variance += variance.bytes;
-        }
-        for tally in &bucket.sizes {
-            runs[tally.origin].size_classes |= 1 << tally.class;
-        }
-    }
-    for (id, run) in runs.entries() {
-        let figures = &mut all[id];
+    for (id, _) in trace.origins.entries() {
+        let (run, figures) = (trace.buckets.totals(id), &mut all[id]);
         if figures.is_empty() {
             continue;
         }

@@ -69,6 +69,7 @@ impl Check {
             let limit = limit.over(before.as_ref().map_or(0, Leaked::bytes));
             passes &= leaked.judge(&mut page, limit, before.as_ref());
         }
+        baseline.iter().chain([&selection]).try_for_each(|it| it.trace.check_reads())?;
         output::print(&page.finish())?;
         Ok(if passes { ExitCode::SUCCESS } else { ExitCode::from(FAILED) })
     }

@@ -56,7 +56,8 @@ impl Diff {
         let holders = HolderChanges::new([&old, &new])?;
         drop(progress);
         if self.json {
-            output::print_json(&diff::json(&comparison, holders.as_ref()))?;
+            let json = diff::json(&comparison, holders.as_ref());
+            output::print_json(&old.checked(new.checked(json)?)?)?;
             return Ok(ExitCode::SUCCESS);
         }
         let mut page = Page::new(Screen::stdout());
@@ -68,7 +69,7 @@ impl Diff {
         {
             report::suggest(&mut page, "show", paths[site.side], &id.number().to_string());
         }
-        output::print(&page.finish())?;
+        output::print(&old.checked(new.checked(page.finish())?)?)?;
         Ok(ExitCode::SUCCESS)
     }
 }

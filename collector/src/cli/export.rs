@@ -63,8 +63,9 @@ impl Export {
         self.reading.protect_from(path)?;
         self.check()?;
         self.reading.with(|selection| {
-            let write =
-                |format: &dyn Fn(&mut dyn Write) -> Result<()>| output::write_to(path, format);
+            let write = |format: &dyn Fn(&mut dyn Write) -> Result<()>| {
+                output::write_to(path, |out| selection.checked(format(out)?))
+            };
             match (self.format, self.by) {
                 (Format::Folded, _) => write(&|out| folded::write(selection, self.metric, out)),
                 (Format::Pprof, _) => write(&|out| pprof::write(selection, self.metric, out)),
@@ -99,7 +100,9 @@ impl Export {
             format!("this is the graph of {process}, the largest; --pid picks another process")
         }));
         let _progress = output::Progress::new("writing the heap graph");
-        let write = |out: &mut dyn Write| devtools::write(selection, graph, timeline, out);
+        let write = |out: &mut dyn Write| {
+            selection.checked(devtools::write(selection, graph, timeline, out)?)
+        };
         output::write_to(self.output.as_deref(), write)?;
         notes.iter().for_each(|note| tell(note));
         Ok(())

@@ -30,7 +30,7 @@ impl Leaks {
             let found = graphs.leaks()?;
             drop(progress);
             if self.json {
-                return output::print_json(&json::Leaks::new(&graphs, &found));
+                return output::print_json(&selection.checked(json::Leaks::new(&graphs, &found))?);
             }
             let mut page = Page::new(Screen::stdout());
             about::header(&mut page, &graphs);
@@ -42,7 +42,7 @@ impl Leaks {
                 }
                 None => suggest(&mut page, "retainers", &self.reading.trace, ""),
             }
-            output::print(&page.finish())
+            output::print(&selection.checked(page.finish())?)
         })?;
         Ok(ExitCode::SUCCESS)
     }

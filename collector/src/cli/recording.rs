@@ -1,5 +1,6 @@
 //! What the commands that record have in common: setting a recorder up, and the summary.
 
+use std::fs::File;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -104,12 +105,19 @@ pub fn conclude(outcome: Outcome, Written { path, earlier, mirror }: &Written, q
         Ok(Some(warning)) if quiet || !path.is_file() => tell(&warning),
         Ok(_) => {}
     }
-    let load = || Trace::load(&mut Reader::new(std::fs::File::open(path)?)?);
+    let load = || {
+        let file = File::open(path)?;
+        Trace::load(&mut Reader::new(file.try_clone()?)?, Some(file))
+    };
     if !quiet
         && path.is_file()
         && let Ok(trace) = copy.map_or_else(load, Ok)
     {
-        _ = std::io::stderr().write_all(crate::present::report::summary(&trace, path).as_bytes());
+        let summary = crate::present::report::summary(&trace, path);
+        match trace.check_reads() {
+            Ok(()) => _ = std::io::stderr().write_all(summary.as_bytes()),
+            Err(error) => tell(&format!("no summary: {error}")),
+        }
         // We are about to exit, and taking it apart would only add to the run's time.
         std::mem::forget(trace);
     }

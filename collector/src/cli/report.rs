@@ -41,8 +41,12 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => output::print_json(&json::Report::new(selection, self.by, self.resident)?),
-            false => output::print(&self.text(selection)?),
+            true => output::print_json(&selection.checked(json::Report::new(
+                selection,
+                self.by,
+                self.resident,
+            )?)?),
+            false => output::print(&selection.checked(self.text(selection)?)?),
         })?;
         Ok(ExitCode::SUCCESS)
     }

@@ -35,7 +35,9 @@ impl Retainers {
             let found = graphs.retainers(site)?;
             drop(progress);
             if self.json {
-                return output::print_json(&json::Retainers::new(&graphs, site, &found));
+                return output::print_json(
+                    &selection.checked(json::Retainers::new(&graphs, site, &found))?,
+                );
             }
             let mut page = Page::new(Screen::stdout());
             about::header(&mut page, &graphs);
@@ -45,7 +47,7 @@ impl Retainers {
                 let rest = format!("{} {}", site.number(), same_moment(selection));
                 suggest(&mut page, "retainers", &self.reading.trace, &rest);
             }
-            output::print(&page.finish())
+            output::print(&selection.checked(page.finish())?)
         })?;
         Ok(ExitCode::SUCCESS)
     }

@@ -38,11 +38,11 @@ impl Show {
             let details = Details::new(selection, selection.find_site(&self.site)?)?;
             drop(progress);
             if self.json {
-                return output::print_json(&details.json(self.top));
+                return output::print_json(&selection.checked(details.json(self.top))?);
             }
             let mut page = Page::new(Screen::stdout());
             details.write(&mut page, self.top, self.all_frames);
-            output::print(&page.finish())
+            output::print(&selection.checked(page.finish())?)
         })?;
         Ok(ExitCode::SUCCESS)
     }

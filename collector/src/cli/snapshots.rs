@@ -74,14 +74,14 @@ impl Snapshots {
     fn list(&self, selection: &Selection) -> Result<()> {
         let listing = Listing::new(selection);
         if self.json {
-            return output::print_json(&listing);
+            return output::print_json(&selection.checked(listing)?);
         }
         let mut page = Page::new(Screen::stdout());
         listing.write(&mut page, selection);
         if let Some(last) = listing.snapshots.last() {
             report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {}", last.id));
         }
-        output::print(&page.finish())
+        output::print(&selection.checked(page.finish())?)
     }
 }
 

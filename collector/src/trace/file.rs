@@ -3,9 +3,11 @@
 //! A block is written with one call and never changed, so a reader can follow a growing file, and
 //! a file that was cut anywhere is good up to its last whole block.
 
+use std::fs::File;
 use std::io::{self, Read, Write};
+use std::os::unix::fs::FileExt;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use super::Record;
 
@@ -68,6 +70,49 @@ pub enum Stop {
     Damaged { offset: u64, cause: String },
 }
 
+/// Where a record lies in its file.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Place {
+    payload: Payload,
+    /// Within the block's content.
+    position: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+struct Payload {
+    offset: u64,
+    length: u32,
+    checksum: u32,
+}
+
+/// A block that a [`Reader`] has been through, read again.
+pub(super) struct Block {
+    payload: Payload,
+    records: Vec<u8>,
+}
+
+impl Block {
+    pub fn read(file: &File, Place { payload, .. }: Place) -> Result<Self> {
+        let mut packed = vec![0; payload.length as usize];
+        match file.read_exact_at(&mut packed, payload.offset) {
+            Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => bail!("it has shrunk"),
+            result => result?,
+        }
+        ensure!(crc32fast::hash(&packed) == payload.checksum, "it has been overwritten");
+        let records = unpack(&packed, BLOCK_LIMIT).context("a block can't be unpacked")?;
+        Ok(Self { payload, records })
+    }
+
+    pub fn holds(&self, place: Place) -> bool {
+        self.payload == place.payload
+    }
+
+    pub fn record(&self, place: Place) -> Result<Record> {
+        let bytes = self.records.get(place.position as usize..).unwrap_or_default();
+        postcard::from_bytes(bytes).context("a record can't be decoded")
+    }
+}
+
 pub struct Reader<R> {
     input: R,
     /// Where the block in `packed` starts.
@@ -77,6 +122,7 @@ pub struct Reader<R> {
     records: Vec<u8>,
     position: usize,
     allowance: u64,
+    last: Place,
 }
 
 impl<R: Read> Reader<R> {
@@ -99,6 +145,7 @@ impl<R: Read> Reader<R> {
             records: Vec::new(),
             position: 0,
             allowance: EXPANSION_ALLOWANCE,
+            last: Place::default(),
         })
     }
 
@@ -107,12 +154,18 @@ impl<R: Read> Reader<R> {
         self.offset
     }
 
+    /// Where the last record lies.
+    pub(super) fn place(&self) -> Place {
+        self.last
+    }
+
     pub fn next_record(&mut self) -> Result<Record, Stop> {
         while self.position == self.records.len() {
             self.next_block()?;
         }
         let (record, rest) = postcard::take_from_bytes(&self.records[self.position..])
             .map_err(|_| self.damaged("a record can't be decoded"))?;
+        self.last.position = self.position as u32;
         self.position = self.records.len() - rest.len();
         Ok(record)
     }
@@ -133,6 +186,7 @@ impl<R: Read> Reader<R> {
         let records = unpack(packed, allowance.min(BLOCK_LIMIT))
             .ok_or_else(|| self.damaged("a block can't be unpacked within the size limit"))?;
         self.allowance = allowance - records.len() as u64;
+        self.last.payload = Payload { offset: self.offset + BLOCK_HEADER as u64, length, checksum };
         self.offset += self.packed.len() as u64;
         self.packed.clear();
         (self.records, self.position) = (records, 0);

@@ -1,16 +1,22 @@
-//! A trace in memory. Every id in it is in range and its buckets are in order, whatever the file
+//! A loaded trace. Every id in it is in range and its buckets are in order, whatever the file
 //! held: loading stops at the first record that breaks this.
+//!
+//! Definitions and sums are in memory. The rows of buckets and the parts of graphs, which grow
+//! with the length of the run, may have stayed in the file.
 
+use std::fs::File;
 use std::io::Read;
 use std::time::SystemTime;
 
 use anyhow::{Result, bail, ensure};
 
+use super::backing::{Backing, Stored};
+use super::file::Place;
 use super::{
-    Bucket, Chunk, DebugInfo, Earlier, End, Frame, GraphPart, Id, LIFETIME_LIMITS, Location,
-    LocationId, Module, ModuleId, Names, Notice, Numbering, Origin, OriginId, PackedGraph, Process,
-    ProcessEnd, ProcessId, Reader, Record, Resident, Rollup, SIZE_CLASSES, Snapshot, StackId,
-    Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
+    Bucket, Buckets, Chunk, DebugInfo, Earlier, End, Frame, GraphPart, Id, LIFETIME_LIMITS,
+    Location, LocationId, Module, ModuleId, Names, Notice, Numbering, Origin, OriginId,
+    PackedGraph, Process, ProcessEnd, ProcessId, Reader, Record, Resident, Rollup, SIZE_CLASSES,
+    Snapshot, StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
 use crate::system::files::file_name;
 
@@ -30,13 +36,14 @@ pub struct Trace {
     /// The entry for [`StackId::ROOT`] means nothing.
     pub frames: Table<StackId, Frame>,
     pub origins: Table<OriginId, Origin>,
-    pub buckets: Vec<Bucket>,
+    pub buckets: Buckets,
     /// The entry for [`TypeId::UNKNOWN`] is empty.
     pub types: Table<TypeId, String>,
     /// In the order of their times within each process.
     pub graphs: Vec<PackedGraph>,
     /// The parts of a graph that is not closed yet.
-    graph_parts: Vec<GraphPart>,
+    graph_parts: Vec<Stored<GraphPart>>,
+    pub(super) backing: Backing,
     pub notices: Vec<Notice>,
     pub earlier: Vec<Earlier>,
     pub snapshots: Vec<Snapshot>,
@@ -67,10 +74,11 @@ impl Trace {
             strings: Table::default(),
             frames: Table::from_iter([Frame::default()]),
             origins: Table::default(),
-            buckets: Vec::new(),
+            buckets: Buckets::default(),
             types: Table::from_iter([String::new()]),
             graphs: Vec::new(),
             graph_parts: Vec::new(),
+            backing: Backing::default(),
             notices: Vec::new(),
             earlier: Vec::new(),
             snapshots: Vec::new(),
@@ -83,14 +91,16 @@ impl Trace {
         }
     }
 
-    /// Loads all that the file holds now.
-    pub fn load(reader: &mut Reader<impl Read>) -> Result<Self> {
+    /// Loads all that the file holds now. `file` has the bytes that `reader` reads; unless it is
+    /// a plain file, the whole trace is kept in memory.
+    pub fn load(reader: &mut Reader<impl Read>, file: Option<File>) -> Result<Self> {
         let mut trace = match reader.next_record() {
             Ok(Record::Start(start)) => Self::new(start),
             Ok(_) => bail!("it is damaged: its first record is missing"),
             Err(Stop::EndOfFile) => bail!("it is cut off before its first record"),
             Err(Stop::Damaged { cause, .. }) => bail!("it is damaged at its start: {cause}"),
         };
+        trace.backing = Backing::new(file);
         trace.catch_up(reader);
         Ok(trace)
     }
@@ -98,7 +108,8 @@ impl Trace {
     /// Adds what has been written since the last call.
     pub fn catch_up(&mut self, reader: &mut Reader<impl Read>) {
         while self.damage.is_none() {
-            let (offset, cause) = match reader.next_record().map(|record| self.add(record)) {
+            let added = reader.next_record().map(|it| self.add_from(it, Some(reader.place())));
+            let (offset, cause) = match added {
                 Ok(Ok(())) => continue,
                 Err(Stop::EndOfFile) => return,
                 Ok(Err(error)) => (reader.offset(), error.to_string()),
@@ -106,6 +117,16 @@ impl Trace {
             };
             self.damage = Some(format!("{cause} near byte {offset}"));
         }
+    }
+
+    /// Fails if some of what stayed in the file could not be read again, so that figures are wrong.
+    pub fn check_reads(&self) -> Result<()> {
+        self.backing.check()
+    }
+
+    /// Drops the buckets, and the graphs with them.
+    pub fn clear_history(&mut self) {
+        (self.buckets, self.graphs, self.graph_parts, self.backing) = Default::default();
     }
 
     /// The locations of a stack, innermost first.
@@ -177,7 +198,12 @@ impl Trace {
         self.end.as_ref().map_or(last_bucket, |end| end.time.max(last_bucket))
     }
 
-    pub fn add(&mut self, mut record: Record) -> Result<()> {
+    /// Adds a record that is not from the trace's file, and keeps it in memory.
+    pub fn add(&mut self, record: Record) -> Result<()> {
+        self.add_from(record, None)
+    }
+
+    fn add_from(&mut self, mut record: Record, place: Option<Place>) -> Result<()> {
         self.numbering.apply(&mut record);
         match record {
             Record::Start(_) => bail!("the first record is repeated"),
@@ -217,7 +243,7 @@ impl Trace {
             Record::Names(names) => self.add_names(names)?,
             Record::Bucket(bucket) => {
                 self.check_bucket(&bucket)?;
-                self.buckets.push(*bucket);
+                self.buckets.push(bucket, self.origins.len(), &mut self.backing, place);
             }
             Record::ProcessEnd(end) => {
                 defined(self.processes.has(end.process))?;
@@ -226,7 +252,10 @@ impl Trace {
                 self.process_ends[process] = Some(end);
             }
             Record::Types(names) => names.into_iter().for_each(|name| _ = self.types.push(name)),
-            Record::GraphPart(part) => self.graph_parts.push(part),
+            Record::GraphPart(part) => {
+                let bytes = part.size();
+                self.graph_parts.push(self.backing.store(part, bytes, place));
+            }
             Record::Graph(info) => {
                 // A graph can arrive after a rollup has merged its process with others.
                 let is_own =

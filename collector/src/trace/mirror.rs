@@ -4,8 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use super::{Follower, Record, Time, Trace};
 
-/// Past either, the copy is given up: it must not grow with time, and saves a long run little.
+/// Past this, or once its buckets fill what a reader would hold, the copy is given up: it must not
+/// grow with time, and saves a long run little.
 const LONGEST: Time = Time::from_millis(10_000);
+/// The same for all that is in no bucket.
 const MAX_ROWS: usize = 2_000_000;
 
 #[derive(Clone, Default)]
@@ -22,10 +24,7 @@ impl Mirror {
 
     fn can_keep(&mut self, record: &Record) -> bool {
         self.rows += match record {
-            Record::Bucket(bucket) if bucket.span.end > LONGEST => return false,
-            Record::Bucket(it) => {
-                it.births.len() + it.deaths.len() + it.sizes.len() + it.lifetimes.len()
-            }
+            Record::Bucket(bucket) => return bucket.span.end <= LONGEST,
             Record::ProcessEnd(end) => end.live.len(),
             Record::Frames(frames) => frames.len(),
             Record::Resident(it) => 1 + it.pinned.len() + it.untouched.len(),
@@ -48,7 +47,7 @@ impl Follower for Mirror {
         if let Record::Start(start) = record {
             *trace = Some(Trace::new(start.clone()));
         } else {
-            trace.take_if(|trace| !keep || trace.add(record.clone()).is_err());
+            trace.take_if(|it| !keep || it.backing.is_full() || it.add(record.clone()).is_err());
         }
     }
 

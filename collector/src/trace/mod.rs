@@ -1,8 +1,10 @@
-//! The trace: its records, the file that holds them, and a whole trace loaded into memory.
+//! The trace: its records, the file that holds them, and a trace that is loaded for reading.
 //!
 //! Recording produces [`Record`]s and everything else consumes them. `docs/trace-format.md`
 //! describes the bytes.
 
+mod backing;
+mod buckets;
 mod columns;
 mod ends;
 mod file;
@@ -18,8 +20,10 @@ mod records;
 mod replacement;
 mod resident;
 mod rewrite;
+mod totals;
 mod units;
 
+pub use buckets::{BucketEntry, Buckets, PeakAt};
 pub use ends::{read_end, read_start};
 pub use file::{Reader, Stop, Writer};
 pub use follower::Follower;
@@ -34,4 +38,5 @@ pub use records::*;
 pub use replacement::Replacement;
 pub use resident::{Resident, ResidentParts};
 pub use rewrite::Rewrite;
+pub use totals::Totals;
 pub use units::*;

@@ -8,6 +8,7 @@ use std::fmt;
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::backing::Stored;
 use super::columns::{self, Row};
 use super::file::unpack;
 use super::{
@@ -47,7 +48,7 @@ impl GraphPart {
 #[derive(Clone, Debug)]
 pub struct PackedGraph {
     pub info: GraphInfo,
-    pub parts: Vec<GraphPart>,
+    pub(super) parts: Vec<Stored<GraphPart>>,
 }
 
 impl PackedGraph {
@@ -61,12 +62,21 @@ impl PackedGraph {
                 )
                 .chain(links(&graph.root_edges).map(Part::RootEdges))
                 .chain(links(&graph.edges).map(Part::Edges));
-        Self { info, parts: parts.map(|part| pack(&part)).collect() }
+        Self::from_parts(info, parts.map(|part| pack(&part)))
     }
 
-    /// The origins and types of its nodes must be defined before these are written.
+    pub fn from_parts(info: GraphInfo, parts: impl IntoIterator<Item = GraphPart>) -> Self {
+        Self { info, parts: parts.into_iter().map(Stored::Held).collect() }
+    }
+
+    /// For a graph that was made, not loaded. The origins and types of its nodes must be defined
+    /// before these are written.
     pub fn into_records(self) -> impl Iterator<Item = Record> {
-        self.parts.into_iter().map(Record::GraphPart).chain([Record::Graph(self.info)])
+        let record = |part| match part {
+            Stored::Held(part) => Record::GraphPart(part),
+            Stored::InFile(_) => unreachable!("only a loaded graph has parts in a file"),
+        };
+        self.parts.into_iter().map(record).chain([Record::Graph(self.info)])
     }
 
     pub fn unpack(&self, trace: &Trace) -> Result<Graph> {
@@ -80,11 +90,15 @@ impl PackedGraph {
         is_defined: &impl Fn(OriginId) -> bool,
     ) -> Result<Graph> {
         let (mut graph, mut total) = (Graph::default(), 0);
-        (self
-            .parts
-            .iter()
-            .try_for_each(|part| add(&mut graph, part, trace, is_defined, &mut total)))
-        .context("the heap graph is damaged")?;
+        let mut pass = trace.backing.pass();
+        for part in &self.parts {
+            let part = pass.get(part, |record| match record {
+                Record::GraphPart(part) => Some(part),
+                _ => None,
+            })?;
+            add(&mut graph, &part, trace, is_defined, &mut total)
+                .context("the heap graph is damaged")?;
+        }
         Ok(graph)
     }
 }
@@ -265,7 +279,7 @@ mod tests {
             writer.write(&record)?;
         }
         writer.flush()?;
-        let mut trace = Trace::load(&mut Reader::new(&file[..])?)?;
+        let mut trace = Trace::load(&mut Reader::new(&file[..])?, None)?;
         trace.origins.push(Origin {
             process: ProcessId(0),
             thread: ThreadId(0),

@@ -23,7 +23,7 @@ impl Rewrite {
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {
             bail!("it is still being recorded");
         }
-        let trace = Trace::load(&mut Reader::new(&file)?)?;
+        let trace = Trace::load(&mut Reader::new(&file)?, Some(file.try_clone()?))?;
         if let Some(damage) = &trace.damage {
             bail!("it is damaged ({damage}), and a new file would lose what follows");
         }

@@ -37,6 +37,14 @@ pub struct Span {
     pub end: Time,
 }
 
+impl Span {
+    /// The shortest span that covers both.
+    #[must_use]
+    pub fn union(self, other: Self) -> Self {
+        Self { start: self.start.min(other.start), end: self.end.max(other.end) }
+    }
+}
+
 /// Some blocks and their requested bytes. In a sampled trace both are already scaled.
 ///
 /// Arithmetic wraps: a difference may be negative on its way to a sum, and a hostile trace must

@@ -123,8 +123,8 @@ fn functions<'p>(
     let hashes: Table<CallId, u64> = names.iter().map(|name| hasher.hash_one(name)).collect();
 
     let mut by_stack: Table<StackId, Amount> = trace.frames.iter().map(|_| Amount::ZERO).collect();
-    for births in trace.buckets.iter().flat_map(|bucket| &bucket.births) {
-        by_stack[trace.origins[births.origin].stack] += births.born;
+    for (id, origin) in trace.origins.entries() {
+        by_stack[origin.stack] += trace.buckets.totals(id).born;
     }
     let mut by_location: Table<_, _> = trace.locations.iter().map(|_| Amount::ZERO).collect();
     let mut edges = HashSet::new();

@@ -53,7 +53,8 @@ impl Reading {
         analysis::open(&self.trace)
     }
 
-    /// Opens the trace and hands what was asked for to `work`.
+    /// Opens the trace and hands what was asked for to `work`, which shows only what has passed
+    /// [`Selection::checked`].
     pub fn with<T>(&self, work: impl FnOnce(&Selection) -> Result<T>) -> Result<T> {
         let query = self.filters.query()?;
         let trace = self.open()?;

@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
@@ -16,7 +16,7 @@ use super::limits::Load;
 use super::plan::Detail;
 use super::rollup::roll_up;
 use super::{Limits, Source, snapshots};
-use crate::system::files::{current_path, is_at};
+use crate::system::files::{current_path, descriptor_path, is_at};
 use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer};
 
 type Notify = Box<dyn FnOnce() + Send>;
@@ -62,12 +62,31 @@ impl Tail {
         self.held.extend(blocks);
         Ok(())
     }
+
+    fn size(&self) -> u64 {
+        self.length + self.held.len() as u64
+    }
+
+    /// Appends to `other` our last batches of blocks, which have these lengths.
+    fn copy_last(&self, lengths: &[usize], other: &mut Self) -> io::Result<()> {
+        let start = self.size() - lengths.iter().sum::<usize>() as u64;
+        let mut file = File::open(descriptor_path(&self.file))?;
+        file.seek(SeekFrom::Start(start))?;
+        let held = &self.held[start.saturating_sub(self.length) as usize..];
+        let mut bytes = file.take(self.length.saturating_sub(start)).chain(held);
+        lengths.iter().try_for_each(|&length| {
+            let mut blocks = vec![0; length];
+            bytes.read_exact(&mut blocks)?;
+            other.append(&blocks)
+        })
+    }
 }
 
 /// A rewrite at work, and what has been written since it began.
 struct Job {
     thread: JoinHandle<Result<Rewritten>>,
-    blocks: Vec<Vec<u8>>,
+    /// The length of each batch of blocks. They are read back from the old file.
+    batches: Vec<usize>,
     load: Load,
     waiting: Vec<Notify>,
     /// `None` for a rollup.
@@ -193,7 +212,7 @@ impl Store {
         let blocks = std::mem::take(self.writer.output());
         self.tail.append(&blocks)?;
         if let Some(job) = &mut self.job {
-            job.blocks.push(blocks);
+            job.batches.push(blocks.len());
         }
         Ok(())
     }
@@ -216,7 +235,7 @@ impl Store {
         };
         self.job = Some(Job {
             thread: thread::Builder::new().name("rewriter".into()).spawn(work)?,
-            blocks: Vec::new(),
+            batches: Vec::new(),
             load: Load::default(),
             waiting: std::mem::take(&mut self.waiting),
             answer,
@@ -226,7 +245,7 @@ impl Store {
 
     fn conclude(&mut self, job: Job) -> io::Result<()> {
         let rewritten = job.thread.join().unwrap_or_else(|_| Err(anyhow!("the rewrite failed")));
-        let outcome = rewritten.and_then(|it| Ok(self.switch(it, &job.blocks, job.load)?));
+        let outcome = rewritten.and_then(|it| Ok(self.switch(it, &job.batches, job.load)?));
         match (job.answer, outcome) {
             (Some(answer), outcome) => answer(outcome),
             (None, Ok(())) => {}
@@ -249,7 +268,7 @@ impl Store {
     }
 
     /// Adds to the new file what came meanwhile, and puts it in the old one's place.
-    fn switch(&mut self, rewritten: Rewritten, blocks: &[Vec<u8>], later: Load) -> io::Result<()> {
+    fn switch(&mut self, rewritten: Rewritten, batches: &[usize], later: Load) -> io::Result<()> {
         let (new, rollup) = rewritten;
         let length = new.file.metadata()?.len();
         let limit = match self.limits.max_size {
@@ -259,7 +278,7 @@ impl Store {
             Some(_) => length + length / 4,
         };
         let mut tail = Tail { file: new.file.try_clone()?, length, limit, held: Vec::new() };
-        blocks.iter().try_for_each(|blocks| tail.append(blocks))?;
+        self.tail.copy_last(batches, &mut tail)?;
         new.commit(&self.tail.file)?;
         self.tail = tail;
         self.due.0 = limit - (limit - length) / 4;

@@ -41,6 +41,7 @@ pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
     if selection.sample_bytes().is_some() {
         sheets.push(estimates(selection, sheet(ESTIMATES)?)?);
     }
+    selection.trace.check_reads()?;
     sheets.iter_mut().try_for_each(|sheet| sheet.rows.flush())?;
     let estimates = folder.join(ESTIMATES);
     _ = Content::Sheet.check_replaces(&estimates).and_then(|()| fs::remove_file(estimates));

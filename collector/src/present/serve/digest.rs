@@ -144,7 +144,8 @@ impl Digest {
                 bucket.variances.push(Variance { origin, count, bytes });
             }
         }
-        self.trace.buckets = vec![bucket];
+        self.trace.clear_history();
+        self.trace.add(Record::Bucket(Box::new(bucket))).expect("its origins are our own");
         &self.trace
     }
 

@@ -169,7 +169,7 @@ fn encode(
                 }
                 Record::Graph(info) => {
                     let parts = std::mem::take(&mut parts);
-                    vec![encoder.graph(&living, &PackedGraph { info, parts }, |_| true)?]
+                    vec![encoder.graph(&living, &PackedGraph::from_parts(info, parts), |_| true)?]
                 }
                 _ => Vec::new(),
             };

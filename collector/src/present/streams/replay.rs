@@ -24,7 +24,9 @@ pub fn replay(selection: &Selection, mut emit: impl FnMut(Emission) -> Result<()
     ends.sort_by_key(|end| end.time);
     let (mut ends, mut graphs) = (ends.into_iter().peekable(), graphs(selection));
     let mut encoder = Encoder::default();
-    for bucket in selection.buckets_so_far().iter().map(Some).chain([None]) {
+    for bucket in trace.read_buckets(0..selection.buckets_so_far()).map(Some).chain([None]) {
+        trace.check_reads()?;
+        let bucket = bucket.as_ref().map(|(_, bucket)| &**bucket);
         // A graph follows the bucket that ends at its time, and precedes the end of its process.
         let is_due = |time: Time| bucket.is_none_or(|bucket| time <= bucket.span.start);
         while let Some(due) = graphs.first_entry().filter(|entry| is_due(*entry.key())) {
@@ -65,16 +67,19 @@ fn reached_end<'p>(selection: &Selection<'p>, process: ProcessId) -> Option<&'p 
 /// Ends for the process images that have none, with the blocks that the buckets leave alive.
 fn missing_ends(selection: &Selection) -> Vec<ProcessEnd> {
     let (trace, buckets) = (selection.trace, selection.buckets_so_far());
-    let time = buckets.last().map_or(Time(0), |bucket| bucket.span.end);
+    let time = trace.buckets[..buckets].last().map_or(Time(0), |bucket| bucket.span.end);
     let open = trace.processes.entries().filter(|&(id, _)| reached_end(selection, id).is_none());
     let ending = Ending::StillRunning;
     let mut ends: BTreeMap<ProcessId, ProcessEnd> = open
         .map(|(process, _)| (process, ProcessEnd { process, time, ending, live: Vec::new() }))
         .collect();
+    if ends.is_empty() {
+        return Vec::new();
+    }
     let is_open = |origin: OriginId| ends.contains_key(&trace.origins[origin].process);
 
     let mut live = Survivors::default();
-    for bucket in buckets {
+    for (_, bucket) in trace.read_buckets(0..buckets) {
         for births in bucket.births.iter().filter(|births| is_open(births.origin)) {
             live.add(births.origin, bucket.span, births.born - births.died);
         }

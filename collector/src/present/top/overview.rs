@@ -133,13 +133,12 @@ fn rows(selection: &Selection, mut ranked: Vec<RankedSite>, span: Span) -> (Vec<
     let (profile, sites) = (selection.profile, selection.profile.sites());
     let mut recent: Table<SiteId, i64> = sites.all.iter().map(|_| 0).collect();
     let since = Time(span.end.0.saturating_sub(RECENT.0));
-    selection.changes(
+    selection.changes_since(
+        since,
         |_| span.end,
-        |time, origin, change| {
-            if time >= since {
-                let sum = &mut recent[sites.of_origin[origin]];
-                *sum = sum.wrapping_add(change.bytes.cast_signed());
-            }
+        |_, origin, change| {
+            let sum = &mut recent[sites.of_origin[origin]];
+            *sum = sum.wrapping_add(change.bytes.cast_signed());
         },
     );
 

@@ -1,6 +1,7 @@
 //! Follows the trace, and analyses it as often as a small share of one processor allows.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError, Sender};
+use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
@@ -36,6 +37,12 @@ pub(super) fn watch(
             }
         };
         let mut overview = Overview::new(&selection);
+        if live.trace.check_reads().is_err() {
+            // The file was overwritten, and may not hold the start of the next trace yet.
+            sleep(SHORTEST_PAUSE);
+            live.catch_up()?;
+            continue;
+        }
         send_stacks(wish);
         let pause = SHORTEST_PAUSE.max((processor_time()? - began) * REST);
         overview.pause = pause;

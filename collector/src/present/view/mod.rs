@@ -24,5 +24,5 @@ use crate::analysis::Selection;
 /// `trace_path` appears in the commands that the page suggests.
 pub fn write_page(selection: &Selection, trace_path: &Path, output: &mut dyn Write) -> Result<()> {
     selection.profile.check_stack_volume()?;
-    embed::write(&data::Data::new(selection, trace_path)?, output)
+    embed::write(&selection.checked(data::Data::new(selection, trace_path)?)?, output)
 }

@@ -104,13 +104,8 @@ impl TraceTree {
 /// Blocks that are older than the recording are in no bucket, so the graph is a lower bound.
 fn allocated(heap: &Heap) -> Table<StackId, Amount> {
     let (selection, trace) = (heap.selection, heap.selection.trace);
-    let mut born: Table<OriginId, Amount> = vec![Amount::ZERO; trace.origins.len()].into();
-    let mut live = born.clone();
-    let (range, time) = (selection.born(), heap.info.time);
-    let buckets = trace.buckets.iter().take_while(|bucket| bucket.span.start < time.min(range.end));
-    for births in buckets.filter(|it| it.span.start >= range.start).flat_map(|it| &it.births) {
-        born[births.origin] += births.born;
-    }
+    let born = selection.allocated_before(heap.info.time);
+    let mut live: Table<OriginId, Amount> = vec![Amount::ZERO; trace.origins.len()].into();
     for (_, node) in heap.reach.graph.nodes.entries().filter(|&(id, _)| heap.counts(id)) {
         live[node.origin] += Amount { count: 1, bytes: node.size };
     }
