@@ -5,6 +5,7 @@ mod check;
 mod diff;
 mod fuzz;
 mod intervals;
+mod long_traces;
 mod sites;
 mod terminal;
 
