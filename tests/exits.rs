@@ -224,12 +224,13 @@ fn run_reaps_orphans_as_process_1() {
 }
 
 #[test]
-fn run_reaps_the_orphans_of_a_daemon_too() {
+fn run_ends_with_its_command_as_process_1() {
     if !have_root() {
         return;
     }
     let dir = Scratch::new();
-    let daemon = "sleep 1.5; orphan=$(sh -c 'sleep 0.1 >&- & echo $!'); while [ -e /proc/$orphan ]; do sleep 0.05; done; echo reaped";
-    let command = [&binary(), "run", "-q", "-o", "trace.htr", "sh", "-c", "sh -c \"$0\" &", daemon];
-    assert_eq!(dir.run(&[&CONTAINER[..], &command].concat()).success().stdout, "reaped\n");
+    let command = [&binary(), "run", "-o", "trace.htr", "sh", "-c", "sleep 1000 & exit 2"];
+    let summary = dir.run(&[&CONTAINER[..], &command].concat()).exits(2).stderr;
+    assert!(summary.contains("status 2"), "{summary}");
+    Trace::at(&dir.join("trace.htr")).complete_report();
 }

@@ -3,7 +3,8 @@
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 
 use crate::support::{
-    Puppet, Running, Scratch, Start, Trace, binary, have_root, puppet, send_signal, wait_until,
+    Puppet, Running, Scratch, Start, Trace, binary, have, have_root, puppet, send_signal,
+    wait_until,
 };
 
 /// Asserts that the trace is incomplete, for a reason that holds `words`.
@@ -222,6 +223,48 @@ fn a_signal_reaches_the_program_once() {
         trace.complete_report();
         assert_eq!(trace.sums("live-count").of("site_kept"), 5);
     }
+}
+
+#[test]
+fn run_stops_when_its_command_does_and_only_then() {
+    let dir = Scratch::new();
+    let is_stopped =
+        |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
+    let mut stopping = Puppet::start(dir.record(&["env", "--default-signal", puppet()]));
+    let run = stopping.process.pid();
+    // Ctrl-Z goes to the whole group.
+    for target in [run.wrapping_neg(), run] {
+        send_signal(target, libc::SIGTSTP);
+        wait_until("both to stop", || is_stopped(run) && is_stopped(stopping.pid));
+        send_signal(target, SIGCONT);
+        stopping.ask("keep 1");
+    }
+    stopping.finish().complete_report();
+
+    let mut ignoring = Puppet::start(dir.record(&["env", "--ignore-signal=TSTP", puppet()]));
+    send_signal(ignoring.process.pid().wrapping_neg(), libc::SIGTSTP);
+    ignoring.ask("keep 1");
+    ignoring.finish().complete_report();
+}
+
+#[test]
+fn a_shell_gets_its_terminal_back_when_the_command_stops_itself() {
+    if !have("script") {
+        return;
+    }
+    let dir = Scratch::new();
+    let job =
+        "set -m; \"$1\" run -q sh -c 'kill -STOP $$; echo resumed'; echo prompt; fg >/dev/null";
+    let shell = format!("bash {} {}", dir.write("job", job), binary());
+    let said = dir.run(&["script", "-qec", &shell, "/dev/null"]).success().stdout;
+    assert!(said.split_once("prompt").is_some_and(|it| it.1.contains("resumed")), "{said}");
+}
+
+#[test]
+fn a_closed_standard_descriptor_stays_closed() {
+    let script =
+        "\"$0\" run -q -- sh -c '! [ -e /proc/$$/fd/0 ] && ! [ -e /proc/$$/fd/1 ]' <&- >&-";
+    Scratch::new().run(&["sh", "-c", script, &binary()]).success();
 }
 
 #[test]

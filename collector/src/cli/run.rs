@@ -39,7 +39,7 @@ impl Run {
         let obstacle = obstacle(&self.command[0]);
         let preload =
             obstacle.is_none_or(Obstacle::tolerates_preload).then(preload_list).transpose()?;
-        let child = Child::hold(&self.command, preload, signals::block()?)
+        let child = Child::hold(&self.command, preload, signals::block_for_command()?)
             .context("can't start a process")?;
         match supervisor::split().context("can't start a process")? {
             Role::Collector(supervised) => {

@@ -19,17 +19,23 @@ const CANNOT_EXECUTE: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 static SIGPIPE_WAS_IGNORED: AtomicBool = AtomicBool::new(false);
+static WAS_CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
-/// Rust ignores SIGPIPE before `main`. The command must get it as we were given it.
+/// Before `main`, Rust ignores SIGPIPE and opens the standard descriptors that are closed. The
+/// command must get them as we were given them.
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn note_sigpipe() {
+    extern "C" fn note() {
         // SAFETY: no handler is involved.
         let old = unsafe { signal(Signal::SIGPIPE, SigHandler::SigIgn) };
         SIGPIPE_WAS_IGNORED.store(matches!(old, Ok(SigHandler::SigIgn)), Relaxed);
+        for (number, was_closed) in (0..).zip(&WAS_CLOSED) {
+            // SAFETY: it takes no pointer.
+            was_closed.store(unsafe { libc::fcntl(number, libc::F_GETFD) } < 0, Relaxed);
+        }
     }
-    note_sigpipe
+    note
 };
 
 pub struct Child {
@@ -56,7 +62,7 @@ impl Child {
         if BufReader::new(wait).read_line(&mut session).is_ok() && session.pop() == Some('\n') {
             let mut command = Command::new(&words[0]);
             command.args(&words[1..]);
-            // SAFETY: there is one thread, and the closure involves no handler.
+            // SAFETY: there is one thread, and the closure involves no handler and comes last.
             unsafe {
                 // Unlike `Command::env`, this keeps the order of the other variables.
                 if let Some(preload) = preload {
@@ -66,6 +72,9 @@ impl Child {
                 command.pre_exec(move || {
                     if SIGPIPE_WAS_IGNORED.load(Relaxed) {
                         signal(Signal::SIGPIPE, SigHandler::SigIgn)?;
+                    }
+                    for (number, _) in (0..).zip(&WAS_CLOSED).filter(|it| it.1.load(Relaxed)) {
+                        libc::close(number);
                     }
                     Ok(mask.thread_set_mask()?)
                 });

@@ -1,6 +1,7 @@
 //! Starts the user's command as if heaptrace were not in between.
 
 mod child;
+mod job_control;
 pub mod library;
 pub mod signals;
 pub mod supervisor;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 
+use super::job_control;
 use crate::collect::record::Remote;
 
 const ENDING: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
@@ -51,7 +52,7 @@ fn next_of(set: SigSet) -> Option<c_int> {
 }
 
 pub(super) fn next_or_child() -> Option<c_int> {
-    next_of(handled() | Signal::SIGCHLD)
+    next_of(handled() | set_of(job_control::SIGNALS) | Signal::SIGCHLD)
 }
 
 /// Whether we were started as by `nohup`. A blocked signal arrives even if it is ignored.
@@ -64,9 +65,9 @@ fn ignores_hangups() -> bool {
     }
 }
 
-/// Holds the signals back, also in threads and children that start later. Returns the old mask.
-pub fn block() -> io::Result<SigSet> {
-    Ok(handled().thread_swap_mask(SigmaskHow::SIG_BLOCK)?)
+/// Holds back all that `run` passes on, also in its children. Returns the old mask.
+pub fn block_for_command() -> io::Result<SigSet> {
+    Ok((handled() | set_of(job_control::SIGNALS)).thread_swap_mask(SigmaskHow::SIG_BLOCK)?)
 }
 
 /// Past such a limit, the write fails instead.
@@ -89,7 +90,7 @@ impl Stopper {
 
     /// Takes this process's own signals, which must have one thread so far.
     pub fn listen(mut self) -> io::Result<()> {
-        block()?;
+        handled().thread_block()?;
         survive_file_size_limit()?;
         let listen = move || std::iter::from_fn(|| next_of(handled())).for_each(|it| self.hear(it));
         std::thread::Builder::new().name("signals".into()).spawn(listen).map(drop)

@@ -3,15 +3,16 @@
 //! and ends with the command's status, whatever befalls the collector.
 
 use std::io::{self, Read, Write};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
 use super::Child;
+use super::job_control::JobControl;
 use super::signals::{self, Stopper};
 use super::witness::Witness;
 use crate::collect::record::Remote;
@@ -22,9 +23,6 @@ use crate::trace::Ending;
 const SIGNAL: u8 = 0;
 const EXITED: u8 = 1;
 const KILLED: u8 = 2;
-
-/// The command stays unreaped for so long, so that the collector can see how it has ended.
-const ZOMBIE_TIME: Duration = Duration::from_secs(1);
 
 pub enum Role {
     Supervisor(Supervisor),
@@ -57,12 +55,11 @@ impl Supervisor {
         _ = SigSet::from(Signal::SIGCHLD).thread_block();
         let mut witness = Witness::start().ok();
         let (mut ending, mut on_collector_end) = (None, Some(on_collector_end));
-        let (mut signal, mut ended_at) = (libc::SIGCHLD, Instant::now());
+        let (mut signal, mut job_control) = (libc::SIGCHLD, JobControl::default());
         loop {
             if ending.is_none() {
                 ending = ended(Some(command)).map(|it| it.1);
                 ending.into_iter().for_each(|ending| self.tell_of(ending));
-                ended_at = Instant::now();
             }
             match signal {
                 libc::SIGCHLD => {}
@@ -78,11 +75,9 @@ impl Supervisor {
                 tell(how, ending.is_none());
                 _ = waitpid(self.collector, None);
             }
-            let is_kept = ending.is_none() || ended_at.elapsed() < ZOMBIE_TIME;
-            reap_all_but([
-                is_kept.then_some(command),
-                on_collector_end.as_ref().map(|_| self.collector),
-            ]);
+            // The collector looks at the command to see how that has ended.
+            reap_all_but([Some(command), on_collector_end.as_ref().map(|_| self.collector)]);
+            job_control.follow(signal, ending.is_none().then_some(command));
             match ending {
                 Some(ending) if on_collector_end.is_none() => {
                     reap_all_but([None; 2]);
@@ -99,6 +94,10 @@ impl Supervisor {
             Ending::Signalled(signal) => self.line.write_all(&[KILLED, signal as u8]),
             _ => Ok(()),
         };
+        // The container would have ended now, with whatever the command has left behind.
+        if std::process::id() == 1 {
+            _ = self.line.shutdown(Shutdown::Write);
+        }
     }
 }
 
@@ -141,7 +140,7 @@ impl Supervised {
                     [_, signal] => stopper.hear(signal.into()),
                 }
             }
-            // The supervisor has been killed.
+            // The supervisor has been killed, or must end.
             remote.stop();
         };
         std::thread::Builder::new().name("signals".into()).spawn(obey).map(drop)
