@@ -140,7 +140,8 @@ fn an_end_that_can_not_be_measured_has_the_split_from_just_before() {
             program.finish().exits(if is_killed { 137 } else { 0 });
             trace.wait_until_closed();
             let split = trace.report(&["--resident"])["resident"].clone();
-            let is_late = split["allocator_free_bytes"].as_u64() > Some(60 << 20);
+            let is_late = split["allocator_free_bytes"].as_u64() > Some(60 << 20)
+                && split["untouched"][0].is_object();
             assert!(is_late || rest.as_secs() < 8, "{split}");
             is_late.then_some((trace, split))
         });

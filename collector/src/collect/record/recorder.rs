@@ -169,7 +169,7 @@ impl Recorder {
         }
         if now >= self.split_due && !self.inspections.needs_processes() {
             self.split_due =
-                resident::refresh(&mut self.roster.images, self.pace.slack(), &self.books);
+                resident::refresh(&mut self.roster.images, self.pace.slack(), &mut self.books);
         }
         resident::at_own_snapshots(&mut self.roster.images, &mut self.books);
         calls.into_iter().for_each(|call| self.answer(call));

@@ -29,6 +29,8 @@ pub struct Recent {
     /// The resident size and the live bytes at that time.
     sizes: [u64; 2],
     due: Time,
+    /// It was still changing, so it is measured once more.
+    was_changing: bool,
 }
 
 impl Recent {
@@ -51,22 +53,27 @@ fn sizes(image: &Image) -> [u64; 2] {
     [image.resident, image.tracker.as_ref().map_or(0, |tracker| tracker.heap.live().bytes)]
 }
 
+fn has_changed(image: &Image) -> bool {
+    let mut sizes = sizes(image).into_iter().zip(image.recent.sizes);
+    sizes.any(|(new, old)| new.abs_diff(old) > old / CHANGE)
+}
+
 /// Measures the process that has waited longest, if any has changed. Returns when to come again.
 /// `slack` is for how long the rings will last.
-pub fn refresh(images: &mut [Image], slack: Duration, books: &Books) -> Time {
+pub fn refresh(images: &mut [Image], slack: Duration, books: &mut Books) -> Time {
     let (now, began) = (books.ledger.now(), Instant::now());
     let is_due = |&index: &usize| {
         let (image, recent) = (&images[index], &images[index].recent);
-        let mut sizes = sizes(image).into_iter().zip(recent.sizes);
         now >= recent.due
             && Duration::from_micros(image.resident / BYTES_PER_MICRO) < slack
             && super::is_worth_measuring(image, now)
-            && sizes.any(|(new, old)| new.abs_diff(old) > old / CHANGE)
+            && (recent.was_changing || has_changed(image))
     };
     let Some(index) = (0..images.len()).filter(is_due).min_by_key(|&it| images[it].recent.due)
     else {
         return now;
     };
+    images[index].sample_resident(books);
     let image = &images[index];
     let bells = || images.iter().map(|it| it.memory.header().bell.load(Relaxed));
     let rung = Vec::from_iter(bells());
@@ -75,10 +82,15 @@ pub fn refresh(images: &mut [Image], slack: Duration, books: &Books) -> Time {
     let split = super::measure(image, &areas, Some(now), go_on, books);
     let age = now.0.saturating_sub(image.process.start.0);
     let due = Time(now.0 + (age / AGE_PER_REST).clamp(SHORTEST_REST.0, LONGEST_REST.0));
-    let (sizes, recent) = (sizes(image), &mut images[index].recent);
+    let (sizes, is_changing) = (sizes(image), has_changed(image));
+    let recent = &mut images[index].recent;
     recent.due = due;
-    if split.is_some() {
-        (recent.split, recent.sizes) = (split, sizes);
+    if let Some(mut split) = split {
+        if is_changing {
+            // Its blocks may be just about to be filled.
+            split.untouched.clear();
+        }
+        *recent = Recent { split: Some(split), sizes, due, was_changing: is_changing };
     }
     Time(now.0 + REST_PER_COST * began.elapsed().as_nanos() as u64)
 }
