@@ -248,9 +248,12 @@ fn one_graph_lies_near_the_peak() {
     let is_near = |it: &Taken| it.info.live.bytes as f64 >= 0.9 * (12_800_000 + (4 << 20)) as f64;
     let taken = wait_for("a graph near the peak", || graphs(&trace).pop().filter(is_near));
     assert_eq!(taken.info.reason, GraphReason::Growth);
-    assert_eq!(sum(taken.unreachable()), Amount { count: 10, bytes: 10_000 });
+    // A heap that was stopped in the middle of growing can't be walked, and may hide leaks.
+    let leaked = Amount { count: 10, bytes: 10_000 };
+    assert!(sum(taken.unreachable()) == leaked || !taken.info.blind_spots.is_empty());
     process.finish().success();
-    assert_eq!(graphs(&trace).pop().unwrap().reached_from("g_list").count, 200_001);
+    let last = graphs(&trace).pop().unwrap();
+    assert_eq!((last.reached_from("g_list").count, sum(last.unreachable())), (200_001, leaked));
 }
 
 #[test]

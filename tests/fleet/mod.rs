@@ -17,7 +17,8 @@ fn a_bad_option_gets_one_line_that_repeats_no_secret() {
     let dir = Scratch::new();
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let address = taken.local_addr().unwrap().to_string();
-    let (url, old) = (format!("http://{address}"), dir.write("trace.htr", "an older trace"));
+    let older = include_bytes!("../traces/1.htr");
+    let (url, old) = (format!("http://{address}"), dir.write("trace.htr", older));
     for (options, cause) in [
         (&[("listen", "everywhere")][..], "expected PORT or HOST:PORT"),
         (&[("listen", &address)], "can't listen on"),
@@ -39,7 +40,7 @@ fn a_bad_option_gets_one_line_that_repeats_no_secret() {
             assert!(!error.contains("secret") && finished.stdout == output, "{finished:?}");
         }
     }
-    assert_eq!(std::fs::read_to_string(old).unwrap(), "an older trace");
+    assert_eq!(std::fs::read(old).unwrap(), older);
 }
 
 #[test]

@@ -21,6 +21,8 @@ pub struct Puppet {
 impl Puppet {
     /// Starts a recording of [`puppet`], and waits until the program listens.
     pub fn start(recording: Recording<'_>) -> Self {
+        // For a moment, an earlier trace could be taken for this one.
+        _ = std::fs::remove_file(&recording.output);
         let (process, trace) = recording.spawn();
         Self { pid: process.line(1).parse().unwrap(), process, trace }
     }

@@ -20,7 +20,7 @@ pub struct Recording<'a> {
     dir: &'a Scratch,
     words: Vec<String>,
     start: Start,
-    output: String,
+    pub(super) output: String,
     options: Vec<(String, Option<String>)>,
     variables: Vec<(String, String)>,
 }
