@@ -33,7 +33,7 @@ impl JobControl {
         };
         let stop = match command {
             Some(command) => stop_of(command, WaitPidFlag::WNOWAIT),
-            None => self.is_told_to_stop.then_some(Signal::SIGTSTP),
+            None => (self.is_told_to_stop && SIGNALS.contains(&signal)).then_some(Signal::SIGTSTP),
         };
         // Whoever stops the command by its pid will wake only that. A shell would wake us too.
         let Some(stop) = stop.filter(|_| self.is_told_to_stop || is_a_shells_job()) else { return };

@@ -31,8 +31,8 @@ const OTHERS: [c_int; 11] = [
 /// to end by themselves, so that their last events are in the trace. Docker kills all after 10 s.
 const LAST_WORDS: Duration = Duration::from_secs(5);
 
-fn handled() -> SigSet {
-    set_of(ENDING.into_iter().chain(OTHERS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX()))
+fn handled() -> impl Iterator<Item = c_int> {
+    ENDING.into_iter().chain(OTHERS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
 }
 
 /// Signals go by number here, as [`Signal`] has no real-time ones.
@@ -52,7 +52,7 @@ fn next_of(set: SigSet) -> Option<c_int> {
 }
 
 pub(super) fn next_or_child() -> Option<c_int> {
-    next_of(handled() | set_of(job_control::SIGNALS) | Signal::SIGCHLD)
+    next_of(set_of(handled().chain(job_control::SIGNALS).chain([libc::SIGCHLD])))
 }
 
 /// Whether we were started as by `nohup`. A blocked signal arrives even if it is ignored.
@@ -67,7 +67,7 @@ fn ignores_hangups() -> bool {
 
 /// Holds back all that `run` passes on, also in its children. Returns the old mask.
 pub fn block_for_command() -> io::Result<SigSet> {
-    Ok((handled() | set_of(job_control::SIGNALS)).thread_swap_mask(SigmaskHow::SIG_BLOCK)?)
+    Ok(set_of(handled().chain(job_control::SIGNALS)).thread_swap_mask(SigmaskHow::SIG_BLOCK)?)
 }
 
 /// Past such a limit, the write fails instead.
@@ -90,9 +90,10 @@ impl Stopper {
 
     /// Takes this process's own signals, which must have one thread so far.
     pub fn listen(mut self) -> io::Result<()> {
-        handled().thread_block()?;
+        set_of(handled()).thread_block()?;
         survive_file_size_limit()?;
-        let listen = move || std::iter::from_fn(|| next_of(handled())).for_each(|it| self.hear(it));
+        let listen =
+            move || std::iter::from_fn(|| next_of(set_of(handled()))).for_each(|it| self.hear(it));
         std::thread::Builder::new().name("signals".into()).spawn(listen).map(drop)
     }
 
