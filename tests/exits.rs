@@ -112,6 +112,7 @@ fn exit_handlers_work_as_ever_while_a_stop_is_arranged() {
         #include <stdio.h>
         #include <stdlib.h>
         #include <sys/epoll.h>
+        #include <sys/wait.h>
         #include <unistd.h>
         static volatile int signals;
         static void count(int number) { signals++; }
@@ -134,7 +135,10 @@ fn exit_handlers_work_as_ever_while_a_stop_is_arranged() {
             pthread_create(&thread, NULL, malloc, NULL), pthread_join(thread, NULL);
             pthread_barrier_init(&barrier, NULL, 2);
             pthread_create(&thread, NULL, holder, &barrier), pthread_barrier_wait(&barrier);
-            printf("%d %d\n", signals, system("sleep 0.1"));
+            int status = -1;
+            if (fork() == 0) _exit(execlp("sleep", "sleep", "0.1", NULL));
+            wait(&status);
+            printf("%d %d\n", signals, status);
         }
         int main(void) {
             signal(SIGUSR1, count);

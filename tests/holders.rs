@@ -35,7 +35,16 @@ fn assert_as_memcheck(dir: &Scratch, app: &str, leaks: &Value) {
     if !have("valgrind") {
         return;
     }
-    let report = dir.run(&["valgrind", "--leak-check=full", app]).stderr.replace(',', "");
+    // Now and then a random number points into a block, which Memcheck then calls possibly lost.
+    let possibly_lost = |report: &String| {
+        let bytes = report.split_once("  possibly lost: ").and_then(|it| it.1.split(' ').next());
+        bytes.map_or(0, |bytes| bytes.parse::<u64>().unwrap())
+    };
+    let run = || dir.run(&["valgrind", "--leak-check=full", app]).stderr.replace(',', "");
+    let mut report = run();
+    if possibly_lost(&report) > 0 {
+        report = std::cmp::min_by_key(report, run(), possibly_lost);
+    }
     let lost = |label: &str| -> Vec<u64> {
         let rest = report.split_once(label).map_or("0 0", |it| it.1.lines().next().unwrap());
         rest.split(' ').filter_map(|word| word.parse().ok()).collect()

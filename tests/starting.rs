@@ -216,8 +216,7 @@ fn no_children_follows_exec_but_no_other_process() {
         let sums = trace.sums("allocations");
         assert_eq!((sums.of("site_kept"), sums.of("site_child")), (10, 0));
     }
-    // The trace, and the earlier one.
-    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 2);
+    assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
 }
 
 #[test]

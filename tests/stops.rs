@@ -4,6 +4,10 @@ use std::fs;
 use std::thread::{self, sleep};
 use std::time::Duration;
 
+use heaptrace_collector::system::procfs::thread_ids;
+use nix::sched::{sched_getaffinity, sched_setaffinity};
+use nix::unistd::Pid;
+
 use crate::attach::Attached;
 use crate::graphs::graphs;
 use crate::support::{Running, Scratch, Start, send_signal, source_path, wait_until};
@@ -14,6 +18,15 @@ const MOST_OF_THE_TIMEOUT: Duration = Duration::from_millis(2500);
 fn wait_until_asleep(pid: u32) {
     let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     wait_until("the call to block", || status().contains("State:\tS"));
+}
+
+/// Afterwards a thread may wake on another processor than it fell asleep on.
+fn let_most_of_the_timeout_pass(pid: u32) {
+    sleep(MOST_OF_THE_TIMEOUT);
+    let anywhere = sched_getaffinity(Pid::from_raw(0)).unwrap();
+    for thread in thread_ids(pid) {
+        _ = sched_setaffinity(Pid::from_raw(thread as i32), &anywhere);
+    }
 }
 
 fn calls() -> Vec<String> {
@@ -59,7 +72,7 @@ fn a_timeout_keeps_its_start_at_the_first_stop() {
     let app = dir.compile("programs/blocked.c", &[]);
     let (mut program, _trace) = dir.record(&[&app, "all"]).start(Start::Preload).spawn();
     program.line(1);
-    sleep(MOST_OF_THE_TIMEOUT);
+    let_most_of_the_timeout_pass(program.pid());
     dir.heaptrace(&["snapshot", &program.pid().to_string(), "--graph"]).success();
     program.send("go");
     program.finish().success();
@@ -90,7 +103,7 @@ fn calls_of_every_class_outlast_an_attach_and_a_detach() {
         program.line(1);
         wait_until_asleep(program.pid());
         if call.starts_with("timed_") {
-            sleep(MOST_OF_THE_TIMEOUT);
+            let_most_of_the_timeout_pass(program.pid());
             let pid = program.pid().to_string();
             let said = dir.heaptrace(&["attach", &pid, "-o", "trace.htr", "--duration", "100ms"]);
             assert!(

@@ -303,6 +303,11 @@ static volatile int status;
 
 static void *check(void *argument) {
     const struct row *row = argument;
+    // The kernel forgets when a thread last ran if it moves it just as that falls asleep.
+    cpu_set_t here;
+    CPU_ZERO(&here);
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
     double start = now();
     int is_right = row->call();
     double took = now() - start;
