@@ -85,7 +85,6 @@ class Bench:
             name: Times(
                 wall=min(run.wall for run in own),
                 cpu=min(run.cpu for run in own),
-                own_cpu=min(run.own_cpu for run in own),
             )
             for name, own in runs.items()
         }
