@@ -239,6 +239,9 @@ fn run_stops_when_its_command_does_and_only_then() {
         send_signal(target, SIGCONT);
         stopping.ask("keep 1");
     }
+    send_signal(run, libc::SIGTSTP);
+    wait_until("both to stop", || is_stopped(run) && is_stopped(stopping.pid));
+    send_signal(stopping.pid, SIGCONT);
     stopping.finish().complete_report();
 
     let mut ignoring = Puppet::start(dir.record(&["env", "--ignore-signal=TSTP", puppet()]));
@@ -258,6 +261,37 @@ fn a_shell_gets_its_terminal_back_when_the_command_stops_itself() {
     let shell = format!("bash {} {}", dir.write("job", job), binary());
     let said = dir.run(&["script", "-qec", &shell, "/dev/null"]).success().stdout;
     assert!(said.split_once("prompt").is_some_and(|it| it.1.contains("resumed")), "{said}");
+}
+
+#[test]
+fn a_child_sees_the_pid_of_the_command_go() {
+    Scratch::new().record(&["sh", "-c", "tail -s 0.1 --pid=$$ -f /dev/null &"]).trace();
+}
+
+#[test]
+fn a_queued_signal_keeps_its_value_and_none_piles_up_in_the_collector() {
+    let text = r#"#include <signal.h>
+        #include <unistd.h>
+        int main(void) {
+            sigset_t set;
+            siginfo_t info;
+            sigemptyset(&set), sigaddset(&set, SIGRTMIN), sigprocmask(SIG_BLOCK, &set, NULL);
+            kill(0, SIGRTMIN), sigwaitinfo(&set, &info);
+            sigqueue(getppid(), SIGRTMIN, (union sigval){42}), sigwaitinfo(&set, &info);
+            return write(1, "ok\n", 3) != 3 || read(0, &set, 1) ? 1 : info.si_value.sival_int;
+        }"#;
+    let dir = Scratch::new();
+    let (mut run, trace) = dir
+        .record(&["sh", "-c", "read line; exec $0", &dir.compile_text("app.c", text, &[])])
+        .spawn();
+    let collector = trace.collector_pid();
+    let children =
+        || std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", run.pid())).unwrap();
+    wait_until("the witness", || children().split_whitespace().count() == 3);
+    assert_eq!(run.ask("go"), "ok");
+    let status = std::fs::read_to_string(format!("/proc/{collector}/status")).unwrap();
+    assert!(status.contains("ShdPnd:\t0000000000000000"), "{status}");
+    run.finish().exits(42);
 }
 
 #[test]

@@ -8,6 +8,8 @@ use nix::sys::time::TimeSpec;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getpgrp, getpid};
 
+use super::witness::Witness;
+
 /// They are passed on like any other signal, as the command may catch or ignore them.
 pub const SIGNALS: [c_int; 4] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT];
 
@@ -19,7 +21,7 @@ pub struct JobControl {
 
 impl JobControl {
     /// Call it for each signal, once that is passed on. `command` is `None` after its end.
-    pub fn follow(&mut self, signal: c_int, command: Option<Pid>) {
+    pub fn follow(&mut self, signal: c_int, command: Option<Pid>, witness: Option<&mut Witness>) {
         if SIGNALS.contains(&signal) {
             self.is_told_to_stop = signal != libc::SIGCONT;
         }
@@ -35,8 +37,13 @@ impl JobControl {
             Some(command) => stop_of(command, WaitPidFlag::WNOWAIT),
             None => (self.is_told_to_stop && SIGNALS.contains(&signal)).then_some(Signal::SIGTSTP),
         };
-        // Whoever stops the command by its pid will wake only that. A shell would wake us too.
+        // Without a shell, nobody cares whether we are stopped.
         let Some(stop) = stop.filter(|_| self.is_told_to_stop || is_a_shells_job()) else { return };
+        // A signal to stop would take back a SIGCONT that is yet to be passed on.
+        if is_pending(Signal::SIGCONT) {
+            return;
+        }
+        witness.filter(|_| command.is_some()).into_iter().for_each(Witness::wake_us_with_command);
         // It stays pending for now. A SIGCONT from here on takes it back.
         _ = raise(stop);
         let set = SigSet::from(stop);
@@ -54,4 +61,10 @@ impl JobControl {
 
 fn is_a_shells_job() -> bool {
     getpgrp() == getpid() && File::open("/dev/tty").is_ok()
+}
+
+fn is_pending(signal: Signal) -> bool {
+    let mut set = *SigSet::empty().as_ref();
+    // SAFETY: the set is initialised.
+    unsafe { libc::sigpending(&mut set) == 0 && libc::sigismember(&set, signal as c_int) == 1 }
 }

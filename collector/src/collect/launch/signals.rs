@@ -6,6 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
+use nix::sys::time::TimeSpec;
+use nix::unistd::Pid;
 
 use super::job_control;
 use crate::collect::record::Remote;
@@ -51,8 +53,48 @@ fn next_of(set: SigSet) -> Option<c_int> {
     (unsafe { libc::sigwait(set.as_ref(), &mut signal) } == 0).then_some(signal)
 }
 
-pub(super) fn next_or_child() -> Option<c_int> {
-    next_of(set_of(handled().chain(job_control::SIGNALS).chain([libc::SIGCHLD])))
+/// A signal for the supervisor, which may be `SIGCHLD`.
+#[derive(Clone, Copy)]
+pub(super) struct Received {
+    pub number: c_int,
+    /// If it came by `sigqueue`, and so to us alone.
+    pub value: Option<libc::sigval>,
+}
+
+impl Received {
+    /// It only makes the supervisor look at its children.
+    pub const NONE: Self = Self { number: libc::SIGCHLD, value: None };
+
+    pub fn next(timeout: Option<Duration>) -> Self {
+        let set = set_of(handled().chain(job_control::SIGNALS).chain([libc::SIGCHLD]));
+        let timeout = timeout.map(TimeSpec::from_duration);
+        let timeout = timeout.as_ref().map_or(std::ptr::null(), |it| it.as_ref());
+        // SAFETY: zeros are a valid siginfo_t, and the pointers are valid for the call.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let number = libc::sigtimedwait(set.as_ref(), &mut info, timeout);
+            let value = (info.si_code == libc::SI_QUEUE).then(|| info.si_value());
+            if number > 0 { Self { number, value } } else { Self::NONE }
+        }
+    }
+
+    pub fn pass_to(self, process: Pid) {
+        // SAFETY: neither call follows a pointer.
+        unsafe {
+            match self.value {
+                Some(value) => libc::sigqueue(process.as_raw(), self.number, value),
+                None => libc::kill(process.as_raw(), self.number),
+            }
+        };
+    }
+}
+
+/// While they are blocked, each one would stay queued, and count against the user's limit.
+pub(super) fn ignore_real_time() -> io::Result<()> {
+    let signals = libc::SIGRTMIN()..=libc::SIGRTMAX();
+    // SAFETY: no handler is involved.
+    signals.clone().for_each(|signal| _ = unsafe { libc::signal(signal, libc::SIG_IGN) });
+    Ok(set_of(signals).thread_unblock()?)
 }
 
 /// Whether we were started as by `nohup`. A blocked signal arrives even if it is ignored.

@@ -6,6 +6,7 @@ use std::io::{self, Read, Write};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
@@ -13,7 +14,7 @@ use nix::unistd::{ForkResult, Pid, fork};
 
 use super::Child;
 use super::job_control::JobControl;
-use super::signals::{self, Stopper};
+use super::signals::{self, Received, Stopper};
 use super::witness::Witness;
 use crate::collect::record::Remote;
 use crate::trace::Ending;
@@ -23,6 +24,10 @@ use crate::trace::Ending;
 const SIGNAL: u8 = 0;
 const EXITED: u8 = 1;
 const KILLED: u8 = 2;
+
+/// The command stays unreaped for so long, so that the collector can see how it has ended. Its
+/// children may be waiting for its pid to go.
+const ZOMBIE_TIME: Duration = Duration::from_millis(500);
 
 pub enum Role {
     Supervisor(Supervisor),
@@ -53,38 +58,45 @@ impl Supervisor {
         let command = command.leave();
         // From here on, no end is missed.
         _ = SigSet::from(Signal::SIGCHLD).thread_block();
-        let mut witness = Witness::start().ok();
-        let (mut ending, mut on_collector_end) = (None, Some(on_collector_end));
-        let (mut signal, mut job_control) = (libc::SIGCHLD, JobControl::default());
+        let (mut witness, mut job_control) = (Witness::start(command).ok(), JobControl::default());
+        let (mut ending, mut reap_at) = (None, None);
+        let (mut on_collector_end, mut signal) = (Some(on_collector_end), Received::NONE);
         loop {
-            if ending.is_none() {
-                ending = ended(Some(command)).map(|it| it.1);
-                ending.into_iter().for_each(|ending| self.tell_of(ending));
+            if ending.is_none()
+                && let Some((_, how)) = ended(Some(command))
+            {
+                (ending, reap_at) = (Some(how), Some(Instant::now() + ZOMBIE_TIME));
+                self.tell_of(how);
             }
-            match signal {
+            let mut has_reached =
+                |number| witness.as_mut().is_some_and(|it| it.has_reached(command, number));
+            match signal.number {
                 libc::SIGCHLD => {}
-                _ if ending.is_some() => _ = self.line.write_all(&[SIGNAL, signal as u8]),
-                _ if witness.as_mut().is_some_and(|it| it.has_reached(command, signal)) => {}
-                // SAFETY: it takes no pointer. The command is not reaped, so the pid is its own.
-                _ => _ = unsafe { libc::kill(command.as_raw(), signal) },
+                number if ending.is_some() => _ = self.line.write_all(&[SIGNAL, number as u8]),
+                number if signal.value.is_none() && has_reached(number) => {}
+                _ => signal.pass_to(command),
             }
             if on_collector_end.is_some()
                 && let Some((_, how)) = ended(Some(self.collector))
                 && let Some(tell) = on_collector_end.take()
             {
                 tell(how, ending.is_none());
-                _ = waitpid(self.collector, None);
             }
-            // The collector looks at the command to see how that has ended.
-            reap_all_but([Some(command), on_collector_end.as_ref().map(|_| self.collector)]);
-            job_control.follow(signal, ending.is_none().then_some(command));
-            match ending {
-                Some(ending) if on_collector_end.is_none() => {
-                    reap_all_but([None; 2]);
-                    return ending;
-                }
-                _ => signal = signals::next_or_child().unwrap_or(libc::SIGCHLD),
+            reap_at.take_if(|time| *time <= Instant::now() || on_collector_end.is_none());
+            let keeps_command = ending.is_none() || reap_at.is_some();
+            reap_all_but([
+                keeps_command.then_some(command),
+                on_collector_end.as_ref().map(|_| self.collector),
+            ]);
+            if let Some(ending) = ending.filter(|_| on_collector_end.is_none()) {
+                return ending;
             }
+            job_control.follow(
+                signal.number,
+                ending.is_none().then_some(command),
+                witness.as_mut(),
+            );
+            signal = Received::next(reap_at.map(|it| it.saturating_duration_since(Instant::now())));
         }
     }
 
@@ -130,6 +142,7 @@ impl Supervised {
     /// they are copies of those that the supervisor gets.
     pub fn obey(mut self, remote: Arc<Remote>) -> io::Result<()> {
         signals::survive_file_size_limit()?;
+        signals::ignore_real_time()?;
         let mut stopper = Stopper::new(remote.clone(), true);
         let obey = move || {
             let mut message = [0; 2];
