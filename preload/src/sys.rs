@@ -47,6 +47,17 @@ pub fn swap_signal_mask(mask: u64) -> u64 {
     old
 }
 
+/// The set of signals that have a handler.
+pub fn caught_signals() -> u64 {
+    let is_caught = |&bit: &usize| {
+        let mut action = [0usize; 4];
+        // SAFETY: it only fills in a kernel signal action, which starts with the handler.
+        _ = unsafe { syscall(libc::SYS_rt_sigaction, [bit + 1, 0, &raw mut action as usize, 8]) };
+        action[0] > libc::SIG_IGN
+    };
+    (0..64).filter(is_caught).fold(0, |set, bit| set | 1 << bit)
+}
+
 /// Takes the pending signals of this set, which are blocked, without delivering them.
 pub fn discard_signals(set: u64) {
     let no_wait = libc::timespec { tv_sec: 0, tv_nsec: 0 };

@@ -96,7 +96,12 @@ pub const FOLLOWING: &[Call] = calls![
 ];
 
 /// What a wait at the exit takes beyond [`RECORDING`].
-pub const EXITING: &[Call] = calls![SYS_newfstatat, SYS_ppoll(1 = 1), SYS_rt_sigtimedwait(3 = 8),];
+pub const EXITING: &[Call] = calls![
+    SYS_newfstatat,
+    SYS_ppoll(1 = 1),
+    SYS_rt_sigaction(1 = 0, 3 = 8),
+    SYS_rt_sigtimedwait(3 = 8),
+];
 
 /// What attaching takes beyond the lists above: the calls of the injected code, of every supported
 /// glibc's `dlopen` and `malloc`, and of the library as it starts.

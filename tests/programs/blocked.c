@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
+#include <linux/net_tstamp.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <pthread.h>
@@ -258,6 +259,13 @@ CALL(trickling_recv) {
     long count = recv(with_timeouts(connection(trickle)), (char[100]){0}, 100, MSG_WAITALL);
     return count > 0 && now() - start > TIMEOUT - 0.02 && now() - start < LATE;
 }
+static void answer_in_halves(int end) { send(end, bytes, 9, 0), await_input(), send(end, bytes, 9, 0), recv(end, (char[2]){0}, 2, MSG_WAITALL); }
+// The timestamp of what it has sent makes the healthy socket show POLLERR.
+CALL(recv_with_timestamp) {
+    int end = connection(answer_in_halves), stamps = SOF_TIMESTAMPING_TX_SOFTWARE | SOF_TIMESTAMPING_SOFTWARE;
+    return !setsockopt(end, SOL_SOCKET, SO_TIMESTAMPING, &stamps, sizeof stamps) && send(end, bytes, 1, 0) == 1 &&
+           recv(end, (char[18]){0}, 18, MSG_WAITALL) == 18 && send(end, bytes, 1, 0) == 1;
+}
 static void reset(int end) {
     setsockopt(end, SOL_SOCKET, SO_LINGER, &(struct linger){1, 0}, sizeof(struct linger));
     send(end, bytes, 9, 0), await_input();
@@ -296,7 +304,7 @@ static struct row {
     ROW(timed_io_pgetevents), ROW(timed_io_uring), ROW(timed_recv), ROW(timed_send),
     ROW(timed_preadv2), ROW(timed_sendfile), ROW(timed_splice), ROW(timed_half_recv),
     ROW(timed_accept), ROW(timed_connect), ROW(signal_pause), ROW(signal_sigsuspend),
-    ROW(recv_until_reset), ROW(trickling_recv), ROW(signal_epoll_wait), ROW(signal_write),
+    ROW(recv_with_timestamp), ROW(recv_until_reset), ROW(trickling_recv), ROW(signal_epoll_wait), ROW(signal_write),
 };
 enum { ROWS = sizeof rows / sizeof *rows };
 static volatile int status;

@@ -48,4 +48,9 @@ int main(int count, char **arguments) {
     fflush(stdout);
     while (getchar() != EOF) {}
     puts("buffered");
+    // More than a pipe is sure to take.
+    static char buffer[1 << 16];
+    FILE *sink = fopen("/dev/null", "w");
+    setvbuf(sink, buffer, _IOFBF, sizeof buffer);
+    for (int i = 0; i < 9000; i++) fputc('x', sink);
 }

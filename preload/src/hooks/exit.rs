@@ -17,8 +17,9 @@ use std::time::Duration;
 
 use heaptrace_shared::layout::{exit_stop, split};
 
+use super::Detour;
 use super::hold::wait_while;
-use super::{Detour, streams};
+use super::streams::{self, Flush};
 use crate::arch::Caller;
 use crate::loader::next::{self, call_next};
 use crate::local::{INTERNAL, local};
@@ -175,10 +176,12 @@ fn end(will_flush: bool) {
             process::outlive_collector();
         }
     }
-    if !(will_flush && streams::flush_may_block()) {
-        // But for our wait, these would have come after the end of the process.
-        sys::discard_signals(!mask);
-    }
+    // But for our wait, signals would have come after the end of the process, or during its flush.
+    sys::discard_signals(match if will_flush { streams::last_flush() } else { Flush::Immediate } {
+        Flush::Immediate => !mask,
+        Flush::MayBlock => !mask & sys::caught_signals(),
+        Flush::Blocks => 0,
+    });
     sys::swap_signal_mask(mask);
 }
 

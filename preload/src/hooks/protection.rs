@@ -39,3 +39,18 @@ unsafe extern "C" fn madvise(address: usize, length: usize, advice: c_int) -> c_
     }
     result
 }
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pkey_mprotect(
+    address: usize,
+    length: usize,
+    access: c_int,
+    key: c_int,
+) -> c_int {
+    let real: unsafe extern "C" fn(usize, usize, c_int, c_int) -> c_int =
+        real(&next::PKEY_MPROTECT, "pkey_mprotect");
+    // SAFETY: it is the program's call, passed on.
+    let result = unsafe { real(address, length, access, key) };
+    changed(address, length);
+    result
+}

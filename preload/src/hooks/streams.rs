@@ -4,7 +4,6 @@ use std::ffi::c_int;
 use std::os::fd::BorrowedFd;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{AtFlags, FileType, statat};
 
 /// The public start of glibc's `FILE`.
 #[repr(C)]
@@ -19,26 +18,34 @@ unsafe extern "C" {
     fn __fpending(stream: *const Stream) -> usize;
 }
 
-/// Whether the flush that ends the exit may have to wait for a reader. The process has one thread.
-pub fn flush_may_block() -> bool {
-    // SAFETY: no other thread changes the list, and glibc is about to walk it too.
-    let mut streams = std::iter::successors(unsafe { _IO_list_all.as_ref() }, |stream| unsafe {
-        stream.next.as_ref()
-    });
-    streams.any(|stream| {
-        // SAFETY: it is an open stream.
-        let pending = unsafe { __fpending(stream) };
-        pending > 0 && stream.descriptor >= 0 && !has_room(stream.descriptor, pending)
-    })
+/// Whether the flush that ends the exit has to wait for a reader.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Flush {
+    Immediate,
+    MayBlock,
+    Blocks,
 }
 
-fn has_room(descriptor: c_int, bytes: usize) -> bool {
-    // SAFETY: it is not negative, and the calls only fail if it is closed.
+/// The process has one thread.
+pub fn last_flush() -> Flush {
+    // SAFETY: no other thread changes the list, and glibc is about to walk it too.
+    let streams = std::iter::successors(unsafe { _IO_list_all.as_ref() }, |stream| unsafe {
+        stream.next.as_ref()
+    });
+    let flush = |stream: &Stream| {
+        // SAFETY: it is an open stream.
+        match unsafe { __fpending(stream) } {
+            pending if pending == 0 || stream.descriptor < 0 => Flush::Immediate,
+            _ if !is_writable(stream.descriptor) => Flush::Blocks,
+            ..=libc::PIPE_BUF => Flush::Immediate,
+            _ => Flush::MayBlock,
+        }
+    };
+    streams.map(flush).fold(Flush::Immediate, Ord::max)
+}
+
+fn is_writable(descriptor: c_int) -> bool {
+    // SAFETY: it is not negative, and the call only fails if it is closed.
     let file = unsafe { BorrowedFd::borrow_raw(descriptor) };
-    if bytes <= libc::PIPE_BUF {
-        return poll(&mut [PollFd::new(&file, PollFlags::OUT)], Some(&Timespec::default()))
-            == Ok(1);
-    }
-    statat(file, c"", AtFlags::EMPTY_PATH)
-        .is_ok_and(|status| FileType::from_raw_mode(status.st_mode) == FileType::RegularFile)
+    poll(&mut [PollFd::new(&file, PollFlags::OUT)], Some(&Timespec::default())) == Ok(1)
 }

@@ -55,6 +55,7 @@ functions! {
     MMAP64 = "mmap64",
     MADVISE = "madvise",
     MPROTECT = "mprotect",
+    PKEY_MPROTECT = "pkey_mprotect",
     MUNMAP = "munmap",
     MREMAP = "mremap",
     SBRK = "sbrk",

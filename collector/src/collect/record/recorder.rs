@@ -167,11 +167,11 @@ impl Recorder {
         for pid in exiting {
             resident::at_exit(pid, &mut self.roster.images, &mut self.books);
         }
+        resident::at_own_snapshots(&mut self.roster.images, &mut self.books);
         if now >= self.split_due && !self.inspections.needs_processes() {
             self.split_due =
                 resident::refresh(&mut self.roster.images, self.pace.slack(), &mut self.books);
         }
-        resident::at_own_snapshots(&mut self.roster.images, &mut self.books);
         calls.into_iter().for_each(|call| self.answer(call));
         let longest_nap = self.inspections.follow(news, &mut self.roster.images, &mut self.books);
         let is_ending = self.roster.images.iter().any(|image| image.end.is_some());

@@ -53,7 +53,7 @@ pub struct Step {
 /// which is a [`POLL`].
 pub const READ_TIMEOUT: u64 = 0;
 /// A `poll` of one descriptor. A timeout ends the call with `value`. So do the events in the word
-/// that follows the `pollfd`.
+/// that follows the `pollfd`, if there are any and all have come.
 pub const POLL: u64 = 1;
 
 global_asm!(
@@ -86,7 +86,8 @@ global_asm!(
 
     // rdi points to the pollfd.
     "4: test rax, rax; mov rax, rsi; jz 5f",
-    "movzx edx, word ptr [rdi + 6]; test [rdi + 8], edx; jz 2b",
+    "mov edx, [rdi + 8]; test edx, edx; jz 2b",
+    "and dx, [rdi + 6]; cmp edx, [rdi + 8]; jne 2b",
 
     "5: mov rcx, [rsp + {done}]; test rcx, rcx; cmovnz rax, rcx",
     "lea rcx, [rsp + {arguments}]; mov rdi, [rcx]; mov rsi, [rcx + 8]; mov rdx, [rcx + 16]",

@@ -77,6 +77,12 @@ pub fn refresh(images: &mut [Image], slack: Duration, books: &mut Books) -> Time
     let image = &images[index];
     let bells = || images.iter().map(|it| it.memory.header().bell.load(Relaxed));
     let rung = Vec::from_iter(bells());
+    let waits = |image: &Image| {
+        image.memory.header().awaits_split() || image.memory.header().asks_for_exit_stop()
+    };
+    if images.iter().any(waits) {
+        return now;
+    }
     let go_on = || super::beat(images)() && bells().eq(rung.iter().copied());
     let areas = super::look(image, go_on).filter(|_| image.watch.resident_bytes().is_some());
     let split = super::measure(image, &areas, Some(now), go_on, books);

@@ -139,15 +139,15 @@ fn kind(call: &Call, file: u64) -> Option<Kind> {
 /// The kernel's name for the protocol of the call's socket.
 fn protocol(call: &Call) -> String {
     let mut name = [0; 32];
-    let socket =
-        call.arguments[if call.number == libc::SYS_splice && call.done > 0 { 2 } else { 0 }];
-    let length = rustix::fs::getxattr(path(call, socket), "system.sockprotoname", &mut name);
+    let length =
+        rustix::fs::getxattr(path(call, call.arguments[0]), "system.sockprotoname", &mut name);
     String::from_utf8_lossy(&name[..length.unwrap_or(0)]).into_owned()
 }
 
 /// Elsewhere a socket's timeout starts over with each part that is moved.
 pub fn has_one_timeout_for_all_parts(call: &Call) -> bool {
-    protocol(call).contains("TCP")
+    let in_batches = [libc::SYS_sendfile, libc::SYS_splice, libc::SYS_sendmmsg, libc::SYS_recvmmsg];
+    !in_batches.contains(&call.number) && protocol(call).contains("TCP")
 }
 
 /// A datagram may be shorter than its buffer.
@@ -171,7 +171,8 @@ fn wait_until_ready(call: &Call, file: File, timed_out: i64, plan: &mut Plan) {
         let waited = plan.waited.as_millis() as u64;
         plan.step(libc::SYS_getsockopt, option(file, name, timeval, length), READ_TIMEOUT, waited);
         if call.done > 0 {
-            ending_events = libc::POLLERR | if file.is_read { 0 } else { libc::POLLHUP };
+            // `POLLERR` alone may stand for a timestamp, and a peer that has hung up may have sent more.
+            ending_events = libc::POLLHUP | if file.is_read { libc::POLLERR } else { 0 };
         }
     }
     let pollfd =
