@@ -21,6 +21,6 @@ pub use memory::{Memory, read_remote};
 pub use modules::{LoadedModule, Role};
 pub use pages::{Area, areas};
 pub use progress::Progress;
-pub use room::Room;
+pub use room::{Room, has_memory_limit};
 pub use tls::ThreadLocals;
 pub use unwind::{Frame, Stack, Unwinder};

@@ -46,6 +46,16 @@ impl Room {
 /// The least of what the machine and each of the collector's control groups have left.
 fn free_bytes() -> Option<u64> {
     let machine = field(Path::new("/proc/meminfo"), "MemAvailable:")? << 10;
+    Some(left_in_groups().map_or(machine, |left| left.min(machine)))
+}
+
+/// Whether a control group limits the collector's memory.
+pub fn has_memory_limit() -> bool {
+    // Version 1 shows a huge number for no limit.
+    left_in_groups().is_some_and(|left| left < 1 << 60)
+}
+
+fn left_in_groups() -> Option<u64> {
     let groups = fs::read_to_string("/proc/self/cgroup").unwrap_or_default();
     let in_groups = groups.lines().filter_map(|line| {
         let (root, files) = match line.split(':').nth(1)? {
@@ -59,7 +69,7 @@ fn free_bytes() -> Option<u64> {
         let own = Path::new(line.split_once(":/")?.1);
         own.ancestors().filter_map(|group| left_in(&Path::new(root).join(group), files)).min()
     });
-    in_groups.chain([machine]).min()
+    in_groups.min()
 }
 
 fn left_in(group: &Path, [limit, used, reclaimable]: [&str; 3]) -> Option<u64> {

@@ -12,7 +12,7 @@ use super::super::Remote;
 use super::super::image::Image;
 use super::super::memory::SharedHeader;
 use crate::collect::capture::{Grapher, Inventory, MadeGraph};
-use crate::collect::inspect::{Memory, ProcessCopy, Progress, Room};
+use crate::collect::inspect::{Memory, ProcessCopy, Progress, Room, has_memory_limit};
 use crate::collect::panics::contain;
 use crate::collect::tracer::{Pause, Target, Tracer};
 use crate::trace::{Node, ProcessId};
@@ -60,6 +60,9 @@ impl Messenger {
 }
 
 /// A tracer that is started ahead, as a peak or an exit does not wait. `None` if none is wanted.
+///
+/// Under a memory limit it also shields the program. The kernel counts a victim as gone a moment
+/// before its pages are free, and may kill a second one then. This has the collector's score.
 #[derive(Clone)]
 struct Spare(Option<Arc<Mutex<Option<Tracer>>>>);
 
@@ -108,7 +111,7 @@ impl Copier {
 impl Workers {
     pub fn new(remote: Arc<Remote>, expects_stops: bool) -> Self {
         let (sender, news) = unbounded();
-        let spare = Spare(expects_stops.then(Arc::default));
+        let spare = Spare((expects_stops || has_memory_limit()).then(Arc::default));
         spare.refill();
         Self { news, messenger: Messenger(sender, remote), jobs: None, spare }
     }
