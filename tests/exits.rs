@@ -42,7 +42,7 @@ fn assert_graph_at_exit(trace: &Trace) {
 fn a_thread_that_could_take_no_signal_gets_none() {
     let dir = Scratch::new();
     let rust = dir.compile("programs/exit_from_thread.rs", &[]);
-    let hazards = dir.compile("programs/exit_hazards.c", &[]);
+    let hazards = dir.compile("programs/exit_hazards.c", &["-lrt"]);
     for command in [&[rust.as_str()][..], &[&hazards, "stack"]] {
         let (program, trace) = started(&dir, command, "quiet");
         program.finish().success();
@@ -63,7 +63,7 @@ fn a_thread_that_could_take_no_signal_gets_none() {
 #[test]
 fn no_handler_runs_while_an_exit_waits() {
     let dir = Scratch::new();
-    let app = dir.compile("programs/exit_hazards.c", &[]);
+    let app = dir.compile("programs/exit_hazards.c", &["-lrt"]);
     for flag in ["quiet", "graph"] {
         let (program, trace) = started(&dir, &[&app, "timer"], flag);
         assert_eq!(finish_without_collector(program, &trace).success().stdout, "ready\nbuffered\n");

@@ -217,9 +217,9 @@ CALL(timed_io_uring) {
     int ring = syscall(SYS_io_uring_setup, 4, &(struct io_uring_params){0});
     // Containers forbid it.
     if (ring < 0) return (errno == EPERM || errno == ENOSYS) && call_timed_nanosleep();
-    struct io_uring_getevents_arg more = {.ts = (long)&timeout};
-    int flags = IORING_ENTER_GETEVENTS | IORING_ENTER_EXT_ARG;
-    return FAILS(syscall(SYS_io_uring_enter, ring, 0, 1, flags, &more, sizeof more), ETIME);
+    // Older headers lack io_uring_getevents_arg and its flag.
+    long more[] = {0, 0, (long)&timeout}, flags = IORING_ENTER_GETEVENTS | 1 << 3;
+    return FAILS(syscall(SYS_io_uring_enter, ring, 0, 1, flags, more, sizeof more), ETIME);
 }
 CALL(timed_recv) { return FAILS(recv(stuck_socket(), &(char){0}, 1, 0), EAGAIN); }
 CALL(timed_send) { return FAILS(send(stuck_socket(), bytes, 4096, 0), EAGAIN); }
