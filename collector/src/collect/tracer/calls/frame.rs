@@ -28,6 +28,17 @@ pub(super) fn write_words(tid: u32, address: u64, words: &[u64]) -> Option<()> {
     (written == Ok(place.len)).then_some(())
 }
 
+/// The registers of a thread at `place` as it leaves that system call with the result `rax`.
+pub(super) fn leaving_call(
+    number: u64,
+    arguments: [u64; 6],
+    rax: u64,
+    place: user_regs_struct,
+) -> user_regs_struct {
+    let [rdi, rsi, rdx, r10, r8, r9] = arguments;
+    user_regs_struct { orig_rax: number, rax, rcx: place.rip, rdi, rsi, rdx, r10, r8, r9, ..place }
+}
+
 pub(super) struct Resuming {
     tid: u32,
     pub frame: Frame,
@@ -50,25 +61,9 @@ impl Resuming {
     pub fn program_registers(&self, now: &user_regs_struct) -> user_regs_struct {
         let Frame { stack_pointer: rsp, return_address: rip, flags: eflags, number, done, .. } =
             self.frame;
-        let [rdi, rsi, rdx, r10, r8, r9] = self.frame.arguments;
         let rax = if done == 0 { EINTR as u64 } else { done };
-        let (orig_rax, rcx, r11) = (number, rip, eflags);
-        user_regs_struct {
-            rsp,
-            rip,
-            eflags,
-            orig_rax,
-            rax,
-            rcx,
-            r11,
-            rdi,
-            rsi,
-            rdx,
-            r10,
-            r8,
-            r9,
-            ..*now
-        }
+        let place = user_regs_struct { rsp, rip, eflags, r11: eflags, ..*now };
+        leaving_call(number, self.frame.arguments, rax, place)
     }
 
     /// For a thread whose step has just returned. Adds up what that has done, so that the program's

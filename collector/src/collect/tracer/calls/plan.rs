@@ -7,7 +7,7 @@ use heaptrace_shared::arch::resume::{self, END, Frame, MARK, Step};
 use libc::user_regs_struct;
 
 use super::Call;
-use super::frame::{FRAME_WORDS, STEP_WORDS, write_words};
+use super::frame::{FRAME_WORDS, STEP_WORDS, leaving_call, write_words};
 use crate::collect::inspect::arch::{ERESTARTNOHAND, RED_ZONE};
 
 /// As a step's kind: its result adds to that of the call.
@@ -86,21 +86,7 @@ impl Plan {
         }
         words.extend([END].into_iter().chain(self.data));
         write_words(call.tid, rsp, &words)?;
-        let ([rdi, rsi, rdx, r10, r8, r9], rip) = (first.arguments, code + resume::return_offset());
-        let (orig_rax, rax) = (first.number, ERESTARTNOHAND as u64);
-        Some(user_regs_struct {
-            rsp,
-            rip,
-            rcx: rip,
-            orig_rax,
-            rax,
-            rdi,
-            rsi,
-            rdx,
-            r10,
-            r8,
-            r9,
-            ..program
-        })
+        let place = user_regs_struct { rsp, rip: code + resume::return_offset(), ..program };
+        Some(leaving_call(first.number, first.arguments, ERESTARTNOHAND as u64, place))
     }
 }
