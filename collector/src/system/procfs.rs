@@ -12,6 +12,13 @@ pub fn numbered(folder: &str) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// The processes whose parent's pid passes `is_parent`.
+pub fn children(is_parent: impl Fn(u32) -> bool) -> impl Iterator<Item = u32> {
+    let is_child =
+        move |&pid: &u32| Status::of(pid).is_some_and(|it| is_parent(it.number("PPid") as u32));
+    numbered("/proc").into_iter().filter(is_child)
+}
+
 pub fn thread_ids(pid: u32) -> Vec<u32> {
     numbered(&format!("/proc/{pid}/task"))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use crate::system::files::is_same_file;
-use crate::system::procfs::{Status, numbered, thread_ids};
+use crate::system::procfs::{Status, children, thread_ids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
@@ -59,10 +59,6 @@ impl Process {
 
     /// The children of any of `parents`.
     pub fn children_of(parents: &[Self]) -> Vec<Self> {
-        let is_child = |process: &Self| {
-            let parent = Status::of(process.pid).map(|status| status.number("PPid") as u32);
-            parent.is_some_and(|pid| parents.contains(&Self { pid }))
-        };
-        numbered("/proc").into_iter().map(|pid| Self { pid }).filter(is_child).collect()
+        children(|pid| parents.contains(&Self { pid })).map(|pid| Self { pid }).collect()
     }
 }

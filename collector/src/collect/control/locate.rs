@@ -10,7 +10,7 @@ use heaptrace_shared::program::{self, Obstacle};
 use nix::sched::{CloneFlags, setns};
 
 use crate::system::maps::mappings;
-use crate::system::procfs::{Status, numbered, thread_ids};
+use crate::system::procfs::{children, thread_ids};
 
 /// The names of the sessions whose memory the process maps.
 pub fn sessions(pid: u32) -> Result<Vec<String>> {
@@ -42,9 +42,9 @@ fn sessions_of_tree(pid: u32) -> Result<Vec<String>> {
     if !own.is_empty() || program::obstacle(&executable) != Some(Obstacle::Heaptrace) {
         return Ok(own);
     }
-    let is_child = |&id: &u32| Status::of(id).is_some_and(|it| it.number("PPid") == u64::from(pid));
-    let children = numbered("/proc").into_iter().filter(is_child);
-    Ok(children.flat_map(|child| sessions(child).unwrap_or_default()).collect())
+    Ok(children(|parent| parent == pid)
+        .flat_map(|child| sessions(child).unwrap_or_default())
+        .collect())
 }
 
 /// The first connection that can be made, given the name of one of the process's sessions.
