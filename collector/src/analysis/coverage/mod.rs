@@ -1,10 +1,12 @@
 //! What a trace, or an answer from it, did not see.
 
+mod names;
+
 use hashbrown::{HashMap, HashSet};
 
-use super::{Moment, Role, Selection};
+use super::{Moment, Selection};
 use crate::system::files::file_name;
-use crate::trace::{DebugInfo, Location, ModuleId, Notice, Pseudo, Rollup, Time, Trace};
+use crate::trace::{DebugInfo, ModuleId, Notice, Pseudo, Rollup, Time, Trace};
 
 #[derive(Debug)]
 pub struct Coverage {
@@ -126,62 +128,6 @@ impl Selection<'_> {
         if self.query.filter.pattern.is_some() && !self.kept.contains(&true) {
             gaps.push(Gap::NoMatch);
         }
-    }
-
-    fn stack_gaps(&self, gaps: &mut Vec<Gap>) {
-        let trace = self.trace;
-        let flaws = trace.fold_stacks((None, false), |(marker, guessed), location| {
-            match trace.locations[location] {
-                Location::Pseudo(pseudo) => (marker.or(Some(pseudo)), guessed),
-                Location::Code { guessed: false, .. } => (marker, guessed),
-                Location::Code { .. } | Location::Generated { .. } => (marker, true),
-            }
-        });
-        let mut cut =
-            [Pseudo::OutOfContext, Pseudo::CutUnreadable, Pseudo::CutAtMaxDepth].map(|it| (it, 0));
-        let mut guessed = 0u64;
-        for (origin, figures) in self.origins() {
-            let (marker, is_guessed) = flaws[trace.origins[origin].stack];
-            if let Some((_, count)) = cut.iter_mut().find(|(pseudo, _)| Some(*pseudo) == marker) {
-                *count = figures.allocated.count.saturating_add(*count);
-            } else if is_guessed {
-                guessed = guessed.saturating_add(figures.allocated.count);
-            }
-        }
-        gaps.extend(
-            cut.into_iter().filter(|it| it.1 > 0).map(|(it, count)| Gap::Stacks(it, count)),
-        );
-        gaps.extend((guessed > 0).then_some(Gap::Guessed(guessed)));
-    }
-
-    /// The runtime's lack of lines is not worth a word, as its frames are passed over.
-    fn name_gaps(&self, gaps: &mut Vec<Gap>) {
-        let sites = self.profile.sites();
-        let mut weights: HashMap<ModuleId, f64> = HashMap::new();
-        for (origin, figures) in self.origins() {
-            let call = self.profile.naming_call(sites.of_origin[origin]);
-            if let (Some(module), None, Role::Own) = (call.module, call.line, call.role) {
-                let share = |part: u64, all: u64| part as f64 / all.max(1) as f64;
-                *weights.entry(module).or_default() +=
-                    share(figures.allocated.count, self.total.allocated.count)
-                        + share(figures.peak.bytes, self.total.peak.bytes)
-                        + share(figures.live.bytes, self.total.live.bytes);
-            }
-        }
-        let mut modules: Vec<_> = weights.into_iter().filter(|it| it.1 >= 0.01).collect();
-        modules.sort_by(|a, b| b.1.total_cmp(&a.1).then(a.0.cmp(&b.0)));
-        let with = |infos: &[Option<DebugInfo>]| {
-            let ids = modules.iter().map(|&(id, _)| id);
-            Some(ids.filter(|&id| infos.contains(&self.trace.debug_info[id])).collect::<Vec<_>>())
-                .filter(|ids| !ids.is_empty())
-        };
-        for info in [DebugInfo::FileMissing, DebugInfo::Exports] {
-            gaps.extend(with(&[Some(info)]).map(|ids| Gap::Names(info, ids)));
-        }
-        // A module can have lines for some of its code only, as Rust's standard library brings its own.
-        let without_lines = with(&[Some(DebugInfo::Functions), Some(DebugInfo::Lines)]);
-        gaps.extend(without_lines.map(|ids| Gap::Names(DebugInfo::Functions, ids)));
-        gaps.extend(with(&[None]).map(Gap::NamesPending));
     }
 }
 
