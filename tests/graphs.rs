@@ -400,12 +400,9 @@ fn a_sampled_graph_proves_no_leak() {
 fn under_another_allocator_a_graph_names_holders_but_proves_no_leak() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
-    for allocator in ["libjemalloc.so.2", "libtcmalloc_minimal.so.4", "libmimalloc.so.2"] {
-        if !dir.run(&["ldconfig", "-p"]).stdout.contains(allocator) {
-            crate::support::skip(&format!("{allocator} is not installed"));
-            continue;
-        }
-        let trace = dir.record(&[&app, "1000"]).flag("graph").env("LD_PRELOAD", allocator).trace();
+    for allocator in ["jemalloc", "tcmalloc_minimal", "mimalloc"] {
+        let Some(path) = crate::support::allocator(allocator) else { continue };
+        let trace = dir.record(&[&app, "1000"]).flag("graph").env("LD_PRELOAD", &path).trace();
         let taken = graphs(&trace).pop().unwrap();
         assert!(!taken.info.proves_leaks(), "{allocator}");
         assert!(taken.info.blind_spots[0].text.contains(allocator), "{:?}", taken.info);

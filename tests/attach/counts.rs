@@ -1,9 +1,7 @@
 //! What is counted after an attach.
 
 use super::{Attached, earlier_bytes, obedient, order, ready};
-use crate::support::{Scratch, have, send_signal};
-
-const LIBRARIES: &str = "/usr/lib/x86_64-linux-gnu";
+use crate::support::{Scratch, allocator, send_signal};
 
 #[test]
 fn line_service_gives_its_answers_each_time() {
@@ -47,20 +45,14 @@ fn every_way_of_linking_is_hooked_and_restored() {
 
 #[test]
 fn other_allocators_are_kept() {
-    for name in ["libjemalloc.so.2", "libtcmalloc_minimal.so.4"] {
-        let library = format!("{LIBRARIES}/{name}");
-        if have(&library) {
-            counts_exactly(&["-Wl,--no-as-needed", &library]);
-        }
+    for library in ["jemalloc", "tcmalloc_minimal"].into_iter().filter_map(allocator) {
+        counts_exactly(&["-Wl,--no-as-needed", &library]);
     }
 }
 
 #[test]
 fn operators_of_another_allocator_are_seen() {
-    let library = format!("{LIBRARIES}/libjemalloc.so.2");
-    if !have(&library) {
-        return;
-    }
+    let Some(library) = allocator("jemalloc") else { return };
     let dir = Scratch::new();
     let text = r#"#include <iostream>
         __attribute__((noipa)) long *make() { long *volatile made = new long[5]; return made; }
