@@ -4,7 +4,7 @@ use crate::attach::Attached;
 use crate::support::{Running, Scratch, Start, Trace, have, source_path};
 
 /// Records a program from the line that it waits for.
-fn attached(dir: &Scratch, app: &str, options: &[&str]) -> Trace {
+pub fn attached(dir: &Scratch, app: &str, options: &[&str]) -> Trace {
     let mut program = Running::spawn(&mut dir.command(&[app, "ready"]));
     program.line(1);
     let Attached { collector, trace, .. } = Attached::to(dir, program.pid(), options);
@@ -186,18 +186,18 @@ fn mappings_are_followed_piece_by_piece_and_the_allocators_are_left_out() {
         trace.complete_report();
         let sites = [
             "holed", "gone", "under", "over", "small", "grown", "source", "target", "shifted",
-            "child", "break", "brk",
+            "child", "break", "brk", "kept", "copied",
         ];
         let of = |metric: &str| {
             let sums = trace.sums(metric);
             (sites.map(|site| sums.of(&format!("site_{site}"))), sums)
         };
         let (bytes, sums) = of("live-bytes");
-        assert_eq!(bytes, [6, 0, 4, 3, 0, 9, 3, 5, 2, 2, 2, 1].map(|units| units * UNIT));
-        assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (37 * UNIT, 64 << 20));
-        assert_eq!(of("allocations").0, [1; 12]);
+        assert_eq!(bytes, [6, 0, 4, 3, 0, 9, 3, 5, 2, 2, 2, 1, 4, 3].map(|units| units * UNIT));
+        assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (44 * UNIT, 64 << 20));
+        assert_eq!(of("allocations").0, [&[1; 12][..], &[2, 2]].concat()[..]);
         let text = trace.text(&[]);
-        assert!(text.contains("of the peak, 2.3 MiB live at end, 12 mappings"), "{text}");
+        assert!(text.contains("of the peak, 2.8 MiB live at end, 16 mappings"), "{text}");
     };
     for start in Start::BOTH {
         check(dir.record(&[&app]).start(start).flag("mmap").trace());

@@ -45,6 +45,18 @@ __attribute__((noipa)) void site_shifted(char *from, char *to) {
     if (mremap(from + UNIT, UNIT, 2 * UNIT, MREMAP_MAYMOVE | MREMAP_FIXED, to) != to) abort();
 }
 
+// Both make a second mapping and keep the first.
+__attribute__((noipa)) void site_copied(char *shared, char *private) {
+    int flags = MREMAP_MAYMOVE | MREMAP_DONTUNMAP;
+    if (mremap(shared, 0, 2 * UNIT, MREMAP_MAYMOVE) == MAP_FAILED) abort();
+    if (mremap(private, UNIT, UNIT, flags, NULL) == MAP_FAILED) abort();
+}
+
+__attribute__((noipa)) void site_kept(char *kept[2]) {
+    kept[0] = mmap(0, 3 * UNIT, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    kept[1] = mmap(0, UNIT, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
 // What the child unmaps is still the parent's.
 static void fork_and_unmap(char *inherited) {
     int status;
@@ -84,6 +96,9 @@ int main(int argc, char **argv) {
     site_shifted(site_source(0, 4), site_target(0, 7));
     if (mmap(0, 1ul << 62, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED) return 4;
     if (mmap(under, UNIT, PROT_READ, MAP_PRIVATE | MAP_FIXED, -1, 0) != MAP_FAILED) return 5;
+    char *kept[2];
+    site_kept(kept);
+    site_copied(kept[0], kept[1]);
     fork_and_unmap(under);
     site_break();
     site_brk();

@@ -128,13 +128,14 @@ unsafe extern "C" fn mremap(old: usize, from: usize, to: usize, flags: c_int, at
     if !is_wanted() {
         return call();
     }
-    tell(Kind::UnmapBegin, old, whole_pages(from));
+    // An old size of 0 asks for a second view. Its first page shows whether the mapping is known.
+    tell(Kind::UnmapBegin, old, whole_pages(from.max(1)));
     let new = call();
     if new == FAILED {
         tell(Kind::UnmapFailed, 0, 0);
     } else {
         tell(Kind::Remap, new, whole_pages(to));
-        let stays = flags & libc::MREMAP_DONTUNMAP != 0;
+        let stays = from == 0 || flags & libc::MREMAP_DONTUNMAP != 0;
         tell(if stays { Kind::UnmapFailed } else { Kind::Unmapped }, 0, 0);
     }
     new
