@@ -163,8 +163,21 @@ fn is_nested(caller: Caller) -> bool {
     }
     if busy & RECORDING != 0 {
         process::header().lost.fetch_add(1, Relaxed);
+    } else if busy.wrapping_sub(caller.sp()) >= LEAST_SIGNAL_FRAME {
+        count_if_in_handler(caller, busy);
     }
     true
+}
+
+/// No signal frame is smaller, on any processor.
+const LEAST_SIGNAL_FRAME: usize = 1024;
+
+/// A call from inside the allocator is its own, unless a signal has come in between. A handler's
+/// call can't be recorded, as it may lie between the two events of a `realloc`, so it is lost.
+fn count_if_in_handler(caller: Caller, busy: usize) {
+    Hook { caller }
+        .record(|thread| !thread.stack.is_in_handler(caller.registers(), busy, &mut thread.output));
+    local().busy.set(busy);
 }
 
 /// Readies the thread after anything has changed. If it can't record, counts the event as lost.

@@ -20,7 +20,9 @@ SITE void *malloc(size_t size) {
 }
 
 void *calloc(size_t count, size_t size) {
-    void *volatile block = malloc(count * size);
+    // As far from the hook as a signal handler would be.
+    volatile char frame[4000] = {0};
+    void *volatile block = malloc(count * size + frame[0]);
     return memset(block, 0, count * size);
 }
 

@@ -17,7 +17,7 @@
 use std::ops::Range;
 use std::slice;
 
-use heaptrace_shared::event::{Cut, FRAME_FLAGS_SHIFT, Head, StackChange};
+use heaptrace_shared::event::{Cut, FRAME_FLAGS_SHIFT, Head, MAX_DEPTH, StackChange};
 
 use super::memory::{PageCopy, StackMemory};
 use super::own_stack::OwnStack;
@@ -301,6 +301,32 @@ impl Stack {
         reusable &= lasting && memory.own;
         self.extend(0, count, reusable);
         Some(())
+    }
+
+    /// Whether a signal frame lies between `registers` and the frame at `outer_sp`. The latest
+    /// stack stays as it is.
+    #[cold]
+    pub fn is_in_handler(
+        &mut self,
+        mut registers: Registers,
+        outer_sp: usize,
+        output: &mut Output,
+    ) -> bool {
+        let mut memory =
+            StackMemory::new(registers.sp - 8, self.own.top(registers.sp), self.page_copy);
+        let is_below = registers.sp < outer_sp;
+        for _ in 0..MAX_DEPTH {
+            let rule = cache::find(registers.address)
+                .or_else(|| modules::find_rule(registers.address, output));
+            match rule.map(|rule| rule.step(registers, &mut memory)) {
+                Some(Step::Interrupted(_)) => return true,
+                Some(Step::Caller(caller)) if !is_below || caller.sp < outer_sp => {
+                    registers = caller;
+                }
+                _ => break,
+            }
+        }
+        false
     }
 
     /// Keeps only the checks of the outermost `keep` frames.
