@@ -24,7 +24,7 @@ fn main() {
     assert!(status.success(), "libheaptrace.so could not be built");
     std::fs::copy(build.join(target).join("preload/libheaptrace.so"), out.join("libheaptrace.so"))
         .expect("the library has been built");
-    for input in ["preload/src", "preload/Cargo.toml", "shared", "Cargo.toml", "Cargo.lock"] {
+    for input in ["preload", "shared", "Cargo.toml", "Cargo.lock"] {
         println!("cargo::rerun-if-changed=../{input}");
     }
 }
