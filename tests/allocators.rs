@@ -1,7 +1,8 @@
 //! Programs that bring an allocator or a sanitizer of their own.
 
 use crate::counts::check_every_hook;
-use crate::support::{Scratch, Start, have, library};
+use crate::custom_allocators::attached;
+use crate::support::{Scratch, Start, Trace, have, library};
 
 /// Each library, and a function that only it has, which gives the size of one of its blocks.
 const ALLOCATORS: [(&str, &str); 3] = [
@@ -26,6 +27,32 @@ fn a_linked_or_preloaded_allocator_still_serves_the_program() {
             check_every_hook(&dir.record(&["./linked", function]).start(start).trace());
         }
         check_every_hook(&dir.record(&["./plain", function]).env("LD_PRELOAD", &path).trace());
+    }
+}
+
+#[test]
+fn copies_of_strings_and_sized_frees_are_seen_under_every_allocator() {
+    let (dir, source) = (Scratch::new(), "programs/entry_points.c");
+    let own =
+        dir.compile_as("libown.so", source, &["-DALLOCATOR", "-shared", "-fPIC", "-fno-builtin"]);
+    for allocator in ["-lc".into(), own].into_iter().chain(paths().filter(|path| have(path))) {
+        // Beside jemalloc, these names still lead to glibc's heap.
+        let second_names = !allocator.contains("jemalloc");
+        let define = if second_names { "-DSECOND_NAMES" } else { "-USECOND_NAMES" };
+        let app =
+            dir.compile(source, &["-fno-builtin", define, "-Wl,--no-as-needed,-z,now", &allocator]);
+        let check = |trace: Trace| {
+            trace.complete_report();
+            let (made, live) = (trace.sums("allocations"), trace.sums("live-bytes"));
+            let sites = ["strdup", "strndup", "wcsdup", "sized", "aligned", "second_names"];
+            let seen = sites.map(|it| format!("site_{it}")).map(|it| (made.of(&it), live.of(&it)));
+            let last = if second_names { (5, 134) } else { (0, 0) };
+            let expected = [(100, 700), (100, 500), (100, 1200), (100, 0), (100, 0), last];
+            assert_eq!(seen, expected, "{allocator}");
+            assert_eq!(trace.sums("live-count").of("site_realpath"), 100, "{allocator}");
+        };
+        Start::BOTH.into_iter().for_each(|start| check(dir.record(&[&app]).start(start).trace()));
+        check(attached(&dir, &app, &[]));
     }
 }
 

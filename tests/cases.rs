@@ -224,9 +224,11 @@ cases! {
     seccomp_kills
     seccomp_refusals
     setuid_exec
+    shadow_stack
     short_threads
     signal_altstack
     signal_every_instruction
+    signal_inside_allocator
     signal_inside_hook
     signal_interrupts_waits
     signal_mask_kept
@@ -236,6 +238,7 @@ cases! {
     smashed_frames
     spawn_and_leave
     spawn_cleared
+    spawn_pidfd
     system_popen_cleared
     ten_thousand_threads
     thousand_live_threads

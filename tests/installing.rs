@@ -123,7 +123,7 @@ fn a_library_refuses_a_collector_of_another_version() {
 }
 
 /// The functions and variables that a library defines for others.
-fn exports(dir: &Scratch, path: &str) -> Vec<String> {
+pub fn exports(dir: &Scratch, path: &str) -> Vec<String> {
     let listed = dir.run(&["nm", "--dynamic", "--defined-only", "--just-symbols", path]).success();
     listed.stdout.lines().map(|line| line.split('@').next().unwrap().to_owned()).collect()
 }
@@ -137,6 +137,11 @@ fn the_library_exports_only_hooks_and_its_api() {
     });
     let ours = exports(&dir, library());
     let others: Vec<_> = ours.iter().filter(|name| !hookable.concat().contains(name)).collect();
+    // Only allocators, or a later glibc, have these.
+    let newer =
+        "__libc_cfree __posix_memalign free_aligned_sized free_sized pidfd_spawn pidfd_spawnp";
+    let others =
+        Vec::from_iter(others.into_iter().filter(|name| newer.split(' ').all(|it| it != *name)));
     assert_eq!(others, ["__asan_default_options", "heaptrace_attach"]);
 }
 

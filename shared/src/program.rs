@@ -1,6 +1,7 @@
 //! Whether the library can be preloaded into a program, judged from its file before it starts.
 
 use std::ffi::CStr;
+use std::io::Write;
 
 use rustix::fs::{self, Access, AtFlags, CWD, FileType, Mode, OFlags, StatVfsMountFlags};
 use rustix::process::{getegid, geteuid, getgid, getuid};
@@ -110,6 +111,17 @@ pub fn obstacle(path: &CStr) -> Option<Obstacle> {
         file = open(CStr::from_bytes_until_nul(&start[first..]).ok()?);
     }
     None
+}
+
+/// The pid of the process that a pidfd stands for, as its own PID namespace knows it.
+pub fn pid_of(pidfd: i32) -> Option<u32> {
+    let mut path = [0; 32];
+    write!(&mut path[..], "/proc/self/fdinfo/{pidfd}").ok()?;
+    let text = read::<256>(&open(CStr::from_bytes_until_nul(&path).ok()?)?, 0)?;
+    // The later line has a number for each namespace, the innermost last.
+    let is_pid = |line: &&[u8]| line.starts_with(b"Pid:") || line.starts_with(b"NSpid:");
+    let line = text.split(|&byte| byte == b'\n').rfind(is_pid)?;
+    str::from_utf8(line).ok()?.rsplit('\t').next()?.parse().ok()
 }
 
 fn open(path: &CStr) -> Option<Fd> {

@@ -16,9 +16,9 @@ use heaptrace_shared::attach::ENTRY;
 
 use super::writable::replace;
 use crate::loader::{self, Image, Object, next};
-use crate::sys;
+use crate::{hooks, sys};
 
-const CAPACITY: usize = 96;
+const CAPACITY: usize = 128;
 const LEFT_ALONE: [&str; 3] = [ENTRY, "dlopen", "__asan_default_options"];
 
 /// For each function: its address, its hook's, and that of its symbol's value.
@@ -72,6 +72,9 @@ fn fill_table() {
         let (object, real) = next::find(name)?;
         // Any other `operator new` gets its memory from `malloc`, where we see it.
         if name.starts_with("_Z") && !allocator.is_some_and(|it| std::ptr::eq(it, object)) {
+            return None;
+        }
+        if hooks::needs_no_redirection(name, object, real) {
             return None;
         }
         Some([real, own.definition(name)?, &raw const object.symbol(name)?.st_value as usize])

@@ -189,27 +189,41 @@ unsafe extern "C" fn execle(path: *const c_char, arguments: Strings) -> c_int {
     unsafe { execve(path, arguments, *arguments.add(strings(arguments).count() + 1).cast()) }
 }
 
+type Spawn = unsafe extern "C" fn(
+    *mut c_int,
+    *const c_char,
+    *const c_void,
+    *const c_void,
+    Strings,
+    Strings,
+) -> c_int;
+
+/// Each function stores a handle of the child, from which `$pid_of` gets its pid.
 macro_rules! spawners {
-    ($($name:ident = $next:ident, $program:ident;)*) => {$(
+    ($($name:ident = $next:ident, $program:ident, $pid_of:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(
-            pid: *mut libc::pid_t,
+            child: *mut c_int,
             path: *const c_char,
             actions: *const c_void,
             attributes: *const c_void,
             arguments: Strings,
             environment: Strings,
         ) -> c_int {
-            let (mut buffer, mut own_pid) = ([0; PATH_BYTES], 0);
+            let mut buffer = [0; PATH_BYTES];
             let plan = Plan::new(Program::$program(path), true, &mut buffer);
-            let pid = if pid.is_null() { &raw mut own_pid } else { pid };
+            // An older glibc lacks the function. This is its own answer where the kernel is too old.
+            let Some(real) = next::$next.get::<Spawn>() else { return libc::ENOSYS };
+            let mut own_pid = 0;
+            let is_pid = stringify!($name).starts_with("posix");
+            let child = if child.is_null() && is_pid { &raw mut own_pid } else { child };
             // SAFETY: it is the program's call, passed on.
             let error = plan.run(environment, |it| unsafe {
-                call_next!($next(pid, path, actions, attributes, arguments, it) -> c_int)
+                real(child, path, actions, attributes, arguments, it)
             });
             if error == 0 {
                 // SAFETY: the call has filled it in.
-                plan.post(|| unsafe { *pid } as u32, false);
+                plan.post(|| unsafe { child.as_ref() }.copied().and_then($pid_of).unwrap_or(0), false);
             }
             error
         }
@@ -217,8 +231,10 @@ macro_rules! spawners {
 }
 
 spawners! {
-    posix_spawn = POSIX_SPAWN, Path;
-    posix_spawnp = POSIX_SPAWNP, Searched;
+    posix_spawn = POSIX_SPAWN, Path, |pid| Some(pid as u32);
+    posix_spawnp = POSIX_SPAWNP, Searched, |pid| Some(pid as u32);
+    pidfd_spawn = PIDFD_SPAWN, Path, program::pid_of;
+    pidfd_spawnp = PIDFD_SPAWNP, Searched, program::pid_of;
 }
 
 export_with_detour!("system", system);

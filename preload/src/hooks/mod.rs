@@ -1,5 +1,6 @@
 //! The functions that the library exports in place of the program's own.
 
+mod aliases;
 mod api;
 mod environment;
 mod exec;
@@ -15,10 +16,16 @@ mod stale;
 mod streams;
 mod syscall;
 
+pub use aliases::needs_no_redirection;
 pub use environment::{EnvironmentSpace, Preload, adjust_own_environment, with_environment};
 pub use exit::notice_exit_after_attach;
-pub use operators::choose_routes;
 pub use sanitizer::has_sanitizer;
+
+/// Decides, once the next definitions are known, where the hooks with a choice pass calls on to.
+pub fn choose_routes() {
+    operators::choose_routes();
+    aliases::choose_routes();
+}
 
 /// What an `export_with_detour!` entry does: jump to `target` unless it is 0, else return `result`.
 #[repr(C)]

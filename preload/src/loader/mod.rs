@@ -58,6 +58,10 @@ impl Object {
         std::ptr::eq(self.dynamic, &raw const _DYNAMIC)
     }
 
+    pub fn is_c_library(&self) -> bool {
+        self.symbol("gnu_get_libc_version").is_some() && self.symbol("__libc_malloc").is_some()
+    }
+
     pub fn is_executable(&self) -> bool {
         objects().next().is_some_and(|first| std::ptr::eq(first, self))
     }

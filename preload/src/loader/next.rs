@@ -65,6 +65,8 @@ functions! {
     FEXECVE = "fexecve",
     POSIX_SPAWN = "posix_spawn",
     POSIX_SPAWNP = "posix_spawnp",
+    PIDFD_SPAWN = "pidfd_spawn",
+    PIDFD_SPAWNP = "pidfd_spawnp",
     SYSTEM = "system",
     POPEN = "popen",
     EXIT = "exit",
@@ -111,9 +113,7 @@ pub fn find(name: &str) -> Option<(&'static Object, usize)> {
 
 /// Whether we come before the C library, as we do when preloaded.
 pub fn is_preloaded() -> bool {
-    before_us().all(|object| {
-        object.definition("__libc_malloc").is_none() || object.definition("execve").is_none()
-    })
+    !before_us().any(Object::is_c_library)
 }
 
 pub fn resolve() {

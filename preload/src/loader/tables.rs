@@ -52,6 +52,16 @@ impl Object {
         self.symbol_relocations().map(|relocation| self.bias.wrapping_add(relocation.offset))
     }
 
+    /// Whether it reaches its own function `name` by way of the loader, and so by way of our hook.
+    pub fn refers_to(&self, name: &str) -> bool {
+        let (Some(symbols), Some(own)) = (self.table::<Elf64_Sym>(DT_SYMTAB), self.symbol(name))
+        else {
+            return false;
+        };
+        self.symbol_relocations()
+            .any(|it| std::ptr::eq(symbols.wrapping_add((it.info >> 32) as usize), own))
+    }
+
     fn symbol_relocations(&self) -> impl Iterator<Item = &'static Relocation> {
         let relocations = |table: usize, bytes: usize| {
             let count = self.entry(bytes)? / size_of::<Relocation>();
