@@ -138,14 +138,23 @@ fn the_graphs_of_all_processes_go_with_their_snapshot() {
 }
 
 #[test]
-fn a_stopped_collector_neither_hangs_the_caller_nor_takes_a_late_snapshot() {
+fn a_stopped_collector_neither_hangs_the_caller_nor_acts_on_its_request_later() {
     let dir = Scratch::new();
     let (service, trace) = service(&dir, Start::Preload);
     let (pid, collector) = (service.pid().to_string(), trace.collector_pid());
     send_signal(collector, libc::SIGSTOP);
-    let refusal = dir.heaptrace(&["snapshot", &pid, "--name", "late"]);
+    let requests: [&[&str]; 4] = [
+        &["snapshot", &pid, "--name", "late"],
+        &["snapshot", &pid, "--name", "graph", "--graph"],
+        &["snapshots", &trace.path, "--delete", "first"],
+        &["detach", &pid],
+    ];
+    let callers = requests.map(|it| Running::spawn(dir.command(&[&binary()]).args(it)));
+    let refusals = callers.map(Running::finish);
     send_signal(collector, libc::SIGCONT);
-    assert!(refusal.exits(2).stderr.contains(&format!("kill -CONT {collector}")));
+    for refusal in refusals {
+        assert!(refusal.exits(2).stderr.contains(&format!("kill -CONT {collector}")));
+    }
     dir.heaptrace(&["snapshot", &pid, "--name", "third"]).success();
     service.finish().success();
     assert_eq!(names(&trace), ["first", "second", "third"]);

@@ -4,7 +4,7 @@ use std::fs;
 
 use regex::Regex;
 
-use crate::support::{Scratch, binary, have, send_signal, wait_for};
+use crate::support::{Running, Scratch, binary, have, have_root, send_signal, wait_for};
 
 /// A shell in a tmux server of its own.
 struct Tmux<'a>(&'a Scratch);
@@ -174,6 +174,29 @@ fn the_terminal_is_restored_however_it_ends() {
         let stat = fs::read_to_string(format!("/proc/{pid}/stat"));
         (!stat.is_ok_and(|stat| !stat.contains(") Z "))).then_some(())
     });
+}
+
+#[test]
+fn a_pid_in_a_container_leads_to_its_own_trace() {
+    if !have("tmux") || !have_root() {
+        return;
+    }
+    let dir = Scratch::new();
+    std::fs::create_dir(dir.join("traces")).unwrap();
+    dir.record(&["true"]).output("traces/app.htr").trace();
+    let app = dir.compile("scenarios/line_service.c", &[]);
+    let script = format!(
+        "mount -t tmpfs none traces && exec {} run -o traces/app.htr -- sh -c 'echo $$; exec {app}'",
+        binary()
+    );
+    let service = Running::spawn(&mut dir.command(&["unshare", "--mount", "sh", "-c", &script]));
+    let pid = service.line(1);
+    service.line(2);
+    dir.write(&pid, "a file that is named like the process");
+    let tmux = Tmux::new(&dir);
+    tmux.top(&pid);
+    tmux.sees("add_entry");
+    service.finish().success();
 }
 
 #[test]

@@ -1,14 +1,14 @@
 //! `heaptrace top`
 
 use std::io::{IsTerminal, stdout};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::analysis::LiveTrace;
-use crate::collect::control::{Collector, Request};
+use crate::collect::control::Collector;
 use crate::present::top;
 
 #[derive(Args)]
@@ -21,8 +21,9 @@ pub struct Top {
 impl Top {
     pub fn run(self) -> Result<ExitCode> {
         let pid = self.target.to_str().and_then(|text| text.trim().parse().ok());
-        let path = match pid.filter(|_| !self.target.is_file()) {
-            Some(pid) => trace_of(pid)?,
+        let is_recorded = |pid| matches!(Collector::find(pid), Ok(Some(_)));
+        let path = match pid.filter(|&pid| !self.target.is_file() || is_recorded(pid)) {
+            Some(pid) => Collector::trace_of(pid)?,
             None => self.target,
         };
         let live = LiveTrace::open(&path)?;
@@ -30,11 +31,4 @@ impl Top {
         top::run(live)?;
         Ok(ExitCode::SUCCESS)
     }
-}
-
-fn trace_of(pid: u32) -> Result<PathBuf> {
-    let (path, _) = Collector::of(pid)?.ask(&Request::Status, drop)?;
-    // A collector in a container names the file as the container sees it.
-    let inside = Path::new(&format!("/proc/{pid}/root")).join(path.strip_prefix("/")?);
-    Ok(if !path.exists() && inside.exists() { inside } else { path })
 }

@@ -1,6 +1,7 @@
 //! A command's end: from a pid to its collector.
 
 use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
 use std::thread;
@@ -11,6 +12,7 @@ use heaptrace_shared::PROTOCOL;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Reply, Request, address, reach, send};
+use crate::system::files::identity;
 use crate::system::procfs::is_stopped;
 use crate::trace::Snapshot;
 
@@ -26,6 +28,12 @@ const PATIENCE: Duration = Duration::from_secs(300);
 pub struct Collector {
     socket: UnixStream,
     pid: u32,
+}
+
+struct Done {
+    trace: PathBuf,
+    identity: Option<(u64, u64)>,
+    snapshot: Option<Snapshot>,
 }
 
 impl Collector {
@@ -47,25 +55,72 @@ impl Collector {
         Ok(socket.map(|socket| Self { socket, pid }))
     }
 
-    /// Returns the path of the trace, and the snapshot if one was asked for.
+    /// Returns the path of the trace as the collector sees it, and the snapshot if one was asked for.
     pub fn ask(
         self,
         request: &Request,
-        mut on_progress: impl FnMut(String),
+        on_progress: impl FnMut(String),
     ) -> Result<(PathBuf, Option<Snapshot>)> {
+        self.exchange(request, on_progress).map(|done| (done.trace, done.snapshot))
+    }
+
+    /// A path that leads from here to the trace of process `pid`. Its collector may be in a
+    /// container, or outside the process's.
+    pub fn trace_of(pid: u32) -> Result<PathBuf> {
+        let mut named = PathBuf::new();
+        // A rollup may replace the file at any moment.
+        for _ in 0..3 {
+            let done = Self::of(pid)?.exchange(&Request::Status, drop)?;
+            let root = PathBuf::from(format!("/proc/{pid}/root"));
+            let inside = root.join(done.trace.strip_prefix("/").unwrap_or(&done.trace));
+            named.clone_from(&done.trace);
+            let is_it = |path: &PathBuf| {
+                path.metadata().is_ok_and(|it| Some(identity(it)) == done.identity)
+            };
+            if let Some(path) = [done.trace.clone(), inside].into_iter().find(is_it) {
+                return Ok(path);
+            }
+        }
+        bail!(
+            "the trace of process {pid} is {} to its collector, and can't be reached from here",
+            named.display()
+        )
+    }
+
+    fn exchange(self, request: &Request, mut on_progress: impl FnMut(String)) -> Result<Done> {
         let pid = self.pid;
         // A collector that refuses us says so and hangs up, perhaps before we have spoken.
         _ = send(&self.socket, &(PROTOCOL, request));
         self.socket.set_read_timeout(Some(GLANCE))?;
         let mut replies = BufReader::new(&self.socket);
-        while let Some(line) = self.next_line(&mut replies)? {
+        let (mut is_taken, mut silence) = (false, None);
+        loop {
+            let line = match self.next_line(&mut replies) {
+                Ok(Some(line)) => line,
+                Ok(None) => break,
+                // From here on the collector can send nothing, so what it has sent is all.
+                Err(error) => {
+                    self.socket.shutdown(Shutdown::Both)?;
+                    silence = Some(error);
+                    continue;
+                }
+            };
             match serde_json::from_slice(&line).context("the collector's answer makes no sense")? {
+                Reply::Taken => is_taken = true,
                 Reply::Progress(text) => on_progress(text),
                 Reply::Failed(cause) => bail!("process {pid}: {cause}"),
-                Reply::Done { trace, snapshot } => return Ok((trace, snapshot)),
+                Reply::Done { trace, identity, snapshot } => {
+                    return Ok(Done { trace, identity, snapshot });
+                }
             }
         }
-        bail!("the recording of process {pid} ended before its collector could answer")
+        match silence {
+            Some(error) if is_taken && !matches!(request, Request::Status) => {
+                bail!("{error}; it has begun on the request, and may still finish it")
+            }
+            Some(error) => Err(error),
+            None => bail!("the recording of process {pid} ended before its collector could answer"),
+        }
     }
 
     /// `None` once the collector has hung up.

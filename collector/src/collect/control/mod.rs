@@ -18,6 +18,7 @@ pub use locate::{reach, sessions};
 use serde::{Deserialize, Serialize};
 pub use server::{Call, Server, refusal};
 
+use crate::system::files::identity;
 use crate::trace::Snapshot;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,16 +37,26 @@ pub enum Request {
     Stop,
 }
 
-/// Any number of `Progress`, and then one of the others.
+/// `Taken`, any number of `Progress`, and then one of the others. A refusal is `Failed` alone.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Reply {
+    /// The collector acts only once it has sent this, which it can't after the caller has hung up.
+    Taken,
     Progress(String),
     Failed(String),
     /// What was asked for is in the trace.
     Done {
         trace: PathBuf,
+        /// Its device and inode. The path may mean another file to the caller.
+        identity: Option<(u64, u64)>,
         snapshot: Option<Snapshot>,
     },
+}
+
+impl Reply {
+    pub fn done(trace: PathBuf, snapshot: Option<Snapshot>) -> Self {
+        Self::Done { identity: trace.metadata().ok().map(identity), trace, snapshot }
+    }
 }
 
 fn address(session_name: &[u8]) -> io::Result<SocketAddr> {

@@ -59,8 +59,9 @@ impl Server {
         }
     }
 
+    /// Leaves out those whose callers have given up.
     pub fn take_calls(&self) -> Vec<Call> {
-        self.calls.1.try_iter().collect()
+        self.calls.1.try_iter().filter(|call| send(&call.socket, &Reply::Taken).is_ok()).collect()
     }
 }
 

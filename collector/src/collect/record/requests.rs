@@ -27,7 +27,7 @@ pub fn confirm(call: Call, snapshot: Option<Snapshot>, books: &Books) {
 /// `trace` is `None` if the file has been deleted.
 pub fn done(trace: Option<PathBuf>, snapshot: Option<Snapshot>) -> Reply {
     let deleted = || Reply::Failed("its trace has been deleted, so the recording is lost".into());
-    trace.map_or_else(deleted, |trace| Reply::Done { trace, snapshot })
+    trace.map_or_else(deleted, |trace| Reply::done(trace, snapshot))
 }
 
 /// Tells the caller once the file has been replaced by one without these snapshots.
@@ -35,7 +35,7 @@ pub fn delete_snapshots(call: Call, snapshots: Vec<Snapshot>, books: &Books) {
     let trace = books.catalog.sink.path.clone();
     books.catalog.sink.delete(snapshots, move |outcome| {
         call.reply(&match outcome {
-            Ok(()) => Reply::Done { trace, snapshot: None },
+            Ok(()) => Reply::done(trace, None),
             Err(error) => {
                 Reply::Failed(format!("its collector can't rewrite the trace: {error:#}"))
             }
