@@ -100,6 +100,54 @@ fn a_refusing_or_silent_server_costs_only_its_profiles() {
 }
 
 #[test]
+fn a_large_profile_keeps_its_totals_within_pyroscopes_limits() {
+    let Some(pprof) = tool("pprof") else { return };
+    let dir = Scratch::new();
+    let app = dir.compile("programs/branches.c", &[]);
+    // Too many samples; too many bytes; too deep as well.
+    for depth in ["0", "200", "1100"] {
+        let server = MockServer::start(|_| Some((200, Vec::new())));
+        let recording = dir.record(&[&app, depth]).option("push", &server.url).flag("quiet");
+        recording.option("push-every", "1h").option("max-depth", "2000").trace();
+        let body = dir.write("body.gz", &server.requests()[0].body);
+        let size = dir.run(&["sh", "-c", "gunzip <body.gz | wc -c"]).success().stdout;
+        assert!(size.trim().parse::<usize>().unwrap() < 2_000_000, "{size}");
+        // A sample's line is its values, a colon and its locations.
+        let raw = dir.run(&[&pprof, "-raw", &body]).success().stdout;
+        let samples = raw.split_once("Locations").unwrap().0.lines();
+        let samples = samples.filter(|it| it.trim_start().starts_with(char::is_numeric));
+        let depths = Vec::from_iter(samples.map(|it| it.split_whitespace().count() - 4));
+        assert!((1000..=16_000).contains(&depths.len()), "{}", depths.len());
+        assert!(depths.iter().all(|&depth| depth <= 1000));
+        for index in ["inuse_space", "alloc_space"] {
+            let top = PprofTop::of(&pprof, &dir, &["-sample_index", index, &body]);
+            let sites = ["leaf", "large"].map(|name| top.cumulative[name]);
+            assert_eq!((sites, top.total), ([3_276_800, 5 << 20], 3_276_800 + (5 << 20)));
+            let [whole, summed] = ["descend", "[smaller stacks]"].map(|it| top.cumulative[it]);
+            assert!(whole > 5 << 20 && whole + summed == top.total, "{}", top.text);
+        }
+    }
+}
+
+#[test]
+fn a_refusal_is_told_in_the_servers_words() {
+    let dir = Scratch::new();
+    let long = format!("bad\x1b[2J\nlogin hunter2 t0ken {}", "x".repeat(100_000));
+    let json = r#"{"code":"invalid_argument","message":"profile has 31 label names"}"#.to_owned();
+    for (body, words) in [(long, "bad?[2J login *** *** xxx"), (json, "profile has 31 label names")]
+    {
+        let server = MockServer::start(move |_| Some((422, body.clone().into())));
+        let url = server.url.replace("//", "//me:hunter2@");
+        let recording = dir.record(&["true"]).option("push", &url).flag("quiet");
+        let (finished, trace) = recording.option("push-header", "X-Key: Bearer t0ken").finish();
+        let expected = format!("status 422: {words}");
+        for told in [finished.success().stderr, trace.report(&[])["warnings"].to_string()] {
+            assert!(told.contains(&expected) && told.len() < 1500, "{told}");
+        }
+    }
+}
+
+#[test]
 fn https_needs_a_certificate_that_the_system_trusts() {
     if !have("openssl") || !have("python3") {
         return;

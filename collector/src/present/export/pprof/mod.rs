@@ -1,5 +1,6 @@
 //! pprof's profile, with the four sample types of a Go heap profile.
 
+mod fitted;
 mod proto;
 mod tables;
 
@@ -13,6 +14,7 @@ use prost::Message;
 use super::labels;
 use crate::analysis::{Metric, Selection};
 use crate::trace::{Pseudo, Time};
+pub use fitted::{Limits, write_within};
 use proto::{Label, Sample, ValueType};
 use tables::Tables;
 
@@ -54,7 +56,7 @@ pub fn write(selection: &Selection, shown: Metric, out: &mut dyn Write) -> Resul
     }
     let sample = earlier(selection, &mut tables);
     out.write_all(&proto::Profile { sample, ..proto::Profile::default() }.encode_to_vec())?;
-    out.write_all(&describe(selection, shown, tables).encode_to_vec())?;
+    out.write_all(&describe(selection, shown, &comments(selection), tables).encode_to_vec())?;
     out.finish()?;
     Ok(())
 }
@@ -63,8 +65,8 @@ pub fn write(selection: &Selection, shown: Metric, out: &mut dyn Write) -> Resul
 fn earlier(selection: &Selection, tables: &mut Tables) -> Vec<Sample> {
     let mut location = None;
     let samples = selection.earlier_by_process().map(|earlier| {
-        let location =
-            *location.get_or_insert_with(|| tables.marker(Pseudo::AllocatedBeforeCollection));
+        let location = *location
+            .get_or_insert_with(|| tables.marker(Pseudo::AllocatedBeforeCollection.name()));
         let bytes_as = |metric| if metric == Metric::LiveBytes { earlier.bytes } else { 0 };
         let pid = (selection.trace.processes.len() > 1).then(|| earlier.pid.to_string());
         Sample {
@@ -79,7 +81,12 @@ fn earlier(selection: &Selection, tables: &mut Tables) -> Vec<Sample> {
 }
 
 /// All but the samples.
-fn describe(selection: &Selection, shown: Metric, mut tables: Tables) -> proto::Profile {
+fn describe(
+    selection: &Selection,
+    shown: Metric,
+    comments: &[String],
+    mut tables: Tables,
+) -> proto::Profile {
     let mut kind = |name, unit| ValueType { name: tables.string(name), unit: tables.string(unit) };
     let sample_type = SAMPLE_TYPES.map(|(_, name, unit)| kind(name, unit));
     let period_type = Some(kind("space", "bytes"));
@@ -91,7 +98,7 @@ fn describe(selection: &Selection, shown: Metric, mut tables: Tables) -> proto::
         period_type,
         period: selection.sample_bytes().unwrap_or(1),
         time_nanos: began.0.saturating_add(selection.time.0),
-        comment: comments(selection).iter().map(|text| tables.string(text)).collect(),
+        comment: comments.iter().map(|text| tables.string(text)).collect(),
         ..tables.message
     }
 }

@@ -3,9 +3,9 @@
 use hashbrown::HashMap;
 
 use super::proto::{self, Function, Line, Mapping};
-use crate::analysis::{Call, Profile};
+use crate::analysis::{Call, CallId, Profile};
 use crate::output::text::safe;
-use crate::trace::{Id, Location, LocationId, ModuleId, Pseudo};
+use crate::trace::{Id, Location, LocationId, ModuleId};
 
 /// Each module gets a range of addresses of this size, in which it lies as in its file.
 const MODULE_BITS: u32 = 40;
@@ -66,11 +66,22 @@ impl<'p> Tables<'p> {
         self.locations[location.index()]
     }
 
-    /// A new location, for a pseudo-frame that the trace need not have.
-    pub fn marker(&mut self, pseudo: Pseudo) -> u64 {
-        let (id, mapping_id) = (self.message.location.len() as u64 + 1, self.mapping(None));
-        let function_id = self.function([Some(pseudo.name()), None, None]);
-        let (address, line) = (mapping_id << MODULE_BITS, vec![Line { function_id, line: 0 }]);
+    /// A new location, for a frame that the trace need not have.
+    pub fn marker(&mut self, name: &str) -> u64 {
+        let function_id = self.function([Some(name), None, None]);
+        self.without_address(None, Line { function_id, line: 0 })
+    }
+
+    /// A new location, for one call alone.
+    pub fn call(&mut self, call: CallId) -> u64 {
+        let call = &self.profile.calls[call];
+        let line = self.line(call);
+        self.without_address(call.module, line)
+    }
+
+    fn without_address(&mut self, module: Option<ModuleId>, line: Line) -> u64 {
+        let (id, mapping_id) = (self.message.location.len() as u64 + 1, self.mapping(module));
+        let (address, line) = (mapping_id << MODULE_BITS, vec![line]);
         self.message.location.push(proto::Location { id, mapping_id, address, line });
         id
     }

@@ -3,25 +3,31 @@
 //! The server adds up allocations over time, so each profile has those since the one before.
 
 mod queue;
+mod refusal;
 mod target;
 
+use std::cmp::Reverse;
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use ureq::Agent;
 
 use super::digest::Mark;
 use super::feed::Source;
-use crate::analysis::{Metric, Profile};
+use crate::analysis::Profile;
 use crate::present::export::pprof;
 use crate::system::http;
 use queue::{Queue, Upload};
 pub use target::{PushOptions, Target};
 
+/// What Pyroscope takes by default. It refuses a profile of over 4 MiB, but its rate limit never
+/// lets more than 2 MiB through at once, labels included. Of a deeper stack it drops the inner end.
+const LIMITS: pprof::Limits = pprof::Limits { samples: 16_000, bytes: 1900 << 10, depth: 1000 };
 /// For a whole request.
 const TIMEOUT: Duration = Duration::from_secs(10);
 /// For all that is left when recording has ended.
@@ -107,6 +113,7 @@ impl Worker {
     fn new(target: Target, source: Source, outcome: Shared) -> Self {
         // A redirect would take the headers to another server.
         let client = http::client(TIMEOUT).timeout_global(Some(TIMEOUT)).max_redirects(0);
+        let client = client.http_status_as_error(false);
         let (agent, queue, mark) = (client.build().into(), Queue::default(), Mark::default());
         Self { target, source, outcome, agent, queue, mark, until: unix_seconds() }
     }
@@ -138,23 +145,25 @@ impl Worker {
     }
 
     fn take_profile(&mut self) {
-        let (mut digest, mut body) = (self.source.current(), Vec::new());
+        let mut digest = self.source.current();
         let profile = Profile::new(digest.trace(&self.mark));
-        let written = pprof::write(&profile.everything(), Metric::LiveBytes, &mut body);
+        // The server refuses an old date, and an idle program closes no bucket.
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let written = pprof::write_within(&profile.everything(), &LIMITS, now);
         self.mark = digest.mark();
         let from = self.until;
         self.until = unix_seconds().max(from + 1);
         let mut outcome = self.outcome.lock();
         outcome.made += 1;
         match written {
-            Ok(()) => self.queue.add(Upload { from, until: self.until, body }),
+            Ok(body) => self.queue.add(Upload { from, until: self.until, body }),
             Err(error) => (outcome.failure, outcome.lost_one) = (Some(error.to_string()), true),
         }
     }
 
     /// Whether it arrived.
     fn send_first(&mut self) -> bool {
-        let Some(Err(error)) = self.queue.first().map(|upload| self.send(upload)) else {
+        let Some(Err((error, reason))) = self.queue.first().map(|upload| self.send(upload)) else {
             self.queue.remove_first();
             self.outcome.lock().delivered += 1;
             return true;
@@ -164,7 +173,7 @@ impl Worker {
             self.queue.remove_first();
         }
         let given_up = hopeless || !self.queue.retry_first();
-        let cause = http::cause(&error);
+        let cause = http::cause(&error) + if reason.is_empty() { "" } else { ": " } + &reason;
         let mut outcome = self.outcome.lock();
         let is_news = given_up && !outcome.lost_one;
         outcome.lost_one |= given_up;
@@ -177,7 +186,8 @@ impl Worker {
         false
     }
 
-    fn send(&self, upload: &Upload) -> Result<(), ureq::Error> {
+    /// A failure comes with the server's own words, if any.
+    fn send(&self, upload: &Upload) -> Result<(), (ureq::Error, String)> {
         let mut request = (self.agent.post(&self.target.url))
             .query("name", &self.target.name)
             .query("from", upload.from.to_string())
@@ -188,10 +198,26 @@ impl Worker {
         for (name, value) in &self.target.headers {
             request = request.header(name, value);
         }
-        match request.send(&upload.body)?.status() {
-            status if status.is_success() => Ok(()),
-            status => Err(ureq::Error::StatusCode(status.as_u16())),
+        let mut response = request.send(&upload.body).map_err(|error| (error, String::new()))?;
+        if response.status().is_success() {
+            return Ok(());
         }
+        let reason = refusal::reason(response.body_mut(), &self.secrets());
+        Err((ureq::Error::StatusCode(response.status().as_u16()), reason))
+    }
+
+    /// What a server that repeats the request would reveal, the longest first.
+    fn secrets(&self) -> Vec<String> {
+        let user = self.target.url.authority().and_then(|it| it.as_str().rsplit_once('@'));
+        let login = user.into_iter().flat_map(|(login, _)| {
+            [BASE64_STANDARD.encode(login), login.split_once(':').map_or(login, |it| it.1).into()]
+        });
+        let values = self.target.headers.iter().filter_map(|(_, value)| value.to_str().ok());
+        let last_words = values.filter_map(|value| value.rsplit(' ').next()).map(str::to_owned);
+        // A shorter one would garble the text, and keeps nobody out.
+        let mut secrets = Vec::from_iter(login.chain(last_words).filter(|it| it.len() >= 4));
+        secrets.sort_by_key(|it| Reverse(it.len()));
+        secrets
     }
 }
 
