@@ -88,6 +88,19 @@ fn any_range_of_columns_holds_what_the_birth_filters_give() {
 }
 
 #[test]
+fn the_page_has_the_intervals_of_the_report() {
+    let dir = Scratch::new();
+    for name in ["mixed_sizes", "patterns"] {
+        let app = dir.compile(&format!("programs/{name}.c"), &[]);
+        let recording = dir.record(&[&app]).option("sample", "64K").env("HEAPTRACE_TEST_SEED", "1");
+        let trace = recording.output(&format!("{name}.htr")).trace();
+        write_page(&dir, &trace, &format!("{name}.html"), &[]);
+        dir.write(&format!("{name}.json"), trace.report(&["--top", "100"]).to_string());
+    }
+    check_in_chromium(&dir, "intervals");
+}
+
+#[test]
 fn names_stay_text() {
     let dir = Scratch::new();
     let source = r#"

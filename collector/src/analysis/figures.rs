@@ -100,12 +100,7 @@ impl Figures {
     }
 
     pub fn estimate(&self, metric: Metric, sample_bytes: Option<u64>) -> Estimate {
-        let variance = match metric {
-            Metric::Allocations => self.variances.allocations,
-            Metric::AllocatedBytes => self.variances.allocated_bytes,
-            Metric::LiveCount => self.variances.live_count,
-            Metric::LiveBytes => self.variances.live_bytes,
-        };
+        let variance = self.variance(Measure::Of(metric));
         self.interval(self.get(metric), variance, metric.is_bytes(), sample_bytes)
     }
 
@@ -116,9 +111,20 @@ impl Figures {
         }
     }
 
-    /// The sampling variances of the count and of the bytes in `allocated`.
-    pub fn allocated_variances(&self) -> (f32, f32) {
-        (self.variances.allocations, self.variances.allocated_bytes)
+    pub fn variance(&self, measure: Measure) -> f32 {
+        match measure {
+            Measure::Of(Metric::Allocations) => self.variances.allocations,
+            Measure::Of(Metric::AllocatedBytes) => self.variances.allocated_bytes,
+            Measure::Of(Metric::LiveCount) => self.variances.live_count,
+            Measure::Of(Metric::LiveBytes) => self.variances.live_bytes,
+            Measure::PeakBytes => self.variances.peak_bytes,
+        }
+    }
+
+    /// The size class of all the sampled blocks, unless they have several.
+    pub fn only_size_class(&self) -> Option<u32> {
+        let classes = self.variances.size_classes;
+        classes.is_power_of_two().then(|| classes.trailing_zeros())
     }
 
     pub fn peak_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
@@ -140,6 +146,8 @@ impl Figures {
 
     /// Fay and Feuer's gamma interval for a weighted sum of Poisson counts. Its upper end allows
     /// for one more sample, which is what keeps it right when there are few or none.
+    ///
+    /// The page takes this last step itself, in `interval.js`, for the sums that a reader chooses.
     fn interval(&self, value: u64, variance: f32, bytes: bool, sample: Option<u64>) -> Estimate {
         let (all, all_variance) = match bytes {
             true => (self.allocated.bytes, self.variances.allocated_bytes),
@@ -150,7 +158,7 @@ impl Figures {
         let typical = f64::from(all_variance) / all.max(1) as f64;
         let weight = variance.sqrt().min(sample.unwrap_or(0) as f64 * per_byte).max(typical);
         // Large blocks are all seen, but where sizes vary there may have been small ones too.
-        let may_hide_small = sample.is_some() && self.variances.size_classes.count_ones() != 1;
+        let may_hide_small = sample.is_some() && self.only_size_class().is_none();
         let weight = match (may_hide_small, bytes) {
             (false, _) => weight,
             (true, true) => weight.max(sample.unwrap_or(0) as f64),

@@ -52,8 +52,8 @@ impl Selection<'_> {
         }
         let chosen = sums.entries().filter(|&(id, _)| self.processes[id]).map(|(id, &sum)| {
             let mut sum = sum;
-            let share = sum.peak.bytes as f32 / sum.allocated.bytes.max(1) as f32;
-            sum.variances.peak_bytes = sum.variances.allocated_bytes * share;
+            let variances = self.sample_bytes().map(|sample| sum.variances_of(sum.peak, sample));
+            sum.variances.peak_bytes = variances.unwrap_or_default().1;
             (id, sum)
         });
         self.ranked(chosen.collect())

@@ -15,20 +15,43 @@ pub(super) fn add(trace: &Trace, all: &mut Table<OriginId, Figures>) {
         if figures.is_empty() {
             continue;
         }
-        let per_block = run.count_variance / run.born.count.max(1) as f32;
-        let per_byte = run.bytes_variance / run.born.bytes.max(1) as f32;
-        let of_part = |part: Amount| {
-            let size = part.bytes as f32 / part.count.max(1) as f32;
-            let odds = odds_against(size, distance as f32);
-            (part.count as f32 * per_block.max(odds), part.bytes as f32 * per_byte.max(size * odds))
-        };
+        let rates = Rates::new(run.born, run.count_variance, run.bytes_variance);
         let variances = &mut figures.variances;
-        variances.allocations = figures.allocated.count as f32 * per_block;
-        variances.allocated_bytes = figures.allocated.bytes as f32 * per_byte;
-        (variances.live_count, variances.live_bytes) = of_part(figures.live);
-        variances.peak_bytes = of_part(figures.peak).1;
-        variances.brief = figures.brief as f32 * per_block;
+        variances.allocations = figures.allocated.count as f32 * rates.per_block;
+        variances.allocated_bytes = figures.allocated.bytes as f32 * rates.per_byte;
+        (variances.live_count, variances.live_bytes) = rates.of_part(figures.live, distance);
+        variances.peak_bytes = rates.of_part(figures.peak, distance).1;
+        variances.brief = figures.brief as f32 * rates.per_block;
         variances.size_classes = run.size_classes;
+    }
+}
+
+impl Figures {
+    /// The variances of the count and of the bytes of some of these blocks.
+    pub fn variances_of(&self, part: Amount, sample_bytes: u64) -> (f32, f32) {
+        let (count, bytes) = (self.variances.allocations, self.variances.allocated_bytes);
+        Rates::new(self.allocated, count, bytes).of_part(part, sample_bytes)
+    }
+}
+
+struct Rates {
+    per_block: f32,
+    per_byte: f32,
+}
+
+impl Rates {
+    fn new(born: Amount, count_variance: f32, bytes_variance: f32) -> Self {
+        Self {
+            per_block: count_variance / born.count.max(1) as f32,
+            per_byte: bytes_variance / born.bytes.max(1) as f32,
+        }
+    }
+
+    fn of_part(&self, part: Amount, distance: u64) -> (f32, f32) {
+        let Amount { count, bytes } = super::live::at_least_zero(part);
+        let size = bytes as f32 / count.max(1) as f32;
+        let odds = odds_against(size, distance as f32);
+        (count as f32 * self.per_block.max(odds), bytes as f32 * self.per_byte.max(size * odds))
     }
 }
 

@@ -1,5 +1,6 @@
 //! The figures that the page gets. `page/data.js` describes each field.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::Result;
@@ -10,7 +11,7 @@ use super::names::{Names, Tables};
 use super::sites::{Site, SiteTable};
 use super::split::Split;
 use super::tree::Tree;
-use crate::analysis::{self, Cohort, Figures, Moment, Query, Selection};
+use crate::analysis::{self, Cohort, Figures, Measure, Metric, Moment, Query, Selection};
 use crate::trace::{Amount, OriginId, Time};
 
 const COLUMNS: usize = 240;
@@ -85,8 +86,8 @@ impl<'p> Data<'p> {
             names: names.tables,
             stacks: Stacks::new(&stacks, selection.sample_bytes().is_some()),
             tree,
-            live: Survivors::new(live),
-            peak: Survivors::new(peak),
+            live: Survivors::new(live, &stacks, selection.sample_bytes()),
+            peak: Survivors::new(peak, &stacks, selection.sample_bytes()),
         })
     }
 }
@@ -139,38 +140,59 @@ struct Stacks {
     site: Vec<usize>,
     #[serde(flatten)]
     allocated: Amounts,
-    count_variance: Vec<f32>,
-    bytes_variance: Vec<f32>,
+    variances: BTreeMap<&'static str, Vec<f32>>,
+    size_class: Vec<Option<u32>>,
 }
 
 impl Stacks {
     /// By node and site.
     fn new(all: &[((usize, usize), Figures)], sampled: bool) -> Self {
-        let (count_variance, bytes_variance) =
-            all.iter().filter(|_| sampled).map(|(_, it)| it.allocated_variances()).unzip();
+        let sampled = || all.iter().filter(|_| sampled).map(|(_, figures)| figures);
+        let variances = [
+            ("allocations", Measure::Of(Metric::Allocations)),
+            ("allocated-bytes", Measure::Of(Metric::AllocatedBytes)),
+            ("live-count", Measure::Of(Metric::LiveCount)),
+            ("live-bytes", Measure::Of(Metric::LiveBytes)),
+            ("peak-bytes", Measure::PeakBytes),
+        ]
+        .map(|(name, measure)| (name, sampled().map(|it| it.variance(measure)).collect()));
         Self {
             step: steps(all.iter().map(|&((node, _), _)| node)),
             site: all.iter().map(|&((_, site), _)| site).collect(),
             allocated: all.iter().map(|(_, figures)| figures.allocated).collect(),
-            count_variance,
-            bytes_variance,
+            variances: variances.into(),
+            size_class: sampled().map(Figures::only_size_class).collect(),
         }
     }
 }
 
 #[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
 struct Survivors {
     step: Vec<usize>,
     column: Vec<usize>,
     blurred: Vec<bool>,
     #[serde(flatten)]
     amounts: Amounts,
+    count_variance: Vec<f32>,
+    bytes_variance: Vec<f32>,
 }
 
 impl Survivors {
-    fn new(analysis::Survivors { amounts: all, blurred }: analysis::Survivors) -> Self {
+    fn new(
+        analysis::Survivors { amounts: all, blurred }: analysis::Survivors,
+        stacks: &[((usize, usize), Figures)],
+        sample_bytes: Option<u64>,
+    ) -> Self {
+        let variances = all.iter().filter_map(|&((stack, _), part)| {
+            let figures = stacks.get(stack).map(|it| it.1).unwrap_or_default();
+            Some(figures.variances_of(part, sample_bytes?))
+        });
+        let (count_variance, bytes_variance) = variances.unzip();
         Self {
             blurred,
+            count_variance,
+            bytes_variance,
             step: steps(all.iter().map(|&((stack, _), _)| stack)),
             column: all.iter().map(|&((_, column), _)| column).collect(),
             amounts: all.iter().map(|it| it.1).collect(),

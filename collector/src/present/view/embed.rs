@@ -34,6 +34,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "flame.js",
     "format.js",
     "heading.js",
+    "interval.js",
     "main.js",
     "range-bar.js",
     "search.js",

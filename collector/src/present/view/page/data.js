@@ -49,16 +49,17 @@ import { byId } from "view/dom.js";
 
 /**
  * In the order of their nodes. `step` is a stack's node less that of the stack before it. The
- * variances are empty unless the trace is sampled.
+ * variances, by metric, and the size classes are empty unless the trace is sampled. A stack whose
+ * blocks have several size classes has `null`.
  * @typedef {{ step: number[], site: number[], count: number[], bytes: number[],
- *   countVariance: number[], bytesVariance: number[] }} Stacks
+ *   variances: Record<string, number[]>, sizeClass: (number | null)[] }} Stacks
  */
 
 /**
  * The blocks that are live at one moment, by stack and column of birth. `step` is an entry's stack
  * less that of the entry before it. An edge is `blurred` if it cuts through merged times of birth.
  * @typedef {{ step: number[], column: number[], count: number[], bytes: number[],
- *   blurred: boolean[] }} Survivors
+ *   countVariance: number[], bytesVariance: number[], blurred: boolean[] }} Survivors
  */
 
 /**

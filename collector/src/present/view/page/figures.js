@@ -3,6 +3,7 @@
 import { data } from "view/data.js";
 import { html } from "view/dom.js";
 import * as format from "view/format.js";
+import { interval } from "view/interval.js";
 import { stackCount } from "view/stacks.js";
 
 /** @import { Survivors } from "view/data.js" */
@@ -26,7 +27,7 @@ export const ALL_STACKS = Array.from({ length: stackCount }, (_, stack) => stack
 
 /**
  * @param {Survivors} survivors
- * @param {"count" | "bytes"} field
+ * @param {"count" | "bytes" | "countVariance" | "bytesVariance"} field
  * @param {Range | null} range
  */
 function bornIn(survivors, field, range) {
@@ -71,41 +72,46 @@ export function sum(values, stacks) {
   return stacks.reduce((total, stack) => total + values[stack], 0);
 }
 
+let ranged = { range: /** @type {Range | null} */ (null), variances: data.stacks.variances };
+
 /**
- * @param {number} mean
- * @param {number} variance
- * @param {number} z
+ * @param {Range | null} range
+ * @returns {Record<string, ArrayLike<number>>} One variance for each stack, by metric.
  */
-function gammaQuantile(mean, variance, z) {
-  const spread = variance / (9 * mean * mean);
-  return mean * Math.max(0, 1 - spread + z * Math.sqrt(spread)) ** 3 || 0;
+function variances(range) {
+  if (!range) return data.stacks.variances;
+  if (range !== ranged.range) {
+    const variances = {
+      ...data.stacks.variances,
+      "peak-bytes": [...bornIn(data.peak, "bytesVariance", range)],
+      "live-bytes": [...bornIn(data.live, "bytesVariance", range)],
+      "live-count": [...bornIn(data.live, "countVariance", range)],
+    };
+    ranged = { range, variances };
+  }
+  return ranged.variances;
 }
 
 /**
- * The 95% interval of a sampled sum, as `analysis/figures.rs` computes it.
  * @param {Metric} metric
- * @param {ArrayLike<number>} values
+ * @param {Range | null} range
  * @param {number[]} stacks
  */
-function interval(metric, values, stacks) {
-  const { count, bytes, countVariance, bytesVariance } = data.stacks;
-  const [all, variances] = METRICS[metric].inBytes
-    ? [bytes, bytesVariance]
-    : [count, countVariance];
-  const mean = sum(values, stacks);
-  let variance = 0;
-  for (const stack of stacks) variance += (variances[stack] * values[stack]) / (all[stack] || 1);
-  const perByte = sum(all, stacks) / (sum(bytes, stacks) || 1);
-  const typical = sum(variances, stacks) / (sum(all, stacks) || 1);
-  const weight = Math.max(
-    Math.min(Math.sqrt(variance), (data.sampleBytes ?? 0) * perByte),
-    typical,
-  );
-  if (weight <= 0) return { low: mean, high: mean };
-  return {
-    low: Math.min(mean, Math.floor(gammaQuantile(mean, variance, -1.96))),
-    high: Math.max(mean, Math.ceil(gammaQuantile(mean + weight, variance + weight ** 2, 1.96))),
+function estimate(metric, range, stacks) {
+  const value = sum(weights(range)[metric], stacks);
+  if (data.sampleBytes === null) return { value, low: value, high: value };
+  const { inBytes } = METRICS[metric];
+  const all = inBytes ? "allocated-bytes" : "allocations";
+  const sizeClass = data.stacks.sizeClass[stacks[0]] ?? -1;
+  const terms = {
+    value,
+    variance: sum(variances(range)[metric], stacks),
+    all: sum(whole[all], stacks),
+    allVariance: sum(data.stacks.variances[all], stacks),
+    allBytes: sum(data.stacks.bytes, stacks),
+    hasOneSize: sizeClass >= 0 && stacks.every((it) => data.stacks.sizeClass[it] === sizeClass),
   };
+  return { value, ...interval(terms, inBytes, data.sampleBytes) };
 }
 
 /** What goes before a figure that has no interval beside it. */
@@ -118,12 +124,10 @@ export const ABOUT = data.sampleBytes === null ? "" : "~";
  * @param {number[]} stacks
  */
 export function figure(metric, range, stacks) {
-  const values = weights(range)[metric];
-  const value = sum(values, stacks);
+  const { value, low, high } = estimate(metric, range, stacks);
   const { inBytes } = METRICS[metric];
   const round = inBytes ? format.bytes : format.count;
   // Large blocks are always sampled, so some figures of a sampled trace are exact.
-  const { low, high } = ABOUT ? interval(metric, values, stacks) : { low: value, high: value };
   const mark = low === high ? "" : ABOUT;
   const title = mark + format.exact(value) + (inBytes ? " bytes" : "");
   const attributes = { value, title, "data-metric": metric, class: value ? undefined : "zero" };
