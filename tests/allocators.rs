@@ -2,27 +2,27 @@
 
 use crate::counts::check_every_hook;
 use crate::custom_allocators::attached;
-use crate::support::{Scratch, Start, Trace, have, library};
+use crate::support::{Scratch, Start, Trace, allocator, library};
 
 /// Each library, and a function that only it has, which gives the size of one of its blocks.
 const ALLOCATORS: [(&str, &str); 3] = [
-    ("libjemalloc.so.2", "malloc_usable_size"),
-    ("libtcmalloc_minimal.so.4", "tc_malloc_size"),
-    ("libmimalloc.so.2", "mi_usable_size"),
+    ("jemalloc", "malloc_usable_size"),
+    ("tcmalloc_minimal", "tc_malloc_size"),
+    ("mimalloc", "mi_usable_size"),
 ];
 
 pub fn paths() -> impl Iterator<Item = String> {
-    let folder = format!("/usr/lib/{}-linux-gnu", std::env::consts::ARCH);
-    ALLOCATORS.into_iter().map(move |(file, _)| format!("{folder}/{file}"))
+    ALLOCATORS.into_iter().filter_map(|(name, _)| allocator(name))
 }
 
 #[test]
 fn a_linked_or_preloaded_allocator_still_serves_the_program() {
     let dir = Scratch::new();
     let object = dir.compile_as("app.o", "programs/known_answers.cpp", &["-c"]);
-    dir.run(&["g++", &object, "-o", "plain"]).success();
-    for (path, (_, function)) in paths().zip(ALLOCATORS).filter(|(path, _)| have(path)) {
-        dir.run(&["g++", &object, &path, "-o", "linked"]).success();
+    dir.compile_text("plain.cpp", "", &[&object]);
+    for (name, function) in ALLOCATORS {
+        let Some(path) = allocator(name) else { continue };
+        dir.compile_text("linked.cpp", "", &[&object, &path]);
         for start in Start::BOTH {
             check_every_hook(&dir.record(&["./linked", function]).start(start).trace());
         }
@@ -35,7 +35,7 @@ fn copies_of_strings_and_sized_frees_are_seen_under_every_allocator() {
     let (dir, source) = (Scratch::new(), "programs/entry_points.c");
     let own =
         dir.compile_as("libown.so", source, &["-DALLOCATOR", "-shared", "-fPIC", "-fno-builtin"]);
-    for allocator in ["-lc".into(), own].into_iter().chain(paths().filter(|path| have(path))) {
+    for allocator in ["-lc".into(), own].into_iter().chain(paths()) {
         // Beside jemalloc, these names still lead to glibc's heap.
         let second_names = !allocator.contains("jemalloc");
         let define = if second_names { "-DSECOND_NAMES" } else { "-USECOND_NAMES" };
@@ -60,7 +60,7 @@ fn copies_of_strings_and_sized_frees_are_seen_under_every_allocator() {
 fn an_allocator_preloaded_first_is_named_as_the_cause_of_an_empty_trace() {
     let dir = Scratch::new();
     let app = dir.compile("programs/known_answers.cpp", &[]);
-    let Some(jemalloc) = paths().next().filter(|path| have(path)) else { return };
+    let Some(jemalloc) = allocator("jemalloc") else { return };
     let recording = dir.record(&[&app]).start(Start::Preload);
     let report =
         recording.env("LD_PRELOAD", &format!("{jemalloc}:{}", library())).trace().report(&[]);
