@@ -15,6 +15,8 @@ pub struct Local {
     pub busy: Cell<usize>,
     pub thread: Cell<*mut Thread>,
     pub environment_space: EnvironmentSpace,
+    /// Where its signal stack starts, or 0. Only heap graphs read it.
+    pub signal_stack: Cell<usize>,
 }
 
 /// The hook is in our own code, so a nested call can only come from a signal handler.

@@ -92,11 +92,15 @@ pub fn thread_is_gone(pid: u32, tid: u32) -> bool {
     unsafe { syscall(libc::SYS_tgkill, [pid as usize, tid as usize, 0, 0]) == Err(libc::ESRCH) }
 }
 
-pub fn on_alternate_stack() -> bool {
+pub fn signal_stack() -> libc::stack_t {
     let mut stack = libc::stack_t { ss_sp: ptr::null_mut(), ss_flags: 0, ss_size: 0 };
     // SAFETY: it only fills `stack`.
     _ = unsafe { syscall(libc::SYS_sigaltstack, [0, &raw mut stack as usize, 0, 0]) };
-    stack.ss_flags & libc::SS_ONSTACK != 0
+    stack
+}
+
+pub fn on_alternate_stack() -> bool {
+    signal_stack().ss_flags & libc::SS_ONSTACK != 0
 }
 
 /// The thread's name, padded with zeros.

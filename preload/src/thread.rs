@@ -205,6 +205,7 @@ pub fn refresh(state: &mut State, session: &Session) -> Option<&'static mut Thre
             return None;
         };
         local().thread.set(thread);
+        crate::hooks::notice_signal_stack_after_attach();
     }
     // SAFETY: it is this thread's, and the hook that called is its only one at work.
     let thread = unsafe { &mut *local().thread.get() };

@@ -41,6 +41,7 @@ unsafe extern "C" fn heaptrace_attach(
     // This takes the allocator's locks, which a thread that waits for `exclusive` may hold.
     let earlier_bytes = earlier::bytes_in_use(may_measure != 0);
     hooks::notice_exit_after_attach();
+    hooks::notice_signal_stack_after_attach();
     exclusive(|state| {
         if process::has_collector() {
             let same = process::session().is_some_and(|present| present.id == session.id);

@@ -12,6 +12,7 @@ mod mappings;
 mod operators;
 mod protection;
 mod sanitizer;
+mod signal_stack;
 mod stale;
 mod streams;
 mod syscall;
@@ -20,6 +21,7 @@ pub use aliases::needs_no_redirection;
 pub use environment::{EnvironmentSpace, Preload, adjust_own_environment, with_environment};
 pub use exit::notice_exit_after_attach;
 pub use sanitizer::has_sanitizer;
+pub use signal_stack::notice_signal_stack_after_attach;
 
 /// Decides, once the next definitions are known, where the hooks with a choice pass calls on to.
 pub fn choose_routes() {

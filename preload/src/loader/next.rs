@@ -56,6 +56,7 @@ functions! {
     MADVISE = "madvise",
     MPROTECT = "mprotect",
     PKEY_MPROTECT = "pkey_mprotect",
+    SIGALTSTACK = "sigaltstack",
     MUNMAP = "munmap",
     MREMAP = "mremap",
     SBRK = "sbrk",
