@@ -197,7 +197,7 @@ fn mappings_are_followed_piece_by_piece_and_the_allocators_are_left_out() {
         assert_eq!((sums.of("[mmap]"), sums.of("site_malloc")), (44 * UNIT, 64 << 20));
         assert_eq!(of("allocations").0, [&[1; 12][..], &[2, 2]].concat()[..]);
         let text = trace.text(&[]);
-        assert!(text.contains("of the peak, 2.8 MiB live at end, 16 mappings"), "{text}");
+        assert!(text.contains("of the peak, 2.6 MiB live at end, 16 mappings"), "{text}");
     };
     for start in Start::BOTH {
         check(dir.record(&[&app]).start(start).flag("mmap").trace());

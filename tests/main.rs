@@ -7,6 +7,7 @@ mod allocators;
 mod attach;
 mod cases;
 mod counts;
+mod coverage;
 mod crowds;
 mod custom_allocators;
 mod devtools;

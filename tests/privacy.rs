@@ -133,6 +133,6 @@ fn a_secret_in_a_process_title_reaches_no_trace_and_no_file_name() {
     let pid = program.line(1);
     let said = dir.heaptrace(&["attach", &pid, "--duration=10ms"]).success().stderr;
     assert!(!said.contains("hunter2"), "{said}");
-    let trace = Trace::at(&dir.join(&format!("heaptrace.worker_--token_____-p_80.{pid}.htr")));
+    let trace = Trace::at(&dir.join(&format!("heaptrace.worker.{pid}.htr")));
     assert_eq!(masked_commands(&trace), ["worker --token *** -p 80"]);
 }

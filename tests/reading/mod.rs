@@ -6,6 +6,7 @@ mod diff;
 mod fuzz;
 mod intervals;
 mod long_traces;
+mod peaks;
 mod sites;
 mod terminal;
 

@@ -174,7 +174,7 @@ impl Service {
                 _ => self.records.push(Record::Origins(vec![origin])),
             }
             self.origins += 1;
-            heap.open_account(OriginId(self.origins - 1))
+            heap.open_account(OriginId(self.origins - 1), origin.thread)
         });
         heap.allocate(&mut self.ledger, address, size, account);
     }

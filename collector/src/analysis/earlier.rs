@@ -12,9 +12,8 @@ impl Selection<'_> {
 
     /// It has no thread, stack or time of birth, so a filter by one of those leaves it out.
     pub fn earlier_by_process(&self) -> impl Iterator<Item = &Earlier> {
-        let Filter { pids, threads, pattern, born_after, .. } = &self.query.filter;
+        let Filter { threads, pattern, born_after, .. } = &self.query.filter;
         let passes = threads.is_empty() && pattern.is_none() && born_after.is_none();
-        (self.trace.earlier.iter())
-            .filter(move |it| passes && (pids.is_empty() || pids.contains(&it.pid)))
+        (self.trace.earlier.iter()).filter(move |it| passes && self.query.filter.has_pid(it.pid))
     }
 }

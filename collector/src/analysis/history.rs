@@ -87,7 +87,12 @@ impl Selection<'_> {
             let sums = || sums::after(self.trace, range, |_| self.trace.buckets.len());
             let left = left.get_or_insert_with(sums)[id].live;
             if left != Amount::ZERO {
-                visit(end.time, id, Amount::ZERO - left);
+                // Like any other change, or it would seem to overlap the next process's blocks.
+                let buckets = &self.trace.buckets;
+                let holder = buckets[..buckets.partition_point(|it| it.span.start <= end.time)]
+                    .last()
+                    .filter(|it| end.time < it.span.end);
+                visit(holder.map_or(end.time, |it| it.span.start), id, Amount::ZERO - left);
             }
         }
     }

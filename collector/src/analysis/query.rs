@@ -4,7 +4,7 @@ use anyhow::{Result, bail, ensure};
 use regex::Regex;
 
 use super::{Call, Profile};
-use crate::trace::{Notice, OriginId, ProcessId, StackId, Table, ThreadId, Time, Trace};
+use crate::trace::{Notice, Origin, OriginId, ProcessId, StackId, Table, ThreadId, Time, Trace};
 
 #[derive(Clone, Debug, Default)]
 pub struct Query {
@@ -56,6 +56,10 @@ impl Filter {
             || self.has_birth_range()
     }
 
+    pub fn has_pid(&self, pid: u32) -> bool {
+        self.pids.is_empty() || self.pids.contains(&pid)
+    }
+
     pub fn has_birth_range(&self) -> bool {
         self.born_after.is_some() || self.born_before.is_some()
     }
@@ -72,26 +76,29 @@ impl Filter {
             }
             bail!("the trace has no process {pid}; `report --by process` lists those that it has");
         }
-        let keeps = |pid| self.pids.is_empty() || self.pids.contains(&pid);
-        Ok(trace.processes.iter().map(|process| keeps(process.pid)).collect())
+        Ok(trace.processes.iter().map(|process| self.has_pid(process.pid)).collect())
     }
 
+    /// The origins that pass, and whether the threads and the pattern leave none.
     pub(super) fn origins(
         &self,
         profile: &Profile,
         processes: &Table<ProcessId, bool>,
-    ) -> Result<Table<OriginId, bool>> {
+    ) -> Result<(Table<OriginId, bool>, bool)> {
         let trace = profile.trace;
         let threads = self.thread_names(trace)?;
         let matching = self.pattern.as_ref().map(|pattern| matching_stacks(profile, pattern));
         let suppressed = self.suppressed(profile);
-        let origins = trace.origins.iter().map(|origin| {
+        let is_chosen = |origin: &Origin| {
             processes[origin.process]
                 && threads[origin.thread]
                 && matching.as_ref().is_none_or(|stacks| stacks[origin.stack])
-                && suppressed.as_ref().is_none_or(|stacks| !stacks[origin.stack])
+        };
+        let origins = trace.origins.iter().map(|origin| {
+            is_chosen(origin) && suppressed.as_ref().is_none_or(|stacks| !stacks[origin.stack])
         });
-        Ok(origins.collect())
+        let is_narrowed = self.pattern.is_some() || !self.threads.is_empty();
+        Ok((origins.collect(), is_narrowed && !trace.origins.iter().any(is_chosen)))
     }
 
     pub(super) fn suppressed(&self, profile: &Profile) -> Option<Table<StackId, bool>> {

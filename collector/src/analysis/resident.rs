@@ -41,6 +41,7 @@ impl<'p> Selection<'p> {
         let chosen = self.trace.resident.iter().filter(|it| {
             it.snapshot.filter(|time| snapshots.contains(time)) == time
                 && self.has_process(it.process)
+                && !self.has_ended_earlier(it.process)
         });
         let latest: BTreeMap<_, &Resident> = chosen.map(|it| (it.process, it)).collect();
         Some(ResidentSplit {

@@ -1,13 +1,17 @@
 //! The answer to a query: the figures of each origin that passes its filter.
 
+use std::sync::Arc;
+
 use anyhow::{Result, bail, ensure};
 
 use super::births::BirthRange;
+use super::last_processes::EndedEarlier;
 use super::{Figures, Moment, Profile, Query, SiteId, live, sums, variances};
 use crate::trace::{
     Amount, OriginId, PeakAt, ProcessId, Snapshot, Span, StackId, Table, Time, Trace,
 };
 
+#[derive(Clone)]
 pub struct Selection<'p> {
     pub profile: &'p Profile<'p>,
     pub trace: &'p Trace,
@@ -17,9 +21,16 @@ pub struct Selection<'p> {
     /// When the peak is: that of the one chosen pid, or else the overall one.
     pub peak_time: Option<Time>,
     pub total: Figures,
+    /// Set by [`Self::of_last_processes`].
+    pub ended_earlier: Option<EndedEarlier>,
+    /// The bytes at the peak, whatever the filters within a process.
+    pub(super) scope_peak: u64,
+    pub(super) matches_nothing: bool,
+    /// The processes whose blocks are in no live figure, if there are any.
+    is_earlier: Table<ProcessId, bool>,
     pub(super) processes: Table<ProcessId, bool>,
     pub(super) kept: Table<OriginId, bool>,
-    pub(super) range: BirthRange,
+    pub(super) range: Arc<BirthRange>,
     /// How many buckets lie before the chosen moment, or hold it.
     pub(super) buckets: usize,
     figures: Table<OriginId, Figures>,
@@ -29,7 +40,7 @@ impl<'p> Selection<'p> {
     pub(super) fn new(profile: &'p Profile<'p>, query: &Query) -> Result<Self> {
         let (trace, filter) = (profile.trace, &query.filter);
         let processes = filter.processes(trace)?;
-        let kept = filter.origins(profile, &processes)?;
+        let (kept, matches_nothing) = filter.origins(profile, &processes)?;
         let peak = match filter.pids[..] {
             // The images of one pid follow each other, so its peak is the highest of theirs.
             [_] => (processes.entries())
@@ -85,15 +96,46 @@ impl<'p> Selection<'p> {
             time,
             peak_time: peak.map(|at| at.peak.time),
             total: Figures::default(),
+            ended_earlier: None,
+            scope_peak: peak.map_or(0, |at| at.peak.live.bytes),
+            matches_nothing,
+            is_earlier: Table::default(),
             processes,
             kept,
-            range,
+            range: range.into(),
             buckets,
             figures,
         };
-        variances::add(trace, &mut selection.figures);
-        selection.total = selection.figures.iter().sum();
+        selection.add_up();
         Ok(selection)
+    }
+
+    fn add_up(&mut self) {
+        variances::add(self.trace, &mut self.figures);
+        self.total = self.figures.iter().sum();
+    }
+
+    pub(super) fn drop_live_of(&mut self, processes: Table<ProcessId, bool>) {
+        for (id, _) in self.trace.origins.entries().filter(|it| processes[it.1.process]) {
+            self.figures[id].live = Amount::ZERO;
+        }
+        self.is_earlier = processes;
+        self.add_up();
+    }
+
+    /// Whether [`Self::of_last_processes`] has left the process out.
+    pub fn has_ended_earlier(&self, process: ProcessId) -> bool {
+        self.is_earlier.has(process) && self.is_earlier[process]
+    }
+
+    /// Only the bytes are known, so the blocks are taken to be of their origin's mean size.
+    pub(super) fn set_peak_shares(&mut self, shares: &Table<OriginId, u64>) {
+        for (id, &bytes) in shares.entries() {
+            let born = self.trace.buckets.totals(id).born;
+            let count = bytes / (born.bytes / born.count.max(1)).max(1);
+            self.figures[id].peak = Amount { count, bytes };
+        }
+        self.add_up();
     }
 
     /// Passes on an answer, unless the trace's file could not be read again while it was made.

@@ -12,8 +12,8 @@ use super::arguments::RecordArgs;
 use super::tell;
 use crate::collect::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
 use crate::present::streams::LiveStream;
-use crate::system::files::raise_descriptor_limit;
-use crate::trace::{Follower, Mirror, Reader, Start, Trace};
+use crate::system::files::{file_name, raise_descriptor_limit};
+use crate::trace::{Follower, Mirror, Reader, Start, Trace, running_name};
 
 /// A recording whose outputs are known to be writable, and have not been touched yet.
 pub struct Prepared {
@@ -30,8 +30,11 @@ impl Prepared {
         let command = crate::collect::record::mask_command(&command);
         // Each traced process takes two descriptors.
         raise_descriptor_limit();
-        let trace =
-            TraceFile::claim(&options.output, command.first().unwrap_or(&root.program), root.pid)?;
+        let name = match options.attached {
+            true => running_name(&command, &root.program),
+            false => file_name(command.first().unwrap_or(&root.program)),
+        };
+        let trace = TraceFile::claim(&options.output, name, root.pid)?;
         let is_trace = |stream: &Path| {
             stream.is_file() && stream.canonicalize().ok() == trace.path.canonicalize().ok()
         };
@@ -49,7 +52,7 @@ impl Prepared {
         if let Some(path) = &options.stream {
             followers.push(Box::new(LiveStream::start(path.clone())?));
         }
-        if let Some(fleet) = arguments.fleet.clone().start(&command, arguments.quiet)? {
+        if let Some(fleet) = arguments.fleet.clone().start(name, arguments.quiet)? {
             followers.push(Box::new(fleet));
         }
         Ok(Self { trace, followers, options, root, command })

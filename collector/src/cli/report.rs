@@ -54,7 +54,9 @@ impl Report {
     fn text(&self, selection: &Selection) -> Result<String> {
         let _progress = Progress::new("analysing");
         let mut page = Page::new(Screen::stdout());
-        header::write(&mut page, selection);
+        let (every_process, last) = (selection, selection.of_last_processes());
+        header::write(&mut page, &last);
+        let selection = if self.by == Grouping::Process { every_process } else { &last };
         let rows = self.top.unwrap_or(ROWS);
         if self.resident {
             if let Some(site) = report::resident::write(&mut page, selection, self.top.unwrap_or(5))

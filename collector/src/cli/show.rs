@@ -1,5 +1,6 @@
 //! `heaptrace show`
 
+use std::borrow::Cow;
 use std::process::ExitCode;
 
 use anyhow::{Result, bail};
@@ -35,7 +36,10 @@ impl Show {
             let progress = Progress::new("analysing");
             selection.profile.check_stack_volume()?;
             self.refuse_earlier_memory(selection)?;
-            let details = Details::new(selection, selection.find_site(&self.site)?)?;
+            let site = selection.find_site(&self.site)?;
+            let shown =
+                if self.json { Cow::Borrowed(selection) } else { selection.of_last_processes() };
+            let details = Details::new(&shown, site)?;
             drop(progress);
             if self.json {
                 return output::print_json(&selection.checked(details.json(self.top))?);

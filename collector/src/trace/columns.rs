@@ -4,8 +4,8 @@ use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::{
-    Amount, Births, Chunk, Frame, LocationId, Origin, OriginId, ProcessId, Share, Span, StackId,
-    Tally, ThreadId, Time, TypeId,
+    Amount, Births, Chunk, Frame, LocationId, Origin, OriginId, OriginPeak, ProcessId, Share, Span,
+    StackId, Tally, ThreadId, Time, TypeId,
 };
 
 /// An item made of `N` integers.
@@ -133,5 +133,17 @@ impl Row<3> for Share {
 
     fn join([origin, count, bytes]: [u64; 3]) -> Self {
         Self { origin: OriginId(origin as u32), amount: Amount { count, bytes } }
+    }
+}
+
+impl Row<2> for OriginPeak {
+    const DELTAS: usize = 1;
+
+    fn split(&self) -> [u64; 2] {
+        [self.origin.0.into(), self.bytes]
+    }
+
+    fn join([origin, bytes]: [u64; 2]) -> Self {
+        Self { origin: OriginId(origin as u32), bytes }
     }
 }

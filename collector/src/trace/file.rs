@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::Record;
 
 const MAGIC: &[u8; 8] = b"HEAPTRC\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 pub(super) const FILE_HEADER: usize = 12;
 pub(super) const BLOCK_HEADER: usize = 8;
 

@@ -14,7 +14,7 @@ use super::backing::{Backing, Stored};
 use super::file::Place;
 use super::{
     Bucket, Buckets, Chunk, DebugInfo, Earlier, End, Frame, GraphPart, Id, LIFETIME_LIMITS,
-    Location, LocationId, Module, ModuleId, Names, Notice, Numbering, Origin, OriginId,
+    Location, LocationId, Module, ModuleId, Names, Notice, Numbering, Origin, OriginId, OwnPeaks,
     PackedGraph, Process, ProcessEnd, ProcessId, Reader, Record, Resident, Rollup, SIZE_CLASSES,
     Snapshot, StackId, Start, Stop, StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
@@ -48,6 +48,7 @@ pub struct Trace {
     pub earlier: Vec<Earlier>,
     pub snapshots: Vec<Snapshot>,
     pub resident: Vec<Resident>,
+    pub own_peaks: Vec<OwnPeaks>,
     /// `Some` if old detail has been coarsened or dropped.
     pub rollup: Option<Rollup>,
     /// From the file's process and origin ids to ours.
@@ -83,6 +84,7 @@ impl Trace {
             earlier: Vec::new(),
             snapshots: Vec::new(),
             resident: Vec::new(),
+            own_peaks: Vec::new(),
             rollup: None,
             numbering: Numbering::default(),
             end: None,
@@ -277,6 +279,11 @@ impl Trace {
                 defined(self.processes.has(resident.process))?;
                 defined(sites.all(|&(origin, _)| self.origins.has(origin)))?;
                 self.resident.push(*resident);
+            }
+            Record::OwnPeaks(peaks) => {
+                defined(self.processes.has(peaks.process))?;
+                defined(peaks.origins.iter().all(|it| self.origins.has(it.origin)))?;
+                self.own_peaks.push(peaks);
             }
             Record::Skip { .. } => {}
             Record::Rollup(rollup) => self.rollup = Some(rollup),

@@ -26,6 +26,7 @@ impl Mirror {
         self.rows += match record {
             Record::Bucket(bucket) => return bucket.span.end <= LONGEST,
             Record::ProcessEnd(end) => end.live.len(),
+            Record::OwnPeaks(peaks) => peaks.origins.len(),
             Record::Frames(frames) => frames.len(),
             Record::Resident(it) => 1 + it.pinned.len() + it.untouched.len(),
             Record::Origins(origins) => origins.len(),

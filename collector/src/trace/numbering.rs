@@ -100,6 +100,10 @@ impl Record {
                 process(&mut it.process);
                 it.pinned.iter_mut().chain(&mut it.untouched).for_each(|(id, _)| origin(id));
             }
+            Self::OwnPeaks(it) => {
+                process(&mut it.process);
+                it.origins.iter_mut().for_each(|it| origin(&mut it.origin));
+            }
             // No wildcard: whoever adds a record decides here whether it holds such ids.
             Self::Start(_)
             | Self::Process(_)

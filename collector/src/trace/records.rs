@@ -38,6 +38,23 @@ pub enum Record {
     Rollup(Rollup),
     Earlier(Earlier),
     Resident(Box<Resident>),
+    OwnPeaks(OwnPeaks),
+}
+
+/// The most bytes that each origin and each thread name of a process had live, each at a time of its
+/// own. It comes just before the end of the process.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OwnPeaks {
+    pub process: ProcessId,
+    #[serde(with = "columns")]
+    pub origins: Vec<OriginPeak>,
+    pub threads: Vec<(ThreadId, u64)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct OriginPeak {
+    pub origin: OriginId,
+    pub bytes: u64,
 }
 
 /// How much of its heap a process had in use at an attach. It is in no count.
@@ -311,7 +328,7 @@ pub struct Rollup {
 }
 
 /// Something that the recording did not see.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Notice {
     /// A program ran untraced. `reason` completes "not traced: ...".
     Untraced { pid: u32, program: String, reason: String },
@@ -319,6 +336,37 @@ pub enum Notice {
     Incomplete(String),
     /// Worth a warning, but the counts stand. A whole sentence, less its full stop.
     Warning(String),
+    /// Processes that can't be named may have run untraced. A whole sentence, less its full stop.
+    UntracedChildren(String),
+    /// The executable or library at this path allocates without the hooks.
+    Allocator { module: String, sign: AllocatorSign },
+    /// The anonymous memory of the image with this pid and start has grown by `bytes` more than its
+    /// heap. A later notice about the same image replaces an earlier one.
+    UnexplainedGrowth { pid: u32, start: Time, bytes: u64 },
+}
+
+/// How a module is known to have an allocator of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AllocatorSign {
+    /// It holds the allocator of this name.
+    LinkedIn(String),
+    /// It calls a shared allocator by a name that is not hooked.
+    Calls { allocator: String, function: String },
+    /// Its `malloc` comes before the library's.
+    OwnMalloc,
+    /// It sets a global allocator in Rust, which may yet pass its calls on to `malloc`.
+    RustGlobal,
+}
+
+impl Notice {
+    /// Whether it shows by itself that calls of an allocator are missing.
+    pub fn is_incomplete(&self) -> bool {
+        match self {
+            Self::Untraced { .. } | Self::Incomplete(_) | Self::UntracedChildren(_) => true,
+            Self::Allocator { sign, .. } => *sign != AllocatorSign::RustGlobal,
+            Self::Warning(_) | Self::UnexplainedGrowth { .. } => false,
+        }
+    }
 }
 
 /// The last record of a finished trace.

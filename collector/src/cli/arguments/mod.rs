@@ -1,11 +1,13 @@
 //! The options that several commands share, and their values as people type them.
 
+mod allow;
 mod fleet;
 mod limit;
 mod reading;
 mod recording;
 pub mod values;
 
+pub use allow::gap_name;
 pub use limit::Limit;
 pub use reading::{Filters, Reading, moment};
 pub use recording::RecordArgs;

@@ -7,8 +7,8 @@ use super::activity::{Activity, Column, Peaks, SIZES};
 use super::ledger::{Gauge, Ledger};
 use super::shard::{Change, FREED};
 use crate::trace::{
-    Amount, Bucket, Chunk, OriginId, ProcessId, Share, Span, Time, TypeId, lifetime_class,
-    size_class,
+    Amount, Bucket, Chunk, OriginId, OriginPeak, OwnPeaks, ProcessId, Share, Span, ThreadId, Time,
+    TypeId, lifetime_class, size_class,
 };
 
 /// An origin's number within its process.
@@ -29,6 +29,17 @@ struct Account {
     origin: OriginId,
     /// Its place in `Accounts::active`, or `IDLE`.
     activity: u32,
+    /// Its place in `Accounts::threads`.
+    thread: u32,
+    /// Up to the start of the open bucket.
+    level: Level,
+}
+
+/// Live bytes, and the most that they have been.
+#[derive(Clone, Copy, Default)]
+struct Level {
+    live: i64,
+    highest: i64,
 }
 
 const IDLE: u32 = u32::MAX;
@@ -77,11 +88,17 @@ pub struct Accounts {
     deaths: Chunks,
     /// What has been noted, until [`Self::post`].
     postings: Vec<Posting>,
+    threads: Vec<Level>,
+    thread_places: HashMap<ThreadId, u32>,
 }
 
 impl Accounts {
-    pub fn open(&mut self, origin: OriginId) -> AccountId {
-        self.accounts.push(Account { origin, activity: IDLE });
+    pub fn open(&mut self, origin: OriginId, thread: ThreadId) -> AccountId {
+        let thread = *self.thread_places.entry(thread).or_insert_with(|| {
+            self.threads.push(Level::default());
+            self.threads.len() as u32 - 1
+        });
+        self.accounts.push(Account { origin, activity: IDLE, thread, level: Level::default() });
         AccountId(self.accounts.len() as u32 - 1)
     }
 
@@ -106,7 +123,7 @@ impl Accounts {
     fn activate(&mut self, id: AccountId) -> u32 {
         let account = &mut self.accounts[id.0 as usize];
         account.activity = self.active.len() as u32;
-        self.active.push(Activity::new(account.origin, id));
+        self.active.push(Activity::new(account.origin, id, account.thread));
         account.activity
     }
 
@@ -188,6 +205,10 @@ impl Accounts {
             let activity = &mut self.active[activity as usize];
             peaks.into_iter().for_each(|peaks| activity.prepare(peaks));
             activity.columns[column as usize] += amount;
+            activity.rise = activity.rise.max(activity.growth().bytes as i64);
+            let thread = &mut self.threads[activity.thread as usize];
+            thread.live = thread.live.wrapping_add(amount.bytes as i64);
+            thread.highest = thread.highest.max(thread.live);
             activity.tallies[usize::from(tally)] += (amount.count as i64).unsigned_abs();
             activity.used_tallies |= 1 << tally;
             if column == Column::OlderDeath {
@@ -222,11 +243,25 @@ impl Accounts {
         overall.extend(overall_peak.into_iter().flat_map(|peak| corrections(1, peak)));
         for (_, activity) in order {
             activity.add_to(bucket);
-            self.accounts[activity.account.0 as usize].activity = IDLE;
+            let Account { activity: place, level, .. } =
+                &mut self.accounts[activity.account.0 as usize];
+            level.highest = level.highest.max(level.live.wrapping_add(activity.rise));
+            level.live = level.live.wrapping_add(activity.growth().bytes as i64);
+            *place = IDLE;
         }
         self.active.clear();
         bucket.deaths.append(&mut self.deaths.list);
         self.deaths.places.clear();
         true
+    }
+
+    /// Call it once the last bucket is closed.
+    pub fn own_peaks(&self, process: ProcessId) -> OwnPeaks {
+        let origin =
+            |it: &Account| OriginPeak { origin: it.origin, bytes: it.level.highest as u64 };
+        let thread = |(&id, &place): (_, &u32)| (id, self.threads[place as usize].highest as u64);
+        let mut threads: Vec<_> = self.thread_places.iter().map(thread).collect();
+        threads.sort_unstable();
+        OwnPeaks { process, origins: self.accounts.iter().map(origin).collect(), threads }
     }
 }

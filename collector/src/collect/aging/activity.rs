@@ -26,6 +26,10 @@ pub struct Activity {
     pub used_tallies: u64,
     /// By [`Column`]. Deaths are negative.
     pub columns: [Amount; 3],
+    /// The most by which its live bytes have risen.
+    pub rise: i64,
+    /// The place of its thread name among the process's.
+    pub thread: u32,
     /// Of the latest death from an earlier bucket.
     pub last_chunk: LastChunk,
     /// The growth until each of `peaks`.
@@ -39,8 +43,10 @@ pub struct Activity {
 }
 
 impl Activity {
-    pub fn new(origin: OriginId, account: AccountId) -> Self {
+    pub fn new(origin: OriginId, account: AccountId, thread: u32) -> Self {
         Self {
+            rise: 0,
+            thread,
             peaks: [u64::MAX; 2],
             at_peak: [Amount::ZERO; 2],
             columns: [Amount::ZERO; 3],
@@ -55,7 +61,7 @@ impl Activity {
 
     /// Births less deaths.
     #[inline(always)]
-    fn growth(&self) -> Amount {
+    pub fn growth(&self) -> Amount {
         self.columns.into_iter().sum()
     }
 

@@ -8,7 +8,7 @@ use super::coarsen::coarsen;
 use super::ledger::Ledger;
 use super::regions::Mappings;
 use super::shard::{BATCH, Change, FREED};
-use crate::trace::{Amount, Bucket, Chunk, OriginId, ProcessId, Share};
+use crate::trace::{Amount, Bucket, Chunk, OriginId, OwnPeaks, ProcessId, Share, ThreadId};
 
 /// How many chunks an origin may have among the blocks that a process leaves behind.
 const SURVIVOR_CHUNKS: usize = 1024;
@@ -35,8 +35,16 @@ impl Heap {
         }
     }
 
-    pub fn open_account(&mut self, origin: OriginId) -> AccountId {
-        self.accounts.open(origin)
+    pub fn open_account(&mut self, origin: OriginId, thread: ThreadId) -> AccountId {
+        self.accounts.open(origin, thread)
+    }
+
+    pub fn peak(&self) -> Amount {
+        self.accounts.gauge.peak
+    }
+
+    pub(super) fn own_peaks(&self) -> OwnPeaks {
+        self.accounts.own_peaks(self.process)
     }
 
     pub fn live(&self) -> Amount {

@@ -171,7 +171,8 @@ impl Ledger {
             return Vec::new();
         }
         self.written = bucket.span.end;
-        let ends = self.ended.drain(..).map(|(_, end)| Record::ProcessEnd(end));
+        let ends = (self.ended.drain(..))
+            .flat_map(|(heap, end)| [Record::OwnPeaks(heap.own_peaks()), Record::ProcessEnd(end)]);
         std::iter::once(Record::Bucket(Box::new(bucket))).chain(ends).collect()
     }
 

@@ -100,10 +100,6 @@ impl Tracker {
         }
     }
 
-    pub fn has_allocated(&self) -> bool {
-        !self.accounts.is_empty()
-    }
-
     /// Queues the lane's events up to the stamp `last`, or until the open bucket is over.
     #[inline(always)]
     pub fn drain(&mut self, lane: &mut Lane, last: u64, books: &mut Books) -> Result<(), Corrupt> {
@@ -174,11 +170,8 @@ impl Tracker {
                 } else {
                     stack
                 };
-                self.heap.open_account(catalog.origin(Origin {
-                    process: self.heap.process,
-                    thread,
-                    stack,
-                }))
+                let origin = Origin { process: self.heap.process, thread, stack };
+                self.heap.open_account(catalog.origin(origin), thread)
             })
         };
         let change = (StackChange::from_detail(event.head.detail), event.payload);

@@ -142,7 +142,12 @@ impl Pending {
         let (program, ExecNews { pid, obstacle, .. }) = (mask_text(&self.program), self.news);
         Some(match obstacle {
             Some(Obstacle::Sandboxed) => Notice::Incomplete(format!("{program} {reason}")),
-            Some(Obstacle::ChildrenSandboxed) => Notice::Warning(format!("{program} {reason}")),
+            Some(Obstacle::ChildrenSandboxed) => {
+                Notice::UntracedChildren(format!("{program} {reason}"))
+            }
+            Some(Obstacle::Heaptrace) => {
+                Notice::Warning(format!("{program} was not traced: {reason}"))
+            }
             _ => Notice::Untraced { pid, program, reason: reason.to_owned() },
         })
     }

@@ -7,14 +7,16 @@ use heaptrace_shared::ring::Corrupt;
 use heaptrace_shared::session::Hello;
 
 use super::Books;
+use super::anonymous::AnonymousGrowth;
 use super::events::{Lane, Tracker};
 use super::listener::Arrival;
 use super::memory::{Memory, count_up};
 use super::resident::Recent;
 use super::watch::Watch;
+use crate::collect::symbols::Program;
 use crate::collect::tracer::inherited::may_copy_memory;
 use crate::system::files::file_name;
-use crate::trace::{Earlier, Ending, Notice, Process, Record};
+use crate::trace::{Amount, Earlier, Ending, Notice, Process, Record, Time};
 
 pub struct Image {
     pub watch: Watch,
@@ -33,16 +35,19 @@ pub struct Image {
     pub has_lost_events: bool,
     pub resident: u64,
     pub recent: Recent,
+    anonymous: AnonymousGrowth,
 }
 
 impl Image {
     pub fn new(arrival: Arrival, books: &mut Books) -> std::io::Result<Self> {
         let Arrival { hello, watch, executable, command, memory } = arrival;
         let memory = Memory::open(memory)?;
+        let has_past = hello.attached || hello.forked;
+        let anonymous = has_past.then(|| watch.anonymous_bytes()).flatten().unwrap_or(0);
         if hello.attached {
             let measured = hello.earlier_bytes != 0;
-            let bytes = if measured { Some(hello.earlier_bytes) } else { watch.anonymous_bytes() };
-            let earlier = Earlier { pid: watch.pid, bytes: bytes.unwrap_or(0), measured };
+            let bytes = if measured { hello.earlier_bytes } else { anonymous };
+            let earlier = Earlier { pid: watch.pid, bytes, measured };
             books.catalog.sink.write(Record::Earlier(earlier));
         }
         // If a borrower dies, the collector on standby tells the process.
@@ -73,11 +78,21 @@ impl Image {
             has_lost_events: false,
             resident: 0,
             recent: Recent::default(),
+            anonymous: AnonymousGrowth::from(anonymous),
         };
         if !hello.forked {
             image.tracker(books);
+            image.search_for_allocators(books);
         }
         Ok(image)
+    }
+
+    fn search_for_allocators(&self, books: &Books) {
+        books.catalog.sink.search_for_allocators(Program {
+            pid: self.watch.pid,
+            executable: self.process.executable.clone(),
+            has_own_malloc: self.hello.bypassed,
+        });
     }
 
     /// Puts it into the trace, if it is not there yet.
@@ -181,9 +196,10 @@ impl Image {
     }
 
     pub fn sample_resident(&mut self, books: &mut Books) {
-        if let (Some(tracker), None) = (&self.tracker, self.end)
-            && let Some(bytes) = self.watch.resident_bytes().filter(|&bytes| bytes != self.resident)
-        {
+        let sizes = self.end.is_none().then(|| self.watch.resident_and_anonymous()).flatten();
+        let Some((bytes, anonymous)) = sizes.filter(|it| it.0 > 0) else { return };
+        self.anonymous.note(anonymous, books.timebase.now());
+        if let Some(tracker) = self.tracker.as_ref().filter(|_| bytes != self.resident) {
             self.resident = bytes;
             let resident = &mut books.ledger.open.resident;
             resident.retain(|&(process, _)| process != tracker.heap.process);
@@ -191,9 +207,32 @@ impl Image {
         }
     }
 
+    /// Notes memory that its heap does not explain. All events up to `applied` are in the books.
+    pub fn explain_growth(&mut self, applied: Time, books: &mut Books) {
+        // After an `exec`, the last reading may have been of the next program.
+        let is_replaced = self.end.is_some_and(|(_, ending)| ending == Ending::Exec);
+        if !(is_replaced || self.abandoned || books.catalog.has_paused) {
+            let peak = self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.peak());
+            self.anonymous.compare(peak, applied);
+        }
+        if let Some(bytes) = self.anonymous.take_news(applied == Time(u64::MAX)) {
+            self.tracker(books);
+            let (pid, start) = (self.watch.pid, self.process.start);
+            books.catalog.sink.write(Record::Notice(Notice::UnexplainedGrowth {
+                pid,
+                start,
+                bytes,
+            }));
+            // A library that was loaded since may be the cause.
+            self.search_for_allocators(books);
+        }
+    }
+
     /// Ends it in the trace, at the ledger's present time.
     pub fn finish(&mut self, ending: Ending, books: &mut Books) {
         self.drop_lanes(books);
+        self.settle(books);
+        self.explain_growth(Time(u64::MAX), books);
         let Some(tracker) = self.tracker.take() else { return };
         if let Some(split) = std::mem::take(&mut self.recent).into_record() {
             books.catalog.write(vec![split]);
@@ -215,16 +254,6 @@ impl Image {
             notify(Notice::Warning(format!(
                 "{name} has no heap graph at its exit, as it could not be stopped there in time (docs/find-who-holds-memory.md)"
             )));
-        }
-        if self.hello.bypassed && !self.hello.forked {
-            let text = format!(
-                "{name} has a malloc that comes before heaptrace's, linked in or preloaded first, so the numbers miss all that it does not pass on, unless it is wrapped in heaptrace_api::Traced or uses heaptrace.h (docs/custom-allocators.md)"
-            );
-            notify(if tracker.has_allocated() {
-                Notice::Warning(text)
-            } else {
-                Notice::Incomplete(text)
-            });
         }
         books.ledger.end_process(tracker.heap, ending);
     }

@@ -10,10 +10,11 @@
 //! | The loop | `recorder`, `pace`, `turns`, `timebase`, `remote`, `requests` |
 //! | Who is traced | `listener`, `roster`, `expected`, `watch`, `image`, `memory` |
 //! | Each event | `merge`, `events`, `reported`, `stacks`, `catalog`, `sink` |
-//! | Looking into a process | `inspections`, `resident` |
+//! | Looking into a process | `inspections`, `resident`, `anonymous` |
 //!
 //! One thread drains all rings, in passes. Whatever can be slow runs on the sink's threads.
 
+mod anonymous;
 mod catalog;
 mod events;
 mod expected;

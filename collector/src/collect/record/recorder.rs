@@ -158,6 +158,7 @@ impl Recorder {
         let ended = merge(&mut self.roster.images, &mut self.books);
         self.pace.wake_threads(&mut self.roster.images, &self.books.timebase);
         self.roster.remove(ended);
+        self.roster.images.iter_mut().for_each(|it| it.explain_growth(now, &mut self.books));
 
         for notice in
             self.roster.expected.take_untraced(now).into_iter().chain(self.remote.take_notices())
@@ -224,7 +225,8 @@ impl Recorder {
         resident::of_all(None, &mut self.roster.images, &mut self.books);
         self.remote.end();
         let running = self.roster.images.iter().filter(|image| image.end.is_none());
-        let running = running.map(|image| image.watch.pid).collect();
+        let running: Vec<_> = running.map(|image| image.watch.pid).collect();
+        let unreached = self.remote.take_unreached(&running);
         for index in 0..self.roster.images.len() {
             advance(&mut self.roster.images, Time(0), &mut self.books);
             let image = &mut self.roster.images[index];
@@ -237,7 +239,7 @@ impl Recorder {
         let Books { ledger, mut catalog, .. } = self.books;
         let time = ledger.now();
         let mut records = ledger.finish();
-        records.extend(self.roster.expected.finish(waited).map(Record::Notice));
+        records.extend(self.roster.expected.finish(waited).chain(unreached).map(Record::Notice));
         catalog.write(records);
         let ending = match self.roster.root_ending {
             Some(Ending::Unknown) => self.remote.root_ending().unwrap_or(Ending::Unknown),

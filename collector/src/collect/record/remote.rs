@@ -1,10 +1,11 @@
 //! How other threads reach the recording loop.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use rustix::event::{EventfdFlags, eventfd};
@@ -17,6 +18,8 @@ pub struct Remote {
     stop: AtomicBool,
     root_ending: OnceLock<Ending>,
     notices: (Sender<Notice>, Receiver<Notice>),
+    /// The pid and program of each process that is yet to be attached to.
+    unreached: Mutex<BTreeMap<u32, String>>,
 }
 
 impl Remote {
@@ -27,6 +30,7 @@ impl Remote {
             stop: AtomicBool::new(false),
             root_ending: OnceLock::new(),
             notices: unbounded(),
+            unreached: Mutex::default(),
         }))
     }
 
@@ -41,6 +45,32 @@ impl Remote {
 
     pub(super) fn take_notices(&self) -> impl Iterator<Item = Notice> {
         self.notices.1.try_iter()
+    }
+
+    /// The trace will name the process as not traced, unless [`Self::note_attempt`] comes first.
+    pub fn expect_attempt(&self, pid: u32, program: String) {
+        self.unreached().insert(pid, program);
+    }
+
+    /// The process is recorded or has ended, or else there is a `refusal`.
+    pub fn note_attempt(&self, pid: u32, refusal: Option<String>) {
+        let mut unreached = self.unreached();
+        if let Some((program, reason)) = unreached.remove(&pid).zip(refusal) {
+            self.note(Notice::Untraced { pid, program, reason });
+        }
+    }
+
+    /// The last notices, with one for each process that is neither `recorded` nor refused yet.
+    pub(super) fn take_unreached(&self, recorded: &[u32]) -> Vec<Notice> {
+        let reason = "the recording ended before heaptrace could attach to it";
+        let unreached = std::mem::take(&mut *self.unreached()).into_iter();
+        let unreached = unreached.filter(|(pid, _)| !recorded.contains(pid));
+        let notice = |(pid, program)| Notice::Untraced { pid, program, reason: reason.into() };
+        self.take_notices().chain(unreached.map(notice)).collect()
+    }
+
+    fn unreached(&self) -> MutexGuard<'_, BTreeMap<u32, String>> {
+        self.unreached.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The kernel may tell only a process's parent how that has ended.

@@ -166,7 +166,7 @@ impl Tracker {
         let stack =
             self.stacks.walk(&mut Path::default(), change, frames, true, &mut books.catalog)?;
         let origin = Origin { process: self.heap.process, thread, stack };
-        let open = || self.heap.open_account(books.catalog.origin(origin));
+        let open = || self.heap.open_account(books.catalog.origin(origin), thread);
         Ok(Some(*self.accounts.entry((stack, thread)).or_insert_with(open)))
     }
 }

@@ -147,9 +147,11 @@ impl Roster {
             (watch.pidfd.is_none() || keys.contains(&watch.pid.into())) && watch.has_ended()
         };
         let arrivals = self.listener.arrivals(keys.contains(&KNOCK), self.images.is_empty());
+        let known = self.images.len();
         arrivals.into_iter().for_each(|arrival| self.admit(arrival, books));
-        for image in self.images.iter_mut().filter(|image| image.end.is_none()) {
-            if is_signalled(&image.watch) {
+        for (index, image) in self.images.iter_mut().enumerate().filter(|it| it.1.end.is_none()) {
+            // A new one may have ended already, and must not count beside those that came after it.
+            if is_signalled(&image.watch) || (index >= known && image.watch.has_ended()) {
                 image.mark_ended(books);
             }
         }
@@ -232,7 +234,7 @@ impl Roster {
                 .header()
                 .take_news(|news, path| letters.push((news, path.collect::<Vec<u8>>(), watchable)));
             if memory.header().take_overflow() {
-                self.remote.note(Notice::Warning(UNNAMED.to_owned()));
+                self.remote.note(Notice::UntracedChildren(UNNAMED.to_owned()));
             }
         }
         letters.sort_by_key(|(news, ..)| news.failed);

@@ -13,7 +13,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 use super::TraceFile;
 use crate::collect::descriptors;
 use crate::collect::retention::{Limits, Store};
-use crate::collect::symbols::{self, ModuleFile, PerfMap, Symbolizer};
+use crate::collect::symbols::{self, AllocatorSearch, ModuleFile, PerfMap, Program, Symbolizer};
 use crate::trace::{Follower, Location, LocationId, Notice, ProcessId, Record, Snapshot, Start};
 
 /// With buckets of up to half a second, a reader is less than a second behind.
@@ -35,13 +35,14 @@ enum Writing {
     Delete(Vec<Snapshot>, Box<dyn FnOnce(Result<()>) + Send>),
 }
 
-/// The queue has no bound, as the rings must not wait. But only new code adds to it, and
+/// The queue has no bound, as the rings must not wait. But only new code and programs add to it, and
 /// `ModuleFiles` limits the files that it keeps open.
 enum Naming {
     Flush(Notify),
     Locations(Vec<(LocationId, Location)>, Vec<Arc<ModuleFile>>),
     Process(ProcessId, Box<PerfMap>),
     ProcessEnd(ProcessId),
+    Allocators(Program),
 }
 
 pub struct Sink {
@@ -110,6 +111,10 @@ impl Sink {
 
     pub(super) fn end_perf_map(&self, process: ProcessId) {
         _ = self.naming.send(Naming::ProcessEnd(process));
+    }
+
+    pub(super) fn search_for_allocators(&self, program: Program) {
+        _ = self.naming.send(Naming::Allocators(program));
     }
 
     /// `files` is as for [`Symbolizer::name`].
@@ -208,13 +213,16 @@ fn write(
 
 fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
     let mut symbolizer = Symbolizer::after(&[]);
+    let mut allocators = AllocatorSearch::default();
     let write = |record| _ = records.send(Writing::Record(record));
     loop {
         match jobs.recv_timeout(RELEASE_POLL) {
             Ok(Naming::Flush(notify)) => _ = records.send(Writing::Flush(notify)),
             Ok(Naming::Locations(locations, files)) => {
+                files.iter().for_each(|file| allocators.in_module(&file.module));
                 write(Record::Names(symbolizer.name(&locations, files)));
             }
+            Ok(Naming::Allocators(program)) => allocators.in_program(&program),
             Ok(Naming::Process(id, map)) => symbolizer.add_process(id, *map),
             Ok(Naming::ProcessEnd(id)) => {
                 let names = symbolizer.end_process(id);
@@ -225,6 +233,7 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
             Err(RecvTimeoutError::Timeout) => symbolizer.release_unused(),
             Err(RecvTimeoutError::Disconnected) => break,
         }
+        allocators.notices.drain(..).map(Record::Notice).for_each(write);
         for warning in symbolizer.warnings.drain(..).chain(symbols::take_warnings()) {
             write(Record::Notice(Notice::Warning(warning)));
         }

@@ -81,18 +81,19 @@ impl Watch {
     }
 
     pub fn resident_bytes(&self) -> Option<u64> {
-        Some(self.resident_and_shared()?.0).filter(|&bytes| bytes > 0)
+        Some(self.resident_and_anonymous()?.0).filter(|&bytes| bytes > 0)
     }
 
     /// The resident part that no file backs.
     pub fn anonymous_bytes(&self) -> Option<u64> {
-        self.resident_and_shared().and_then(|(resident, shared)| resident.checked_sub(shared))
+        Some(self.resident_and_anonymous()?.1)
     }
 
-    fn resident_and_shared(&self) -> Option<(u64, u64)> {
+    pub fn resident_and_anonymous(&self) -> Option<(u64, u64)> {
         let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
         let pages = sizes.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
         let mut bytes = pages.map(|pages| pages * rustix::param::page_size() as u64);
-        bytes.next().zip(bytes.next())
+        let (resident, shared) = bytes.next().zip(bytes.next())?;
+        Some((resident, resident.checked_sub(shared)?))
     }
 }

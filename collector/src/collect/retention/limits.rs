@@ -53,6 +53,7 @@ impl Load {
             }
             Record::ProcessEnd(end) => RECORD_ROWS + end.live.len(),
             Record::Resident(it) if it.snapshot.is_none() => it.pinned.len() + it.untouched.len(),
+            Record::OwnPeaks(peaks) => peaks.origins.len(),
             Record::Origins(origins) => ORIGIN_ROWS * origins.len(),
             Record::Process(_) | Record::Notice(_) | Record::Graph(_) => RECORD_ROWS,
             Record::GraphPart(part) => {

@@ -142,6 +142,7 @@ impl Rewriter<'_> {
                 }
             }
             Record::Resident(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
+            Record::OwnPeaks(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
             Record::Notice(_) if self.notices.next() == Some(&false) => Ok(()),
             Record::Snapshot(ref snapshot) => {
                 if self.open.as_ref().is_some_and(|open| open.span.end <= snapshot.time) {

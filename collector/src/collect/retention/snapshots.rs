@@ -48,7 +48,7 @@ pub fn extract(
             }
             Record::Bucket(bucket) => bucket.span.end <= snapshot.time,
             Record::ProcessEnd(end) => !passed && end.time < snapshot.time,
-            Record::Notice(_) => !passed,
+            Record::Notice(_) | Record::OwnPeaks(_) => !passed,
             Record::Resident(it) => it.snapshot == Some(snapshot.time),
             Record::Rollup(rollup) => {
                 rollup.until = rollup.until.min(snapshot.time);

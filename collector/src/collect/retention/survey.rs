@@ -87,7 +87,7 @@ impl Survey {
 /// A service can cause the same notice all week.
 #[derive(Default)]
 struct Notices {
-    kinds: [u64; 3],
+    kinds: [u64; 6],
     programs: HashMap<String, u64>,
 }
 
@@ -106,6 +106,9 @@ impl Notices {
                 }
                 2
             }
+            Notice::UntracedChildren(_) => 3,
+            Notice::Allocator { .. } => 4,
+            Notice::UnexplainedGrowth { .. } => 5,
         };
         admit(&mut self.kinds[kind], NOTICES)
     }

@@ -1,82 +1,254 @@
-//! Notices an executable that calls an allocator by names of its own, as in Rust.
+//! Finds the modules whose allocations pass the hooks by, from their files alone.
+//!
+//! Such a module may never call `malloc`, so it can't be left until it shows in a stack.
 
-use std::path::Path;
+use std::fs::{self, File};
+use std::io::Read;
+use std::num::NonZeroUsize;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use gimli::Reader;
+use hashbrown::HashSet;
+use lru::LruCache;
 use memchr::memmem;
+use object::LittleEndian;
+use object::elf::Sym64;
+use object::read::elf::Sym;
 
-use super::elf::Elf;
+use super::elf::{Elf, build_id};
+use crate::collect::panics;
+use crate::system::files::file_name;
+use crate::system::maps::mappings;
+use crate::trace::{AllocatorSign, Module, Notice};
+
+/// No more files are remembered as searched.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+/// A section is searched in pieces of this size.
+const PIECE: u64 = 1 << 20;
 
 struct Allocator {
     name: &'static str,
-    /// Symbols that it has when linked in.
+    /// The ends of symbols that it has when linked in, under any prefix.
     symbols: &'static [&'static str],
     /// Text that is still there after stripping.
     message: &'static str,
-    /// Functions of its shared library that pass `malloc` and `free` by.
-    calls: &'static [&'static str],
 }
 
-const ALLOCATORS: [Allocator; 4] = [
+const ALLOCATORS: [Allocator; 5] = [
     Allocator {
         name: "jemalloc",
         symbols: &["_rjem_mallocx", "je_mallocx"],
         message: "<jemalloc>: Error",
-        calls: &["mallocx", "rallocx", "sdallocx", "dallocx"],
     },
     Allocator {
         name: "mimalloc",
         symbols: &["mi_malloc_aligned", "_mi_malloc_generic"],
         message: "mimalloc: error: ",
-        calls: &["mi_malloc", "mi_malloc_aligned", "mi_heap_malloc", "mi_new", "mi_free"],
     },
-    Allocator {
-        name: "tcmalloc",
-        symbols: &["tc_memalign"],
-        message: "TCMALLOC_RELEASE_RATE",
-        calls: &["tc_malloc", "tc_memalign", "tc_new", "tc_free"],
-    },
-    Allocator {
-        name: "snmalloc",
-        symbols: &["sn_rust_alloc"],
-        message: "snmalloc pagemap",
-        calls: &[],
-    },
+    Allocator { name: "tcmalloc", symbols: &["tc_memalign"], message: "in page heap freelist" },
+    Allocator { name: "snmalloc", symbols: &["sn_rust_alloc"], message: "snmalloc pagemap" },
+    Allocator { name: "rpmalloc", symbols: &["rpmalloc_initialize"], message: "rpmalloc-page" },
 ];
 
-/// A warning, if the program's allocations pass us by.
-pub fn warning(elf: &Elf, path: &Path) -> Option<String> {
-    elf.section(".interp")?;
-    let has = |section: &str, text: &str| {
-        let bytes = elf.section(section);
-        let bytes = bytes.as_ref().and_then(|bytes| bytes.to_slice().ok());
-        bytes.is_some_and(|bytes| memmem::find(&bytes, text.as_bytes()).is_some())
+/// The allocator whose own interface has this function, if that allocates or frees.
+fn unhooked_entry_point(symbol: &str) -> Option<&'static str> {
+    const VERBS: [&str; 9] =
+        ["alloc", "free", "new", "delete", "memalign", "dup", "expand", "realpath", "destroy"];
+    const QUERIES: [&str; 6] = ["_size", "_stats", "nallocx", "sallocx", "_conf", "_message"];
+    let (allocator, function) = match symbol.trim_start_matches('_').split_once('_') {
+        Some(("je" | "rjem", function)) => ("jemalloc", function),
+        Some(("mi", function)) => ("mimalloc", function),
+        Some(("tc", function)) => ("tcmalloc", function),
+        None if symbol.ends_with("allocx") => ("jemalloc", symbol),
+        _ => return None,
     };
-    // It uses the wrapper or the header.
-    if has(".dynstr", "\0memfrob\0") {
+    let only_asks = !function.contains("free") && QUERIES.iter().any(|it| function.contains(it));
+    (VERBS.iter().any(|verb| function.contains(verb)) && !only_asks).then_some(allocator)
+}
+
+/// A process to search.
+pub struct Program {
+    pub pid: u32,
+    pub executable: String,
+    /// Its calls of `malloc` do not lead to the library's.
+    pub has_own_malloc: bool,
+}
+
+pub struct AllocatorSearch {
+    /// By device, inode and time of change: whether the file reports its blocks itself.
+    searched: LruCache<(u64, u64, i64, i64), bool>,
+    /// The allocators that have been seen as shared libraries.
+    shared: HashSet<&'static str>,
+    /// A module, an allocator and its function. The name means that allocator only if it is loaded.
+    imports: Vec<(String, &'static str, String)>,
+    reported: HashSet<String>,
+    /// For the caller to take.
+    pub notices: Vec<Notice>,
+}
+
+impl Default for AllocatorSearch {
+    fn default() -> Self {
+        Self {
+            searched: LruCache::new(REMEMBERED),
+            shared: HashSet::new(),
+            imports: Vec::new(),
+            reported: HashSet::new(),
+            notices: Vec::new(),
+        }
+    }
+}
+
+impl AllocatorSearch {
+    /// Searches the executable, and the libraries if the process still runs.
+    pub fn in_program(&mut self, Program { pid, executable, has_own_malloc }: &Program) {
+        let in_root = |path: &str| PathBuf::from(format!("/proc/{pid}/root{path}"));
+        let link = PathBuf::from(format!("/proc/{pid}/exe"));
+        let is_same = fs::read_link(&link)
+            .is_ok_and(|it| it.to_string_lossy().trim_end_matches(" (deleted)") == executable);
+        let place = if is_same { link } else { executable.into() };
+        if !self.in_file(executable, &place, |_| true) && *has_own_malloc {
+            self.report(executable, AllocatorSign::OwnMalloc);
+        }
+        for mapping in mappings(*pid).into_iter().flatten() {
+            if mapping.executable && mapping.name.starts_with('/') {
+                self.in_file(&mapping.name, &in_root(&mapping.name), |_| true);
+            }
+        }
+    }
+
+    /// For a library that was loaded later, or by a process that has ended.
+    pub fn in_module(&mut self, module: &Module) {
+        let is_same_build = |file: &File| build_id(file).as_ref() == Some(&module.build_id);
+        self.in_file(&module.path, module.path.as_ref(), is_same_build);
+    }
+
+    /// Returns whether the file uses `heaptrace.h` or `Traced`, and so reports its own blocks.
+    fn in_file(&mut self, module: &str, place: &Path, is_right: impl Fn(&File) -> bool) -> bool {
+        let Some(status) = place.metadata().ok().filter(|it| it.is_file()) else { return false };
+        let key = (status.dev(), status.ino(), status.mtime(), status.mtime_nsec());
+        if let Some(&reports_itself) = self.searched.get(&key) {
+            return reports_itself;
+        }
+        let Some(file) = File::open(place).ok().filter(is_right) else { return false };
+        let search = || Elf::new(file).is_some_and(|elf| self.in_elf(module, &elf));
+        let reports_itself = panics::contain(search).unwrap_or(false);
+        self.searched.put(key, reports_itself);
+        reports_itself
+    }
+
+    fn in_elf(&mut self, module: &str, elf: &Elf) -> bool {
+        let Linkage { imports, exports } = Linkage::of(elf).unwrap_or_default();
+        // The calls of the API go through this function of the C library.
+        if imports.contains("memfrob") {
+            return true;
+        }
+        let is_library = file_name(module).contains(".so");
+        let offered = exports.iter().find_map(|it| unhooked_entry_point(it));
+        let is_named = offered.is_some_and(|allocator| file_name(module).contains(allocator));
+        if is_library && (is_named || exports.contains("malloc")) {
+            self.shared.extend(offered);
+            self.report_imports();
+            return false;
+        }
+        for allocator in &ALLOCATORS {
+            let is_its = |name: &&String| unhooked_entry_point(name) == Some(allocator.name);
+            let Some(function) = imports.iter().filter(is_its).min() else { continue };
+            self.imports.push((module.into(), allocator.name, function.clone()));
+            if find(elf, ".dynstr", &[format!("lib{}", allocator.name)])[0] {
+                self.shared.insert(allocator.name);
+            }
+        }
+        self.report_imports();
+        if let Some(sign) = linked_in(elf, &imports, &exports) {
+            self.report(module, sign);
+        }
+        false
+    }
+
+    fn report_imports(&mut self) {
+        let loaded = self.imports.extract_if(.., |it| self.shared.contains(it.1));
+        for (module, allocator, function) in Vec::from_iter(loaded) {
+            self.report(&module, AllocatorSign::Calls { allocator: allocator.into(), function });
+        }
+    }
+
+    fn report(&mut self, module: &str, sign: AllocatorSign) {
+        if self.reported.insert(module.into()) {
+            self.notices.push(Notice::Allocator { module: module.into(), sign });
+        }
+    }
+}
+
+fn linked_in(
+    elf: &Elf,
+    imports: &HashSet<String>,
+    exports: &HashSet<String>,
+) -> Option<AllocatorSign> {
+    // CPython carries mimalloc, but uses it by default only if it is built without the GIL.
+    if exports.contains("Py_Initialize") && !exports.contains("_Py_DecRefShared") {
         return None;
     }
-    let shared = ALLOCATORS.iter().find(|it| has(".dynstr", &format!("\0lib{}", it.name)));
-    let fault = if let Some(Allocator { name, calls, .. }) = shared {
-        let call = calls.iter().find(|call| has(".dynstr", &format!("\0{call}\0")))?;
-        format!("calls {name}'s {call}, so the numbers miss what it allocates or frees that way")
-    } else {
-        let symbols = elf.section(".strtab");
-        let linked = match symbols.as_ref().and_then(|symbols| symbols.to_slice().ok()) {
-            Some(symbols) => {
-                let is_there = |name| memmem::find(&symbols, format!("\0{name}\0").as_bytes());
-                ALLOCATORS.iter().find(|it| it.symbols.iter().any(|it| is_there(it).is_some()))?
-            }
-            None if has(".comment", "rustc") => {
-                ALLOCATORS.iter().find(|it| has(".rodata", it.message))?
-            }
-            None => return None,
-        };
-        format!("has {} linked in, so the numbers miss all that it allocates", linked.name)
+    let marks: Vec<_> = (ALLOCATORS.iter())
+        .flat_map(|it| it.symbols.iter().map(|&symbol| (it.name, symbol)))
+        .filter(|(_, symbol)| !imports.iter().any(|name| name.ends_with(symbol)))
+        .collect();
+    // Rust's entry point, and the default behind it.
+    let symbols = marks.iter().map(|it| it.1).chain(["__rust_alloc", "__rdl_alloc"]);
+    let found = find(elf, ".strtab", &Vec::from_iter(symbols.map(|it| format!("{it}\0"))));
+    let by_symbol = marks.iter().zip(&found).find(|it| *it.1).map(|it| it.0.0);
+    let by_message = || {
+        // Every allocator gives memory back in this way. Few other files need be read.
+        imports.get("madvise")?;
+        let found = find(elf, ".rodata", &ALLOCATORS.map(|it| it.message.to_owned()));
+        ALLOCATORS.iter().zip(found).find(|it| it.1).map(|it| it.0.name)
     };
-    let program = path.file_name()?.to_string_lossy();
-    Some(format!(
-        "{program} {fault}; wrap it in heaptrace_api::Traced or report its blocks with heaptrace.h \
-         (docs/custom-allocators.md)"
-    ))
+    match by_symbol.or_else(by_message) {
+        Some(name) => Some(AllocatorSign::LinkedIn(name.into())),
+        None => {
+            let is_imported = imports.iter().any(|name| name.ends_with("__rust_alloc"));
+            (found[marks.len()..] == [true, false] && !is_imported)
+                .then_some(AllocatorSign::RustGlobal)
+        }
+    }
+}
+
+/// The names in a file's dynamic symbol table.
+#[derive(Default)]
+struct Linkage {
+    imports: HashSet<String>,
+    exports: HashSet<String>,
+}
+
+impl Linkage {
+    /// Leaves out C++ names, of which a library can have millions.
+    fn of(elf: &Elf) -> Option<Self> {
+        let (entries, names) = (elf.section(".dynsym")?, elf.section(".dynstr")?);
+        let (entries, names) = (entries.to_slice().ok()?, names.to_slice().ok()?);
+        let mut linkage = Self::default();
+        for symbol in object::slice_from_all_bytes::<Sym64<LittleEndian>>(&entries).ok()? {
+            let rest = names.get(symbol.st_name(LittleEndian) as usize..)?;
+            let name = &rest[..memchr::memchr(0, &rest[..rest.len().min(256)]).unwrap_or(0)];
+            if !name.starts_with(b"_Z") {
+                let is_import = symbol.is_undefined(LittleEndian);
+                let set = if is_import { &mut linkage.imports } else { &mut linkage.exports };
+                set.insert(String::from_utf8_lossy(name).into_owned());
+            }
+        }
+        Some(linkage)
+    }
+}
+
+/// Whether each text is in the section.
+fn find(elf: &Elf, section: &str, texts: &[String]) -> Vec<bool> {
+    let (mut found, mut piece) = (vec![false; texts.len()], Vec::new());
+    let overlap = texts.iter().map(String::len).max().unwrap_or(0);
+    let mut bytes = elf.section(section).unwrap_or_default();
+    while Read::take(&mut bytes, PIECE).read_to_end(&mut piece).is_ok_and(|length| length > 0) {
+        for (text, found) in texts.iter().zip(&mut found) {
+            *found |= memmem::find(&piece, text.as_bytes()).is_some();
+        }
+        piece.drain(..piece.len().saturating_sub(overlap));
+    }
+    found
 }

@@ -26,7 +26,6 @@ pub struct ModuleNames {
 impl ModuleNames {
     pub fn open(search: Search, file: Option<Arc<File>>) -> Self {
         let own = file.and_then(Elf::new);
-        let warning = own.as_ref().and_then(|own| super::allocators::warning(own, search.module()));
         let without_split = Some(format!(
             "the split DWARF of {} (.dwo or .dwp) is missing or from another build, so inlined calls are left out, and a site may show as its caller",
             search.module().display()
@@ -55,7 +54,7 @@ impl ModuleNames {
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
-        Self { dwarf, tables, debug_info, warnings: Vec::from_iter(warning), without_split }
+        Self { dwarf, tables, debug_info, warnings: Vec::new(), without_split }
     }
 
     pub fn debug_info(&self) -> DebugInfo {

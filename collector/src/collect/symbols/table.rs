@@ -73,9 +73,11 @@ impl SymbolTable {
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.symbols
-            .iter()
-            .any(|it| self.names.string_at(it.name as usize).is_ok_and(|it| it == name))
+        self.all_names().any(|it| it == name)
+    }
+
+    pub fn all_names(&self) -> impl Iterator<Item = String> {
+        self.symbols.iter().filter_map(|it| self.names.string_at(it.name as usize).ok())
     }
 
     pub fn name(&self, address: u64) -> Option<String> {

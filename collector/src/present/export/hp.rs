@@ -8,7 +8,7 @@ use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::{labels, timeline};
-use crate::analysis::{Estimate, Figures, Moment, Selection, program_name};
+use crate::analysis::{Estimate, Figures, Moment, Selection};
 use crate::output::units;
 use crate::trace::{Origin, OriginId, StackId, Table, TypeId};
 
@@ -80,7 +80,7 @@ fn types_of_stacks(selection: &Selection) -> Result<HashMap<StackId, TypeId>> {
 
 fn write(selection: &Selection, bands: &Bands, out: &mut dyn Write) -> Result<()> {
     let start = &selection.trace.start;
-    let program = without_spaces(program_name(&start.command));
+    let program = without_spaces(selection.trace.program_name());
     let note = labels::sampling(selection).map(|note| format!(". {note}")).unwrap_or_default();
 
     writeln!(out, "JOB \"{program}{note}\"")?;

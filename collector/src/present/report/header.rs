@@ -1,9 +1,7 @@
 //! The lines that open a report: what ran, how much of it was seen, and the totals.
 
-use nix::sys::signal::Signal;
-
 use super::warnings;
-use crate::analysis::{Coverage, Estimate, Measure, Metric, Moment, Selection, program_name};
+use crate::analysis::{Coverage, Estimate, Measure, Metric, Moment, Selection};
 use crate::output::text::{keep_start, width};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
@@ -30,10 +28,23 @@ pub fn write(page: &mut Page, selection: &Selection) {
         let text = format!("of that, {peak} of the peak, {live} live {at}, {count}");
         page.field("mapped", Tone::Faint, &text);
     }
+    ended_earlier(page, selection);
     if let Some(text) = earlier(selection) {
         page.field("earlier", Tone::Faint, &text);
     }
     warnings::write(page, selection.trace, &coverage);
+}
+
+/// Says which processes the live figures leave out.
+pub fn ended_earlier(page: &mut Page, selection: &Selection) {
+    let Some(ended) = selection.ended_earlier else { return };
+    let (count, bytes) = (counted(ended.processes, "process"), units::bytes(ended.largest));
+    let left = match ended.processes {
+        1 => format!("{}{bytes}", mark(selection)),
+        _ => format!("up to {}{bytes} each", mark(selection)),
+    };
+    let text = format!("{count} ended earlier with {left}; see `report --by process`");
+    page.field("ended", Tone::Faint, &text);
 }
 
 /// Opens a page that has no totals.
@@ -85,16 +96,15 @@ pub fn what_ran(trace: &Trace) -> String {
     let ending = match trace.end.as_ref().map(|end| end.ending) {
         Some(Ending::Exited(0)) => format!("exited after {time}"),
         Some(Ending::Exited(status)) => format!("exited with status {status} after {time}"),
-        Some(Ending::Signalled(number)) => match Signal::try_from(number) {
-            Ok(signal) => format!("was killed by {signal} after {time}"),
-            Err(_) => format!("was killed by signal {number} after {time}"),
-        },
+        Some(Ending::Signalled(number)) => {
+            format!("was killed by {} after {time}", warnings::signal_name(number))
+        }
         Some(Ending::Exec | Ending::Unknown) => format!("ended after {time}"),
         Some(Ending::StillRunning) => format!("was recorded for {time} and ran on"),
         None if trace.recording => format!("has been recorded for {time} so far"),
         None => format!("was recorded for {time}"),
     };
-    let name = keep_start(program_name(&trace.start.command), 40);
+    let name = keep_start(trace.program_name(), 40);
     let others = outlived.map(|_| format!("; the rest was recorded for {}", units::time(last)));
     format!("{name} (pid {}) {ending}{}", trace.start.pid, others.unwrap_or_default())
 }

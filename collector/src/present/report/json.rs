@@ -18,6 +18,7 @@ pub const SCHEMA: u32 = 1;
 pub struct Report<'a> {
     schema: u32,
     complete: bool,
+    gaps: Vec<String>,
     warnings: Vec<String>,
     sample_bytes: Option<u64>,
     time_ms: u64,
@@ -179,6 +180,7 @@ impl<'a> Report<'a> {
         Ok(Self {
             schema: SCHEMA,
             complete: coverage.complete,
+            gaps: coverage.names(),
             warnings,
             sample_bytes,
             time_ms: selection.time.min(trace.last_time()).millis(),

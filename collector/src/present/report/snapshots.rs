@@ -55,7 +55,7 @@ impl<'a> Listing<'a> {
     pub fn write(&self, page: &mut Page, selection: &Selection) {
         use Column::{Left, Optional, Right, Text};
         header::title(page, selection);
-        for gap in selection.gaps_in_counts().iter().filter(|gap| gap.loses_events()) {
+        for gap in selection.gaps_in_counts().iter().filter(|gap| gap.kind().is_some()) {
             page.field("warning", Tone::Warning, &warnings::sentence(selection.trace, gap));
         }
         page.gap();

@@ -21,7 +21,7 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
     let selection = std::thread::scope(|scope| {
         // Without a thread they are found below.
         _ = std::thread::Builder::new().spawn_scoped(scope, || profile.sites());
-        let selection = profile.everything();
+        let selection = profile.everything().into_last_processes();
         header::write(&mut page, &selection);
         selection
     });

@@ -1,10 +1,14 @@
 //! What was not seen, in sentences that say what to do about it.
 
+use nix::sys::signal::Signal;
+
+use super::heap::about::process;
+use super::heap::words::amount;
 use crate::analysis::{Coverage, Gap};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
 use crate::system::files::file_name;
-use crate::trace::{DebugInfo, ModuleId, Pseudo, Rollup, Trace};
+use crate::trace::{AllocatorSign, Amount, DebugInfo, ModuleId, ProcessId, Pseudo, Rollup, Trace};
 
 /// A page shows no more than this many, so that the answer stays on the first screen.
 const SHOWN: usize = 6;
@@ -15,7 +19,7 @@ pub fn sentences(trace: &Trace, coverage: &Coverage) -> Vec<String> {
 
 pub fn write(page: &mut Page, trace: &Trace, coverage: &Coverage) {
     for gap in coverage.gaps.iter().take(SHOWN) {
-        let label = if gap.loses_events() { "warning" } else { "note" };
+        let label = if gap.kind().is_some() { "warning" } else { "note" };
         page.field(label, Tone::Warning, &sentence(trace, gap));
     }
     if coverage.gaps.len() > SHOWN {
@@ -38,11 +42,33 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
              are unreliable",
             counted(*count, "event")
         ),
-        Gap::Incomplete(text) | Gap::Warning(text) => text.clone(),
-        Gap::Untraced { program, reason, pids } => match pids[..] {
-            [pid] => format!("{program} (pid {pid}) was not traced: {reason}"),
-            _ => format!("{program} ({} processes) was not traced: {reason}", pids.len()),
-        },
+        Gap::Incomplete(text)
+        | Gap::Warning(text)
+        | Gap::UntracedChildren(text)
+        | Gap::BlindGraph(text) => text.clone(),
+        Gap::Allocator { module, sign } => allocator(file_name(module), sign),
+        Gap::Untraced { program, reason, pids } => {
+            format!("{} was not traced: {reason}", processes(program, pids))
+        }
+        Gap::NothingTraced => "no program was traced".into(),
+        Gap::Unexplained { program, pids, bytes, .. } => format!(
+            "the anonymous memory of {} grew by {}{} that the heap does not explain; it may map \
+             memory itself, which --mmap records, or have its own allocator",
+            processes(program, pids),
+            if pids.len() > 1 { "up to " } else { "" },
+            units::bytes(*bytes)
+        ),
+        Gap::Crashed { program, signal, pids } => format!(
+            "{} died of {}, so the figures are of only a part of its work",
+            processes(program, pids),
+            signal_name(*signal)
+        ),
+        Gap::NoGraphAtEnd(id, time) => format!(
+            "{} has no graph at its end; the last is at {}",
+            process(trace, *id),
+            units::time(time.0)
+        ),
+        Gap::NoGraph(missing) => no_graph(trace, missing),
         Gap::Attached => "recording began after the program did; older blocks have no stack".into(),
         Gap::RolledUp(rollup, merged) => rolled_up(rollup, *merged),
         Gap::PastTheEnd(end) => {
@@ -51,7 +77,10 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
         Gap::Apportioned => "the birth range cuts through times of birth that the trace has \
                              merged, so some live figures are approximate"
             .into(),
-        Gap::NoMatch => "no function, source file or module fits --match".into(),
+        Gap::NoMatch => "no function, source file or module fits --match in any stack of the \
+                         chosen threads"
+            .into(),
+        Gap::NoBirths => "the range of births holds no time of the recording".into(),
         Gap::Stacks(Pseudo::CutAtMaxDepth, count) => format!(
             "the stacks of {} were cut at {} frames; record with a higher --max-depth to see \
              their outer callers",
@@ -85,6 +114,50 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             format!("the names for {} have not been written", modules(trace, ids))
         }
     }
+}
+
+pub fn signal_name(number: i32) -> String {
+    Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |it| it.to_string())
+}
+
+fn processes(program: &str, pids: &[u32]) -> String {
+    match pids {
+        [pid] => format!("{program} (pid {pid})"),
+        _ => format!("{program} ({} processes)", pids.len()),
+    }
+}
+
+fn allocator(module: &str, sign: &AllocatorSign) -> String {
+    let fault = match sign {
+        AllocatorSign::LinkedIn(name) => {
+            format!("has {name} linked in, so the numbers miss all that it allocates")
+        }
+        AllocatorSign::Calls { allocator, function } => format!(
+            "calls {allocator}'s {function}, so the numbers miss what it allocates or frees that way"
+        ),
+        AllocatorSign::OwnMalloc => "has a malloc that comes before heaptrace's, linked in or \
+                                     preloaded first, so the numbers miss all that it does not \
+                                     pass on"
+            .into(),
+        AllocatorSign::RustGlobal => "has its own #[global_allocator], which was not seen to call \
+                                      malloc, so the numbers miss all that it allocates"
+            .into(),
+    };
+    format!(
+        "{module} {fault}; wrap it in heaptrace_api::Traced or report its blocks with heaptrace.h \
+         (docs/custom-allocators.md)"
+    )
+}
+
+fn no_graph(trace: &Trace, missing: &[(ProcessId, Amount)]) -> String {
+    let largest = missing.iter().max_by_key(|(_, live)| live.bytes);
+    let largest = largest.map(|&(id, _)| process(trace, id)).unwrap_or_default();
+    let live: Amount = missing.iter().map(|&(_, live)| live).sum();
+    let others = match missing.len() as u64 {
+        0 | 1 => String::new(),
+        all => format!(" or of {}", counted(all - 1, "other process")),
+    };
+    format!("there is no graph of {largest}{others}, which leaves out {}", amount(live))
 }
 
 fn rolled_up(rollup: &Rollup, merged: u64) -> String {

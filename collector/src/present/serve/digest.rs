@@ -8,8 +8,8 @@ use std::collections::VecDeque;
 use hashbrown::HashMap;
 
 use crate::trace::{
-    Amount, Births, Bucket, Id, Location, Notice, Origin, OriginId, ProcessEnd, ProcessId, Record,
-    Span, StackId, Start, Table, ThreadId, Time, Trace, Variance,
+    Amount, Births, Bucket, Id, Location, Origin, OriginId, ProcessEnd, ProcessId, Record, Span,
+    StackId, Start, Table, ThreadId, Time, Trace, Variance,
 };
 
 /// The processes that end this close to the end of the recording still count in its last profile.
@@ -95,7 +95,7 @@ impl Digest {
             Record::Bucket(bucket) => return self.add_bucket(bucket),
             Record::ProcessEnd(end) => return self.end_process(end),
             Record::Notice(notice) => {
-                return self.overall.incomplete |= matches!(notice, Notice::Incomplete(_));
+                return self.overall.incomplete |= notice.is_incomplete();
             }
             Record::End(_) => {
                 return self.left.drain(..).for_each(|(_, at, amount)| self.live[at] += amount);

@@ -50,8 +50,9 @@ impl Living {
     pub fn define(&mut self, record: Record) -> Result<()> {
         match record {
             Record::Start(start) => self.trace.start = start,
-            // The streams use none of this text, and it would pile up.
-            Record::Notice(_) | Record::Snapshot(_) | Record::Resident(_) => {}
+            // The streams use none of these, and they would pile up.
+            Record::Notice(_) | Record::Snapshot(_) | Record::Resident(_) | Record::OwnPeaks(_) => {
+            }
             Record::Process(process) => {
                 let id = ProcessId::from_index(self.defined_processes);
                 self.defined_processes += 1;

@@ -3,9 +3,7 @@
 use std::cmp::Reverse;
 use std::time::Duration;
 
-use crate::analysis::{
-    Figures, Gap, History, Metric, RankedSite, Selection, SiteId, Trend, program_name,
-};
+use crate::analysis::{Figures, Gap, History, Metric, RankedSite, Selection, SiteId, Trend};
 use crate::output::units;
 use crate::present::report::{header, places, warnings};
 use crate::trace::{OriginId, Span, Table, Time};
@@ -85,7 +83,7 @@ impl Overview {
         if trace.recording {
             // A program that allocates nothing adds nothing to its trace, but time goes on.
             span.end = span.end.max(trace.now());
-            let (name, time) = (program_name(&trace.start.command), units::time(span.end.0));
+            let (name, time) = (trace.program_name(), units::time(span.end.0));
             title = format!("{name} (pid {}), recording for {time}", trace.start.pid);
         }
         let gaps = selection.coverage().gaps.into_iter().filter(|gap| *gap != Gap::StillRecording);

@@ -31,6 +31,7 @@ pub(super) fn watch(
     loop {
         let profile = Profile::new(&live.trace);
         let selection = profile.select(&Query { at: present(&live.trace), ..Query::default() })?;
+        let selection = selection.into_last_processes();
         let send_stacks = |wish: Option<SiteKey>| {
             if let Some(site) = wish {
                 _ = events.send(Event::Stacks(Stacks::new(&selection, site)));

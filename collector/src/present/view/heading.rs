@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::analysis::{Moment, Selection, program_name};
+use crate::analysis::{Moment, Selection};
 use crate::output::text::quoted;
 use crate::output::units;
 use crate::present::report::{header, warnings};
@@ -26,7 +26,7 @@ impl Heading {
         let (trace, coverage) = (selection.trace, selection.coverage());
         let words: Vec<_> = trace.start.command.iter().map(|word| quoted(word)).collect();
         Self {
-            program: program_name(&trace.start.command).into(),
+            program: trace.program_name().into(),
             command: words.join(" "),
             outcome: header::what_ran(trace),
             coverage: header::seen(trace, &coverage),

@@ -1,7 +1,7 @@
 //! Which graphs an answer comes from, and what they can't know.
 
 use crate::analysis::heap::Graphs;
-use crate::analysis::{Moment, program_name};
+use crate::analysis::{Gap, Moment};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
 use crate::present::report::{header, warnings};
@@ -53,7 +53,7 @@ pub fn when(info: &GraphInfo) -> String {
 }
 
 pub fn process(trace: &Trace, id: ProcessId) -> String {
-    format!("{} (pid {})", program_name(&trace.processes[id].command), trace.processes[id].pid)
+    format!("{} (pid {})", trace.processes[id].name(), trace.processes[id].pid)
 }
 
 pub fn caveats(graphs: &Graphs) -> Vec<String> {
@@ -61,21 +61,10 @@ pub fn caveats(graphs: &Graphs) -> Vec<String> {
     let mut caveats: Vec<_> = spots.map(|spot| spot.text.clone()).collect();
     caveats.sort();
     caveats.dedup();
-    caveats.extend(unexamined(graphs));
+    let absent = graphs.gaps().into_iter().filter(|gap| matches!(gap, Gap::NoGraph(_)));
+    caveats.extend(absent.map(|gap| warnings::sentence(graphs.selection.trace, &gap)));
     caveats.extend(distance(graphs));
     caveats
-}
-
-pub fn unexamined(graphs: &Graphs) -> Option<String> {
-    let missing = graphs.unexamined();
-    let &(largest, _) = missing.iter().max_by_key(|(_, live)| live.bytes)?;
-    let live: Amount = missing.iter().map(|&(_, live)| live).sum();
-    let others = match missing.len() as u64 - 1 {
-        0 => String::new(),
-        more => format!(" or of {}", counted(more, "other process")),
-    };
-    let largest = process(graphs.selection.trace, largest);
-    Some(format!("there is no graph of {largest}{others}, which leaves out {}", amount(live)))
 }
 
 /// Says if the heap was notably different at the moment that was asked for.

@@ -4,10 +4,10 @@ use anyhow::Result;
 
 use super::{about, leaks};
 use crate::analysis::heap::{Graphs, Leaks};
-use crate::analysis::{Estimate, Moment, Selection};
+use crate::analysis::{Estimate, Gap, Selection};
 use crate::output::{Page, Tone};
-use crate::present::report::check::Verdict;
-use crate::trace::{Amount, GraphReason};
+use crate::present::report::check::{Gate, Verdict};
+use crate::trace::Amount;
 
 const ROWS: usize = 5;
 
@@ -26,52 +26,43 @@ impl<'s> Leaked<'s> {
         self.leaks.total.bytes
     }
 
-    /// Writes the verdict, and returns whether it passes.
-    pub fn judge(&self, page: &mut Page, limit: u64, baseline: Option<&Leaked>) -> bool {
+    /// Writes the verdict, and returns whether it passes. `whole` if the traces can be judged.
+    pub fn judge(
+        &self,
+        page: &mut Page,
+        limit: u64,
+        baseline: Option<&Leaked>,
+        (gate, mut whole): (&Gate, bool),
+    ) -> bool {
         let value = self.bytes();
         let verdict = Verdict {
             name: "leaked",
             is_bytes: true,
             value: Estimate { value, low: value, high: value },
+            at_least: None,
             limit,
             baseline: baseline.map(Leaked::bytes),
         };
-        let mut doubts = self.doubts();
-        // A process without a graph can't have leaked more than it had.
-        let unseen: Amount = self.graphs.unexamined().iter().map(|&(_, live)| live).sum();
-        if verdict.passes() && value.saturating_add(unseen.bytes) > limit {
-            let advice = |text| format!("{text}; --pid checks only some processes");
-            doubts.extend(about::unexamined(&self.graphs).map(advice));
-        }
-        let earlier = baseline.into_iter().flat_map(Leaked::doubts);
-        doubts.extend(earlier.map(|doubt| format!("in the baseline, {doubt}")));
-
         page.field("graph", Tone::Faint, &about::description(&self.graphs));
         leaks::suppressed(page, &self.leaks);
-        for doubt in doubts.iter().take(ROWS) {
-            page.field("FAILED", Tone::Bad, &format!("the leaks can't be known: {doubt}"));
+        // A process without a graph can't have leaked more than it had.
+        let may_matter = |gap: &Gap| match gap {
+            Gap::NoGraph(missing) => {
+                let unseen: Amount = missing.iter().map(|&(_, live)| live).sum();
+                verdict.passes() && value.saturating_add(unseen.bytes) > limit
+            }
+            _ => true,
+        };
+        let gaps = Vec::from_iter(self.graphs.gaps().into_iter().filter(may_matter));
+        whole &= gate.accepts(page, self.graphs.selection.trace, &gaps, "trace");
+        if let Some(Leaked { graphs, .. }) = baseline {
+            let gaps = graphs.gaps().into_iter().filter(|gap| !matches!(gap, Gap::NoGraph(_)));
+            whole &= gate.accepts(page, graphs.selection.trace, &Vec::from_iter(gaps), "baseline");
         }
-        verdict.write(page, doubts.is_empty() && self.graphs.selection.coverage().complete);
+        verdict.write(page, whole);
         if !verdict.passes() {
             leaks::table(page, self.graphs.selection.profile, &self.leaks, ROWS);
         }
-        doubts.is_empty() && verdict.passes()
-    }
-
-    fn doubts(&self) -> Vec<String> {
-        let (selection, mut doubts) = (self.graphs.selection, Vec::new());
-        for info in self.graphs.chosen.iter().map(|graph| &graph.info) {
-            let spots = info.blind_spots.iter().filter(|spot| spot.hides_pointers);
-            doubts.extend(spots.map(|spot| spot.text.clone()));
-            let automatic = matches!(info.reason, GraphReason::Growth | GraphReason::Period);
-            if automatic && selection.query.at == Moment::End {
-                let process = about::process(selection.trace, info.process);
-                let last = about::when(info);
-                doubts.push(format!("{process} has no graph at its end; the last is {last}"));
-            }
-        }
-        doubts.sort();
-        doubts.dedup();
-        doubts
+        whole && verdict.passes()
     }
 }

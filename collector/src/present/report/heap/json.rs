@@ -108,8 +108,7 @@ impl<'a> Leaks<'a> {
         });
         Self {
             about: About::new(graphs),
-            conclusive: graphs.chosen.iter().all(|graph| graph.info.proves_leaks())
-                && graphs.unexamined().is_empty(),
+            conclusive: graphs.doubts().is_empty(),
             leaked_count: found.total.count,
             leaked_bytes: found.total.bytes,
             unknown_bytes: found.unreached.bytes,

@@ -2,10 +2,11 @@
 
 use super::words;
 use crate::analysis::heap::{Class, Graphs, LeakGroup, LeakPart, LeakRole, Leaks};
-use crate::analysis::{Profile, SiteId};
+use crate::analysis::{Gap, Profile, SiteId};
 use crate::output::text::short_function;
 use crate::output::units::{self, counted};
 use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::report::warnings;
 use crate::trace::Amount;
 
 /// The most rows under a leak, and the most types that name a cycle.
@@ -55,6 +56,7 @@ pub(super) fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usi
 
 fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
     let proving = graphs.chosen.iter().filter(|graph| graph.info.proves_leaks()).count();
+    let doubts = graphs.doubts();
     if leaks.total.count > 0 {
         let direct: Amount = leaks.groups.iter().map(|group| group.direct).sum();
         let split = match leaks.total - direct {
@@ -66,7 +68,7 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
             ),
         };
         page.field("LEAKED", Tone::Bad, &format!("{}{split}", words::amount(leaks.total)));
-    } else if proving == graphs.chosen.len() {
+    } else if doubts.is_empty() {
         let which =
             if graphs.selection.query.filter.divides_processes() { "chosen" } else { "live" };
         page.field(
@@ -83,6 +85,14 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
             text += &format!("; no known pointer leads to {}", words::amount(leaks.unreached));
         }
         page.field("UNKNOWN", Tone::Warning, &text);
+    } else if let Some(doubt) = doubts.first() {
+        let lead =
+            if leaks.total.count > 0 { "there may be more, as" } else { "no leak was found, but" };
+        let cause = match doubt {
+            Gap::NoGraphAtEnd(..) => warnings::sentence(graphs.selection.trace, doubt),
+            _ => "not all was seen (see above)".into(),
+        };
+        page.field("UNKNOWN", Tone::Warning, &format!("{lead} {cause}"));
     }
 }
 

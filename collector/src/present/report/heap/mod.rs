@@ -9,4 +9,4 @@ pub mod leaks;
 pub mod overview;
 pub mod retainers;
 pub mod types;
-mod words;
+pub(super) mod words;

@@ -84,6 +84,7 @@ impl<'s> Details<'s> {
             return self.write_older(page);
         }
         self.figures(page);
+        header::ended_earlier(page, selection);
         self.held_by.write(page, self.site.id);
         warnings::write(page, selection.trace, &selection.coverage());
         let helpers = profile.sites().all[self.site.id].helpers().iter().rev();

@@ -10,8 +10,6 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use ureq::http::{HeaderName, HeaderValue, Uri};
 
-use crate::analysis::program_name;
-
 /// The label that Pyroscope knows an application by.
 const SERVICE: &str = "service_name";
 const HEADER_FILE_LIMIT: u64 = 64 << 10;
@@ -36,7 +34,7 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(options: &PushOptions, command: &[String], tell: fn(&str)) -> Result<Self> {
+    pub fn new(options: &PushOptions, program: &str, tell: fn(&str)) -> Result<Self> {
         let url = ingest_url(options.url.trim())
             .context("--push needs a URL such as http://localhost:4040, with no query")?;
         let mut headers = Vec::new();
@@ -51,7 +49,7 @@ impl Target {
                 headers.push(header(line).context("--push-header needs 'NAME: VALUE' or @FILE")?);
             }
         }
-        let name = name(&options.labels, program_name(command))?;
+        let name = name(&options.labels, program)?;
         Ok(Self { url, name, headers, every: options.every, tell })
     }
 }

@@ -1,0 +1,119 @@
+//! The gaps that the collector has noted, each once, as far as they concern the chosen processes.
+
+use std::collections::BTreeMap;
+
+use hashbrown::{HashMap, HashSet};
+
+use super::Gap;
+use crate::analysis::Selection;
+use crate::system::files::file_name;
+use crate::trace::{AllocatorSign, Notice, ProcessId, Resident};
+
+/// Unexplained growth is named from this size on, if it is also a quarter of the heap's peak.
+const NOTABLE_GROWTH: u64 = 8 << 20;
+
+impl Selection<'_> {
+    pub(super) fn notice_gaps(&self) -> Vec<Gap> {
+        let (mut gaps, mut seen) = (Vec::new(), HashSet::new());
+        let mut untraced = HashMap::new();
+        for notice in &self.trace.notices {
+            let gap = match notice {
+                Notice::Untraced { pid, .. } if !self.query.filter.has_pid(*pid) => continue,
+                Notice::Untraced { pid, program, reason } => {
+                    let position = *untraced.entry((program, reason)).or_insert_with(|| {
+                        let (program, reason) = (program.clone(), reason.clone());
+                        gaps.push(Gap::Untraced { program, reason, pids: Vec::new() });
+                        gaps.len() - 1
+                    });
+                    if let Gap::Untraced { pids, .. } = &mut gaps[position] {
+                        pids.push(*pid);
+                    }
+                    continue;
+                }
+                Notice::UnexplainedGrowth { .. } => continue,
+                _ if !seen.insert(notice) => continue,
+                Notice::Incomplete(text) => Gap::Incomplete(text.clone()),
+                Notice::Warning(text) => Gap::Warning(text.clone()),
+                Notice::UntracedChildren(_) if !self.query.filter.pids.is_empty() => continue,
+                Notice::UntracedChildren(text) => Gap::UntracedChildren(text.clone()),
+                Notice::Allocator { module, sign } => {
+                    Gap::Allocator { module: module.clone(), sign: sign.clone() }
+                }
+            };
+            gaps.push(gap);
+        }
+        self.drop_harmless_allocators(&mut gaps);
+        gaps.extend(self.unexplained_growth());
+        gaps
+    }
+
+    /// Those of other processes, and Rust's global allocators that pass their calls on to `malloc`.
+    fn drop_harmless_allocators(&self, gaps: &mut Vec<Gap>) {
+        if !gaps.iter().any(|gap| matches!(gap, Gap::Allocator { .. })) {
+            return;
+        }
+        let mut executables = HashMap::<&str, bool>::new();
+        for (id, process) in self.trace.processes.entries() {
+            *executables.entry(&process.executable).or_default() |= self.has_process(id);
+        }
+        let is_rusts = |function: &str| {
+            ["alloc::alloc::", "alloc::raw_vec::"].iter().any(|it| function.starts_with(it))
+                || ["__rust_alloc", "__rust_realloc"].iter().any(|it| function.contains(it))
+        };
+        let calls = self.trace.locations.entries().flat_map(|(id, _)| self.profile.calls.at(id));
+        let passing_on: HashSet<&str> = (calls.map(|&id| &self.profile.calls[id]))
+            .filter(|call| is_rusts(&call.function))
+            .filter_map(|call| Some(file_name(&self.trace.modules[call.module?].path)))
+            .collect();
+        gaps.retain(|gap| match gap {
+            Gap::Allocator { module, sign } => {
+                executables.get(module.as_str()) != Some(&false)
+                    && !(*sign == AllocatorSign::RustGlobal
+                        && passing_on.contains(file_name(module)))
+            }
+            _ => true,
+        });
+    }
+
+    /// One gap for each program.
+    fn unexplained_growth(&self) -> impl Iterator<Item = Gap> {
+        let trace = self.trace;
+        let mut highest = BTreeMap::<(u32, _), u64>::new();
+        for notice in &trace.notices {
+            if let Notice::UnexplainedGrowth { pid, start, bytes } = *notice {
+                highest.insert((pid, start), bytes);
+            }
+        }
+        let images: HashMap<_, ProcessId> =
+            trace.processes.entries().map(|(id, it)| ((it.pid, it.start), id)).collect();
+        let splits: HashMap<_, _> = trace.resident.iter().map(|it| (it.process, it)).collect();
+        let mut programs = BTreeMap::<&str, (Vec<u32>, u64, bool)>::new();
+        for (image, bytes) in highest {
+            let Some(&id) = images.get(&image).filter(|&&id| self.has_process(id)) else {
+                continue;
+            };
+            let bytes = splits.get(&id).map_or(bytes, |split| self.less_explained(bytes, split));
+            let peak = trace.buckets.peak(Some(id)).map_or(0, |at| at.peak.live.bytes);
+            if bytes >= NOTABLE_GROWTH.max(peak / 4) {
+                let (pids, most, outweighs) =
+                    programs.entry(trace.processes[id].name()).or_default();
+                pids.push(image.0);
+                (*most, *outweighs) = (bytes.max(*most), *outweighs || bytes > peak);
+            }
+        }
+        programs.into_iter().map(|(program, (pids, bytes, outweighs_heap))| Gap::Unexplained {
+            program: program.into(),
+            pids,
+            bytes,
+            outweighs_heap,
+        })
+    }
+
+    /// Stacks, globals and the allocator's free memory explain growth too. After an attach, what
+    /// looks free may be blocks that passed the hooks by.
+    fn less_explained(&self, bytes: u64, Resident { parts, .. }: &Resident) -> u64 {
+        let free = if self.trace.start.attached { 0 } else { parts.allocator_free };
+        let explained = parts.stacks.saturating_add(parts.files).saturating_add(free);
+        bytes.saturating_sub(explained).max(bytes.min(parts.mapped))
+    }
+}

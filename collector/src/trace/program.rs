@@ -1,0 +1,52 @@
+//! What to call a program.
+
+use super::{Process, Trace};
+use crate::system::files::file_name;
+
+/// The name of a running process, whose first word may be a title that it wrote over its arguments:
+/// `nginx: master process /usr/sbin/nginx`, or `/usr/bin/redis-server 127.0.0.1:6379`.
+pub fn running_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {
+    let word = command.first().map_or(executable, |word| word.trim());
+    if file_name(word) == file_name(executable) {
+        return file_name(word);
+    }
+    match word.split_whitespace().next() {
+        Some(first) => file_name(first.trim_end_matches(':')),
+        None => file_name(executable),
+    }
+}
+
+impl Process {
+    pub fn name(&self) -> &str {
+        running_name(&self.command, &self.executable)
+    }
+}
+
+impl Trace {
+    /// The name of the process that recording began with.
+    pub fn program_name(&self) -> &str {
+        let (start, command) = (&self.start, &self.start.command);
+        if !start.attached {
+            return command.first().map_or("the program", |word| file_name(word));
+        }
+        let own = self.processes.iter().find(|process| process.pid == start.pid);
+        running_name(command, own.map_or("", |process| &process.executable))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_title_is_named_by_its_first_word() {
+        for (word, executable, name) in [
+            ("nginx: master process /usr/sbin/nginx -e logs/err", "/usr/sbin/nginx", "nginx"),
+            ("/usr/bin/redis-server 127.0.0.1:6379", "/usr/bin/redis-check-rdb", "redis-server"),
+            ("postgres: 15/main: checkpointer ", "/usr/lib/postgresql/postgres", "postgres"),
+            ("/opt/My App/my server", "/opt/My App/my server", "my server"),
+            ("python3", "/usr/bin/python3.11", "python3"),
+            ("", "/usr/bin/lua", "lua"),
+        ] {
+            assert_eq!(super::running_name(&[word.into()], executable), name);
+        }
+    }
+}
