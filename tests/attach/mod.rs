@@ -7,6 +7,7 @@ mod harmless;
 mod paused;
 mod reach;
 mod refusals;
+mod trees;
 
 use std::process::Command;
 

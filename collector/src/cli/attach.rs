@@ -51,15 +51,13 @@ impl Attach {
             None => Listener::bind(&options)?,
         };
         if needs_ptrace {
-            attach::attach_root(process, &mut listener).with_context(refused)?;
+            attach::attach_root(process, &mut listener, &remote).with_context(refused)?;
         }
 
         let session = listener.session;
         let (mut recorder, written) = prepared.start(listener, remote.clone())?;
         // Whatever the program does after we have said "attached" must be in the trace.
-        if !needs_ptrace {
-            recorder.take_in();
-        }
+        recorder.take_in();
         let (quiet, shown) = (self.record.quiet, written.path.display().to_string());
         let follow = std::thread::spawn(move || {
             let children = needs_ptrace && session.children;

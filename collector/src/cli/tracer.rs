@@ -18,7 +18,12 @@ impl Tracer {
             Job::Stop(target) => server.stop(target),
             Job::StopAtExit(target) => server.stop_at_exit(target),
             Job::Attach { pid, session } => {
-                server.answer(attach::inject::start_recording(Process { pid }, &session));
+                let is_wanted = || server.is_wanted();
+                server.answer(attach::inject::start_recording(
+                    Process { pid },
+                    &session,
+                    &is_wanted,
+                ));
             }
             Job::TryCopy => _ = server.answer(Ok(inherited::try_copy())),
             Job::Detach { pid } => _ = server.answer(attach::inject::remove_hooks(Process { pid })),

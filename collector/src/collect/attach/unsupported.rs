@@ -4,7 +4,7 @@ use anyhow::{Result, bail};
 
 use super::Process;
 
-pub fn start_recording(_: Process, _: &str) -> Result<()> {
+pub fn start_recording(_: Process, _: &str, _: &dyn Fn() -> bool) -> Result<()> {
     bail!(
         "attaching by ptrace is supported only on x86-64; start the program with --paused or \
          HEAPTRACE_PAUSED=1, and attach to it then"

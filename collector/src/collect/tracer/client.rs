@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, ensure};
 use crossbeam_channel::{RecvTimeoutError, bounded};
+use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
@@ -20,6 +21,7 @@ use super::{Job, STILL_AT_WORK, STILL_STOPPED, Target, receive, send};
 use crate::collect::inspect::Thread;
 
 const PULSE: Duration = Duration::from_millis(100);
+const WANTED_POLL_MILLIS: u8 = 50;
 
 /// Dropping it lets the program go.
 pub struct Tracer {
@@ -49,6 +51,23 @@ impl Tracer {
     pub fn ask<T: DeserializeOwned>(&self, job: &Job) -> Result<T> {
         self.wake();
         _ = send(&self.socket, job);
+        self.answer()
+    }
+
+    /// Like [`Self::ask`], but tells the tracer to give up as soon as the answer is not `wanted`.
+    pub fn ask_while<T: DeserializeOwned>(
+        &self,
+        job: &Job,
+        wanted: impl Fn() -> bool,
+    ) -> Result<T> {
+        self.wake();
+        _ = send(&self.socket, job);
+        let mut line = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+        while matches!(poll(&mut line, WANTED_POLL_MILLIS), Ok(0) | Err(Errno::EINTR)) {
+            if !wanted() {
+                _ = self.socket.shutdown(Shutdown::Write);
+            }
+        }
         self.answer()
     }
 

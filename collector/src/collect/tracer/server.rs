@@ -6,6 +6,7 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::Result;
+use nix::poll::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
 use super::{Job, STILL_STOPPED, Target, deadline, exit, receive, send, stop};
@@ -29,6 +30,11 @@ impl Server {
     pub fn answer<T: Serialize>(&self, answer: Result<T>) -> bool {
         let answer = answer.map_err(|error| format!("{error:#}"));
         send(&self.socket, &answer).is_ok() && answer.is_ok()
+    }
+
+    /// Whether the collector still waits for the answer to its job.
+    pub fn is_wanted(&self) -> bool {
+        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], 0u8) != Ok(1)
     }
 
     pub fn stop(&self, target: Target) {

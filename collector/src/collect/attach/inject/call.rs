@@ -52,7 +52,7 @@ pub struct Call<'a> {
     pub survey: &'a Survey,
     pub function: Function<'a>,
     pub arguments: [Argument<'a>; 3],
-    /// Makes do with a thread whose stack can't be read to its end.
+    /// Makes do with a thread that is in a signal handler, or whose stack can't be read to its end.
     pub is_desperate: bool,
 }
 

@@ -33,11 +33,16 @@ const DETACH_PATIENCE: Duration = Duration::from_secs(3);
 const CHOOSY: Duration = Duration::from_millis(100);
 /// glibc takes time in proportion to its free blocks to tell its size, and holds a lock meanwhile.
 const MAX_MEASURED_HEAP: u64 = 32 << 20;
+const GIVEN_UP: &str = "the recording was stopped first";
 const NOTHING: Argument<'_> = Argument::Number(0);
 
 /// Makes the process record for `session`. After an error, it runs as it did.
-pub fn start_recording(process: Process, session: &str) -> Result<()> {
-    let injector = Injector::new(process, ATTACH_PATIENCE)?;
+pub fn start_recording(
+    process: Process,
+    session: &str,
+    is_wanted: &dyn Fn() -> bool,
+) -> Result<()> {
+    let injector = Injector::new(process, ATTACH_PATIENCE, is_wanted)?;
     let survey = injector.survey()?;
     ensure!(
         !survey.has_own_malloc,
@@ -97,7 +102,7 @@ fn interpret(result: isize) -> Result<()> {
 
 /// Takes the hooks out of a process that is no longer recorded. False if it has none, or still is.
 pub fn remove_hooks(process: Process) -> Result<bool> {
-    let injector = Injector::new(process, DETACH_PATIENCE)?;
+    let injector = Injector::new(process, DETACH_PATIENCE, &|| true)?;
     let survey = injector.survey()?;
     if survey.is_preloaded || survey.entry.is_none() {
         return Ok(false);
@@ -106,22 +111,23 @@ pub fn remove_hooks(process: Process) -> Result<bool> {
     Ok(matches!(left, Outcome::Returned(result) if result as isize == outcome::DONE))
 }
 
-struct Injector {
+struct Injector<'w> {
     process: Process,
     patience: Duration,
+    is_wanted: &'w dyn Fn() -> bool,
     /// Locked, so that two of us do not share the mailbox.
     _turn: File,
 }
 
-impl Injector {
-    fn new(process: Process, patience: Duration) -> Result<Self> {
+impl<'w> Injector<'w> {
+    fn new(process: Process, patience: Duration, is_wanted: &'w dyn Fn() -> bool) -> Result<Self> {
         let turn = open_memory(process).map(|memory| memory.file);
         let began = Instant::now();
         while turn.as_ref().is_ok_and(|it| it.try_lock().is_err()) && began.elapsed() < patience {
             std::thread::sleep(Duration::from_millis(2));
         }
         refusal::of_process(process)?;
-        Ok(Self { process, patience, _turn: turn? })
+        Ok(Self { process, patience, is_wanted, _turn: turn? })
     }
 
     fn survey(&self) -> Result<Survey> {
@@ -137,6 +143,7 @@ impl Injector {
                 began.elapsed() < self.patience,
                 "it has not loaded glibc, which our library needs"
             );
+            ensure!((self.is_wanted)(), GIVEN_UP);
             std::thread::sleep(Duration::from_millis(2) + began.elapsed() / 10);
         }
     }
@@ -155,10 +162,11 @@ impl Injector {
             if let Some(outcome) = call.try_for_a_round()? {
                 return Ok(outcome);
             }
+            ensure!((self.is_wanted)(), GIVEN_UP);
         }
         bail!(
-            "for {} s, no thread of it was outside the allocator, the loader and signal handlers \
-             while the loader was free; try again",
+            "for {} s, no thread of it was outside the allocator and the loader while the loader was \
+             free; try again",
             self.patience.as_secs()
         )
     }

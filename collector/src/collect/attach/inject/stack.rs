@@ -23,7 +23,9 @@ pub struct Stack {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum End {
     Outermost,
-    SignalHandler,
+    /// In the frame of a signal, whose context is at this address. The last address is not the
+    /// program's, but the return to the kernel.
+    SignalHandler(u64),
     Unknown,
 }
 
@@ -68,7 +70,7 @@ fn step(
     let entry = section.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset);
     let entry = entry.ok().filter(|entry| entry.contains(address))?;
     if entry.is_signal_trampoline() {
-        return Some(Err(End::SignalHandler));
+        return Some(Err(End::SignalHandler(registers[arch::STACK_POINTER])));
     }
     let mut context = UnwindContext::new();
     let row = entry.unwind_info_for_address(&section, &bases, &mut context, address).ok()?;

@@ -27,6 +27,12 @@ const DELICATE: &str = "__libc_malloc __libc_calloc __libc_realloc __libc_free _
     dlvsym dladdr dladdr1 dlerror pthread_create __register_atfork __lll_lock_wait_private setuid \
     setgid seteuid setegid setreuid setregid setresuid setresgid setgroups setenv unsetenv putenv";
 
+/// Functions of the C library in which signals mostly arrive. They hold no lock.
+const LOCKLESS: &str = "raise kill pthread_kill sigprocmask pthread_sigmask sigsetmask sigsuspend \
+    sigwait sigtimedwait sigwaitinfo pause select pselect poll ppoll epoll_wait epoll_pwait sleep \
+    usleep nanosleep clock_nanosleep read write recv recvfrom recvmsg accept accept4 wait waitpid \
+    wait3 wait4 waitid";
+
 pub struct Survey {
     pub memory: Memory,
     /// The C library, with libpthread and libdl where they are separate.
@@ -34,6 +40,7 @@ pub struct Survey {
     /// The loader, heaptrace's library, and an allocator other than the C library's.
     pub delicate_objects: Vec<Object>,
     pub delicate_functions: Vec<Range<u64>>,
+    pub lockless_functions: Vec<Range<u64>>,
     /// Around the C library's allocator, whose inner functions have no symbols.
     pub near_malloc: Range<u64>,
     /// The library's entry, if it is loaded.
@@ -87,6 +94,7 @@ impl Survey {
         let delicate = own.into_iter().chain(allocator.filter(|&index| index != 0));
         Ok(Some(Self {
             delicate_functions,
+            lockless_functions: LOCKLESS.split_whitespace().flat_map(symbols).collect(),
             near_malloc,
             entry: own.and_then(|own| Some(objects[own].symbol(&memory, ENTRY)?.start)),
             is_preloaded: own.is_some_and(|own| own < libc),

@@ -1,5 +1,7 @@
 //! A stopped thread's registers, and what they say of the system call that it was in.
 
+use std::ops::Range;
+
 use anyhow::{Result, ensure};
 
 use crate::collect::inspect::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTSYS};
@@ -60,6 +62,31 @@ impl Registers {
         let (number, arguments) =
             (it.orig_rax as i64, [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9]);
         (number >= 0).then_some(SystemCall { number, arguments, result: it.rax as i64 })
+    }
+}
+
+/// What a signal has interrupted, as its frame has it.
+pub struct SignalContext {
+    pub registers: FrameRegisters,
+    /// The thread's alternate stack, if it has one.
+    pub alternate_stack: Range<u64>,
+}
+
+impl SignalContext {
+    /// How many words of a `ucontext_t` are needed.
+    pub const WORDS: usize = 5 + 17;
+
+    /// It starts with flags, a link and the stack, and then has the general registers.
+    pub fn new(words: &[u64]) -> Self {
+        use libc::*;
+        let order = [
+            REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
+            REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP,
+        ];
+        Self {
+            registers: order.map(|index| words[5 + index as usize]),
+            alternate_stack: words[2]..words[2].saturating_add(words[4]),
+        }
     }
 }
 
