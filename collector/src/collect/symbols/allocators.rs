@@ -153,7 +153,10 @@ impl AllocatorSearch {
         }
         for allocator in &ALLOCATORS {
             let is_its = |name: &&String| unhooked_entry_point(name) == Some(allocator.name);
-            let Some(function) = imports.iter().filter(is_its).min() else { continue };
+            let calls = imports.iter().filter(is_its);
+            let Some(function) = calls.min_by_key(|it| (!it.contains("malloc"), *it)) else {
+                continue;
+            };
             self.imports.push((module.into(), allocator.name, function.clone()));
             if find(elf, ".dynstr", &[format!("lib{}", allocator.name)])[0] {
                 self.shared.insert(allocator.name);
