@@ -1,13 +1,12 @@
 //! Readable function names: with scope and template arguments, but no parameters, return type,
 //! hash or mark of the optimiser.
 
-use std::fmt::{self, Write};
+mod cpp;
 
-use cpp_demangle::{DemangleOptions, ParseOptions};
+use std::fmt::{self, Write};
 
 /// Back-references let a short mangled name stand for gigabytes, so a name is cut here.
 const LENGTH_LIMIT: usize = 16 << 10;
-const DEPTH_LIMIT: u32 = 256;
 
 /// What compilers append, after a dot, to the names of a function's copies and parts.
 const SUFFIXES: [&str; 11] = [
@@ -47,26 +46,9 @@ pub fn demangle(name: &str) -> Option<String> {
     let mut text = Bounded::default();
     let written = match rustc_demangle::try_demangle(name) {
         Ok(rust) => write!(text, "{rust:#}"),
-        Err(_) if name.starts_with("_Z") => {
-            let parsing = ParseOptions::default().recursion_limit(DEPTH_LIMIT);
-            let options = DemangleOptions::new()
-                .hide_expression_literal_types()
-                .no_params()
-                .no_return_type()
-                .recursion_limit(DEPTH_LIMIT);
-            let (symbol, _) =
-                cpp_demangle::Symbol::with_tail_and_options(name.as_bytes(), &parsing).ok()?;
-            symbol.structured_demangle(&mut text, &options)
-        }
-        Err(_) => return None,
+        Err(_) => cpp::write(name, &mut text)?,
     };
-    (written.is_ok() || text.cut).then(|| without_abi_tags(text.text.trim_end_matches(" const")))
-}
-
-fn without_abi_tags(name: &str) -> String {
-    let mut parts = name.split("[abi:");
-    let first = parts.next();
-    first.into_iter().chain(parts.filter_map(|part| Some(part.split_once(']')?.1))).collect()
+    (written.is_ok() || text.cut).then_some(text.text)
 }
 
 #[derive(Default)]
@@ -106,6 +88,50 @@ mod tests {
         ] {
             let name = without_suffixes(linked);
             assert_eq!(demangle(name).as_deref().unwrap_or(name), readable);
+        }
+    }
+
+    #[test]
+    fn what_newer_compilers_mangle_is_read() {
+        for (linked, readable) in [
+            // Lambdas with template parameters.
+            ("_ZNK3app4makeMUlTyT_E_clIiEEDaS0_", "app::make::{lambda(auto:1)#1}::operator()<int>"),
+            ("_ZZ1fvENKUlTniTpTyvE0_clILi3EJEEEDav", "f()::{lambda()#2}::operator()<3>"),
+            // Constraints, whose parts count as substitutions.
+            ("_Z4growITkSt8integraliEvT_", "grow<int>"),
+            ("_Z4growIiQ5SmallIT_EEvS0_", "grow<int>"),
+            ("_Z1fITk3FewIcE1ASt6vectorIS1_EEvv", "f<A, std::vector<A> >"),
+            (
+                "_ZZ1fIiEvT_QrqXcldtfp_4sizeETS0_EENKUlvE_clEv",
+                "f<int>(int)::{lambda()#1}::operator()",
+            ),
+            ("_Z1fITnDaLi3ETtTyE3BoxEvv", "f<3, Box>"),
+            // A constrained friend, an explicit `this`, a module and a class as a value.
+            ("_ZN1SIiEF4swapES0_Q1CIT_E", "S<int>::swap"),
+            ("_ZNH1S3addERS_", "S::add"),
+            ("_ZN3appW5store4fillINS_S0_3RowEEEvv", "app::fill<app::Row>"),
+            ("_Z1gIXtl1PLi1ELi2EEEEiv", "g<P{1, 2}>"),
+            // Packs, declarators and conversions.
+            ("_ZZ1fIJRicEEvDpOT_EN1S1gEv", "f<int&, char>(int&, char&&)::S::g"),
+            ("_Z1fIM1SKFviEPA3_cJEEvv", "f<void (S::*)(int) const, char (*) [3]>"),
+            ("_ZNKR1ScvPT_IcEEv", "S::operator char*<char>"),
+        ] {
+            assert_eq!(demangle(linked).as_deref(), Some(readable));
+        }
+    }
+
+    #[test]
+    fn a_name_that_is_too_deep_or_refers_to_itself_is_left_alone() {
+        for part in ["P", "1aI", "XadL_Z1fI", "J", "Tp", "Z", "Tt"] {
+            assert_eq!(demangle(&format!("_Z1fI{}iE", part.repeat(100_000))), None);
+        }
+        assert_eq!(demangle("_ZN1ScvT_IS0_EEv"), None);
+    }
+
+    proptest::proptest! {
+        #[test]
+        fn no_name_leads_to_a_panic(name in "_Z([NZIEJLXTSDQUPRKFAM_0-3a-zé]|1a|S_|T_|Ul|Dp|cv){0,40}") {
+            demangle(&name);
         }
     }
 
