@@ -85,3 +85,39 @@ fn a_site_without_samples_is_not_called_gone_or_new() {
         assert!(!text.contains("gone"), "{text}");
     }
 }
+
+#[test]
+fn a_new_lambda_or_closure_renumbers_the_others_and_changes_nothing() {
+    let cpp = "#include <cstdlib>
+        void *volatile last;
+        #define LAMBDA(size) [](int) __attribute__((noipa)) { last = malloc(size); }
+        template <class F> __attribute__((noipa)) void twice(F f) { f(0); last = malloc(8); f(1); }
+        inline void fill() {
+            // NEW twice(LAMBDA(7));
+            twice(LAMBDA(50));
+            twice(LAMBDA(5000));
+        }
+        int main() { fill(); }";
+    let rust = "#[inline(never)]
+        fn keep(make: &dyn Fn() -> Vec<u8>) { std::hint::black_box(make)().leak(); }
+        fn main() {
+            // NEW keep(&|| vec![1; 22]);
+            keep(&|| vec![1; 50]);
+            keep(&|| vec![1; 5000]);
+        }";
+    for (ending, text, flags) in [("cpp", cpp, "-O1"), ("rs", rust, "-Csymbol-mangling-version=v0")]
+    {
+        let dir = Scratch::new();
+        for (side, text) in [("old", text), ("new", &text.replace("// NEW", ""))] {
+            let app = dir.compile_text(&format!("app.{ending}"), text, &[flags]);
+            dir.record(&[&app]).output(&format!("{side}.htr")).trace();
+        }
+        let changes = |old: &str, new: &str| {
+            let difference = dir.heaptrace(&["diff", old, new, "--json"]).success().json();
+            Vec::from_iter(sites(&difference).iter().map(|it| it["live_bytes"].as_i64().unwrap()))
+        };
+        let added = changes("old.htr", "new.htr");
+        assert_eq!(added.iter().map(|it| it.abs()).sum::<i64>(), 22, "{ending}: {added:?}");
+        assert_eq!(changes("new.htr", "new.htr"), [0; 0]);
+    }
+}

@@ -1,12 +1,15 @@
 //! Finds which call of one build is which of another.
 //!
 //! A function is known by its name. Its lines may have moved, so within it calls are paired by
-//! what they call, what they allocate and the order that they come in.
+//! what they call, what they allocate and the order that they come in. Lambdas and closures are
+//! numbered in the order of the source, so all those of a function are taken together.
 
 use std::cmp::Reverse;
 use std::hash::BuildHasher;
+use std::sync::LazyLock;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
+use regex::Regex;
 
 use crate::analysis::{Call, CallId, Profile};
 use crate::system::files::file_name;
@@ -26,6 +29,8 @@ pub struct SharedCall(usize);
 /// What a call can be recognised by.
 struct Features<'p> {
     id: CallId,
+    /// With the numbers of its lambdas.
+    function: &'p str,
     file: &'p str,
     /// The line, or else the address.
     position: u64,
@@ -68,8 +73,15 @@ pub fn pair(profiles: [&Profile; 2]) -> [Table<CallId, SharedCall>; 2] {
 }
 
 fn unmoved(old: &[Features], new: &[Features]) -> Vec<(CallId, CallId)> {
-    let places: HashMap<_, _> = old.iter().map(|it| ((it.file, it.position), it.id)).collect();
-    new.iter().filter_map(|it| Some((*places.get(&(it.file, it.position))?, it.id))).collect()
+    let mut places: HashMap<_, Vec<&Features>> = HashMap::new();
+    old.iter().for_each(|it| places.entry((it.file, it.position)).or_default().push(it));
+    let pairs = new.iter().filter_map(|call| {
+        let here = places.get_mut(&(call.file, call.position))?;
+        // The instances of a template share their lines.
+        let index = here.iter().position(|it| it.function == call.function);
+        Some((here.swap_remove(index.or((here.len() == 1).then_some(0))?).id, call.id))
+    });
+    pairs.collect()
 }
 
 fn most_alike(old: &[Features], new: &[Features]) -> Vec<(CallId, CallId)> {
@@ -83,14 +95,15 @@ fn most_alike(old: &[Features], new: &[Features]) -> Vec<(CallId, CallId)> {
             };
             let score = order + likeness(before, after);
             if score >= LEAST_SCORE || old.len() + new.len() == 2 {
-                candidates.push((Reverse(score), i.abs_diff(j), i, j));
+                let is_renumbered = before.function != after.function;
+                candidates.push((Reverse(score), is_renumbered, i.abs_diff(j), i, j));
             }
         }
     }
     candidates.sort_unstable();
     let (mut old_taken, mut new_taken) = (vec![false; old.len()], vec![false; new.len()]);
     let mut pairs = Vec::new();
-    for (_, _, i, j) in candidates {
+    for (.., i, j) in candidates {
         if !old_taken[i] && !new_taken[j] {
             (old_taken[i], new_taken[j]) = (true, true);
             pairs.push((old[i].id, new[j].id));
@@ -150,6 +163,7 @@ fn functions<'p>(
         let address = trace.locations[call.location].address();
         functions.entry_ref(&names[id][..]).or_default().push(Features {
             id,
+            function: &call.function,
             file: call.file.map_or("", file_name),
             position: call.line.map_or(address, u64::from),
             build_id: call.module.map_or(&[], |module| &trace.modules[module].build_id),
@@ -158,7 +172,7 @@ fn functions<'p>(
         });
     }
     for calls in functions.values_mut() {
-        calls.sort_by_key(|call| (call.file, call.position));
+        calls.sort_by_key(|call| (call.file, call.position, call.function.len(), call.function));
     }
     functions
 }
@@ -173,10 +187,18 @@ fn name(profile: &Profile, call: &Call) -> String {
         return if module.contains(".so") { format!("[{stem}]") } else { "[program]".into() };
     }
     // A Rust crate is named after its source file, and two versions may be `old.rs` and `new.rs`.
-    match (call.file.filter(|file| file.ends_with(".rs")), call.function.split_once("::")) {
-        (Some(file), Some((root, path))) if file_name(file).strip_suffix(".rs") == Some(root) => {
-            path.into()
-        }
-        _ => call.function.to_string(),
-    }
+    let function =
+        match (call.file.filter(|file| file.ends_with(".rs")), call.function.split_once("::")) {
+            (Some(file), Some((root, path)))
+                if file_name(file).strip_suffix(".rs") == Some(root) =>
+            {
+                path
+            }
+            _ => &call.function,
+        };
+    // As in `$_1`, `{lambda()#1}`, `{closure#1}`, `{impl#1}`, `._anon_1` and `(lambda at a.cpp:1:2)`.
+    static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?-u)\$_\d+|#\d+\}|\._anon_\d+|:\d+:\d+\)").expect("the pattern is valid")
+    });
+    NUMBER.replace_all(function, "#").into_owned()
 }
