@@ -28,11 +28,18 @@ const LONGEST_SECONDS: u64 = 1 << 24;
 const GRACE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 
+/// The names of a file in the cache. Other programs trust the first, so the second is for a file
+/// whose signature they would have checked.
+const CACHE_NAMES: [&str; 2] = ["debuginfo", "debuginfo.unverified"];
+
+#[derive(Clone, PartialEq)]
+struct Server {
+    url: String,
+    wants_signatures: bool,
+}
+
 /// Those that have not failed. Each wait for a dead one would delay the trace.
-static SERVERS: LazyLock<Mutex<Vec<String>>> = LazyLock::new(|| {
-    let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
-    Mutex::new(urls.split_whitespace().map(|url| url.trim_end_matches('/').to_owned()).collect())
-});
+static SERVERS: LazyLock<Mutex<Vec<Server>>> = LazyLock::new(|| Mutex::new(listed_servers()));
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     let time = |name, default| Duration::from_secs(setting(name, default).min(LONGEST_SECONDS));
@@ -45,7 +52,21 @@ static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 static DEADLINE: OnceLock<Instant> = OnceLock::new();
 
 pub fn may_download() -> bool {
-    env::var("DEBUGINFOD_URLS").is_ok_and(|urls| !urls.trim().is_empty())
+    !listed_servers().is_empty()
+}
+
+/// A word such as `ima:enforcing` is no server. It sets the policy for those that follow.
+fn listed_servers() -> Vec<Server> {
+    let (mut servers, mut wants_signatures) = (Vec::new(), false);
+    for word in env::var("DEBUGINFOD_URLS").unwrap_or_default().split_whitespace() {
+        match word.strip_prefix("ima:") {
+            Some(policy) => wants_signatures = policy == "enforcing",
+            None => {
+                servers.push(Server { url: word.trim_end_matches('/').into(), wants_signatures })
+            }
+        }
+    }
+    servers
 }
 
 /// The user wants the trace now, so downloads get only a little more time.
@@ -63,36 +84,41 @@ pub fn find(build_id: &[u8]) -> Option<(PathBuf, Elf)> {
     if build_id.is_empty() || !may_download() {
         return None;
     }
-    let path = cache().map(|cache| cache.join(hex::encode(build_id)).join("debuginfo"));
-    let cached = path.as_ref().and_then(|path| Elf::new(File::open(path).ok()?));
-    let elf = cached.filter(|elf| elf.build_id() == build_id).or_else(|| {
-        let file = ask_servers(build_id)?;
+    let paths = CACHE_NAMES.map(|name| cache().map(|it| it.join(hex::encode(build_id)).join(name)));
+    let cached = paths.iter().flatten().find_map(|path| {
+        let elf = Elf::new(File::open(path).ok()?)?;
+        (elf.build_id() == build_id).then(|| (path.clone(), elf))
+    });
+    cached.or_else(|| {
+        let (server, file) = ask_servers(build_id)?;
+        let path = &paths[usize::from(server.wants_signatures)];
         // Without a cache that can be written, the file serves this once.
         let home =
             path.as_ref().filter(|it| it.parent().is_some_and(|it| fs::create_dir_all(it).is_ok()));
-        Elf::new(match home {
+        let elf = Elf::new(match home {
             Some(path) => file.persist(path).unwrap_or_else(|refused| refused.file.into_file()),
             None => file.into_file(),
-        })
-    })?;
-    Some((path.unwrap_or_default(), elf))
+        })?;
+        Some((path.clone().unwrap_or_default(), elf))
+    })
 }
 
-fn ask_servers(build_id: &[u8]) -> Option<NamedTempFile> {
+fn ask_servers(build_id: &[u8]) -> Option<(Server, NamedTempFile)> {
     let servers = lock(&SERVERS).clone();
-    servers.iter().find_map(|server| {
-        download(server, build_id).unwrap_or_else(|failure| {
+    servers.into_iter().find_map(|server| {
+        let file = download(&server.url, build_id).unwrap_or_else(|failure| {
             let name =
-                server.parse().map_or("in DEBUGINFOD_URLS".into(), |it| http::server_name(&it));
+                server.url.parse().map_or("in DEBUGINFOD_URLS".into(), |it| http::server_name(&it));
             let cause = failure.downcast_ref().map_or_else(|| format!("{failure:#}"), http::cause);
             let id = hex::encode(build_id);
             lock(&WARNINGS)
                 .push(format!("the debuginfod server {name} gave no file for build {id}: {cause}"));
             if failure.is::<ureq::Error>() || is_overdue() {
-                lock(&SERVERS).retain(|other| other != server);
+                lock(&SERVERS).retain(|other| *other != server);
             }
             None
-        })
+        })?;
+        Some((server, file))
     })
 }
 
@@ -144,7 +170,7 @@ fn is_overdue() -> bool {
     DEADLINE.get().is_some_and(|&deadline| Instant::now() > deadline)
 }
 
-fn lock(list: &Mutex<Vec<String>>) -> MutexGuard<'_, Vec<String>> {
+fn lock<T>(list: &Mutex<T>) -> MutexGuard<'_, T> {
     list.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
