@@ -3,6 +3,7 @@
 use anyhow::{Result, bail, ensure};
 use regex::Regex;
 
+use super::suppressions::Suppressions;
 use super::{Call, Profile};
 use crate::trace::{Notice, Origin, OriginId, ProcessId, StackId, Table, ThreadId, Time, Trace};
 
@@ -43,8 +44,8 @@ pub struct Filter {
     pub pattern: Option<Regex>,
     pub born_after: Option<Moment>,
     pub born_before: Option<Moment>,
-    /// Drops the stacks with a function, source file or module that matches.
-    pub suppress: Option<Regex>,
+    /// Drops the stacks with a call that matches.
+    pub suppress: Option<Suppressions>,
 }
 
 impl Filter {
@@ -102,8 +103,11 @@ impl Filter {
     }
 
     pub(super) fn suppressed(&self, profile: &Profile) -> Option<Table<StackId, bool>> {
-        let pattern = self.suppress.as_ref()?;
-        Some(profile.calls.stacks_with(|call| matches_anything(profile.trace, call, pattern)))
+        let Suppressions { anywhere, functions } = self.suppress.as_ref()?;
+        Some(profile.calls.stacks_with(|call| {
+            anywhere.as_ref().is_some_and(|it| matches_anything(profile.trace, call, it))
+                || functions.as_ref().is_some_and(|it| it.is_match(&call.function))
+        }))
     }
 
     fn thread_names(&self, trace: &Trace) -> Result<Table<ThreadId, bool>> {

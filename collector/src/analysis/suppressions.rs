@@ -26,25 +26,46 @@ const OTHER_KINDS: [&str; 12] = [
     "vptr_check",
 ];
 
-/// One expression for all the rules; `None` if there are none.
-pub fn read_suppressions(paths: &[PathBuf]) -> Result<Option<Regex>> {
+/// Each is one expression for all the rules of its kind.
+#[derive(Clone, Debug)]
+pub struct Suppressions {
+    /// For a function, a source file or a module.
+    pub(super) anywhere: Option<Regex>,
+    /// From the rules with a list of parameters, which only a function has.
+    pub(super) functions: Option<Regex>,
+}
+
+/// A pattern's expression, and one more if it names a function with its parameters.
+type Rule = (String, Option<String>);
+
+/// `None` if there are no rules.
+pub fn read_suppressions(paths: &[PathBuf]) -> Result<Option<Suppressions>> {
     let mut rules = Vec::new();
     for path in paths {
         let context = || format!("can't read the suppressions in {}", path.display());
         rules.extend(read(path).with_context(context)?);
     }
-    let build = || RegexBuilder::new(&rules.join("|")).size_limit(256 << 20).build();
-    (!rules.is_empty()).then(build).transpose().context("there are too many suppressions")
+    (!rules.is_empty()).then(|| compile(rules)).transpose()
 }
 
-fn read(path: &Path) -> Result<Vec<String>> {
+fn compile(rules: Vec<Rule>) -> Result<Suppressions> {
+    let any_of = |all: Vec<String>| {
+        let build = || RegexBuilder::new(&all.join("|")).size_limit(256 << 20).build();
+        (!all.is_empty()).then(build).transpose().context("there are too many suppressions")
+    };
+    let (anywhere, functions): (_, Vec<_>) = rules.into_iter().unzip();
+    let functions = any_of(functions.into_iter().flatten().collect())?;
+    Ok(Suppressions { anywhere: any_of(anywhere)?, functions })
+}
+
+fn read(path: &Path) -> Result<Vec<Rule>> {
     let mut bytes = Vec::new();
     File::open(path)?.take(FILE_LIMIT + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= FILE_LIMIT, "the file is larger than the limit of 1 MiB");
     parse(&encoding_rs::UTF_8.decode(&bytes).0)
 }
 
-fn parse(text: &str) -> Result<Vec<String>> {
+fn parse(text: &str) -> Result<Vec<Rule>> {
     let mut rules = Vec::new();
     for (number, line) in (1..).zip(text.lines().flat_map(|line| line.split('\r'))) {
         let line =
@@ -54,8 +75,8 @@ fn parse(text: &str) -> Result<Vec<String>> {
             _ if line.is_empty() => {}
             ("leak", "") => bail!("line {number} has no pattern after `leak:`"),
             ("leak", pattern) => {
-                rules.push(expression(pattern));
-                rules.extend(without_parameters(pattern).map(|it| expression(&format!("{it}$"))));
+                let function = without_parameters(pattern).map(|it| expression(&format!("{it}$")));
+                rules.push((expression(pattern), function));
             }
             (kind, _) if OTHER_KINDS.contains(&kind) => {}
             ("{", _) => bail!("line {number} is in Valgrind's form; write `leak:FUNCTION` lines"),
@@ -96,7 +117,8 @@ mod tests {
     use super::*;
 
     fn matches(file: &str, name: &str) -> bool {
-        Regex::new(&parse(file).unwrap().join("|")).unwrap().is_match(name)
+        let Suppressions { anywhere, functions } = compile(parse(file).unwrap()).unwrap();
+        anywhere.iter().chain(&functions).any(|it| it.is_match(name))
     }
 
     #[test]
