@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 
 use super::Gap;
-use crate::analysis::{Role, Selection};
+use crate::analysis::{Call, Role, Selection};
 use crate::trace::{DebugInfo, Location, ModuleId, Pseudo};
 
 impl Selection<'_> {
@@ -35,11 +35,18 @@ impl Selection<'_> {
 
     /// The runtime's lack of lines is not worth a word, as its frames are passed over.
     pub(super) fn name_gaps(&self, gaps: &mut Vec<Gap>) {
-        let sites = self.profile.sites();
+        let (sites, calls) = (self.profile.sites(), &self.profile.calls);
+        // A compiler gives no line to a call that it has merged from several, but it names the file.
+        let has_debug_info = |call: &Call| {
+            let here = calls.at(call.location);
+            here.len() > 1 || calls[here[0]].file.is_some()
+        };
         let mut weights: HashMap<ModuleId, f64> = HashMap::new();
         for (origin, figures) in self.origins() {
             let call = self.profile.naming_call(sites.of_origin[origin]);
-            if let (Some(module), None, Role::Own) = (call.module, call.line, call.role) {
+            if let (Some(module), Role::Own) = (call.module, call.role)
+                && !has_debug_info(call)
+            {
                 let share = |part: u64, all: u64| part as f64 / all.max(1) as f64;
                 *weights.entry(module).or_default() +=
                     share(figures.allocated.count, self.total.allocated.count)
