@@ -196,6 +196,7 @@ cases! {
     ifunc_resolver
     keys_exhausted
     libc_aliases
+    library_in_gap
     library_malloc
     library_operator_new
     library_starts_first

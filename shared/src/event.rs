@@ -226,8 +226,46 @@ pub fn byte_payload(bytes: &[u8]) -> impl ExactSizeIterator<Item = u64> {
         .map(|chunk| chunk.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte)))
 }
 
-/// A module has shown up on a stack, and replaces any that it overlaps. The payload holds its
-/// build id and then its path.
+/// Tells a file from another at the same path, and from itself before a rewrite.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct FileStamp {
+    pub inode: u64,
+    length: u64,
+    /// In nanoseconds.
+    modified: u64,
+}
+
+impl FileStamp {
+    pub const BYTES: usize = 24;
+
+    pub fn new(status: &rustix::fs::Stat) -> Self {
+        let seconds = (status.st_mtime as u64).wrapping_mul(1_000_000_000);
+        let modified = seconds.wrapping_add(status.st_mtime_nsec);
+        Self { inode: status.st_ino, length: status.st_size as u64, modified }
+    }
+
+    pub fn of(file: impl std::os::fd::AsFd) -> Option<Self> {
+        let status = rustix::fs::statat(file, c"", rustix::fs::AtFlags::EMPTY_PATH);
+        status.ok().as_ref().map(Self::new)
+    }
+
+    /// Zeros stand for none.
+    pub fn to_bytes(stamp: Option<Self>) -> [u8; Self::BYTES] {
+        let words = stamp.map_or([0; 3], |it| [it.inode, it.length, it.modified]);
+        std::array::from_fn(|index| words[index / 8].to_le_bytes()[index % 8])
+    }
+
+    pub fn from_bytes(bytes: &[u8; Self::BYTES]) -> Option<Self> {
+        let [inode, length, modified] =
+            [0, 1, 2].map(|index| u64::from_le_bytes(bytes.as_chunks().0[index]));
+        (length != 0).then_some(Self { inode, length, modified })
+    }
+}
+
+/// A segment of a module has shown up on a stack, and replaces any that it overlaps. The gaps
+/// between segments are not the module's: the kernel may put other modules there.
+///
+/// The payload holds a [`FileStamp`], which is only set without a build id, the build id and the path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ModuleEvent {
     pub start: u64,

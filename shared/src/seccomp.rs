@@ -47,7 +47,7 @@ use libc::{
 
 const READ_WRITE: i32 = PROT_READ | PROT_WRITE;
 const OF_A_LIBRARY: i32 = MAP_PRIVATE | MAP_DENYWRITE;
-const OPEN_TO_READ: i32 = libc::O_RDONLY | libc::O_CLOEXEC;
+pub const OPEN_TO_READ: i32 = libc::O_RDONLY | libc::O_CLOEXEC;
 const SOCKET_KIND: i32 = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
 
 /// What any thread may call while it records.
@@ -102,6 +102,10 @@ pub const EXITING: &[Call] = calls![
     SYS_rt_sigaction(1 = 0, 3 = 8),
     SYS_rt_sigtimedwait(3 = 8),
 ];
+
+/// What it takes to tell which file a module came from, beyond [`RECORDING`]. These may fail.
+pub const IDENTIFYING: &[Call] =
+    calls![SYS_close, SYS_newfstatat, SYS_openat(0 = libc::AT_FDCWD, 2 = OPEN_TO_READ),];
 
 /// What attaching takes beyond the lists above: the calls of the injected code, of every supported
 /// glibc's `dlopen` and `malloc`, and of the library as it starts.

@@ -1,7 +1,7 @@
-// A plugin is replaced on disk and loaded again. The old one's blocks may lose their names, but
-// must not take the new one's.
+// A plugin is replaced on disk and loaded again. Each keeps its own names.
 // plugin: -DPLUGIN_A a.so
 // plugin: -DPLUGIN_B b.so
+// expect: site_a allocations=1 allocated_bytes=81 live_count=1 live_bytes=81
 // expect: site_b allocations=1 allocated_bytes=82 live_count=1 live_bytes=82
 // expect: via_host allocations=2 allocated_bytes=163 live_count=2 live_bytes=163
 #include "case.h"

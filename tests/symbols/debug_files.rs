@@ -50,7 +50,7 @@ fn what_dwz_moved_out_is_found_by_path_or_build_id() {
         return;
     }
     let dir = Scratch::new();
-    let app = with_dwz(&dir, "vault/common.debug");
+    let app = with_dwz(&dir, "vault/common.debug", &[]);
     assert_places(&dir.record(&[&app]).trace(), &CPP_PLACES);
 
     let common = dir.join("vault/common.debug");
@@ -58,6 +58,22 @@ fn what_dwz_moved_out_is_found_by_path_or_build_id() {
     assert_places(&dir.record(&[&app]).env("HEAPTRACE_DEBUG_DIRS", "tree").trace(), &CPP_PLACES);
     // Without that file the symbol table still names the functions.
     assert_eq!(dir.record(&[&app]).trace().sums("allocations").of("shop::open"), 13);
+}
+
+#[test]
+fn a_supplement_of_dwarf_5_is_found_by_path_or_checksum() {
+    if !have("dwz") {
+        return;
+    }
+    let dir = Scratch::new();
+    let app = with_dwz(&dir, "vault/common.debug", &["-5"]);
+    assert_places(&dir.record(&[&app]).trace(), &CPP_PLACES);
+
+    put(&dir.join("vault/common.debug"), &dir.join("elsewhere/shared"));
+    put(&strip(&dir, &app), &dir.join("elsewhere/app"));
+    let trace = dir.record(&[&app]).trace();
+    trace.read("symbolize", &[&dir.join("elsewhere")]).success();
+    assert_places(&trace, &CPP_PLACES);
 }
 
 #[test]

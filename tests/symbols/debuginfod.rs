@@ -14,7 +14,7 @@ fn debians_server_gives_debug_files_and_what_dwz_moved_out() {
         return;
     }
     let dir = Scratch::new();
-    let app = with_dwz(&dir, "/nowhere/common.debug");
+    let app = with_dwz(&dir, "/nowhere/common.debug", &[]);
     strip(&dir, &app);
     let unnamed = dir.record(&[&app]).output("unnamed.htr").trace();
     let port = free_port().to_string();
@@ -60,6 +60,23 @@ fn a_useless_server_is_named_and_the_next_one_asked() {
     let trace = asking(&dir, &app, &good.url).env("DEBUGINFOD_MAXSIZE", "100").trace();
     assert_no_names(&trace);
     assert!(trace.report(&[])["warnings"].to_string().contains("raise DEBUGINFOD_MAXSIZE"));
+}
+
+#[test]
+fn words_on_signatures_are_no_servers() {
+    let dir = Scratch::new();
+    let (app, debug) = stripped(&dir, &[]);
+    let file = fs::read(debug).unwrap();
+    let server = MockServer::start(move |_| Some((200, file.clone())));
+    for _ in 0..2 {
+        let trace = asking(&dir, &app, &format!("ima:enforcing {} ima:ignore", server.url)).trace();
+        assert_lines(&trace);
+        assert!(!trace.report(&[])["warnings"].to_string().contains("DEBUGINFOD_URLS"));
+    }
+    let id = build_id(&dir, &app);
+    assert_eq!(server.requests().iter().filter(|it| format!("{it:?}").contains(&id)).count(), 1);
+    // Others would take it for checked.
+    assert!(!Path::new(&dir.join(&format!("cache/{id}/debuginfo"))).exists());
 }
 
 #[test]

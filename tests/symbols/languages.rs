@@ -2,7 +2,8 @@ use super::*;
 
 #[test]
 fn c_has_inlined_frames_and_lines_after_the_program_is_gone() {
-    for flags in [&[][..], &["-gdwarf-4", "-no-pie"], &["-gz=zlib"], &["-flto"], &["-O0"]] {
+    let older = ["-gdwarf-4", "-no-pie"];
+    for flags in [&[][..], &older, &["-gz=zlib"], &["-gz=zlib-gnu"], &["-flto"], &["-O0"]] {
         let dir = Scratch::new();
         let app = dir.compile("programs/three_phases.c", flags);
         let trace = dir.record(&[&app]).trace();
@@ -66,4 +67,46 @@ fn a_frame_without_a_name_has_the_offset_that_addr2line_takes() {
     let offset = innermost.strip_prefix("three_phases+").unwrap();
     let found = dir.run(&["addr2line", "-fe", &debug, offset]).success().stdout;
     assert!(found.starts_with("make\n") && found.contains("three_phases.c:10"), "{found}");
+}
+
+#[test]
+fn debug_information_is_asked_for_only_where_there_is_none() {
+    // The compiler merges the two calls, and gives the result no line.
+    let text = "#[inline(never)]
+        fn make(size: usize) -> Vec<u8> { vec![1; size] }
+        unsafe extern \"C\" { fn malloc(size: usize) -> *mut u8; }
+        #[inline(never)]
+        fn choose(is_large: bool, size: usize) -> *mut u8 {
+            if is_large {
+                unsafe { malloc(size * 3) }
+            } else {
+                unsafe { malloc(size / 7) }
+            }
+        }
+        fn main() {
+            let count = std::env::args().count();
+            std::hint::black_box((make(count), choose(count == 1, count << 20)));
+        }";
+    let dir = Scratch::new();
+    for (level, is_asked) in [("-Cdebuginfo=2", false), ("-Cstrip=debuginfo", true)] {
+        let trace = dir.record(&[&dir.compile_text("app.rs", text, &[level])]).trace();
+        let report = trace.report(&[]);
+        assert!(!places(&trace).iter().any(|it| it.ends_with(".rs:7") || it.ends_with(".rs:9")));
+        assert_eq!(report["warnings"].to_string().contains("no debug info"), is_asked, "{report}");
+    }
+}
+
+#[test]
+fn a_suppression_with_parameters_names_a_function_and_no_program() {
+    let text = "#include <cstdlib>
+        void *volatile kept;
+        __attribute__((noipa)) void server() { kept = malloc(1000); }
+        __attribute__((noipa)) void client() { kept = malloc(300); }
+        int main() { server(); client(); }";
+    let dir = Scratch::new();
+    let trace = dir.record(&[&dir.compile_text("server.cpp", text, &[])]).trace();
+    for (rule, left) in [("leak:server()", [0, 300]), ("leak:server$", [0, 0])] {
+        let sums = trace.sums_with("live-bytes", &["--suppressions", &dir.write("rules", rule)]);
+        assert_eq!([sums.of("server"), sums.of("client")], left, "{rule}");
+    }
 }

@@ -3,7 +3,9 @@
 mod debug_files;
 mod debuginfod;
 mod generated;
+mod identity;
 mod languages;
+mod linkers;
 mod many_modules;
 mod panics;
 mod symbolize;
@@ -92,10 +94,11 @@ const CPP_PLACES: [&str; 6] = [
 ];
 
 /// Compiles `names.cpp` twice, and has dwz move what they share to `vault/common.debug`.
-fn with_dwz(dir: &Scratch, recorded_path: &str) -> String {
+fn with_dwz(dir: &Scratch, recorded_path: &str, flags: &[&str]) -> String {
     let app = dir.compile("programs/names.cpp", &[]);
     fs::copy(&app, dir.join("twin")).unwrap();
     fs::create_dir_all(dir.join("vault")).unwrap();
-    dir.run(&["dwz", "-m", "vault/common.debug", "-M", recorded_path, &app, "twin"]).success();
+    let files = ["-m", "vault/common.debug", "-M", recorded_path, &app, "twin"];
+    dir.run(&[&["dwz"], flags, &files].concat()).success();
     app
 }

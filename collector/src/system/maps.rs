@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::{fs, io};
 
+/// The kernel appends it to the path of a file that has lost its name.
+pub const DELETED: &str = " (deleted)";
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<u64>,

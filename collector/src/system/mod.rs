@@ -2,5 +2,6 @@
 
 pub mod files;
 pub mod http;
+pub mod loaded;
 pub mod maps;
 pub mod procfs;

@@ -13,7 +13,7 @@ use crate::loader::next::{self, call_next};
 use crate::local::{INTERNAL, local};
 use crate::process::sandbox::{self, Allowed};
 use crate::recorder::{Hook, takes_allocation, takes_free};
-use crate::{loader, process, sampler};
+use crate::{loader, process, sampler, unwind};
 
 type Block = *mut c_void;
 
@@ -64,6 +64,27 @@ fn allocate_slowly<const NEW: bool>(
     block
 }
 
+unsafe extern "C" fn malloc(size: usize, caller: Caller) -> Block {
+    watch_loader(caller);
+    // SAFETY: it is the program's call, passed on.
+    allocate(size, caller, move || unsafe { call_next!(MALLOC(size) -> Block) })
+}
+
+unsafe extern "C" fn calloc(count: usize, size: usize, caller: Caller) -> Block {
+    watch_loader(caller);
+    // SAFETY: it is the program's call, passed on.
+    let real = move || unsafe { call_next!(CALLOC(count, size) -> Block) };
+    allocate(count.saturating_mul(size), caller, real)
+}
+
+/// The loader's allocations are the only sign of a `dlopen`.
+#[inline(always)]
+fn watch_loader(caller: Caller) {
+    if loader::is_loader_code(caller.return_address()) {
+        unwind::notice_loading();
+    }
+}
+
 macro_rules! allocators {
     ($($name:ident($($argument:ident),*) = $next:ident, $size:expr;)*) => {$(
         unsafe extern "C" fn $name($($argument: usize,)* caller: Caller) -> Block {
@@ -74,8 +95,6 @@ macro_rules! allocators {
 }
 
 allocators! {
-    malloc(size) = MALLOC, size;
-    calloc(count, size) = CALLOC, count.saturating_mul(size);
     aligned_alloc(alignment, size) = ALIGNED_ALLOC, size;
     memalign(alignment, size) = MEMALIGN, size;
     valloc(size) = VALLOC, size;

@@ -26,27 +26,30 @@ struct Found {
 }
 
 impl Image {
-    /// The object that holds `address`.
+    /// The object that has `address` in one of its segments.
     pub fn at(address: usize) -> Option<Self> {
-        let image = match next::FIND_OBJECT
+        let holds = |image: &Self| image.segment_at(address).is_some();
+        let likeliest = match next::FIND_OBJECT
             .get::<unsafe extern "C" fn(usize, *mut Found) -> c_int>()
         {
             // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
             Some(find) => unsafe {
                 let mut found: Found = std::mem::zeroed();
-                if find(address, &raw mut found) == 0 {
-                    Self::with_header(found.object.as_ref()?, found.start)
-                } else {
-                    // It does not know an object that is being relocated, whose resolvers may run.
-                    Self::of(objects().find(|it| {
-                        it.bias != 0 && (it.bias..it.dynamic as usize).contains(&address)
-                    })?)
-                }
+                let object = (find(address, &raw mut found) == 0).then(|| found.object.as_ref());
+                object.flatten().and_then(|object| Self::with_header(object, found.start))
             },
             // Before glibc 2.35. A shared library's ELF header lies at its bias.
-            None => Self::of(objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias)?),
+            None => (objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias))
+                .and_then(Self::of),
         };
-        image.filter(|image| image.range().contains(&address))
+        // One object may lie in a gap between another's segments, and be taken for it. Nor does
+        // glibc know an object that is being relocated, whose resolvers may run.
+        likeliest.filter(holds).or_else(|| {
+            let around = |it: &&Object| {
+                it.is_executable() || (it.bias..=it.dynamic as usize).contains(&address)
+            };
+            objects().filter(around).filter_map(Self::of).find(holds)
+        })
     }
 
     pub fn of(object: &'static Object) -> Option<Self> {
@@ -92,6 +95,12 @@ impl Image {
         })
     }
 
+    /// The loaded segment that holds `address`.
+    pub fn segment_at(&self, address: usize) -> Option<Range<usize>> {
+        self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))
+    }
+
+    /// From its first segment to its last. Other objects may lie in the gaps.
     pub fn range(&self) -> Range<usize> {
         let mut loads = self.segments(libc::PT_LOAD);
         let first = loads.next().unwrap_or_default();
@@ -100,9 +109,14 @@ impl Image {
 
     /// The memory from `address` to the end of its segment.
     pub fn bytes_from(&self, address: usize) -> Option<&'static [u8]> {
-        let segment = self.segments(libc::PT_LOAD).find(|segment| segment.contains(&address))?;
+        let segment = self.segment_at(address)?;
         // SAFETY: it is mapped while the object is loaded.
         Some(unsafe { slice::from_raw_parts(address as *const u8, segment.end - address) })
+    }
+
+    pub fn build_id(&self) -> Option<&'static [u8]> {
+        const NT_GNU_BUILD_ID: u32 = 3;
+        self.note(b"GNU\0", NT_GNU_BUILD_ID).filter(|id| (1..=u8::MAX.into()).contains(&id.len()))
     }
 
     /// The contents of the note with this owner and type.

@@ -57,7 +57,13 @@ pub struct Connection {
     frontier: *mut c_void,
     rings: usize,
     file_length: u64,
+    /// How many files have been handed over since the collector had this heartbeat.
+    handed: (u32, u32),
 }
+
+/// Descriptors in transit count against a limit that all of the user's processes share, so a
+/// collector that is held up gets no more than this.
+const MOST_IN_TRANSIT: u32 = 64;
 
 impl Connection {
     /// Leaves the present collector, if any, and connects with this gate, if asked to and able.
@@ -110,6 +116,18 @@ impl Connection {
         greet(&socket, &file, session, beginning)
     }
 
+    /// Sends the collector the file of a library, with nothing but the token. It does not wait.
+    pub fn hand_over(&mut self, file: &Fd, session: &Session) {
+        let beat = header().heartbeat.load(Relaxed);
+        self.handed =
+            (beat, if self.handed.0 == beat { self.handed.1.saturating_add(1) } else { 1 });
+        if self.handed.1 <= MOST_IN_TRANSIT
+            && let Ok((socket, _)) = dial(session)
+        {
+            _ = send(&socket, file, &[IoSlice::new(&session.token.to_le_bytes())]);
+        }
+    }
+
     /// Maps a new ring, and returns its address and index.
     pub fn add_ring(&mut self) -> Option<(*mut c_void, usize)> {
         let (index, length) = (self.rings, layout::ring_length(self.rings));
@@ -137,8 +155,8 @@ fn tell_of_failure(session: &Session) {
     header().ring_bell();
 }
 
-/// Never blocks, even if the collector is stopped.
-pub fn reach(session: &Session) -> Result<Fd> {
+/// Never blocks, even if the collector is stopped. Also returns the collector's pid.
+fn dial(session: &Session) -> Result<(Fd, i32)> {
     let flags = SocketFlags::CLOEXEC | SocketFlags::NONBLOCK;
     let socket =
         net::socket_with(net::AddressFamily::UNIX, net::SocketType::SEQPACKET, flags, None)
@@ -148,8 +166,13 @@ pub fn reach(session: &Session) -> Result<Fd> {
     // In a user namespace the collector's uid reads differently, and in a PID namespace its pid.
     let trusted = [session.collector_uid, process::geteuid().as_raw()].contains(&peer.uid)
         || peer.pid as u32 == session.collector_pid;
-    trusted.then_some(()).ok_or(Errno::PERM)?;
-    COLLECTOR.store(peer.pid.max(0), Relaxed);
+    trusted.then_some((socket, peer.pid)).ok_or(Errno::PERM)
+}
+
+/// Connects, and takes whoever answers for this process's collector.
+pub fn reach(session: &Session) -> Result<Fd> {
+    let (socket, pid) = dial(session)?;
+    COLLECTOR.store(pid.max(0), Relaxed);
     if let Some(collector) = collector_pid() {
         // Under Yama, only this lets the collector stop us for a heap graph.
         _ = process::set_ptracer(process::PTracer::ProcessID(collector));
@@ -170,9 +193,13 @@ fn greet(socket: &Fd, file: &Fd, session: &Session, beginning: Beginning) -> Res
     };
     let hello = hello.to_bytes();
     let message = [&hello, identity().executable().to_bytes_with_nul(), identity().command()];
+    send(socket, file, &message.map(IoSlice::new))
+}
+
+fn send(socket: &Fd, file: &Fd, message: &[IoSlice]) -> Result<()> {
     let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
     let mut rights = SendAncillaryBuffer::new(&mut space);
     let files = [file.as_fd()];
     rights.push(SendAncillaryMessage::ScmRights(&files));
-    net::sendmsg(socket, &message.map(IoSlice::new), &mut rights, SendFlags::NOSIGNAL).map(drop)
+    net::sendmsg(socket, message, &mut rights, SendFlags::NOSIGNAL).map(drop)
 }

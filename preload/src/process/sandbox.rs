@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 
 use heaptrace_shared::layout::{ExecNews, gate};
 use heaptrace_shared::program::Obstacle;
-use heaptrace_shared::seccomp::{EXITING, FOLLOWING, RECORDING, Verdict, verdict};
+use heaptrace_shared::seccomp::{EXITING, FOLLOWING, IDENTIFYING, RECORDING, Verdict, verdict};
 use libc::{sock_filter, sock_fprog};
 
 use super::{header, identity, is_own_image, session};
@@ -45,16 +45,24 @@ pub fn allows_exit_wait() -> bool {
     allows(Allowed::Recording) && !FORBIDS_EXIT_WAIT.load(Relaxed)
 }
 
+static FORBIDS_FILES: AtomicBool = AtomicBool::new(false);
+
+/// Whether the files of modules may be looked at.
+pub fn allows_files() -> bool {
+    allows(Allowed::Recording) && !FORBIDS_FILES.load(Relaxed)
+}
+
 /// What is left once the filter at this address is in force.
 pub fn under_filter(address: usize) -> Allowed {
     // Libraries pass a null pointer, to see what the kernel supports.
     let Some(filter) = filter_at(address) else { return Allowed::Everything };
     // Judging a filter takes more stack than the thread may have.
-    let [recording, following, exiting] = exclusive(|_| {
-        [RECORDING, FOLLOWING, EXITING]
+    let [recording, following, exiting, identifying] = exclusive(|_| {
+        [RECORDING, FOLLOWING, EXITING, IDENTIFYING]
             .map(|calls| calls.iter().all(|call| verdict(filter, call) != Verdict::MayKill))
     });
     FORBIDS_EXIT_WAIT.fetch_or(!exiting, Relaxed);
+    FORBIDS_FILES.fetch_or(!identifying, Relaxed);
     match (recording, following) {
         (true, true) => Allowed::Everything,
         (true, false) => Allowed::Recording,

@@ -5,6 +5,7 @@
 //! 3. [`modules`] and [`table`] derive a missing rule from `.eh_frame`.
 
 mod cache;
+mod files;
 mod memory;
 mod modules;
 mod own_stack;
@@ -14,6 +15,7 @@ mod step;
 mod table;
 
 pub use cache::forget_rules;
+pub use files::notice_loading;
 pub use memory::StackMemory;
 pub use modules::Modules;
 pub use own_stack::find_main_stack;

@@ -1,11 +1,11 @@
-//! The modules that have shown up on a stack. The collector hears of each before any rule of it is
-//! cached, and so before any stack through it is recorded.
+//! The segments of modules that have shown up on a stack. The collector hears of each before any
+//! rule of it is cached, and so before any stack through it is recorded.
 
-use std::ffi::CString;
 use std::ops::Range;
 
-use heaptrace_shared::event::{ModuleEvent, byte_payload};
+use heaptrace_shared::event::{FileStamp, ModuleEvent, byte_payload};
 
+use super::files::{Files, PATH_MAX, mapped_path};
 use super::{cache, table};
 use crate::arch::Rule;
 use crate::exclusive::exclusive;
@@ -14,11 +14,10 @@ use crate::output::Output;
 use crate::process::{self, header, identity};
 use crate::sys;
 
-const NT_GNU_BUILD_ID: u32 = 3;
 /// Past this many, one is forgotten to make room, and is announced again when it next shows up.
 const CAPACITY: usize = 2048;
 
-struct Module {
+struct Segment {
     /// The address of the loader's entry.
     object: usize,
     range: Range<usize>,
@@ -28,7 +27,8 @@ struct Module {
 /// All zeros is empty.
 pub struct Modules {
     count: usize,
-    list: [Module; CAPACITY],
+    list: [Segment; CAPACITY],
+    pub(super) files: Files,
 }
 
 /// The rule for a return address that is not in the cache. `None` if its module could
@@ -52,11 +52,12 @@ impl Modules {
             return Some(Rule::for_code(address).unwrap_or(guess));
         };
         let object = std::ptr::from_ref(image.object) as usize;
-        if self.position(object).is_none() {
+        let range = image.segment_at(pc)?;
+        if !self.list[..self.count].iter().any(|it| it.object == object && it.range == range) {
             if self.count == CAPACITY {
                 self.forget_object(self.list[address % CAPACITY].object);
             }
-            self.list[self.count] = Module { object, range: image.range(), announced: false };
+            self.list[self.count] = Segment { object, range, announced: false };
             self.count += 1;
             crate::sampler::watch(object);
             self.announce(output).then_some(())?;
@@ -74,7 +75,7 @@ impl Modules {
 
     /// Forgets the module whose loader entry is at `object`, if there is one.
     pub fn forget_object(&mut self, object: usize) {
-        if let Some(index) = self.position(object) {
+        while let Some(index) = self.position(object) {
             cache::forget_rules(self.list[index].range.clone());
             self.count -= 1;
             self.list.swap(index, self.count);
@@ -84,6 +85,7 @@ impl Modules {
 
     /// For when libraries may have been unloaded unseen.
     pub fn forget_all(&mut self) {
+        self.files.forget_all();
         if std::mem::take(&mut self.count) > 0 {
             cache::forget_rules(0..usize::MAX);
         }
@@ -104,7 +106,7 @@ impl Modules {
         }
         for module in self.list[..self.count].iter_mut().filter(|module| !module.announced) {
             if let Some(image) = Image::at(module.range.start)
-                && !write_module(&image, output)
+                && !write_module(&image, &module.range, &self.files, output)
             {
                 process::refresh_threads();
                 return false;
@@ -115,31 +117,23 @@ impl Modules {
     }
 }
 
-/// Asks the kernel which file a relative name meant, as the working directory may have changed
-/// since. Returns the length of the path.
-fn mapped_path(image: &Image, path: &mut [u8]) -> Option<usize> {
-    image.object.name().first().filter(|&&first| first != b'/')?;
-    let (segment, page) = (image.segments(libc::PT_LOAD).next()?, sys::page_size());
-    let (start, end) = (segment.start / page * page, segment.end.next_multiple_of(page));
-    let link = CString::new(format!("/proc/self/map_files/{start:x}-{end:x}")).ok()?;
-    rustix::fs::readlinkat_raw(rustix::fs::CWD, link.as_c_str(), path).ok()
-}
-
-fn write_module(image: &Image, output: &mut Output) -> bool {
-    const MAX_BUILD_ID: usize = u8::MAX as usize;
-    let build_id = image
-        .note(b"GNU\0", NT_GNU_BUILD_ID)
-        .filter(|id| id.len() <= MAX_BUILD_ID)
-        .unwrap_or_default();
-    let mut payload = [0; MAX_BUILD_ID + libc::PATH_MAX as usize];
-    let (id, path) = payload.split_at_mut(build_id.len());
-    id.copy_from_slice(build_id);
-    let length = build_id.len()
-        + mapped_path(image, path)
-            .unwrap_or_else(|| identity().path_of(image.object, path).count_bytes());
+fn write_module(image: &Image, segment: &Range<usize>, files: &Files, output: &mut Output) -> bool {
+    let build_id = image.build_id().unwrap_or_default();
+    let stamp = FileStamp::to_bytes(build_id.is_empty().then(|| files.stamp(image)).flatten());
+    let mut payload = [0; FileStamp::BYTES + u8::MAX as usize + PATH_MAX];
+    let (head, path) = payload.split_at_mut(stamp.len() + build_id.len());
+    head.iter_mut().zip(stamp.iter().chain(build_id)).for_each(|(to, &byte)| *to = byte);
+    // The working directory may have changed since a relative name was used, and a descriptor's
+    // name means nothing elsewhere.
+    let name = image.object.name();
+    let is_fleeting = name.first().is_some_and(|&first| first != b'/')
+        || [&b"/proc/"[..], b"/dev/fd/"].iter().any(|it| name.starts_with(it));
+    let mapped = is_fleeting.then(|| mapped_path(image, path).map(|it| it.count_bytes())).flatten();
+    let length =
+        head.len() + mapped.unwrap_or_else(|| identity().path_of(image.object, path).count_bytes());
     let event = ModuleEvent {
-        start: image.range().start as u64,
-        length: image.range().len() as u64,
+        start: segment.start as u64,
+        length: segment.len() as u64,
         bias: image.object.bias as u64,
         build_id_length: build_id.len() as u8,
         own: image.object.is_own(),

@@ -8,8 +8,7 @@ use lru::LruCache;
 
 use crate::collect::descriptors;
 use crate::collect::inspect::{LoadedModule, ProcessCopy};
-use crate::collect::symbols::{FileStamp, LinkerNames, SymbolKind};
-use crate::trace::Module;
+use crate::collect::symbols::{FileStamp, Identity, LinkerNames, SymbolKind};
 
 /// Each keeps a file open.
 const MOST_MODULES: usize = 512;
@@ -17,7 +16,7 @@ const MOST_MODULES: usize = 512;
 const MOST_OTHER_MODULES: usize = 16;
 
 /// Each module's tables, with the stamp of the file that they were read from.
-pub struct Names(LruCache<Module, (LinkerNames, Option<FileStamp>)>);
+pub struct Names(LruCache<Identity, (LinkerNames, Option<FileStamp>)>);
 
 impl Default for Names {
     fn default() -> Self {
@@ -27,8 +26,8 @@ impl Default for Names {
 }
 
 /// The modules of a process, each with the stamp of its file if that could be opened.
-pub fn stamps(copy: &ProcessCopy) -> HashMap<&Module, Option<FileStamp>> {
-    copy.modules.iter().map(|it| (&it.module, it.file.as_ref().and_then(FileStamp::of))).collect()
+pub fn stamps(copy: &ProcessCopy) -> HashMap<&Identity, Option<FileStamp>> {
+    copy.modules.iter().map(|it| (&it.identity, it.file.as_ref().and_then(FileStamp::of))).collect()
 }
 
 impl Names {
@@ -51,9 +50,9 @@ impl Names {
         let open = || {
             let file = loaded.file.as_ref().and_then(|file| descriptors::opened(file.try_clone()));
             let stamp = file.as_ref().and_then(FileStamp::of);
-            (LinkerNames::new(&loaded.module, file, loaded.root.clone()), stamp)
+            (LinkerNames::new(&loaded.identity, file, loaded.root.clone()), stamp)
         };
-        &mut self.0.get_or_insert_mut_ref(&loaded.module, open).0
+        &mut self.0.get_or_insert_mut_ref(&loaded.identity, open).0
     }
 
     /// The symbol at `address`, where the addresses of such symbols count from `base`.

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::arch::Registers;
-use super::modules::{LoadedModule, loaded_modules};
+use super::modules::{LoadedModule, Modules};
 use super::{Memory, Progress, Room, epoll, glibc};
 use crate::system::maps::{Mapping, mappings};
 
@@ -21,7 +21,7 @@ pub struct Thread {
 pub struct ProcessCopy {
     pub threads: Vec<Thread>,
     pub mappings: Vec<Mapping>,
-    pub modules: Vec<LoadedModule>,
+    pub modules: Modules,
     pub memory: Memory,
     pub epoll_words: Vec<u64>,
 }
@@ -32,7 +32,7 @@ impl ProcessCopy {
         // Under its pid, a process whose main thread has ended shows no memory.
         let tid = threads.first().context("it has ended")?.tid;
         let mappings = glibc::separate_heaps(&mappings(tid).context("can't list its mappings")?);
-        let modules = loaded_modules(tid, &mappings);
+        let modules = Modules::find(tid, &mappings);
         let memory = Memory::copy(tid, &mappings, room, progress)?;
         Ok(Self { threads, mappings, modules, memory, epoll_words: epoll::registered_words(tid) })
     }
@@ -42,7 +42,7 @@ impl ProcessCopy {
     }
 
     pub fn module_at(&self, address: u64) -> Option<&LoadedModule> {
-        containing(&self.modules, address, |module| &module.range)
+        self.modules.at(address)
     }
 
     /// Reads from the copy, or else from a module's file, which is slower. `None` where neither has

@@ -1,31 +1,35 @@
 //! The executable and the libraries of a process, also those that never allocated.
 
 use std::fs::File;
-use std::ops::Range;
+use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use object::LittleEndian;
-use object::elf::{self, FileHeader64};
-use object::read::elf::{FileHeader, ProgramHeader};
+use object::elf;
 
 use super::memory::read_remote;
-use crate::collect::symbols;
+use crate::collect::symbols::{Identity, Sighting};
 use crate::system::files::file_name;
+use crate::system::loaded::{Headers, Segment};
 use crate::system::maps::Mapping;
-use crate::trace::Module;
 
-/// The headers and the build id lie this near the start of a module.
-const HEAD: usize = 4096;
+/// In the order of their addresses.
+#[derive(Default)]
+pub struct Modules {
+    list: Vec<LoadedModule>,
+    /// The pages of each segment, in order, with the index of its module.
+    pages: Vec<(Range<u64>, usize)>,
+}
 
 pub struct LoadedModule {
-    pub module: Module,
+    pub identity: Identity,
     /// The very build that is mapped, if it could be opened.
     pub file: Option<File>,
     /// The root of the process's file system, if it is not ours.
     pub root: Option<PathBuf>,
     /// What the loader added to the addresses in the file.
     pub bias: u64,
+    /// From its first segment to its last. The gaps between them may belong to others.
     pub range: Range<u64>,
     pub role: Role,
     pub segments: Vec<Segment>,
@@ -47,80 +51,109 @@ pub enum Role {
     Own,
 }
 
-pub struct Segment {
-    /// In the process.
-    pub range: Range<u64>,
-    pub file_range: Range<u64>,
-    pub writable: bool,
+impl Modules {
+    /// `tid` is a thread of the process.
+    pub fn find(tid: u32, mappings: &[Mapping]) -> Self {
+        let (mut modules, page) = (Self::default(), rustix::param::page_size() as u64);
+        for (index, mapping) in mappings.iter().enumerate() {
+            // The header may have been moved to other memory together with the code.
+            let may_start = mapping.name.starts_with('/') || mapping.executable;
+            // In a small file, later segments are mapped from its first page too.
+            if may_start
+                && mapping.may_hold_pointers()
+                && !mapping.shared
+                && mapping.file_offset == 0
+                && modules.at(mapping.range.start).is_none()
+                && let Some(module) = LoadedModule::at(tid, &mappings[index..])
+            {
+                for Segment { range, .. } in &module.segments {
+                    let pages =
+                        range.start / page * page..range.end.div_ceil(page).saturating_mul(page);
+                    let place = modules.pages.partition_point(|it| it.0.start <= pages.start);
+                    modules.pages.insert(place, (pages, modules.list.len()));
+                }
+                modules.list.push(module);
+            }
+        }
+        modules
+    }
+
+    pub fn at(&self, address: u64) -> Option<&LoadedModule> {
+        let (pages, index) =
+            self.pages[..self.pages.partition_point(|it| it.0.start <= address)].last()?;
+        pages.contains(&address).then(|| &self.list[*index])
+    }
 }
 
-/// In the order of their addresses. `tid` is a thread of the process.
-pub fn loaded_modules(tid: u32, mappings: &[Mapping]) -> Vec<LoadedModule> {
-    let root = symbols::foreign_root(tid);
-    let firsts = mappings.iter().enumerate().filter(|(_, mapping)| {
-        let is_file = mapping.name.starts_with('/') && mapping.may_hold_pointers();
-        is_file && !mapping.shared && mapping.file_offset == 0
-    });
-    let mut modules: Vec<LoadedModule> = Vec::new();
-    for (index, mapping) in firsts {
-        // In a small file, later segments are mapped from its first page too.
-        if modules.last().is_none_or(|last| last.range.end <= mapping.range.start) {
-            modules.extend(LoadedModule::at(tid, &mappings[index..], &root));
-        }
+impl Deref for Modules {
+    type Target = [LoadedModule];
+
+    fn deref(&self) -> &[LoadedModule] {
+        &self.list
     }
-    modules
+}
+
+impl<'a> IntoIterator for &'a Modules {
+    type Item = &'a LoadedModule;
+    type IntoIter = std::slice::Iter<'a, LoadedModule>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.list.iter()
+    }
 }
 
 impl LoadedModule {
     /// The module that starts with the first of `mappings`, if one does.
-    fn at(tid: u32, mappings: &[Mapping], root: &Option<PathBuf>) -> Option<Self> {
-        let (start, name) = (mappings[0].range.start, &mappings[0].name);
-        let mut head = vec![0; HEAD];
-        read_remote(tid, start, &mut head).ok()?;
-        let (head, endian) = (&head[..], LittleEndian);
-        let headers = FileHeader64::parse(head).ok()?.program_headers(endian, head).ok()?;
-        let of_type = |wanted| headers.iter().filter(move |it| it.p_type(endian) == wanted);
-
-        let first = of_type(elf::PT_LOAD).next()?;
-        let bias = start.wrapping_sub(first.p_vaddr(endian)).wrapping_add(first.p_offset(endian));
-        let span = |start: u64, length: u64| Some(start..start.checked_add(length)?);
-        let segments = of_type(elf::PT_LOAD).map(|it| {
-            Some(Segment {
-                range: span(bias.wrapping_add(it.p_vaddr(endian)), it.p_memsz(endian))?,
-                file_range: span(it.p_offset(endian), it.p_filesz(endian))?,
-                writable: it.p_flags(endian).contains(elf::PF_W),
-            })
-        });
-        let segments: Vec<Segment> = segments.collect::<Option<_>>()?;
-        let range = start..segments.last()?.range.end;
-        let within = || mappings.iter().take_while(|mapping| mapping.range.start < range.end);
+    fn at(tid: u32, mappings: &[Mapping]) -> Option<Self> {
+        let read = |address, buffer: &mut [u8]| {
+            (read_remote(tid, address, buffer) == Ok(buffer.len())).then_some(())
+        };
+        let headers = Headers::read(mappings, read)?;
+        let segments = Vec::from_iter(headers.segments(elf::PT_LOAD).cloned());
+        let range = mappings[0].range.start..segments.iter().map(|it| it.range.end).max()?;
+        let mapping_of = |segment: &Segment| {
+            let index = mappings.partition_point(|it| it.range.end <= segment.range.start);
+            mappings.get(index).filter(|it| it.range.contains(&segment.range.start))
+        };
         // A file that the program has mapped as data has nothing executable.
-        within().find(|mapping| mapping.executable && mapping.name == *name)?;
+        mapping_of(segments.iter().find(|it| it.flags.contains(elf::PF_X))?)
+            .filter(|it| it.executable)?;
+        // The code may have been moved, as for huge pages, so a later segment names the file.
+        let (first, mapped) = (
+            &mappings[0],
+            segments.iter().rev().find_map(|segment| {
+                mapping_of(segment).filter(|it| {
+                    let offset = it.file_offset.wrapping_add(segment.range.start - it.range.start);
+                    it.name.starts_with('/') && offset == segment.file_range.start
+                })
+            })?,
+        );
+        (first.executable || first.inode == mapped.inode).then_some(())?;
 
-        let notes = of_type(elf::PT_NOTE).filter_map(|it| it.notes(endian, head).ok()?);
-        let build_id = (notes.flat_map(|notes| notes.map_while(Result::ok)))
-            .find(|it| it.name() == elf::ELF_NOTE_GNU && it.n_type(endian) == elf::NT_GNU_BUILD_ID)
-            .map_or(Vec::new(), |note| note.desc().to_vec());
-        let path = name.strip_suffix(" (deleted)").unwrap_or(name);
-        let is_own = within().any(Mapping::is_rings);
+        let build_id = headers.build_id(read).unwrap_or_default();
+        let mut sighting = Sighting::new(tid, mapped.range.start, mapped.name.as_bytes(), build_id);
+        let holds_rings = (mappings.iter().take_while(|it| it.range.start < range.end))
+            .any(|it| it.is_rings() && headers.holds(it.range.start));
+        let place = |kind| headers.segments(kind).next().map(|it| it.range.clone());
         Some(Self {
-            file: symbols::open_module(Path::new(path), &build_id, tid, start),
-            module: Module { path: path.to_owned(), build_id },
-            root: root.clone(),
-            bias,
+            file: sighting.open(),
+            root: sighting.root(),
+            role: match holds_rings {
+                true => Role::Own,
+                false => Role::by_name(file_name(&sighting.identity.path)),
+            },
+            identity: sighting.identity,
+            bias: headers.bias,
             range,
-            role: if is_own { Role::Own } else { Role::by_name(file_name(path)) },
             segments,
-            unwind_index: (of_type(elf::PT_GNU_EH_FRAME).next())
-                .map(|it| bias.wrapping_add(it.p_vaddr(endian))),
-            dynamic: (of_type(elf::PT_DYNAMIC).next())
-                .and_then(|it| span(bias.wrapping_add(it.p_vaddr(endian)), it.p_memsz(endian))),
-            tls_size: of_type(elf::PT_TLS).next().map_or(0, |it| it.p_memsz(endian)),
+            unwind_index: place(elf::PT_GNU_EH_FRAME).map(|it| it.start),
+            dynamic: place(elf::PT_DYNAMIC),
+            tls_size: place(elf::PT_TLS).map_or(0, |it| it.end - it.start),
         })
     }
 
     pub fn name(&self) -> &str {
-        file_name(&self.module.path)
+        file_name(&self.identity.path)
     }
 
     /// What an address in it is called if no symbol covers it.
@@ -130,7 +163,7 @@ impl LoadedModule {
 
     /// The segments that hold its variables.
     pub fn data(&self) -> impl Iterator<Item = Range<u64>> {
-        self.segments.iter().filter(|it| it.writable).map(|it| it.range.clone())
+        self.segments.iter().filter(|it| it.flags.contains(elf::PF_W)).map(|it| it.range.clone())
     }
 
     /// Reads what its file has for an address of the process.

@@ -8,10 +8,10 @@ use hashbrown::HashMap;
 
 use super::Sink;
 use super::secrets::mask_text;
-use crate::collect::symbols::{FileStamp, ModuleFile, ModuleFiles, PerfMap, Sighting};
+use crate::collect::symbols::{Identity, ModuleFile, ModuleFiles, PerfMap, Sighting};
 use crate::trace::{
-    Frame, Id, Location, LocationId, Module, ModuleId, Notice, Origin, OriginId, Process,
-    ProcessId, Pseudo, Record, Snapshot, StackId, ThreadId, Time,
+    Frame, Id, Location, LocationId, ModuleId, Notice, Origin, OriginId, Process, ProcessId,
+    Pseudo, Record, Snapshot, StackId, ThreadId, Time,
 };
 
 /// A service may number its short-lived threads all week. Past this many names a new one loses its
@@ -30,8 +30,7 @@ pub struct Catalog {
     origins: usize,
     snapshots: usize,
     threads: HashMap<String, ThreadId>,
-    /// A stamp only where there is no build id.
-    modules: HashMap<(Module, Option<FileStamp>), ModuleId>,
+    modules: HashMap<Identity, ModuleId>,
     files: ModuleFiles,
     /// Of the running processes that have shown no generated code yet.
     perf_maps: HashMap<ProcessId, PerfMap>,
@@ -100,16 +99,15 @@ impl Catalog {
     }
 
     /// The caller keeps the result for as long as its process has the module mapped.
-    pub fn module(&mut self, module: Module, sighting: &Sighting) -> Arc<ModuleFile> {
-        let early = module.build_id.is_empty().then(|| sighting.open(&module));
-        let stamp = early.as_ref().and_then(|file| FileStamp::of(file.as_ref()?));
+    pub fn module(&mut self, mut sighting: Sighting) -> Arc<ModuleFile> {
+        let early = (!sighting.has_build_id()).then(|| sighting.open());
         let next = ModuleId::from_index(self.modules.len());
-        let id = *self.modules.entry((module.clone(), stamp)).or_insert_with(|| {
-            self.sink.write(Record::Module(module.clone()));
+        let id = *self.modules.entry(sighting.identity.clone()).or_insert_with_key(|identity| {
+            self.sink.write(Record::Module(identity.module(early.iter().flatten().next())));
             next
         });
-        let open = || early.unwrap_or_else(|| sighting.open(&module));
-        let (file, has_turned_up) = self.files.share(id, &module, sighting, open);
+        let open = || early.unwrap_or_else(|| sighting.clone().open());
+        let (file, has_turned_up) = self.files.share(id, &sighting, open);
         if has_turned_up {
             self.new_files.insert(id, Arc::clone(&file));
         }

@@ -1,8 +1,6 @@
 //! Applies one image's events to its heap. This is the collector's innermost loop.
 
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::sync::atomic::AtomicU64;
 
 use hashbrown::HashMap;
@@ -17,7 +15,7 @@ use super::stacks::{Path, Stacks, pseudo_stack};
 use crate::collect::aging::{AccountId, Block, Heap, Ledger, Piece};
 use crate::collect::capture::Moves;
 use crate::collect::symbols::Sighting;
-use crate::trace::{Module, Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
+use crate::trace::{Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
 pub const MAX_SIZE: u64 = 1 << 57;
@@ -215,13 +213,9 @@ impl Tracker {
             }
             Kind::Module => {
                 let place = ModuleEvent::from_head(event.head);
-                let mut bytes = event.payload_bytes();
-                let build_id = bytes.by_ref().take(place.build_id_length.into()).collect();
-                let path: Vec<u8> = bytes.take_while(|&byte| byte != 0).collect();
-                let module = Module { path: String::from_utf8_lossy(&path).into_owned(), build_id };
-                let path = OsStr::from_bytes(&path).into();
-                let sighting = Sighting { path, pid: self.pid, start: place.start };
-                self.stacks.add_module(place, books.catalog.module(module, &sighting));
+                let payload = Vec::from_iter(event.payload_bytes());
+                let sighting = Sighting::announced(self.pid, place, &payload).ok_or(Corrupt)?;
+                self.stacks.add_module(place, books.catalog.module(sighting));
             }
             _ => self.apply_reported(event, lane, books)?,
         }

@@ -27,7 +27,7 @@ use super::secrets::mask_command;
 use super::timebase::Timebase;
 use super::watch::Watch;
 use crate::collect::control::Server;
-use crate::collect::descriptors;
+use crate::collect::{descriptors, symbols};
 
 /// How long, and how many, connections may stay silent. The library speaks at once, unless it is
 /// stopped.
@@ -243,6 +243,11 @@ fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>>
         _ => None,
     });
     let message = &message[..length];
+    // The token alone comes with the file of a library.
+    if message == token.to_le_bytes() {
+        memory.into_iter().for_each(symbols::keep_handed);
+        return Ok(None);
+    }
     let is_ours = Hello::parse(message).is_some_and(|(hello, _)| hello.token == token);
     Ok(is_ours.then(|| Arrival::parse(message, Watch::peer(socket)?, memory)).flatten())
 }

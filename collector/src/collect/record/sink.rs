@@ -219,7 +219,7 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
         match jobs.recv_timeout(RELEASE_POLL) {
             Ok(Naming::Flush(notify)) => _ = records.send(Writing::Flush(notify)),
             Ok(Naming::Locations(locations, files)) => {
-                files.iter().for_each(|file| allocators.in_module(&file.module));
+                files.iter().for_each(|file| allocators.in_module(file));
                 write(Record::Names(symbolizer.name(&locations, files)));
             }
             Ok(Naming::Allocators(program)) => allocators.in_program(&program),

@@ -72,7 +72,7 @@ pub struct Stacks {
     used: usize,
     /// `None` for the library's own code.
     locations: HashMap<u64, Option<LocationId>>,
-    /// By their first address.
+    /// The segments of modules, by their first address.
     modules: BTreeMap<u64, (ModuleEvent, Arc<ModuleFile>)>,
 }
 
@@ -165,10 +165,10 @@ impl Stacks {
     pub fn is_called_beside(&self, frames: &[AtomicU64], address: u64) -> bool {
         let module = |address: u64| {
             let (_, (place, _)) = self.modules.range(..=address).next_back()?;
-            (address - place.start < place.length).then_some(place)
+            (address - place.start < place.length).then_some((place.bias, place.own))
         };
         let frames = frames.iter().rev().map(|frame| module(frame.load(Relaxed) & !FRAME_GUESSED));
-        let caller = frames.into_iter().find(|place| !place.is_some_and(|it| it.own)).flatten();
+        let caller = frames.into_iter().find(|place| !place.is_some_and(|(_, own)| own)).flatten();
         caller.is_some() && caller == module(address)
     }
 

@@ -16,11 +16,12 @@ use object::LittleEndian;
 use object::elf::Sym64;
 use object::read::elf::Sym;
 
-use super::elf::{Elf, build_id};
+use super::ModuleFile;
+use super::elf::Elf;
 use crate::collect::panics;
-use crate::system::files::file_name;
+use crate::system::files::{descriptor_path, file_name};
 use crate::system::maps::mappings;
-use crate::trace::{AllocatorSign, Module, Notice};
+use crate::trace::{AllocatorSign, Notice};
 
 /// No more files are remembered as searched.
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
@@ -107,30 +108,31 @@ impl AllocatorSearch {
         let is_same = fs::read_link(&link)
             .is_ok_and(|it| it.to_string_lossy().trim_end_matches(" (deleted)") == executable);
         let place = if is_same { link } else { executable.into() };
-        if !self.in_file(executable, &place, |_| true) && *has_own_malloc {
+        if !self.in_file(executable, &place) && *has_own_malloc {
             self.report(executable, AllocatorSign::OwnMalloc);
         }
         for mapping in mappings(*pid).into_iter().flatten() {
             if mapping.executable && mapping.name.starts_with('/') {
-                self.in_file(&mapping.name, &in_root(&mapping.name), |_| true);
+                self.in_file(&mapping.name, &in_root(&mapping.name));
             }
         }
     }
 
     /// For a library that was loaded later, or by a process that has ended.
-    pub fn in_module(&mut self, module: &Module) {
-        let is_same_build = |file: &File| build_id(file).as_ref() == Some(&module.build_id);
-        self.in_file(&module.path, module.path.as_ref(), is_same_build);
+    pub fn in_module(&mut self, module: &ModuleFile) {
+        if let Some(file) = module.file() {
+            self.in_file(&module.path, &descriptor_path(&*file));
+        }
     }
 
     /// Returns whether the file uses `heaptrace.h` or `Traced`, and so reports its own blocks.
-    fn in_file(&mut self, module: &str, place: &Path, is_right: impl Fn(&File) -> bool) -> bool {
+    fn in_file(&mut self, module: &str, place: &Path) -> bool {
         let Some(status) = place.metadata().ok().filter(|it| it.is_file()) else { return false };
         let key = (status.dev(), status.ino(), status.mtime(), status.mtime_nsec());
         if let Some(&reports_itself) = self.searched.get(&key) {
             return reports_itself;
         }
-        let Some(file) = File::open(place).ok().filter(is_right) else { return false };
+        let Ok(file) = File::open(place) else { return false };
         let search = || Elf::new(file).is_some_and(|elf| self.in_elf(module, &elf));
         let reports_itself = panics::contain(search).unwrap_or(false);
         self.searched.put(key, reports_itself);

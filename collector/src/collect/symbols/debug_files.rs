@@ -55,10 +55,8 @@ impl Search {
 
     /// The file into which dwz moved what `elf`, at `path`, shares with others.
     pub fn supplement(&self, elf: &Elf, path: &Path) -> Option<Elf> {
-        let mut link = elf.section(".gnu_debugaltlink")?;
-        let name = link.read_null_terminated_slice().ok()?.text().ok()?;
+        let (name, build_id) = elf.supplement()?;
         let beside = [path.with_file_name(&name), resolved(path).with_file_name(&name)];
-        let build_id = link.to_slice().ok()?;
         self.with_build_id(&build_id, beside).or_else(|| debuginfod::find(&build_id)).map(|it| it.1)
     }
 
@@ -129,7 +127,7 @@ impl Search {
 }
 
 /// The paths come from the traced program. Opening a device or a FIFO could do harm or block.
-fn open_plain(path: &Path) -> Option<File> {
+pub fn open_plain(path: &Path) -> Option<File> {
     let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
     descriptors::opened(path.is_file().then(open)?)
 }

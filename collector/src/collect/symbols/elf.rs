@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -19,9 +19,10 @@ use super::bytes::Bytes;
 /// No real section is packed tighter, and deflate can't do much more.
 const EXPANSION_LIMIT: usize = 1000;
 
-/// `None` if the file is not 64-bit ELF, and empty if it has no build id.
+/// `None` if the file is not 64-bit ELF, and empty if it has no build id. The checksum of a
+/// supplementary file of DWARF 5 serves as one.
 pub fn build_id(file: &File) -> Option<Vec<u8>> {
-    let data = &ReadCache::new(file);
+    let data = &ReadCache::new(Cursor { file, position: 0 });
     let header = FileHeader64::<LittleEndian>::parse(data).ok()?;
     let endian = header.endian().ok()?;
     let in_segments = header.program_headers(endian, data).unwrap_or_default().iter();
@@ -35,7 +36,52 @@ pub fn build_id(file: &File) -> Option<Vec<u8>> {
         .find(|note| {
             note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
         });
-    Some(note.map(|note| note.desc().to_vec()).unwrap_or_default())
+    let checksum = || {
+        let sections = header.sections(endian, data).ok()?;
+        let section = sections.section_by_name(endian, b".debug_sup")?.1.data(endian, data).ok()?;
+        Supplement::parse(section).filter(|it| it.is_this_file).map(|it| it.checksum)
+    };
+    Some(note.map(|note| note.desc().to_vec()).or_else(checksum).unwrap_or_default())
+}
+
+/// The section `.debug_sup`, which both a supplementary file and those that refer to it have.
+struct Supplement {
+    is_this_file: bool,
+    path: String,
+    checksum: Vec<u8>,
+}
+
+impl Supplement {
+    fn parse(section: &[u8]) -> Option<Self> {
+        let mut rest = gimli::EndianSlice::new(section, gimli::LittleEndian);
+        let (_version, is_this_file) = (rest.read_u16().ok()?, rest.read_u8().ok()? != 0);
+        let path = rest.read_null_terminated_slice().ok()?.to_string_lossy().into_owned();
+        let length = rest.read_uleb128().ok()? as usize;
+        Some(Self { is_this_file, path, checksum: rest.get(..length)?.to_vec() })
+    }
+}
+
+/// Leaves the file's own position alone, which other threads share.
+struct Cursor<'a> {
+    file: &'a File,
+    position: u64,
+}
+
+impl Read for Cursor<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
+    }
+}
+
+impl Seek for Cursor<'_> {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        self.position = match to {
+            SeekFrom::Start(offset) => offset,
+            SeekFrom::Current(step) => self.position.saturating_add_signed(step),
+            SeekFrom::End(step) => self.file.metadata()?.len().saturating_add_signed(step),
+        };
+        Ok(self.position)
+    }
 }
 
 /// A file that can't be read once another build has been written over it.
@@ -94,10 +140,27 @@ impl Elf {
         self.header(".debug_info").is_some() && self.header(".debug_line").is_some()
     }
 
+    /// The path and the build id of the file into which dwz moved what this one shares with others.
+    pub fn supplement(&self) -> Option<(String, Vec<u8>)> {
+        if let Some(mut link) = self.section(".gnu_debugaltlink") {
+            let path = link.read_null_terminated_slice().ok()?.text().ok()?;
+            return Some((path, link.to_slice().ok()?.into()));
+        }
+        let link = Supplement::parse(&self.section(".debug_sup")?.to_slice().ok()?)?;
+        (!link.is_this_file).then_some((link.path, link.checksum))
+    }
+
     pub fn section(&self, name: &str) -> Option<Bytes> {
-        let header = self.header(name)?;
+        let (found, header) = self.header(name)?;
         let (offset, length) = header.file_range(LittleEndian)?;
         let mut bytes = self.range(offset, length)?;
+        // GNU's older way of compressing: a mark, the length, and a zlib stream.
+        if found.starts_with(b".zdebug") {
+            (bytes.read_u8_array() == Ok(*b"ZLIB")).then_some(())?;
+            let length = u64::from_be_bytes(bytes.read_u8_array().ok()?) as usize;
+            let length = length.min(bytes.len() * EXPANSION_LIMIT);
+            return Some(Bytes::unpacked(length, flate2::read::ZlibDecoder::new(bytes)));
+        }
         if !header.sh_flags(LittleEndian).contains(elf::SHF_COMPRESSED) {
             return Some(bytes);
         }
@@ -124,11 +187,12 @@ impl Elf {
         Self::new(copy)
     }
 
-    fn header(&self, name: &str) -> Option<&SectionHeader64<LittleEndian>> {
-        self.sections
-            .iter()
-            .find(|(other, _)| **other == *name.as_bytes())
-            .map(|(_, header)| header)
+    fn header(&self, name: &str) -> Option<&Section> {
+        let packed = name.strip_prefix(".debug").map(str::as_bytes);
+        self.sections.iter().find(|(other, _)| {
+            **other == *name.as_bytes()
+                || packed.is_some() && other.strip_prefix(b".zdebug") == packed
+        })
     }
 
     fn range(&self, start: u64, length: u64) -> Option<Bytes> {
@@ -143,7 +207,7 @@ impl Elf {
 
 /// The sections that have content but hold no code.
 fn wanted_sections(file: &File) -> Option<Vec<Section>> {
-    let data = &ReadCache::new(file);
+    let data = &ReadCache::new(Cursor { file, position: 0 });
     let table = FileHeader64::parse(data).ok()?.sections(LittleEndian, data).ok()?;
     let wanted = table.iter().filter(|header| {
         header.file_range(LittleEndian).is_some_and(|(_, length)| length > 0)

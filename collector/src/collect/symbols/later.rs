@@ -2,9 +2,9 @@
 
 use std::fs::File;
 use std::rc::Rc;
-use std::sync::Arc;
 
 use super::debug_files::Search;
+use super::elf::Elf;
 use super::module::ModuleNames;
 use super::{Offered, Symbolizer, build_id, module};
 use crate::trace::{DebugInfo, Location, LocationId, ModuleId, Names, Symbol, Table, Trace};
@@ -41,8 +41,9 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
         };
         let search = Search::new(module, None).offering(Rc::clone(&offered));
         let own = search.copies().find(is_ours);
-        let (open, mut names) = (|| ModuleNames::open(search, own.map(Arc::new)), Names::default());
-        symbolizer.name_in_module((id, module), open, &mut wanted[id], &mut names);
+        let (open, mut names) =
+            (|| ModuleNames::open(search, own.and_then(Elf::new)), Names::default());
+        symbolizer.name_in_module((id, &module.path), open, &mut wanted[id], &mut names);
         names.locations.sort_unstable_by_key(|&(id, _)| id);
 
         let lacks_line = |(at, new): &&(_, Vec<_>)| worth(new).max(worth(known(*at))) < best;

@@ -7,11 +7,11 @@ use std::path::PathBuf;
 use gimli::Reader;
 use hashbrown::HashMap;
 
+use super::Identity;
 use super::debug_files::Search;
 use super::demangle::{demangle, without_suffixes};
 use super::elf::Elf;
 use super::table::{SymbolKind, SymbolTable};
-use crate::trace::Module;
 
 /// Nothing is read before it is needed.
 pub struct LinkerNames {
@@ -23,10 +23,10 @@ pub struct LinkerNames {
 }
 
 impl LinkerNames {
-    /// `file` must be the very build that `module` describes. `root` is the root directory of the
-    /// traced process, where that differs from ours.
-    pub fn new(module: &Module, file: Option<File>, root: Option<PathBuf>) -> Self {
-        let (search, own) = (Search::new(module, root), file.and_then(Elf::new));
+    /// `root` is the root directory of the traced process, where that differs from ours.
+    pub fn new(identity: &Identity, file: Option<File>, root: Option<PathBuf>) -> Self {
+        let search = Search::new(&identity.module(file.as_ref()), root);
+        let own = file.and_then(|file| identity.read(file.into()));
         Self { search, own, tables: HashMap::new(), links: HashMap::new(), exports_malloc: None }
     }
 

@@ -3,6 +3,7 @@
 //! Nothing is read before a location needs it. The files may be damaged or may change at any time:
 //! that costs names, never the collector. So does a panic, which costs one module's names.
 
+mod aliases;
 mod allocators;
 mod bytes;
 mod debug_files;
@@ -11,9 +12,10 @@ mod demangle;
 mod dwarf;
 mod elf;
 mod functions;
+mod handed;
+mod identity;
 mod later;
 mod linker;
-mod mapped;
 mod module;
 mod module_files;
 mod offered;
@@ -29,20 +31,24 @@ pub use demangle::demangle;
 pub use dwarf::types;
 pub use elf::build_id;
 pub use functions::has_function;
+pub use handed::keep_handed;
+pub use heaptrace_shared::event::FileStamp;
+pub use identity::{Identity, Sighting};
 pub use later::{Finding, improve};
 pub use linker::LinkerNames;
-pub use mapped::{foreign_root, open_module};
-pub use module_files::{FileStamp, ModuleFile, ModuleFiles, Sighting};
+pub use module_files::{ModuleFile, ModuleFiles};
 pub use offered::Offered;
 pub use perf_map::PerfMap;
 pub use symbolizer::Symbolizer;
 pub use table::SymbolKind;
 
 /// A function at an address, before its names are demangled and interned.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Call {
     /// Mangled, where the compiler left such a name.
     name: String,
+    /// The names of other functions that the linker or the compiler has given the same code.
+    folded: Vec<String>,
     place: Place,
 }
 

@@ -1,15 +1,15 @@
 //! One module's sources of names, and which of them to believe.
 
-use std::fs::File;
 use std::path::Path;
-use std::sync::Arc;
+
+use gimli::Range;
 
 use super::debug_files::Search;
 use super::demangle::is_mangled;
 use super::dwarf::Dwarf;
 use super::elf::Elf;
 use super::table::SymbolTable;
-use super::{Call, Place};
+use super::{Call, aliases};
 use crate::trace::DebugInfo;
 
 pub struct ModuleNames {
@@ -17,6 +17,8 @@ pub struct ModuleNames {
     /// In the order in which they are asked.
     tables: Vec<SymbolTable>,
     debug_info: DebugInfo,
+    /// The C library has many names for one function, and folds none.
+    may_fold: bool,
     /// For the caller to take.
     pub warnings: Vec<String>,
     /// What to say, once, if split DWARF turns out to be missing.
@@ -24,8 +26,7 @@ pub struct ModuleNames {
 }
 
 impl ModuleNames {
-    pub fn open(search: Search, file: Option<Arc<File>>) -> Self {
-        let own = file.and_then(Elf::new);
+    pub fn open(search: Search, own: Option<Elf>) -> Self {
         let without_split = Some(format!(
             "the split DWARF of {} (.dwo or .dwp) is missing or from another build, so inlined calls are left out, and a site may show as its caller",
             search.module().display()
@@ -54,7 +55,14 @@ impl ModuleNames {
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
-        Self { dwarf, tables, debug_info, warnings: Vec::new(), without_split }
+        Self {
+            dwarf,
+            tables,
+            debug_info,
+            may_fold: wants_lines,
+            warnings: Vec::new(),
+            without_split,
+        }
     }
 
     pub fn debug_info(&self) -> DebugInfo {
@@ -63,17 +71,26 @@ impl ModuleNames {
 
     /// The functions at an address, innermost first.
     pub fn calls(&mut self, address: u64) -> Vec<Call> {
-        let mut calls = self.dwarf.as_mut().map(|dwarf| dwarf.calls(address)).unwrap_or_default();
+        let aliases =
+            self.tables.iter().map(|table| table.aliases(address)).find(|it| !it.is_empty());
+        let aliases = aliases.unwrap_or_default();
+        let symbol = aliases.first().map(|it| Range { begin: it.range.start, end: it.range.end });
+        let mut calls =
+            self.dwarf.as_mut().map(|dwarf| dwarf.calls(address, symbol)).unwrap_or_default();
         if self.dwarf.as_ref().is_some_and(|dwarf| dwarf.lacks_split) {
             self.warnings.extend(self.without_split.take());
         }
-        let mut outer =
-            calls.pop().unwrap_or(Call { name: String::new(), place: Place::default() });
-        // DWARF has no mangled name for a function of internal linkage, and in C not the public one.
-        if !is_mangled(&outer.name)
-            && let Some(name) = self.tables.iter().find_map(|table| table.name(address))
-        {
-            outer.name = name;
+        let mut outer = calls.pop().unwrap_or_default();
+        let mut functions = aliases::functions(&aliases, self.may_fold);
+        // The lines are those of the function that DWARF names, so that one comes first.
+        let described = aliases::position(&functions, &outer.name).unwrap_or(0);
+        if !functions.is_empty() {
+            let name = functions.remove(described);
+            // DWARF has no mangled name for a function of internal linkage, and in C not the public one.
+            if !is_mangled(&outer.name) {
+                outer.name = name;
+            }
+            outer.folded = functions;
         }
         // Inlined frames alone would pass for the function that holds them.
         if outer.name.is_empty() {

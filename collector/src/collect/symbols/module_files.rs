@@ -6,51 +6,24 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
-use std::time::SystemTime;
 
 use hashbrown::{HashMap, HashSet};
 
 use super::debug_files::Search;
 use super::module::ModuleNames;
-use super::{foreign_root, open_module};
+use super::{FileStamp, Sighting};
 use crate::collect::descriptors;
-use crate::trace::{Module, ModuleId};
+use crate::trace::ModuleId;
 
 /// So many modules stay open after their last use, for programs that are run again and again.
 const RECENT: usize = 16;
 /// No more files are held, nor more than a third of the limit on descriptors.
 const MOST_OPEN: usize = 1024;
 
-/// A file's length and time. It tells builds without a build id apart, and shows a rewrite.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct FileStamp(u64, SystemTime);
-
-impl FileStamp {
-    pub fn of(file: &File) -> Option<Self> {
-        let status = file.metadata().ok()?;
-        Some(Self(status.len(), status.modified().ok()?))
-    }
-}
-
-/// Where a process has a module mapped.
-#[derive(Clone)]
-pub struct Sighting {
-    pub path: PathBuf,
-    pub pid: u32,
-    pub start: u64,
-}
-
-impl Sighting {
-    pub fn open(&self, module: &Module) -> Option<File> {
-        open_module(&self.path, &module.build_id, self.pid, self.start)
-    }
-}
-
 pub struct ModuleFile {
     pub id: ModuleId,
-    pub module: Module,
+    pub path: String,
     state: Mutex<State>,
 }
 
@@ -67,15 +40,24 @@ impl ModuleFile {
         self.state().stamp
     }
 
+    pub(super) fn file(&self) -> Option<Arc<File>> {
+        self.state().file.clone()
+    }
+
     pub(super) fn read(&self) -> ModuleNames {
-        let (latest, held, stamp) = {
+        let (mut latest, held) = {
             let state = self.state();
-            (state.latest.clone(), state.file.clone(), state.stamp)
+            (state.latest.clone(), state.file.clone())
         };
-        let is_same_build =
-            |file: &File| !self.module.build_id.is_empty() || FileStamp::of(file) == stamp;
-        let file = held.or_else(|| latest.open(&self.module).filter(is_same_build).map(Arc::new));
-        ModuleNames::open(Search::new(&self.module, foreign_root(latest.pid)), file)
+        // A file that was never found can't be told from one that has taken its place since.
+        let was_found = latest.has_build_id() || self.stamp().is_some();
+        let read = |latest: &Sighting, file: Arc<File>| {
+            Some((latest.identity.module(Some(&file)), Some(latest.identity.read(file)?)))
+        };
+        let (module, own) = (held.and_then(|file| read(&latest, file)))
+            .or_else(|| was_found.then(|| latest.open())?.and_then(|it| read(&latest, it.into())))
+            .unwrap_or_else(|| (latest.identity.module(None), None));
+        ModuleNames::open(Search::new(&module, latest.root()), own)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -117,13 +99,12 @@ impl ModuleFiles {
     pub fn share(
         &mut self,
         id: ModuleId,
-        module: &Module,
         sighting: &Sighting,
         open: impl FnOnce() -> Option<File>,
     ) -> (Arc<ModuleFile>, bool) {
         let shared = self.in_use.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
             let state = Mutex::new(State { latest: sighting.clone(), file: None, stamp: None });
-            let new = Arc::new(ModuleFile { id, module: module.clone(), state });
+            let new = Arc::new(ModuleFile { id, path: sighting.identity.path.clone(), state });
             if self.in_use.len() == self.in_use.capacity() {
                 self.in_use.retain(|_, it| it.strong_count() > 0);
             }

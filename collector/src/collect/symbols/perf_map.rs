@@ -96,9 +96,8 @@ impl PerfMap {
 
     fn call(&self, address: u64) -> Option<Call> {
         let (_, (end, name)) = self.code.range(..=address).next_back()?;
-        (address < *end).then(|| {
-            v8_call(name).unwrap_or(Call { name: name.to_string(), place: Place::default() })
-        })
+        (address < *end)
+            .then(|| v8_call(name).unwrap_or(Call { name: name.to_string(), ..Call::default() }))
     }
 
     fn add(&mut self, line: &str) -> Option<()> {
@@ -168,7 +167,11 @@ fn v8_call(entry: &str) -> Option<Call> {
     }
     place.file = Some(file.trim_start().trim_start_matches("file://").to_owned())
         .filter(|it| !it.is_empty());
-    Some(Call { name: if name.is_empty() { "(anonymous)" } else { name }.into(), place })
+    Some(Call {
+        name: if name.is_empty() { "(anonymous)" } else { name }.into(),
+        place,
+        ..Call::default()
+    })
 }
 
 #[cfg(test)]
@@ -176,7 +179,7 @@ mod tests {
     use super::*;
 
     fn named(map: &PerfMap, address: u64) -> Option<String> {
-        let Call { name, place } = map.call(address)?;
+        let Call { name, place, .. } = map.call(address)?;
         Some(format!("{name}|{}|{}", place.file.unwrap_or_default(), place.line))
     }
 

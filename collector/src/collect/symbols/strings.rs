@@ -2,7 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::{Call, demangle};
+use super::{Call, aliases, demangle};
 use crate::trace::{Id, StringId, Symbol};
 
 #[derive(Default)]
@@ -21,7 +21,7 @@ impl Strings {
     }
 
     /// A string is in `new` as soon as it has an id, so a panic in demangling shifts no later one.
-    pub fn symbol(&mut self, Call { name, place }: Call, new: &mut Vec<String>) -> Symbol {
+    pub fn symbol(&mut self, Call { name, folded, place }: Call, new: &mut Vec<String>) -> Symbol {
         let mut intern = |text: &str| {
             *self.ids.entry_ref(text).or_insert_with(|| {
                 new.push(text.to_owned());
@@ -31,8 +31,11 @@ impl Strings {
         };
         let name = demangle::without_suffixes(&name);
         let mangled = intern(name);
-        let function = *(self.functions.entry(mangled))
-            .or_insert_with(|| demangle::demangle(name).map_or(mangled, |name| intern(&name)));
+        let function = match folded[..] {
+            [] => *(self.functions.entry(mangled))
+                .or_insert_with(|| demangle::demangle(name).map_or(mangled, |name| intern(&name))),
+            _ => intern(&aliases::either(name, &folded)),
+        };
         let file = place.file.as_deref().map(intern);
         Symbol { function, mangled, file, line: place.line, column: place.column }
     }

@@ -12,7 +12,7 @@ use super::strings::Strings;
 use super::{FileStamp, ModuleFile, PerfMap};
 use crate::collect::{descriptors, panics};
 use crate::system::files::file_name;
-use crate::trace::{DebugInfo, Location, LocationId, Module, ModuleId, Names, ProcessId};
+use crate::trace::{DebugInfo, Location, LocationId, ModuleId, Names, ProcessId};
 
 /// The tables of no more modules are kept. Each has a few files open.
 const MOST_MODULES: usize = 256;
@@ -119,7 +119,7 @@ impl Symbolizer {
             return;
         }
         let open = || known.map_or_else(|| file.read(), |it| it.names);
-        let Some(module) = self.name_in_module((id, &file.module), open, &mut wanted, names) else {
+        let Some(module) = self.name_in_module((id, &file.path), open, &mut wanted, names) else {
             return;
         };
         if module.debug_info() == DebugInfo::FileMissing {
@@ -139,7 +139,7 @@ impl Symbolizer {
     /// Adds an entry for each of `wanted`. Returns the module's tables, unless it has failed.
     pub(super) fn name_in_module(
         &mut self,
-        (id, module): (ModuleId, &Module),
+        (id, path): (ModuleId, &str),
         open: impl FnOnce() -> ModuleNames,
         wanted: &mut [(LocationId, u64)],
         names: &mut Names,
@@ -155,14 +155,14 @@ impl Symbolizer {
                     let symbols = calls.map(|call| self.strings.symbol(call, &mut names.strings));
                     found.push(symbols.collect());
                 }
-                panics::provoke("names", file_name(&module.path));
+                panics::provoke("names", file_name(path));
                 self.warnings.append(&mut tables.warnings);
                 tables
             });
             tables = outcome.map(Some).unwrap_or_else(|bug| {
                 found.clear();
                 self.failed.insert(id);
-                self.warnings.push(format!("names in {} are missing, as {bug}", module.path));
+                self.warnings.push(format!("names in {path} are missing, as {bug}"));
                 None
             });
         }

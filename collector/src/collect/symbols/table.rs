@@ -7,10 +7,11 @@ use object::LittleEndian;
 use object::elf::{self, Sym64};
 use object::read::elf::Sym;
 
+use super::aliases::Alias;
 use super::bytes::Bytes;
 use super::elf::Elf;
 
-/// More names than this for one address are folded identical code, where any is as good.
+/// No more names are read for one address.
 const ALIASES_COMPARED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,6 +27,7 @@ struct Entry {
     size: u32,
     name: u32,
     local: bool,
+    weak: bool,
 }
 
 pub struct SymbolTable {
@@ -65,7 +67,8 @@ impl SymbolTable {
             };
             if is_wanted && size > 0 && !symbol.is_undefined(LittleEndian) {
                 let (start, name) = (symbol.st_value(LittleEndian), symbol.st_name(LittleEndian));
-                symbols.push(Entry { start, size, name, local: symbol.is_local() });
+                let (local, weak) = (symbol.is_local(), symbol.is_weak());
+                symbols.push(Entry { start, size, name, local, weak });
             }
         }
         symbols.sort_unstable_by_key(|symbol| symbol.start);
@@ -80,23 +83,23 @@ impl SymbolTable {
         self.symbols.iter().filter_map(|it| self.names.string_at(it.name as usize).ok())
     }
 
-    pub fn name(&self, address: u64) -> Option<String> {
-        Some(self.find(address)?.0)
+    /// The best name of the symbol at an address, and its range.
+    pub fn find(&self, address: u64) -> Option<(String, Range<u64>)> {
+        self.aliases(address).into_iter().next().map(|it| (it.name, it.range))
     }
 
-    /// Of several names for the symbol, the one that a programmer would have written; and its range.
-    pub fn find(&self, address: u64) -> Option<(String, Range<u64>)> {
+    /// All names for an address. The first is the one that a programmer would have written.
+    pub fn aliases(&self, address: u64) -> Vec<Alias> {
         let before = &self.symbols[..self.symbols.partition_point(|it| it.start <= address)];
-        let start = before.last()?.start;
+        let Some(&Entry { start, .. }) = before.last() else { return Vec::new() };
         let aliases = before.iter().rev().take(ALIASES_COMPARED).take_while(|it| it.start == start);
-        let ranked = aliases.filter(|it| address - start < it.size.into()).filter_map(|symbol| {
+        let aliases = aliases.filter(|it| address - start < it.size.into()).filter_map(|symbol| {
             let name = self.names.string_at(symbol.name as usize).ok()?;
-            let (bare, version) = name.split_once('@').unwrap_or((&name, "@"));
-            let obsolete = !version.starts_with('@');
-            let underscores = bare.bytes().take_while(|&byte| byte == b'_').count();
-            let rank = (symbol.local, underscores, obsolete, bare.len());
-            (!bare.is_empty()).then(|| (rank, bare.to_owned(), symbol.size))
+            let range = start..start.saturating_add(symbol.size.into());
+            Alias::new(&name, range, symbol.local, symbol.weak)
         });
-        ranked.min().map(|(_, name, size)| (name, start..start.saturating_add(size.into())))
+        let mut aliases = Vec::from_iter(aliases);
+        aliases.sort_by(|a, b| a.rank().cmp(&b.rank()));
+        aliases
     }
 }

@@ -1,7 +1,9 @@
 //! Refuses a sandboxed program, unless every system call of ours is known to pass its filters.
 
 use anyhow::{Result, bail};
-use heaptrace_shared::seccomp::{EXITING, FOLLOWING, LOADING, PATCHING, RECORDING, Verdict};
+use heaptrace_shared::seccomp::{
+    EXITING, FOLLOWING, IDENTIFYING, LOADING, PATCHING, RECORDING, Verdict,
+};
 
 use super::survey::Survey;
 use super::thread::Stopped;
@@ -29,7 +31,9 @@ pub fn check(thread: &Stopped) -> Result<()> {
         )
     }
     let deadly = PATCHING.iter().filter(|call| sandbox.verdict(call) == Verdict::MayKill);
-    for call in [FOLLOWING, LOADING, RECORDING, EXITING].into_iter().flatten().chain(deadly) {
+    for call in
+        [FOLLOWING, LOADING, RECORDING, EXITING, IDENTIFYING].into_iter().flatten().chain(deadly)
+    {
         let harm = match sandbox.verdict(call) {
             Verdict::Passes => continue,
             Verdict::MayFail => "may refuse",

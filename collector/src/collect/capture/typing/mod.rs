@@ -221,7 +221,7 @@ impl Typer<'_> {
 
     fn source(&mut self, module: &LoadedModule) -> Option<SourceId> {
         (module.role == Role::Program).then_some(())?;
-        self.types.source(&module.module, module.file.as_ref(), &module.root)
+        self.types.source(&module.identity, module.file.as_ref(), &module.root)
     }
 
     fn tick(&mut self) -> Result<()> {

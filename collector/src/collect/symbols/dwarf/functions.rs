@@ -30,14 +30,23 @@ impl Functions {
     pub fn memory(&self) -> usize {
         let inlined: usize =
             self.inlined.borrow().values().map(|calls| size_of_val(&calls[..])).sum();
-        size_of_val(&self.code.ranges[..]) + size_of_val(&self.scopes[..]) + inlined
+        self.code.memory() + size_of_val(&self.scopes[..]) + inlined
     }
 
-    /// The entries of the functions at an address, innermost first.
-    pub fn at(&self, unit: UnitRef<Bytes>, address: u64) -> Vec<UnitOffset> {
-        let Some(function) = self.code.get(address) else {
-            return Vec::new();
-        };
+    /// Of those that claim an address, the one that fits its symbol best.
+    pub fn at(&self, address: u64, symbol: Option<Range>) -> Option<(Range, UnitOffset)> {
+        self.code.at(address).min_by_key(|(range, _)| {
+            symbol.map(|symbol| (range.begin != symbol.begin, range.end != symbol.end))
+        })
+    }
+
+    /// The entries of what is inlined at an address, innermost first, and last the function's own.
+    pub fn inlined_at(
+        &self,
+        unit: UnitRef<Bytes>,
+        function: UnitOffset,
+        address: u64,
+    ) -> Vec<UnitOffset> {
         let mut inlined = self.inlined.borrow_mut();
         let inlined = inlined.entry(function).or_insert_with(|| {
             let mut calls = Vec::new();

@@ -2,12 +2,9 @@
 
 use std::path::PathBuf;
 
-use gimli::{ColumnType, UnitRef};
+use gimli::{ColumnType, Range, UnitRef};
 
-use super::{Bytes, Place};
-
-/// Marks the row that ends a run of code.
-const NO_FILE: u32 = u32::MAX;
+use super::{AddressMap, Bytes, Place};
 
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(4))]
@@ -19,46 +16,65 @@ struct Row {
 }
 
 pub struct Lines {
-    /// Sorted by address. Each row holds until the next.
+    /// Within a run, each row holds until the next.
     rows: Vec<Row>,
+    /// The runs of code, with the start and the end of their rows.
+    runs: AddressMap<(usize, usize)>,
 }
 
 impl Lines {
     pub fn read(unit: &gimli::Unit<Bytes>) -> Self {
-        let (mut rows, mut run) = (Vec::new(), Vec::<Row>::new());
+        let (mut rows, mut run, mut runs) = (Vec::new(), Vec::<Row>::new(), Vec::new());
         let mut program = unit.line_program.clone().map(|program| program.rows());
         while let Some(Ok(Some((_, row)))) = program.as_mut().map(|program| program.next_row()) {
-            run.pop_if(|previous| previous.address == row.address());
+            if row.end_sequence() {
+                // The linker moves code that it discards to address 0.
+                if let Some(begin) = run.first().map(|it| it.address).filter(|&it| it != 0) {
+                    let range = Range { begin, end: row.address() };
+                    runs.push((range, (rows.len(), rows.len() + run.len())));
+                    rows.append(&mut run);
+                }
+                run.clear();
+                continue;
+            }
+            // The very first row has the line on which the function opens.
+            if run.len() > 1 {
+                run.pop_if(|previous| previous.address == row.address());
+            }
             run.push(Row {
                 address: row.address(),
-                file: if row.end_sequence() { NO_FILE } else { row.file_index() as u32 },
+                file: row.file_index() as u32,
                 line: row.line().map_or(0, |line| line.get() as u32),
                 column: match row.column() {
                     ColumnType::Column(column) => column.get() as u32,
                     ColumnType::LeftEdge => 0,
                 },
             });
-            if row.end_sequence() {
-                // The linker moves code that it discards to address 0.
-                if run[0].address != 0 {
-                    rows.append(&mut run);
-                }
-                run.clear();
-            }
         }
-        // One run may start where another ends.
-        rows.sort_by_key(|row| (row.address, row.file != NO_FILE));
         rows.shrink_to_fit();
-        Self { rows }
+        Self { rows, runs: AddressMap::new(runs) }
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&self.rows[..])
+        size_of_val(&self.rows[..]) + self.runs.memory()
     }
 
-    pub fn place(&self, unit: UnitRef<Bytes>, address: u64) -> Option<Place> {
-        let after = self.rows.partition_point(|row| row.address <= address);
-        let Row { file, line, column, .. } = *self.rows[..after].last()?;
+    /// Runs overlap where functions were folded or discarded. The right one has a row at the `start`
+    /// of the function, and opens nearest after the line on which that is `declared`.
+    pub fn place(
+        &self,
+        unit: UnitRef<Bytes>,
+        address: u64,
+        start: Option<u64>,
+        declared: Option<u32>,
+    ) -> Option<Place> {
+        let runs = self.runs.at(address).map(|(_, (first, end))| &self.rows[first..end]);
+        let rows = runs.min_by_key(|rows| {
+            let has_start = start.map(|at| rows.binary_search_by_key(&at, |it| it.address).is_ok());
+            (has_start == Some(false), declared.map(|line| rows[0].line.wrapping_sub(line)))
+        })?;
+        let after = rows.partition_point(|row| row.address <= address);
+        let Row { file, line, column, .. } = *rows[..after].last()?;
         Some(Place { file: Some(file_path(unit, file.into())?), line, column })
     }
 }

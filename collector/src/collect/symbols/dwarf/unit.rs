@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, UnitRef};
+use gimli::{AttributeValue, DebugInfoOffset, Range, UnitOffset, UnitRef};
 
 use super::functions::Functions;
 use super::lines::{self, Lines};
@@ -71,9 +71,14 @@ impl Unit {
             + self.lines.get().map_or(0, Lines::memory)
     }
 
-    /// The entries of the functions at an address, innermost first.
-    pub fn functions_at(&self, address: u64) -> Vec<UnitOffset> {
-        self.functions().at(self.get(), address)
+    /// See [`Functions::at`].
+    pub fn function_at(&self, address: u64, symbol: Option<Range>) -> Option<(Range, UnitOffset)> {
+        self.functions().at(address, symbol)
+    }
+
+    /// See [`Functions::inlined_at`].
+    pub fn inlined_at(&self, function: UnitOffset, address: u64) -> Vec<UnitOffset> {
+        self.functions().inlined_at(self.get(), function, address)
     }
 
     /// The namespace, type or function that holds an entry.
@@ -81,8 +86,10 @@ impl Unit {
         self.functions().parent(entry)
     }
 
-    pub fn place(&self, address: u64) -> Option<Place> {
-        self.lines.get_or_init(|| Lines::read(&self.linked)).place(self.linked(), address)
+    /// See [`Lines::place`].
+    pub fn place(&self, address: u64, start: Option<u64>, declared: Option<u32>) -> Option<Place> {
+        let lines = self.lines.get_or_init(|| Lines::read(&self.linked));
+        lines.place(self.linked(), address, start, declared)
     }
 
     /// Where an inlined function was called.

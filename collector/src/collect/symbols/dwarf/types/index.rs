@@ -104,7 +104,7 @@ impl DebugTypes {
             self.spent += table.len();
             let words = table.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
             words
-                .filter(|&it| source.dwarf.listed.get(it).is_none())
+                .filter(|&it| source.dwarf.listed.at(it).next().map(|it| it.1).is_none())
                 .map(Storage::Static)
                 .for_each(note);
         }

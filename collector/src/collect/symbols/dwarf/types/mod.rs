@@ -16,14 +16,14 @@ use gimli::{DebugInfoOffset, UnitOffset};
 use hashbrown::{HashMap, HashSet};
 
 use super::super::FileStamp;
+use super::super::Identity;
 use super::super::debug_files::Search;
 use super::super::demangle::demangle;
-use super::super::elf::Elf;
 use super::super::module::is_c_library;
 use super::units::Home;
 use super::{Dwarf, names};
 use crate::collect::descriptors;
-use crate::trace::{Module, Table, ids};
+use crate::trace::{Table, ids};
 use entry::Entry;
 use index::Index;
 pub use index::Storage;
@@ -137,7 +137,7 @@ type UnitKey = (SourceId, Home, Option<DebugInfoOffset>);
 #[derive(Default)]
 pub struct DebugTypes {
     /// With the stamp of the file that each was read from.
-    modules: HashMap<Module, (Option<SourceId>, Option<FileStamp>)>,
+    modules: HashMap<Identity, (Option<SourceId>, Option<FileStamp>)>,
     sources: Table<SourceId, Source>,
     types: Table<TypeKey, State>,
     keys: HashMap<(UnitKey, UnitOffset), TypeKey>,
@@ -149,7 +149,7 @@ pub struct DebugTypes {
 
 impl DebugTypes {
     /// Lets more be read, for a process with these modules. All keys and ids become void.
-    pub fn renew(&mut self, loaded: &HashMap<&Module, Option<FileStamp>>) {
+    pub fn renew(&mut self, loaded: &HashMap<&Identity, Option<FileStamp>>) {
         self.spent = 0;
         self.modules.retain(|module, (source, _)| source.is_some() || loaded.contains_key(module));
         let others = self.modules.keys().filter(|&module| !loaded.contains_key(module)).count();
@@ -174,21 +174,22 @@ impl DebugTypes {
     /// `None` without debug information. `file` and `root` are as for `LinkerNames`.
     pub fn source(
         &mut self,
-        module: &Module,
+        module: &Identity,
         file: Option<&File>,
         root: &Option<PathBuf>,
     ) -> Option<SourceId> {
         if let Some(&(known, _)) = self.modules.get(module) {
             return known;
         }
-        let search = Search::new(module, root.clone());
+        let search = Search::new(&module.module(file), root.clone());
         let open = || {
             (!is_c_library(search.module())).then_some(())?;
-            let (path, elf) =
-                match file.and_then(|file| Elf::new(descriptors::opened(file.try_clone())?)) {
-                    Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
-                    own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
-                };
+            let (path, elf) = match file
+                .and_then(|file| module.read(descriptors::opened(file.try_clone())?.into()))
+            {
+                Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
+                own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
+            };
             Dwarf::new(&elf, &path, search)
         };
         let id = open().map(|dwarf| self.sources.push(Source { dwarf, index: Index::default() }));
@@ -246,7 +247,7 @@ impl DebugTypes {
 
     fn function_at(&mut self, source: SourceId, address: u64) -> Option<Entry> {
         let unit = self.enter(source, self.sources[source].dwarf.unit_at(address)?)?;
-        Some(unit.at(*unit.unit.functions_at(address).last()?))
+        Some(unit.at(unit.unit.function_at(address, None)?.1))
     }
 
     fn function_name(&mut self, function: &Entry) -> Option<String> {

@@ -1,0 +1,154 @@
+//! Which file a module came from, though the program may delete or replace it at once.
+//!
+//! A library's file is opened while `dlopen` is still at work, and handed to the collector, so the
+//! program waits for nothing. A module without a build id is known by its file's [`FileStamp`].
+
+use std::ffi::CStr;
+use std::io::Write;
+use std::os::fd::{FromRawFd, OwnedFd};
+
+use heaptrace_shared::event::FileStamp;
+use heaptrace_shared::fd::Fd;
+use heaptrace_shared::program;
+use heaptrace_shared::seccomp::OPEN_TO_READ;
+use rustix::fs::{self, AtFlags, CWD};
+
+use crate::exclusive::exclusive;
+use crate::loader::{Image, Object, objects};
+use crate::local::{INTERNAL, local};
+use crate::process::sandbox::{self, Allowed};
+use crate::process::{self, Connection};
+use crate::sys;
+
+pub const PATH_MAX: usize = libc::PATH_MAX as usize;
+/// So many stamps are kept. Other files are stamped when they show up, if they are still there.
+const CAPACITY: usize = 1024;
+
+/// All zeros is empty. Objects go by the addresses of the loader's entries.
+pub struct Files {
+    /// The end of the loader's list when it was last looked at.
+    last: usize,
+    count: usize,
+    /// Of libraries without a build id, as they were loaded.
+    stamps: [(usize, FileStamp); CAPACITY],
+}
+
+/// For when the loader allocates. It does so before it maps a library, and again before any code
+/// of that library runs.
+#[cold]
+#[inline(never)]
+pub fn notice_loading() {
+    if local().busy.get() != INTERNAL && sandbox::allows(Allowed::Recording) {
+        exclusive(|state| state.modules.files.look(&mut state.connection));
+    }
+}
+
+impl Files {
+    fn look(&mut self, connection: &mut Connection) {
+        let last = self.last;
+        for object in objects().skip_while(|&it| key(it) != last).skip(1) {
+            self.retain(|other| other != key(object));
+            if sandbox::allows_files() {
+                self.add(object, connection);
+            }
+        }
+        self.last = objects().last().map_or(0, key);
+    }
+
+    fn add(&mut self, object: &'static Object, connection: &mut Connection) -> Option<()> {
+        let image = object.image()?;
+        let has_id = image.build_id().is_some();
+        // These stay where they are.
+        let is_installed = [&b"/usr/"[..], b"/lib"].iter().any(|it| object.name().starts_with(it));
+        let wanted = process::is_open() && sandbox::allows(Allowed::Everything) && !is_installed;
+        (wanted || !has_id).then_some(())?;
+        let file = open(program::join(&[object.name()], &mut [0; PATH_MAX])?)?;
+        if !has_id {
+            // The name may have gone to another file since the loader opened it.
+            let is_deleted = mapped_path(&image, &mut [0; PATH_MAX]).is_some_and(is_deleted);
+            let status = fs::statat(&file, c"", AtFlags::EMPTY_PATH).ok()?;
+            (!is_deleted || status.st_nlink == 0).then_some(())?;
+            self.remember(object, FileStamp::new(&status));
+        }
+        connection.hand_over(&file, process::session().filter(|_| wanted)?);
+        Some(())
+    }
+
+    fn remember(&mut self, object: &Object, stamp: FileStamp) {
+        if self.count == CAPACITY {
+            self.retain(is_listed);
+        }
+        if let Some(free) = self.stamps.get_mut(self.count) {
+            *free = (key(object), stamp);
+            self.count += 1;
+        }
+    }
+
+    fn retain(&mut self, keep: impl Fn(usize) -> bool) {
+        for index in (0..self.count).rev() {
+            if !keep(self.stamps[index].0) {
+                self.count -= 1;
+                self.stamps.swap(index, self.count);
+            }
+        }
+    }
+
+    /// For when libraries may have come and gone unseen.
+    pub fn forget_all(&mut self) {
+        (self.last, self.count) = (0, 0);
+    }
+
+    /// The stamp of the very file that is mapped.
+    pub fn stamp(&self, image: &Image) -> Option<FileStamp> {
+        let known = self.stamps[..self.count].iter().find(|it| it.0 == key(image.object));
+        if let Some(&(_, stamp)) = known.filter(|it| is_listed(it.0)) {
+            return Some(stamp);
+        }
+        sandbox::allows_files().then_some(())?;
+        let stamp =
+            |path: &CStr| Some(FileStamp::new(&fs::statat(CWD, path, AtFlags::empty()).ok()?));
+        // With no interpreter, the loader was run by hand and is what the kernel takes for the program.
+        // SAFETY: the call has no preconditions.
+        if image.object.is_executable() && unsafe { libc::getauxval(libc::AT_BASE) } != 0 {
+            return stamp(c"/proc/self/exe");
+        }
+        let stamp = stamp(mapped_path(image, &mut [0; PATH_MAX])?)?;
+        // Asked again, as the name may have gone to another file in between.
+        (!is_deleted(mapped_path(image, &mut [0; PATH_MAX])?)).then_some(stamp)
+    }
+}
+
+fn key(object: &Object) -> usize {
+    std::ptr::from_ref(object) as usize
+}
+
+/// Libraries in other namespaces are not.
+fn is_listed(object: usize) -> bool {
+    objects().any(|it| key(it) == object)
+}
+
+/// With the loader's own arguments, which a sandbox has just let pass.
+fn open(path: &CStr) -> Option<Fd> {
+    let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, OPEN_TO_READ as usize, 0];
+    // SAFETY: the path is a C string, and the new descriptor is ours.
+    unsafe {
+        Some(OwnedFd::from_raw_fd(sys::syscall(libc::SYS_openat, arguments).ok()? as i32).into())
+    }
+}
+
+fn is_deleted(mapped_path: &CStr) -> bool {
+    mapped_path.to_bytes().ends_with(b" (deleted)")
+}
+
+/// The kernel's present name for the mapped file.
+pub fn mapped_path<'a>(image: &Image, path: &'a mut [u8]) -> Option<&'a CStr> {
+    let (page, room) = (sys::page_size(), path.len() - 1);
+    let length = image.segments(libc::PT_LOAD).find_map(|segment| {
+        let (start, end) = (segment.start / page * page, segment.end.next_multiple_of(page));
+        let mut link = [0; 64];
+        write!(&mut link[..], "/proc/self/map_files/{start:x}-{end:x}").ok()?;
+        fs::readlinkat_raw(CWD, CStr::from_bytes_until_nul(&link).ok()?, &mut path[..room]).ok()
+    })?;
+    path[length] = 0;
+    CStr::from_bytes_until_nul(path).ok()
+}
