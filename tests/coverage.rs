@@ -48,6 +48,15 @@ fn an_allocator_that_is_linked_in() {
         assert_eq!(trace.report(&[])["complete"], false);
         assert_leaks_unknown(&trace);
     }
+    let (mut growing, trace) = dir.record(&[&app]).spawn();
+    growing.line(1);
+    growing.ask("1");
+    wait_until("the growth to be seen", || {
+        flat(&trace.read("report", &[]).stdout).contains("grew")
+    });
+    growing.finish().success();
+    assert_gap(&trace, &[], "allocator:app", "grew by 12.");
+
     let library =
         dir.compile_as("libown.so", source, &["-DPREFIXED", "-DPLUGIN", "-shared", "-fPIC"]);
     let host = dir.compile_as("host", source, &["-DHOST", &library]);

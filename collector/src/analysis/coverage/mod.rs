@@ -125,7 +125,7 @@ pub enum Gap {
         program: String,
         pids: Vec<u32>,
         bytes: u64,
-        /// In some process it is more than the heap's peak.
+        /// In some process it is more than the heap's peak, and no other gap accounts for that.
         outweighs_heap: bool,
     },
     Crashed {

@@ -43,7 +43,9 @@ impl Selection<'_> {
             gaps.push(gap);
         }
         self.drop_harmless_allocators(&mut gaps);
-        gaps.extend(self.unexplained_growth());
+        // An allocator that is not seen is explanation enough, and one gap to accept.
+        let has_allocator = gaps.iter().any(|gap| matches!(gap, Gap::Allocator { .. }));
+        gaps.extend(self.unexplained_growth(has_allocator));
         gaps
     }
 
@@ -76,7 +78,7 @@ impl Selection<'_> {
     }
 
     /// One gap for each program.
-    fn unexplained_growth(&self) -> impl Iterator<Item = Gap> {
+    fn unexplained_growth(&self, has_cause: bool) -> impl Iterator<Item = Gap> {
         let trace = self.trace;
         let mut highest = BTreeMap::<(u32, _), u64>::new();
         for notice in &trace.notices {
@@ -98,7 +100,8 @@ impl Selection<'_> {
                 let (pids, most, outweighs) =
                     programs.entry(trace.processes[id].name()).or_default();
                 pids.push(image.0);
-                (*most, *outweighs) = (bytes.max(*most), *outweighs || bytes > peak);
+                (*most, *outweighs) =
+                    (bytes.max(*most), *outweighs || (bytes > peak && !has_cause));
             }
         }
         programs.into_iter().map(|(program, (pids, bytes, outweighs_heap))| Gap::Unexplained {

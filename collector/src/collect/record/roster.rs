@@ -126,6 +126,17 @@ impl Roster {
 
     /// Takes in the images that have begun, and marks those that have ended. True if there were any.
     pub fn follow(&mut self, books: &mut Books) -> bool {
+        let known = self.images.len();
+        let changed = self.take_changes(books);
+        // A new one may have ended already, and must not count beside those that came after it.
+        if self.images.len() > known {
+            self.take_changes(books);
+        }
+        changed
+    }
+
+    /// Ends are polled before arrivals, so an image's successor is never still to come.
+    fn take_changes(&mut self, books: &mut Books) -> bool {
         let mut keys = Vec::new();
         loop {
             let mut events = Vec::with_capacity(64);
@@ -147,11 +158,9 @@ impl Roster {
             (watch.pidfd.is_none() || keys.contains(&watch.pid.into())) && watch.has_ended()
         };
         let arrivals = self.listener.arrivals(keys.contains(&KNOCK), self.images.is_empty());
-        let known = self.images.len();
         arrivals.into_iter().for_each(|arrival| self.admit(arrival, books));
-        for (index, image) in self.images.iter_mut().enumerate().filter(|it| it.1.end.is_none()) {
-            // A new one may have ended already, and must not count beside those that came after it.
-            if is_signalled(&image.watch) || (index >= known && image.watch.has_ended()) {
+        for image in self.images.iter_mut().filter(|image| image.end.is_none()) {
+            if is_signalled(&image.watch) {
                 image.mark_ended(books);
             }
         }

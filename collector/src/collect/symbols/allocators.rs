@@ -155,10 +155,10 @@ impl AllocatorSearch {
         }
         for allocator in &ALLOCATORS {
             let is_its = |name: &&String| unhooked_entry_point(name) == Some(allocator.name);
-            let calls = imports.iter().filter(is_its);
-            let Some(function) = calls.min_by_key(|it| (!it.contains("malloc"), *it)) else {
-                continue;
-            };
+            // One that allocates says the most.
+            let rank =
+                |it: &&String| (!it.contains("malloc"), !it.contains("align"), (*it).clone());
+            let Some(function) = imports.iter().filter(is_its).min_by_key(rank) else { continue };
             self.imports.push((module.into(), allocator.name, function.clone()));
             if find(elf, ".dynstr", &[format!("lib{}", allocator.name)])[0] {
                 self.shared.insert(allocator.name);
