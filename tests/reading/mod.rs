@@ -1,6 +1,7 @@
 //! The reading commands: report, show, diff and check.
 
 mod bad_traces;
+mod births;
 mod check;
 mod diff;
 mod fuzz;

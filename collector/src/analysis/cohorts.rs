@@ -3,7 +3,8 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
-use super::births::Divider;
+use super::divider::Division;
+use super::live::at_least_zero;
 use super::{Columns, Selection};
 use crate::trace::{Amount, Bucket, Chunk, OriginId, Table};
 
@@ -29,42 +30,32 @@ pub struct Survivors {
 struct Sorter<'a> {
     selection: &'a Selection<'a>,
     columns: &'a Columns,
-    divider: &'a Divider,
+    division: Division<'a>,
 }
 
 impl<'a> Sorter<'a> {
     fn new(selection: &'a Selection<'a>, columns: &'a Columns) -> Self {
-        Self { selection, columns, divider: columns.divider(selection.trace) }
-    }
-
-    fn in_range(&self, column: usize) -> bool {
-        let range = self.selection.range.span;
-        (range.start..range.end).contains(&self.columns.edges()[column])
+        Self { selection, columns, division: columns.divider(selection.trace).pass() }
     }
 
     /// The column of a bucket's births.
     fn column(&self, bucket: &Bucket) -> Option<usize> {
-        Some(self.columns.of(bucket.span.start)).filter(|&column| self.in_range(column))
+        let column = self.columns.of(bucket.span.start);
+        is_in_range(self.selection, self.columns, column).then_some(column)
     }
 
-    fn pieces(&self, chunk: &Chunk, mut visit: impl FnMut(usize, Amount)) {
-        let (first, last) = self.columns.touched(chunk.born);
-        let born_before = (first != last).then(|| self.divider.born_before(chunk));
-        let mut so_far = Amount::ZERO;
-        for column in first..=last {
-            let up_to = (born_before.as_ref().filter(|_| column < last))
-                .map_or(chunk.amount, |before| before(self.columns.edges()[column + 1]));
-            if up_to != so_far && self.in_range(column) {
-                visit(column, up_to - so_far);
+    fn pieces(&mut self, chunk: &Chunk, mut visit: impl FnMut(usize, Amount)) {
+        self.division.pieces(chunk, |column, piece| {
+            if piece != Amount::ZERO && is_in_range(self.selection, self.columns, column) {
+                visit(column, piece);
             }
-            so_far = up_to;
-        }
+        });
     }
 
     /// Finds columns for what a moment inside `bucket` has live beyond the bucket's end. Less than
     /// nothing stands for later births. More stands for later deaths, of older blocks first.
     fn place_surplus(
-        &self,
+        &mut self,
         bucket: &Bucket,
         origin: OriginId,
         surplus: Amount,
@@ -73,7 +64,7 @@ impl<'a> Sorter<'a> {
         let first = bucket.deaths.partition_point(|chunk| chunk.origin < origin);
         let mut old = Vec::new();
         for chunk in bucket.deaths[first..].iter().take_while(|it| it.origin == origin).take(1024) {
-            self.pieces(chunk, |column, piece| old.push((column, piece)));
+            self.pieces(chunk, |column, piece| old.push((column, at_least_zero(piece))));
         }
         let old_bytes: f64 = old.iter().map(|(_, piece)| piece.bytes as f64).sum();
         let share = (surplus.bytes.cast_signed() as f64 / old_bytes.max(1.0)).clamp(0.0, 1.0);
@@ -89,6 +80,11 @@ impl<'a> Sorter<'a> {
     }
 }
 
+fn is_in_range(selection: &Selection, columns: &Columns, column: usize) -> bool {
+    let range = selection.range.span;
+    (range.start..range.end).contains(&columns.edges()[column])
+}
+
 impl Selection<'_> {
     /// The chosen blocks of the whole run, in order. Apportioning can wrap an amount below zero.
     pub fn cohorts(
@@ -96,7 +92,7 @@ impl Selection<'_> {
         columns: &Columns,
         group_of: impl Fn(OriginId) -> usize,
     ) -> Vec<(Cohort, Amount)> {
-        let sorter = Sorter::new(self, columns);
+        let mut sorter = Sorter::new(self, columns);
         let end = columns.edges()[columns.count()];
         let fates: Table<OriginId, (usize, usize)> = (self.trace.origins.entries())
             .map(|(id, origin)| {
@@ -132,7 +128,7 @@ impl Selection<'_> {
 
     /// Each group's amounts add up to its `live` figure.
     pub fn survivors(&self, columns: &Columns, group_of: impl Fn(OriginId) -> usize) -> Survivors {
-        let sorter = Sorter::new(self, columns);
+        let mut sorter = Sorter::new(self, columns);
         // What is still to be placed, for each origin that has anything live.
         let mut unplaced: Table<OriginId, Option<Amount>> =
             self.kept.iter().map(|_| None).collect();
@@ -166,6 +162,7 @@ impl Selection<'_> {
                 });
             }
         }
+        let mut sorter = Sorter::new(self, columns);
         for (origin, &surplus) in unplaced.entries() {
             if let (Some(surplus), Some(bucket)) = (surplus, &last)
                 && surplus != Amount::ZERO

@@ -3,7 +3,7 @@
 
 use std::sync::OnceLock;
 
-use super::births::Divider;
+use super::divider::Divider;
 use super::history::length;
 use super::{Selection, live};
 use crate::trace::{ProcessId, Span, Table, Time, Trace};
@@ -40,12 +40,7 @@ impl Columns {
 
     /// For the chunks that were born in more than one column.
     pub(super) fn divider(&self, trace: &Trace) -> &Divider {
-        self.divider.get_or_init(|| {
-            Divider::new(trace, |born| {
-                let (first, last) = self.touched(born);
-                first != last
-            })
-        })
+        self.divider.get_or_init(|| Divider::new(trace, &self.edges[1..self.count()]))
     }
 }
 

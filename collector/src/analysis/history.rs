@@ -64,10 +64,13 @@ impl Selection<'_> {
         since: Time,
         mut visit: impl FnMut(Time, OriginId, Amount),
     ) {
-        let indexes = self.trace.buckets_where(|it| it.span.start >= since && range.concerns(it));
+        // What a range takes of a merged chunk depends on the chunks before it.
+        let first = if range.span == BirthRange::ALL { since } else { Time(0) };
+        let indexes = self.trace.buckets_where(|it| it.span.start >= first && range.concerns(it));
+        let mut pass = range.pass();
         for (_, bucket) in self.trace.read_buckets(indexes) {
-            live::changes(&bucket, range, |origin, change| {
-                if self.kept[origin] {
+            live::changes(&bucket, &mut pass, |origin, change| {
+                if self.kept[origin] && bucket.span.start >= since {
                     visit(bucket.span.start, origin, change);
                 }
             });

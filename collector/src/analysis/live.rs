@@ -1,23 +1,22 @@
 //! What each origin has live at an instant, replayed from the buckets.
 
-use super::births::{BirthRange, scale};
+use super::births::{BirthRange, RangePass, scale};
 use super::sums::{self, Sums};
 use crate::trace::{Amount, Bucket, OriginId, PeakAt, ProcessId, Table, Time, Trace};
 
-/// Calls `visit` with each change that a bucket makes to the live blocks born in `range`.
+/// Calls `visit` with each change that a bucket makes to the live blocks born in a range.
 pub(super) fn changes(
     bucket: &Bucket,
-    range: &BirthRange,
+    pass: &mut RangePass,
     mut visit: impl FnMut(OriginId, Amount),
 ) {
-    if range.holds(bucket.span) {
+    if pass.range.holds(bucket.span) {
         for births in bucket.births.iter().filter(|births| births.born != births.died) {
             visit(births.origin, births.born - births.died);
         }
     }
-    let is_whole = range.span == BirthRange::ALL;
     for chunks in bucket.deaths.chunk_by(|a, b| a.origin == b.origin) {
-        let parts = chunks.iter().map(|it| if is_whole { it.amount } else { range.part(it) });
+        let parts = chunks.iter().map(|it| pass.part(it));
         visit(chunks[0].origin, Amount::ZERO - parts.sum());
     }
 }
@@ -84,8 +83,9 @@ fn correction(bucket: &Bucket, range: &BirthRange, origin: OriginId, amount: Amo
     let brief = births.map_or(0.0, |index| bucket.births[index].died.bytes as f64);
     let first = bucket.deaths.partition_point(|chunk| chunk.origin < origin);
     let chunks = bucket.deaths[first..].iter().take_while(|it| it.origin == origin).take(1024);
+    let mut pass = range.pass();
     let (old, old_inside) = chunks.fold((0.0, 0.0), |(all, inside), chunk| {
-        (all + chunk.amount.bytes as f64, inside + range.part(chunk).bytes as f64)
+        (all + chunk.amount.bytes as f64, inside + at_least_zero(pass.part(chunk)).bytes as f64)
     });
     // Memory is freed after a peak rather than before it, so older blocks explain it first.
     let bytes = (amount.bytes as f64).max(1.0);

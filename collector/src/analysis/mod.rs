@@ -17,6 +17,7 @@ mod cohorts;
 mod columns;
 pub mod compare;
 mod coverage;
+mod divider;
 mod earlier;
 mod figures;
 mod follow;

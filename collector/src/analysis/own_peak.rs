@@ -59,6 +59,7 @@ impl<'p> Selection<'p> {
 
         let mut replay = Replay::new(self);
         let everything = BirthRange::new(trace, BirthRange::ALL);
+        let (mut in_range, mut in_all) = (self.range.pass(), everything.pass());
         let (mut at_least, mut at_most, mut highest) = (share.max(floor), share, None);
         for (index, bucket) in trace.read_buckets(0..trace.buckets.len()) {
             let rise = replay.rises(&bucket).fold(0i64, |sum, it| sum.saturating_add(it.1));
@@ -67,8 +68,8 @@ impl<'p> Selection<'p> {
             for chunk in bucket.deaths.iter().filter(|it| replay.is_other(it.origin)) {
                 others_freed = others_freed.saturating_add(chunk.amount.bytes.cast_signed());
             }
-            live::changes(&bucket, &self.range, |id, change| replay.add(id, change, true));
-            live::changes(&bucket, &everything, |id, change| replay.add(id, change, false));
+            live::changes(&bucket, &mut in_range, |id, change| replay.add(id, change, true));
+            live::changes(&bucket, &mut in_all, |id, change| replay.add(id, change, false));
             while let Some((_, process)) = ends.pop_if(|end| end.0 < bucket.span.end) {
                 for &id in origins.get(&process).into_iter().flatten() {
                     if replay.is_other(id) {

@@ -52,8 +52,9 @@ fn add_up(
 ) -> Table<OriginId, Sums> {
     let mut all: Table<OriginId, Sums> = vec![Sums::default(); trace.origins.len()].into();
     let indexes = indexes.filter(|&index| range.concerns(&trace.buckets[index]));
+    let mut pass = range.pass();
     for (index, bucket) in trace.read_buckets(indexes) {
-        live::changes(&bucket, range, |origin, change| {
+        live::changes(&bucket, &mut pass, |origin, change| {
             if counts(index, origin) {
                 all[origin].live += change;
             }
