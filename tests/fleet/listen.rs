@@ -98,6 +98,35 @@ fn prometheus_scrapes_the_totals_and_the_sites() {
 }
 
 #[test]
+fn the_metrics_have_the_intervals_of_the_report() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/mixed_sizes.c", &[]);
+    let recording = dir.record(&[&app, "ready"]).option("sample", "64K");
+    let (running, trace, address) = serve(recording.env("HEAPTRACE_TEST_SEED", "1"));
+    dir.heaptrace(&["snapshot", &running.pid().to_string()]).success();
+    let report = trace.report(&[]);
+    for (function, truth) in [("obtain", 4_000_000), ("only_large", 1 << 20)] {
+        let mut sites = report["sites"].as_array().unwrap().iter();
+        let site = sites.find(|it| it["frames"][0]["function"] == function).unwrap();
+        let ends = [0, 1].map(|end| site["intervals"]["live_bytes"][end].as_u64().unwrap());
+        assert!((ends[0]..=ends[1]).contains(&truth), "{site}");
+        wait_until(&format!("{function} within {ends:?}"), || {
+            let (text, start) =
+                (metrics(&address), format!("bound_bytes{{function=\"{function}\""));
+            let lines = text.lines().filter(|line| line.contains(&start));
+            let served =
+                Vec::from_iter(lines.map(|it| it.rsplit(' ').next().unwrap().parse::<u64>()));
+            served.len() == 2
+                && served
+                    .into_iter()
+                    .flatten()
+                    .zip(ends)
+                    .all(|(it, end)| it.abs_diff(end) <= end / 10_000)
+        });
+    }
+}
+
+#[test]
 fn a_process_that_ends_leaves_its_allocations_but_nothing_live() {
     let Some(pprof) = tool("pprof") else { return };
     let dir = Scratch::new();

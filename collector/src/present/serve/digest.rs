@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use crate::trace::{
     Amount, Births, Bucket, Id, Location, Origin, OriginId, ProcessEnd, ProcessId, Record, Span,
-    StackId, Start, Table, ThreadId, Time, Trace, Variance,
+    StackId, Start, Table, Tally, ThreadId, Time, Trace, Variance,
 };
 
 /// The processes that end this close to the end of the recording still count in its last profile.
@@ -20,6 +20,8 @@ struct Allocated {
     amount: Amount,
     count_variance: f64,
     bytes_variance: f64,
+    /// One bit for each that was seen.
+    size_classes: u64,
 }
 
 /// What had been allocated at some moment. The default is the start of the recording.
@@ -136,12 +138,14 @@ impl Digest {
             let before = since.0.get(origin.index()).copied().unwrap_or_default();
             let born = now.amount - before.amount;
             bucket.births.push(Births { origin, born, died: born - self.live[origin] });
-            if now.count_variance > 0.0 {
-                // Live blocks take their variance from the births, even if there were none lately.
-                let part = |part: u64, all: u64| part.max(1) as f64 / all.max(1) as f64;
-                let count = (now.count_variance * part(born.count, now.amount.count)) as f32;
-                let bytes = (now.bytes_variance * part(born.bytes, now.amount.bytes)) as f32;
+            if self.trace.start.sample_bytes.is_some() {
+                let count = (now.count_variance - before.count_variance) as f32;
+                let bytes = (now.bytes_variance - before.bytes_variance) as f32;
                 bucket.variances.push(Variance { origin, count, bytes });
+                // An interval asks only which sizes there were.
+                let classes =
+                    (0..u64::BITS as u8).filter(|class| now.size_classes >> class & 1 == 1);
+                bucket.sizes.extend(classes.map(|class| Tally { origin, class, count: 1 }));
             }
         }
         self.trace.clear_history();
@@ -183,6 +187,11 @@ impl Digest {
             if let Some(&origin) = self.origins.get(&variance.origin) {
                 self.allocated.0[origin].count_variance += f64::from(variance.count);
                 self.allocated.0[origin].bytes_variance += f64::from(variance.bytes);
+            }
+        }
+        for tally in &bucket.sizes {
+            if let Some(&origin) = self.origins.get(&tally.origin) {
+                self.allocated.0[origin].size_classes |= 1 << tally.class;
             }
         }
         for &(process, bytes) in &bucket.resident {
