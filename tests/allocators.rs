@@ -57,6 +57,23 @@ fn copies_of_strings_and_sized_frees_are_seen_under_every_allocator() {
 }
 
 #[test]
+fn a_namespace_from_before_an_attach_makes_the_trace_incomplete() {
+    const SOURCE: &str = r#"
+        #define _GNU_SOURCE
+        #include <dlfcn.h>
+        #include <stdio.h>
+        int main(void) {
+            if (!dlmopen(LM_ID_NEWLM, "libm.so.6", RTLD_NOW)) return 1;
+            puts("ready");
+            return fflush(stdout) || getchar() < 0;
+        }"#;
+    let dir = Scratch::new();
+    let report = attached(&dir, &dir.compile_text("apart.c", SOURCE, &[]), &[]).report(&[]);
+    assert!(report["warnings"].to_string().contains("called dlmopen"), "{report}");
+    assert_eq!(report["complete"], false);
+}
+
+#[test]
 fn an_allocator_preloaded_first_is_named_as_the_cause_of_an_empty_trace() {
     let dir = Scratch::new();
     let app = dir.compile("programs/known_answers.cpp", &[]);

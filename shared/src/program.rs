@@ -26,6 +26,8 @@ pub enum Obstacle {
     Sandboxed,
     /// The same, for following its children.
     ChildrenSandboxed,
+    /// A running process has a second C library, from `dlmopen`.
+    OtherNamespace,
 }
 
 impl Obstacle {
@@ -41,12 +43,13 @@ impl Obstacle {
             Self::Unreachable,
             Self::Sandboxed,
             Self::ChildrenSandboxed,
+            Self::OtherNamespace,
         ]
         .into_iter()
         .find(|&obstacle| obstacle as u8 == byte)
     }
 
-    /// Completes "not traced: ...", or for a sandbox follows the name of the program.
+    /// Completes "not traced: ...", or for a running process follows the name of the program.
     pub fn reason(self) -> &'static str {
         match self {
             Self::Static => "it is statically linked, so no library can be preloaded into it",
@@ -70,6 +73,9 @@ impl Obstacle {
             }
             Self::ChildrenSandboxed => {
                 "sandboxed itself so that any process or program that it then starts is not traced"
+            }
+            Self::OtherNamespace => {
+                "called dlmopen, so the numbers miss what the libraries in that namespace allocate"
             }
         }
     }

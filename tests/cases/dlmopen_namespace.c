@@ -1,6 +1,8 @@
 // Code in another link-map namespace, which has a C library of its own, calls back and allocates.
 // plugin: -DPLUGIN apart.so
 // expect: site_callback allocations=1 allocated_bytes=83 live_count=1 live_bytes=83
+// expect-or-warn: via_namespace allocations=2
+// warning: called dlmopen
 // stack: main via_namespace site_callback
 // not-on: glibc-2.28, whose loader does not list the objects of other namespaces
 #include "case.h"

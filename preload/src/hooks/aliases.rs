@@ -44,6 +44,7 @@ aliases! {
     "__libc_valloc" 12 Substitute::Hook("valloc"),
     "__libc_pvalloc" 13 Substitute::Hook("pvalloc"),
     "__posix_memalign" 14 Substitute::Hook("posix_memalign"),
+    "cfree" 15 Substitute::Hook("free"),
 }
 
 /// Where each one jumps. 0 until the library has started.

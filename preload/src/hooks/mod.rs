@@ -9,6 +9,7 @@ mod hold;
 mod lifecycle;
 mod malloc;
 mod mappings;
+mod namespaces;
 mod operators;
 mod protection;
 mod sanitizer;
@@ -20,6 +21,7 @@ mod syscall;
 pub use aliases::needs_no_redirection;
 pub use environment::{EnvironmentSpace, Preload, adjust_own_environment, with_environment};
 pub use exit::notice_exit_after_attach;
+pub use namespaces::tell_of_namespaces;
 pub use sanitizer::has_sanitizer;
 pub use signal_stack::notice_signal_stack_after_attach;
 

@@ -16,6 +16,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 pub use image::Image;
 
+const DT_DEBUG: usize = 21;
+
 /// The public start of the loader's `struct link_map`.
 #[repr(C)]
 pub struct Object {
@@ -28,6 +30,7 @@ pub struct Object {
 
 #[repr(C)]
 struct Debug {
+    /// 2 once there is a second namespace.
     version: c_int,
     first: *const Object,
     /// A function inside the loader.
@@ -45,6 +48,15 @@ pub fn objects() -> impl Iterator<Item = &'static Object> + Clone {
     std::iter::successors(unsafe { _r_debug.first.as_ref() }, |object| unsafe {
         object.next.as_ref()
     })
+}
+
+/// Whether `dlmopen` has made a second list of objects. Before glibc 2.35 the loader does not say.
+pub fn has_other_namespace() -> bool {
+    // An executable may have a copy of `_r_debug`, which stays as it was at the start.
+    let debug = objects().next().and_then(|executable| executable.entry(DT_DEBUG));
+    // SAFETY: the loader keeps the address of its structure there, or 0.
+    let debug = debug.and_then(|address| unsafe { (address as *const Debug).as_ref() });
+    debug.is_some_and(|debug| debug.version >= 2)
 }
 
 impl Object {

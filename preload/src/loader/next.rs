@@ -76,6 +76,7 @@ functions! {
     SYSCALL = "syscall",
     PTHREAD_SETNAME = "pthread_setname_np",
     DLOPEN = "dlopen",
+    DLMOPEN = "dlmopen",
     FIND_OBJECT = "_dl_find_object",
     THREAD_COUNT = "__nptl_nthreads",
 }

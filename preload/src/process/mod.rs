@@ -207,7 +207,9 @@ pub fn switch(state: &mut State, text: &[u8], earlier_bytes: u64) -> rustix::io:
     output::forget_stall();
     let session = identity::join(text).then(session).flatten();
     let wanted = session.map(|session| (session, session.open_gate()));
-    state.connection.replace(wanted, Beginning::Attach(earlier_bytes))
+    state.connection.replace(wanted, Beginning::Attach(earlier_bytes))?;
+    hooks::tell_of_namespaces();
+    Ok(())
 }
 
 /// Tells the collector when the image's blocks stop counting as live.

@@ -141,7 +141,9 @@ impl Pending {
         }
         let (program, ExecNews { pid, obstacle, .. }) = (mask_text(&self.program), self.news);
         Some(match obstacle {
-            Some(Obstacle::Sandboxed) => Notice::Incomplete(format!("{program} {reason}")),
+            Some(Obstacle::Sandboxed | Obstacle::OtherNamespace) => {
+                Notice::Incomplete(format!("{program} {reason}"))
+            }
             Some(Obstacle::ChildrenSandboxed) => {
                 Notice::UntracedChildren(format!("{program} {reason}"))
             }
