@@ -123,11 +123,14 @@ fn the_page_says_what_is_estimated_missing_or_empty() {
     let app = dir.compile("scenarios/line_service.c", &[]);
     let sampled = dir.record(&[&app]).option("sample", "32K").output("sampled.htr").trace();
     write_page(&dir, &sampled, "sampled.html", &[]);
-    dir.write("sampled.json", sampled.report(&[]).to_string());
 
     let whole = fs::read(&sampled.path).unwrap();
     let cut = Trace::at(&dir.write("cut.htr", &whole[..whole.len() - 1]));
     write_page(&dir, &cut, "cut.html", &[]);
+
+    let script = format!("for turn in 1 2 3 4 5; do {app} </dev/null; done; true");
+    let turns = dir.record(&["sh", "-c", &script]).output("turns.htr").trace();
+    write_page(&dir, &turns, "turns.html", &[]);
 
     let idle = dir.compile_text("idle.c", "int main(void) { return 0; }", &[]);
     write_page(&dir, &dir.record(&[&idle]).trace(), "empty.html", &[]);

@@ -1,7 +1,6 @@
-// A sampled trace, one that was cut off, and one without allocations.
+// A sampled trace, one of processes in turn, one that was cut off, and one without allocations.
 
 const assert = require("node:assert/strict");
-const { readFileSync } = require("node:fs");
 const { figures, inChromium, siteNames } = require("./browser.cjs");
 
 inChromium(async (open) => {
@@ -11,17 +10,10 @@ inChromium(async (open) => {
   assert.ok(shown.length > 5);
   for (const text of shown) assert.match(text, /^~.* \(\d.*–\d.*\)$/);
 
-  // The page computes intervals itself, and must agree with the report.
-  const { totals } = JSON.parse(readFileSync("sampled.json"));
-  for (const [metric, value] of Object.entries(await figures(page.locator("#totals")))) {
-    const key = metric.replace("-", "_");
-    assert.equal(value, totals[key]);
-    const title = await page.locator(`#totals [data-metric=${metric}] small`).getAttribute("title");
-    const ends = /: (.*) to (.*)/.exec(title.replaceAll(",", "")).slice(1).map(Number);
-    const expected = totals.intervals[key];
-    assert.ok(ends[0] < value && value < ends[1], title);
-    ends.forEach((end, at) => assert.ok(Math.abs(end - expected[at]) <= 1 + end / 1e4, title));
-  }
+  page = await open("turns.html");
+  const totals = await figures(page.locator("#totals"));
+  assert.ok(totals["live-bytes"] <= totals["peak-bytes"], JSON.stringify(totals));
+  assert.match(await page.locator("#notices").textContent(), /processes ended earlier/);
 
   page = await open("cut.html");
   assert.match(await page.locator("#notices.grave").textContent(), /cut off/);

@@ -37,14 +37,20 @@ pub fn write(page: &mut Page, selection: &Selection) {
 
 /// Says which processes the live figures leave out.
 pub fn ended_earlier(page: &mut Page, selection: &Selection) {
-    let Some(ended) = selection.ended_earlier else { return };
+    if let Some(text) = left_out(selection) {
+        page.field("ended", Tone::Faint, &text);
+    }
+}
+
+/// The same as a sentence, less its full stop.
+pub fn left_out(selection: &Selection) -> Option<String> {
+    let ended = selection.ended_earlier?;
     let (count, bytes) = (counted(ended.processes, "process"), units::bytes(ended.largest));
     let left = match ended.processes {
         1 => format!("{}{bytes}", mark(selection)),
         _ => format!("up to {}{bytes} each", mark(selection)),
     };
-    let text = format!("{count} ended earlier with {left}; see `report --by process`");
-    page.field("ended", Tone::Faint, &text);
+    Some(format!("{count} ended earlier with {left}; see `report --by process`"))
 }
 
 /// Opens a page that has no totals.

@@ -49,6 +49,7 @@ struct ChosenMoment {
 
 impl<'p> Data<'p> {
     pub fn new(selection: &Selection<'p>, trace_path: &Path) -> Result<Self> {
+        let selection = &*selection.of_last_processes();
         let (trace, profile) = (selection.trace, selection.profile);
         let columns = selection.columns(COLUMNS);
         let mut names = Names::new(profile);

@@ -31,7 +31,9 @@ impl Heading {
             outcome: header::what_ran(trace),
             coverage: header::seen(trace, &coverage),
             complete: coverage.complete,
-            warnings: warnings::sentences(trace, &coverage),
+            warnings: (warnings::sentences(trace, &coverage).into_iter())
+                .chain(header::left_out(selection))
+                .collect(),
             filters: header::filters(selection).join(", "),
             trace: quoted(&trace_path.file_name().unwrap_or_default().to_string_lossy()),
         }
