@@ -1,5 +1,7 @@
 //! Programs that bring an allocator or a sanitizer of their own.
 
+mod entry_points;
+
 use crate::counts::check_every_hook;
 use crate::custom_allocators::attached;
 use crate::support::{Scratch, Start, Trace, allocator, library};

@@ -30,3 +30,5 @@ pub(crate) mod record;
 pub mod retention;
 pub(crate) mod symbols;
 pub(crate) mod tracer;
+
+pub use symbols::unhooked_entry_point;

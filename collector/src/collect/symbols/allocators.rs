@@ -53,10 +53,14 @@ const ALLOCATORS: [Allocator; 5] = [
 ];
 
 /// The allocator whose own interface has this function, if that allocates or frees.
-fn unhooked_entry_point(symbol: &str) -> Option<&'static str> {
+pub fn unhooked_entry_point(symbol: &str) -> Option<&'static str> {
     const VERBS: [&str; 9] =
         ["alloc", "free", "new", "delete", "memalign", "dup", "expand", "realpath", "destroy"];
     const QUERIES: [&str; 6] = ["_size", "_stats", "nallocx", "sallocx", "_conf", "_message"];
+    // Other libraries use these names for other things, so our library must not export them.
+    if ["_aligned_malloc", "reallocarr", "reallocf", "vfree"].contains(&symbol) {
+        return Some("mimalloc");
+    }
     let (allocator, function) = match symbol.trim_start_matches('_').split_once('_') {
         Some(("je" | "rjem", function)) => ("jemalloc", function),
         Some(("mi", function)) => ("mimalloc", function),
@@ -64,7 +68,8 @@ fn unhooked_entry_point(symbol: &str) -> Option<&'static str> {
         None if symbol.ends_with("allocx") => ("jemalloc", symbol),
         _ => return None,
     };
-    let only_asks = !function.contains("free") && QUERIES.iter().any(|it| function.contains(it));
+    let frees = function.contains("free") || function.contains("delete");
+    let only_asks = !frees && QUERIES.iter().any(|it| function.contains(it));
     (VERBS.iter().any(|verb| function.contains(verb)) && !only_asks).then_some(allocator)
 }
 

@@ -24,7 +24,7 @@ mod strings;
 mod symbolizer;
 mod table;
 
-pub use allocators::{AllocatorSearch, Program};
+pub use allocators::{AllocatorSearch, Program, unhooked_entry_point};
 pub use bytes::Bytes;
 pub use debuginfod::{hurry_downloads, may_download, take_warnings};
 pub use demangle::demangle;
