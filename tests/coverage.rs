@@ -141,3 +141,23 @@ fn a_filter_that_matches_nothing() {
     let refusal = trace.read("check", &["--max-peak", "1T", "--allow", "typo"]).exits(2).stderr;
     assert!(refusal.contains("no-match"), "{refusal}");
 }
+
+#[test]
+fn frees_through_a_pointer_from_before_the_attach() {
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(void) {
+            void (*volatile destroy)(void *) = free;
+            while (puts("ok"), fflush(stdout), getchar() != EOF) {
+                for (int i = 0; i < 10; i++) destroy(malloc(100));
+            }
+        }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &[]);
+    let mut program = Running::spawn(&mut dir.command(&[&app]));
+    program.line(1);
+    let attached = Attached::to(&dir, program.pid(), &[]);
+    program.ask("");
+    assert_gap(&attached.detach(), &[], "events", "freed 9 blocks or more unseen");
+}

@@ -82,6 +82,8 @@ impl Chunks {
 #[derive(Default)]
 pub struct Accounts {
     pub gauge: Gauge,
+    /// How many blocks were still live when their address was given out again.
+    pub freed_unseen: u64,
     accounts: Vec<Account>,
     active: Vec<Activity>,
     /// The open bucket's deaths of older blocks.
@@ -134,6 +136,7 @@ impl Accounts {
             self.note_death(ledger, old, ledger.weigh(old), block.born);
         }
         if block.account != FREED {
+            self.freed_unseen += u64::from(old.is_some());
             self.note_birth(ledger, block, None);
         }
     }

@@ -39,6 +39,10 @@ impl Heap {
         self.accounts.open(origin, thread)
     }
 
+    pub fn freed_unseen(&self) -> u64 {
+        self.accounts.freed_unseen
+    }
+
     pub fn peak(&self) -> Amount {
         self.accounts.gauge.peak
     }

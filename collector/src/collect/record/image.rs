@@ -15,6 +15,7 @@ use super::resident::Recent;
 use super::watch::Watch;
 use crate::collect::symbols::Program;
 use crate::collect::tracer::inherited::may_copy_memory;
+use crate::output::units::counted;
 use crate::system::files::file_name;
 use crate::trace::{Amount, Earlier, Ending, Notice, Process, Record, Time};
 
@@ -243,6 +244,16 @@ impl Image {
             notify(Notice::Incomplete(format!(
                 "{} stacks of {name} differ from a full unwind",
                 tracker.wrong_stacks
+            )));
+        }
+        if tracker.heap.freed_unseen() > 0 && !self.has_lost_events {
+            let cause = match self.hello.attached {
+                true => "a pointer to free that it copied before the attach",
+                false => "a function that heaptrace does not hook",
+            };
+            notify(Notice::Incomplete(format!(
+                "{name} freed {} or more unseen, as through {cause}; such a block looks live until its address is used again",
+                counted(tracker.heap.freed_unseen(), "block")
             )));
         }
         if self.has_lost_events && !self.memory.can_hold_a_ring() {
