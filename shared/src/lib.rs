@@ -7,6 +7,7 @@ pub mod clock;
 pub mod event;
 pub mod fd;
 pub mod layout;
+pub mod loader_lock;
 pub mod program;
 pub mod ring;
 pub mod seccomp;

@@ -5,6 +5,7 @@
 //! inside [`exclusive`](crate::exclusive): the loader frees an entry through our hook, which waits.
 
 mod image;
+mod lock;
 pub mod next;
 mod symbols;
 mod tables;
@@ -15,6 +16,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 pub use image::Image;
+pub use lock::holds_lock;
 
 const DT_DEBUG: usize = 21;
 
@@ -86,6 +88,7 @@ fn find_loader() {
     // SAFETY: the loader sets it before any code of ours runs.
     let inside = unsafe { _r_debug.breakpoint };
     let Some(image) = Image::at(inside) else { return };
+    lock::find(image.object);
     // On aarch64 the vDSO may lie in the gap between its code and its data.
     if let Some(code) = image.segments(libc::PT_LOAD).find(|it| it.contains(&inside)) {
         let Range { start, end } = image.range().start..code.end;

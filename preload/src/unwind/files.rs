@@ -14,7 +14,7 @@ use heaptrace_shared::seccomp::OPEN_TO_READ;
 use rustix::fs::{self, AtFlags, CWD};
 
 use crate::exclusive::exclusive;
-use crate::loader::{Image, Object, objects};
+use crate::loader::{Image, Object, holds_lock, objects};
 use crate::local::{INTERNAL, local};
 use crate::process::sandbox::{self, Allowed};
 use crate::process::{self, Connection};
@@ -34,11 +34,11 @@ pub struct Files {
 }
 
 /// For when the loader allocates. It does so before it maps a library, and again before any code
-/// of that library runs.
+/// of that library runs. It also allocates for threads, while another may be unloading a library.
 #[cold]
 #[inline(never)]
 pub fn notice_loading() {
-    if local().busy.get() != INTERNAL && sandbox::allows(Allowed::Recording) {
+    if local().busy.get() != INTERNAL && sandbox::allows(Allowed::Recording) && holds_lock() {
         exclusive(|state| state.modules.files.look(&mut state.connection));
     }
 }

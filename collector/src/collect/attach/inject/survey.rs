@@ -6,6 +6,7 @@ use std::ops::Range;
 use anyhow::{Result, anyhow};
 use heaptrace_shared::arch::resume;
 use heaptrace_shared::attach::ENTRY;
+use heaptrace_shared::loader_lock;
 use object::elf::{PF_W, PF_X, PT_LOAD, ProgramFlags};
 
 use super::arch;
@@ -167,15 +168,9 @@ fn padding(
     })
 }
 
-/// The lock that `dlopen` holds. It has no symbol, but in every glibc it is the first of two
-/// recursive mutexes in a row in the loader's state, and follows the count of namespaces.
+/// The address of the lock that `dlopen` holds.
 fn loader_lock(loader: &Object, memory: &Memory) -> Option<u64> {
-    const WORDS: usize = size_of::<libc::pthread_mutex_t>() / 8;
-    let state = loader.symbol(memory, "_rtld_global")?;
+    let state = loader.symbol(memory, loader_lock::STATE_SYMBOL)?;
     let words: Vec<u64> = memory.array(state.start, (state.end - state.start) as usize / 8)?;
-    let is_recursive = |mutex: &[u64]| mutex[2..5] == [libc::PTHREAD_MUTEX_RECURSIVE as u64, 0, 0];
-    let index = words.windows(1 + 2 * WORDS).position(|window| {
-        (1..=16).contains(&window[0]) && window[1..].chunks(WORDS).all(is_recursive)
-    })?;
-    Some(state.start + 8 * (index as u64 + 1))
+    Some(state.start + loader_lock::offset(&words)? as u64)
 }
