@@ -104,10 +104,19 @@ impl Route {
 impl Holders {
     /// Like `g_entries`, `entry.next (x1,499)`, `entry.payload`.
     pub fn path(&self, route: usize, count: fn(u64) -> String) -> Vec<String> {
-        let routes = std::iter::successors(Some(route), |&id| self.routes[id].parent);
-        let routes: Vec<_> = routes.take(MAX_ROUTES).map(|id| &self.routes[id]).collect();
+        let routes: Vec<_> = self.towards_root(route).collect();
         let cut = routes[routes.len() - 1].parent.map(|_| "…".into());
         cut.into_iter().chain(routes.iter().rev().flat_map(|route| route.hops(count))).collect()
+    }
+
+    /// What is the same in two paths that differ only in how long their lists are.
+    pub fn shape(&self, route: usize) -> Vec<(Option<&str>, &str)> {
+        self.towards_root(route).map(|route| (route.root.as_deref(), &*route.entry)).collect()
+    }
+
+    fn towards_root(&self, route: usize) -> impl Iterator<Item = &Route> {
+        let routes = std::iter::successors(Some(route), |&id| self.routes[id].parent);
+        routes.take(MAX_ROUTES).map(|id| &self.routes[id])
     }
 }
 
@@ -144,7 +153,7 @@ impl Holders {
         let dominators = retained.then(|| Dominators::new(&heap.reach));
         let owners = Owners::new(&heap.reach);
         let steps = Steps::new(&heap.reach, &owners, ways.kinds(heap), wanted);
-        let size = |node: NodeId| if wanted(node) { graph.nodes[node].size } else { 0 };
+        let size = |node: NodeId| if wanted(node) { heap.amount(node).bytes } else { 0 };
         let retained =
             dominators.map(|it| it.retained_by(size, |node| steps.of(node))).unwrap_or_default();
         let mut sums = HashMap::<(StepId, SiteId), Amount>::new();

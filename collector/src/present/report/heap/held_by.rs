@@ -1,6 +1,7 @@
 //! The "held by" of the summary, of `show` and of the page: who holds each site's blocks.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use anyhow::Result;
 use hashbrown::HashMap;
@@ -11,10 +12,14 @@ use crate::analysis::{Moment, Selection, Site, SiteId};
 use crate::output::text::keep_start;
 use crate::output::units::{self, percent};
 use crate::output::{Page, Tone};
-use crate::trace::{Amount, Location, Pseudo};
+use crate::trace::{Amount, GraphInfo, GraphReason, Location, ProcessId, Pseudo};
 
 /// The most ways of being held that are given for a site.
 const LINES: usize = 3;
+/// Less than one part in so many of a site's bytes is not worth a line.
+const NEGLIGIBLE: u64 = 20;
+/// The room for a path in the summary.
+const SUMMARY_PATH: usize = 200;
 
 /// Empty if there is no graph.
 #[derive(Default)]
@@ -28,9 +33,17 @@ pub struct HeldBy {
 
 struct View {
     found: Holders,
-    /// Tells the graphs from the nearest ones.
-    remark: &'static str,
-    ways: HashMap<SiteId, Vec<(Way, Amount)>>,
+    /// For each process whose graph is of another moment than was asked for: of which.
+    remarks: HashMap<ProcessId, String>,
+    ways: HashMap<SiteId, Vec<Share>>,
+}
+
+/// A site's blocks that are held in one way, in any number of processes.
+struct Share {
+    /// As in the process where it holds most.
+    way: Way,
+    amount: Amount,
+    processes: BTreeSet<ProcessId>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,28 +62,19 @@ impl HeldBy {
         }
     }
 
-    /// The main ways in which a site's blocks are held, largest first.
+    /// The main ways in which a site's blocks are held, largest first. Those of an earlier graph follow.
     pub fn lines(&self, site: SiteId) -> Vec<String> {
-        let total = |view: &View| view.total(site);
-        let Some((mut view, later)) = self.views.split_first() else {
+        if self.views.is_empty() {
             return self.damage.iter().map(|damage| format!("unknown, as {damage}")).collect();
-        };
-        let mut all: Amount = total(view);
-        // What a program frees on its way out is in no graph of its end.
-        if let Some(peak) = later.first().filter(|peak| total(peak).bytes / 2 > all.bytes) {
-            (view, all) = (peak, total(peak));
         }
-        let ways = view.ways.get(&site).into_iter().flatten().take(LINES).enumerate();
-        let ways =
-            ways.filter(|(index, (_, amount))| *index == 0 || amount.bytes >= all.bytes / 20);
-        let lines = ways.map(|(_, &(way, amount))| {
-            let share = match amount == all {
-                true => String::new(),
-                false => format!("{}: ", percent(amount.bytes, all.bytes)),
-            };
-            format!("{share}{}{}", view.describe(way), view.remark)
-        });
-        lines.collect()
+        self.views_of(site).flat_map(|view| view.lines(site, usize::MAX)).collect()
+    }
+
+    /// What a program frees on its way out is in no graph of its end.
+    fn views_of(&self, site: SiteId) -> impl Iterator<Item = &View> {
+        let left = self.views.first().map_or(0, |view| view.total(site).bytes);
+        let peak = self.views.get(1).filter(|peak| peak.total(site).bytes / NEGLIGIBLE > left);
+        self.views.first().into_iter().chain(peak)
     }
 
     /// What the nearest graphs have of a site, if it is that of the blocks older than the recording.
@@ -87,19 +91,23 @@ impl HeldBy {
 
     /// The lines of the summary: one for each site, one for older blocks and one for all leaks.
     pub fn summarize(&self, page: &mut Page, sites: &[SiteId]) {
-        let lines =
-            sites.iter().filter_map(|&site| Some((site, self.lines(site).into_iter().next()?)));
+        let firsts = |&site: &SiteId| {
+            let lines = self
+                .views_of(site)
+                .filter_map(|view| view.lines(site, SUMMARY_PATH).into_iter().next());
+            Vec::from_iter(lines.map(|line| format!("#{}  {line}", site.number())))
+        };
+        let lines = sites.iter().map(firsts).filter(|it| !it.is_empty()).take(LINES).flatten();
         if !self.views.is_empty() {
             page.gap();
         }
-        for (index, (site, line)) in lines.take(LINES).enumerate() {
-            let text = keep_start(&format!("#{}  {line}", site.number()), 200);
-            page.field(if index == 0 { "HELD BY" } else { "" }, Tone::Strong, &text);
+        for (index, line) in lines.enumerate() {
+            page.field(if index == 0 { "HELD BY" } else { "" }, Tone::Strong, &line);
         }
         if let (Some(site), Some(view)) = (self.older, self.views.first())
-            && let Some(line) = self.lines(site).first()
+            && let Some(line) = view.lines(site, SUMMARY_PATH).first()
         {
-            let (bytes, line) = (units::bytes(view.total(site).bytes), keep_start(line, 200));
+            let bytes = units::bytes(view.total(site).bytes);
             page.field(
                 "OLDER",
                 Tone::Strong,
@@ -124,35 +132,89 @@ fn older_site(selection: &Selection) -> Option<SiteId> {
 
 fn views(selection: &Selection, site: Option<SiteId>) -> Result<Vec<View>> {
     let Ok(nearest) = selection.graphs() else { return Ok(Vec::new()) };
-    let mut views = vec![View::new(&nearest, site, "")?];
+    let at = &selection.query.at;
+    let remark = |info: &GraphInfo| {
+        let is_exact = match at {
+            Moment::End => info.reason == GraphReason::End,
+            Moment::Snapshot(_) => info.snapshot == Some(selection.time),
+            Moment::Peak | Moment::Time(_) => info.time == selection.time,
+        };
+        (!is_exact).then(|| format!("at {}", units::time(info.time.0)))
+    };
+    let mut views = vec![View::new(&nearest, site, remark)?];
     let largest = selection.graphs_at(&Moment::Peak)?;
-    if selection.query.at == Moment::End && largest.live().bytes / 10 * 9 > nearest.live().bytes {
-        views.push(View::new(&largest, site, " (near the peak)")?);
+    if *at == Moment::End && largest.live().bytes / 10 * 9 > nearest.live().bytes {
+        views.push(View::new(&largest, site, |_| Some("near the peak".into()))?);
     }
     Ok(views)
 }
 
 impl View {
-    fn new(graphs: &Graphs, site: Option<SiteId>, remark: &'static str) -> Result<Self> {
+    fn new(
+        graphs: &Graphs,
+        site: Option<SiteId>,
+        remark: impl Fn(&GraphInfo) -> Option<String>,
+    ) -> Result<Self> {
         let found = graphs.holders(site)?;
-        let mut ways = HashMap::<_, Vec<_>>::new();
-        let mut add = |way: Way, site: SiteId, amount: Amount| {
-            ways.entry(site).or_default().push((way, amount));
-        };
-        for (holder, routes) in found.holders.iter().map(|it| &it.routes).enumerate() {
-            for &route in routes {
-                let way = Way::Route { holder, route };
-                found.routes[route].sites.iter().for_each(|&(site, amount)| add(way, site, amount));
+        let mut routes = Vec::from_iter(
+            found
+                .holders
+                .iter()
+                .enumerate()
+                .flat_map(|(holder, it)| it.routes.iter().map(move |&route| (holder, route))),
+        );
+        routes.sort_by_key(|&(_, route)| Reverse(found.routes[route].own.bytes));
+        // Workers of one program have the same paths, but for their lengths.
+        let (mut ways, mut places) = (HashMap::<_, Vec<Share>>::new(), HashMap::new());
+        for (holder, route) in routes {
+            let path = found.shape(route);
+            for &(site, amount) in &found.routes[route].sites {
+                let shares = ways.entry(site).or_default();
+                let key = (site, path.clone(), found.holders[holder].kind);
+                let place = *places.entry(key).or_insert_with(|| {
+                    shares.push(Share::new(Way::Route { holder, route }, Amount::ZERO));
+                    shares.len() - 1
+                });
+                shares[place].amount += amount;
+                shares[place].processes.insert(found.holders[holder].process);
             }
         }
-        found.leaked.iter().for_each(|(&site, &amount)| add(Way::Leaked, site, amount));
-        found.unreached.iter().for_each(|(&site, &amount)| add(Way::Unknown, site, amount));
-        ways.values_mut().for_each(|ways| ways.sort_by_key(|(_, amount)| Reverse(amount.bytes)));
-        Ok(Self { found, remark, ways })
+        drop(places);
+        for (way, sums) in [(Way::Leaked, &found.leaked), (Way::Unknown, &found.unreached)] {
+            for (&site, &amount) in sums {
+                ways.entry(site).or_default().push(Share::new(way, amount));
+            }
+        }
+        ways.values_mut().for_each(|shares| shares.sort_by_key(|it| Reverse(it.amount.bytes)));
+        let infos = graphs.chosen.iter().map(|graph| &graph.info);
+        let remarks = infos.filter_map(|info| Some((info.process, remark(info)?))).collect();
+        Ok(Self { found, remarks, ways })
     }
 
     fn total(&self, site: SiteId) -> Amount {
-        self.ways.get(&site).into_iter().flatten().map(|it| it.1).sum()
+        self.ways.get(&site).into_iter().flatten().map(|it| it.amount).sum()
+    }
+
+    /// A path gets no more than `room`, so that what follows it is never cut off.
+    fn lines(&self, site: SiteId, room: usize) -> Vec<String> {
+        let all = self.total(site);
+        let shares = self.ways.get(&site).into_iter().flatten().take(LINES).enumerate();
+        let shares =
+            shares.filter(|(index, it)| *index == 0 || it.amount.bytes >= all.bytes / NEGLIGIBLE);
+        let lines = shares.map(|(_, Share { way, amount, processes })| {
+            let (way, share) =
+                (keep_start(&self.describe(*way), room), percent(amount.bytes, all.bytes));
+            let line = match processes.len() {
+                0 | 1 if *amount == all => way,
+                0 | 1 => format!("{share}: {way}"),
+                count => format!("{way}, {share} (in {} processes)", units::count(count as u64)),
+            };
+            match processes.iter().find_map(|process| self.remarks.get(process)) {
+                Some(remark) => format!("{line} ({remark})"),
+                None => line,
+            }
+        });
+        lines.collect()
     }
 
     fn describe(&self, way: Way) -> String {
@@ -167,5 +229,11 @@ impl View {
             Way::Leaked => "nothing, it is leaked".into(),
             Way::Unknown => "something that the graph can't see".into(),
         }
+    }
+}
+
+impl Share {
+    fn new(way: Way, amount: Amount) -> Self {
+        Self { way, amount, processes: BTreeSet::new() }
     }
 }
