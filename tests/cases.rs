@@ -111,7 +111,7 @@ fn check_every_way(name: &str) {
         return;
     }
     // The release's libgcc unwinds under the loader's lock, which hangs some cases.
-    let is_release = is_platform("glibc-2.28") || is_platform("glibc-2.39");
+    let is_release = is_platform("glibc-2.28") || is_platform("glibc-newest");
     let is_verifiable = case.headers("unverifiable").next().is_none() && !is_release;
     case.check(Start::Preload, &[]);
     if is_verifiable {

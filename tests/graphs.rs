@@ -9,7 +9,8 @@ use heaptrace_collector::trace::{
 };
 
 use crate::support::{
-    Running, Scratch, Start, Trace, binary, have, send_signal, wait_for, wait_until,
+    Running, Scratch, Start, Trace, binary, have, is_own_platform, send_signal, wait_for,
+    wait_until,
 };
 
 pub struct Taken {
@@ -205,15 +206,16 @@ fn a_graph_agrees_with_the_trace_and_ids_survive_realloc() {
     }
 }
 
-/// What memcheck calls definitely or indirectly lost.
-fn lost_by_valgrind(dir: &Scratch, command: &[&str]) -> Amount {
+/// What memcheck calls definitely or indirectly lost, where it can run.
+pub fn lost_by_valgrind(dir: &Scratch, command: &[&str]) -> Option<Amount> {
+    (is_own_platform() && have("valgrind")).then_some(())?;
     let report = dir.run(&[&["valgrind"], command].concat()).stderr.replace(',', "");
     let lines = report.lines().filter_map(|line| {
         let rest = line.split_once("definitely lost:").or(line.split_once("indirectly lost:"))?.1;
         let numbers: Vec<u64> = rest.split(' ').filter_map(|word| word.parse().ok()).collect();
         Some(Amount { bytes: numbers[0], count: numbers[1] })
     });
-    lines.sum()
+    Some(lines.sum())
 }
 
 #[test]
@@ -233,9 +235,7 @@ fn what_is_unreachable_at_exit_is_what_valgrind_finds_lost() {
     }
     let after_return = unreachable("return", Start::Preload);
     assert_eq!(after_return, before_the_end + Amount { count: 1, bytes: 209 });
-    if have("valgrind") {
-        assert_eq!(after_return, lost_by_valgrind(&dir, &[&app, "return"]));
-    }
+    assert_eq!(after_return, lost_by_valgrind(&dir, &[&app, "return"]).unwrap_or(after_return));
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Running, Scratch, Trace, binary, have, wait_until};
+use crate::support::{Running, Scratch, Trace, binary, have, is_own_platform, wait_until};
 
 pub fn answer(trace: &Trace, command: &str, arguments: &[&str]) -> Value {
     trace.read(command, &[arguments, &["--json"]].concat()).success().json()
@@ -32,7 +32,7 @@ fn group<'a>(leaks: &'a Value, function: &str) -> &'a Value {
 /// Compares the totals, and the bytes that are leaked directly.
 #[track_caller]
 fn assert_as_memcheck(dir: &Scratch, app: &str, leaks: &Value) {
-    if !have("valgrind") {
+    if !is_own_platform() || !have("valgrind") {
         return;
     }
     // Now and then a random number points into a block, which Memcheck then calls possibly lost.

@@ -20,6 +20,7 @@ mod graph_shapes;
 mod graphs;
 mod holders;
 mod installing;
+mod leaks;
 mod memory_limit;
 mod overwriting;
 mod privacy;

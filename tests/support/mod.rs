@@ -25,7 +25,7 @@ pub use built_graph::BuiltGraph;
 pub use http::{MockServer, Request, fetch};
 pub use install::{binary, installed, library};
 pub use needs::{find_program, free_port, have, have_root, skip};
-pub use platform::{allocator, is_platform};
+pub use platform::{allocator, is_own_platform, is_platform};
 pub use process::{Finished, Running, run, send_signal, wait_for, wait_until};
 pub use puppet::{Puppet, puppet};
 pub use recording::{Recording, Start};

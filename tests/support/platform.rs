@@ -15,6 +15,11 @@ pub fn is_platform(name: &str) -> bool {
     env::var("E2E_PLATFORM").is_ok_and(|platform| platform == name)
 }
 
+/// Whether they run on this machine's own, for which programs such as valgrind are built.
+pub fn is_own_platform() -> bool {
+    env::var_os("E2E_PLATFORM").is_none()
+}
+
 /// The path of the platform's `jemalloc`, `mimalloc` or `tcmalloc_minimal`; skips if it is missing.
 pub fn allocator(name: &str) -> Option<String> {
     let folder = env::var("E2E_LIBRARIES")

@@ -20,7 +20,7 @@ pub struct GraphInfo {
     /// The time of the snapshot that it was taken for. Processes are stopped one after the other,
     /// so that is its own time only for the first.
     pub snapshot: Option<Time>,
-    /// The sum of the nodes.
+    /// The sum of the nodes; when sampling, of what they stand for.
     pub live: Amount,
     /// How long the program was stopped.
     pub pause_nanos: u64,
@@ -102,6 +102,16 @@ pub struct Node {
     pub type_id: TypeId,
 }
 
+impl Node {
+    /// What it stands for, in a recording with this mean distance between samples.
+    pub fn amount(&self, sample_bytes: Option<u64>) -> Amount {
+        match sample_bytes.filter(|&mean| self.size < mean) {
+            Some(mean) => Amount::of_sample(self.size, self.born, mean),
+            None => Amount { count: 1, bytes: self.size },
+        }
+    }
+}
+
 /// A word that holds the address of a byte of a block.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Edge {
@@ -175,6 +185,23 @@ impl<I: Id> Edges<I> {
             self.starts.push(self.edges.len() as u32);
         }
         self.edges.push(edge);
+    }
+
+    /// Keeps the edges that `keep` returns true for, as it leaves them.
+    pub fn retain(&mut self, mut keep: impl FnMut(&mut Edge) -> bool) {
+        let mut kept = 0;
+        for from in (0..self.starts.len()).map(I::from_index) {
+            let range = self.range(from);
+            self.starts[from] = kept as u32;
+            for index in range {
+                let mut edge = self.edges[index];
+                if keep(&mut edge) {
+                    self.edges[kept] = edge;
+                    kept += 1;
+                }
+            }
+        }
+        self.edges.truncate(kept);
     }
 
     pub fn of(&self, from: I) -> &[Edge] {

@@ -57,6 +57,22 @@ pub struct Amount {
 
 impl Amount {
     pub const ZERO: Self = Self { count: 0, bytes: 0 };
+
+    /// What a sampled block below the `mean` distance stands for. It is rounded up or down by a chance
+    /// that the time of birth decides, so that the estimate is unbiased and always the same.
+    #[inline(never)]
+    pub fn of_sample(size: u64, born: Time, mean: u64) -> Self {
+        let weight = 1.0 / Self::sampling_chance(size, mean);
+        let stir = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let dither = (stir(stir(born.0)) >> 11) as f64 / (1u64 << 53) as f64;
+        Self { count: (weight + dither) as u64, bytes: (weight * size as f64 + dither) as u64 }
+    }
+
+    /// The chance that the library records such a block. Each of its bytes, and one more so that
+    /// empty blocks count, is picked with the same chance.
+    pub fn sampling_chance(size: u64, mean: u64) -> f64 {
+        -(-((size + 1) as f64) / mean as f64).exp_m1()
+    }
 }
 
 impl Add for Amount {

@@ -54,6 +54,6 @@ impl<'s> Heap<'s> {
     }
 
     fn amount(&self, node: NodeId) -> Amount {
-        Amount { count: 1, bytes: self.reach.graph.nodes[node].size }
+        self.reach.graph.nodes[node].amount(self.selection.sample_bytes())
     }
 }

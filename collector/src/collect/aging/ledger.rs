@@ -96,34 +96,15 @@ impl Ledger {
         if block.size >= self.sample_bytes {
             Amount { count: 1, bytes: block.size }
         } else {
-            self.scale(block)
+            Amount::of_sample(block.size, block.born, self.sample_bytes)
         }
-    }
-
-    /// Rounds up or down by a chance that the time of birth decides, so that the estimate is
-    /// unbiased and the block weighs the same at its death.
-    #[inline(never)]
-    fn scale(&self, block: Block) -> Amount {
-        let weight = 1.0 / self.chance(block.size);
-        let stir = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let dither = (stir(stir(block.born.0)) >> 11) as f64 / (1u64 << 53) as f64;
-        Amount {
-            count: (weight + dither) as u64,
-            bytes: (weight * block.size as f64 + dither) as u64,
-        }
-    }
-
-    /// The chance that the library records a block below the mean distance. Each of its bytes, and
-    /// one more so that empty blocks count, is picked with the same chance.
-    fn chance(&self, size: u64) -> f64 {
-        -(-((size + 1) as f64) / self.sample_bytes as f64).exp_m1()
     }
 
     /// What a sampled block adds to the variance of the count, rounding included, and of the bytes.
     #[inline(always)]
     pub(super) fn variance(&self, size: u64) -> Option<(f64, f64)> {
         (size < self.sample_bytes).then(|| {
-            let chance = self.chance(size);
+            let chance = Amount::sampling_chance(size, self.sample_bytes);
             let count = (1.0 - chance) / (chance * chance);
             let rounded = chance.recip().fract();
             (count + rounded * (1.0 - rounded), count * (size * size) as f64)

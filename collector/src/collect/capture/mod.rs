@@ -5,8 +5,10 @@
 //! ```
 //!
 //! The scan is conservative: any aligned word that holds the address of a byte of a block counts
-//! as a pointer to it.
+//! as a pointer to it. So does, for a block that nothing else leads to, an address with a tag in its
+//! high bits, and the end of an empty array.
 
+mod dead;
 mod heaps;
 mod ids;
 mod index;
@@ -30,10 +32,10 @@ use names::Names;
 pub use scan::Capture;
 use typing::Typing;
 
-use crate::collect::inspect::{ProcessCopy, Progress};
+use crate::collect::inspect::{ProcessCopy, Progress, glibc};
 use crate::collect::panics;
 use crate::trace::{
-    Amount, BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Record, Time,
+    BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Record, Time,
 };
 
 /// What the recording knows of a process at the moment of its copy.
@@ -53,7 +55,8 @@ pub struct Inventory {
     /// The origin for blocks that are older than the recording or inherited, if there can be any.
     pub older: Option<OriginId>,
     pub forked: bool,
-    pub sampled: bool,
+    /// The mean distance between samples.
+    pub sample_bytes: Option<u64>,
     pub lost_events: bool,
 }
 
@@ -103,15 +106,18 @@ impl Grapher {
     ) -> Result<MadeGraph> {
         let Inventory { process, time, reason, .. } = inventory;
         self.ids.entry(process).or_default().follow(inventory.moves.take());
-        let (copy, pause) = copied?;
+        let (mut copy, pause) = copied?;
         progress.report("sorting blocks")?;
         inventory.sort();
         self.names.renew(&copy);
         progress.report("walking the heap")?;
         let mut heaps = Heaps::survey(&copy, &mut inventory, &mut self.names);
         labels::add_pooled(&mut inventory.nodes, std::mem::take(&mut inventory.pooled));
+        let threads = glibc::descriptors(&copy);
+        dead::erase(&mut copy, &threads, &inventory.nodes);
         let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
-        roots::add_roots(&mut capture, &heaps, &inventory, &mut self.names, progress)?;
+        roots::add_roots(&mut capture, &heaps, &threads, &inventory, &mut self.names, progress)?;
+        heaps.blind_spots.extend(hidden_by_kernel(&capture));
         heaps.blind_spots.extend(self.typing.apply(&mut capture, &mut self.names, progress)?);
         let mut graph = capture.into_graph();
         if let Some(origin) = inventory.older.filter(|_| inventory.forked) {
@@ -127,7 +133,7 @@ impl Grapher {
             process,
             time,
             reason,
-            live: graph.nodes.iter().map(|node| Amount { count: 1, bytes: node.size }).sum(),
+            live: graph.nodes.iter().map(|node| node.amount(inventory.sample_bytes)).sum(),
             pause_nanos: pause.as_nanos() as u64,
             blind_spots: heaps.blind_spots,
         };
@@ -143,7 +149,21 @@ impl Grapher {
     }
 }
 
+/// A block that no root reaches may belong to a request whose words the kernel does not show.
+fn hidden_by_kernel(Capture { copy, graph, .. }: &Capture) -> Option<BlindSpot> {
+    copy.kernel.has_hidden_words.then_some(())?;
+    let starts = graph.root_edges.all().iter().map(|edge| edge.to);
+    let steps = |node| graph.edges.of(node).iter().map(|edge| edge.to);
+    let text = "an io_uring has requests in progress, whose pointers the kernel does not show";
+    (reach::reach(graph.nodes.len(), starts, steps).contains(&false))
+        .then(|| BlindSpot { text: text.into(), hides_pointers: true })
+}
+
 impl Inventory {
+    fn is_sampled(&self) -> bool {
+        self.sample_bytes.is_some()
+    }
+
     fn sort(&mut self) {
         self.nodes.sort_unstable_by_key(|node| node.address);
         self.reallocating.retain(|&node| {
@@ -162,7 +182,11 @@ impl Inventory {
 
     fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
         let spots = [
-            (self.sampled, "only the sampled blocks are in the graph, each at its own size", true),
+            (
+                self.is_sampled(),
+                "only the sampled blocks are in the graph, so amounts are estimates",
+                true,
+            ),
             (self.lost_events, "events were lost, so blocks are missing or already freed", true),
             (
                 self.forked,

@@ -3,11 +3,15 @@
 use anyhow::{Result, ensure};
 
 use super::index::NodeIndex;
-use crate::collect::inspect::{ProcessCopy, Progress};
+use crate::collect::inspect::{ProcessCopy, Progress, arch};
 use crate::trace::{Edge, Edges, Graph, Node, NodeId};
 
 /// Progress is reported each time that so many bytes have been scanned.
 const STRIDE: u64 = 4 << 20;
+/// A tagged pointer counts only so far into its block: past a header, or up to an alignment.
+const TAGGED_REACH: u64 = 128;
+/// The largest header of an empty array, which is as large as its elements' alignment.
+const LARGEST_COOKIE: u64 = 128;
 
 /// What the steps that follow the scan work on. They may give nodes types, and edges fields and
 /// the weak flag, but move no node. The nodes get their ids last, when the copy is gone.
@@ -56,16 +60,37 @@ impl Capture {
         self.index.find(&self.graph.nodes, address)
     }
 
-    /// The edge that `word` makes, which lies at `offset` in its block or root.
+    /// The edge that `word` makes, which lies at `offset` in its block or root. Until the roots are
+    /// known, the weak flag marks a guess.
     #[inline]
     pub(super) fn edge(&self, offset: u64, word: u64) -> Option<Edge> {
-        let to = self.node_at(word)?;
-        let interior = word != self.graph.nodes[to].address;
+        let (to, address, weak) = match (self.node_at(word), arch::untagged(word)) {
+            (Some(to), _) => (to, word, false),
+            (None, Some(address)) => (self.node_near_start(address)?, address, true),
+            (None, None) => (self.empty_array(word)?, word, true),
+        };
         Some(Edge {
             offset: offset.try_into().unwrap_or(u32::MAX),
             to,
-            interior,
+            interior: address != self.graph.nodes[to].address,
+            weak,
             ..Edge::default()
+        })
+    }
+
+    fn node_near_start(&self, address: u64) -> Option<NodeId> {
+        self.node_at(address).filter(|&it| address - self.graph.nodes[it].address <= TAGGED_REACH)
+    }
+
+    /// `new T[0]` may return the end of a block that holds only the number of elements.
+    #[inline]
+    fn empty_array(&self, end: u64) -> Option<NodeId> {
+        let count = end.checked_sub(8).filter(|it| it % 8 == 0)?;
+        self.node_at(count).filter(|&it| {
+            let size = self.graph.nodes[it].size;
+            size.is_power_of_two()
+                && (8..=LARGEST_COOKIE).contains(&size)
+                && self.copy.memory.word(count) == Some(0)
         })
     }
 }

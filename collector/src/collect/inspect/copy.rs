@@ -6,8 +6,10 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::arch::Registers;
+use super::glibc::Arenas;
+use super::kernel::KernelWords;
 use super::modules::{LoadedModule, Modules};
-use super::{Memory, Progress, Room, epoll, glibc};
+use super::{Memory, Progress, Room};
 use crate::system::maps::{Mapping, mappings};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -23,7 +25,8 @@ pub struct ProcessCopy {
     pub mappings: Vec<Mapping>,
     pub modules: Modules,
     pub memory: Memory,
-    pub epoll_words: Vec<u64>,
+    pub arenas: Arenas,
+    pub kernel: KernelWords,
 }
 
 impl ProcessCopy {
@@ -31,10 +34,13 @@ impl ProcessCopy {
     pub fn take(threads: Vec<Thread>, room: Option<Room>, progress: &Progress) -> Result<Self> {
         // Under its pid, a process whose main thread has ended shows no memory.
         let tid = threads.first().context("it has ended")?.tid;
-        let mappings = glibc::separate_heaps(&mappings(tid).context("can't list its mappings")?);
+        let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
-        let memory = Memory::copy(tid, &mappings, room, progress)?;
-        Ok(Self { threads, mappings, modules, memory, epoll_words: epoll::registered_words(tid) })
+        let arenas = Arenas::find(tid, &modules);
+        let memory = Memory::copy(tid, &mappings, &arenas, room, progress)?;
+        let go_on = || progress.report("reading its descriptors").is_ok();
+        let kernel = KernelWords::of(tid, &mappings, go_on);
+        Ok(Self { threads, mappings, modules, memory, arenas, kernel })
     }
 
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {

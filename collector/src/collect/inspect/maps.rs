@@ -11,8 +11,10 @@ const RINGS: &str = "/memfd:heaptrace:";
 
 // The flags of a page in /proc/PID/pagemap.
 pub(super) const PRESENT: u64 = 1 << 63;
-const SWAPPED: u64 = 1 << 62;
+pub(super) const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
+/// A page that `MADV_GUARD_INSTALL` has closed counts as swapped. From Linux 6.15 it has this flag too.
+pub(super) const GUARD: u64 = 1 << 58;
 
 impl Mapping {
     pub fn is_rings(&self) -> bool {
@@ -51,7 +53,9 @@ impl PageMap {
         }
         let is_used = |entry: &[u8; 8]| {
             let flags = u64::from_ne_bytes(*entry);
-            flags & (PRESENT | SWAPPED) != 0 && (mapping.shared || flags & OF_FILE == 0)
+            flags & (PRESENT | SWAPPED) != 0
+                && flags & GUARD == 0
+                && (mapping.shared || flags & OF_FILE == 0)
         };
         let mut end = range.start;
         let runs = self.entries.as_chunks().0.chunk_by(|a, b| is_used(a) == is_used(b));

@@ -12,8 +12,9 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
+use super::glibc::{Arenas, SMALLEST_HEAP_LIMIT};
 use super::maps::PageMap;
-use super::{Progress, Room, glibc};
+use super::{Progress, Room, arch};
 use crate::system::maps::{Mapping, mappings};
 
 /// How much is read with one call, and kept or left out as a whole.
@@ -49,7 +50,10 @@ impl Memory {
     pub fn make_room(pid: u32, progress: &Progress) -> Result<Room> {
         let mappings = mappings(pid)?;
         let used = used_pages(pid, &mappings, progress)?;
-        let (total, heaps) = (size(&used), size(used.iter().filter(|it| glibc::needs(it.0, &[]))));
+        let is_heap = |it: &Mapping| {
+            it.name == "[heap]" || it.range.start.is_multiple_of(SMALLEST_HEAP_LIMIT)
+        };
+        let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
         let mut room = Room::new(total + total / 4)?;
         room.fill(heaps, progress)?;
         Ok(room)
@@ -59,6 +63,7 @@ impl Memory {
     pub fn copy(
         tid: u32,
         mappings: &[Mapping],
+        arenas: &Arenas,
         room: Option<Room>,
         progress: &Progress,
     ) -> Result<Self> {
@@ -72,12 +77,19 @@ impl Memory {
             if index % 64 == 0 {
                 progress.report_share("copying memory", index, wanted.len())?;
             }
-            let buffer = &mut memory.bytes[memory.length..][..(range.end - range.start) as usize];
-            let read = read_remote(tid, range.start, buffer).context("can't read its memory")?;
-            let copied = &buffer[..read];
             let is_small = mapping.range.end - mapping.range.start <= BATCH;
-            if is_small || glibc::needs(mapping, copied) || addresses.are_in(copied) {
-                memory.keep(range.start, read);
+            let mut at = range.start;
+            while at < range.end {
+                let buffer = &mut memory.bytes[memory.length..][..(range.end - at) as usize];
+                let read = read_remote(tid, at, buffer).context("can't read its memory")?;
+                let copied = &buffer[..read];
+                if read > 0
+                    && (is_small || arenas.need(mapping, at, copied) || addresses.are_in(copied))
+                {
+                    memory.keep(at, read);
+                }
+                // A read ends at a page that can't be read, such as a guard.
+                at += (read + rustix::param::page_size()) as u64;
             }
             ensure!(
                 memory.length <= limit,
@@ -95,6 +107,22 @@ impl Memory {
             None => self.runs.push(Run { range: address..end, at: self.length }),
         }
         self.length += length;
+    }
+
+    /// How many bytes were copied.
+    pub fn length(&self) -> u64 {
+        self.length as u64
+    }
+
+    /// Fills `range` with zeros, in the copy.
+    pub fn erase(&mut self, range: Range<u64>) {
+        let first = self.runs.partition_point(|run| run.range.end <= range.start);
+        for run in self.runs[first..].iter().take_while(|run| run.range.start < range.end) {
+            let place = |address: u64| {
+                run.at + (address.clamp(run.range.start, run.range.end) - run.range.start) as usize
+            };
+            self.bytes[place(range.start)..place(range.end)].fill(0);
+        }
     }
 
     /// The parts of `range` that were copied, each with its address.
@@ -168,25 +196,41 @@ fn pieces(range: Range<u64>, most: u64) -> impl Iterator<Item = Range<u64>> {
 }
 
 /// A quick and generous test for words that point into a process's mappings.
-struct Addresses {
+struct Addresses<'a> {
+    mappings: &'a [Mapping],
     range: Range<u64>,
     /// Which stretches of 4 GiB have a mapping, by the low bits of their number.
     stretches: Vec<bool>,
 }
 
-impl Addresses {
-    fn of(mappings: &[Mapping]) -> Self {
+impl<'a> Addresses<'a> {
+    fn of(mappings: &'a [Mapping]) -> Self {
         let ranges = || mappings.iter().map(|it| &it.range).filter(|it| it.end < 1 << 57);
         let mut stretches = vec![false; 1 << 16];
         for number in ranges().flat_map(|range| range.start >> 32..=range.end >> 32) {
             stretches[number as u16 as usize] = true;
         }
         let (first, last) = (ranges().next(), ranges().next_back());
-        Self { range: first.map_or(0, |it| it.start)..last.map_or(0, |it| it.end), stretches }
+        let range = first.map_or(0, |it| it.start)..last.map_or(0, |it| it.end);
+        Self { mappings, range, stretches }
     }
 
     fn are_in(&self, bytes: &[u8]) -> bool {
         let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        words.any(|word| self.range.contains(&word) && self.stretches[(word >> 32) as u16 as usize])
+        words.any(|word| {
+            self.is_near(word)
+                || arch::untagged(word).is_some_and(|it| self.is_near(it) && self.is_writable(it))
+        })
+    }
+
+    fn is_near(&self, word: u64) -> bool {
+        self.range.contains(&word) && self.stretches[(word >> 32) as u16 as usize]
+    }
+
+    /// Without their high bits, too many words of other data are near.
+    fn is_writable(&self, address: u64) -> bool {
+        let mapping =
+            self.mappings.get(self.mappings.partition_point(|it| it.range.end <= address));
+        mapping.is_some_and(|it| it.writable && it.range.contains(&address))
     }
 }

@@ -5,8 +5,8 @@
 
 pub mod arch;
 mod copy;
-mod epoll;
 pub mod glibc;
+mod kernel;
 mod maps;
 mod memory;
 mod modules;
@@ -22,5 +22,5 @@ pub use modules::{LoadedModule, Role};
 pub use pages::{Area, areas};
 pub use progress::Progress;
 pub use room::{Room, has_memory_limit};
-pub use tls::ThreadLocals;
+pub use tls::{ThreadLocals, link_maps};
 pub use unwind::{Frame, Stack, Unwinder};

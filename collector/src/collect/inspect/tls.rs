@@ -16,16 +16,7 @@ pub struct ThreadLocals<'a> {
 
 impl<'a> ThreadLocals<'a> {
     pub fn new(copy: &'a ProcessCopy) -> Self {
-        let field = |base: u64, offset: u64| copy.memory.word(base.checked_add(offset)?);
-        let debug = copy.modules.iter().find_map(|module| {
-            let mut entries = module.dynamic.clone()?.step_by(16).take(256);
-            field(entries.find(|&entry| field(entry, 0) == Some(DT_DEBUG.0 as u64))?, 8)
-                .filter(|&it| it != 0)
-        });
-        // These are the public fields of `struct r_debug` and `struct link_map`.
-        let links =
-            std::iter::successors(debug.and_then(|it| field(it, 8)), |&link| field(link, 24));
-        let modules = links.take(MOST_MODULES).filter_map(|link| copy.module_at(field(link, 16)?));
+        let modules = link_maps(copy).filter_map(|(_, module)| module);
         Self { copy, modules: modules.filter(|module| module.tls_size > 0).collect() }
     }
 
@@ -40,4 +31,19 @@ impl<'a> ThreadLocals<'a> {
         });
         blocks.collect()
     }
+}
+
+/// The address of the loader's record of each module, in the order in which it has loaded them.
+pub fn link_maps(copy: &ProcessCopy) -> impl Iterator<Item = (u64, Option<&LoadedModule>)> {
+    let field = |base: u64, offset: u64| copy.memory.word(base.checked_add(offset)?);
+    let debug = copy.modules.iter().find_map(|module| {
+        let mut entries = module.dynamic.clone()?.step_by(16).take(256);
+        field(entries.find(|&entry| field(entry, 0) == Some(DT_DEBUG.0 as u64))?, 8)
+            .filter(|&it| it != 0)
+    });
+    // These are the public fields of `struct r_debug` and `struct link_map`.
+    let links =
+        std::iter::successors(debug.and_then(|it| field(it, 8)), move |&link| field(link, 24));
+    (links.take(MOST_MODULES).filter(|&link| link != 0))
+        .map(move |link| (link, field(link, 16).and_then(|dynamic| copy.module_at(dynamic))))
 }

@@ -18,6 +18,7 @@ use super::heaps::Heaps;
 use super::names::Names;
 use super::reach::reach;
 use super::{Capture, Inventory};
+use crate::collect::inspect::glibc::Descriptor;
 use crate::collect::inspect::{Progress, Role};
 use crate::collect::symbols::SymbolKind;
 use crate::trace::{Edge, Graph, Id, Root, RootKind};
@@ -45,6 +46,7 @@ struct Finder<'a> {
 pub fn add_roots(
     capture: &mut Capture,
     heaps: &Heaps,
+    descriptors: &[Descriptor],
     inventory: &Inventory,
     names: &mut Names,
     progress: &Progress,
@@ -52,7 +54,7 @@ pub fn add_roots(
     progress.report("scanning roots")?;
     let mut finder = Finder { capture, heaps, names, claims: Claims::default(), found: Vec::new() };
     finder.pass_over_foreign_memory();
-    finder.scan_threads();
+    finder.scan_threads(descriptors);
     progress.report("scanning roots")?;
     for module in &capture.copy.modules {
         for data in module.data() {
@@ -64,7 +66,7 @@ pub fn add_roots(
     progress.report("scanning roots")?;
 
     let mut found = finder.found;
-    drop_needless_doubts(&mut found, &capture.graph);
+    drop_needless_doubts(&mut found, &mut capture.graph);
     for Found { root, edges, .. } in found.into_iter().filter(|found| !found.edges.is_empty()) {
         let from = capture.graph.roots.push(root);
         edges.into_iter().for_each(|edge| capture.graph.root_edges.push(from, edge));
@@ -95,7 +97,7 @@ impl<'a> Finder<'a> {
         let within = |ranges: &'a [Range<u64>]| {
             ranges.iter().flat_map(|range| pointers(capture, range.clone())).map(|(_, edge)| edge)
         };
-        if inventory.sampled {
+        if inventory.is_sampled() {
             add("blocks that were not sampled", Trust::Firm, &mut within(&heaps.untracked));
         } else {
             // They are mostly on their way in or out, with what they last held.
@@ -110,9 +112,15 @@ impl<'a> Finder<'a> {
         let mut moving =
             inventory.reallocating.iter().filter_map(|node| capture.edge(0, node.address));
         add("a call of realloc", Trust::Doubtful, &mut moving);
-        let mut registered =
-            capture.copy.epoll_words.iter().filter_map(|&word| capture.edge(0, word));
-        add("an epoll set", Trust::Doubtful, &mut registered);
+        add("memory from sbrk", Trust::Doubtful, &mut within(&heaps.foreign));
+        let kernel = &capture.copy.kernel;
+        for (name, words) in [
+            ("an epoll set", &kernel.of_epoll_sets),
+            ("a POSIX timer", &kernel.of_timers),
+            ("an io_uring", &kernel.of_rings),
+        ] {
+            add(name, Trust::Doubtful, &mut words.iter().filter_map(|&word| capture.edge(0, word)));
+        }
     }
 
     fn scan_mappings(&mut self) {
@@ -179,11 +187,27 @@ fn pointers(capture: &Capture, range: Range<u64>) -> impl Iterator<Item = (u64, 
     words.filter_map(|(address, word)| Some((address, capture.edge(0, word)?)))
 }
 
-fn drop_needless_doubts(found: &mut [Found], graph: &Graph) {
-    let firm = found.iter().filter(|found| found.trust == Trust::Firm);
-    let starts = firm.flat_map(|found| &found.edges).map(|edge| edge.to);
-    let reached =
-        reach(graph.nodes.len(), starts, |node| graph.edges.of(node).iter().map(|edge| edge.to));
+/// The scan's guesses, and then the doubtful roots, keep only the blocks that need them.
+fn drop_needless_doubts(found: &mut [Found], graph: &mut Graph) {
+    let firmly_reached = |found: &[Found], graph: &Graph| {
+        let firm = found.iter().filter(|found| found.trust == Trust::Firm);
+        let starts = firm.flat_map(|found| &found.edges).filter(|it| !it.weak).map(|it| it.to);
+        let steps = |node| graph.edges.of(node).iter().filter(|it| !it.weak).map(|it| it.to);
+        reach(graph.nodes.len(), starts, steps)
+    };
+    let mut reached = firmly_reached(found, graph);
+    let mut has_guesses = false;
+    let mut settle = |edge: &mut Edge| {
+        let is_guess = std::mem::take(&mut edge.weak);
+        let is_kept = !is_guess || !reached[edge.to.index()];
+        has_guesses |= is_guess && is_kept;
+        is_kept
+    };
+    graph.edges.retain(&mut settle);
+    found.iter_mut().for_each(|found| found.edges.retain_mut(&mut settle));
+    if has_guesses {
+        reached = firmly_reached(found, graph);
+    }
     for doubtful in found.iter_mut().filter(|found| found.trust == Trust::Doubtful) {
         doubtful.edges.retain(|edge| !reached[edge.to.index()]);
     }

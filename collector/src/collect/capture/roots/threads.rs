@@ -4,28 +4,39 @@ use std::ops::Range;
 
 use super::{Finder, Trust};
 use crate::collect::inspect::arch::{self, CALLEE_SAVED, RED_ZONE, REGISTER_NAMES};
-use crate::collect::inspect::{ProcessCopy, Role, Stack, Thread, ThreadLocals, Unwinder, glibc};
+use crate::collect::inspect::glibc::{self, Descriptor};
+use crate::collect::inspect::{Role, Stack, Thread, ThreadLocals, Unwinder};
 use crate::collect::symbols::SymbolKind;
-use crate::system::maps::Mapping;
 use crate::trace::{Edge, RootKind};
 
-/// A larger inaccessible mapping is no stack's guard.
-const LARGEST_GUARD: u64 = 1 << 20;
 /// `_start` and two functions of libc call `main`.
 const START_FRAMES: usize = 3;
 
 impl Finder<'_> {
-    pub(super) fn scan_threads(&mut self) {
+    pub(super) fn scan_threads(&mut self, descriptors: &[Descriptor]) {
         let copy = &self.capture.copy;
         let (mut unwinder, locals) = (Unwinder::new(copy), ThreadLocals::new(copy));
-        let (mut dead, mut is_settled) = (Vec::new(), true);
+        let mut dead = Vec::new();
         for thread in &copy.threads {
             let (name, registers) = (Some(&*thread.name), &thread.registers);
             for (module, block) in locals.of(thread) {
-                self.scan_variables(module, SymbolKind::ThreadLocal, block.start, block, name);
+                if module.role == Role::Own {
+                    // The library notes there what the thread has given to `sigaltstack`.
+                    let edges = self.claim_edges(block, |_| true);
+                    self.add(RootKind::Untracked, name, 0, Trust::Doubtful, edges, |_| {
+                        "a signal stack".into()
+                    });
+                } else {
+                    self.scan_variables(module, SymbolKind::ThreadLocal, block.start, block, name);
+                }
             }
-            let descriptor =
-                arch::descriptor(registers.thread_pointer(), |at| copy.memory.word(at));
+            let pointer = registers.thread_pointer();
+            let known = descriptors.binary_search_by_key(&pointer, |it| it.thread_pointer);
+            let known = known.ok().map(|index| &descriptors[index]);
+            let descriptor = known.map_or_else(
+                || arch::descriptor(pointer, |at| copy.memory.word(at)),
+                |it| it.range.clone(),
+            );
             let edges = self.claim_edges(descriptor.clone(), |_| true);
             self.add(RootKind::ThreadLocal, name, descriptor.start, Trust::Firm, edges, |_| {
                 "pthread descriptor".into()
@@ -38,12 +49,11 @@ impl Finder<'_> {
             if !is_exiting {
                 self.scan_scratch(thread, &stack);
             }
-            dead.extend(self.scan_rest_of_stack(thread, &stack));
-            let sleeps = registers.system_call().is_some_and(|call| call.was_asleep());
-            is_settled &= is_exiting || sleeps || stack.frames[0].role == Role::Program;
+            let own_stack = known.and_then(|it| it.stack.clone());
+            dead.extend(self.scan_rest_of_stack(thread, &stack, own_stack));
         }
         dead.into_iter().for_each(|range| _ = self.claims.claim(range));
-        self.scan_ended_threads(is_settled);
+        descriptors.iter().filter(|it| it.has_ended).for_each(|it| self.scan_ended_thread(it));
     }
 
     fn scan_frames(&mut self, thread: &Thread, stack: &Stack, is_exiting: bool) {
@@ -163,17 +173,23 @@ impl Finder<'_> {
 
     /// Scans what the frames leave of the thread's own stack. Returns the part below them, if that
     /// is known to be dead.
-    fn scan_rest_of_stack(&mut self, thread: &Thread, stack: &Stack) -> Option<Range<u64>> {
+    fn scan_rest_of_stack(
+        &mut self,
+        thread: &Thread,
+        stack: &Stack,
+        own_stack: Option<Range<u64>>,
+    ) -> Option<Range<u64>> {
         let (copy, pointer) = (&self.capture.copy, thread.registers.thread_pointer());
+        let is_main = own_stack.is_none();
         let on_own_stack = stack.frames.iter().filter_map(|frame| {
-            let mapping = copy.mapping_at(frame.range.start)?;
-            let is_main = mapping.name == "[stack]";
-            let top = if is_main { mapping.range.end } else { pointer };
-            (frame.range.start < top && top <= mapping.range.end)
-                .then_some((frame.range.start..top, mapping))
+            let at = frame.range.start;
+            let whole = match &own_stack {
+                Some(own) => own.start..own.end.min(pointer),
+                None => copy.mapping_at(at).filter(|it| it.name == "[stack]")?.range.clone(),
+            };
+            whole.contains(&at).then_some((at..whole.end, whole.start))
         });
-        let (used, mapping) = on_own_stack.min_by_key(|(used, _)| used.start)?;
-        let is_main = mapping.name == "[stack]";
+        let (used, bottom) = on_own_stack.min_by_key(|(used, _)| used.start)?;
         let name =
             if is_main && stack.is_whole { "arguments and environment" } else { "outer frames" };
         let edges = self.claim_edges(used.clone(), |_| true);
@@ -184,42 +200,17 @@ impl Finder<'_> {
         // `makecontext` may have put this stack into a frame, with other frames below it.
         let roles: Vec<Role> = stack.frames.iter().rev().take(2).map(|frame| frame.role).collect();
         let is_coroutine = roles == [Role::CLibrary, Role::Program];
-        ((is_main || has_guard(copy, mapping)) && !is_coroutine)
-            .then_some(mapping.range.start..used.start)
+        (!is_coroutine).then_some(bottom..used.start)
     }
 
-    /// glibc keeps their stacks for later threads. With `is_settled`, none is being set up for one.
-    fn scan_ended_threads(&mut self, is_settled: bool) {
-        let copy = &self.capture.copy;
-        let word = |address: u64| copy.memory.word(address);
-        for mapping in copy.mappings.iter().filter(|it| it.is_anonymous() && has_guard(copy, it)) {
-            let is_its =
-                |thread: &Thread| mapping.range.contains(&thread.registers.thread_pointer());
-            let Some(pointer) = arch::thread_pointer_below(mapping.range.end, word) else {
-                continue;
-            };
-            if copy.threads.iter().any(is_its) {
-                continue;
-            }
-            // Until it is joined, a thread keeps its result. A detached one counts as its own joiner.
-            let descriptor = arch::descriptor(pointer, word).start..mapping.range.end;
-            let id = descriptor.start + arch::DESCRIPTOR_TID;
-            let is_joined = word(id).is_some_and(|id| (id as i32) < 0)
-                || copy.memory.words(id..descriptor.end).any(|(_, word)| word == descriptor.start);
-            let wanted =
-                |at: u64| !(is_joined && is_settled) || at == arch::tls_table_slot(pointer);
-            let edges = self.claim_edges(descriptor.clone(), wanted);
-            self.add(RootKind::ThreadLocal, None, descriptor.start, Trust::Doubtful, edges, |_| {
-                "ended thread".into()
-            });
-            self.claims.claim(mapping.range.clone());
-        }
+    /// glibc keeps its stack for a later thread. Until it is joined, it keeps its result.
+    fn scan_ended_thread(&mut self, thread: &Descriptor) {
+        let Some(stack) = thread.stack.clone() else { return };
+        let table = arch::tls_table_slot(thread.thread_pointer);
+        let edges = self.claim_edges(thread.range.clone(), |at| !thread.is_released || at == table);
+        self.add(RootKind::ThreadLocal, None, thread.range.start, Trust::Doubtful, edges, |_| {
+            "ended thread".into()
+        });
+        self.claims.claim(stack);
     }
-}
-
-fn has_guard(copy: &ProcessCopy, mapping: &Mapping) -> bool {
-    let below = copy.mapping_at(mapping.range.start.wrapping_sub(1));
-    below.is_some_and(|it| {
-        it.is_anonymous() && !it.readable && it.range.end - it.range.start <= LARGEST_GUARD
-    })
 }

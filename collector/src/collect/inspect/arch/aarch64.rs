@@ -25,6 +25,8 @@ pub const FRAME_POINTER: usize = 29;
 pub const CALLEE_SAVED: [usize; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29];
 /// How far below its stack pointer a function may keep data.
 pub const RED_ZONE: u64 = 0;
+/// The bits of a word that an address takes. A program may keep a tag in the others.
+pub const ADDRESS_BITS: u32 = 48;
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
 
 /// The sizes that glibc's `struct pthread` may have. It ends at the thread pointer.
@@ -118,11 +120,11 @@ pub fn tls_table_slot(thread_pointer: u64) -> u64 {
     thread_pointer
 }
 
-/// The thread pointer of the thread, living or not, whose stack mapping ends at `end`.
-pub fn thread_pointer_below(end: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+/// The thread pointer that goes with the `struct pthread` at `descriptor`.
+pub fn thread_pointer(descriptor: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
     let first_block = |at: u64| word(word(tls_table_slot(at))?.checked_add(16)?);
-    (end.saturating_sub(MOST_THREAD_LOCALS)..end).step_by(16).find(|&at| {
-        first_block(at).is_some_and(|block| (at + CONTROL_BLOCK..end).contains(&block))
-            && descriptor(at, &word).start < at
+    DESCRIPTOR_SIZES.step_by(16).map(|size| descriptor + size).find(|&at| {
+        first_block(at)
+            .is_some_and(|it| (at + CONTROL_BLOCK..at + MOST_THREAD_LOCALS).contains(&it))
     })
 }

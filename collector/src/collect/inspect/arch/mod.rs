@@ -41,6 +41,13 @@ impl SystemCall {
     }
 }
 
+/// The address in `word`, if that has a tag in its high bits and may point to a structure.
+#[inline]
+pub fn untagged(word: u64) -> Option<u64> {
+    (word >> ADDRESS_BITS != 0 && word.is_multiple_of(8))
+        .then_some(word & ((1 << ADDRESS_BITS) - 1))
+}
+
 /// The first `bytes` of one kind of registers, as words.
 fn register_set(tid: Pid, kind: usize, bytes: usize) -> nix::Result<Vec<u64>> {
     let mut words = vec![0u64; bytes.div_ceil(8)];

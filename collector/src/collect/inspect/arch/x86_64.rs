@@ -20,6 +20,8 @@ pub const FRAME_POINTER: usize = 6;
 pub const CALLEE_SAVED: [usize; 6] = [3, 6, 12, 13, 14, 15];
 /// How far below its stack pointer a function may keep data.
 pub const RED_ZONE: u64 = 128;
+/// The bits of a word that an address takes. A program may keep a tag in the others.
+pub const ADDRESS_BITS: u32 = 47;
 pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
 /// glibc's `struct pthread` is no larger.
@@ -87,8 +89,7 @@ pub fn tls_table_slot(thread_pointer: u64) -> u64 {
     thread_pointer.saturating_add(8)
 }
 
-/// The thread pointer of the thread, living or not, whose stack mapping ends at `end`.
-pub fn thread_pointer_below(end: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
-    let points_to_itself = |&at: &u64| word(at) == Some(at) && word(at + 16) == Some(at);
-    (end.saturating_sub(8192)..end).step_by(32).find(points_to_itself)
+/// The thread pointer that goes with the `struct pthread` at `descriptor`.
+pub fn thread_pointer(descriptor: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+    word(descriptor).filter(|&itself| itself == descriptor)
 }

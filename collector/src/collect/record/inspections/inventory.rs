@@ -43,7 +43,7 @@ pub fn take(
         moves,
         older: None,
         forked: image.hello.forked,
-        sampled: false,
+        sample_bytes: None,
         lost_events: image.has_lost_events,
     })
 }

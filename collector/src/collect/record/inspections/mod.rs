@@ -47,7 +47,7 @@ pub struct Inspections {
     automatic: bool,
     period: Option<Time>,
     attached: bool,
-    sampled: bool,
+    sample_bytes: Option<u64>,
     winding_down: bool,
     /// Until the first graph has put it into the trace.
     caveat: Option<&'static str>,
@@ -105,7 +105,7 @@ impl Inspections {
             automatic: options.graph,
             period: options.graph_every.map(Time::from),
             attached: options.attached,
-            sampled: options.sample_bytes.is_some(),
+            sample_bytes: options.sample_bytes,
             winding_down: false,
             caveat: arch::CAVEAT,
             subjects: HashMap::new(),
@@ -230,7 +230,7 @@ impl Inspections {
                 ensure!(!self.exits.has(order.process), "it is exiting");
                 // A peak does not wait.
                 let has_time = matches!(order.reason, GraphReason::Requested | GraphReason::Period);
-                let tracker = image.tracker.as_ref().filter(|_| !self.sampled);
+                let tracker = image.tracker.as_ref().filter(|_| self.sample_bytes.is_none());
                 let blocks =
                     has_time.then(|| tracker.map_or(0, |it| it.heap.live().count as usize));
                 self.workers.stop(image, blocks, order.progress.clone())
@@ -288,7 +288,7 @@ impl Inspections {
         let older = is_late.then(|| subject.older_origin(order.process, &mut books.catalog));
         *inventory = contain(|| inventory::take(images, place, time, order.reason, nodes))
             .unwrap_or(None)
-            .map(|inventory| Inventory { older, sampled: self.sampled, ..inventory });
+            .map(|inventory| Inventory { older, sample_bytes: self.sample_bytes, ..inventory });
     }
 
     fn hand_over(

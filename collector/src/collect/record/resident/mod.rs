@@ -82,7 +82,11 @@ fn beat(images: &[Image]) -> impl Fn() -> bool {
 
 fn look(image: &Image, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
     (image.is_running() && image.tracker.is_some()).then_some(())?;
-    inspect::areas(image.watch.pid, go_on)
+    inspect::areas(image.watch.pid, has_unknown_blocks(image), go_on)
+}
+
+fn has_unknown_blocks(image: &Image) -> bool {
+    image.hello.attached || image.hello.forked || image.hello.bypassed || image.has_lost_events
 }
 
 fn write(
@@ -110,8 +114,7 @@ fn measure(
     books: &Books,
 ) -> Option<Box<Resident>> {
     let (areas, tracker) = areas.as_ref().zip(image.tracker.as_ref())?;
-    let has_unknown_blocks =
-        image.hello.attached || image.hello.forked || image.hello.bypassed || image.has_lost_events;
+    let has_unknown_blocks = has_unknown_blocks(image);
     let mut resident = split::split(areas, &tracker.heap, &books.ledger, go_on)?;
     (resident.snapshot, resident.has_unknown_blocks) = (time, has_unknown_blocks);
     if has_unknown_blocks || books.ledger.is_sampled() {

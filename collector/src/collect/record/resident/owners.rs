@@ -1,4 +1,4 @@
-//! Whose each mapping is, as far as its name, flags and neighbours tell.
+//! Whose each mapping is, as far as its name, first words, flags and neighbours tell.
 
 use crate::collect::inspect::Area;
 
@@ -25,7 +25,9 @@ pub fn has_other_allocator(areas: &[Area]) -> bool {
 
 /// Whether it lies where glibc puts a heap. An allocator that is linked in has its own places.
 pub fn may_be_glibc_heap(area: &Area) -> bool {
-    area.mapping.name == "[heap]" || area.mapping.range.start.is_multiple_of(ARENA)
+    area.mapping.name == "[heap]"
+        || area.is_mallocs
+        || area.mapping.range.start.is_multiple_of(ARENA)
 }
 
 pub fn owners(areas: &[Area]) -> Vec<Owner> {
@@ -38,8 +40,12 @@ pub fn owners(areas: &[Area]) -> Vec<Owner> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| name.starts_with(it));
         let below = areas[..index].last().filter(|it| it.mapping.range.end == range.start);
         let above = areas.get(index + 1).filter(|it| it.mapping.range.start == range.end);
+        // Where its header can't be read, a heap's place must do. A full one has no unused end.
+        let is_full = area.unreserved && range.end.is_multiple_of(ARENA);
         let is_arena = range.start.is_multiple_of(ARENA)
-            && above.is_some_and(|it| is_closed(it) && it.mapping.range.end.is_multiple_of(ARENA));
+            && (is_full
+                || above
+                    .is_some_and(|it| is_closed(it) && it.mapping.range.end.is_multiple_of(ARENA)));
         let holds_variables = |data: &Area| {
             let Area { mapping: data, .. } = data;
             (data.writable && data.name.starts_with('/'))
@@ -55,9 +61,11 @@ pub fn owners(areas: &[Area]) -> Vec<Owner> {
             Owner::Program
         } else if !area.mapping.is_anonymous() {
             Owner::File
-        } else if is_arena || (area.unreserved && other_allocator) {
+        } else if area.is_mallocs || is_arena || (area.unreserved && other_allocator) {
             Owner::Allocator
-        } else if below.is_some_and(|it| is_closed(it) && it.size() <= LARGEST_GUARD) {
+        } else if area.starts_with_guard
+            || below.is_some_and(|it| is_closed(it) && it.size() <= LARGEST_GUARD)
+        {
             Owner::Stack
         } else if below.is_some_and(holds_variables) {
             owners[index - 1]

@@ -1,10 +1,12 @@
 //! Which of a process's pages are resident. The process need not be stopped, nor ptrace allowed.
 
+mod headers;
+
 use std::fs::{self, File};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::maps::PRESENT;
+use super::maps::{GUARD, PRESENT, SWAPPED};
 use crate::system::maps::Mapping;
 
 /// The flag of a page that is mapped once only, which the kernel's page of zeros never is.
@@ -21,14 +23,19 @@ pub struct Area {
     pub resident: u64,
     /// It was made with `MAP_NORESERVE`.
     pub unreserved: bool,
+    /// Its first words are those of a heap of glibc, or of a block with a mapping to itself.
+    pub is_mallocs: bool,
+    /// Its first page is closed with `MADV_GUARD_INSTALL`, as in a stack from glibc 2.42.
+    pub starts_with_guard: bool,
     shares_pages: bool,
+    has_swap: bool,
     /// The resident stretches in order, each with the sum of those before. `None` if not read.
     runs: Option<Vec<(Range<u64>, u64)>>,
 }
 
 /// In the order of their addresses. `None` if the process is gone or closed to us, or if `go_on`
-/// says no.
-pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
+/// says no. It `has_unknown_blocks` if `malloc` may have made mappings that the caller doesn't know.
+pub fn areas(pid: u32, has_unknown_blocks: bool, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
     // A main thread that has exited shows no memory.
     let (folder, text) = fs::read_dir(format!("/proc/{pid}/task")).ok()?.find_map(|task| {
         let folder = task.ok()?.path();
@@ -40,7 +47,8 @@ pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
     for area in areas.iter_mut().filter(|area| area.is_worth_reading()) {
         area.read_runs(&page_map, &go_on)?;
     }
-    Some(areas)
+    let tid = folder.file_name()?.to_str()?.parse().ok()?;
+    headers::separate(tid, areas, has_unknown_blocks, go_on)
 }
 
 fn parse(smaps: &str) -> Vec<Area> {
@@ -51,13 +59,17 @@ fn parse(smaps: &str) -> Vec<Area> {
         match (key, areas.last_mut()) {
             ("Rss:", Some(area)) => area.resident = bytes(),
             ("Shared_Clean:" | "Shared_Dirty:", Some(area)) => area.shares_pages |= bytes() > 0,
+            ("Swap:", Some(area)) => area.has_swap = bytes() > 0,
             ("VmFlags:", Some(area)) => area.unreserved = value.split(' ').any(|it| it == "nr"),
             _ if key.ends_with(':') => {}
             _ => areas.extend(Mapping::parse(line).map(|mapping| Area {
                 mapping,
                 resident: 0,
                 unreserved: false,
+                is_mallocs: false,
+                starts_with_guard: false,
                 shares_pages: false,
+                has_swap: false,
                 runs: None,
             })),
         }
@@ -86,7 +98,12 @@ impl Area {
             entries.resize(BATCH.min(pages - first) as usize * 8, 0);
             page_map.read_exact_at(&mut entries, first * 8).ok()?;
             for (number, entry) in (first..).zip(entries.as_chunks().0) {
-                if u64::from_ne_bytes(*entry) & wanted == wanted {
+                let flags = u64::from_ne_bytes(*entry);
+                if number * page == self.mapping.range.start {
+                    self.starts_with_guard =
+                        flags & if self.has_swap { GUARD } else { GUARD | SWAPPED } != 0;
+                }
+                if flags & wanted == wanted {
                     match runs.last_mut().filter(|(run, _)| run.end == number * page) {
                         Some((run, _)) => run.end += page,
                         None => runs.push((number * page..(number + 1) * page, sum)),
@@ -97,6 +114,34 @@ impl Area {
         }
         self.runs = Some(runs);
         Some(())
+    }
+
+    /// The first resident page from `address` on, if that is known.
+    pub fn next_resident(&self, address: u64) -> Option<u64> {
+        match &self.runs {
+            None => (self.resident == self.size() && self.mapping.range.contains(&address))
+                .then_some(address),
+            Some(runs) => {
+                let (run, _) = runs.get(runs.partition_point(|it| it.0.end <= address))?;
+                Some(run.start.max(address)).filter(|it| self.mapping.range.contains(it))
+            }
+        }
+    }
+
+    /// Cuts it in two at `address`, and returns the part below.
+    pub fn take_below(&mut self, address: u64) -> Self {
+        let range = self.mapping.range.start..address;
+        let resident = self.resident_in(&range).min(self.resident);
+        let runs = self.runs.as_mut().map(|runs| {
+            let below = runs[..runs.partition_point(|it| it.0.start < address)].to_vec();
+            runs.drain(..below.partition_point(|it| it.0.end <= address));
+            below
+        });
+        let below =
+            Self { mapping: Mapping { range, ..self.mapping.clone() }, resident, runs, ..*self };
+        (self.mapping.range.start, self.starts_with_guard) = (address, false);
+        self.resident -= resident;
+        below
     }
 
     /// How many bytes of `range` are resident here. Without the page map, that is its even share.
@@ -110,7 +155,8 @@ impl Area {
             Some(runs) => {
                 let below = |address: u64| {
                     let run = runs[..runs.partition_point(|it| it.0.start < address)].last();
-                    run.map_or(0, |(run, before)| before + run.end.min(address) - run.start)
+                    let none = runs.first().map_or(0, |it| it.1);
+                    run.map_or(none, |(run, before)| before + run.end.min(address) - run.start)
                 };
                 below(end) - below(start)
             }

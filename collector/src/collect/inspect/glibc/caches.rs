@@ -1,0 +1,111 @@
+//! The chunks that are marked as in use, but are free or `malloc`'s own: those in fast bins, each
+//! thread's cache, and the chunks in that.
+//!
+//! ```text
+//! a thread's cache:  a count for each list | the head of each list
+//! ```
+
+use std::ops::Range;
+
+use super::{Chunk, HEADER, Malloc, SMALLEST_CHUNK, State};
+
+const FAST_BINS: u64 = 10;
+/// So many of a cache's lists hold one size each.
+const EXACT_LISTS: u64 = 64;
+
+struct Layout {
+    /// Of its chunk, which may have got what little was left of a free one.
+    sizes: Range<u64>,
+    count_bytes: u64,
+    lists: u64,
+}
+
+/// From glibc 2.26, from 2.30, and from 2.42. The last counts the room in a list, not its chunks.
+const LAYOUTS: [Layout; 3] = [
+    Layout { sizes: 0x250..0x270, count_bytes: 1, lists: 64 },
+    Layout { sizes: 0x290..0x2b0, count_bytes: 2, lists: 64 },
+    Layout { sizes: 0x300..0x330, count_bytes: 2, lists: 76 },
+];
+
+/// Sorted.
+#[derive(Default)]
+pub struct Caches(Vec<u64>);
+
+impl Caches {
+    /// `locals` are the words in libc's thread-local variables, sorted.
+    pub fn find(malloc: &Malloc, fast_bins: &[u64], locals: &[u64]) -> Self {
+        let mut chunks = Vec::new();
+        for heads in fast_bins {
+            for index in 0..FAST_BINS {
+                let head = malloc.memory.word(heads + 8 * index).unwrap_or(0);
+                chunks.extend(malloc.list(head, 0, Some(SMALLEST_CHUNK + 16 * index)));
+            }
+        }
+        for chunk in malloc.chunks(|_| None).filter(|chunk| chunk.state == State::InUse) {
+            chunks.extend(malloc.thread_cache(&chunk, locals).into_iter().flatten());
+        }
+        chunks.sort_unstable();
+        Self(chunks)
+    }
+
+    pub fn has(&self, chunk: u64) -> bool {
+        self.0.binary_search(&chunk).is_ok()
+    }
+}
+
+impl Chunk {
+    fn cache_layout(&self) -> Option<&'static Layout> {
+        LAYOUTS.iter().find(|it| it.sizes.contains(&(self.range.end - self.range.start)))
+    }
+
+    /// Whether it is large enough for a thread's cache, but has the size of none that is known.
+    pub fn may_be_unknown_cache(&self) -> bool {
+        self.range.end - self.range.start >= LAYOUTS[0].sizes.start && self.cache_layout().is_none()
+    }
+}
+
+impl Malloc<'_> {
+    /// If `chunk` is a thread's cache: itself and the chunks in it. One that no thread points to, as
+    /// after `fork`, is known by its counts, and so only if it is not empty.
+    fn thread_cache(&self, chunk: &Chunk, locals: &[u64]) -> Option<Vec<u64>> {
+        let (&Layout { count_bytes, lists, .. }, start) =
+            (chunk.cache_layout()?, chunk.block().start);
+        let counts = self.memory.bytes(start, (count_bytes * lists) as usize)?;
+        let is_pointed_to = locals.binary_search(&start).is_ok();
+        let (mut chunks, mut capacity) = (vec![chunk.range.start], None);
+        for (index, count) in (0..).zip(counts.chunks(count_bytes as usize)) {
+            let count = count.iter().rev().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+            let head = self.memory.word(start + count_bytes * lists + 8 * index)?;
+            let size = (index < EXACT_LISTS).then_some(SMALLEST_CHUNK + 16 * index);
+            let before = chunks.len();
+            chunks.extend(self.list(head, HEADER, size));
+            let length = chunks.len() - before;
+            let is_counted = match lists {
+                EXACT_LISTS => count == length,
+                _ => *capacity.get_or_insert(count + length) == count + length,
+            };
+            ((head == 0 || length > 0) && (is_counted || is_pointed_to)).then_some(())?;
+        }
+        (is_pointed_to || chunks.len() > 1).then_some(chunks)
+    }
+
+    /// The chunks of a singly linked list, whose links point `offset` bytes into them.
+    fn list(&self, head: u64, offset: u64, size: Option<u64>) -> impl Iterator<Item = u64> {
+        let member = move |link: u64| {
+            let chunk =
+                link.checked_sub(offset).filter(|&chunk| chunk % 16 == 0 && self.holds(chunk))?;
+            (size.is_none() || self.size_at(chunk) == size).then_some(chunk)
+        };
+        // A double free closes the list to a ring, which comes back to a mark that moves ever less often.
+        let (mut mark, mut steps) = (0, 0u64);
+        std::iter::successors(member(head), move |&chunk| {
+            steps += 1;
+            if steps.is_power_of_two() {
+                mark = chunk;
+            }
+            let link = self.memory.word(chunk + HEADER)?;
+            // From glibc 2.32, a link is mixed with its own address.
+            member(link ^ (chunk + HEADER) >> 12).or_else(|| member(link)).filter(|&it| it != mark)
+        })
+    }
+}
