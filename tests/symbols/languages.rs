@@ -72,26 +72,25 @@ fn a_frame_without_a_name_has_the_offset_that_addr2line_takes() {
 #[test]
 fn debug_information_is_asked_for_only_where_there_is_none() {
     // The compiler merges the two calls, and gives the result no line.
-    let text = "#[inline(never)]
-        fn make(size: usize) -> Vec<u8> { vec![1; size] }
-        unsafe extern \"C\" { fn malloc(size: usize) -> *mut u8; }
+    let text = "unsafe extern \"C\" { fn malloc(size: usize) -> *mut u8; }
         #[inline(never)]
         fn choose(is_large: bool, size: usize) -> *mut u8 {
-            if is_large {
+            let block = if is_large {
                 unsafe { malloc(size * 3) }
             } else {
                 unsafe { malloc(size / 7) }
-            }
+            };
+            std::hint::black_box(block)
         }
         fn main() {
             let count = std::env::args().count();
-            std::hint::black_box((make(count), choose(count == 1, count << 20)));
+            choose(count == 1, count << 20);
         }";
     let dir = Scratch::new();
     for (level, is_asked) in [("-Cdebuginfo=2", false), ("-Cstrip=debuginfo", true)] {
         let trace = dir.record(&[&dir.compile_text("app.rs", text, &[level])]).trace();
         let report = trace.report(&[]);
-        assert!(!places(&trace).iter().any(|it| it.ends_with(".rs:7") || it.ends_with(".rs:9")));
+        assert_eq!(trace.sums("live-bytes").of("app::choose"), 3 << 20);
         assert_eq!(report["warnings"].to_string().contains("no debug info"), is_asked, "{report}");
     }
 }

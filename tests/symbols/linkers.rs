@@ -17,12 +17,13 @@ fn discarded_functions_lend_no_names() {
             asm(\".fill 600, 1, 0x90\");
             kept = malloc(size);
         }}
-        int main() {{ load<5000>(); }}
+        __attribute__((section(\".text.startup\"))) int main() {{ load<5000>(); }}
         {}",
         String::from_iter(unused)
     );
     let dir = Scratch::new();
-    let app = dir.compile_text("app.cpp", &text, &["-fuse-ld=gold", "-Wl,--gc-sections"]);
+    let app = dir.compile_text("app.cpp", &text, &["-O1", "-fuse-ld=gold", "-Wl,--gc-sections"]);
+    assert!(!dir.run(&["nm", &app]).success().stdout.contains("unused"));
     let trace = dir.record(&[&app]).trace();
     assert_places(&trace, &["load<5000> app.cpp:5", "main app.cpp:7"]);
     assert!(!places(&trace).iter().any(|it| it.contains("unused")), "{:?}", places(&trace));

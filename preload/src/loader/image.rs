@@ -29,19 +29,19 @@ impl Image {
     /// The object that has `address` in one of its segments.
     pub fn at(address: usize) -> Option<Self> {
         let holds = |image: &Self| image.segment_at(address).is_some();
-        let likeliest = match next::FIND_OBJECT
-            .get::<unsafe extern "C" fn(usize, *mut Found) -> c_int>()
-        {
-            // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
-            Some(find) => unsafe {
-                let mut found: Found = std::mem::zeroed();
-                let object = (find(address, &raw mut found) == 0).then(|| found.object.as_ref());
-                object.flatten().and_then(|object| Self::with_header(object, found.start))
-            },
-            // Before glibc 2.35. A shared library's ELF header lies at its bias.
-            None => (objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias))
-                .and_then(Self::of),
-        };
+        let likeliest =
+            match next::FIND_OBJECT.get::<unsafe extern "C" fn(usize, *mut Found) -> c_int>() {
+                // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
+                Some(find) => unsafe {
+                    let mut found: Found = std::mem::zeroed();
+                    let is_known = find(address, &raw mut found) == 0;
+                    let object = found.object.as_ref().filter(|_| is_known);
+                    object.and_then(|object| Self::with_header(object, found.start))
+                },
+                // Before glibc 2.35. A shared library's ELF header lies at its bias.
+                None => (objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias))
+                    .and_then(Self::of),
+            };
         // One object may lie in a gap between another's segments, and be taken for it. Nor does
         // glibc know an object that is being relocated, whose resolvers may run.
         likeliest.filter(holds).or_else(|| {

@@ -9,8 +9,11 @@ use hashbrown::HashMap;
 
 use super::{AddressMap, Bytes, add_ranges};
 
+/// A range of code, and the entry that it belongs to.
+pub type Function = (Range, UnitOffset);
+
 /// Ranges of code with their entries.
-type Ranges = Vec<(Range, UnitOffset)>;
+type Ranges = Vec<Function>;
 
 pub struct Functions {
     code: AddressMap<UnitOffset>,
@@ -34,7 +37,7 @@ impl Functions {
     }
 
     /// Of those that claim an address, the one that fits its symbol best.
-    pub fn at(&self, address: u64, symbol: Option<Range>) -> Option<(Range, UnitOffset)> {
+    pub fn at(&self, address: u64, symbol: Option<Range>) -> Option<Function> {
         self.code.at(address).min_by_key(|(range, _)| {
             symbol.map(|symbol| (range.begin != symbol.begin, range.end != symbol.end))
         })

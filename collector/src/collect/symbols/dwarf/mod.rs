@@ -22,6 +22,7 @@ use super::bytes::Bytes;
 use super::debug_files::Search;
 use super::elf::Elf;
 use super::{Call, Place};
+use functions::Function;
 use unit::Unit;
 use units::{Home, Units};
 
@@ -92,7 +93,7 @@ impl Dwarf {
         &mut self,
         address: u64,
         symbol: Option<Range>,
-    ) -> Option<(Rc<Unit>, Option<(Range, UnitOffset)>)> {
+    ) -> Option<(Rc<Unit>, Option<Function>)> {
         let mut fallback = None;
         for start in Vec::from_iter(self.units_at(address).take(MOST_CLAIMS)) {
             let Some(unit) = self.units.enter(start) else { continue };

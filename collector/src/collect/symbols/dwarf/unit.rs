@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use gimli::{AttributeValue, DebugInfoOffset, Range, UnitOffset, UnitRef};
 
-use super::functions::Functions;
+use super::functions::{Function, Functions};
 use super::lines::{self, Lines};
 use super::units::Home;
 use super::{Bytes, Place, Sections, split};
@@ -72,7 +72,7 @@ impl Unit {
     }
 
     /// See [`Functions::at`].
-    pub fn function_at(&self, address: u64, symbol: Option<Range>) -> Option<(Range, UnitOffset)> {
+    pub fn function_at(&self, address: u64, symbol: Option<Range>) -> Option<Function> {
         self.functions().at(address, symbol)
     }
 
