@@ -64,10 +64,15 @@ fn an_ended_thread_holds_nothing_but_a_result_that_can_be_asked_for() {
 }
 
 #[test]
-fn what_lies_above_a_guard_page_is_scanned() {
+fn what_lies_above_a_guard_page_is_scanned_and_stacks_are_known() {
     let dir = Scratch::new();
-    let app = build(&dir, "guards.c", &[]);
-    assert_eq!(leaked_at_exit(&dir, &[&app]), Amount { count: 1, bytes: 1000 });
+    let (program, trace) = dir.record(&[&build(&dir, "guards.c", &[])]).flag("graph").spawn();
+    program.line(1);
+    dir.heaptrace(&["snapshot", &program.pid().to_string(), "--name", "now"]).success();
+    program.finish().success();
+    assert_eq!(leaked(&trace), Amount { count: 1, bytes: 1000 });
+    let split = &trace.report(&["--resident", "--at", "now"])["resident"];
+    assert!(split["stack_bytes"].as_u64().unwrap() >= 16 * (60 << 10), "{split}");
 }
 
 #[test]
@@ -81,6 +86,28 @@ fn tagged_pointers_and_the_ends_of_empty_arrays_hold_their_blocks() {
             ["g_stack", "g_boxed", "g_rows", "g_wide"].map(|it| taken.reached_from(it).count);
         assert_eq!(held, [2000, 4, 100, 1]);
     }
+}
+
+#[test]
+fn packed_structs_hold_their_blocks() {
+    let source = r#"
+        #include <stdlib.h>
+        struct __attribute__((packed)) cell { char kind; struct cell *next; char rest[7]; void *aligned; };
+        volatile struct cell g_head;
+        __attribute__((noipa)) static void fill(int count) {
+            g_head.next = NULL;
+            for (int i = 0; i < count; i++) {
+                struct cell *made = malloc(sizeof *made);
+                *made = (struct cell){.next = g_head.next, .aligned = malloc(100)};
+                g_head.next = made;
+            }
+        }
+        int main(void) { fill(10), fill(500); }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("packed.c", source, &["-fPIE", "-pie"]);
+    let trace = dir.record(&[&app]).flag("graph").trace();
+    assert_eq!(leaked(&trace), Amount { count: 20, bytes: 1240 });
+    assert_eq!(graphs(&trace).pop().unwrap().reached_from("g_head").count, 1000);
 }
 
 #[test]

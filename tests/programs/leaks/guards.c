@@ -1,5 +1,5 @@
 // Holds blocks right above guard pages: in a table, and in the frames of threads that have used all of
-// their stacks. Only one block of 1,000 bytes is lost.
+// their stacks. Only one block of 1,000 bytes is lost. It says "ok", and exits at the end of its input.
 #define _GNU_SOURCE
 #include <alloca.h>
 #include <pthread.h>
@@ -45,4 +45,7 @@ int main(void) {
     pthread_barrier_wait(&all);
     g_last = malloc(1000);
     g_last = NULL;
+    char byte;
+    if (write(1, "ok\n", 3) != 3) return 2;
+    while (read(0, &byte, 1) > 0) {}
 }

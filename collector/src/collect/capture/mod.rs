@@ -6,7 +6,7 @@
 //!
 //! The scan is conservative: any aligned word that holds the address of a byte of a block counts
 //! as a pointer to it. So does, for a block that nothing else leads to, an address with a tag in its
-//! high bits, and the end of an empty array.
+//! high bits, the end of an empty array, and an unaligned word.
 
 mod dead;
 mod heaps;
@@ -19,6 +19,7 @@ mod reach;
 mod roots;
 mod scan;
 mod typing;
+mod unaligned;
 
 use std::time::Duration;
 
@@ -117,6 +118,7 @@ impl Grapher {
         dead::erase(&mut copy, &threads, &inventory.nodes);
         let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
         roots::add_roots(&mut capture, &heaps, &threads, &inventory, &mut self.names, progress)?;
+        unaligned::add_edges(&mut capture, &mut self.names, progress)?;
         heaps.blind_spots.extend(hidden_by_kernel(&capture));
         heaps.blind_spots.extend(self.typing.apply(&mut capture, &mut self.names, progress)?);
         let mut graph = capture.into_graph();
@@ -150,12 +152,9 @@ impl Grapher {
 }
 
 /// A block that no root reaches may belong to a request whose words the kernel does not show.
-fn hidden_by_kernel(Capture { copy, graph, .. }: &Capture) -> Option<BlindSpot> {
-    copy.kernel.has_hidden_words.then_some(())?;
-    let starts = graph.root_edges.all().iter().map(|edge| edge.to);
-    let steps = |node| graph.edges.of(node).iter().map(|edge| edge.to);
+fn hidden_by_kernel(capture: &Capture) -> Option<BlindSpot> {
     let text = "an io_uring has requests in progress, whose pointers the kernel does not show";
-    (reach::reach(graph.nodes.len(), starts, steps).contains(&false))
+    (capture.copy.kernel.has_hidden_words && capture.reached().contains(&false))
         .then(|| BlindSpot { text: text.into(), hides_pointers: true })
 }
 

@@ -3,6 +3,7 @@
 use anyhow::{Result, ensure};
 
 use super::index::NodeIndex;
+use super::reach::reach;
 use crate::collect::inspect::{ProcessCopy, Progress, arch};
 use crate::trace::{Edge, Edges, Graph, Node, NodeId};
 
@@ -52,6 +53,13 @@ impl Capture {
 
     pub(super) fn into_graph(self) -> Graph {
         self.graph
+    }
+
+    /// For each node, whether a root leads to it.
+    pub(super) fn reached(&self) -> Vec<bool> {
+        let starts = self.graph.root_edges.all().iter().map(|edge| edge.to);
+        let steps = |node| self.graph.edges.of(node).iter().map(|edge| edge.to);
+        reach(self.graph.nodes.len(), starts, steps)
     }
 
     /// The block that `address` points into.
