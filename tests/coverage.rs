@@ -55,7 +55,7 @@ fn an_allocator_that_is_linked_in() {
         flat(&trace.read("report", &[]).stdout).contains("grew")
     });
     growing.finish().success();
-    assert_gap(&trace, &[], "allocator:app", "grew by 12.");
+    assert_gap(&trace, &[], "allocator:app", "that the heap does not explain");
 
     let library =
         dir.compile_as("libown.so", source, &["-DPREFIXED", "-DPLUGIN", "-shared", "-fPIC"]);
@@ -87,7 +87,6 @@ fn anonymous_memory_that_grows_unexplained() {
     program.ask("2");
     let attached = Attached::to(&dir, program.pid(), &[]);
     program.ask("3");
-    wait_until("the growth to be seen", || flat(&attached.trace.text(&[])).contains("grew by 12."));
     assert_gap(&attached.detach(), &[], "unexplained:app", "grew by 12.");
 
     let (mut program, trace) = dir.record(&[&app]).flag("mmap").spawn();

@@ -2,6 +2,9 @@
 //!
 //! `traces/1.htr` is `line_service.c` under `run --graph`. It has a snapshot with a graph, `first`,
 //! at 1,000 entries, and ends with 1,300.
+//!
+//! `traces/2.htr` is a shell that runs `suite.c`, and then `own_allocator.c` with `-DPREFIXED` and
+//! one line of input.
 
 use crate::support::{Trace, source_path};
 
@@ -23,5 +26,18 @@ fn version_1_opens_whole() {
         let answer = trace.read("retainers", &["--json", "--at", moment]).success().json();
         assert_eq!(answer["holders"][0]["name"], "g_entries");
         assert_eq!(answer["holders"][0]["retained_bytes"], entries * ENTRY_BYTES, "{moment}");
+    }
+}
+
+#[test]
+fn version_2_opens_whole() {
+    let trace = Trace::at(&source_path("traces/2.htr"));
+    let report = trace.report(&[]);
+    assert_eq!(report["gaps"], serde_json::json!(["allocator:own_allocator"]));
+    assert!(report["warnings"].to_string().contains("grew by 12.6 MiB"), "{report}");
+    assert_eq!(trace.sums_with("live-bytes", &["--at", "peak"]).of("build_index"), 8_000_000);
+    for (limit, status) in [("2000000", 0), ("1999999", 1)] {
+        let gate = ["--allow", "allocator", "--thread", "parse", "--max-peak", limit];
+        trace.read("check", &gate).exits(status);
     }
 }

@@ -1,5 +1,5 @@
 // Forks 40 children, one at a time. Each takes 1 MiB and leaves it to the kernel.
-// With an argument they all run at once, and end together.
+// With an argument they all run at once, and end together. With -DLEAK they forget their blocks.
 #include <stdlib.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -8,6 +8,9 @@ static void *volatile kept[16];
 
 __attribute__((noipa)) static void serve(void) {
     for (int i = 0; i < 16; i++) kept[i] = malloc(65536), usleep(200);
+#ifdef LEAK
+    for (int i = 0; i < 16; i++) kept[i] = NULL;
+#endif
 }
 
 int main(int argc, char **argv) {

@@ -48,6 +48,10 @@ fn no_size_on_the_first_screen_is_above_the_peak() {
     // A script gets what each process left.
     assert_eq!(trace.sums("live-bytes").of("serve"), 40 << 20);
 
+    let leaky = dir.compile_as("leaky", "programs/fork_per_request.c", &["-DLEAK"]);
+    let summary = dir.record(&[&leaky]).flag("graph").finish().0.success().stderr;
+    assert!(summary.contains("on average in each of"), "{summary}");
+
     let together = dir.record(&[&server, "at once"]).finish().0.success().stderr;
     assert!(together.contains("peak 40.0 MiB, live at end 40.0 MiB"), "{together}");
 }

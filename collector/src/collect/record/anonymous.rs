@@ -11,7 +11,7 @@ const LEAST: u64 = 4 << 20;
 pub struct AnonymousGrowth {
     /// What the process had when its recording began.
     baseline: u64,
-    /// The latest reading with its time, until the events before it have been applied.
+    /// The highest reading with its time, until the events before it have been applied.
     pending: Option<(u64, Time)>,
     highest: u64,
     written: u64,
@@ -23,7 +23,9 @@ impl AnonymousGrowth {
     }
 
     pub fn note(&mut self, anonymous: u64, time: Time) {
-        self.pending.get_or_insert((anonymous, time));
+        if self.pending.is_none_or(|(earlier, _)| earlier < anonymous) {
+            self.pending = Some((anonymous, time));
+        }
     }
 
     /// `peak` is that of all events up to `applied`.

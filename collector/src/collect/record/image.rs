@@ -233,6 +233,7 @@ impl Image {
     pub fn finish(&mut self, ending: Ending, books: &mut Books) {
         self.drop_lanes(books);
         self.settle(books);
+        self.sample_resident(books);
         self.explain_growth(Time(u64::MAX), books);
         let Some(tracker) = self.tracker.take() else { return };
         if let Some(split) = std::mem::take(&mut self.recent).into_record() {

@@ -26,7 +26,7 @@ pub fn write(selection: &Selection, overall: Overall, out: &mut dyn Write) -> io
         ("resident_bytes", "Resident size of the traced processes.", resident_bytes),
         ("processes", "Processes being traced.", processes),
         ("lost_events_total", "Events that were dropped.", lost_events),
-        ("complete", "1 while no event is missing, else 0.", complete),
+        ("complete", "1 while no event, process or allocator is missing, else 0.", complete),
         ("sample_bytes", "Bytes per sample if the figures are estimates, else 0.", sample_bytes),
     ] {
         introduce(name, help, out)?;

@@ -29,10 +29,13 @@ pub struct HeldBy {
     damage: Option<String>,
     /// The site of the blocks that are older than the recording.
     older: Option<SiteId>,
+    /// The bytes at the peak.
+    peak: u64,
 }
 
 struct View {
     found: Holders,
+    processes: u64,
     /// For each process whose graph is of another moment than was asked for: of which.
     remarks: HashMap<ProcessId, String>,
     ways: HashMap<SiteId, Vec<Share>>,
@@ -57,7 +60,12 @@ impl HeldBy {
     /// With a site, it knows of that one only.
     pub fn new(selection: &Selection, site: Option<SiteId>) -> Self {
         match views(selection, site) {
-            Ok(views) => Self { views, damage: None, older: older_site(selection) },
+            Ok(views) => Self {
+                views,
+                damage: None,
+                older: older_site(selection),
+                peak: selection.total.peak.bytes,
+            },
             Err(error) => Self { damage: Some(format!("{error:#}")), ..Self::default() },
         }
     }
@@ -114,9 +122,19 @@ impl HeldBy {
                 &format!("{bytes} from before the recording; {line}"),
             );
         }
-        let leaked = self.views.first().map(|view| retainers::sum(&view.found.leaked));
-        if let Some(leaked) = leaked.filter(|leaked| leaked.count > 0) {
-            page.field("LEAKED", Tone::Bad, &retainers::leaked(leaked));
+        let Some(view) = self.views.first() else { return };
+        let leaked = retainers::sum(&view.found.leaked);
+        // Processes that ran one after the other never had the sum at once.
+        let text = match leaked.bytes > self.peak && view.processes > 1 && self.older.is_none() {
+            true => format!(
+                "{} on average in each of {} processes; `heaptrace leaks` lists them",
+                units::bytes(leaked.bytes / view.processes),
+                view.processes
+            ),
+            false => retainers::leaked(leaked),
+        };
+        if leaked.count > 0 {
+            page.field("LEAKED", Tone::Bad, &text);
         }
     }
 }
@@ -188,7 +206,7 @@ impl View {
         ways.values_mut().for_each(|shares| shares.sort_by_key(|it| Reverse(it.amount.bytes)));
         let infos = graphs.chosen.iter().map(|graph| &graph.info);
         let remarks = infos.filter_map(|info| Some((info.process, remark(info)?))).collect();
-        Ok(Self { found, remarks, ways })
+        Ok(Self { found, processes: graphs.chosen.len() as u64, remarks, ways })
     }
 
     fn total(&self, site: SiteId) -> Amount {
