@@ -8,8 +8,6 @@ use crate::graphs::{Taken, graphs, lost_by_valgrind, snapshot, sum};
 use crate::holders::{answer, assert_has, list};
 use crate::support::{Running, Scratch, Trace, send_signal, skip, wait_until};
 
-const HUGE_PAGES: [&str; 2] = ["glibc.malloc.hugetlb=1", "glibc.malloc.hugetlb=2"];
-
 fn build(dir: &Scratch, source: &str, flags: &[&str]) -> String {
     dir.compile(&format!("programs/leaks/{source}"), flags)
 }
@@ -141,7 +139,8 @@ fn freed_blocks_hold_nothing_in_a_heap_of_any_shape() {
     let lost = Amount { count: 200, bytes: 200_000 };
     assert!(lost_by_valgrind(&dir, &[&app, "plain"]).is_none_or(|it| it == lost));
     let shapes = ["plain", "second-libc", "sbrk"].map(|how| (how, ""));
-    for (how, tunables) in shapes.into_iter().chain(HUGE_PAGES.map(|it| ("plain", it))) {
+    let huge_pages = [("plain", "glibc.malloc.hugetlb=1"), ("large", "glibc.malloc.hugetlb=2")];
+    for (how, tunables) in shapes.into_iter().chain(huge_pages) {
         let trace = dir.record(&[&app, how]).env("GLIBC_TUNABLES", tunables).flag("graph").trace();
         let (older, _) = attached(&dir, &[&app, how], tunables);
         for taken in [graphs(&trace).pop().unwrap(), older] {
@@ -171,13 +170,13 @@ fn large_blocks_and_full_heaps_from_before_an_attach_are_mallocs() {
     let held = ["g_plain", "g_guarded", "g_aligned", "g_resized", "g_rows"];
     assert_eq!(
         held.map(|it| in_mebibytes(taken.reached_from(it))),
-        [(8, 8), (8, 8), (8, 8), (3, 4), (2400, 150)]
+        [(8, 8), (8, 8), (8, 8), (3, 4), (18_000, 68)]
     );
     assert_eq!(in_mebibytes(sum(taken.unreachable())), (5, 5));
     let split = &trace.report(&["--resident"])["resident"];
     let mebibytes = |key: &str| split[key].as_u64().unwrap() >> 20;
     assert!((16..=18).contains(&mebibytes("mapped_bytes")), "{split}");
-    assert!(mebibytes("allocator_free_bytes") >= 177, "{split}");
+    assert!(mebibytes("allocator_free_bytes") >= 97, "{split}");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-// Fills g_batch with 4,000 blocks of 10,000 bytes, says "ok" and waits for the end of its input. Then
+// Fills g_batch with 4,000 blocks of 1,000 bytes, says "ok" and waits for the end of its input. Then
 // it frees three blocks in four and forgets the rest, or with an argument frees all but one.
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 enum { COUNT = 4000 };
 char *volatile g_batch[COUNT];
 
-__attribute__((noipa)) void fill_batch(int at) { g_batch[at] = memset(malloc(10000), 'b', 10000); }
+__attribute__((noipa)) void fill_batch(int at) { g_batch[at] = memset(malloc(1000), 'b', 1000); }
 
 int main(int argc, char **argv) {
     (void)argv;

@@ -15,13 +15,14 @@ struct owner {
 };
 static const char *how;
 static pthread_barrier_t both;
-// Per thread, 12 MiB in blocks without pointers.
+// Blocks without pointers. For `large`, each thread has more than a heap of four huge pages takes.
 void *g_held[2][HELD], **g_own;
 
 __attribute__((noipa)) static void lose(void **held) {
     struct owner *volatile owners[COUNT];
+    size_t size = strcmp(how, "large") ? 200 : 3560;
     for (int i = 0; i < HELD; i++) {
-        held[i] = memset(malloc(5000), 'h', 5000);
+        held[i] = memset(malloc(size), 'h', size);
         if (i == HELD / 2 && held == g_held[0] && !strcmp(how, "sbrk")) g_own = sbrk(10000);
     }
     for (int i = 0; i < COUNT; i++) {
@@ -52,7 +53,7 @@ int main(int argc, char **argv) {
     lose(g_held[0]);
     if (g_own) g_own[100] = malloc(3000);
     // Writes over the size of the next chunk.
-    if (!strcmp(how, "overflow")) memset((char *)g_held[0][10] + 4000, 'x', strlen(how) + 1000);
+    if (!strcmp(how, "overflow")) memset((char *)g_held[0][10] + 100, 'x', strlen(how) + 100);
     wipe_stack();
     pthread_barrier_wait(&both);
     usleep(20000);

@@ -1,6 +1,6 @@
 // Has blocks with a mapping to themselves: g_plain, g_guarded and g_aligned hold 8 of 1 MiB each,
-// g_resized holds 3, and 5 are lost. A thread fills three heaps. It maps 16 MiB itself, and with an
-// argument begins that like a block. It says "ok", and exits at the end of its input.
+// g_resized holds 3, and 5 are lost. A thread fills more than a heap. It maps 16 MiB itself. With an
+// argument it begins that like a block, and fills no heap. It says "ok", and exits at the end of its input.
 #define _GNU_SOURCE
 #include <malloc.h>
 #include <pthread.h>
@@ -10,7 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-enum { MIB = 1 << 20, ROWS = 2400, ROW = 64 << 10 };
+enum { MIB = 1 << 20, ROWS = 18000, ROW = 4000 };
 void *g_plain[8], *g_guarded[8], *g_aligned[8], *g_resized[3], *g_rows[ROWS], *volatile g_last;
 uint64_t *g_own;
 
@@ -46,8 +46,7 @@ int main(int argc, char **argv) {
     g_own = filled(mmap(NULL, 16 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 16 * MIB);
     if (argc > 1) g_own[0] = 0, g_own[1] = MIB | 2;
     pthread_t thread;
-    pthread_create(&thread, NULL, fill_heaps, NULL);
-    pthread_join(thread, NULL);
+    if (argc == 1 && !pthread_create(&thread, NULL, fill_heaps, NULL)) pthread_join(thread, NULL);
     wipe_stack();
     char byte;
     if (write(1, "ok\n", 3) != 3) return 2;

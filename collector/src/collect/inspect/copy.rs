@@ -25,7 +25,7 @@ pub struct ProcessCopy {
     pub mappings: Vec<Mapping>,
     pub modules: Modules,
     pub memory: Memory,
-    pub arenas: Arenas,
+    pub arenas: Box<Arenas>,
     pub kernel: KernelWords,
 }
 
@@ -36,7 +36,7 @@ impl ProcessCopy {
         let tid = threads.first().context("it has ended")?.tid;
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
-        let arenas = Arenas::find(tid, &modules);
+        let arenas = Box::new(Arenas::find(tid, &modules));
         let memory = Memory::copy(tid, &mappings, &arenas, room, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);

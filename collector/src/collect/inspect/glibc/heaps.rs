@@ -70,7 +70,7 @@ impl<'a> Malloc<'a> {
         loop {
             *steps = steps.checked_sub(1)?;
             let size = self.memory.word(at.checked_add(8)?)? & !PREVIOUS_IN_USE;
-            let end = at.checked_add(size).filter(|_| size > 0 && size % 16 == 0)?;
+            let end = at.checked_add(size).filter(|_| size > 0 && size.is_multiple_of(16))?;
             if tops.contains(&at) {
                 return Some(Heap { range: start..end, chunks: first..at });
             }
