@@ -138,7 +138,7 @@ impl Parser<'_> {
         {
             return Some(self.text(word));
         } else if self.eat("L_Z") || self.eat("LZ") {
-            let outer = self.arguments.clone();
+            let outer = self.arguments;
             let name = self.inner_symbol();
             self.arguments = outer;
             return name;

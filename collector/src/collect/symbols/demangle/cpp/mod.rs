@@ -56,3 +56,17 @@ pub fn write(mangled: &str, output: &mut dyn fmt::Write) -> Option<fmt::Result> 
     })?;
     Some(print::write(&nodes, name, output))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn many_local_names_share_one_list_of_many_arguments() {
+        let name = format!("Z1fI{}Ev{}E1g", "i".repeat(1000), "Z1aE1b".repeat(1000));
+        let mut parser = Parser::new(&name, false);
+        parser.symbol().unwrap();
+        let items = |node: &Node| if let Node::List(items) = node { items.len() } else { 0 };
+        assert!(parser.nodes.iter().map(items).sum::<usize>() < name.len());
+    }
+}

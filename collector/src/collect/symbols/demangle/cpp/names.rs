@@ -1,7 +1,7 @@
 //! The names of functions, variables and classes.
 
 use super::expressions::OPERATORS;
-use super::parser::Parser;
+use super::parser::{DEPTH_LIMIT, Parser};
 use super::{Id, Node};
 
 /// Those that stand before a type, and before a name.
@@ -66,7 +66,7 @@ impl Parser<'_> {
     /// A symbol inside another, and the `E` that ends it. Its parameters tell it from its overloads.
     pub fn inner_symbol(&mut self) -> Option<Id> {
         let name = self.symbol()?;
-        let (is_const, arguments) = (self.is_const, self.add(Node::List(self.arguments.clone())));
+        let (is_const, arguments) = (self.is_const, self.arguments);
         // Clang's `enable_if` attribute.
         if self.eat("Ua9enable_ifI") {
             self.until("E", Self::argument)?;
@@ -149,7 +149,7 @@ impl Parser<'_> {
     }
 
     fn local_name(&mut self, is_subject: bool) -> Option<Id> {
-        let outer = self.arguments.clone();
+        let outer = self.arguments;
         let function = self.inner_symbol()?;
         let entity = if self.eat("s") {
             self.text("string literal")
@@ -227,7 +227,10 @@ impl Parser<'_> {
 
     /// What a class's constructors are called.
     fn last_part(&self, mut name: Id) -> Id {
-        while let Node::Scoped(_, inner) | Node::Template(inner, _) = self.nodes[name] {
+        for _ in 0..DEPTH_LIMIT {
+            let (Node::Scoped(_, inner) | Node::Template(inner, _)) = self.nodes[name] else {
+                break;
+            };
             name = inner;
         }
         name

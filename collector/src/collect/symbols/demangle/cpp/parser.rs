@@ -4,15 +4,15 @@ use std::borrow::Cow;
 
 use super::{Id, Node};
 
-const DEPTH_LIMIT: u32 = 256;
+pub const DEPTH_LIMIT: u32 = 256;
 
 pub struct Parser<'a> {
     pub rest: &'a str,
     pub nodes: Vec<Node<'a>>,
     /// What `S_`, `S0_` and so on stand for.
     pub substitutions: Vec<Id>,
-    /// What `T_`, `T0_` and so on stand for.
-    pub arguments: Vec<Id>,
+    /// The list of what `T_`, `T0_` and so on stand for.
+    pub arguments: Id,
     /// While in the type of a conversion operator, whose arguments follow it: its parameters.
     pub forward: Option<Vec<Id>>,
     /// The same, from the end of that type until the arguments.
@@ -26,14 +26,13 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(rest: &'a str, is_gcc: bool) -> Self {
-        let (nodes, substitutions, arguments, waiting) = Default::default();
         Self {
             rest,
-            nodes,
-            substitutions,
-            arguments,
+            nodes: vec![Node::List(Vec::new())],
+            substitutions: Vec::new(),
+            arguments: 0,
             forward: None,
-            waiting,
+            waiting: Vec::new(),
             is_gcc,
             is_const: false,
             depth: 0,

@@ -158,7 +158,10 @@ impl Parser<'_> {
         // Of an inner template, which only constraints and lambdas refer to.
         let is_inner = self.eat("L") && self.index(10).is_some();
         let index = self.index(10)?;
-        let argument = self.arguments.get(index).copied().filter(|_| !is_inner);
+        let argument = match &self.nodes[self.arguments] {
+            Node::List(arguments) if !is_inner => arguments.get(index).copied(),
+            _ => None,
+        };
         let id = self.add(Node::Parameter(index, argument));
         self.forward.iter_mut().for_each(|waiting| waiting.push(id));
         Some(id)
@@ -182,10 +185,10 @@ impl Parser<'_> {
                 *argument = arguments.get(*index).copied();
             }
         }
-        if is_subject {
-            self.arguments.clone_from(&arguments);
-        }
         let list = self.add(Node::List(arguments));
+        if is_subject {
+            self.arguments = list;
+        }
         Some(self.add(Node::Template(name, list)))
     }
 
