@@ -196,6 +196,7 @@ cases! {
     ifunc_resolver
     keys_exhausted
     libc_aliases
+    libc_aliases_wrapped
     library_in_gap
     library_malloc
     library_operator_new
@@ -214,6 +215,7 @@ cases! {
     new_handler_throw
     no_visible_child
     noreturn_calls
+    optional_functions
     own_malloc
     own_operator_new
     own_thread_stacks

@@ -1,5 +1,5 @@
-// pidfd_spawn and pidfd_spawnp with no environment. Before glibc 2.39 they answer as on a kernel
-// that is too old, and the program falls back as systemd does.
+// pidfd_spawn and pidfd_spawnp with no environment. Before glibc 2.39 the program does not find
+// them, and falls back.
 // expect: site_image allocations=3 allocated_bytes=171 live_count=3 live_bytes=171
 #include "case.h"
 #include <gnu/libc-version.h>
@@ -11,7 +11,8 @@ typedef int Spawn(int *, const char *, const void *, const void *, char **, char
 
 static void spawn(const char *function, int *pidfd, const char *program) {
     char *words[] = {"case", "again", NULL}, *empty[] = {NULL};
-    int status = -1, error = ((Spawn *)dlsym(RTLD_DEFAULT, function))(pidfd, program, 0, 0, words, empty);
+    Spawn *found = (Spawn *)dlsym(RTLD_DEFAULT, function);
+    int status = -1, error = found ? found(pidfd, program, 0, 0, words, empty) : ENOSYS;
     CHECK(error == (atoi(gnu_get_libc_version() + 2) >= 39 ? 0 : ENOSYS));
     CHECK(!error || posix_spawnp(NULL, program, NULL, NULL, words, empty) == 0);
     CHECK(wait(&status) > 0 && status == 0);

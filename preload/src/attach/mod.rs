@@ -13,7 +13,7 @@ use std::ffi::{CStr, c_char};
 use heaptrace_shared::attach::outcome;
 use heaptrace_shared::layout::gate;
 use heaptrace_shared::session::Session;
-pub use redirect::original;
+pub use redirect::{original, withdraw};
 
 use crate::arch::Caller;
 use crate::exclusive::{State, exclusive};

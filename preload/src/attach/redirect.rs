@@ -106,6 +106,21 @@ pub fn undo() {
     change_slots(Towards::Real);
 }
 
+/// Takes back our exports of these functions, as if we had never had them: lookups pass them over,
+/// and weak references to them are null again. For the start, while there is only one thread.
+pub fn withdraw(names: impl Iterator<Item = &'static str>) {
+    let Some(own) = loader::objects().find(|it| it.is_own()).and_then(Object::image) else {
+        return;
+    };
+    let hide = |name| {
+        let (hook, symbol) = (own.object.definition(name)?, own.object.symbol(name)?);
+        let (place, value) = (&raw const symbol.st_value as usize, symbol.st_value as usize);
+        // SAFETY: it is a field of our symbol table. The loader ignores a symbol without a value.
+        unsafe { replace(&own, place, value, 0) }.then_some((hook, 0))
+    };
+    change_all_slots(&mut Vec::from_iter(names.filter_map(hide)));
+}
+
 fn change_symbols(towards: Towards) -> bool {
     functions().all(|function| {
         let Some(image) = Image::at(function.symbol_value) else { return false };
@@ -117,10 +132,10 @@ fn change_symbols(towards: Towards) -> bool {
 }
 
 fn change_slots(towards: Towards) -> bool {
-    let mut changes = [(0, 0); CAPACITY];
-    let count =
-        changes.iter_mut().zip(functions()).map(|(to, it)| *to = it.change(towards)).count();
-    let changes = &mut changes[..count];
+    change_all_slots(&mut Vec::from_iter(functions().map(|it| it.change(towards))))
+}
+
+fn change_all_slots(changes: &mut [(usize, usize)]) -> bool {
     changes.sort_unstable();
     let images = loader::objects().filter_map(Object::image);
     images.filter(|image| !change_slots_of(image, changes)).count() == 0

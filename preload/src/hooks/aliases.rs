@@ -66,6 +66,11 @@ pub fn choose_routes() {
         let mut candidates = objects().filter(|it| next::is_preloaded() || it.is_own());
         candidates.find_map(|it| it.definition(name))
     };
+    // Whoever wraps a function reaches the allocator's by its second name, which must not lead back.
+    let is_wrapped = |hook, allocator: &Object| {
+        let mut ahead = objects().take_while(|&it| !std::ptr::eq(it, allocator));
+        ahead.any(|it| !it.is_own() && it.symbol(hook).is_some())
+    };
     for (route, &(name, substitute)) in ROUTES.iter().zip(ALIASES) {
         let definition = next::find(name);
         // Anyone else's function may do more than allocate, or serve another heap. And an allocator
@@ -76,6 +81,9 @@ pub fn choose_routes() {
         };
         let target = match (definition, substitute) {
             (Some((object, address)), _) if !is_replaceable(object) => Some(address),
+            (Some((object, address)), Substitute::Hook(hook)) if is_wrapped(hook, object) => {
+                Some(address)
+            }
             (_, Substitute::CLibrary) => c_library.and_then(|it| it.definition(name)),
             (_, Substitute::Hook(hook)) => first(hook),
             (_, Substitute::Free) => first("free"),

@@ -212,7 +212,7 @@ macro_rules! spawners {
         ) -> c_int {
             let mut buffer = [0; PATH_BYTES];
             let plan = Plan::new(Program::$program(path), true, &mut buffer);
-            // An older glibc lacks the function. This is its own answer where the kernel is too old.
+            // Where glibc lacks it, only a caller that found ours before it was withdrawn gets here.
             let Some(real) = next::$next.get::<Spawn>() else { return libc::ENOSYS };
             let mut own_pid = 0;
             let is_pid = stringify!($name).starts_with("posix");

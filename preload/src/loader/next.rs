@@ -107,10 +107,13 @@ pub fn before_us() -> impl Iterator<Item = &'static Object> {
     objects().take_while(|object| !object.is_own())
 }
 
+pub fn after_us() -> impl Iterator<Item = &'static Object> {
+    objects().skip_while(|object| !object.is_own()).skip(1)
+}
+
 /// The next definition of `name`. Where we come last, as after `dlopen`, it is the first one.
 pub fn find(name: &str) -> Option<(&'static Object, usize)> {
-    let after_us = objects().skip_while(|object| !object.is_own()).skip(1);
-    after_us.chain(before_us()).find_map(|object| Some((object, object.definition(name)?)))
+    after_us().chain(before_us()).find_map(|object| Some((object, object.definition(name)?)))
 }
 
 /// Whether we come before the C library, as we do when preloaded.

@@ -98,6 +98,7 @@ fn start(state: &mut State) {
     }
     next::resolve();
     hooks::choose_routes();
+    hooks::withdraw_unbacked();
     unwind::find_main_stack();
     identity::learn();
     // SAFETY: the pages are ours alone, and zeros are valid in them.
