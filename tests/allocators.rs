@@ -43,8 +43,9 @@ fn copies_of_strings_and_sized_frees_are_seen_under_every_allocator() {
         let define = if second_names { "-DSECOND_NAMES" } else { "-USECOND_NAMES" };
         let app =
             dir.compile(source, &["-fno-builtin", define, "-Wl,--no-as-needed,-z,now", &allocator]);
-        let check = |trace: Trace| {
-            trace.complete_report();
+        let check = |trace: Trace, is_attached: bool| {
+            let report = trace.report(&[]);
+            assert_eq!(report["complete"], !(second_names && is_attached), "{allocator}: {report}");
             let (made, live) = (trace.sums("allocations"), trace.sums("live-bytes"));
             let sites = ["strdup", "strndup", "wcsdup", "sized", "aligned", "second_names"];
             let seen = sites.map(|it| format!("site_{it}")).map(|it| (made.of(&it), live.of(&it)));
@@ -53,9 +54,33 @@ fn copies_of_strings_and_sized_frees_are_seen_under_every_allocator() {
             assert_eq!(seen, expected, "{allocator}");
             assert_eq!(trace.sums("live-count").of("site_realpath"), 100, "{allocator}");
         };
-        Start::BOTH.into_iter().for_each(|start| check(dir.record(&[&app]).start(start).trace()));
-        check(attached(&dir, &app, &[]));
+        for start in Start::BOTH {
+            check(dir.record(&[&app]).start(start).trace(), false);
+        }
+        check(attached(&dir, &app, &[]), true);
     }
+}
+
+#[test]
+fn calls_of_glibcs_second_names_that_pass_the_hooks_by_make_the_trace_incomplete() {
+    const SOURCE: &str = r#"
+        #include <stdio.h>
+        void *__libc_malloc(size_t);
+        int main(int argc, char **) {
+            if (argc > 1 && (puts("ready") < 0 || fflush(stdout) || getchar() < 0)) return 1;
+            return !__libc_malloc(100);
+        }"#;
+    let dir = Scratch::new();
+    let check = |trace: Trace| {
+        let report = trace.report(&[]);
+        assert!(report["warnings"].to_string().contains("calls glibc's __libc_malloc"), "{report}");
+        assert_eq!(report["complete"], false);
+    };
+    let app = dir.compile_text("lazy.c", SOURCE, &["-Wl,-z,lazy"]);
+    check(attached(&dir, &app, &[]));
+    let Some(jemalloc) = allocator("jemalloc") else { return };
+    let app = dir.compile_text("beside.c", SOURCE, &["-Wl,--no-as-needed", &jemalloc]);
+    check(dir.record(&[&app]).trace());
 }
 
 #[test]

@@ -50,11 +50,13 @@ SITE void *site_realpath(void) { return realpath("/", NULL); }
 SITE void *site_sized(void) { return malloc(1000); }
 SITE void *site_aligned(void) { return aligned_alloc(64, 640); }
 
+#ifdef SECOND_NAMES
 // Leaves 30 + 40 + 64 bytes.
 SITE void site_second_names(void) {
     __libc_free(malloc(10));
     if (!__libc_realloc(__libc_malloc(20), 30) || !__libc_calloc(4, 10) || !__libc_memalign(64, 64)) abort();
 }
+#endif
 
 int main(int argc, char **argv) {
     if (argc > 1) {

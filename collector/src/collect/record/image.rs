@@ -93,6 +93,7 @@ impl Image {
             pid: self.watch.pid,
             executable: self.process.executable.clone(),
             has_own_malloc: self.hello.bypassed,
+            is_attached: self.hello.attached,
         });
     }
 

@@ -73,18 +73,32 @@ pub fn unhooked_entry_point(symbol: &str) -> Option<&'static str> {
     (VERBS.iter().any(|verb| function.contains(verb)) && !only_asks).then_some(allocator)
 }
 
+/// glibc's own names for its functions. They reach the hooks if the process has had them from its
+/// start, and its allocator has these names too.
+const SECOND_NAMES: [&str; 7] = [
+    "__libc_malloc",
+    "__libc_calloc",
+    "__libc_realloc",
+    "__libc_memalign",
+    "__libc_valloc",
+    "__libc_pvalloc",
+    "__libc_free",
+];
+const GLIBC: &str = "glibc";
+
 /// A process to search.
 pub struct Program {
     pub pid: u32,
     pub executable: String,
     /// Its calls of `malloc` do not lead to the library's.
     pub has_own_malloc: bool,
+    pub is_attached: bool,
 }
 
 pub struct AllocatorSearch {
     /// By device, inode and time of change: whether the file reports its blocks itself.
     searched: LruCache<(u64, u64, i64, i64), bool>,
-    /// The allocators that have been seen as shared libraries.
+    /// The allocators that have been seen as shared libraries, and glibc if its second names are unseen.
     shared: HashSet<&'static str>,
     /// A module, an allocator and its function. The name means that allocator only if it is loaded.
     imports: Vec<(String, &'static str, String)>,
@@ -107,7 +121,9 @@ impl Default for AllocatorSearch {
 
 impl AllocatorSearch {
     /// Searches the executable, and the libraries if the process still runs.
-    pub fn in_program(&mut self, Program { pid, executable, has_own_malloc }: &Program) {
+    pub fn in_program(&mut self, program: &Program) {
+        let Program { pid, executable, has_own_malloc, is_attached } = program;
+        self.shared.extend(is_attached.then_some(GLIBC));
         let in_root = |path: &str| PathBuf::from(format!("/proc/{pid}/root{path}"));
         let link = PathBuf::from(format!("/proc/{pid}/exe"));
         let is_same = fs::read_link(&link)
@@ -155,6 +171,10 @@ impl AllocatorSearch {
         let is_named = offered.is_some_and(|allocator| file_name(module).contains(allocator));
         if is_library && (is_named || exports.contains("malloc")) {
             self.shared.extend(offered);
+            // An old loader has a `malloc` of its own, but no `memalign`.
+            if exports.contains("memalign") && !exports.contains(SECOND_NAMES[0]) {
+                self.shared.insert(GLIBC);
+            }
             self.report_imports();
             return false;
         }
@@ -167,6 +187,15 @@ impl AllocatorSearch {
             self.imports.push((module.into(), allocator.name, function.clone()));
             if find(elf, ".dynstr", &[format!("lib{}", allocator.name)])[0] {
                 self.shared.insert(allocator.name);
+            }
+        }
+        // One that wraps a function only passes its calls on.
+        let is_wrapped = |name: &str| exports.contains(name.trim_start_matches("__libc_"));
+        let direct = SECOND_NAMES.into_iter().find(|&it| imports.contains(it) && !is_wrapped(it));
+        if let Some(function) = direct {
+            self.imports.push((module.into(), GLIBC, function.into()));
+            if find(elf, ".dynstr", &["libjemalloc".into()])[0] {
+                self.shared.insert(GLIBC);
             }
         }
         self.report_imports();
