@@ -1,5 +1,5 @@
 // Has blocks with a mapping to themselves: g_plain, g_guarded and g_aligned hold 8 of 1 MiB each,
-// g_resized holds 3, and 5 are lost. A thread fills more than a heap. It maps 16 MiB itself. With an
+// g_resized and g_moved hold 3, and 5 are lost. A thread fills more than a heap. It maps 16 MiB itself. With an
 // argument it begins that like a block, and fills no heap. It says "ok", and exits at the end of its input.
 #define _GNU_SOURCE
 #include <malloc.h>
@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 enum { MIB = 1 << 20, ROWS = 18000, ROW = 4000 };
-void *g_plain[8], *g_guarded[8], *g_aligned[8], *g_resized[3], *g_rows[ROWS], *volatile g_last;
+void *g_plain[8], *g_guarded[8], *g_aligned[8], *g_resized[3], *g_moved[3], *g_rows[ROWS], *volatile g_last;
 uint64_t *g_own;
 
 __attribute__((noipa)) static void *filled(void *block, size_t size) { return memset(block, 1, size); }
@@ -31,6 +31,8 @@ __attribute__((noipa)) static void make_blocks(void) {
     g_resized[0] = realloc(malloc(MIB), 100);
     g_resized[1] = realloc(malloc(MIB), 2 * MIB);
     g_resized[2] = realloc(memalign(64, MIB), 2 * MIB);
+    // They can't grow in place, and lose their alignment.
+    for (int i = 0; i < 3; i++) g_moved[i] = realloc(memalign(MIB / 2, MIB), 3 * MIB + 4096 * i);
     for (int i = 0; i < 5; i++) g_last = filled(malloc(MIB), MIB);
     g_last = NULL;
 }

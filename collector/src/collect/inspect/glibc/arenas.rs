@@ -10,6 +10,7 @@ use object::elf::PF_W;
 
 use super::super::memory::page_heads;
 use super::super::{LoadedModule, Role, read_remote};
+use super::mapped::ends_with_header;
 use super::totals::{Totals, word};
 use super::{FLAGS, HEADER, PAGE, mapped_length, may_be_mallocs};
 use crate::system::maps::Mapping;
@@ -110,6 +111,7 @@ impl Arenas {
         heap.is_some_and(|heap| heap.range.start < address + bytes.len() as u64)
             || (!self.scattered.is_empty() && may_be_mallocs(mapping))
             || page_heads(bytes).any(|(_, head)| mapped_length(head).is_some())
+            || bytes.chunks(PAGE as usize).any(ends_with_header)
     }
 
     /// Adds the arenas of one libc, which have their bins at `offset`.

@@ -25,6 +25,12 @@ pub fn mapped_length(head: [u64; 2]) -> Option<u64> {
     place(head).filter(|&(offset, _)| offset == 0).map(|(_, length)| length)
 }
 
+/// Whether a page ends with the header of a block that `memalign` has put on the next one.
+pub(super) fn ends_with_header(page: &[u8]) -> bool {
+    let header = page.as_chunks().0.last_chunk().map(|it| it.map(u64::from_ne_bytes));
+    header.and_then(place).is_some_and(|(offset, _)| offset % PAGE == PAGE - HEADER)
+}
+
 fn place_at(memory: &Memory, chunk: u64) -> Option<(u64, u64)> {
     place([memory.word(chunk)?, memory.word(chunk.checked_add(8)?)?])
 }
@@ -84,12 +90,11 @@ fn search(copy: &ProcessCopy, is_taken: &impl Fn(u64) -> bool, shortest: u64) ->
     found
 }
 
-/// `memalign` writes a second header further on, and only that one is kept up to date.
+/// `memalign` writes a second header further on, and only that one is kept up to date. Once `mremap`
+/// has moved the block, it is aligned to no more than a page.
 fn aligned(memory: &Memory, start: u64, length: u64) -> Option<(u64, u64)> {
-    let blocks = (5..=length.ilog2()).flat_map(|bits| {
-        let first = (start + HEADER).next_multiple_of(1 << bits);
-        [first, first + (1 << bits)]
-    });
-    let mut offsets = blocks.map(|block| block - HEADER - start).filter(|&it| it < length);
+    let in_first_page = (5..PAGE.ilog2()).flat_map(|bits| [1 << bits, 2 << bits]);
+    let blocks = in_first_page.chain((PAGE..=length).step_by(PAGE as usize));
+    let mut offsets = blocks.map(|block| block - HEADER).filter(|&it| it < length);
     offsets.find_map(|offset| place_at(memory, start + offset).filter(|it| it.0 == offset))
 }
