@@ -158,5 +158,59 @@ fn frees_through_a_pointer_from_before_the_attach() {
     program.line(1);
     let attached = Attached::to(&dir, program.pid(), &[]);
     program.ask("");
-    assert_gap(&attached.detach(), &[], "events", "freed 9 blocks or more unseen");
+    dir.heaptrace(&["snapshot", &program.pid().to_string()]).success();
+    let trace = attached.detach();
+    assert_gap(&trace, &[], "events", "freed 9 blocks or more unseen");
+    dir.heaptrace(&["snapshots", &trace.path, "--extract=snapshot-1", "-o", "part.htr"]).success();
+    dir.heaptrace(&["check", "part.htr", "--max-peak", "1T"]).exits(1);
+}
+
+#[test]
+fn stacks_and_globals_explain_growth_after_they_are_gone() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/outside_heap.c", &["-pthread"]);
+    for mode in ["stacks", "globals"] {
+        let trace = dir.record(&[&app, mode]).trace();
+        assert_eq!(trace.complete_report()["gaps"], json!([]), "{mode}");
+    }
+}
+
+#[test]
+fn an_allocator_explains_no_growth_in_another_program() {
+    let dir = Scratch::new();
+    dir.compile_as("own", "programs/own_allocator.c", &["-DPREFIXED"]);
+    dir.compile_as("app", "programs/outside_heap.c", &["-pthread"]);
+    let trace = dir.record(&["sh", "-c", "./own </dev/null; ./app mapping"]).trace();
+    assert_eq!(trace.report(&[])["gaps"], json!(["allocator:own", "unexplained:app"]));
+}
+
+#[test]
+fn a_rollup_keeps_crashes_and_unexplained_growth() {
+    let dir = Scratch::new();
+    dir.compile_as("app", "programs/outside_heap.c", &["-pthread"]);
+    let script = "many() { for i in $(seq $1); do ./app nothing; done; }
+                  many 20; ./app crash; many 20; ./app mapping; many 300; true";
+    let trace = dir.record(&["sh", "-c", script]).option("max-size", "8 KiB").trace();
+    let report = trace.report(&[]);
+    assert!(report["warnings"].to_string().contains("summed by program"), "{report}");
+    assert_eq!(report["gaps"], json!(["unexplained:app", "crash:app"]));
+}
+
+#[test]
+fn a_graph_on_request_does_not_stand_for_the_end() {
+    let source = r#"
+        #include <stdio.h>
+        #include <stdlib.h>
+        void *volatile last;
+        int main(void) {
+            while (puts("ok"), fflush(stdout), getchar() != EOF) continue;
+            for (int i = 0; i < 10; i++) last = malloc(100);
+        }"#;
+    let dir = Scratch::new();
+    let (program, trace) = dir.record(&[&dir.compile_text("app.c", source, &[])]).spawn();
+    program.line(1);
+    dir.heaptrace(&["snapshot", &program.pid().to_string(), "--graph"]).success();
+    program.finish().success();
+    assert_leaks_unknown(&trace);
+    trace.read("check", &["--max-leaked", "0", "--at", "snapshot-1"]).success();
 }

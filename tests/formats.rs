@@ -34,7 +34,7 @@ fn version_2_opens_whole() {
     let trace = Trace::at(&source_path("traces/2.htr"));
     let report = trace.report(&[]);
     assert_eq!(report["gaps"], serde_json::json!(["allocator:own_allocator"]));
-    assert!(report["warnings"].to_string().contains("grew by 12.6 MiB"), "{report}");
+    assert!(report["warnings"].to_string().contains("grew by 12.8 MiB"), "{report}");
     assert_eq!(trace.sums_with("live-bytes", &["--at", "peak"]).of("build_index"), 8_000_000);
     for (limit, status) in [("2000000", 0), ("1999999", 1)] {
         let gate = ["--allow", "allocator", "--thread", "parse", "--max-peak", limit];

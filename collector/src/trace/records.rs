@@ -304,6 +304,25 @@ pub enum Ending {
     StillRunning,
 }
 
+impl Ending {
+    /// Whether it is by the signal of a fault in the program, or of a limit that it has run into.
+    pub fn is_fault(self) -> bool {
+        const FAULTS: [i32; 9] = [
+            libc::SIGSEGV,
+            libc::SIGBUS,
+            libc::SIGILL,
+            libc::SIGFPE,
+            libc::SIGABRT,
+            libc::SIGSYS,
+            libc::SIGTRAP,
+            libc::SIGXCPU,
+            libc::SIGXFSZ,
+        ];
+
+        matches!(self, Self::Signalled(signal) if FAULTS.contains(&signal))
+    }
+}
+
 /// A named moment. No bucket straddles it, and it follows those that lie before it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -341,7 +360,7 @@ pub enum Notice {
     /// The executable or library at this path allocates without the hooks.
     Allocator { module: String, sign: AllocatorSign },
     /// The anonymous memory of the image with this pid and start has grown by `bytes` more than its
-    /// heap. A later notice about the same image replaces an earlier one.
+    /// heap, stacks and globals. A later notice about the same image replaces an earlier one.
     UnexplainedGrowth { pid: u32, start: Time, bytes: u64 },
 }
 

@@ -16,11 +16,18 @@ impl Graphs<'_> {
         texts.dedup();
         let mut gaps: Vec<_> = texts.into_iter().map(Gap::BlindGraph).collect();
         for info in infos.filter(|_| selection.query.at == Moment::End) {
-            // The heap of an image that ends in `exec` goes with it.
-            let end = selection.trace.process_ends[info.process].as_ref();
-            if matches!(info.reason, GraphReason::Growth | GraphReason::Period)
-                && end.is_some_and(|end| end.ending != Ending::Exec)
-            {
+            let ending = selection.trace.process_ends[info.process].as_ref().map(|end| end.ending);
+            let is_outdated = match ending {
+                // The heap of an image that ends in `exec` goes with it.
+                None | Some(Ending::Exec) => false,
+                // It has no end, so the user's choice of a moment stands.
+                Some(Ending::StillRunning) if info.reason == GraphReason::Requested => false,
+                Some(_) => matches!(
+                    info.reason,
+                    GraphReason::Growth | GraphReason::Period | GraphReason::Requested
+                ),
+            };
+            if is_outdated {
                 gaps.push(Gap::NoGraphAtEnd(info.process, info.time));
             }
         }

@@ -18,19 +18,6 @@ use crate::trace::{
     Trace,
 };
 
-/// The signals of a fault in the program, or of a limit that it has run into.
-const FAULTS: [i32; 9] = [
-    libc::SIGSEGV,
-    libc::SIGBUS,
-    libc::SIGILL,
-    libc::SIGFPE,
-    libc::SIGABRT,
-    libc::SIGSYS,
-    libc::SIGTRAP,
-    libc::SIGXCPU,
-    libc::SIGXFSZ,
-];
-
 #[derive(Debug)]
 pub struct Coverage {
     /// No gap [makes it incomplete](Gap::is_incomplete).
@@ -264,7 +251,7 @@ impl Selection<'_> {
             .map(|end| (&trace.processes[end.process], end.ending))
             .filter_map(|(process, ending)| match ending {
                 Ending::Signalled(signal) if process.pid != trace.start.pid => {
-                    FAULTS.contains(&signal).then_some((process.name(), signal, process.pid))
+                    ending.is_fault().then_some((process.name(), signal, process.pid))
                 }
                 _ => None,
             });
@@ -274,7 +261,8 @@ impl Selection<'_> {
             Ending::Exited(status) if crashes.is_empty() => status.checked_sub(128),
             _ => None,
         });
-        let is_fatal = |signal: &i32| *signal == libc::SIGKILL || FAULTS.contains(signal);
+        let is_fatal =
+            |signal: &i32| *signal == libc::SIGKILL || Ending::Signalled(*signal).is_fault();
         let first = first.filter(is_fatal).filter(|_| self.query.filter.has_pid(trace.start.pid));
         crashes.extend(first.map(|signal| (trace.program_name(), signal, trace.start.pid)));
         crashes.sort_unstable();

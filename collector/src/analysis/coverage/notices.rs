@@ -43,9 +43,8 @@ impl Selection<'_> {
             gaps.push(gap);
         }
         self.drop_harmless_allocators(&mut gaps);
-        // An allocator that is not seen is explanation enough, and one gap to accept.
-        let has_allocator = gaps.iter().any(|gap| matches!(gap, Gap::Allocator { .. }));
-        gaps.extend(self.unexplained_growth(has_allocator));
+        let unexplained = self.unexplained_growth(&gaps);
+        gaps.extend(unexplained);
         gaps
     }
 
@@ -77,9 +76,18 @@ impl Selection<'_> {
         });
     }
 
-    /// One gap for each program.
-    fn unexplained_growth(&self, has_cause: bool) -> impl Iterator<Item = Gap> {
+    /// One gap for each program. An allocator among the `gaps` is explanation enough, and one gap to
+    /// accept: an executable's for its own processes, and a library's for any.
+    fn unexplained_growth(&self, gaps: &[Gap]) -> Vec<Gap> {
         let trace = self.trace;
+        let executables: HashSet<_> = trace.processes.iter().map(|it| &it.executable).collect();
+        let allocators: HashSet<_> = (gaps.iter())
+            .filter_map(|gap| match gap {
+                Gap::Allocator { module, .. } => Some(module),
+                _ => None,
+            })
+            .collect();
+        let in_library = !allocators.is_subset(&executables);
         let mut highest = BTreeMap::<(u32, _), u64>::new();
         for notice in &trace.notices {
             if let Notice::UnexplainedGrowth { pid, start, bytes } = *notice {
@@ -99,24 +107,25 @@ impl Selection<'_> {
             if bytes >= NOTABLE_GROWTH.max(peak / 4) {
                 let (pids, most, outweighs) =
                     programs.entry(trace.processes[id].name()).or_default();
+                let has_cause = in_library || allocators.contains(&trace.processes[id].executable);
                 pids.push(image.0);
                 (*most, *outweighs) =
                     (bytes.max(*most), *outweighs || (bytes > peak && !has_cause));
             }
         }
-        programs.into_iter().map(|(program, (pids, bytes, outweighs_heap))| Gap::Unexplained {
+        let gap = |(program, (pids, bytes, outweighs_heap)): (&str, _)| Gap::Unexplained {
             program: program.into(),
             pids,
             bytes,
             outweighs_heap,
-        })
+        };
+        programs.into_iter().map(gap).collect()
     }
 
-    /// Stacks, globals and the allocator's free memory explain growth too. After an attach, what
+    /// The allocator's free memory explains growth too. After an attach, what
     /// looks free may be blocks that passed the hooks by.
     fn less_explained(&self, bytes: u64, Resident { parts, .. }: &Resident) -> u64 {
         let free = if self.trace.start.attached { 0 } else { parts.allocator_free };
-        let explained = parts.stacks.saturating_add(parts.files).saturating_add(free);
-        bytes.saturating_sub(explained).max(bytes.min(parts.mapped))
+        bytes.saturating_sub(free).max(bytes.min(parts.mapped))
     }
 }

@@ -1,5 +1,6 @@
 //! Compares a process's anonymous memory with its heap, to notice memory that no hook has seen.
 
+use super::resident::Private;
 use crate::trace::{Amount, Time};
 
 /// What an allocator may add to a block for its header and by rounding.
@@ -11,7 +12,9 @@ const LEAST: u64 = 4 << 20;
 pub struct AnonymousGrowth {
     /// What the process had when its recording began.
     baseline: u64,
-    /// The highest reading with its time, until the events before it have been applied.
+    /// How much of the growth was in stacks and globals at the last look.
+    explained: u64,
+    /// The rest of the growth at its highest, with the time, until the events before it have been applied.
     pending: Option<(u64, Time)>,
     highest: u64,
     written: u64,
@@ -19,21 +22,36 @@ pub struct AnonymousGrowth {
 
 impl AnonymousGrowth {
     pub fn from(baseline: u64) -> Self {
-        Self { baseline, pending: None, highest: 0, written: 0 }
+        Self { baseline, explained: 0, pending: None, highest: 0, written: 0 }
     }
 
-    pub fn note(&mut self, anonymous: u64, time: Time) {
-        if self.pending.is_none_or(|(earlier, _)| earlier < anonymous) {
-            self.pending = Some((anonymous, time));
+    /// Whether this reading could be reported, so that it is worth finding out where the memory is.
+    /// That must be done at once: stacks go with their threads.
+    pub fn needs_look(&self, anonymous: u64, peak: Amount) -> bool {
+        let excess = self.rest(anonymous).saturating_sub(with_overhead(peak));
+        excess > LEAST.max(peak.bytes / 4).max(self.highest + self.highest / 4)
+    }
+
+    pub fn note(&mut self, anonymous: u64, look: Option<Private>, time: Time) {
+        if let Some(Private { stacks_and_globals, mapped }) = look {
+            // Some of them may be older than the recording, and must not excuse new mappings.
+            let growth = anonymous.saturating_sub(self.baseline);
+            self.explained = stacks_and_globals.min(growth.saturating_sub(mapped));
         }
+        let rest = self.rest(anonymous);
+        if self.pending.is_none_or(|(earlier, _)| earlier < rest) {
+            self.pending = Some((rest, time));
+        }
+    }
+
+    fn rest(&self, anonymous: u64) -> u64 {
+        anonymous.saturating_sub(self.baseline).saturating_sub(self.explained)
     }
 
     /// `peak` is that of all events up to `applied`.
     pub fn compare(&mut self, peak: Amount, applied: Time) {
-        let Some((anonymous, _)) = self.pending.take_if(|it| it.1 <= applied) else { return };
-        let heap = peak.bytes.saturating_add(peak.count.saturating_mul(OVERHEAD_PER_BLOCK));
-        let growth = anonymous.saturating_sub(self.baseline);
-        self.highest = self.highest.max(growth.saturating_sub(heap));
+        let Some((growth, _)) = self.pending.take_if(|it| it.1 <= applied) else { return };
+        self.highest = self.highest.max(growth.saturating_sub(with_overhead(peak)));
     }
 
     /// The figure to write, if it has risen by a quarter, or at the end by anything.
@@ -44,4 +62,8 @@ impl AnonymousGrowth {
             self.highest
         })
     }
+}
+
+fn with_overhead(heap: Amount) -> u64 {
+    heap.bytes.saturating_add(heap.count.saturating_mul(OVERHEAD_PER_BLOCK))
 }

@@ -11,7 +11,7 @@ use super::anonymous::AnonymousGrowth;
 use super::events::{Lane, Tracker};
 use super::listener::Arrival;
 use super::memory::{Memory, count_up};
-use super::resident::Recent;
+use super::resident::{self, Recent};
 use super::watch::Watch;
 use crate::collect::symbols::Program;
 use crate::collect::tracer::inherited::may_copy_memory;
@@ -200,7 +200,11 @@ impl Image {
     pub fn sample_resident(&mut self, books: &mut Books) {
         let sizes = self.end.is_none().then(|| self.watch.resident_and_anonymous()).flatten();
         let Some((bytes, anonymous)) = sizes.filter(|it| it.0 > 0) else { return };
-        self.anonymous.note(anonymous, books.timebase.now());
+        if self.knows_heap(books) {
+            let look = self.anonymous.needs_look(anonymous, self.peak());
+            let look = look.then(|| resident::private(self)).flatten();
+            self.anonymous.note(anonymous, look, books.timebase.now());
+        }
         if let Some(tracker) = self.tracker.as_ref().filter(|_| bytes != self.resident) {
             self.resident = bytes;
             let resident = &mut books.ledger.open.resident;
@@ -209,13 +213,20 @@ impl Image {
         }
     }
 
+    fn knows_heap(&self, books: &Books) -> bool {
+        !(self.abandoned || books.catalog.has_paused)
+    }
+
+    fn peak(&self) -> Amount {
+        self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.peak())
+    }
+
     /// Notes memory that its heap does not explain. All events up to `applied` are in the books.
     pub fn explain_growth(&mut self, applied: Time, books: &mut Books) {
         // After an `exec`, the last reading may have been of the next program.
         let is_replaced = self.end.is_some_and(|(_, ending)| ending == Ending::Exec);
-        if !(is_replaced || self.abandoned || books.catalog.has_paused) {
-            let peak = self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.peak());
-            self.anonymous.compare(peak, applied);
+        if !is_replaced && self.knows_heap(books) {
+            self.anonymous.compare(self.peak(), applied);
         }
         if let Some(bytes) = self.anonymous.take_news(applied == Time(u64::MAX)) {
             self.tracker(books);

@@ -77,8 +77,8 @@ impl Plan {
         plan
     }
 
-    /// Processes of one executable that lived within one cell become one, unless a graph or a peak
-    /// needs them.
+    /// Processes of one executable that lived within one cell become one, unless a graph, a peak or
+    /// a gap needs them.
     fn group(&mut self, survey: &Survey, with_graphs: &[ProcessId]) {
         let mut sets: HashMap<(usize, usize), Vec<ProcessId>> = HashMap::new();
         for (id, life) in survey.lives.entries().filter(|(id, _)| !with_graphs.contains(id)) {
@@ -86,7 +86,8 @@ impl Plan {
             let index = self.cell_at(survey.buckets[bucket].0.start);
             let cell = &self.cells[index];
             let is_in_peak = cell.peak.is_some_and(|time| (life.start..=end).contains(&time));
-            if self.reworks(cell) && cell.span.start <= life.start && !is_in_peak {
+            if self.reworks(cell) && cell.span.start <= life.start && !is_in_peak && !life.shows_gap
+            {
                 sets.entry((index, life.executable)).or_default().push(id);
             }
         }

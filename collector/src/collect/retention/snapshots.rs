@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Source;
-use crate::trace::{End, Ending, GraphInfo, Id, Record, Snapshot, Writer};
+use crate::trace::{End, Ending, GraphInfo, Id, Notice, Record, Snapshot, Writer};
 
 /// Copies all but these snapshots.
 pub fn delete(source: &Source, output: impl Write, doomed: &[Snapshot]) -> Result<()> {
@@ -48,6 +48,8 @@ pub fn extract(
             }
             Record::Bucket(bucket) => bucket.span.end <= snapshot.time,
             Record::ProcessEnd(end) => !passed && end.time < snapshot.time,
+            // These are written when a gap is found, which can be long after it began.
+            Record::Notice(Notice::Allocator { .. } | Notice::Incomplete(_)) => true,
             Record::Notice(_) | Record::OwnPeaks(_) => !passed,
             Record::Resident(it) => it.snapshot == Some(snapshot.time),
             Record::Rollup(rollup) => {

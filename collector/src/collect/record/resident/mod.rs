@@ -9,6 +9,7 @@ mod split;
 
 pub use recent::{Recent, refresh};
 
+use self::owners::Owner;
 use super::Books;
 use super::image::Image;
 use crate::collect::inspect::{self, Area};
@@ -70,6 +71,31 @@ pub fn of_all(snapshot: Option<Time>, images: &mut [Image], books: &mut Books) {
         images[index].memory.header().want_split();
         write(index, &look(&images[index], beat(images)), snapshot, images, books);
     }
+}
+
+/// The resident bytes of a process's private, writable memory outside its allocator's heaps.
+#[derive(Default)]
+pub struct Private {
+    pub stacks_and_globals: u64,
+    /// With the blocks that have a mapping of their own.
+    pub mapped: u64,
+}
+
+pub fn private(image: &Image) -> Option<Private> {
+    let go_on = beat(std::slice::from_ref(image));
+    let areas = inspect::areas(image.watch.pid, has_unknown_blocks(image), go_on)?;
+    let mut private = Private::default();
+    for (area, owner) in areas.iter().zip(owners::owners(&areas)) {
+        match owner {
+            _ if area.mapping.shared || !area.mapping.writable => {}
+            Owner::Allocator => {}
+            Owner::Program => private.mapped += area.resident,
+            Owner::File | Owner::Stack | Owner::Profiler => {
+                private.stacks_and_globals += area.resident;
+            }
+        }
+    }
+    Some(private)
 }
 
 /// Shows the programs that the collector is at work, and goes on.
