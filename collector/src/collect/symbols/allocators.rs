@@ -232,7 +232,7 @@ fn linked_in(
         .flat_map(|it| it.symbols.iter().map(|&symbol| (it.name, symbol)))
         .filter(|(_, symbol)| !imports.iter().any(|name| name.ends_with(symbol)))
         .collect();
-    // Rust's entry point, and the default behind it.
+    // Rust's entry point, and the default behind it, unless LTO has inlined that.
     let symbols = marks.iter().map(|it| it.1).chain(["__rust_alloc", "__rdl_alloc"]);
     let found = find(elf, ".strtab", &Vec::from_iter(symbols.map(|it| format!("{it}\0"))));
     let by_symbol = marks.iter().zip(&found).find(|it| *it.1).map(|it| it.0.0);

@@ -139,8 +139,9 @@ fn allocator(module: &str, sign: &AllocatorSign) -> String {
                                      preloaded first, so the numbers miss all that it does not \
                                      pass on"
             .into(),
-        AllocatorSign::RustGlobal => "has its own #[global_allocator], which was not seen to call \
-                                      malloc, so the numbers miss all that it allocates"
+        AllocatorSign::RustGlobal => "may have its own #[global_allocator], as none of its \
+                                      allocations was seen to reach malloc, so the numbers may \
+                                      miss them all"
             .into(),
     };
     format!(
