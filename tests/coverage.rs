@@ -1,6 +1,6 @@
 //! Nothing unseen passes for seen: every command names the gap, and a gate fails unless it is allowed.
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::attach::Attached;
 use crate::support::{Running, Scratch, Trace, wait_until};
@@ -176,6 +176,13 @@ fn stacks_and_globals_explain_growth_after_they_are_gone() {
 }
 
 #[test]
+fn memory_from_sbrk_is_not_taken_for_mallocs() {
+    let dir = Scratch::new();
+    let app = dir.compile_as("app", "programs/outside_heap.c", &["-pthread"]);
+    assert_gap(&dir.record(&[&app, "break"]).trace(), &[], "unexplained:app", "does not explain");
+}
+
+#[test]
 fn an_allocator_explains_no_growth_in_another_program() {
     let dir = Scratch::new();
     dir.compile_as("own", "programs/own_allocator.c", &["-DPREFIXED"]);
@@ -213,4 +220,21 @@ fn a_graph_on_request_does_not_stand_for_the_end() {
     program.finish().success();
     assert_leaks_unknown(&trace);
     trace.read("check", &["--max-leaked", "0", "--at", "snapshot-1"]).success();
+}
+
+#[test]
+fn a_large_block_that_was_never_touched_hides_no_growth() {
+    let dir = Scratch::new();
+    let spike = "#include <stdlib.h>\n__attribute__((constructor)) static void spike(void) {\n\
+                 void *volatile block = malloc(30 << 20); free(block); }";
+    let app = dir.compile_as("app", "programs/own_allocator.c", &[&dir.write("spike.c", spike)]);
+    let (mut program, trace) = dir.record(&[&app]).spawn();
+    program.line(1);
+    // The block counts for two readings, which are a bucket apart.
+    let length =
+        || trace.read("report", &["--json"]).stdout.parse::<Value>().ok()?["time_ms"].as_u64();
+    wait_until("a few buckets", || length() > Some(400));
+    program.ask("1");
+    wait_until("the growth to be seen", || flat(&trace.text(&[])).contains("does not explain"));
+    program.finish().success();
 }

@@ -1,5 +1,5 @@
 // Uses 32 MiB that is not heap, in the way that its argument names.
-// The pauses let the collector see it. Only `mapping` is unexplained growth.
+// The pauses let the collector see it. Only `mapping` and `break` are unexplained growth.
 #include <pthread.h>
 #include <signal.h>
 #include <stdlib.h>
@@ -43,6 +43,9 @@ int main(int argc, char **argv) {
         execl(argv[0], argv[0], "nothing", NULL);
     } else if (!strcmp(mode, "mapping")) {
         touch(mmap(NULL, ALL, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), ALL);
+        usleep(PAUSE);
+    } else if (!strcmp(mode, "break")) {
+        touch(sbrk(ALL), ALL);
         usleep(PAUSE);
     } else if (!strcmp(mode, "crash")) {
         raise(SIGSEGV);

@@ -9,8 +9,13 @@ use crate::trace::{DebugInfo, Location, ModuleId, Pseudo};
 impl Selection<'_> {
     pub(super) fn stack_gaps(&self, gaps: &mut Vec<Gap>) {
         let trace = self.trace;
+        // Only `_start` lies beyond it, and some toolchains give that no unwind table.
+        let calls = &self.profile.calls;
+        let is_start =
+            |at| calls.at(at).iter().any(|&id| calls[id].function.starts_with("__libc_start_main"));
         let flaws = trace.fold_stacks((None, false), |(marker, guessed), location| {
             match trace.locations[location] {
+                _ if marker != Some(Pseudo::Mapping) && is_start(location) => (None, false),
                 Location::Pseudo(pseudo) => (marker.or(Some(pseudo)), guessed),
                 Location::Code { guessed: false, .. } => (marker, guessed),
                 Location::Code { .. } | Location::Generated { .. } => (marker, true),

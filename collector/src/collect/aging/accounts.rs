@@ -82,8 +82,12 @@ impl Chunks {
 #[derive(Default)]
 pub struct Accounts {
     pub gauge: Gauge,
+    /// The highest live total since it was last taken.
+    pub recent_peak: Amount,
     /// How many blocks were still live when their address was given out again.
     pub freed_unseen: u64,
+    /// All births up to the start of the open bucket.
+    born: Amount,
     accounts: Vec<Account>,
     active: Vec<Activity>,
     /// The open bucket's deaths of older blocks.
@@ -106,6 +110,10 @@ impl Accounts {
 
     pub fn len(&self) -> usize {
         self.accounts.len()
+    }
+
+    pub fn allocated(&self) -> Amount {
+        self.born + self.active.iter().map(|it| it.columns[Column::Birth as usize]).sum()
     }
 
     pub fn origin(&self, account: AccountId) -> OriginId {
@@ -187,6 +195,10 @@ impl Accounts {
             (highest, rising) =
                 std::hint::select_unpredictable(is_higher, (sum, count), (highest, rising));
         }
+        let high = self.gauge.live + highest;
+        if high.bytes > self.recent_peak.bytes {
+            self.recent_peak = high;
+        }
         let (before, after) = postings.split_at(rising);
         let peaks = |own: &Self, ledger: &Ledger| [own.gauge.peak.bytes, ledger.gauge.peak.bytes];
         let old = peaks(self, ledger);
@@ -246,6 +258,7 @@ impl Accounts {
         overall.extend(overall_peak.into_iter().flat_map(|peak| corrections(1, peak)));
         for (_, activity) in order {
             activity.add_to(bucket);
+            self.born += activity.columns[Column::Birth as usize];
             let Account { activity: place, level, .. } =
                 &mut self.accounts[activity.account.0 as usize];
             level.highest = level.highest.max(level.live.wrapping_add(activity.rise));

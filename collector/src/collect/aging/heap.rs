@@ -39,12 +39,17 @@ impl Heap {
         self.accounts.open(origin, thread)
     }
 
+    pub fn allocated(&self) -> Amount {
+        self.accounts.allocated()
+    }
+
     pub fn freed_unseen(&self) -> u64 {
         self.accounts.freed_unseen
     }
 
-    pub fn peak(&self) -> Amount {
-        self.accounts.gauge.peak
+    /// The highest live total since the last call.
+    pub fn take_recent_peak(&mut self) -> Amount {
+        std::mem::replace(&mut self.accounts.recent_peak, self.accounts.gauge.live)
     }
 
     pub(super) fn own_peaks(&self) -> OwnPeaks {

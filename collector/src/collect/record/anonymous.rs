@@ -8,7 +8,7 @@ const OVERHEAD_PER_BLOCK: u64 = 32;
 /// Less is not worth a record.
 const LEAST: u64 = 4 << 20;
 
-/// The most by which anonymous memory has grown beyond the heap's peak.
+/// The most by which anonymous memory has grown beyond what the heap can account for.
 pub struct AnonymousGrowth {
     /// What the process had when its recording began.
     baseline: u64,
@@ -16,20 +16,33 @@ pub struct AnonymousGrowth {
     explained: u64,
     /// The rest of the growth at its highest, with the time, until the events before it have been applied.
     pending: Option<(u64, Time)>,
+    /// The heap's peak before the last reading. Its pages go some time after its events.
+    previous_peak: u64,
+    /// The most that the heap can have had resident, which the allocator may still keep.
+    heap: u64,
     highest: u64,
     written: u64,
 }
 
 impl AnonymousGrowth {
     pub fn from(baseline: u64) -> Self {
-        Self { baseline, explained: 0, pending: None, highest: 0, written: 0 }
+        Self {
+            baseline,
+            explained: 0,
+            pending: None,
+            previous_peak: 0,
+            heap: 0,
+            highest: 0,
+            written: 0,
+        }
     }
 
     /// Whether this reading could be reported, so that it is worth finding out where the memory is.
     /// That must be done at once: stacks go with their threads.
-    pub fn needs_look(&self, anonymous: u64, peak: Amount) -> bool {
-        let excess = self.rest(anonymous).saturating_sub(with_overhead(peak));
-        excess > LEAST.max(peak.bytes / 4).max(self.highest + self.highest / 4)
+    pub fn needs_look(&self, anonymous: u64, live: Amount) -> bool {
+        let heap = self.heap.max(self.previous_peak).max(with_overhead(live));
+        let excess = self.rest(anonymous).saturating_sub(heap);
+        excess > LEAST.max(heap / 4).max(self.highest + self.highest / 4)
     }
 
     pub fn note(&mut self, anonymous: u64, look: Option<Private>, time: Time) {
@@ -48,10 +61,14 @@ impl AnonymousGrowth {
         anonymous.saturating_sub(self.baseline).saturating_sub(self.explained)
     }
 
-    /// `peak` is that of all events up to `applied`.
-    pub fn compare(&mut self, peak: Amount, applied: Time) {
+    /// `take_peak` gives the heap's peak since its last call, in the events up to `applied`.
+    pub fn compare(&mut self, take_peak: impl FnOnce() -> Amount, applied: Time) {
         let Some((growth, _)) = self.pending.take_if(|it| it.1 <= applied) else { return };
-        self.highest = self.highest.max(growth.saturating_sub(with_overhead(peak)));
+        let peak = with_overhead(take_peak());
+        // A large block that was never touched accounts for nothing once it is freed.
+        self.heap = self.heap.max(growth.min(peak.max(self.previous_peak)));
+        self.previous_peak = peak;
+        self.highest = self.highest.max(growth.saturating_sub(self.heap));
     }
 
     /// The figure to write, if it has risen by a quarter, or at the end by anything.

@@ -13,6 +13,7 @@ use super::listener::Arrival;
 use super::memory::{Memory, count_up};
 use super::resident::{self, Recent};
 use super::watch::Watch;
+use crate::collect::aging::Heap;
 use crate::collect::symbols::Program;
 use crate::collect::tracer::inherited::may_copy_memory;
 use crate::output::units::counted;
@@ -201,7 +202,8 @@ impl Image {
         let sizes = self.end.is_none().then(|| self.watch.resident_and_anonymous()).flatten();
         let Some((bytes, anonymous)) = sizes.filter(|it| it.0 > 0) else { return };
         if self.knows_heap(books) {
-            let look = self.anonymous.needs_look(anonymous, self.peak());
+            let live = self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.live());
+            let look = self.anonymous.needs_look(anonymous, live);
             let look = look.then(|| resident::private(self)).flatten();
             self.anonymous.note(anonymous, look, books.timebase.now());
         }
@@ -217,16 +219,13 @@ impl Image {
         !(self.abandoned || books.catalog.has_paused)
     }
 
-    fn peak(&self) -> Amount {
-        self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.peak())
-    }
-
     /// Notes memory that its heap does not explain. All events up to `applied` are in the books.
     pub fn explain_growth(&mut self, applied: Time, books: &mut Books) {
         // After an `exec`, the last reading may have been of the next program.
         let is_replaced = self.end.is_some_and(|(_, ending)| ending == Ending::Exec);
         if !is_replaced && self.knows_heap(books) {
-            self.anonymous.compare(self.peak(), applied);
+            let heap = self.tracker.as_mut().map(|tracker| &mut tracker.heap);
+            self.anonymous.compare(|| heap.map_or(Amount::ZERO, Heap::take_recent_peak), applied);
         }
         if let Some(bytes) = self.anonymous.take_news(applied == Time(u64::MAX)) {
             self.tracker(books);

@@ -19,7 +19,7 @@ use crate::collect::aging::{Crew, Ledger, Schedule};
 use crate::collect::control::{Call, Reply, Request};
 use crate::collect::symbols;
 use crate::output::Progress;
-use crate::trace::{End, Ending, Record, Time};
+use crate::trace::{End, Ending, Notice, Record, Time};
 
 /// An image gets a thread for its bell at this age. Until then the naps are short anyway.
 const DOORMAN_AGE: Time = Time::from_millis(3);
@@ -59,6 +59,10 @@ impl Recorder {
             Ledger::new(Schedule::new(options.interval.map(Time::from)), options.sample_bytes);
         let pace = Pace::default();
         ledger.crew = Crew::for_cores(pace.cores);
+        if !options.children {
+            let text = "--no-children leaves out any process that the program starts";
+            sink.write(Record::Notice(Notice::Warning(text.into())));
+        }
         let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
 
         Ok(Self {

@@ -166,6 +166,10 @@ impl AllocatorSearch {
         if imports.contains("memfrob") {
             return true;
         }
+        // heaptrace itself holds the very texts that are looked for.
+        if elf.section(".note.heaptrace").is_some() {
+            return false;
+        }
         let is_library = file_name(module).contains(".so");
         let offered = exports.iter().find_map(|it| unhooked_entry_point(it));
         let is_named = offered.is_some_and(|allocator| file_name(module).contains(allocator));

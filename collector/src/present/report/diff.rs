@@ -33,8 +33,8 @@ pub fn write<'c>(
     }
     let sampled = comparison.sides.iter().find(|side| side.sample_bytes().is_some());
     header::conditions(page, sampled.unwrap_or(&comparison.sides[NEW]));
-    for warning in sentences(comparison) {
-        page.field("note", Tone::Warning, &warning);
+    for (label, warning) in sentences(comparison) {
+        page.field(label, Tone::Warning, &warning);
     }
     page.gap();
     totals(page, comparison);
@@ -146,12 +146,15 @@ pub(super) fn site_row(
     ]
 }
 
-/// The warnings of both sides; one that they share is given once.
-fn sentences(comparison: &Comparison) -> Vec<String> {
-    let both = comparison.sides.map(|side| warnings::sentences(side.trace, &side.coverage()));
+/// The warnings and notes of both sides, with their labels; one that they share is given once.
+fn sentences(comparison: &Comparison) -> Vec<(&'static str, String)> {
+    let both = comparison.sides.map(|side| {
+        let labelled = |gap| (warnings::label(&gap), warnings::sentence(side.trace, &gap));
+        Vec::from_iter(side.coverage().gaps.into_iter().map(labelled))
+    });
     let only = |side: usize| {
         let own = both[side].iter().filter(|it| !both[1 - side].contains(it));
-        own.map(|text| format!("{}: {text}", SIDES[side])).collect::<Vec<_>>()
+        own.map(|(label, text)| (*label, format!("{}: {text}", SIDES[side]))).collect::<Vec<_>>()
     };
     let shared = both[NEW].iter().filter(|it| both[OLD].contains(it)).cloned();
     shared.chain(only(OLD)).chain(only(NEW)).collect()
@@ -215,7 +218,7 @@ pub fn json<'c>(
     Json {
         schema: json::SCHEMA,
         complete: comparison.sides.iter().all(|side| side.coverage().complete),
-        warnings: sentences(comparison),
+        warnings: sentences(comparison).into_iter().map(|it| it.1).collect(),
         totals: pair(&comparison.totals()),
         sites: sites.into_iter().map(site).collect(),
         holders: holders.map(HolderChanges::all),

@@ -1,5 +1,6 @@
 //! `report --resident`, as text and as JSON, and the summary's lines on the same.
 
+use hashbrown::HashSet;
 use serde::Serialize;
 
 use super::json::Frame;
@@ -35,7 +36,8 @@ pub fn headline(selection: &Selection, split: &ResidentSplit) -> String {
         (None, None) => "at end".into(),
     };
     let chosen = selection.trace.processes.entries().filter(|it| selection.has_process(it.0));
-    let whose = match chosen.count() {
+    let pids = HashSet::<u32>::from_iter(chosen.map(|it| it.1.pid));
+    let whose = match pids.len().max(split.processes) {
         1 => String::new(),
         all => format!(", in {} of {}", split.processes, counted(all as u64, "process")),
     };

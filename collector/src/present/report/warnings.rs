@@ -8,7 +8,9 @@ use crate::analysis::{Coverage, Gap};
 use crate::output::units::{self, counted};
 use crate::output::{Page, Tone};
 use crate::system::files::file_name;
-use crate::trace::{AllocatorSign, Amount, DebugInfo, ModuleId, ProcessId, Pseudo, Rollup, Trace};
+use crate::trace::{
+    AllocatorSign, Amount, DebugInfo, Ending, ModuleId, ProcessId, Pseudo, Rollup, Trace,
+};
 
 /// A page shows no more than this many, so that the answer stays on the first screen.
 const SHOWN: usize = 6;
@@ -19,13 +21,16 @@ pub fn sentences(trace: &Trace, coverage: &Coverage) -> Vec<String> {
 
 pub fn write(page: &mut Page, trace: &Trace, coverage: &Coverage) {
     for gap in coverage.gaps.iter().take(SHOWN) {
-        let label = if gap.kind().is_some() { "warning" } else { "note" };
-        page.field(label, Tone::Warning, &sentence(trace, gap));
+        page.field(label(gap), Tone::Warning, &sentence(trace, gap));
     }
     if coverage.gaps.len() > SHOWN {
         let more = coverage.gaps.len() - SHOWN;
         page.field("note", Tone::Warning, &format!("`report --json` lists {more} more"));
     }
+}
+
+pub fn label(gap: &Gap) -> &'static str {
+    if gap.kind().is_some() { "warning" } else { "note" }
 }
 
 pub fn sentence(trace: &Trace, gap: &Gap) -> String {
@@ -52,12 +57,25 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
         }
         Gap::NothingTraced => "no program was traced".into(),
         Gap::Unexplained { program, pids, bytes, .. } => format!(
-            "the anonymous memory of {} grew by {}{} that the heap does not explain; it may map \
+            "the anonymous memory of {} grew by {}{} that the heap does not explain; it may {}map \
              memory itself, which --mmap records, or have its own allocator",
             processes(program, pids),
             if pids.len() > 1 { "up to " } else { "" },
-            units::bytes(*bytes)
+            units::bytes(*bytes),
+            if trace.start.attached { "fill blocks from before the attach, " } else { "" }
         ),
+        Gap::Crashed { signal, pids, .. }
+            if *pids == [trace.start.pid]
+                && trace
+                    .end
+                    .as_ref()
+                    .is_some_and(|end| matches!(end.ending, Ending::Exited(_))) =>
+        {
+            format!(
+                "the exit status is the one that a shell gives when its command has died of {}",
+                signal_name(*signal)
+            )
+        }
         Gap::Crashed { program, signal, pids } => format!(
             "{} died of {}, so the figures are of only a part of its work",
             processes(program, pids),
@@ -145,7 +163,7 @@ fn allocator(module: &str, sign: &AllocatorSign) -> String {
             .into(),
     };
     format!(
-        "{module} {fault}; wrap it in heaptrace_api::Traced or report its blocks with heaptrace.h \
+        "{module} {fault}; report its blocks with heaptrace.h, or in Rust with heaptrace_api::Traced \
          (docs/custom-allocators.md)"
     )
 }

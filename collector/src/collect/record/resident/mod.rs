@@ -147,5 +147,11 @@ fn measure(
         // What looks like a hole may be a block.
         resident.pinned.clear();
     }
+    if !has_unknown_blocks && !books.catalog.has_paused {
+        let own = owners::own_break(areas, tracker.heap.allocated());
+        let own = own.min(resident.parts.allocator_free);
+        resident.parts.allocator_free -= own;
+        resident.parts.mapped += own;
+    }
     Some(Box::new(resident))
 }

@@ -1,5 +1,7 @@
 //! Which graphs an answer comes from, and what they can't know.
 
+use hashbrown::HashSet;
+
 use crate::analysis::heap::Graphs;
 use crate::analysis::{Gap, Moment};
 use crate::output::units::{self, counted};
@@ -40,7 +42,13 @@ pub fn description(graphs: &Graphs) -> String {
         [graph] => {
             format!("of {} {}: {live}", process(trace, graph.info.process), when(&graph.info))
         }
-        _ => format!("one for each of {}: {live}", counted(graphs.chosen.len() as u64, "process")),
+        _ => {
+            let pids = graphs.chosen.iter().map(|graph| trace.processes[graph.info.process].pid);
+            format!(
+                "of {}: {live}",
+                counted(HashSet::<u32>::from_iter(pids).len() as u64, "process")
+            )
+        }
     }
 }
 
