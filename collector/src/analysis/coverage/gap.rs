@@ -1,0 +1,169 @@
+//! Each thing that can be missing, and the name by which a gate knows it.
+
+use std::fmt;
+
+use crate::system::files::file_name;
+use crate::trace::{AllocatorSign, Amount, DebugInfo, ModuleId, ProcessId, Pseudo, Rollup, Time};
+
+/// The name by which a gate is told to accept a gap. The gravest comes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum GapKind {
+    Events,
+    Allocator,
+    Untraced,
+    Unexplained,
+    Crash,
+    NoMatch,
+    Graph,
+}
+
+impl GapKind {
+    pub const ALL: [Self; 7] = [
+        Self::Events,
+        Self::Allocator,
+        Self::Untraced,
+        Self::Unexplained,
+        Self::Crash,
+        Self::NoMatch,
+        Self::Graph,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Events => "events",
+            Self::Allocator => "allocator",
+            Self::Untraced => "untraced",
+            Self::Unexplained => "unexplained",
+            Self::Crash => "crash",
+            Self::NoMatch => "no-match",
+            Self::Graph => "graph",
+        }
+    }
+}
+
+/// A kind of gap, in one program or in any: `untraced:git`, or `untraced`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GapName {
+    pub kind: GapKind,
+    pub program: Option<String>,
+}
+
+impl GapName {
+    pub fn covers(&self, gap: &Self) -> bool {
+        self.kind == gap.kind && (self.program.is_none() || self.program == gap.program)
+    }
+}
+
+impl fmt::Display for GapName {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.kind.name())?;
+        self.program.iter().try_for_each(|program| write!(formatter, ":{program}"))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Gap {
+    Damaged(String),
+    StillRecording,
+    CutOff,
+    LostEvents(u64),
+    /// In the collector's words.
+    Incomplete(String),
+    Allocator {
+        module: String,
+        sign: AllocatorSign,
+    },
+    Untraced {
+        program: String,
+        reason: String,
+        pids: Vec<u32>,
+    },
+    /// In the collector's words.
+    UntracedChildren(String),
+    NothingTraced,
+    /// The anonymous memory of these processes grew by up to `bytes` more than their heaps.
+    Unexplained {
+        program: String,
+        pids: Vec<u32>,
+        bytes: u64,
+        /// In some process it is more than the heap's peak, and no other gap accounts for that.
+        outweighs_heap: bool,
+    },
+    Crashed {
+        program: String,
+        signal: i32,
+        pids: Vec<u32>,
+    },
+    /// The filters leave no stack.
+    NoMatch,
+    /// The range of births holds no time of the recording.
+    NoBirths,
+    /// A graph may lack pointers or hide leaks. In the collector's words.
+    BlindGraph(String),
+    /// The process has ended, and its last graph is from this earlier time.
+    NoGraphAtEnd(ProcessId, Time),
+    /// These processes have no graph, with their live blocks.
+    NoGraph(Vec<(ProcessId, Amount)>),
+    /// In the collector's words.
+    Warning(String),
+    Attached,
+    /// Old detail was coarsened or dropped, and this many process images were summed with others.
+    RolledUp(Rollup, u64),
+    PastTheEnd(Time),
+    /// The birth range cuts through merged chunks.
+    Apportioned,
+    /// This many allocations have a stack that ends in this pseudo-frame.
+    Stacks(Pseudo, u64),
+    /// This many allocations have a stack that was in part found through frame pointers.
+    Guessed(u64),
+    /// Modules with sites in them but no source lines, the busiest first.
+    Names(DebugInfo, Vec<ModuleId>),
+    /// Modules with sites in them that have not been searched for names.
+    NamesPending(Vec<ModuleId>),
+}
+
+impl Gap {
+    /// `None` for a note.
+    pub fn kind(&self) -> Option<GapKind> {
+        Some(match self {
+            Self::Damaged(_)
+            | Self::StillRecording
+            | Self::CutOff
+            | Self::LostEvents(_)
+            | Self::Incomplete(_) => GapKind::Events,
+            Self::Allocator { .. } => GapKind::Allocator,
+            Self::Untraced { .. } | Self::UntracedChildren(_) | Self::NothingTraced => {
+                GapKind::Untraced
+            }
+            Self::Unexplained { outweighs_heap: true, .. } => GapKind::Unexplained,
+            Self::Crashed { .. } => GapKind::Crash,
+            Self::NoMatch | Self::NoBirths => GapKind::NoMatch,
+            Self::BlindGraph(_) | Self::NoGraphAtEnd(..) | Self::NoGraph(_) => GapKind::Graph,
+            _ => return None,
+        })
+    }
+
+    pub fn name(&self) -> Option<GapName> {
+        let program = match self {
+            Self::Allocator { module: path, .. } | Self::Untraced { program: path, .. } => {
+                Some(file_name(path).to_owned())
+            }
+            Self::Unexplained { program, .. } | Self::Crashed { program, .. } => {
+                Some(program.clone())
+            }
+            _ => None,
+        };
+        Some(GapName { kind: self.kind()?, program })
+    }
+
+    /// Whether calls of an allocator are missing from the trace.
+    pub fn is_incomplete(&self) -> bool {
+        matches!(self.kind(), Some(GapKind::Events | GapKind::Allocator | GapKind::Untraced))
+    }
+
+    /// Whether a gate may pass in spite of it.
+    pub fn is_accepted(&self, allowed: &[GapName]) -> bool {
+        let is_allowed = |name: GapName| allowed.iter().any(|it| it.covers(&name));
+        *self != Self::NothingTraced && self.name().is_none_or(is_allowed)
+    }
+}

@@ -1,0 +1,49 @@
+//! What the collector notes of the things that it did not see.
+//!
+//! The order of variants and fields is the file format, as in `records`.
+
+use serde::{Deserialize, Serialize};
+
+use super::Time;
+
+/// Something that the recording did not see.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Notice {
+    /// A program ran untraced. `reason` completes "not traced: ...".
+    Untraced { pid: u32, program: String, reason: String },
+    /// Events are missing, so the trace is not complete. A whole sentence, less its full stop.
+    Incomplete(String),
+    /// Worth a warning, but the counts stand. A whole sentence, less its full stop.
+    Warning(String),
+    /// Processes that can't be named may have run untraced. A whole sentence, less its full stop.
+    UntracedChildren(String),
+    /// The executable or library at this path allocates without the hooks.
+    Allocator { module: String, sign: AllocatorSign },
+    /// The anonymous memory of the image with this pid and start has grown by `bytes` more than its
+    /// heap, stacks and globals. A later notice about the same image replaces an earlier one.
+    UnexplainedGrowth { pid: u32, start: Time, bytes: u64 },
+}
+
+/// How a module is known to have an allocator of its own.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum AllocatorSign {
+    /// It holds the allocator of this name.
+    LinkedIn(String),
+    /// It calls a shared allocator by a name that is not hooked.
+    Calls { allocator: String, function: String },
+    /// Its `malloc` comes before the library's.
+    OwnMalloc,
+    /// It sets a global allocator in Rust, which may yet pass its calls on to `malloc`.
+    RustGlobal,
+}
+
+impl Notice {
+    /// Whether it shows by itself that calls of an allocator are missing.
+    pub fn is_incomplete(&self) -> bool {
+        match self {
+            Self::Untraced { .. } | Self::Incomplete(_) | Self::UntracedChildren(_) => true,
+            Self::Allocator { sign, .. } => *sign != AllocatorSign::RustGlobal,
+            Self::Warning(_) | Self::UnexplainedGrowth { .. } => false,
+        }
+    }
+}
