@@ -105,14 +105,17 @@ fn mismatches(line: &str, sums: &[Sums; 4]) -> Vec<String> {
 
 const VERIFY: (&str, &str) = ("HEAPTRACE_TEST_VERIFY", "1");
 
+/// The release's libgcc unwinds under the loader's lock, so [`VERIFY`] hangs some cases there.
+fn is_release() -> bool {
+    is_platform("glibc-2.28") || is_platform("glibc-newest")
+}
+
 fn check_every_way(name: &str) {
     let Some(case) = Case::build(name, &[]) else { return };
     if case.headers("needs").next().is_some() && !have_root() {
         return;
     }
-    // The release's libgcc unwinds under the loader's lock, which hangs some cases.
-    let is_release = is_platform("glibc-2.28") || is_platform("glibc-newest");
-    let is_verifiable = case.headers("unverifiable").next().is_none() && !is_release;
+    let is_verifiable = case.headers("unverifiable").next().is_none() && !is_release();
     case.check(Start::Preload, &[]);
     if is_verifiable {
         case.check(Start::Run, &[VERIFY]);
@@ -307,7 +310,8 @@ fn counts_hold_under_other_allocators() {
     let cases = Case::build_all(&names, &[]);
     for allocator in crate::allocators::paths().filter(|path| have(path)) {
         for case in &cases {
-            case.check(Start::Run, &[("LD_PRELOAD", &allocator), VERIFY]);
+            let variables = [("LD_PRELOAD", &*allocator), VERIFY];
+            case.check(Start::Run, &variables[..if is_release() { 1 } else { 2 }]);
         }
     }
 }
