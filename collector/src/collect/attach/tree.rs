@@ -49,10 +49,15 @@ pub fn attach_descendants(root: Process, session: Session, recorder: &Remote) ->
         let has_followed = control::sessions(process.pid).is_ok_and(|all| all.contains(&name));
         let outcome =
             if has_followed { Ok(()) } else { start_recording(process, session, recorder) };
-        // Once the recording stops, every attempt fails, and the recorder gives the reason.
-        if outcome.is_ok() || !recorder.is_stopping() {
-            let refusal = outcome.as_ref().err().filter(|_| process.live_thread().is_some());
-            recorder.note_attempt(process.pid, refusal.map(|error| format!("{error:#}")));
+        match &outcome {
+            // The recorder knows best whether it has taken the process in.
+            Ok(()) if !has_followed => {}
+            // Once the recording stops, every attempt fails, and the recorder gives the reason.
+            Err(_) if recorder.is_stopping() => {}
+            _ => {
+                let refusal = outcome.as_ref().err().filter(|_| process.live_thread().is_some());
+                recorder.note_attempt(process.pid, refusal.map(|error| format!("{error:#}")));
+            }
         }
         outcome.is_ok()
     };

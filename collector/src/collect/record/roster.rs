@@ -181,6 +181,7 @@ impl Roster {
 
     fn admit(&mut self, arrival: Arrival, books: &mut Books) {
         let (pid, hello, program) = (arrival.watch.pid, arrival.hello, arrival.executable.clone());
+        self.remote.note_attempt(pid, None);
         // A process that was paused is known already, and comes with new memory when it wakes.
         let is_asleep = |image: &&mut Image| {
             hello.attached
