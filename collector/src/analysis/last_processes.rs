@@ -7,8 +7,9 @@
 use std::borrow::Cow;
 use std::cmp::Reverse;
 
+use super::Selection;
 use super::history::life;
-use super::{Moment, Selection};
+use super::selection::is_end;
 use crate::trace::{Ending, ProcessId, Table, Time};
 
 /// The processes that are left out of the live figures, as far as they left any chosen blocks.
@@ -29,11 +30,7 @@ impl Selection<'_> {
 
     pub fn of_last_processes(&self) -> Cow<'_, Self> {
         let trace = self.trace;
-        let is_end = match self.query.at {
-            Moment::Time(time) => time >= trace.ending_time(),
-            _ => self.query.at == Moment::End,
-        };
-        if !is_end || trace.processes.len() < 2 {
+        if !is_end(trace, &self.query.at) || trace.processes.len() < 2 {
             return Cow::Borrowed(self);
         }
         let mut left: Table<ProcessId, [u64; 2]> = trace.processes.iter().map(|_| [0; 2]).collect();

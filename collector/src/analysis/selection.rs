@@ -66,10 +66,7 @@ impl<'p> Selection<'p> {
         });
         let at_peak = |id| at_peak.as_ref().map_or(Amount::ZERO, |shares| shares[id]);
         // The end counts each process with what it left.
-        let counts_ended = match query.at {
-            Moment::Time(_) => time >= trace.ending_time(),
-            _ => query.at == Moment::End,
-        };
+        let counts_ended = is_end(trace, &query.at);
         let live = |id: OriginId| match query.at {
             Moment::Peak => at_peak(id),
             _ if counts_ended || !live::ended_before(trace, trace.origins[id].process, time) => {
@@ -220,6 +217,14 @@ fn locate(trace: &Trace, peak: Option<&PeakAt>, moment: &Moment) -> Result<(Time
             (time, trace.buckets.partition_point(|bucket| bucket.span.end <= time))
         }
     })
+}
+
+/// Whether a moment is the trace's end, by name or by a time that is no earlier.
+pub(super) fn is_end(trace: &Trace, moment: &Moment) -> bool {
+    match *moment {
+        Moment::Time(time) => time >= trace.ending_time(),
+        _ => *moment == Moment::End,
+    }
 }
 
 /// The start of the bucket that holds a moment, so that before and after it add up to the whole.

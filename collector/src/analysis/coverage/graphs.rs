@@ -22,10 +22,7 @@ impl Graphs<'_> {
                 None | Some(Ending::Exec) => false,
                 // It has no end, so the user's choice of a moment stands.
                 Some(Ending::StillRunning) if info.reason == GraphReason::Requested => false,
-                Some(_) => matches!(
-                    info.reason,
-                    GraphReason::Growth | GraphReason::Period | GraphReason::Requested
-                ),
+                Some(_) => info.reason != GraphReason::End,
             };
             if is_outdated {
                 gaps.push(Gap::NoGraphAtEnd(info.process, info.time));

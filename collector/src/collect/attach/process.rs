@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, anyhow};
 
 use crate::system::files::is_same_file;
+use crate::system::maps::DELETED;
 use crate::system::procfs::{Status, children, thread_ids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,7 +50,7 @@ impl Process {
 
     pub fn executable(self) -> String {
         let path = fs::read_link(self.path("exe")).unwrap_or_default();
-        path.to_string_lossy().trim_end_matches(" (deleted)").to_owned()
+        path.to_string_lossy().trim_end_matches(DELETED).to_owned()
     }
 
     /// Whether the entry, such as `exe` or `ns/net`, leads to the same thing as ours does.

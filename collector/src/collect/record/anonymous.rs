@@ -81,6 +81,6 @@ impl AnonymousGrowth {
     }
 }
 
-fn with_overhead(heap: Amount) -> u64 {
+pub(super) fn with_overhead(heap: Amount) -> u64 {
     heap.bytes.saturating_add(heap.count.saturating_mul(OVERHEAD_PER_BLOCK))
 }

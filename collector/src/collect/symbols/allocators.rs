@@ -20,7 +20,7 @@ use super::ModuleFile;
 use super::elf::Elf;
 use crate::collect::panics;
 use crate::system::files::{descriptor_path, file_name};
-use crate::system::maps::mappings;
+use crate::system::maps::{DELETED, mappings};
 use crate::trace::{AllocatorSign, Notice};
 
 /// No more files are remembered as searched.
@@ -127,7 +127,7 @@ impl AllocatorSearch {
         let in_root = |path: &str| PathBuf::from(format!("/proc/{pid}/root{path}"));
         let link = PathBuf::from(format!("/proc/{pid}/exe"));
         let is_same = fs::read_link(&link)
-            .is_ok_and(|it| it.to_string_lossy().trim_end_matches(" (deleted)") == executable);
+            .is_ok_and(|it| it.to_string_lossy().trim_end_matches(DELETED) == executable);
         let place = if is_same { link } else { executable.into() };
         if !self.in_file(executable, &place) && *has_own_malloc {
             self.report(executable, AllocatorSign::OwnMalloc);

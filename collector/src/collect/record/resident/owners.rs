@@ -1,12 +1,11 @@
 //! Whose each mapping is, as far as its name, first words, flags and neighbours tell.
 
 use crate::collect::inspect::Area;
+use crate::collect::record::anonymous::with_overhead;
 use crate::trace::Amount;
 
 /// glibc aligns the heaps of its arenas to this, and keeps their unused ends inaccessible.
 const ARENA: u64 = 64 << 20;
-/// The most that glibc adds to a block.
-const HEADER: u64 = 32;
 const HUGE_PAGE: u64 = 2 << 20;
 const LARGEST_GUARD: u64 = 64 << 10;
 /// A larger mapping after a library's data is taken for the program's, not for its variables.
@@ -31,7 +30,7 @@ pub fn has_other_allocator(areas: &[Area]) -> bool {
 /// of it than was ever `allocated`, with headers and a last huge page.
 pub fn own_break(areas: &[Area], allocated: Amount) -> u64 {
     let heap = areas.iter().filter(|area| area.mapping.name == "[heap]").map(|area| area.resident);
-    let most = allocated.bytes.saturating_add(allocated.count.saturating_mul(HEADER) + HUGE_PAGE);
+    let most = with_overhead(allocated).saturating_add(HUGE_PAGE);
     if has_other_allocator(areas) { 0 } else { heap.sum::<u64>().saturating_sub(most) }
 }
 
