@@ -12,9 +12,9 @@ use std::process::{Command, ExitCode};
 use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
-use heaptrace_collector::collect::retention::{Limits, Store};
-use heaptrace_collector::output::units::bytes;
+use heaptrace_collector::present::terminal::units::bytes;
 use heaptrace_collector::system::files::{descriptor_path, is_at};
+use heaptrace_collector::trace::compaction::{Limits, Store};
 use rustix::time::{ClockId, clock_gettime};
 use service::{Service, Shape, TICK};
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::thread::{self, sleep};
 use std::time::Duration;
 
-use heaptrace_collector::system::procfs::thread_ids;
+use heaptrace_collector::process::procfs::thread_ids;
 use nix::sched::{sched_getaffinity, sched_setaffinity};
 use nix::unistd::Pid;
 

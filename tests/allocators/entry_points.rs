@@ -1,7 +1,7 @@
 //! Every function that an allocator exports is hooked, or reported as a gap, or known to be harmless.
 //! So a release that adds one fails here before it gives a wrong answer.
 
-use heaptrace_collector::collect::unhooked_entry_point;
+use heaptrace_collector::allocators::unhooked_entry_point;
 use regex::Regex;
 
 use crate::support::{Scratch, library};

@@ -36,7 +36,7 @@ impl Build {
     }
 
     fn collector_kib(&self) -> u64 {
-        let status = heaptrace_collector::system::procfs::Status::of(self.trace.collector_pid());
+        let status = heaptrace_collector::process::procfs::Status::of(self.trace.collector_pid());
         status.unwrap().number("RssAnon")
     }
 

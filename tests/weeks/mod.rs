@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 
 use heaptrace_collector::analysis::{self, Filter, Moment, Profile, Query, Trend};
-use heaptrace_collector::collect::retention::{Limits, Store};
+use heaptrace_collector::trace::compaction::{Limits, Store};
 use heaptrace_collector::trace::{self, Amount, StackId, Time};
 use service::{Service, Shape};
 

@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use heaptrace_collector::collect::aging::{AccountId, Heap, Ledger, Schedule};
+use heaptrace_collector::aging::{AccountId, Heap, Ledger, Schedule};
 use heaptrace_collector::trace::*;
 
 /// The width of a bucket, once a recording is a minute old.

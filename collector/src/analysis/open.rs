@@ -12,8 +12,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::process::procfs::{is_running, is_stopped};
 use crate::system::files::is_at;
-use crate::system::procfs::{is_running, is_stopped};
 use crate::trace::{Reader, Time, Trace, is_locked, lock_holder};
 
 const POLL: Duration = Duration::from_millis(5);

@@ -9,7 +9,7 @@ use super::births::BirthRange;
 use super::history::{length, life};
 use super::trend::{self, COLUMNS};
 use super::{CallId, Course, Figures, Moment, Selection, Site, SiteId, Trend, sums};
-use crate::output::text::plain_function;
+use crate::present::terminal::text::plain_function;
 use crate::trace::{Amount, Span, Table, Time};
 
 #[derive(Clone, Debug)]

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use regex::{Regex, RegexBuilder};
 
-use crate::output::text::keep_start;
+use crate::present::terminal::text::keep_start;
 
 const FILE_LIMIT: u64 = 1 << 20;
 /// The other sanitizers' rules, which projects keep in the same file.

@@ -8,10 +8,10 @@ use clap::Args;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, conclude};
 use super::tell;
-use crate::collect::attach::{self, Process};
-use crate::collect::control::Collector;
-use crate::collect::launch::{self, Stopper};
-use crate::collect::record::{Listener, Loan, Remote, Root};
+use crate::record::{Listener, Loan, Remote, Root};
+use crate::session::attach::{self, Process};
+use crate::session::control::Collector;
+use crate::session::launch::{self, Stopper};
 
 #[derive(Args)]
 #[command(mut_arg("paused", |paused| paused.hide(true)))]

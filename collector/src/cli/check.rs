@@ -8,11 +8,13 @@ use clap::Args;
 
 use super::arguments::{Limit, Reading, gap_name};
 use crate::analysis::{self, Gap, GapName, Measure, Metric, Profile, Selection};
-use crate::collect::symbols;
-use crate::output::{self, Page, Screen};
+use crate::symbols;
+use crate::system::destination;
+
 use crate::present::report::check::{self, Gate, Verdict};
 use crate::present::report::header;
 use crate::present::report::heap::check::Leaked;
+use crate::present::terminal::{Page, Screen};
 
 /// The status of a trace that does not pass.
 const FAILED: u8 = 1;
@@ -82,7 +84,7 @@ impl Check {
             passes &= leaked.judge(&mut page, limit, before.as_ref(), (&gate, whole));
         }
         baseline.iter().chain([&selection]).try_for_each(|it| it.trace.check_reads())?;
-        output::print(&page.finish())?;
+        destination::print(&page.finish())?;
         Ok(if passes { ExitCode::SUCCESS } else { ExitCode::from(FAILED) })
     }
 

@@ -15,8 +15,8 @@ use nix::sys::signal::SigSet;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, Written, conclude, tell_of_pause};
 use super::tell;
-use crate::collect::launch::{self, Stopper};
-use crate::collect::record::{Listener, Recorder, Remote, Root, Standby};
+use crate::record::{Listener, Recorder, Remote, Root, Standby};
+use crate::session::launch::{self, Stopper};
 
 #[derive(Args)]
 pub struct Collect {

@@ -6,9 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::collect::attach::{self, Process};
-use crate::collect::control::{self, Collector, Request};
-use crate::output::text::safe;
+use crate::present::terminal::text::safe;
+use crate::session::attach::{self, Process};
+use crate::session::control::{self, Collector, Request};
 
 #[derive(Args)]
 pub struct Detach {

@@ -11,10 +11,13 @@ use clap::Args;
 use super::arguments::{Filters, moment, values};
 use crate::analysis::compare::{Comparison, NEW, OLD};
 use crate::analysis::{self, Moment, Profile, Query};
-use crate::output::{self, Page, Progress, Screen};
+use crate::system::destination;
+
 use crate::present::report::heap::diff::HolderChanges;
 use crate::present::report::{self, diff};
+use crate::present::terminal::{Page, Screen};
 use crate::system::files::is_same_file;
+use crate::system::progress::Progress;
 
 #[derive(Args)]
 pub struct Diff {
@@ -57,7 +60,7 @@ impl Diff {
         drop(progress);
         if self.json {
             let json = diff::json(&comparison, holders.as_ref());
-            output::print_json(&old.checked(new.checked(json)?)?)?;
+            destination::print_json(&old.checked(new.checked(json)?)?)?;
             return Ok(ExitCode::SUCCESS);
         }
         let mut page = Page::new(Screen::stdout());
@@ -69,7 +72,7 @@ impl Diff {
         {
             report::suggest(&mut page, "show", paths[site.side], &id.number().to_string());
         }
-        output::print(&old.checked(new.checked(page.finish())?)?)?;
+        destination::print(&old.checked(new.checked(page.finish())?)?)?;
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -10,10 +10,12 @@ use clap::{Args, ValueEnum};
 use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Metric, Selection};
-use crate::output::{self, units};
+use crate::system::destination;
+
 use crate::present::export::{devtools, folded, hp, massif, pprof, xdk};
 use crate::present::report::heap::about;
 use crate::present::report::warnings;
+use crate::present::terminal::units;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -64,7 +66,7 @@ impl Export {
         self.check()?;
         self.reading.with(|selection| {
             let write = |format: &dyn Fn(&mut dyn Write) -> Result<()>| {
-                output::write_to(path, |out| selection.checked(format(out)?))
+                destination::write_to(path, |out| selection.checked(format(out)?))
             };
             match (self.format, self.by) {
                 (Format::Folded, _) => write(&|out| folded::write(selection, self.metric, out)),
@@ -99,11 +101,11 @@ impl Export {
             let process = about::process(selection.trace, graph.info.process);
             format!("this is the graph of {process}, the largest; --pid picks another process")
         }));
-        let _progress = output::Progress::new("writing the heap graph");
+        let _progress = crate::system::progress::Progress::new("writing the heap graph");
         let write = |out: &mut dyn Write| {
             selection.checked(devtools::write(selection, graph, timeline, out)?)
         };
-        output::write_to(self.output.as_deref(), write)?;
+        destination::write_to(self.output.as_deref(), write)?;
         notes.iter().for_each(|note| tell(note));
         Ok(())
     }

@@ -6,9 +6,12 @@ use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
-use crate::output::{self, Page, Progress, Screen};
+
 use crate::present::report::heap::{about, json, leaks};
 use crate::present::report::suggest;
+use crate::present::terminal::{Page, Screen};
+use crate::system::destination;
+use crate::system::progress::Progress;
 
 #[derive(Args)]
 pub struct Leaks {
@@ -30,7 +33,9 @@ impl Leaks {
             let found = graphs.leaks()?;
             drop(progress);
             if self.json {
-                return output::print_json(&selection.checked(json::Leaks::new(&graphs, &found))?);
+                return destination::print_json(
+                    &selection.checked(json::Leaks::new(&graphs, &found))?,
+                );
             }
             let mut page = Page::new(Screen::stdout());
             about::header(&mut page, &graphs);
@@ -42,7 +47,7 @@ impl Leaks {
                 }
                 None => suggest(&mut page, "retainers", &self.reading.trace, ""),
             }
-            output::print(&selection.checked(page.finish())?)
+            destination::print(&selection.checked(page.finish())?)
         })?;
         Ok(ExitCode::SUCCESS)
     }

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::Args;
 
-use crate::collect::launch::library;
+use crate::session::launch::library;
 
 #[derive(Args)]
 pub struct Library {

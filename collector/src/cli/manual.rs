@@ -9,7 +9,7 @@ use clap::{Args, Command, CommandFactory};
 use clap_complete::Shell;
 
 use super::Cli;
-use crate::output::print;
+use crate::system::destination::print;
 
 #[derive(Args)]
 pub struct Completions {

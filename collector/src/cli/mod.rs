@@ -28,12 +28,12 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
-use crate::output::text::safe;
+use crate::present::terminal::text::safe;
 
 /// The status of a command that failed.
 const ERROR: u8 = 2;
 /// The same for `run`, which leaves the usual statuses to the user's command.
-const RUN_ERROR: u8 = crate::collect::launch::NOT_STARTED;
+const RUN_ERROR: u8 = crate::session::launch::NOT_STARTED;
 
 /// A heap profiler for native Linux programs
 #[derive(Parser)]

@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use super::arguments::RecordArgs;
 use super::tell;
-use crate::collect::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
 use crate::present::streams::LiveStream;
+use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
 use crate::system::files::{file_name, raise_descriptor_limit};
 use crate::trace::{Follower, Mirror, Reader, Start, Trace, running_name};
 
@@ -27,7 +27,7 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(arguments: &RecordArgs, root: Root, command: Vec<String>) -> Result<Self> {
         let options = arguments.options();
-        let command = crate::collect::record::mask_command(&command);
+        let command = crate::record::mask_command(&command);
         // Each traced process takes two descriptors.
         raise_descriptor_limit();
         let name = match options.attached {

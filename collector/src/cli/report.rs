@@ -7,9 +7,12 @@ use clap::Args;
 
 use super::arguments::{Reading, values};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
-use crate::output::{self, Page, Progress, Screen};
+use crate::system::destination;
+
 use crate::present::report::heap::types;
 use crate::present::report::{self, header, json};
+use crate::present::terminal::{Page, Screen};
+use crate::system::progress::Progress;
 
 const ROWS: usize = 30;
 
@@ -41,12 +44,12 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => output::print_json(&selection.checked(json::Report::new(
+            true => destination::print_json(&selection.checked(json::Report::new(
                 selection,
                 self.by,
                 self.resident,
             )?)?),
-            false => output::print(&selection.checked(self.text(selection)?)?),
+            false => destination::print(&selection.checked(self.text(selection)?)?),
         })?;
         Ok(ExitCode::SUCCESS)
     }

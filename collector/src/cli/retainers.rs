@@ -7,10 +7,13 @@ use clap::Args;
 
 use super::arguments::{Reading, values};
 use crate::analysis::{Moment, Selection};
-use crate::output::text::quoted;
-use crate::output::{self, Page, Progress, Screen, units};
+use crate::present::terminal::text::quoted;
+use crate::system::destination;
+
 use crate::present::report::heap::{about, json, overview, retainers};
 use crate::present::report::suggest;
+use crate::present::terminal::{Page, Screen, units};
+use crate::system::progress::Progress;
 
 #[derive(Args)]
 pub struct Retainers {
@@ -35,7 +38,7 @@ impl Retainers {
             let found = graphs.retainers(site)?;
             drop(progress);
             if self.json {
-                return output::print_json(
+                return destination::print_json(
                     &selection.checked(json::Retainers::new(&graphs, site, &found))?,
                 );
             }
@@ -47,7 +50,7 @@ impl Retainers {
                 let rest = format!("{} {}", site.number(), same_moment(selection));
                 suggest(&mut page, "retainers", &self.reading.trace, &rest);
             }
-            output::print(&selection.checked(page.finish())?)
+            destination::print(&selection.checked(page.finish())?)
         })?;
         Ok(ExitCode::SUCCESS)
     }

@@ -15,9 +15,9 @@ use nix::sys::signal::Signal;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, conclude, tell_of_pause};
 use super::tell;
-use crate::collect::launch::supervisor::{self, Role, Supervised};
-use crate::collect::launch::{self, Child, library, signals};
-use crate::collect::record::{Listener, Remote, Root, Standby};
+use crate::record::{Listener, Remote, Root, Standby};
+use crate::session::launch::supervisor::{self, Role, Supervised};
+use crate::session::launch::{self, Child, library, signals};
 use crate::trace::Ending;
 
 #[derive(Args)]

@@ -8,9 +8,12 @@ use clap::Args;
 
 use super::arguments::{Reading, values};
 use crate::analysis::Selection;
-use crate::output::units;
-use crate::output::{self, Page, Progress, Screen};
+use crate::present::terminal::units;
+use crate::system::destination;
+
 use crate::present::report::show::Details;
+use crate::present::terminal::{Page, Screen};
+use crate::system::progress::Progress;
 use crate::trace::Pseudo;
 
 #[derive(Args)]
@@ -42,11 +45,11 @@ impl Show {
             let details = Details::new(&shown, site)?;
             drop(progress);
             if self.json {
-                return output::print_json(&selection.checked(details.json(self.top))?);
+                return destination::print_json(&selection.checked(details.json(self.top))?);
             }
             let mut page = Page::new(Screen::stdout());
             details.write(&mut page, self.top, self.all_frames);
-            output::print(&selection.checked(page.finish())?)
+            destination::print(&selection.checked(page.finish())?)
         })?;
         Ok(ExitCode::SUCCESS)
     }

@@ -8,8 +8,8 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish};
 
 use super::arguments::values;
-use crate::collect::control::{Collector, Request};
-use crate::output::text::safe;
+use crate::present::terminal::text::safe;
+use crate::session::control::{Collector, Request};
 
 const MAX_NAME: usize = 200;
 

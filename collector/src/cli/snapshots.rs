@@ -11,10 +11,12 @@ use nix::sys::stat::{Mode, umask};
 use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Moment, Query, Selection};
-use crate::collect::control::{Collector, Request};
-use crate::collect::retention::{Source, snapshots};
-use crate::output::{self, Page, Screen};
+use crate::session::control::{Collector, Request};
+use crate::system::destination;
+use crate::trace::compaction::{Source, snapshots};
+
 use crate::present::report::{self, snapshots::Listing};
+use crate::present::terminal::{Page, Screen};
 use crate::system::files::is_at;
 use crate::trace::{Replacement, Snapshot, Trace, lock_for_writing, lock_holder};
 
@@ -59,7 +61,9 @@ impl Snapshots {
             let source = Source::new(&File::open(path)?)?;
             // As private as any other trace.
             umask(Mode::S_IRWXG | Mode::S_IRWXO);
-            output::write_trace_to(output, |to| snapshots::extract(&source, to, snapshot, graphs))?;
+            destination::write_trace_to(output, |to| {
+                snapshots::extract(&source, to, snapshot, graphs)
+            })?;
             tell(&format!("wrote snapshot {} to {}", describe(snapshot), output.display()));
             return Ok(ExitCode::SUCCESS);
         }
@@ -74,14 +78,14 @@ impl Snapshots {
     fn list(&self, selection: &Selection) -> Result<()> {
         let listing = Listing::new(selection);
         if self.json {
-            return output::print_json(&selection.checked(listing)?);
+            return destination::print_json(&selection.checked(listing)?);
         }
         let mut page = Page::new(Screen::stdout());
         listing.write(&mut page, selection);
         if let Some(last) = listing.snapshots.last() {
             report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {}", last.id));
         }
-        output::print(&selection.checked(page.finish())?)
+        destination::print(&selection.checked(page.finish())?)
     }
 }
 

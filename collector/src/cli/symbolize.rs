@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::tell;
 use crate::analysis;
-use crate::collect::symbols::{self, Finding, Offered};
+use crate::symbols::{self, Finding, Offered};
 use crate::trace::{Record, Rewrite, Trace};
 
 #[derive(Args)]

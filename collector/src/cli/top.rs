@@ -8,8 +8,8 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use crate::analysis::LiveTrace;
-use crate::collect::control::Collector;
 use crate::present::top;
+use crate::session::control::Collector;
 
 #[derive(Args)]
 pub struct Top {

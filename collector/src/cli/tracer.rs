@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::collect::attach::{self, Process};
-use crate::collect::tracer::{Job, Server, inherited};
+use crate::process::tracer::{Job, Server, inherited};
+use crate::session::attach::{self, Process};
 
 #[derive(Args)]
 pub struct Tracer;

@@ -8,8 +8,9 @@ use clap::Args;
 
 use super::arguments::Reading;
 use super::tell;
-use crate::output;
+
 use crate::present::view;
+use crate::system::destination;
 
 #[derive(Args)]
 pub struct View {
@@ -26,7 +27,7 @@ impl View {
         let page = self.output.clone().map_or_else(|| beside(trace), Ok)?;
         self.reading.protect_from(Some(&page))?;
         self.reading.with(|selection| {
-            output::write_to(Some(&page), |output| view::write_page(selection, trace, output))
+            destination::write_to(Some(&page), |output| view::write_page(selection, trace, output))
         })?;
         if self.output.is_none() {
             tell(&match view::open_in_browser(&page) {

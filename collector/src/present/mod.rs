@@ -8,5 +8,6 @@ pub mod export;
 pub mod report;
 pub mod serve;
 pub mod streams;
+pub mod terminal;
 pub mod top;
 pub mod view;

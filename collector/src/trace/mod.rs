@@ -5,7 +5,9 @@
 
 mod backing;
 mod buckets;
+pub mod coarsen;
 mod columns;
+pub mod compaction;
 mod ends;
 mod file;
 mod follower;

@@ -8,7 +8,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail, ensure};
 
 use super::{Reader, Record, Replacement, Trace, Writer, lock_for_writing};
-use crate::output::Content;
+use crate::system::content::Content;
 use crate::system::files::is_at;
 
 /// A trace that no collector writes, or can begin to while this lasts.

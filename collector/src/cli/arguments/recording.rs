@@ -9,7 +9,7 @@ use heaptrace_shared::event::MAX_DEPTH;
 use super::fleet::FleetArgs;
 use super::values;
 use crate::cli::tell;
-use crate::collect::record::{Options, Output};
+use crate::record::{Options, Output};
 
 const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
 const DEFAULT_DEPTH: usize = 256;

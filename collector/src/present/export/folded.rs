@@ -6,7 +6,7 @@ use anyhow::Result;
 
 use super::labels;
 use crate::analysis::{CallTree, Metric, NodeId, Selection};
-use crate::output::text::safe;
+use crate::present::terminal::text::safe;
 use crate::trace::Pseudo;
 
 /// One line for each distinct list of function names, in alphabetical order. The memory from before

@@ -9,7 +9,7 @@ use hashbrown::HashMap;
 
 use super::{labels, timeline};
 use crate::analysis::{Estimate, Figures, Moment, Selection};
-use crate::output::units;
+use crate::present::terminal::units;
 use crate::trace::{Origin, OriginId, StackId, Table, TypeId};
 
 const POINTS: u64 = 400;

@@ -13,8 +13,8 @@ use tempfile::NamedTempFile;
 
 use super::labels;
 use crate::analysis::{Estimate, Selection};
-use crate::output::Content;
 use crate::present::streams::{RetentionRow, SymbolRow, replay};
+use crate::system::content::Content;
 
 const ESTIMATES: &str = "estimates.csv";
 

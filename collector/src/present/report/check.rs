@@ -5,8 +5,8 @@ use super::site_table::{self, Side};
 use super::{diff, warnings};
 use crate::analysis::compare::Comparison;
 use crate::analysis::{Estimate, Gap, GapKind, GapName, Measure, Selection};
-use crate::output::text::quoted;
-use crate::output::{Page, Tone, units};
+use crate::present::terminal::text::quoted;
+use crate::present::terminal::{Page, Tone, units};
 use crate::trace::Trace;
 
 const ROWS: usize = 5;

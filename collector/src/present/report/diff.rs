@@ -9,8 +9,8 @@ use super::places::{place, via_helpers};
 use super::warnings;
 use crate::analysis::compare::{Change, Comparison, NEW, OLD, SitePair};
 use crate::analysis::{Figures, Measure, Metric, SiteId};
-use crate::output::units::counted;
-use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 const SIDES: [&str; 2] = ["old", "new"];
 const LISTS: [(&str, Measure); 3] = [

@@ -2,9 +2,9 @@
 
 use super::header::{figure, moment};
 use crate::analysis::{Figures, Group, Grouping, Metric, Selection};
-use crate::output::text::quoted;
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::text::quoted;
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 /// A group under its name.
 pub(super) struct Named {

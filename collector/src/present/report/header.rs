@@ -2,9 +2,9 @@
 
 use super::warnings;
 use crate::analysis::{Coverage, Estimate, Measure, Metric, Moment, Selection};
-use crate::output::text::{keep_start, width};
-use crate::output::units::{self, counted};
-use crate::output::{Page, Tone};
+use crate::present::terminal::text::{keep_start, width};
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Page, Tone};
 use crate::trace::{Ending, Pseudo, Trace};
 
 const CHART: usize = 16;

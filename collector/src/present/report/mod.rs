@@ -23,8 +23,8 @@ pub use sections::sections;
 pub use summary::summary;
 pub use tree::tree;
 
-use crate::output::text::quoted;
-use crate::output::{Page, Tone};
+use super::terminal::text::quoted;
+use super::terminal::{Page, Tone};
 
 /// Ends a page with the command that digs deeper.
 pub fn suggest(page: &mut Page, command: &str, trace: &Path, rest: &str) {

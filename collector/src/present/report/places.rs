@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::analysis::{Call, CallId, Profile, Role, SiteId};
-use crate::output::text::short_function;
+use crate::present::terminal::text::short_function;
 use crate::system::files::file_name;
 
 /// `file:line`, or else the address of a named function in its module.

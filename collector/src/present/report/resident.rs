@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::json::Frame;
 use super::places::{place, via};
 use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
-use crate::output::text::short_function;
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::text::short_function;
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 /// The summary speaks up if heap and resident size differ by this, and by half of the larger.
 const NOTABLE: u64 = 16 << 20;

@@ -3,8 +3,8 @@
 use super::header::{blocks, figure, mark, moment, unit};
 use super::site_table::{self, Side};
 use crate::analysis::{Measure, Metric, Moment, Selection, SiteId};
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Page, Tone};
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Page, Tone};
 
 const ROWS: usize = 5;
 

@@ -5,8 +5,8 @@ use std::cmp::Reverse;
 use super::header::{blocks, margin, marked};
 use super::places::{place, via};
 use crate::analysis::{Estimate, Metric, RankedSite, Role, Selection, Trend};
-use crate::output::units::{self, percent};
-use crate::output::{Cell, Column, Table, Tone};
+use crate::present::terminal::units::{self, percent};
+use crate::present::terminal::{Cell, Column, Table, Tone};
 
 /// What a row says about its site.
 #[derive(Clone, Copy, PartialEq, Eq)]

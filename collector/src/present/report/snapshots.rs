@@ -5,8 +5,8 @@ use serde::Serialize;
 use super::json::SCHEMA;
 use super::{header, warnings};
 use crate::analysis::{Selection, SnapshotFigures};
-use crate::output::units;
-use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::units;
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 #[derive(Serialize)]
 pub struct Listing<'a> {

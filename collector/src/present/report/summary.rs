@@ -7,8 +7,8 @@ use super::heap::held_by::HeldBy;
 use super::site_table::{self, Side};
 use super::{header, suggest};
 use crate::analysis::{Profile, RankedSite, Trend};
-use crate::output::units::counted;
-use crate::output::{Cell, Page, Screen, Tone};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Cell, Page, Screen, Tone};
 use crate::trace::Trace;
 
 const GROWING_ROWS: usize = 4;

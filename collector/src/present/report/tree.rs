@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::header::{figure, margin, marked, moment, unit};
 use super::places::place;
 use crate::analysis::{Direction, Measure, Metric, Selection};
-use crate::output::text::short_function;
-use crate::output::units::{counted, percent};
-use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::text::short_function;
+use crate::present::terminal::units::{counted, percent};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 /// Deeper branches are not indented further.
 const INDENT_LIMIT: usize = 12;

@@ -5,8 +5,8 @@ use nix::sys::signal::Signal;
 use super::heap::about::process;
 use super::heap::words::amount;
 use crate::analysis::{Coverage, Gap};
-use crate::output::units::{self, counted};
-use crate::output::{Page, Tone};
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Page, Tone};
 use crate::system::files::file_name;
 use crate::trace::{
     AllocatorSign, Amount, DebugInfo, Ending, ModuleId, ProcessId, Pseudo, Rollup, Trace,

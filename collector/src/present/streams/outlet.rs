@@ -12,7 +12,8 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use crate::output::{Content, is_descriptor};
+use crate::system::content::Content;
+use crate::system::destination::is_descriptor;
 
 const RETRY_MS: u8 = 10;
 /// Once recording has ended, how long the reader may pause, and how long it may take in all.

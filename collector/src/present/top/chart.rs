@@ -7,7 +7,7 @@ use ratatui::style::{Color, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::Sparkline;
 
-use crate::output::units;
+use crate::present::terminal::units;
 use crate::trace::Span;
 
 pub(super) fn draw(frame: &mut Frame, area: Rect, curve: &[u64], span: Span) {

@@ -11,8 +11,8 @@ use super::model::Model;
 use super::overview::{Order, Overview, RECENT, Row};
 use super::stacks::{Call, Stacks};
 use super::{chart, table};
-use crate::output::text::{keep_start, safe, short_function, short_path, width};
-use crate::output::units;
+use crate::present::terminal::text::{keep_start, safe, short_function, short_path, width};
+use crate::present::terminal::units;
 
 const WARNINGS: usize = 3;
 

@@ -23,8 +23,8 @@ use self::model::{Action, Model};
 use self::overview::Overview;
 use self::stacks::Stacks;
 use self::terminal::Terminal;
+use super::terminal::Screen;
 use crate::analysis::LiveTrace;
-use crate::output::Screen;
 
 enum Event {
     Overview(Box<Overview>),

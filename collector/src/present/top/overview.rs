@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use crate::analysis::{Figures, Gap, History, Metric, RankedSite, Selection, SiteId, Trend};
-use crate::output::units;
 use crate::present::report::{header, places, warnings};
+use crate::present::terminal::units;
 use crate::trace::{OriginId, Span, Table, Time};
 
 /// More than a terminal has.

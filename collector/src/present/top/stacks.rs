@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use super::overview::SiteKey;
 use crate::analysis::{Metric, Role, Selection};
-use crate::output::units;
 use crate::present::report::{header, places};
+use crate::present::terminal::units;
 
 const MOST_STACKS: usize = 20;
 const MOST_CALLS: usize = 1000;

@@ -8,9 +8,9 @@ use ratatui::widgets::{self, Table};
 use super::chart::resample;
 use super::overview::{Order, Overview, Row};
 use crate::analysis::{Metric, Trend};
-use crate::output::text::{self, safe, short_function, short_path};
-use crate::output::units;
 use crate::present::report::header::marked;
+use crate::present::terminal::text::{self, safe, short_function, short_path};
+use crate::present::terminal::units;
 
 const NUMBER: u16 = 5;
 const HISTORY: u16 = 12;

@@ -5,9 +5,9 @@ use std::path::Path;
 use serde::Serialize;
 
 use crate::analysis::{Moment, Selection};
-use crate::output::text::quoted;
-use crate::output::units;
 use crate::present::report::{header, warnings};
+use crate::present::terminal::text::quoted;
+use crate::present::terminal::units;
 
 #[derive(Serialize)]
 pub(super) struct Heading {

@@ -5,7 +5,7 @@ use hashbrown::HashMap;
 use serde::Serialize;
 
 use crate::analysis::{CallId, FunctionId, Profile, Role};
-use crate::output::text::short_function;
+use crate::present::terminal::text::short_function;
 
 /// Longer names lose their template arguments, except on hover.
 const NAME_WIDTH: usize = 60;

@@ -9,7 +9,7 @@ use anyhow::Result;
 use super::labels;
 use super::timeline::{self, Kind};
 use crate::analysis::{Metric, Selection};
-use crate::output::text::safe;
+use crate::present::terminal::text::safe;
 use crate::trace::{Id, StackId};
 
 /// As massif's own defaults.

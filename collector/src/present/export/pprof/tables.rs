@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use super::proto::{self, Function, Line, Mapping};
 use crate::analysis::{Call, CallId, Profile};
-use crate::output::text::safe;
+use crate::present::terminal::text::safe;
 use crate::trace::{Id, Location, LocationId, ModuleId};
 
 /// Each module gets a range of addresses of this size, in which it lies as in its file.

@@ -4,9 +4,9 @@ use hashbrown::HashSet;
 
 use crate::analysis::heap::Graphs;
 use crate::analysis::{Gap, Moment};
-use crate::output::units::{self, counted};
-use crate::output::{Page, Tone};
 use crate::present::report::{header, warnings};
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Page, Tone};
 use crate::trace::{Amount, GraphInfo, GraphReason, ProcessId, Trace};
 
 use super::words::amount;

@@ -5,8 +5,8 @@ use anyhow::Result;
 use super::{about, leaks};
 use crate::analysis::heap::{Graphs, Leaks};
 use crate::analysis::{Estimate, Gap, Selection};
-use crate::output::{Page, Tone};
 use crate::present::report::check::{Gate, Verdict};
+use crate::present::terminal::{Page, Tone};
 use crate::trace::Amount;
 
 const ROWS: usize = 5;

@@ -12,8 +12,8 @@ use super::{about, retainers, words};
 use crate::analysis::Selection;
 use crate::analysis::compare::{NEW, OLD};
 use crate::analysis::heap::{Holder, Holders};
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 use crate::trace::Amount;
 
 pub struct HolderChanges {

@@ -9,9 +9,9 @@ use hashbrown::HashMap;
 use super::{retainers, words};
 use crate::analysis::heap::{Graphs, Holders};
 use crate::analysis::{Moment, Selection, Site, SiteId};
-use crate::output::text::keep_start;
-use crate::output::units::{self, percent};
-use crate::output::{Page, Tone};
+use crate::present::terminal::text::keep_start;
+use crate::present::terminal::units::{self, percent};
+use crate::present::terminal::{Page, Tone};
 use crate::trace::{Amount, GraphInfo, GraphReason, Location, ProcessId, Pseudo};
 
 /// The most ways of being held that are given for a site.

@@ -6,9 +6,9 @@ use serde::Serialize;
 use super::{about, leaks, retainers, types};
 use crate::analysis::heap::{self, Class, ClassTotal, Graphs, LeakRole};
 use crate::analysis::{Profile, Selection, SiteId};
-use crate::output::units;
 use crate::present::report::json::{Frame, SCHEMA};
 use crate::present::report::warnings;
+use crate::present::terminal::units;
 use crate::trace::{Amount, GraphReason};
 
 /// The most paths of a holder, and the most sites of a path.

@@ -3,10 +3,10 @@
 use super::words;
 use crate::analysis::heap::{Class, Graphs, LeakGroup, LeakPart, LeakRole, Leaks};
 use crate::analysis::{Gap, Profile, SiteId};
-use crate::output::text::short_function;
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Column, Page, Table, Tone};
 use crate::present::report::warnings;
+use crate::present::terminal::text::short_function;
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 use crate::trace::Amount;
 
 /// The most rows under a leak, and the most types that name a cycle.

@@ -8,9 +8,9 @@ use super::retainers::{unreachable, whose};
 use super::words;
 use crate::analysis::heap::{Graphs, Holder, Holders};
 use crate::analysis::{Profile, SiteId};
-use crate::output::text::{keep_start, width};
-use crate::output::units::{self, counted};
-use crate::output::{Page, Tone};
+use crate::present::terminal::text::{keep_start, width};
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Page, Tone};
 use crate::trace::Amount;
 
 /// How many routes are shown for each holder that was asked for.

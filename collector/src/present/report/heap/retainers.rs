@@ -7,8 +7,8 @@ use hashbrown::HashMap;
 use super::{about, words};
 use crate::analysis::heap::{Graphs, Holder, Holders};
 use crate::analysis::{Moment, SiteId};
-use crate::output::units::{self, counted, percent};
-use crate::output::{Page, Tone};
+use crate::present::terminal::units::{self, counted, percent};
+use crate::present::terminal::{Page, Tone};
 use crate::trace::Amount;
 
 /// Its thread and process, where they tell it apart.

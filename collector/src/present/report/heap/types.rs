@@ -5,9 +5,9 @@ use anyhow::Result;
 use super::about;
 use crate::analysis::heap::{Class, ClassTotal, Graphs};
 use crate::analysis::{Grouping, Selection};
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Column, Page, Table, Tone};
 use crate::present::report::places::place;
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Result<()> {
     match selection.graphs() {

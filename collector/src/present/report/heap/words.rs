@@ -2,10 +2,10 @@
 
 use crate::analysis::heap::{Class, Holder, Holders};
 use crate::analysis::{Profile, SiteId};
-use crate::output::text::short_function;
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Tone};
 use crate::present::report::places::place;
+use crate::present::terminal::text::short_function;
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Tone};
 use crate::trace::{Amount, RootKind};
 
 /// The room for one name inside a longer text.

@@ -1,9 +1,9 @@
 //! A site's history and histograms, drawn in block letters.
 
 use crate::analysis::{Histograms, Selection};
-use crate::output::units::{self, percent};
-use crate::output::{Cell, Column, Page, Table, Tone};
 use crate::present::report::header::mark;
+use crate::present::terminal::units::{self, percent};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 use crate::trace::{OriginId, SIZE_CLASSES};
 
 const HEIGHT: usize = 4;

@@ -13,8 +13,8 @@ use super::places::place;
 use super::site_table::{self, Side};
 use super::{json, warnings};
 use crate::analysis::{Histograms, Metric, RankedSite, Selection, SiteId, Trend};
-use crate::output::units::{self, percent};
-use crate::output::{Page, Tone, text};
+use crate::present::terminal::units::{self, percent};
+use crate::present::terminal::{Page, Tone, text};
 use crate::trace::{LIFETIME_LIMITS, OriginId};
 
 pub struct Details<'s> {

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::time::{Duration, SystemTime};
 
 use crate::analysis::{Call, Profile, Role};
-use crate::output::text::{keep_start, safe};
-use crate::output::{Page, Tone};
 use crate::present::report::places::from_here;
+use crate::present::terminal::text::{keep_start, safe};
+use crate::present::terminal::{Page, Tone};
 
 const FILE_LIMIT: u64 = 32 << 20;
 const CONTEXT: u32 = 2;

@@ -5,10 +5,10 @@ use std::cmp::Reverse;
 use hashbrown::HashMap;
 
 use crate::analysis::{CallId, Figures, Metric, Role, Selection};
-use crate::output::units::{self, counted};
-use crate::output::{Cell, Column, Page, Table, Tone};
 use crate::present::report::header::{blocks, figure, moment};
 use crate::present::report::places::place;
+use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 use crate::trace::{LocationId, OriginId, StackId};
 
 /// The most lines that a stack takes, unless all frames are asked for.

@@ -4,7 +4,7 @@ use std::io::Read;
 
 use ureq::Body;
 
-use crate::output::text::{keep_start, safe};
+use crate::present::terminal::text::{keep_start, safe};
 
 const MOST_BYTES: u64 = 16 << 10;
 const MOST_COLUMNS: usize = 400;

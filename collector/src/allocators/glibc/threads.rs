@@ -1,0 +1,99 @@
+//! glibc's `struct pthread` of each thread, also of those that have ended.
+//!
+//! It keeps them on lists: those with its own stacks, those with the program's, and the ended ones
+//! whose stacks it will use again. Mappings can't tell where a stack lies, as a guard may be missing
+//! or be no mapping of its own.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use crate::graph::copy::ProcessCopy;
+use crate::process::arch::{self, DESCRIPTOR_TID};
+use crate::process::{Memory, Role};
+
+// Its fields, which lie alike from glibc 2.28 to 2.43.
+const LIST: u64 = DESCRIPTOR_TID - 16;
+const CANCEL_HANDLING: u64 = DESCRIPTOR_TID + 56;
+/// The values of the first keys, and then the table that starts with a pointer to them.
+const FIRST_KEYS: u64 = DESCRIPTOR_TID + 64;
+const KEYS: u64 = FIRST_KEYS + 512;
+/// Somewhere here are the start and the size of its stack.
+const STACK_FIELDS: Range<u64> = KEYS + 256..KEYS + 448;
+
+/// The flag of a thread that has been joined, or has ended detached.
+const TERMINATED: u64 = 1 << 5;
+/// A descriptor lies at the end of its stack, but for the thread-local variables.
+const MOST_ABOVE: u64 = 64 << 20;
+const MOST_MODULES: u64 = 1 << 14;
+
+pub struct Descriptor {
+    pub range: Range<u64>,
+    pub thread_pointer: u64,
+    /// It includes the descriptor and the static thread-local variables. `None` for the main thread.
+    pub stack: Option<Range<u64>>,
+    pub has_ended: bool,
+    /// Nobody can ask for its result any more.
+    pub is_released: bool,
+}
+
+/// In the order of their addresses.
+pub fn descriptors(copy: &ProcessCopy) -> Vec<Descriptor> {
+    let (memory, mut found) = (&copy.memory, BTreeMap::new());
+    for pointer in copy.threads.iter().map(|thread| thread.registers.thread_pointer()) {
+        let start = arch::descriptor(pointer, |at| memory.word(at)).start;
+        found.extend(Descriptor::at(memory, start, Some(pointer)).map(|it| (start, it)));
+    }
+    let libraries =
+        copy.modules.iter().filter(|it| matches!(it.role, Role::CLibrary | Role::Loader));
+    let variables = libraries.flat_map(|module| module.data()).flat_map(|data| memory.words(data));
+    // A link is a pointer to the next one and a pointer to the one before.
+    let follows = |link: u64, next: u64| memory.word(next.wrapping_add(8)) == Some(link);
+    for (head, mut link) in variables.filter(|&(head, first)| follows(head, first)) {
+        while link != head {
+            let start = link.wrapping_sub(LIST);
+            let Some(descriptor) = Descriptor::at(memory, start, None) else { break };
+            found.entry(start).or_insert(descriptor);
+            // No ring but the whole list passes this test all the way round.
+            match memory.word(link) {
+                Some(next) if follows(link, next) => link = next,
+                _ => break,
+            }
+        }
+    }
+    found.into_values().collect()
+}
+
+impl Descriptor {
+    /// `running` is the thread pointer of a thread that has not ended.
+    fn at(memory: &Memory, start: u64, running: Option<u64>) -> Option<Self> {
+        (memory.word(start.checked_add(KEYS)?)? == start + FIRST_KEYS).then_some(())?;
+        let stack = STACK_FIELDS.step_by(8).filter_map(|field| {
+            let (low, size) = (memory.word(start + field)?, memory.word(start + field + 8)?);
+            let above = low.checked_add(size)?.checked_sub(start)?;
+            ((1..start).contains(&low) && (KEYS..MOST_ABOVE).contains(&above))
+                .then_some(low..low + size)
+        });
+        // What comes before may look like them: a function and its argument.
+        let stack = stack.last();
+        let thread_pointer =
+            running.or_else(|| arch::thread_pointer(start, |at| memory.word(at)))?;
+        let end = arch::descriptor(thread_pointer, |at| memory.word(at)).end;
+        Some(Self {
+            range: start..stack.as_ref().map_or(end, |stack| stack.end.min(end)),
+            thread_pointer,
+            stack,
+            has_ended: running.is_none(),
+            is_released: memory.word(start + CANCEL_HANDLING)? & TERMINATED != 0,
+        })
+    }
+
+    /// The blocks with the variables of a thread that is gone, in libraries that were opened later.
+    /// glibc frees them only when it uses the stack again.
+    pub fn dead_locals(&self, memory: &Memory) -> impl Iterator<Item = u64> {
+        let table = memory.word(arch::tls_table_slot(self.thread_pointer));
+        let table = table.filter(|_| self.has_ended && self.is_released).unwrap_or(0);
+        let length = memory.word(table.wrapping_sub(16)).unwrap_or(0).min(MOST_MODULES);
+        // An entry is the address of the variables, and then what is to be freed.
+        (1..=length).filter_map(move |it| memory.word(table + 16 * it + 8).filter(|&it| it != 0))
+    }
+}

@@ -1,0 +1,76 @@
+//! Symbol tables, kept from graph to graph.
+
+use std::num::NonZeroUsize;
+use std::ops::Range;
+
+use hashbrown::HashMap;
+use lru::LruCache;
+
+use super::copy::ProcessCopy;
+use crate::process::LoadedModule;
+use crate::symbols::{FileStamp, Identity, LinkerNames, SymbolKind};
+use crate::system::descriptors;
+
+/// Each keeps a file open.
+const MOST_MODULES: usize = 512;
+/// Of those that the process at hand does not have.
+const MOST_OTHER_MODULES: usize = 16;
+
+/// Each module's tables, with the stamp of the file that they were read from.
+pub struct Names(LruCache<Identity, (LinkerNames, Option<FileStamp>)>);
+
+impl Default for Names {
+    fn default() -> Self {
+        let most = NonZeroUsize::new(descriptors::share(8, MOST_MODULES));
+        Self(LruCache::new(most.unwrap_or(NonZeroUsize::MIN)))
+    }
+}
+
+/// The modules of a process, each with the stamp of its file if that could be opened.
+pub fn stamps(copy: &ProcessCopy) -> HashMap<&Identity, Option<FileStamp>> {
+    copy.modules.iter().map(|it| (&it.identity, it.file.as_ref().and_then(FileStamp::of))).collect()
+}
+
+impl Names {
+    /// Prepares for a graph. Drops the tables of files that have changed, and of most other programs.
+    pub fn renew(&mut self, copy: &ProcessCopy) {
+        let (loaded, mut others) = (stamps(copy), 0);
+        let unwanted = self.0.iter().filter(|(module, (_, stamp))| match loaded.get(module) {
+            Some(now) => now.is_some() && now != stamp,
+            None => {
+                others += 1;
+                others > MOST_OTHER_MODULES
+            }
+        });
+        for module in Vec::from_iter(unwanted.map(|(module, _)| module.clone())) {
+            self.0.pop(&module);
+        }
+    }
+
+    pub fn of(&mut self, loaded: &LoadedModule) -> &mut LinkerNames {
+        let open = || {
+            let file = loaded.file.as_ref().and_then(|file| descriptors::opened(file.try_clone()));
+            let stamp = file.as_ref().and_then(FileStamp::of);
+            (LinkerNames::new(&loaded.identity, file, loaded.root.clone()), stamp)
+        };
+        &mut self.0.get_or_insert_mut_ref(&loaded.identity, open).0
+    }
+
+    /// The symbol at `address`, where the addresses of such symbols count from `base`.
+    pub fn symbol(
+        &mut self,
+        module: &LoadedModule,
+        kind: SymbolKind,
+        base: u64,
+        address: u64,
+    ) -> Option<(String, Range<u64>)> {
+        let (name, range) = self.of(module).find(kind, address.wrapping_sub(base))?;
+        Some((name, base.wrapping_add(range.start)..base.wrapping_add(range.end)))
+    }
+
+    pub fn function(&mut self, copy: &ProcessCopy, code: u64) -> String {
+        let Some(module) = copy.module_at(code) else { return "[generated]".into() };
+        let symbol = self.symbol(module, SymbolKind::Function, module.bias, code);
+        symbol.map_or_else(|| module.label(code), |(name, _)| name)
+    }
+}

@@ -1,0 +1,60 @@
+//! Global and thread-local variables, named by their symbols.
+
+use std::ops::Range;
+
+use super::{Finder, Trust, at_offset};
+use crate::process::LoadedModule;
+use crate::symbols::SymbolKind;
+use crate::trace::RootKind;
+
+/// So many words without a symbol are each a root. After that, neighbours share one, as they are
+/// most likely an array.
+const SINGLE_WORDS: usize = 1024;
+const NEIGHBOURHOOD: u64 = 4096;
+
+impl Finder<'_> {
+    /// Scans `range`, which holds variables of `module` whose symbols count from `base`.
+    pub(super) fn scan_variables(
+        &mut self,
+        module: &LoadedModule,
+        symbols: SymbolKind,
+        base: u64,
+        range: Range<u64>,
+        thread: Option<&str>,
+    ) {
+        let kind = if thread.is_some() { RootKind::ThreadLocal } else { RootKind::Global };
+        let is_allocator = self.heaps.other_allocator == Some(module.range.start);
+        let trust = if is_allocator && module.name().contains(".so") {
+            Trust::Doubtful
+        } else {
+            Trust::Firm
+        };
+        let pointers = self.claim_pointers(range);
+        let (mut rest, mut nameless) = (&pointers[..], 0);
+        while let Some(&(address, _)) = rest.first() {
+            let (name, start, count) = match self.names.symbol(module, symbols, base, address) {
+                Some((name, range)) => {
+                    (name, range.start, rest.partition_point(|it| it.0 < range.end))
+                }
+                None => {
+                    nameless += 1;
+                    let is_neighbour = |pair: &&[(u64, _)]| {
+                        nameless > SINGLE_WORDS
+                            && pair[1].0 - pair[0].0 <= NEIGHBOURHOOD
+                            && self.names.symbol(module, symbols, base, pair[1].0).is_none()
+                    };
+                    let name = match thread {
+                        Some(_) => format!("{}+tls+{:#x}", module.name(), address - base),
+                        None => module.label(address),
+                    };
+                    (name, address, 1 + rest.windows(2).take_while(is_neighbour).count())
+                }
+            };
+            let (own, later) = rest.split_at(count.max(1));
+            let edges =
+                own.iter().map(|&(address, edge)| at_offset(edge, address.wrapping_sub(start)));
+            self.add(kind, thread, start, trust, edges.collect(), |_| name);
+            rest = later;
+        }
+    }
+}

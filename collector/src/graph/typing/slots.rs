@@ -1,0 +1,222 @@
+//! What the word at some offset of a type is: which field, and a pointer to what.
+
+use std::cell::Cell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use hashbrown::HashMap;
+
+use super::library::{self, Target, Word};
+use super::spelling::{bare, is_counted, is_library, short};
+use crate::symbols::types::{DebugTypes, Guard, Shape, Test, Type, TypeKey};
+use crate::trace::FieldId;
+
+/// The most types that are entered for one word, and the deepest that they nest.
+const MOST_STEPS: usize = 2048;
+const MOST_DEPTH: usize = 48;
+/// The most words that are looked up for one graph.
+const MOST_WORDS: usize = 200_000;
+
+/// One meaning that a word can have.
+#[derive(Clone)]
+pub struct Slot {
+    /// The outermost of the program's own types around it.
+    owner: String,
+    /// Like `.peers[].name`. The members of library types are left out.
+    pub path: String,
+    /// The outermost library type around it.
+    wrapper: String,
+    pub target: Target,
+    /// Their offsets count from the word, and wrap around.
+    guards: Vec<Guard>,
+    /// Once known, its name in a single object and in an array.
+    pub fields: [Cell<Option<FieldId>>; 2],
+}
+
+impl Slot {
+    pub fn label(&self, in_array: bool) -> String {
+        let Self { owner, path, wrapper, .. } = self;
+        let owner = if owner.is_empty() && !in_array { wrapper } else { owner };
+        format!("{owner}{}{path}", if in_array { "[]" } else { "" })
+    }
+
+    /// `read` gives the word at a distance from this one.
+    fn holds(&self, read: &impl Fn(i64) -> Option<u64>) -> bool {
+        self.guards.iter().all(|guard| {
+            let mask = u64::MAX >> (64 - 8 * guard.size);
+            read(guard.offset as i64).is_some_and(|word| match &guard.test {
+                Test::Is(value) => word & mask == value & mask,
+                Test::IsNoneOf(values) => values.iter().all(|value| word & mask != value & mask),
+                Test::Exceeds(value) => word & mask > *value,
+            })
+        })
+    }
+}
+
+/// The meaning that a word has now, and its target. The members of a union leave the target open,
+/// and the field too unless they agree on it.
+pub fn choose<'a>(
+    slots: &'a [Slot],
+    read: &impl Fn(i64) -> Option<u64>,
+) -> Option<(&'a Slot, Target)> {
+    let mut possible = slots.iter().filter(|slot| slot.holds(read));
+    let first = possible.next()?;
+    possible.try_fold((first, first.target), |(_, target), other| {
+        let target = if other.target == target { target } else { Target::Unknown };
+        (other.path == first.path).then_some((first, target))
+    })
+}
+
+/// An array in a type, and the size of its elements.
+type Repeat = (Range<u64>, u64);
+
+#[derive(Default)]
+pub struct Slots {
+    known: HashMap<(TypeKey, u64), Rc<[Slot]>>,
+    /// Outer ones first. Only the first element of each is looked up.
+    repeats: HashMap<TypeKey, Vec<Repeat>>,
+}
+
+impl Slots {
+    /// Empty if no pointer can lie there.
+    pub fn at(&mut self, types: &mut DebugTypes, key: TypeKey, offset: u64) -> Rc<[Slot]> {
+        if let Some(known) = self.known.get(&(key, offset)) {
+            return Rc::clone(known);
+        }
+        let repeats = self.repeats.entry(key).or_default();
+        let offset = repeats.iter().fold(offset, |offset, (range, stride)| {
+            if range.contains(&offset) {
+                range.start + (offset - range.start) % stride
+            } else {
+                offset
+            }
+        });
+        if self.known.len() >= MOST_WORDS {
+            return self.known.get(&(key, offset)).cloned().unwrap_or_default();
+        }
+        Rc::clone(self.known.entry((key, offset)).or_insert_with(|| {
+            let mut walk = Walk { types, repeats, word: offset, found: Vec::new(), steps: 0 };
+            let (owner, path, wrapper) = Default::default();
+            let (guards, fields) = Default::default();
+            let slot = Slot { owner, path, wrapper, target: Target::Unknown, guards, fields };
+            walk.enter(
+                key,
+                offset,
+                Way { slot, target: None, in_library: false, is_plain: true, depth: 0 },
+            );
+            if walk.steps > MOST_STEPS { Rc::default() } else { walk.found.into() }
+        }))
+    }
+}
+
+/// Whether a record ends in an array that goes on to the end of its block.
+pub fn is_open_ended(types: &mut DebugTypes, record: &Type) -> bool {
+    let last = record.record().and_then(|record| record.members.last());
+    last.is_some_and(|last| {
+        let array = types.get(last.key);
+        let Shape::Array(element) = array.shape else { return false };
+        last.offset > 0 && array.size <= types.get(element).size
+    })
+}
+
+/// What has been learnt on the way into a type.
+#[derive(Clone)]
+struct Way {
+    slot: Slot,
+    /// What a container has said of the pointers in it.
+    target: Option<Target>,
+    in_library: bool,
+    /// Nothing so far depends on which element of an array the word is in.
+    is_plain: bool,
+    depth: usize,
+}
+
+struct Walk<'a> {
+    types: &'a mut DebugTypes,
+    repeats: &'a mut Vec<Repeat>,
+    /// Its offset in the outermost type.
+    word: u64,
+    found: Vec<Slot>,
+    steps: usize,
+}
+
+impl Walk<'_> {
+    fn enter(&mut self, key: TypeKey, offset: u64, mut way: Way) {
+        (self.steps, way.depth) = (self.steps + 1, way.depth + 1);
+        if self.steps > MOST_STEPS || way.depth > MOST_DEPTH {
+            return;
+        }
+        let entered = self.types.get(key);
+        match entered.shape {
+            Shape::Pointer(pointee) if offset == 0 => {
+                let target = way.target.or_else(|| self.declared(key, pointee?, way.in_library));
+                self.found.push(Slot { target: target.unwrap_or(Target::Unknown), ..way.slot });
+            }
+            Shape::Array(element) => {
+                let (stride, start) = (self.types.get(element).size, self.word - offset);
+                let Some(inside) = offset.checked_rem(stride) else { return };
+                // The elements after this one are folded into it.
+                let length = if entered.size <= stride { u64::MAX } else { entered.size };
+                let range = self.word - inside..start.saturating_add(length);
+                let is_known =
+                    self.repeats.iter().any(|it| it.0.contains(&self.word) && it.1 == stride);
+                if way.is_plain && !is_known && (entered.size > stride || offset >= stride) {
+                    self.repeats.push((range, stride));
+                }
+                way.slot.path += "[]";
+                self.enter(element, inside, way);
+            }
+            Shape::Record(_) => self.enter_record(&entered, offset, way),
+            _ => {}
+        }
+    }
+
+    /// In a library, a pointer to bytes may lead to anything.
+    fn declared(&mut self, key: TypeKey, pointee: TypeKey, in_library: bool) -> Option<Target> {
+        let is_erased = in_library && self.types.get(pointee).name == "u8";
+        (!is_erased).then(|| library::plain_target(self.types, key, pointee))
+    }
+
+    fn enter_record(&mut self, entered: &Type, offset: u64, mut way: Way) {
+        let (Some(record), owner) = (entered.record(), &*bare(&entered.name)) else { return };
+        if let Some(stored) = library::stored(owner, record) {
+            return self.enter(stored, offset, way);
+        }
+        let label = library::node_label(owner);
+        let is_fat_pointer = entered.name.starts_with(['&', '*']);
+        way.in_library = is_library(owner) || is_fat_pointer;
+        let is_shown = !way.in_library || label.is_some() || owner == "std::pair";
+        if is_shown && way.slot.owner.is_empty() && way.slot.path.is_empty() {
+            way.slot.owner = label.map_or_else(|| short(owner), String::from);
+        } else if way.slot.wrapper.is_empty() && way.depth == 1 && !is_counted(&entered.name) {
+            way.slot.wrapper = short(owner);
+        }
+        let is_open =
+            offset >= entered.size.saturating_sub(8) && is_open_ended(self.types, entered);
+        let starts = record.members.iter().map(|it| it.offset).filter(|&it| it <= offset);
+        let (nearest, last) = (starts.max(), record.members.len().wrapping_sub(1));
+        // Earlier members end before the word, and are not even read. Variants and bases overlap.
+        let near = record.members.iter().enumerate().filter(|(_, it)| {
+            Some(it.offset) == nearest || it.offset <= offset && it.name.is_empty()
+        });
+        let near: Vec<_> = near.collect();
+        way.is_plain &= near.len() == 1 || near.iter().all(|it| it.1.name.is_empty());
+        for (index, member) in near {
+            let inside = offset - member.offset;
+            if inside >= self.types.get(member.key).size && !(is_open && index == last) {
+                continue;
+            }
+            let (word, mut way) = (Word { owner, record, member, offset }, way.clone());
+            way.target = way.target.or_else(|| word.target(self.types));
+            if let Some(guard) = word.guard(self.types) {
+                way.slot.guards.push(Guard { offset: guard.offset.wrapping_sub(offset), ..guard });
+                way.is_plain = false;
+            }
+            if is_shown && !member.name.is_empty() {
+                let index = member.name.strip_prefix("__").filter(|it| it.parse::<u32>().is_ok());
+                way.slot.path = format!("{}.{}", way.slot.path, index.unwrap_or(&member.name));
+            }
+            self.enter(member.key, inside, way);
+        }
+    }
+}

@@ -1,0 +1,139 @@
+//! The names of types: how they are taken apart, and how they are shown.
+
+use crate::symbols::types::{DebugTypes, Shape, TypeKey};
+
+const LIBRARIES: [&str; 5] = ["std::", "__gnu_cxx::", "core::", "alloc::", "hashbrown::"];
+
+/// Template arguments that nobody writes.
+const DEFAULTS: [&str; 8] = [
+    "std::allocator<",
+    "std::char_traits<",
+    "std::default_delete<",
+    "std::equal_to<",
+    "std::hash<",
+    "std::less<",
+    "alloc::alloc::Global",
+    "std::hash::random::RandomState",
+];
+
+const ABBREVIATIONS: [(&str, &str); 10] = [
+    ("std::__cxx11::", "std::"),
+    ("std::__1::", "std::"),
+    ("std::basic_string<char>", "std::string"),
+    ("alloc::string::String", "String"),
+    ("alloc::vec::Vec<", "Vec<"),
+    ("alloc::boxed::Box<", "Box<"),
+    ("alloc::sync::Arc<", "Arc<"),
+    ("alloc::rc::Rc<", "Rc<"),
+    ("core::option::Option<", "Option<"),
+    ("std::collections::hash::map::HashMap<", "HashMap<"),
+];
+
+/// Blocks that have counts of references and one object, and are named after the object.
+const COUNTED: [&str; 5] = [
+    "std::_Sp_counted_ptr_inplace<",
+    "std::__shared_ptr_emplace<",
+    "alloc::sync::ArcInner<",
+    "alloc::rc::RcInner<",
+    "alloc::rc::RcBox<",
+];
+
+/// Whether a type or function belongs to the standard library of C++ or Rust.
+pub fn is_library(name: &str) -> bool {
+    LIBRARIES.iter().any(|prefix| name.trim_start_matches('<').starts_with(prefix))
+}
+
+pub fn is_counted(name: &str) -> bool {
+    COUNTED.iter().any(|prefix| name.starts_with(prefix))
+}
+
+/// Each character, with the number of brackets around it. A bracket is inside its own pair.
+fn nesting(name: &str) -> impl Iterator<Item = (usize, char, usize)> {
+    let (mut depth, mut previous) = (0usize, ' ');
+    name.char_indices().map(move |(at, letter)| {
+        depth += usize::from(matches!(letter, '<' | '(' | '['));
+        let own = depth;
+        let closes = matches!(letter, ')' | ']') || letter == '>' && previous != '-';
+        (depth, previous) = (depth.saturating_sub(closes.into()), letter);
+        (at, letter, own)
+    })
+}
+
+/// The template argument that `text` begins with.
+fn first_argument(text: &str) -> &str {
+    let opened = format!("<{text}");
+    let end =
+        nesting(&opened).find(|&(_, letter, depth)| depth == 1 && matches!(letter, ',' | '>'));
+    end.map_or(text, |(at, ..)| &text[..at - 1])
+}
+
+/// Without template arguments.
+pub fn bare(name: &str) -> String {
+    let outside = nesting(name).filter(|it| it.2 == 0).map(|it| it.1);
+    String::from_iter(outside).replace("::__cxx11::", "::")
+}
+
+/// Without scopes too, as it stands before a field.
+pub fn short(name: &str) -> String {
+    bare(name).rsplit("::").next().unwrap_or_default().into()
+}
+
+/// What a block of this type is called.
+pub fn title(name: &str) -> String {
+    let name = tidy(name);
+    let held = COUNTED.iter().find_map(|prefix| name.strip_prefix(prefix));
+    held.map_or(&*name, first_argument).into()
+}
+
+fn tidy(mut rest: &str) -> String {
+    let mut name = String::new();
+    while let Some((before, after)) = rest.split_once(", ") {
+        name += before;
+        let is_default = DEFAULTS.iter().any(|prefix| after.starts_with(prefix));
+        name += if is_default { "" } else { ", " };
+        rest = &after[if is_default { first_argument(after).len() } else { 0 }..];
+    }
+    let name = (name + rest).replace(" >", ">");
+    ABBREVIATIONS.iter().fold(name, |name, (long, brief)| name.replace(long, brief))
+}
+
+/// `None` for a type without a name.
+pub fn full_name(types: &mut DebugTypes, mut key: TypeKey) -> Option<String> {
+    let mut suffix = String::new();
+    while suffix.len() < 16 {
+        let found = types.get(key);
+        let (inner, mark) = match found.shape {
+            _ if !found.name.is_empty() => return Some(format!("{}{suffix}", found.name)),
+            Shape::Pointer(None) => return Some(format!("void*{suffix}")),
+            Shape::Pointer(Some(pointee)) => (pointee, "*"),
+            Shape::Array(element) => (element, "[]"),
+            _ => return None,
+        };
+        suffix.insert_str(0, mark);
+        key = inner;
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn titles_read_as_in_the_source() {
+        let string =
+            "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
+        for (name, expected) in [
+            (
+                &*format!("std::vector<{string}, std::allocator<{string} > >"),
+                "std::vector<std::string>",
+            ),
+            ("std::_Sp_counted_ptr_inplace<P<int, é>, std::allocator<void>, (L)2>", "P<int, é>"),
+            ("alloc::sync::ArcInner<(u8, fn(u8) -> u8)>", "(u8, fn(u8) -> u8)"),
+            ("a<b, std::less<", "a<b"),
+        ] {
+            assert_eq!(title(name), expected);
+        }
+        assert_eq!(short("(anonymous namespace)::Tree<a::b>::Node<c::d>"), "Node");
+    }
+}

@@ -1,0 +1,88 @@
+//! Looks for the blocks that no root reaches in the members of packed structs.
+//!
+//! Trying every byte would take eight times as long as the scan. So only the starts of those blocks
+//! are looked for, by their upper halves, which are few. That leaves out blocks below 4 GiB, whose
+//! upper half is zero.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::Capture;
+use super::names::Names;
+use crate::process::{Progress, Role};
+use crate::symbols::SymbolKind;
+use crate::trace::{Edge, Edges, Id, NodeId, Root, RootKind};
+
+/// Adds an edge for each such pointer in a block or in a global variable.
+pub fn add_edges(capture: &mut Capture, names: &mut Names, progress: &Progress) -> Result<()> {
+    let mut in_blocks = Vec::new();
+    for (address, to) in search(capture, progress)? {
+        let edge = |start: u64| Edge {
+            offset: (address - start).try_into().unwrap_or(u32::MAX),
+            to,
+            ..Edge::default()
+        };
+        if let Some(from) = capture.node_at(address) {
+            in_blocks.push((from, edge(capture.graph.nodes[from].address)));
+        } else if let Some(module) =
+            capture.copy.module_at(address).filter(|it| it.role == Role::Program)
+        {
+            let symbol = names.symbol(module, SymbolKind::Variable, module.bias, address);
+            let (name, start) =
+                symbol.map_or_else(|| (module.label(address), address), |it| (it.0, it.1.start));
+            let graph = &mut capture.graph;
+            let is_same =
+                graph.roots.last().is_some_and(|it| it.address == start && it.name == name);
+            if !is_same {
+                graph.roots.push(Root {
+                    kind: RootKind::Global,
+                    name,
+                    thread: None,
+                    address: start,
+                });
+            }
+            graph.root_edges.push(Id::from_index(graph.roots.len() - 1), edge(start));
+        }
+    }
+    if !in_blocks.is_empty() {
+        capture.graph.edges = merge(&capture.graph.edges, in_blocks);
+    }
+    Ok(())
+}
+
+/// Where each lies and what it points to, in the order of the first.
+fn search(capture: &Capture, progress: &Progress) -> Result<Vec<(u64, NodeId)>> {
+    let (reached, nodes) = (capture.reached(), &capture.graph.nodes);
+    let lost = nodes.iter().zip(&reached).filter(|it| !it.1);
+    let halves: BTreeSet<u32> = lost.map(|(node, _)| (node.address >> 32) as u32).collect();
+    let mut found = Vec::new();
+    for half in halves.into_iter().filter(|&half| half != 0).map(u32::to_le_bytes) {
+        let finder = memchr::memmem::Finder::new(&half);
+        for (start, bytes) in capture.copy.memory.parts(0..u64::MAX) {
+            progress.report("scanning packed structs")?;
+            let places = finder.find_iter(bytes).filter_map(|at| at.checked_sub(4));
+            found.extend(places.filter(|at| at % 8 != 0).filter_map(|at| {
+                let word = u64::from_le_bytes(*bytes[at..].first_chunk()?);
+                let is_lost = |it: &NodeId| nodes[*it].address == word && !reached[it.index()];
+                Some((start + at as u64, capture.node_at(word).filter(is_lost)?))
+            }));
+        }
+    }
+    found.sort_unstable();
+    Ok(found)
+}
+
+/// Both are in the order of their sources and offsets.
+fn merge(edges: &Edges<NodeId>, more: Vec<(NodeId, Edge)>) -> Edges<NodeId> {
+    let (mut merged, mut more) = (Edges::default(), more.into_iter().peekable());
+    for (from, edge) in edges.iter() {
+        while let Some((from, edge)) = more.next_if(|it| (it.0, it.1.offset) < (from, edge.offset))
+        {
+            merged.push(from, edge);
+        }
+        merged.push(from, edge);
+    }
+    more.for_each(|(from, edge)| merged.push(from, edge));
+    merged
+}

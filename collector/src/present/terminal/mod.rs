@@ -1,0 +1,10 @@
+//! What all commands share when they write for people: where the bytes go, how numbers and names
+//! look, and tables that fit the screen. Nothing here reads the records of a trace.
+
+mod screen;
+mod table;
+pub mod text;
+pub mod units;
+
+pub use screen::{Page, Screen, Tone};
+pub use table::{Cell, Column, Table};

@@ -1,0 +1,130 @@
+use std::ops::Range;
+
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+use serde::{Deserialize, Serialize};
+
+use super::{ERESTARTSYS, SystemCall, as_words, register_set};
+use crate::process::memory::read_remote;
+
+/// What whoever takes a heap graph must be told.
+pub const CAVEAT: Option<&str> = Some(
+    "heap graphs are experimental on aarch64: the regular tests can't take any, and each stop \
+     makes calls such as epoll_wait fail with EINTR, as under a debugger",
+);
+
+/// The general registers, by their DWARF numbers.
+pub const REGISTER_NAMES: [&str; 32] = [
+    "x0", "x1", "x2", "x3", "x4", "x5", "x6", "x7", "x8", "x9", "x10", "x11", "x12", "x13", "x14",
+    "x15", "x16", "x17", "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26", "x27",
+    "x28", "x29", "x30", "sp",
+];
+pub const STACK_POINTER: usize = 31;
+pub const FRAME_POINTER: usize = 29;
+/// The registers that a function must leave as it found them.
+pub const CALLEE_SAVED: [usize; 11] = [19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 29];
+/// How far below its stack pointer a function may keep data.
+pub const RED_ZONE: u64 = 0;
+/// The bits of a word that an address takes. A program may keep a tag in the others.
+pub const ADDRESS_BITS: u32 = 48;
+pub const DWARF_VENDOR: gimli::Vendor = gimli::Vendor::AArch64;
+
+/// The sizes that glibc's `struct pthread` may have. It ends at the thread pointer.
+const DESCRIPTOR_SIZES: Range<u64> = 0x600..0xa00;
+/// Where it has the kernel's id for the thread.
+pub const DESCRIPTOR_TID: u64 = 0xd0;
+/// Where it has the values of the first keys, and a pointer to those.
+const FIRST_KEYS: u64 = 0x110;
+const KEYS: u64 = 0x310;
+/// The thread pointer's two words, which the thread-local variables follow.
+const CONTROL_BLOCK: u64 = 16;
+/// With more of those, the stack of an ended thread is not recognised.
+const MOST_THREAD_LOCALS: u64 = 64 << 10;
+
+const NT_ARM_TLS: usize = 0x401;
+const VECTOR_BYTES: usize = 32 * 16;
+/// `svc 0`
+const SYSTEM_CALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Registers {
+    #[serde(with = "as_words")]
+    kernel: libc::user_regs_struct,
+    thread_pointer: u64,
+    call: Option<SystemCall>,
+    /// The vector registers, as words.
+    pub vectors: Vec<u64>,
+}
+
+impl Registers {
+    /// `tid` is stopped, and traced by the calling thread.
+    pub fn of(tid: Pid) -> nix::Result<Self> {
+        let kernel = ptrace::getregs(tid)?;
+        Ok(Self {
+            kernel,
+            thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
+            call: system_call(&kernel, |at, code| {
+                read_remote(tid.as_raw() as u32, at, code).is_ok()
+            }),
+            vectors: register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?,
+        })
+    }
+
+    pub fn with_general(self, kernel: libc::user_regs_struct) -> Self {
+        Self { kernel, ..self }
+    }
+
+    pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
+        std::array::from_fn(|index| *self.kernel.regs.get(index).unwrap_or(&self.kernel.sp))
+    }
+
+    pub fn instruction_pointer(&self) -> u64 {
+        self.kernel.pc
+    }
+
+    pub fn thread_pointer(&self) -> u64 {
+        self.thread_pointer
+    }
+
+    pub fn system_call(&self) -> Option<SystemCall> {
+        self.call
+    }
+}
+
+/// By the time of the stop the kernel has forgotten the call, and has moved the thread back to the
+/// instruction if it is to start again.
+fn system_call(
+    it: &libc::user_regs_struct,
+    read: impl Fn(u64, &mut [u8]) -> bool,
+) -> Option<SystemCall> {
+    let is_call = |address: u64| {
+        let mut code = [0; 4];
+        read(address, &mut code) && code == SYSTEM_CALL
+    };
+    let result = match is_call(it.pc) {
+        true => ERESTARTSYS,
+        false => is_call(it.pc.wrapping_sub(4)).then_some(it.regs[0] as i64)?,
+    };
+    Some(SystemCall { number: it.regs[8] as i64, arguments: *it.regs.first_chunk()?, result })
+}
+
+/// Where glibc keeps its `struct pthread`, and the pointer to the thread-local blocks.
+pub fn descriptor(thread_pointer: u64, word: impl Fn(u64) -> Option<u64>) -> Range<u64> {
+    let mut starts = DESCRIPTOR_SIZES.step_by(16).filter_map(|it| thread_pointer.checked_sub(it));
+    let start = starts.find(|start| word(start + KEYS) == Some(start + FIRST_KEYS));
+    start.unwrap_or(thread_pointer)..thread_pointer.saturating_add(CONTROL_BLOCK)
+}
+
+/// The address of the pointer to a thread's table of thread-local blocks.
+pub fn tls_table_slot(thread_pointer: u64) -> u64 {
+    thread_pointer
+}
+
+/// The thread pointer that goes with the `struct pthread` at `descriptor`.
+pub fn thread_pointer(descriptor: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
+    let first_block = |at: u64| word(word(tls_table_slot(at))?.checked_add(16)?);
+    DESCRIPTOR_SIZES.step_by(16).map(|size| descriptor + size).find(|&at| {
+        first_block(at)
+            .is_some_and(|it| (at + CONTROL_BLOCK..at + MOST_THREAD_LOCALS).contains(&it))
+    })
+}

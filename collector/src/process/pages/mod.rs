@@ -1,0 +1,165 @@
+//! Which of a process's pages are resident. The process need not be stopped, nor ptrace allowed.
+
+mod headers;
+
+use std::fs::{self, File};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+
+use super::maps::Mapping;
+use super::page_map::{GUARD, PRESENT, SWAPPED};
+
+/// The flag of a page that is mapped once only, which the kernel's page of zeros never is.
+const EXCLUSIVE: u64 = 1 << 56;
+/// How many entries of the page map are read with one call.
+const BATCH: u64 = 1 << 14;
+/// The page map of a mapping is read if that is no larger than this, or not much emptier.
+const ALWAYS_READ: u64 = 4 << 30;
+const EMPTIEST: u64 = 64;
+
+/// A mapping, and what of it is resident.
+pub struct Area {
+    pub mapping: Mapping,
+    pub resident: u64,
+    /// It was made with `MAP_NORESERVE`.
+    pub unreserved: bool,
+    /// Its first words are those of a heap of glibc, or of a block with a mapping to itself.
+    pub is_mallocs: bool,
+    /// Its first page is closed with `MADV_GUARD_INSTALL`, as in a stack from glibc 2.42.
+    pub starts_with_guard: bool,
+    shares_pages: bool,
+    has_swap: bool,
+    /// The resident stretches in order, each with the sum of those before. `None` if not read.
+    runs: Option<Vec<(Range<u64>, u64)>>,
+}
+
+/// In the order of their addresses. `None` if the process is gone or closed to us, or if `go_on`
+/// says no. It `has_unknown_blocks` if `malloc` may have made mappings that the caller doesn't know.
+pub fn areas(pid: u32, has_unknown_blocks: bool, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
+    // A main thread that has exited shows no memory.
+    let (folder, text) = fs::read_dir(format!("/proc/{pid}/task")).ok()?.find_map(|task| {
+        let folder = task.ok()?.path();
+        let text = fs::read(folder.join("smaps")).ok().filter(|text| !text.is_empty())?;
+        Some((folder, text))
+    })?;
+    let mut areas = parse(&String::from_utf8_lossy(&text));
+    let page_map = File::open(folder.join("pagemap")).ok()?;
+    for area in areas.iter_mut().filter(|area| area.is_worth_reading()) {
+        area.read_runs(&page_map, &go_on)?;
+    }
+    let tid = folder.file_name()?.to_str()?.parse().ok()?;
+    headers::separate(tid, areas, has_unknown_blocks, go_on)
+}
+
+fn parse(smaps: &str) -> Vec<Area> {
+    let mut areas: Vec<Area> = Vec::new();
+    for line in smaps.lines() {
+        let (key, value) = line.split_once(' ').unwrap_or_default();
+        let bytes = || value.trim_end_matches("kB").trim().parse::<u64>().unwrap_or(0) << 10;
+        match (key, areas.last_mut()) {
+            ("Rss:", Some(area)) => area.resident = bytes(),
+            ("Shared_Clean:" | "Shared_Dirty:", Some(area)) => area.shares_pages |= bytes() > 0,
+            ("Swap:", Some(area)) => area.has_swap = bytes() > 0,
+            ("VmFlags:", Some(area)) => area.unreserved = value.split(' ').any(|it| it == "nr"),
+            _ if key.ends_with(':') => {}
+            _ => areas.extend(Mapping::parse(line).map(|mapping| Area {
+                mapping,
+                resident: 0,
+                unreserved: false,
+                is_mallocs: false,
+                starts_with_guard: false,
+                shares_pages: false,
+                has_swap: false,
+                runs: None,
+            })),
+        }
+    }
+    areas
+}
+
+impl Area {
+    pub fn size(&self) -> u64 {
+        self.mapping.range.end - self.mapping.range.start
+    }
+
+    fn is_worth_reading(&self) -> bool {
+        (self.mapping.is_anonymous() || self.mapping.name == "[heap]")
+            && (1..self.size()).contains(&self.resident)
+            && self.size() <= ALWAYS_READ.max(self.resident * EMPTIEST)
+    }
+
+    fn read_runs(&mut self, page_map: &File, go_on: &impl Fn() -> bool) -> Option<()> {
+        let page = rustix::param::page_size() as u64;
+        let wanted = if self.shares_pages { PRESENT } else { PRESENT | EXCLUSIVE };
+        let (mut runs, mut sum) = (Vec::<(Range<u64>, u64)>::new(), 0);
+        let (mut entries, pages) = (Vec::new(), self.mapping.range.end / page);
+        for first in (self.mapping.range.start / page..pages).step_by(BATCH as usize) {
+            go_on().then_some(())?;
+            entries.resize(BATCH.min(pages - first) as usize * 8, 0);
+            page_map.read_exact_at(&mut entries, first * 8).ok()?;
+            for (number, entry) in (first..).zip(entries.as_chunks().0) {
+                let flags = u64::from_ne_bytes(*entry);
+                if number * page == self.mapping.range.start {
+                    self.starts_with_guard =
+                        flags & if self.has_swap { GUARD } else { GUARD | SWAPPED } != 0;
+                }
+                if flags & wanted == wanted {
+                    match runs.last_mut().filter(|(run, _)| run.end == number * page) {
+                        Some((run, _)) => run.end += page,
+                        None => runs.push((number * page..(number + 1) * page, sum)),
+                    }
+                    sum += page;
+                }
+            }
+        }
+        self.runs = Some(runs);
+        Some(())
+    }
+
+    /// The first resident page from `address` on, if that is known.
+    pub fn next_resident(&self, address: u64) -> Option<u64> {
+        match &self.runs {
+            None => (self.resident == self.size() && self.mapping.range.contains(&address))
+                .then_some(address),
+            Some(runs) => {
+                let (run, _) = runs.get(runs.partition_point(|it| it.0.end <= address))?;
+                Some(run.start.max(address)).filter(|it| self.mapping.range.contains(it))
+            }
+        }
+    }
+
+    /// Cuts it in two at `address`, and returns the part below.
+    pub fn take_below(&mut self, address: u64) -> Self {
+        let range = self.mapping.range.start..address;
+        let resident = self.resident_in(&range).min(self.resident);
+        let runs = self.runs.as_mut().map(|runs| {
+            let below = runs[..runs.partition_point(|it| it.0.start < address)].to_vec();
+            runs.drain(..below.partition_point(|it| it.0.end <= address));
+            below
+        });
+        let below =
+            Self { mapping: Mapping { range, ..self.mapping.clone() }, resident, runs, ..*self };
+        (self.mapping.range.start, self.starts_with_guard) = (address, false);
+        self.resident -= resident;
+        below
+    }
+
+    /// How many bytes of `range` are resident here. Without the page map, that is its even share.
+    pub fn resident_in(&self, range: &Range<u64>) -> u64 {
+        let own = &self.mapping.range;
+        let (start, end) = (range.start.max(own.start), range.end.min(own.end));
+        match &self.runs {
+            _ if start >= end => 0,
+            None if self.resident == self.size() => end - start,
+            None => ((end - start) as f64 * self.resident as f64 / self.size() as f64) as u64,
+            Some(runs) => {
+                let below = |address: u64| {
+                    let run = runs[..runs.partition_point(|it| it.0.start < address)].last();
+                    let none = runs.first().map_or(0, |it| it.1);
+                    run.map_or(none, |(run, before)| before + run.end.min(address) - run.start)
+                };
+                below(end) - below(start)
+            }
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Recognises a thread that is still finishing a call after an earlier stop.
+
+use std::io::IoSlice;
+use std::mem::offset_of;
+
+use heaptrace_shared::arch::resume::{self, Frame, MARK, POLL, Step};
+use libc::user_regs_struct;
+use nix::sys::uio::{RemoteIoVec, process_vm_writev};
+use object::pod::{bytes_of_slice, bytes_of_slice_mut};
+
+use super::{Call, EINTR, is_interruption, timeouts, transfers};
+use crate::process::read_remote;
+use crate::process::tracer::tracee;
+
+pub(super) const FRAME_WORDS: usize = size_of::<Frame>() / 8;
+pub(super) const STEP_WORDS: usize = size_of::<Step>() / 8;
+
+pub(super) fn words<const N: usize>(tid: u32, address: u64) -> Option<[u64; N]> {
+    let mut words = [0; N];
+    (read_remote(tid, address, bytes_of_slice_mut(&mut words)) == Ok(8 * N)).then_some(words)
+}
+
+/// Unlike ptrace, this does not write to a guard page.
+pub(super) fn write_words(tid: u32, address: u64, words: &[u64]) -> Option<()> {
+    let place = RemoteIoVec { base: address as usize, len: 8 * words.len() };
+    let written =
+        process_vm_writev(tracee::pid(tid), &[IoSlice::new(bytes_of_slice(words))], &[place]);
+    (written == Ok(place.len)).then_some(())
+}
+
+/// The registers of a thread at `place` as it leaves that system call with the result `rax`.
+pub(super) fn leaving_call(
+    number: u64,
+    arguments: [u64; 6],
+    rax: u64,
+    place: user_regs_struct,
+) -> user_regs_struct {
+    let [rdi, rsi, rdx, r10, r8, r9] = arguments;
+    user_regs_struct { orig_rax: number, rax, rcx: place.rip, rdi, rsi, rdx, r10, r8, r9, ..place }
+}
+
+pub(super) struct Resuming {
+    tid: u32,
+    pub frame: Frame,
+}
+
+impl Resuming {
+    pub fn find(tid: u32, registers: &user_regs_struct) -> Option<Self> {
+        Self::at(tid, registers.rsp, registers.rip)
+    }
+
+    pub fn at(tid: u32, stack_pointer: u64, instruction: u64) -> Option<Self> {
+        // SAFETY: a Frame is nothing but words.
+        let frame =
+            unsafe { std::mem::transmute::<[u64; FRAME_WORDS], Frame>(words(tid, stack_pointer)?) };
+        let offset = instruction.wrapping_sub(frame.mark.wrapping_sub(MARK));
+        (offset < resume::code().len() as u64).then_some(Self { tid, frame })
+    }
+
+    /// The registers at the program's own call.
+    pub fn program_registers(&self, now: &user_regs_struct) -> user_regs_struct {
+        let Frame { stack_pointer: rsp, return_address: rip, flags: eflags, number, done, .. } =
+            self.frame;
+        let rax = if done == 0 { EINTR as u64 } else { done };
+        let place = user_regs_struct { rsp, rip, eflags, r11: eflags, ..*now };
+        leaving_call(number, self.frame.arguments, rax, place)
+    }
+
+    /// For a thread whose step has just returned. Adds up what that has done, so that the program's
+    /// call can be planned anew. `None` if the thread is best left to go on.
+    pub fn take_stock(&self, now: &mut user_regs_struct) -> Option<Call> {
+        let Self { tid, frame } = *self;
+        // SAFETY: a Step is nothing but words.
+        let step =
+            unsafe { std::mem::transmute::<[u64; STEP_WORDS], Step>(words(tid, frame.step)?) };
+        let (result, mut done) = (now.rax as i64, frame.done);
+        if step.kind <= POLL || now.rax == step.value || (result < 0 && !is_interruption(result)) {
+            return None;
+        }
+        if result > 0 {
+            let [sum] = words(tid, step.kind)?;
+            write_words(tid, step.kind, &[sum.wrapping_add(now.rax)])?;
+            if step.kind == now.rsp + offset_of!(Frame, done) as u64 {
+                done += now.rax;
+            }
+            now.rax = 0;
+        }
+        let mut call = Call {
+            tid,
+            number: frame.number as i64,
+            arguments: frame.arguments,
+            done,
+            interruption: (result < 0).then_some(result),
+            began: Some(frame.began),
+        };
+        if result > 0
+            && !timeouts::has_one(call.number)
+            && !transfers::has_one_timeout_for_all_parts(&call)
+        {
+            call.began = None;
+        }
+        Some(call)
+    }
+}
+
+/// A stopped thread's registers without our doing.
+pub fn program_registers(tid: u32, now: user_regs_struct) -> user_regs_struct {
+    Resuming::find(tid, &now).map_or(now, |it| it.program_registers(&now))
+}

@@ -1,0 +1,92 @@
+//! The steps with which a thread finishes a call, and their layout on its stack.
+
+use std::mem::offset_of;
+use std::time::Duration;
+
+use heaptrace_shared::arch::resume::{self, END, Frame, MARK, Step};
+use libc::user_regs_struct;
+
+use super::Call;
+use super::frame::{FRAME_WORDS, STEP_WORDS, leaving_call, write_words};
+use crate::process::arch::{ERESTARTNOHAND, RED_ZONE};
+
+/// As a step's kind: its result adds to that of the call.
+pub const COUNTS: u64 = u64::MAX;
+/// As a step's value: no other step follows.
+pub const LAST: u64 = u64::MAX;
+
+pub struct Plan {
+    /// The address of the first word of `data`.
+    bottom: u64,
+    data: Vec<u64>,
+    steps: Vec<Step>,
+    began: u64,
+    /// How much of its timeout the call has used.
+    pub waited: Duration,
+    pub is_put_off: bool,
+    /// What the call has done so far does not count, as it has consumed nothing.
+    pub starts_over: bool,
+}
+
+impl Plan {
+    pub fn new(stack_pointer: u64, began: u64, now: u64) -> Self {
+        Self {
+            bottom: stack_pointer.wrapping_sub(RED_ZONE) & !7,
+            data: Vec::new(),
+            steps: Vec::new(),
+            began,
+            waited: Duration::from_nanos(now.saturating_sub(began)),
+            is_put_off: false,
+            starts_over: false,
+        }
+    }
+
+    /// Returns where the thread will find these words.
+    pub fn push(&mut self, words: &[u64]) -> u64 {
+        self.data.splice(..0, words.iter().copied());
+        self.bottom = self.bottom.wrapping_sub(8 * words.len() as u64);
+        self.bottom
+    }
+
+    pub fn step(&mut self, number: i64, arguments: [u64; 6], kind: u64, value: u64) {
+        self.steps.push(Step { number: number as u64, arguments, kind, value });
+    }
+
+    /// Writes it to the thread's stack, and returns the registers with which to go on at `code`.
+    pub fn write(
+        self,
+        call: &Call,
+        program: user_regs_struct,
+        code: u64,
+    ) -> Option<user_regs_struct> {
+        let first = *self.steps.first()?;
+        let step = self.bottom.wrapping_sub(8 * (self.steps.len() * STEP_WORDS + 1) as u64);
+        let rsp = step.wrapping_sub(size_of::<Frame>() as u64);
+        let frame = Frame {
+            stack_pointer: program.rsp,
+            return_address: program.rip,
+            flags: program.eflags,
+            arguments: call.arguments,
+            step,
+            done: if self.starts_over { 0 } else { call.done },
+            mark: MARK.wrapping_add(code),
+            number: call.number as u64,
+            began: self.began,
+            is_put_off: self.is_put_off.into(),
+        };
+        // SAFETY: a Frame is nothing but words.
+        let mut words = unsafe { std::mem::transmute::<Frame, [u64; FRAME_WORDS]>(frame) }.to_vec();
+        for Step { number, arguments, kind, value } in self.steps {
+            let kind = if kind == COUNTS {
+                rsp.wrapping_add(offset_of!(Frame, done) as u64)
+            } else {
+                kind
+            };
+            words.extend([number].into_iter().chain(arguments).chain([kind, value]));
+        }
+        words.extend([END].into_iter().chain(self.data));
+        write_words(call.tid, rsp, &words)?;
+        let place = user_regs_struct { rsp, rip: code + resume::return_offset(), ..program };
+        Some(leaving_call(first.number, first.arguments, ERESTARTNOHAND as u64, place))
+    }
+}

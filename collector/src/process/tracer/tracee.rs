@@ -1,0 +1,133 @@
+//! One thread under ptrace. The kernel lets it go when the thread that seized it ends.
+//!
+//! No signal is sent to it, and the report of a stop is not consumed while the stop lasts. So a
+//! signal that was on its way is still delivered, even if the tracer is killed.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::unistd::Pid;
+
+use super::{calls, deadline};
+use crate::graph::copy::Thread;
+use crate::process::arch::Registers;
+use crate::process::procfs::Status;
+
+/// How long a thread may take to stop: one that is stuck in the kernel, and one that waits for a
+/// processor.
+const STUCK_PATIENCE: Duration = Duration::from_secs(1);
+const BUSY_PATIENCE: Duration = Duration::from_secs(10);
+
+/// Why a thread has stopped: a signal, and perhaps an event of ptrace.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Stop(i32);
+
+impl Stop {
+    /// For no other reason than that we asked.
+    pub const OURS: Self = Self(libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP);
+
+    pub fn event(self) -> i32 {
+        self.0 >> 8
+    }
+
+    /// The signal that was about to be delivered, or 0.
+    pub fn signal(self) -> i32 {
+        if self.event() == 0 { self.0 } else { 0 }
+    }
+}
+
+#[derive(PartialEq, Eq)]
+pub enum Report {
+    Stopped(Stop),
+    Ended,
+    /// It has been reaped, or is yet to be seized. Then its next report may be a stop.
+    NotOurs,
+}
+
+pub fn pid(tid: u32) -> Pid {
+    Pid::from_raw(tid as i32)
+}
+
+/// The next report of a thread, or of any. Unlike the wrappers, this can tell of any signal.
+pub fn report(tid: Option<u32>, flags: i32) -> Option<(u32, Report)> {
+    let flags = flags | libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::__WALL;
+    let (kind, id) = tid.map_or((libc::P_ALL, 0), |tid| (libc::P_PID, tid));
+    // SAFETY: zeros are a valid siginfo_t, and the kernel fills in that of a child.
+    let (failed, tid, code, status) = unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let failed = libc::waitid(kind, id, &raw mut info, flags) != 0;
+        (failed, info.si_pid() as u32, info.si_code, info.si_status())
+    };
+    match code {
+        _ if failed => Some((id, Report::NotOurs)),
+        _ if tid == 0 => None,
+        libc::CLD_TRAPPED | libc::CLD_STOPPED => Some((tid, Report::Stopped(Stop(status)))),
+        _ => Some((tid, Report::Ended)),
+    }
+}
+
+/// Makes a request that lets a stopped thread go on, with the signal that it was about to get.
+pub fn go_on(request: u32, tid: u32, stop: Stop) {
+    // SAFETY: these requests touch no memory.
+    unsafe { libc::ptrace(request, tid, 0usize, stop.signal() as usize) };
+}
+
+/// Traces a thread, which runs on. False if it has ended.
+pub fn seize(tid: u32, options: Options) -> Result<bool> {
+    deadline::extend()?;
+    let Err(error) = ptrace::seize(pid(tid), options) else { return Ok(true) };
+    ensure!(
+        error != Errno::ENOSYS,
+        "this system has no ptrace; an emulator such as qemu-user lacks it"
+    );
+    let status = Status::of(tid).unwrap_or_default();
+    if error == Errno::ESRCH || !status.is_alive() {
+        return Ok(false);
+    }
+    match status.number("TracerPid") as u32 {
+        0 => bail!(
+            "the collector may not stop it with ptrace ({}); it needs CAP_SYS_PTRACE if the \
+             program has changed its user, or if kernel.yama.ptrace_scope is 2",
+            error.desc()
+        ),
+        // It is the new thread of one that we have seized.
+        tracer if tracer == std::process::id() => Ok(true),
+        tracer => bail!("process {tracer} is tracing it, and only one debugger can stop a program"),
+    }
+}
+
+/// For a thread that was interrupted at `began`. `None` if it has ended instead.
+pub fn wait_for_stop(tid: u32, began: Instant) -> Result<Option<Stop>> {
+    loop {
+        deadline::extend()?;
+        match report(Some(tid), libc::WNOWAIT) {
+            Some((_, Report::Stopped(stop))) => return Ok(Some(stop)),
+            Some(_) => return Ok(None),
+            None => {}
+        }
+        let patience = match Status::of(tid).unwrap_or_default().state() {
+            'Z' | 'X' => return Ok(None),
+            'R' | 't' => BUSY_PATIENCE,
+            _ => STUCK_PATIENCE,
+        };
+        ensure!(began.elapsed() < patience, "its thread {tid} is busy in the kernel; try again");
+        sleep((began.elapsed() / 8).clamp(Duration::from_micros(20), Duration::from_millis(10)));
+    }
+}
+
+/// A stopped thread as the program has left it. `None` if it has ended.
+pub fn describe(tid: u32) -> Result<Option<Thread>> {
+    let read = || {
+        let general = calls::program_registers(tid, ptrace::getregs(pid(tid))?);
+        Ok(Registers::of(pid(tid))?.with_general(general))
+    };
+    let registers = match read() {
+        Err(Errno::ESRCH) => return Ok(None),
+        registers => registers.context("can't read its registers")?,
+    };
+    let name = Status::of(tid).unwrap_or_default().field("Name").to_owned();
+    Ok(Some(Thread { tid, name, registers }))
+}

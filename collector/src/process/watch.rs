@@ -1,0 +1,99 @@
+//! A process, as the kernel tells of it: whether and how it has ended, and its resident size.
+
+use std::fs;
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+
+use nix::sys::socket::{getsockopt, sockopt};
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
+
+use super::procfs::{is_running, zombie_status};
+use crate::trace::Ending;
+
+pub struct Watch {
+    /// In our PID namespace.
+    pub pid: u32,
+    /// Readable once the process has ended. `None` if it is gone already, or before Linux 5.3.
+    pub pidfd: Option<OwnedFd>,
+}
+
+impl Watch {
+    pub fn new(pid: u32) -> Self {
+        let pidfd = Pid::from_raw((pid as i32).max(0))
+            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        Self { pid, pidfd }
+    }
+
+    /// The process that connected a socket.
+    pub fn peer(socket: &OwnedFd) -> Option<Self> {
+        let pid = getsockopt(socket, sockopt::PeerCredentials).ok()?.pid() as u32;
+        // Where the kernel has it, this one is right even if the pid has since been given away.
+        Some(
+            getsockopt(socket, sockopt::PeerPidfd)
+                .map_or_else(|_| Self::new(pid), |it| Self { pid, pidfd: Some(it) }),
+        )
+    }
+
+    pub fn has_ended(&self) -> bool {
+        match &self.pidfd {
+            Some(pidfd) => {
+                poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+            }
+            None => !is_running(self.pid),
+        }
+    }
+
+    /// For a process that has ended.
+    pub fn ending(&self) -> Ending {
+        let zombie = || {
+            // The kernel shows 0 to those who may not look, and then the link is closed to them too.
+            let status = zombie_status(self.pid)?;
+            let hidden = fs::read_link(format!("/proc/{}/cwd", self.pid))
+                .is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied);
+            (status != 0 || !hidden).then_some(status)
+        };
+        // The parent may reap it at any moment, so the kernel's own record is asked last.
+        let status = zombie().or_else(|| self.reaped_status()).map(ExitStatus::from_raw);
+        status
+            .and_then(|it| it.code().map(Ending::Exited).or(it.signal().map(Ending::Signalled)))
+            .unwrap_or(Ending::Unknown)
+    }
+
+    /// Linux 6.15 and later keep the status for whoever holds a pidfd.
+    fn reaped_status(&self) -> Option<i32> {
+        /// The first version of `struct pidfd_info`.
+        #[derive(Default)]
+        #[repr(C)]
+        struct Info {
+            mask: u64,
+            other: [u32; 13],
+            status: i32,
+        }
+        const EXIT: u64 = 1 << 3;
+        let mut info = Info { mask: EXIT, ..Info::default() };
+        let request = nix::request_code_readwrite!(0xff, 11, size_of::<Info>());
+        // SAFETY: the request says how many bytes the kernel may write.
+        let result =
+            unsafe { libc::ioctl(self.pidfd.as_ref()?.as_raw_fd(), request, &raw mut info) };
+        (result == 0 && info.mask & EXIT != 0).then_some(info.status)
+    }
+
+    pub fn resident_bytes(&self) -> Option<u64> {
+        Some(self.resident_and_anonymous()?.0).filter(|&bytes| bytes > 0)
+    }
+
+    /// The resident part that no file backs.
+    pub fn anonymous_bytes(&self) -> Option<u64> {
+        Some(self.resident_and_anonymous()?.1)
+    }
+
+    pub fn resident_and_anonymous(&self) -> Option<(u64, u64)> {
+        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
+        let pages = sizes.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
+        let mut bytes = pages.map(|pages| pages * rustix::param::page_size() as u64);
+        let (resident, shared) = bytes.next().zip(bytes.next())?;
+        Some((resident, resident.checked_sub(shared)?))
+    }
+}

@@ -1,0 +1,206 @@
+//! Gives out the trace's ids. Processes that run the same code share modules, locations and frames.
+
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
+
+use hashbrown::HashMap;
+
+use super::Sink;
+use super::secrets::mask_text;
+use crate::symbols::{Identity, ModuleFile, ModuleFiles, PerfMap, Sighting};
+use crate::trace::{
+    Frame, Id, Location, LocationId, ModuleId, Notice, Origin, OriginId, Process, ProcessId,
+    Pseudo, Record, Snapshot, StackId, ThreadId, Time,
+};
+
+/// A service may number its short-lived threads all week. Past this many names a new one loses its
+/// digits, and past twice as many all of it.
+const THREAD_NAMES: usize = 1024;
+/// Ids have 32 bits, and one pass may still need some.
+const MAX_ORIGINS: usize = 4_000_000_000;
+
+pub struct Catalog {
+    pub sink: Sink,
+    /// Snapshots that programs have taken, which follow the open bucket.
+    pub after_bucket: Vec<Record>,
+    /// The trace says that a program has paused the recording.
+    pub has_paused: bool,
+    processes: usize,
+    origins: usize,
+    snapshots: usize,
+    threads: HashMap<String, ThreadId>,
+    modules: HashMap<Identity, ModuleId>,
+    files: ModuleFiles,
+    /// Of the running processes that have shown no generated code yet.
+    perf_maps: HashMap<ProcessId, PerfMap>,
+    locations: HashMap<Location, LocationId>,
+    frames: HashMap<Frame, StackId>,
+    // Defined, but not yet written.
+    new_locations: Vec<Location>,
+    new_files: BTreeMap<ModuleId, Arc<ModuleFile>>,
+    new_frames: Vec<Frame>,
+    new_origins: Vec<Origin>,
+}
+
+impl Catalog {
+    pub fn new(sink: Sink) -> Self {
+        Self {
+            sink,
+            after_bucket: Vec::new(),
+            has_paused: false,
+            processes: 0,
+            origins: 0,
+            snapshots: 0,
+            threads: HashMap::new(),
+            modules: HashMap::new(),
+            files: ModuleFiles::default(),
+            perf_maps: HashMap::new(),
+            locations: HashMap::new(),
+            frames: HashMap::new(),
+            new_locations: Vec::new(),
+            new_files: BTreeMap::new(),
+            new_frames: Vec::new(),
+            new_origins: Vec::new(),
+        }
+    }
+
+    pub fn process(&mut self, process: Process) -> ProcessId {
+        let id = ProcessId::from_index(self.processes);
+        let forked_from = process.forked.then_some(process.parent_pid);
+        self.perf_maps.insert(id, PerfMap::new(process.pid, forked_from));
+        self.sink.write(Record::Process(process));
+        self.processes += 1;
+        id
+    }
+
+    pub fn thread(&mut self, name: String) -> ThreadId {
+        // A program that sets its title may set the start of it as its name.
+        let mut name = if self.threads.contains_key(&name) { name } else { mask_text(&name) };
+        let count = self.threads.len();
+        if count >= THREAD_NAMES && !self.threads.contains_key(&name) {
+            let runs = name.as_bytes().chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
+            let runs = runs.map(|run| if run[0].is_ascii_digit() { b"#" } else { run });
+            name = String::from_utf8_lossy(&runs.collect::<Vec<_>>().concat()).into_owned();
+            if count >= 2 * THREAD_NAMES && !self.threads.contains_key(&name) {
+                name = "[other threads]".into();
+            }
+        }
+        let next = ThreadId::from_index(count);
+        *self.threads.entry(name).or_insert_with_key(|name| {
+            if count == THREAD_NAMES {
+                self.sink.write(Record::Notice(Notice::Warning(format!(
+                    "threads had over {THREAD_NAMES} names, so later ones are counted together, with # for a number"
+                ))));
+            }
+            self.sink.write(Record::ThreadName(name.clone()));
+            next
+        })
+    }
+
+    /// The caller keeps the result for as long as its process has the module mapped.
+    pub fn module(&mut self, mut sighting: Sighting) -> Arc<ModuleFile> {
+        let early = (!sighting.has_build_id()).then(|| sighting.open());
+        let next = ModuleId::from_index(self.modules.len());
+        let id = *self.modules.entry(sighting.identity.clone()).or_insert_with_key(|identity| {
+            self.sink.write(Record::Module(identity.module(early.iter().flatten().next())));
+            next
+        });
+        let open = || early.unwrap_or_else(|| sighting.clone().open());
+        let (file, has_turned_up) = self.files.share(id, &sighting, open);
+        if has_turned_up {
+            self.new_files.insert(id, Arc::clone(&file));
+        }
+        file
+    }
+
+    pub fn code_location(
+        &mut self,
+        file: &Arc<ModuleFile>,
+        address: u64,
+        guessed: bool,
+    ) -> LocationId {
+        let known = self.locations.len();
+        let id = self.location(Location::Code { module: file.id, address, guessed });
+        if self.locations.len() > known {
+            self.new_files.entry(file.id).or_insert_with(|| Arc::clone(file));
+        }
+        id
+    }
+
+    pub fn generated_location(&mut self, process: ProcessId, address: u64) -> LocationId {
+        if let Some(map) = self.perf_maps.remove(&process) {
+            self.sink.add_perf_map(process, map);
+        }
+        self.location(Location::Generated { process, address })
+    }
+
+    pub fn pseudo_location(&mut self, pseudo: Pseudo) -> LocationId {
+        self.location(Location::Pseudo(pseudo))
+    }
+
+    fn location(&mut self, location: Location) -> LocationId {
+        let next = LocationId::from_index(self.locations.len());
+        *self.locations.entry(location).or_insert_with(|| {
+            self.new_locations.push(location);
+            next
+        })
+    }
+
+    pub fn frame(&mut self, frame: Frame) -> StackId {
+        let next = StackId::from_index(self.frames.len() + 1);
+        *self.frames.entry(frame).or_insert_with(|| {
+            self.new_frames.push(frame);
+            next
+        })
+    }
+
+    pub fn origin(&mut self, origin: Origin) -> OriginId {
+        self.new_origins.push(origin);
+        self.origins += 1;
+        if self.origins == MAX_ORIGINS {
+            let text =
+                "recording stopped, as the trace has no ids left for the stacks of new processes";
+            self.sink.write(Record::Notice(Notice::Incomplete(text.into())));
+        }
+        OriginId::from_index(self.origins - 1)
+    }
+
+    /// The trace can take no more.
+    pub fn must_stop(&self) -> bool {
+        self.origins >= MAX_ORIGINS || self.sink.has_failed()
+    }
+
+    pub fn snapshot(&mut self, name: Option<String>, time: Time) -> Snapshot {
+        self.snapshots += 1;
+        Snapshot {
+            // The letter keeps it from reading as a time.
+            id: format!("s{:012x}", RandomState::new().hash_one(time) >> 16),
+            name: name.unwrap_or_else(|| format!("snapshot-{}", self.snapshots)),
+            time,
+        }
+    }
+
+    /// Writes `records`, after the definitions that they may use.
+    pub fn write(&mut self, records: Vec<Record>) {
+        if !(self.new_locations.is_empty() && self.new_files.is_empty()) {
+            let first = LocationId::from_index(self.locations.len() - self.new_locations.len());
+            let files = std::mem::take(&mut self.new_files).into_values().collect();
+            self.sink.add_locations(first, std::mem::take(&mut self.new_locations), files);
+        }
+        if !self.new_frames.is_empty() {
+            self.sink.write(Record::Frames(std::mem::take(&mut self.new_frames)));
+        }
+        if !self.new_origins.is_empty() {
+            self.sink.write(Record::Origins(std::mem::take(&mut self.new_origins)));
+        }
+        for record in records {
+            if let Record::ProcessEnd(end) = &record
+                && self.perf_maps.remove(&end.process).is_none()
+            {
+                self.sink.end_perf_map(end.process);
+            }
+            self.sink.write(record);
+        }
+    }
+}

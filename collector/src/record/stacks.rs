@@ -1,0 +1,283 @@
+//! Turns the return addresses of one process image into nodes of the trace tree.
+//!
+//! A cache in front of the catalog holds each node under a hash of its whole path. That hash needs
+//! only the addresses, so the lookups for the frames of one stack overlap in the processor instead
+//! of waiting for each other. A hit is still confirmed by its parent and its address.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use hashbrown::HashMap;
+use heaptrace_shared::event::{
+    Cut, FRAME_GENERATED, FRAME_GUESSED, MAX_DEPTH, ModuleEvent, StackChange,
+};
+use heaptrace_shared::ring::Corrupt;
+
+use super::catalog::Catalog;
+use crate::aging::AccountId;
+use crate::symbols::ModuleFile;
+use crate::trace::{Frame, LocationId, ProcessId, Pseudo, StackId, ThreadId};
+
+const FIRST_SLOTS: usize = 1 << 10;
+const MAX_SLOTS: usize = 1 << 20;
+/// In the parent of a slot that holds a thread and an account, instead of an address and a node.
+const TO_ACCOUNT: u32 = 1 << 31;
+
+#[derive(Clone, Copy, Default)]
+struct Slot {
+    /// With its flags. 0 in an empty slot.
+    address: u64,
+    parent: StackId,
+    node: StackId,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Step {
+    hash: u64,
+    node: StackId,
+}
+
+/// A thread's latest stack: its base, and then its frames from the outermost.
+#[derive(Default)]
+pub struct Path {
+    steps: Vec<Step>,
+    depth: usize,
+}
+
+impl Path {
+    #[inline(never)]
+    fn prepare(
+        &mut self,
+        change: StackChange,
+        depth: usize,
+        catalog: &mut Catalog,
+    ) -> Result<(), Corrupt> {
+        if usize::from(change.keep) > self.depth || depth > MAX_DEPTH {
+            return Err(Corrupt);
+        }
+        self.steps.resize(self.steps.len().max(depth + 1), Step::default());
+        if change.keep == 0 {
+            let node = base(change.cut, depth == 0, catalog);
+            self.steps[0] = Step { hash: node.0.into(), node };
+        }
+        Ok(())
+    }
+}
+
+pub struct Stacks {
+    process: ProcessId,
+    slots: Vec<Slot>,
+    used: usize,
+    /// `None` for the library's own code.
+    locations: HashMap<u64, Option<LocationId>>,
+    /// The segments of modules, by their first address.
+    modules: BTreeMap<u64, (ModuleEvent, Arc<ModuleFile>)>,
+}
+
+impl Stacks {
+    pub fn new(process: ProcessId) -> Self {
+        Self {
+            process,
+            slots: vec![Slot::default(); FIRST_SLOTS],
+            used: 0,
+            locations: HashMap::new(),
+            modules: BTreeMap::new(),
+        }
+    }
+
+    pub fn add_module(&mut self, place: ModuleEvent, module: Arc<ModuleFile>) {
+        if self.modules.get(&place.start).is_some_and(|old| (old.0, old.1.id) == (place, module.id))
+        {
+            return;
+        }
+        let count = self.modules.len();
+        self.modules.retain(|_, (old, _)| {
+            old.start + old.length <= place.start || place.start + place.length <= old.start
+        });
+        if self.modules.len() < count {
+            self.locations.clear();
+            self.empty_cache(self.slots.len());
+        }
+        self.modules.insert(place.start, (place, module));
+    }
+
+    fn empty_cache(&mut self, slots: usize) {
+        self.slots.clear();
+        self.slots.resize(slots, Slot::default());
+        self.used = 0;
+    }
+
+    /// Applies an event's change to `path`, and returns the account of the stack that results.
+    /// `open` makes the account for a new one, which may be called for the same stack again.
+    #[inline(always)]
+    pub fn follow(
+        &mut self,
+        path: &mut Path,
+        (change, frames): (StackChange, &[AtomicU64]),
+        thread: ThreadId,
+        catalog: &mut Catalog,
+        open: impl FnOnce(StackId, &mut Catalog) -> AccountId,
+    ) -> Result<AccountId, Corrupt> {
+        let (keep, depth) = (usize::from(change.keep), usize::from(change.keep) + frames.len());
+        if keep == 0 || keep > path.depth || depth >= path.steps.len() {
+            path.prepare(change, depth, catalog)?;
+        }
+        path.depth = depth;
+        let steps = &mut path.steps[keep..=depth];
+        let known = follow_known(&self.slots, steps, frames);
+        if known < frames.len() {
+            self.follow_new(&mut steps[known..], &frames[known..], catalog);
+        }
+        // The thread is one more step, which leads to the account.
+        let Step { hash, node } = steps[frames.len()];
+        let (address, parent) = (u64::from(thread.0) + 1, StackId(node.0 | TO_ACCOUNT));
+        let hash = mix(hash, address);
+        let slot = self.slots[home(&self.slots, hash)];
+        if slot.address == address && slot.parent == parent {
+            return Ok(AccountId(slot.node.0));
+        }
+        Ok(AccountId(self.search(hash, address, parent, |_| StackId(open(node, catalog).0)).0))
+    }
+
+    /// Makes `path` a whole stack, perhaps below `[mmap]`, and returns its node.
+    pub fn walk(
+        &mut self,
+        path: &mut Path,
+        change: StackChange,
+        frames: &[AtomicU64],
+        is_mapping: bool,
+        catalog: &mut Catalog,
+    ) -> Result<StackId, Corrupt> {
+        path.prepare(change, frames.len(), catalog)?;
+        path.depth = frames.len();
+        if is_mapping {
+            let location = catalog.pseudo_location(Pseudo::Mapping);
+            let node = catalog.frame(Frame { parent: path.steps[0].node, location });
+            path.steps[0] = Step { hash: node.0.into(), node };
+        }
+        self.follow_new(&mut path.steps, frames, catalog);
+        Ok(path.steps[path.depth].node)
+    }
+
+    /// Whether the innermost frame that is not the library's lies in one module with `address`.
+    pub fn is_called_beside(&self, frames: &[AtomicU64], address: u64) -> bool {
+        let module = |address: u64| {
+            let (_, (place, _)) = self.modules.range(..=address).next_back()?;
+            (address - place.start < place.length).then_some((place.bias, place.own))
+        };
+        let frames = frames.iter().rev().map(|frame| module(frame.load(Relaxed) & !FRAME_GUESSED));
+        let caller = frames.into_iter().find(|place| !place.is_some_and(|(_, own)| own)).flatten();
+        caller.is_some() && caller == module(address)
+    }
+
+    /// Like [`follow_known`], to the end.
+    #[inline(never)]
+    fn follow_new(&mut self, steps: &mut [Step], frames: &[AtomicU64], catalog: &mut Catalog) {
+        let mut done = 0;
+        while let Some(frame) = frames.get(done) {
+            let (address, parent) = (frame.load(Relaxed), steps[done].node);
+            let hash = mix(steps[done].hash, address);
+            let node = self.search(hash, address, parent, |stacks| {
+                let location = stacks.locate(address, catalog);
+                location.map_or(parent, |location| catalog.frame(Frame { parent, location }))
+            });
+            done += 1;
+            steps[done] = Step { hash, node };
+            done += follow_known(&self.slots, &mut steps[done..], &frames[done..]);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn search(
+        &mut self,
+        hash: u64,
+        address: u64,
+        parent: StackId,
+        find: impl FnOnce(&mut Self) -> StackId,
+    ) -> StackId {
+        // Few collisions matter more than memory while the cache is small.
+        let spread = if self.slots.len() < 1 << 16 { 8 } else { 2 };
+        if self.used * spread >= self.slots.len() {
+            self.empty_cache((self.slots.len() * 4).min(MAX_SLOTS));
+        }
+        let home = home(&self.slots, hash);
+        let mut index = home;
+        while self.slots[index].address != 0
+            && (self.slots[index].address, self.slots[index].parent) != (address, parent)
+        {
+            index = (index + 1) & (self.slots.len() - 1);
+        }
+        if self.slots[index].address == 0 {
+            self.slots[index] = Slot { address, parent, node: find(self) };
+            self.used += 1;
+        }
+        // The latest in use goes first. No slot between the two is empty, so both are still found.
+        self.slots.swap(home, index);
+        self.slots[home].node
+    }
+
+    fn locate(&mut self, flagged: u64, catalog: &mut Catalog) -> Option<LocationId> {
+        *self.locations.entry(flagged).or_insert_with(|| {
+            let address = (flagged & !(FRAME_GUESSED | FRAME_GENERATED)).wrapping_sub(1);
+            let module = self.modules.range(..=address).next_back().map(|(_, module)| module);
+            match module.filter(|(place, _)| {
+                address - place.start < place.length && flagged & FRAME_GENERATED == 0
+            }) {
+                Some((place, _)) if place.own => None,
+                Some((place, file)) => {
+                    let guessed = flagged & FRAME_GUESSED != 0;
+                    Some(catalog.code_location(file, address.wrapping_sub(place.bias), guessed))
+                }
+                None => Some(catalog.generated_location(self.process, address)),
+            }
+        })
+    }
+}
+
+/// The multiplication does not wait for the hash so far.
+#[inline(always)]
+fn mix(hash: u64, address: u64) -> u64 {
+    hash.rotate_left(23).wrapping_add(address.wrapping_mul(0x9e37_79b9_7f4a_7c15))
+}
+
+#[inline(always)]
+fn home(slots: &[Slot], hash: u64) -> usize {
+    (hash >> 40) as usize & (slots.len() - 1)
+}
+
+/// Fills the steps after the first, for as long as each frame is at its home. Returns how many.
+/// It calls nothing, so that it stays in registers.
+#[inline(never)]
+fn follow_known(slots: &[Slot], steps: &mut [Step], frames: &[AtomicU64]) -> usize {
+    let ([first, steps @ ..], false) = (steps, slots.is_empty()) else { return 0 };
+    let mut step = *first;
+    for (done, (frame, next)) in frames.iter().zip(steps).enumerate() {
+        let address = frame.load(Relaxed);
+        let hash = mix(step.hash, address);
+        let slot = slots[home(slots, hash)];
+        if slot.address != address || slot.parent != step.node {
+            return done;
+        }
+        step = Step { hash, node: slot.node };
+        *next = step;
+    }
+    frames.len()
+}
+
+/// The node that a stack's outermost frame hangs from.
+fn base(cut: Cut, empty: bool, catalog: &mut Catalog) -> StackId {
+    match cut {
+        _ if empty => pseudo_stack(Pseudo::OutOfContext, catalog),
+        Cut::Whole => StackId::ROOT,
+        Cut::MaxDepth => pseudo_stack(Pseudo::CutAtMaxDepth, catalog),
+        Cut::Unreadable => pseudo_stack(Pseudo::CutUnreadable, catalog),
+    }
+}
+
+pub fn pseudo_stack(pseudo: Pseudo, catalog: &mut Catalog) -> StackId {
+    let location = catalog.pseudo_location(pseudo);
+    catalog.frame(Frame { parent: StackId::ROOT, location })
+}

@@ -1,0 +1,196 @@
+//! Has one of a process's threads call a function.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::thread;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::{Result, bail};
+use heaptrace_shared::attach::ENTRY;
+
+use super::arch::{self, Job, Mail, Progress};
+use super::memory::Memory;
+use super::safe_point::{Verdict, judge};
+use super::seccomp;
+use super::survey::Survey;
+use super::thread::Stopped;
+use crate::process::procfs::Status;
+use crate::process::tracer::calls::Sleep;
+use crate::session::attach::Process;
+
+/// The thread waits no longer than this for another one to leave the loader.
+const LOCK_PATIENCE: Duration = Duration::from_millis(20);
+/// Loading the library can mean waiting for a disk.
+const JOB_PATIENCE: Duration = Duration::from_secs(20);
+/// After this long, the survey may be out of date.
+const ROUND: Duration = Duration::from_millis(150);
+/// glibc's signal that makes every thread change its user. Its sender holds a lock of the loader's.
+const SIGSETXID: i32 = 33;
+/// Marks the C library's own use of the loader.
+const RTLD_DLOPEN: u64 = 0x8000_0000;
+
+pub enum Function<'a> {
+    At(u64),
+    /// The entry of the library at this path, which is loaded first.
+    EntryOf(&'a str),
+}
+
+#[derive(Clone, Copy)]
+pub enum Argument<'a> {
+    Number(u64),
+    Text(&'a str),
+}
+
+pub enum Outcome {
+    Returned(i64),
+    /// In the loader's words.
+    NotLoaded(String),
+}
+
+pub struct Call<'a> {
+    pub process: Process,
+    pub survey: &'a Survey,
+    pub function: Function<'a>,
+    pub arguments: [Argument<'a>; 3],
+    /// Makes do with a thread that is in a signal handler, or whose stack can't be read to its end.
+    pub is_desperate: bool,
+}
+
+impl Call<'_> {
+    /// `None` if no thread was at a safe point for a while. Nothing has been done then.
+    pub fn try_for_a_round(&self) -> Result<Option<Outcome>> {
+        let (job, began) = (self.job()?, Instant::now());
+        while began.elapsed() < ROUND {
+            for id in self.candidates().into_iter().take_while(|_| began.elapsed() < ROUND * 4) {
+                if Sleep::before_stop(id).is_ok()
+                    && let Some(thread) = Stopped::new(self.process, id, self.survey)?
+                    && let Some(ticket) = self.send(thread, job)?
+                {
+                    return self.collect(ticket);
+                }
+            }
+            thread::sleep(Duration::from_micros(100) + began.elapsed() / 100);
+        }
+        Ok(None)
+    }
+
+    /// The parts that are the same for every thread.
+    fn job(&self) -> Result<Job> {
+        let function = |name| self.survey.function(name).unwrap_or(0);
+        let mailbox = &self.survey.mailbox;
+        let mut job = Job {
+            mail: mailbox.start,
+            text_room: mailbox.end - mailbox.start - size_of::<Mail>() as u64,
+            errno_location: function("__errno_location"),
+            timedlock: function("pthread_mutex_timedlock"),
+            unlock: function("pthread_mutex_unlock"),
+            open_flags: libc::RTLD_NOW as u64,
+            dlopen: function("dlopen"),
+            dlsym: function("dlsym"),
+            dlerror: function("dlerror"),
+            ..Job::default()
+        };
+        // Before glibc 2.34, a program has these only with libpthread and libdl.
+        if job.timedlock != 0 {
+            job.lock = self.survey.loader_lock.unwrap_or(0);
+        }
+        if job.dlopen == 0 {
+            (job.dlopen, job.dlsym) = (function("__libc_dlopen_mode"), function("__libc_dlsym"));
+            job.open_flags |= RTLD_DLOPEN;
+        }
+        if [job.errno_location, job.dlopen, job.dlsym].contains(&0) && self.survey.is_same_program()
+        {
+            bail!("its C library has no way to load another library");
+        }
+        Ok(job)
+    }
+
+    /// Threads that wait come first, as they lose nothing by the call.
+    fn candidates(&self) -> Vec<u32> {
+        let rank = |id: u32| "SR".find(Status::of(id)?.state());
+        let threads = self.process.threads().into_iter();
+        let mut ranked: Vec<_> = threads.filter_map(|id| Some((rank(id)?, id))).collect();
+        ranked.sort_unstable();
+        ranked.into_iter().map(|(_, id)| id).collect()
+    }
+
+    /// Sends the thread to the stub if it is at a safe point, and returns the job's ticket.
+    fn send(&self, thread: Stopped, mut job: Job) -> Result<Option<u64>> {
+        let is_safe = match judge(self.survey, &thread.program_registers) {
+            Verdict::Safe => true,
+            Verdict::Unsure => self.is_desperate,
+            Verdict::Unsafe => false,
+        };
+        if !is_safe || !thread.is_ours() {
+            return Ok(None);
+        }
+        seccomp::check(&thread)?;
+        job.ticket = RandomState::new().hash_one(thread.id);
+        let fill = |push: &mut dyn FnMut(&[u8]) -> u64| {
+            match self.function {
+                Function::At(address) => job.function = address,
+                Function::EntryOf(path) => {
+                    (job.path, job.name) = (push(path.as_bytes()), push(ENTRY.as_bytes()));
+                }
+            }
+            job.arguments = self.arguments.map(|argument| match argument {
+                Argument::Number(number) => number,
+                Argument::Text(text) => push(text.as_bytes()),
+            });
+            let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_PATIENCE;
+            Job { deadline: [deadline.as_secs(), deadline.subsec_nanos().into()], ..job }
+        };
+        Ok(self.divert(&thread, fill).ok())
+    }
+
+    fn divert(
+        &self,
+        thread: &Stopped,
+        job: impl FnOnce(&mut dyn FnMut(&[u8]) -> u64) -> Job,
+    ) -> io::Result<u64> {
+        let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, SIGSETXID];
+        let own_mask = thread.signal_mask()?;
+        let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
+        let (code, mut ticket) = (self.survey.stub_space, 0);
+        let diversion = arch::divert(thread.registers, code, [own_mask, mask], |push| {
+            let job = job(push);
+            ticket = job.ticket;
+            job
+        });
+        thread.provide_stub(self.survey)?;
+        // Unlike ptrace, this does not write to a guard page.
+        Memory::write_as_owner(thread.id, diversion.address, &diversion.bytes)?;
+        thread.set_registers(diversion.registers)?;
+        // The stub does this too, but a signal could come first.
+        _ = thread.set_signal_mask(mask);
+        Ok(ticket)
+    }
+
+    fn collect(&self, ticket: u64) -> Result<Option<Outcome>> {
+        let (memory, mailbox, began) = (&self.survey.memory, &self.survey.mailbox, Instant::now());
+        loop {
+            // Without its memory, the process has ended or begun another program.
+            let Some(found) = memory.read::<u64>(mailbox.start) else { return Ok(None) };
+            if found == ticket {
+                break;
+            }
+            if began.elapsed() > JOB_PATIENCE {
+                bail!("its thread has not finished loading our library; it may be frozen");
+            }
+            thread::sleep(Duration::from_micros(100) + began.elapsed() / 20);
+        }
+        let Some(mail) = memory.array::<u64>(mailbox.start, 3) else { return Ok(None) };
+        let mail = Mail { ticket, progress: mail[1], result: mail[2] as i64 };
+        Ok(match mail.progress {
+            step if step == Progress::Mapping as u64 => bail!("it has no memory left to map"),
+            step if step == Progress::Called as u64 => Some(Outcome::Returned(mail.result)),
+            step if step == Progress::Loading as u64 => {
+                let start = mailbox.start + size_of::<Mail>() as u64;
+                let text = memory.array(start, (mailbox.end - start) as usize).unwrap_or_default();
+                let text = text.split(|&byte: &u8| byte == 0).next().unwrap_or_default();
+                Some(Outcome::NotLoaded(String::from_utf8_lossy(text).into_owned()))
+            }
+            _ => None,
+        })
+    }
+}

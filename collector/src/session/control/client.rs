@@ -1,0 +1,144 @@
+//! A command's end: from a pid to its collector.
+
+use std::io::{self, BufRead, BufReader, ErrorKind};
+use std::net::Shutdown;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use heaptrace_shared::PROTOCOL;
+use nix::sys::socket::{getsockopt, sockopt};
+
+use super::{Reply, Request, address, reach, send};
+use crate::process::procfs::is_stopped;
+use crate::system::files::identity;
+use crate::trace::Snapshot;
+
+/// How long a program that was started a moment ago may take to reach its collector.
+const START_PATIENCE: Duration = Duration::from_millis(500);
+
+/// How long the collector may be silent before we look whether it is stopped.
+const GLANCE: Duration = Duration::from_secs(2);
+/// The same before we give up, as on one that is frozen or whose disk hangs.
+const PATIENCE: Duration = Duration::from_secs(300);
+
+/// A connection, good for one request.
+pub struct Collector {
+    socket: UnixStream,
+    pid: u32,
+}
+
+struct Done {
+    trace: PathBuf,
+    identity: Option<(u64, u64)>,
+    snapshot: Option<Snapshot>,
+}
+
+impl Collector {
+    /// `pid` is that of a process that is being recorded, or of the collector itself.
+    pub fn of(pid: u32) -> Result<Self> {
+        let began = Instant::now();
+        while began.elapsed() < START_PATIENCE {
+            if let Some(collector) = Self::find(pid)? {
+                return Ok(collector);
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        bail!("process {pid} is not being recorded; start with `heaptrace attach {pid}`")
+    }
+
+    /// `None` if the process has no collector.
+    pub fn find(pid: u32) -> Result<Option<Self>> {
+        let socket = reach(pid, |name| UnixStream::connect_addr(&address(name)?))?;
+        Ok(socket.map(|socket| Self { socket, pid }))
+    }
+
+    /// Returns the path of the trace as the collector sees it, and the snapshot if one was asked for.
+    pub fn ask(
+        self,
+        request: &Request,
+        on_progress: impl FnMut(String),
+    ) -> Result<(PathBuf, Option<Snapshot>)> {
+        self.exchange(request, on_progress).map(|done| (done.trace, done.snapshot))
+    }
+
+    /// A path that leads from here to the trace of process `pid`. Its collector may be in a
+    /// container, or outside the process's.
+    pub fn trace_of(pid: u32) -> Result<PathBuf> {
+        let mut named = PathBuf::new();
+        // A rollup may replace the file at any moment.
+        for _ in 0..3 {
+            let done = Self::of(pid)?.exchange(&Request::Status, drop)?;
+            let root = PathBuf::from(format!("/proc/{pid}/root"));
+            let inside = root.join(done.trace.strip_prefix("/").unwrap_or(&done.trace));
+            named.clone_from(&done.trace);
+            let is_it = |path: &PathBuf| {
+                path.metadata().is_ok_and(|it| Some(identity(it)) == done.identity)
+            };
+            if let Some(path) = [done.trace.clone(), inside].into_iter().find(is_it) {
+                return Ok(path);
+            }
+        }
+        bail!(
+            "the trace of process {pid} is {} to its collector, and can't be reached from here",
+            named.display()
+        )
+    }
+
+    fn exchange(self, request: &Request, mut on_progress: impl FnMut(String)) -> Result<Done> {
+        let pid = self.pid;
+        // A collector that refuses us says so and hangs up, perhaps before we have spoken.
+        _ = send(&self.socket, &(PROTOCOL, request));
+        self.socket.set_read_timeout(Some(GLANCE))?;
+        let mut replies = BufReader::new(&self.socket);
+        let (mut is_taken, mut silence) = (false, None);
+        loop {
+            let line = match self.next_line(&mut replies) {
+                Ok(Some(line)) => line,
+                Ok(None) => break,
+                // From here on the collector can send nothing, so what it has sent is all.
+                Err(error) => {
+                    self.socket.shutdown(Shutdown::Both)?;
+                    silence = Some(error);
+                    continue;
+                }
+            };
+            match serde_json::from_slice(&line).context("the collector's answer makes no sense")? {
+                Reply::Taken => is_taken = true,
+                Reply::Progress(text) => on_progress(text),
+                Reply::Failed(cause) => bail!("process {pid}: {cause}"),
+                Reply::Done { trace, identity, snapshot } => {
+                    return Ok(Done { trace, identity, snapshot });
+                }
+            }
+        }
+        match silence {
+            Some(error) if is_taken && !matches!(request, Request::Status) => {
+                bail!("{error}; it has begun on the request, and may still finish it")
+            }
+            Some(error) => Err(error),
+            None => bail!("the recording of process {pid} ended before its collector could answer"),
+        }
+    }
+
+    /// `None` once the collector has hung up.
+    fn next_line(&self, replies: &mut impl BufRead) -> Result<Option<Vec<u8>>> {
+        let (mut line, began, pid) = (Vec::new(), Instant::now(), self.pid);
+        let is_silence = |error: io::Error| error.kind() == ErrorKind::WouldBlock;
+        while replies.read_until(b'\n', &mut line).is_err_and(is_silence) {
+            let collector = getsockopt(&self.socket, sockopt::PeerCredentials)?.pid();
+            ensure!(
+                !is_stopped(collector as u32),
+                "the collector of process {pid} is stopped; `kill -CONT {collector}` resumes it"
+            );
+            ensure!(
+                began.elapsed() < PATIENCE,
+                "the collector of process {pid} has not answered for {}",
+                humantime::format_duration(PATIENCE)
+            );
+        }
+        Ok(line.ends_with(b"\n").then_some(line))
+    }
+}

@@ -1,0 +1,5 @@
+//! A recording seen from outside: starting a program, attaching to one, and commands.
+
+pub mod attach;
+pub mod control;
+pub mod launch;

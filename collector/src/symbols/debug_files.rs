@@ -1,0 +1,147 @@
+//! Finds the files that hold a module's debug information, and checks that they belong to it.
+
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use gimli::Reader;
+
+use super::elf::Elf;
+use super::{Offered, debuginfod};
+use crate::system::descriptors;
+use crate::trace::Module;
+
+/// Where one module's files may be.
+pub struct Search {
+    module: PathBuf,
+    build_id: Vec<u8>,
+    root: Option<PathBuf>,
+    offered: Rc<Offered>,
+}
+
+impl Search {
+    pub fn new(module: &Module, root: Option<PathBuf>) -> Self {
+        let (path, build_id) = (module.path.clone().into(), module.build_id.clone());
+        Self { module: path, build_id, root, offered: Rc::default() }
+    }
+
+    pub fn offering(self, offered: Rc<Offered>) -> Self {
+        Self { offered, ..self }
+    }
+
+    /// Files that may be the module itself, some time after it ran.
+    pub fn copies(&self) -> impl Iterator<Item = File> {
+        self.copy_paths().filter_map(|path| open_plain(path))
+    }
+
+    fn copy_paths(&self) -> impl Iterator<Item = &PathBuf> {
+        self.offered.with_build_id(&self.build_id).iter().chain([&self.module])
+    }
+
+    /// The debug file from a debuginfod server, and its path.
+    pub fn download(&self) -> Option<(PathBuf, Elf)> {
+        debuginfod::find(&self.build_id)
+    }
+
+    pub fn module(&self) -> &Path {
+        &self.module
+    }
+
+    /// The separate debug file, and its path.
+    pub fn separate(&self, module: Option<&Elf>) -> Option<(PathBuf, Elf)> {
+        self.with_build_id(&self.build_id, []).or_else(|| self.linked(module?))
+    }
+
+    /// The file into which dwz moved what `elf`, at `path`, shares with others.
+    pub fn supplement(&self, elf: &Elf, path: &Path) -> Option<Elf> {
+        let (name, build_id) = elf.supplement()?;
+        let beside = [path.with_file_name(&name), resolved(path).with_file_name(&name)];
+        self.with_build_id(&build_id, beside).or_else(|| debuginfod::find(&build_id)).map(|it| it.1)
+    }
+
+    /// Candidates for a file of split DWARF: where the compiler left it, or moved with the module.
+    pub fn split_objects(&self, directory: &Path, name: &Path) -> impl Iterator<Item = Elf> {
+        let moved = [Some(name.as_os_str()), name.file_name()].into_iter().flatten();
+        let moved = moved.flat_map(|name| self.copy_paths().map(move |it| it.with_file_name(name)));
+        let paths: Vec<_> = [directory.join(name)].into_iter().chain(moved).collect();
+        self.open(paths).map(|(_, elf)| elf)
+    }
+
+    /// Candidates for the package of all split DWARF, given the path of the file that refers to it.
+    pub fn packages(&self, skeleton: &Path) -> impl Iterator<Item = Elf> {
+        let paths = self.copy_paths().cloned().chain([resolved(&self.module), skeleton.to_owned()]);
+        self.open(paths.map(|path| path.with_added_extension("dwp"))).map(|(_, elf)| elf)
+    }
+
+    fn with_build_id(
+        &self,
+        build_id: &[u8],
+        also: impl IntoIterator<Item = PathBuf>,
+    ) -> Option<(PathBuf, Elf)> {
+        let (first, rest) = build_id.split_first()?;
+        let name = format!(".build-id/{first:02x}/{}.debug", hex::encode(rest));
+        let paths = debug_directories().into_iter().map(|directory| directory.join(&name));
+        let offered = self.offered.with_build_id(build_id).iter().cloned();
+        let found = self.open(offered.chain(paths).chain(also));
+        // A stripped copy has the same build id.
+        let useful =
+            |elf: &Elf| elf.section(".debug_str").is_some() || elf.section(".symtab").is_some();
+        (found.filter(|(_, elf)| elf.build_id() == build_id && useful(elf)))
+            .min_by_key(|(_, elf)| !elf.has_dwarf())
+    }
+
+    fn linked(&self, module: &Elf) -> Option<(PathBuf, Elf)> {
+        let mut link = module.section(".gnu_debuglink")?;
+        let name = link.string_at(0).ok()?;
+        link.skip(link.len().checked_sub(4)?).ok()?;
+        let checksum = link.read_u32().ok()?;
+
+        let mut directories = Vec::new();
+        for module in [&self.module, &resolved(&self.module)] {
+            let beside = module.parent()?;
+            directories.extend([beside.to_owned(), beside.join(".debug")]);
+            for directory in debug_directories() {
+                directories.extend([under(&directory, beside), directory]);
+            }
+        }
+        let paths = directories.into_iter().map(|directory| directory.join(&name));
+        self.open(paths.filter(|path| *path != self.module)).find(|(_, elf)| {
+            if self.build_id.is_empty() || elf.build_id().is_empty() {
+                elf.checksum() == Some(checksum)
+            } else {
+                elf.build_id() == self.build_id
+            }
+        })
+    }
+
+    /// Opens each path as the traced process sees it, and then as we do.
+    fn open(
+        &self,
+        paths: impl IntoIterator<Item = PathBuf>,
+    ) -> impl Iterator<Item = (PathBuf, Elf)> {
+        let theirs = |path: &Path| self.root.as_ref().map(|root| under(root, path));
+        let paths = paths.into_iter().flat_map(move |path| [theirs(&path), Some(path)]).flatten();
+        paths.filter_map(|path| Elf::new(open_plain(&path)?).map(|elf| (path, elf)))
+    }
+}
+
+/// The paths come from the traced program. Opening a device or a FIFO could do harm or block.
+pub fn open_plain(path: &Path) -> Option<File> {
+    let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
+    descriptors::opened(path.is_file().then(open)?)
+}
+
+fn debug_directories() -> Vec<PathBuf> {
+    let chosen = std::env::var_os("HEAPTRACE_DEBUG_DIRS").unwrap_or_default();
+    let chosen = std::env::split_paths(&chosen).filter_map(|path| std::path::absolute(path).ok());
+    chosen.chain(["/usr/lib/debug".into()]).collect()
+}
+
+fn under(directory: &Path, path: &Path) -> PathBuf {
+    directory.join(path.strip_prefix("/").unwrap_or(path))
+}
+
+fn resolved(path: &Path) -> PathBuf {
+    path.canonicalize().unwrap_or_else(|_| path.to_owned())
+}

@@ -1,0 +1,278 @@
+//! The types in debug information, and the variables and classes that have them.
+//!
+//! A type is read when it is first asked for, without those that it refers to. Damaged types can
+//! contain themselves, so whoever descends into them must limit the depth.
+
+mod entry;
+mod index;
+mod locals;
+mod read;
+
+use std::fs::File;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use gimli::{DebugInfoOffset, UnitOffset};
+use hashbrown::{HashMap, HashSet};
+
+use super::units::Home;
+use super::{Dwarf, names};
+use crate::symbols::FileStamp;
+use crate::symbols::Identity;
+use crate::symbols::debug_files::Search;
+use crate::symbols::demangle::demangle;
+use crate::symbols::module::is_c_library;
+use crate::system::descriptors;
+use crate::trace::{Table, ids};
+use entry::Entry;
+use index::Index;
+pub use index::Storage;
+pub use locals::{Base, Local, Position};
+
+ids! {
+    /// A type as one compilation unit has it.
+    TypeKey;
+    /// A module that has debug information.
+    SourceId;
+}
+
+/// How many bytes of further compilation units may be read after each [`DebugTypes::renew`].
+const BUDGET: usize = 48 << 20;
+/// Past any of these, all is forgotten. Each module keeps files open.
+const MOST_MODULES: usize = 128;
+/// Of those that the process at hand does not have.
+const MOST_OTHER_MODULES: usize = 8;
+const MOST_UNITS: usize = 1024;
+const MOST_TYPES: usize = 500_000;
+
+#[derive(Default)]
+pub struct Type {
+    /// With its scopes. Empty for an array, and for a pointer of C or C++.
+    pub name: String,
+    /// 0 if it is unknown.
+    pub size: u64,
+    pub shape: Shape,
+}
+
+#[derive(Default)]
+pub enum Shape {
+    /// `void`, a function, or what could not be read.
+    #[default]
+    Unknown,
+    Scalar,
+    Pointer(Option<TypeKey>),
+    /// Of these elements, whatever its dimensions.
+    Array(TypeKey),
+    Record(Record),
+}
+
+/// A struct, class or union, or an enum of Rust.
+#[derive(Default)]
+pub struct Record {
+    pub members: Vec<Member>,
+    /// The types among its template arguments.
+    pub parameters: Vec<TypeKey>,
+    /// For the type of a Rust vtable, the type whose methods it lists.
+    pub implementor: Option<TypeKey>,
+}
+
+pub struct Member {
+    /// Empty for a base class, a variant and an anonymous member.
+    pub name: String,
+    pub offset: u64,
+    pub key: TypeKey,
+    /// For a variant, when it is the one in use.
+    pub guard: Option<Guard>,
+}
+
+/// A test of a number in a record.
+#[derive(Clone)]
+pub struct Guard {
+    pub offset: u64,
+    pub size: u64,
+    pub test: Test,
+}
+
+#[derive(Clone)]
+pub enum Test {
+    Is(u64),
+    IsNoneOf(Rc<[u64]>),
+    Exceeds(u64),
+}
+
+impl Type {
+    pub fn record(&self) -> Option<&Record> {
+        match &self.shape {
+            Shape::Record(record) => Some(record),
+            _ => None,
+        }
+    }
+
+    pub fn pointee(&self) -> Option<TypeKey> {
+        match self.shape {
+            Shape::Pointer(pointee) => pointee,
+            _ => None,
+        }
+    }
+}
+
+impl Record {
+    pub fn member(&self, name: &str) -> Option<&Member> {
+        self.members.iter().find(|member| member.name == name)
+    }
+}
+
+struct Source {
+    dwarf: Dwarf,
+    index: Index,
+}
+
+enum State {
+    Unread(Entry),
+    Read(Rc<Type>),
+}
+
+type UnitKey = (SourceId, Home, Option<DebugInfoOffset>);
+
+#[derive(Default)]
+pub struct DebugTypes {
+    /// With the stamp of the file that each was read from.
+    modules: HashMap<Identity, (Option<SourceId>, Option<FileStamp>)>,
+    sources: Table<SourceId, Source>,
+    types: Table<TypeKey, State>,
+    keys: HashMap<(UnitKey, UnitOffset), TypeKey>,
+    invented: HashMap<(&'static str, TypeKey), TypeKey>,
+    /// The units that have been paid for.
+    entered: HashSet<(SourceId, DebugInfoOffset)>,
+    spent: usize,
+}
+
+impl DebugTypes {
+    /// Lets more be read, for a process with these modules. All keys and ids become void.
+    pub fn renew(&mut self, loaded: &HashMap<&Identity, Option<FileStamp>>) {
+        self.spent = 0;
+        self.modules.retain(|module, (source, _)| source.is_some() || loaded.contains_key(module));
+        let others = self.modules.keys().filter(|&module| !loaded.contains_key(module)).count();
+        let has_changed = self.modules.iter().any(|(module, (_, stamp))| {
+            loaded.get(module).is_some_and(|now| now.is_some() && now != stamp)
+        });
+        if has_changed
+            || others > MOST_OTHER_MODULES
+            || self.sources.len() > MOST_MODULES
+            || self.entered.len() > MOST_UNITS
+            || self.types.len() > MOST_TYPES
+        {
+            *self = Self::default();
+        }
+    }
+
+    /// Whether some types have been left unread, to save time.
+    pub fn is_spent(&self) -> bool {
+        self.spent > BUDGET
+    }
+
+    /// `None` without debug information. `file` and `root` are as for `LinkerNames`.
+    pub fn source(
+        &mut self,
+        module: &Identity,
+        file: Option<&File>,
+        root: &Option<PathBuf>,
+    ) -> Option<SourceId> {
+        if let Some(&(known, _)) = self.modules.get(module) {
+            return known;
+        }
+        let search = Search::new(&module.module(file), root.clone());
+        let open = || {
+            (!is_c_library(search.module())).then_some(())?;
+            let (path, elf) = match file
+                .and_then(|file| module.read(descriptors::opened(file.try_clone())?.into()))
+            {
+                Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
+                own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
+            };
+            Dwarf::new(&elf, &path, search)
+        };
+        let id = open().map(|dwarf| self.sources.push(Source { dwarf, index: Index::default() }));
+        self.modules.insert(module.clone(), (id, file.and_then(FileStamp::of)));
+        id
+    }
+
+    pub fn get(&mut self, key: TypeKey) -> Rc<Type> {
+        let entry = match &self.types[key] {
+            State::Read(known) => return Rc::clone(known),
+            State::Unread(entry) => entry.clone(),
+        };
+        let read = Rc::new(self.read(entry, 0).unwrap_or_default());
+        self.types[key] = State::Read(Rc::clone(&read));
+        read
+    }
+
+    /// A type that debug information lacks. There is one for each `kind` and `basis`. `make` is
+    /// given its key.
+    pub fn invent(
+        &mut self,
+        kind: &'static str,
+        basis: TypeKey,
+        make: impl FnOnce(&mut Self, TypeKey) -> Type,
+    ) -> TypeKey {
+        if let Some(key) = self.invented(kind, basis) {
+            return key;
+        }
+        let key = self.types.push(State::Read(Rc::default()));
+        self.invented.insert((kind, basis), key);
+        self.types[key] = State::Read(Rc::new(make(self, key)));
+        key
+    }
+
+    pub fn invented(&self, kind: &'static str, basis: TypeKey) -> Option<TypeKey> {
+        self.invented.get(&(kind, basis)).copied()
+    }
+
+    /// The class called `name`, if the function at `address` is one of its own methods.
+    pub fn class_of_method(
+        &mut self,
+        source: SourceId,
+        address: u64,
+        name: &str,
+    ) -> Option<TypeKey> {
+        let mut method = self.function_at(source, address)?;
+        let own_name = self.function_name(&method)?.replace(' ', "");
+        let rest = own_name.strip_prefix(&name.replace(' ', ""))?.strip_prefix("::")?;
+        (!rest.contains("::")).then_some(())?;
+        for link in [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification] {
+            method = method.read().and_then(|it| self.follow(&method, &it, link)).unwrap_or(method);
+        }
+        Some(self.key(method.at(method.unit.parent(method.offset)?)))
+    }
+
+    fn function_at(&mut self, source: SourceId, address: u64) -> Option<Entry> {
+        let unit = self.enter(source, self.sources[source].dwarf.unit_at(address)?)?;
+        Some(unit.at(unit.unit.function_at(address, None)?.1))
+    }
+
+    fn function_name(&mut self, function: &Entry) -> Option<String> {
+        let units = &mut self.sources[function.source].dwarf.units;
+        let name = names::function_name(units, &function.unit, function.offset)?;
+        Some(demangle(&name).unwrap_or(name))
+    }
+
+    /// The first entry of a unit, unless the unit is new and the budget is spent.
+    fn enter(&mut self, source: SourceId, start: DebugInfoOffset) -> Option<Entry> {
+        let is_new = !self.entered.contains(&(source, start));
+        if is_new && self.is_spent() {
+            return None;
+        }
+        let unit = self.sources[source].dwarf.units.get(Home::Main, start)?;
+        if is_new {
+            self.entered.insert((source, start));
+            self.spent += unit.get().header.length_including_self();
+        }
+        Some(Entry { source, offset: unit.get().header.root_offset(), unit })
+    }
+
+    fn key(&mut self, entry: Entry) -> TypeKey {
+        let (home, start) = entry.unit.identity();
+        let known = self.keys.entry(((entry.source, home, start), entry.offset));
+        *known.or_insert_with(|| self.types.push(State::Unread(entry)))
+    }
+}

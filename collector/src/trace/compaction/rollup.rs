@@ -1,0 +1,249 @@
+//! Rewrites a trace with as much old detail as the limits allow.
+
+use std::fs::File;
+use std::io;
+
+use anyhow::Result;
+
+use super::fold::Folder;
+use super::limits::Load;
+use super::merge::{Chunks, Merger};
+use super::plan::{Detail, Plan};
+use super::survey::Survey;
+use super::{Limits, Source};
+use crate::trace::coarsen::KEPT_SPLITS;
+use crate::trace::coarsen::coarsen;
+use crate::trace::{
+    Bucket, Chunk, GraphPart, Id, Numbering, Origin, ProcessEnd, ProcessId, Record, Span, Writer,
+};
+
+/// How many chunks of birth an origin keeps in one list, as a rule and when room is short.
+const CHUNKS: usize = 48;
+const FEW_CHUNKS: usize = 8;
+
+/// Writes to the empty `output`, with no more detail than `finest`. Returns what that holds, and
+/// the detail to try first next time.
+pub fn roll_up(
+    source: &Source,
+    output: &File,
+    limits: &Limits,
+    finest: Detail,
+) -> Result<(Load, Detail)> {
+    let survey = Survey::of(source)?;
+    // How many times too large a trace is.
+    let excess = |load: Load, size: u64, detail: Detail| {
+        let counts_rows = survey.now() >= limits.grace && detail > Detail::TRENDS;
+        let rows = if counts_rows { 3.0 * load.rows as f64 / limits.rows as f64 } else { 0.0 };
+        let bytes = limits.max_size.map_or(0.0, |max| {
+            let room = max - load.graph_bytes.min(max / 2);
+            let share = if detail > Detail::EVEN { 0.5 } else { 0.75 };
+            size.saturating_sub(load.graph_bytes) as f64 / (room as f64 * share)
+        });
+        rows.max(bytes)
+    };
+    let (mut load, mut size, mut buckets) = (survey.load, source.size(), survey.buckets.len());
+    let mut detail = finest;
+    loop {
+        let plan = Plan::new(&survey, limits, detail);
+        // A trace hardly shrinks faster than its number of buckets.
+        let shrinking = plan.cells.len() as f64 / buckets.max(1) as f64;
+        if detail == Detail::NONE || excess(load, size, detail) * shrinking <= 1.0 {
+            output.set_len(0)?;
+            load = rewrite(source, output, &survey, &plan)?;
+            (size, buckets) = (output.metadata()?.len(), plan.cells.len());
+            match excess(load, size, detail) {
+                ..0.4 => return Ok((load, Detail(detail.0 + 1).min(Detail::FINEST))),
+                left if left <= 1.0 || detail == Detail::NONE => return Ok((load, detail)),
+                _ => {}
+            }
+        }
+        detail.0 -= 1;
+    }
+}
+
+fn rewrite(source: &Source, output: &File, survey: &Survey, plan: &Plan) -> Result<Load> {
+    let mut rewriter = Rewriter {
+        survey,
+        plan,
+        writer: Writer::new(output)?,
+        load: Load::default(),
+        numbering: Numbering::default(),
+        folder: Folder::new(plan),
+        defined: (0, 0),
+        processes: 0,
+        open: None,
+        parts: Vec::new(),
+        graphs: plan.graphs.iter(),
+        notices: survey.notices.iter(),
+    };
+    source.each(|record| Ok(rewriter.add(record)?))?;
+    rewriter.finish()?;
+    rewriter.writer.flush()?;
+    Ok(rewriter.load)
+}
+
+/// Works with ids as a reader has them in memory, and writes the file's own.
+struct Rewriter<'a> {
+    survey: &'a Survey,
+    plan: &'a Plan,
+    writer: Writer<&'a File>,
+    load: Load,
+    numbering: Numbering,
+    folder: Folder<'a>,
+    /// How many process and origin ids the output has defined or skipped.
+    defined: (u64, u64),
+    /// How many processes have been read.
+    processes: usize,
+    open: Option<OpenCell>,
+    parts: Vec<GraphPart>,
+    graphs: std::slice::Iter<'a, bool>,
+    notices: std::slice::Iter<'a, bool>,
+}
+
+struct OpenCell {
+    span: Span,
+    merger: Merger,
+    ends: Vec<ProcessEnd>,
+}
+
+impl Rewriter<'_> {
+    fn add(&mut self, mut record: Record) -> io::Result<()> {
+        self.numbering.apply(&mut record);
+        match record {
+            Record::Start(_) => {
+                self.write(record)?;
+                self.plan.losses.iter().try_for_each(|it| self.write(Record::Rollup(it.clone())))
+            }
+            Record::Process(process) => {
+                let id = ProcessId::from_index(self.processes);
+                self.processes += 1;
+                let Some(process) = self.folder.define_process(id, process) else { return Ok(()) };
+                self.skip_to(self.numbering.processes.in_file(id).0.into(), self.defined.1)?;
+                self.defined.0 += 1;
+                self.write(Record::Process(process))
+            }
+            Record::Origins(origins) => self.add_origins(origins),
+            Record::Bucket(bucket) => self.add_bucket(*bucket),
+            Record::ProcessEnd(end) => match &mut self.open {
+                Some(open) => {
+                    open.ends.push(end);
+                    Ok(())
+                }
+                None => self.write(Record::ProcessEnd(end)),
+            },
+            Record::GraphPart(part) => {
+                self.parts.push(part);
+                Ok(())
+            }
+            Record::Graph(_) => {
+                let parts = std::mem::take(&mut self.parts).into_iter().map(Record::GraphPart);
+                match self.graphs.next() {
+                    Some(true) => parts.chain([record]).try_for_each(|it| self.write(it)),
+                    _ => Ok(()),
+                }
+            }
+            Record::Resident(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
+            Record::OwnPeaks(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
+            Record::Notice(_) if self.notices.next() == Some(&false) => Ok(()),
+            Record::Snapshot(ref snapshot) => {
+                if self.open.as_ref().is_some_and(|open| open.span.end <= snapshot.time) {
+                    self.close_cell()?;
+                }
+                self.write(record)
+            }
+            Record::End(_) => self.finish().and_then(|()| self.write(record)),
+            Record::Skip { .. } | Record::Rollup(_) => Ok(()),
+            _ => self.write(record),
+        }
+    }
+
+    fn add_origins(&mut self, origins: Vec<Origin>) -> io::Result<()> {
+        let kept: Vec<(u64, Origin)> = (origins.into_iter())
+            .filter_map(|origin| {
+                let id = self.folder.define_origin(origin)?;
+                Some((self.numbering.origins.in_file(id).0.into(), origin))
+            })
+            .collect();
+        for run in kept.chunk_by(|a, b| a.0 + 1 == b.0) {
+            self.skip_to(self.defined.0, run[0].0)?;
+            self.defined.1 += run.len() as u64;
+            self.write(Record::Origins(run.iter().map(|&(_, origin)| origin).collect()))?;
+        }
+        Ok(())
+    }
+
+    fn add_bucket(&mut self, bucket: Bucket) -> io::Result<()> {
+        if self.open.as_ref().is_none_or(|open| open.span.end <= bucket.span.start) {
+            self.close_cell()?;
+            let cell = &self.plan.cells[self.plan.cell_at(bucket.span.start)];
+            let span = cell.span;
+            self.open = (self.plan.reworks(cell)).then(|| OpenCell {
+                span,
+                merger: Merger::new(span),
+                ends: Vec::new(),
+            });
+        }
+        match &mut self.open {
+            Some(open) => {
+                open.merger.add(bucket, self.plan, |id| self.folder.process_of(id));
+                Ok(())
+            }
+            None => self.write(Record::Bucket(Box::new(bucket))),
+        }
+    }
+
+    fn close_cell(&mut self) -> io::Result<()> {
+        let Some(OpenCell { span, merger, mut ends }) = self.open.take() else { return Ok(()) };
+        let mut bucket = merger.finish();
+        if self.folder.fold(&mut bucket, &mut ends) {
+            bucket.renumber(|id| self.folder.process(id), |id| self.folder.origin(id));
+            let mut merger = Merger::new(span);
+            merger.add(bucket, self.plan, |id| self.folder.process_of(id));
+            bucket = merger.finish();
+        }
+        let snapshots = &self.survey.snapshots;
+        let earlier = &snapshots[..snapshots.partition_point(|&time| time < span.end)];
+        let edges = &earlier[earlier.len().saturating_sub(KEPT_SPLITS)..];
+        let limit = if self.plan.detail > Detail::EVEN { CHUNKS } else { FEW_CHUNKS };
+        bucket.deaths = coarsen(bucket.deaths, span.end, edges, limit);
+        self.write(Record::Bucket(Box::new(bucket)))?;
+        for end in ends {
+            let mut live = Chunks::default();
+            for chunk in end.live {
+                let (origin, born) =
+                    (self.folder.origin(chunk.origin), self.plan.widen(chunk.born));
+                live.add(Chunk { origin, born, ..chunk });
+            }
+            let live = coarsen(live.finish(), span.end, edges, limit);
+            self.write(Record::ProcessEnd(ProcessEnd { live, ..end }))?;
+        }
+        Ok(())
+    }
+
+    /// Leaves the ids where the collector has them.
+    fn finish(&mut self) -> io::Result<()> {
+        self.close_cell()?;
+        self.skip_to(self.numbering.processes.next(), self.numbering.origins.next())
+    }
+
+    fn skip_to(&mut self, process: u64, origin: u64) -> io::Result<()> {
+        let (processes, origins) = (process - self.defined.0, origin - self.defined.1);
+        self.defined = (process, origin);
+        match (processes as u32, origins as u32) {
+            (0, 0) => Ok(()),
+            (processes, origins) => self.writer.write(&Record::Skip { processes, origins }),
+        }
+    }
+
+    fn write(&mut self, mut record: Record) -> io::Result<()> {
+        let (folder, Numbering { processes, origins }) = (&self.folder, &self.numbering);
+        if !self.plan.groups.is_empty() || self.numbering.has_gaps() {
+            record.renumber(
+                |id| processes.in_file(folder.process(id)),
+                |id| origins.in_file(folder.origin(id)),
+            );
+        }
+        self.load.add(&record);
+        self.writer.write(&record)
+    }
+}
