@@ -188,7 +188,7 @@ proptest! {
             type_id: TypeId::UNKNOWN,
             amount: Amount { count: 1, bytes: bucket },
         };
-        let merged = super::coarsen::coarsen(buckets.iter().map(chunk).collect(), Time(100_000 * WIDTH), &[], 48);
+        let merged = crate::trace::coarsen::coarsen::coarsen(buckets.iter().map(chunk).collect(), Time(100_000 * WIDTH), &[], 48);
         prop_assert!(merged.len() <= 48);
         prop_assert_eq!(merged.iter().map(|it| it.amount.count).sum::<u64>(), buckets.len() as u64);
         for Chunk { born, amount, .. } in merged {
