@@ -5,7 +5,7 @@
 
 use std::collections::VecDeque;
 
-use heaptrace_collector::aging::{AccountId, Heap, Ledger, Schedule};
+use heaptrace_collector::aging::{BucketCloser, CounterId, Heap, Schedule, Timeline};
 use heaptrace_collector::trace::*;
 
 /// The width of a bucket, once a recording is a minute old.
@@ -30,13 +30,14 @@ pub struct Shape {
 
 struct Image {
     heap: Heap,
-    accounts: Vec<Option<AccountId>>,
+    counters: Vec<Option<CounterId>>,
     last_tick: u64,
 }
 
 pub struct Service {
     shape: Shape,
-    ledger: Ledger,
+    timeline: Timeline,
+    closer: BucketCloser,
     /// The main process, and then its children.
     images: Vec<Image>,
     records: Vec<Record>,
@@ -57,7 +58,8 @@ impl Service {
     pub fn new(shape: Shape) -> Self {
         let mut service = Self {
             shape,
-            ledger: Ledger::new(Schedule::new(None), None),
+            timeline: Timeline::new(Schedule::new(None), None),
+            closer: BucketCloser::default(),
             images: Vec::new(),
             records: definitions(shape.stacks as u32),
             processes: 0,
@@ -89,7 +91,7 @@ impl Service {
         self.run_children();
         (0..shape.requests_per_tick).for_each(|_| self.request());
         while let Some((_, at)) = self.sessions.pop_front_if(|(end, _)| *end <= tick) {
-            self.images[0].heap.free(&mut self.ledger, at);
+            self.images[0].heap.free(&mut self.timeline, at);
         }
         for _ in 0..4 {
             let slot = self.below(shape.cache_entries as u64);
@@ -101,10 +103,10 @@ impl Service {
         }
         match tick.wrapping_sub(shape.ticks * 2 / 5) {
             0 => self.allocate(0, 2, address(4, 0), 1 << 30),
-            3 => self.images[0].heap.free(&mut self.ledger, address(4, 0)),
+            3 => self.images[0].heap.free(&mut self.timeline, address(4, 0)),
             _ => {}
         }
-        self.ledger.open.resident = vec![(ProcessId(0), (1 << 28) + tick * 200)];
+        self.timeline.open.resident = vec![(ProcessId(0), (1 << 28) + tick * 200)];
         Some(std::mem::take(&mut self.records))
     }
 
@@ -120,8 +122,8 @@ impl Service {
             self.allocate(0, stack, address(5, 0) + at, size);
         } else {
             self.allocate(0, stack, address(6, 0), size);
-            self.advance(Time(self.ledger.now().0 + 20_000));
-            self.images[0].heap.free(&mut self.ledger, address(6, 0));
+            self.advance(Time(self.timeline.now().0 + 20_000));
+            self.images[0].heap.free(&mut self.timeline, address(6, 0));
         }
     }
 
@@ -129,8 +131,9 @@ impl Service {
     fn run_children(&mut self) {
         while let Some(index) = self.images.iter().position(|it| it.last_tick < self.tick) {
             let mut child = self.images.remove(index);
-            (1..CHILD_STACKS as u64).for_each(|slot| child.heap.free(&mut self.ledger, slot * 64));
-            self.ledger.end_process(child.heap, Ending::Exited(0));
+            (1..CHILD_STACKS as u64)
+                .for_each(|slot| child.heap.free(&mut self.timeline, slot * 64));
+            self.closer.end_process(&mut self.timeline, child.heap, Ending::Exited(0));
         }
         if self.tick.is_multiple_of(self.shape.ticks_per_child) {
             let last_tick = self.tick + self.below(4);
@@ -144,7 +147,7 @@ impl Service {
                     size,
                 );
             }
-            self.images.iter_mut().for_each(|image| image.heap.settle(&mut self.ledger));
+            self.images.iter_mut().for_each(|image| image.heap.flush(&mut self.timeline));
         }
     }
 
@@ -154,19 +157,19 @@ impl Service {
             parent_pid: 100,
             command: vec!["service".into()],
             executable: "/srv/service".into(),
-            start: self.ledger.now(),
+            start: self.timeline.now(),
             forked: self.processes > 0,
             merged: 0,
         }));
         let heap = Heap::new(ProcessId(self.processes));
-        self.images.push(Image { heap, accounts: Vec::new(), last_tick });
+        self.images.push(Image { heap, counters: Vec::new(), last_tick });
         self.processes += 1;
     }
 
     fn allocate(&mut self, image: usize, stack: usize, address: u64, size: u64) {
-        let Image { heap, accounts, .. } = &mut self.images[image];
-        accounts.resize(accounts.len().max(stack + 1), None);
-        let account = *accounts[stack].get_or_insert_with(|| {
+        let Image { heap, counters, .. } = &mut self.images[image];
+        counters.resize(counters.len().max(stack + 1), None);
+        let counter = *counters[stack].get_or_insert_with(|| {
             let stack = StackId(CALLERS + 1 + stack as u32);
             let origin = Origin { process: heap.process, thread: ThreadId(0), stack };
             match self.records.last_mut() {
@@ -174,19 +177,19 @@ impl Service {
                 _ => self.records.push(Record::Origins(vec![origin])),
             }
             self.origins += 1;
-            heap.open_account(OriginId(self.origins - 1), origin.thread)
+            heap.add_counter(OriginId(self.origins - 1), origin.thread)
         });
-        heap.allocate(&mut self.ledger, address, size, account);
+        heap.allocate(&mut self.timeline, address, size, counter);
     }
 
     /// With a graph of the sessions alone.
     fn snapshot(&mut self, number: u64) {
-        let time = self.ledger.split();
+        let time = self.timeline.split();
         self.advance(time);
         let (id, name) = (format!("s{number:012x}"), format!("snapshot-{number}"));
-        let Image { heap, accounts, .. } = &self.images[0];
+        let Image { heap, counters, .. } = &self.images[0];
         // Some of these origins are younger than children, so a rollup gives them other numbers.
-        let origins = accounts.iter().flatten().map(|&account| heap.origin(account));
+        let origins = counters.iter().flatten().map(|&counter| heap.origin(counter));
         let pinned: Vec<_> = origins.zip(1000..).collect();
         self.records.push(Record::Resident(Box::new(Resident {
             process: heap.process,
@@ -202,7 +205,7 @@ impl Service {
         blocks.sort_by_key(|&(address, _)| address);
         let (mut graph, mut live) = (Graph::default(), Amount::ZERO);
         for (address, block) in blocks {
-            let (size, born, origin) = (block.size, block.born, heap.origin(block.account));
+            let (size, born, origin) = (block.size, block.born, heap.origin(block.counter));
             graph.nodes.push(Node { address, size, born, origin, type_id: TypeId::UNKNOWN });
             graph.ids.push(address);
             live += Amount { count: 1, bytes: size };
@@ -222,17 +225,17 @@ impl Service {
 
     fn finish(&mut self) {
         for image in self.images.drain(..) {
-            self.ledger.end_process(image.heap, Ending::Exited(0));
+            self.closer.end_process(&mut self.timeline, image.heap, Ending::Exited(0));
         }
-        let end = End { time: self.ledger.now(), ending: Ending::Exited(0) };
-        self.records.extend(self.ledger.close_bucket(std::iter::empty()));
+        let end = End { time: self.timeline.now(), ending: Ending::Exited(0) };
+        self.records.extend(self.closer.close_bucket(&mut self.timeline, std::iter::empty()));
         self.records.push(Record::End(end));
     }
 
     fn advance(&mut self, time: Time) {
-        if !self.ledger.advance(time) {
+        if !self.timeline.advance(time) {
             let heaps = self.images.iter_mut().map(|image| &mut image.heap);
-            self.records.extend(self.ledger.close_bucket(heaps));
+            self.records.extend(self.closer.close_bucket(&mut self.timeline, heaps));
         }
     }
 

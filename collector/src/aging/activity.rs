@@ -1,13 +1,17 @@
 //! What one origin has done in the open bucket.
 
-use super::accounts::{AccountId, LastChunk};
+use super::block::CounterId;
 use crate::trace::{
-    Amount, Births, Bucket, LIFETIME_LIMITS, OriginId, SIZE_CLASSES, Share, Tally, Variance,
+    Amount, Births, Bucket, LIFETIME_LIMITS, OriginId, SIZE_CLASSES, Share, Span, Tally, Variance,
 };
 
 /// The peak bytes of the origin's process, and of all processes.
 pub type Peaks = [u64; 2];
 
+/// The span and the place of the chunk that an origin used last.
+pub type LastChunk = (Span, usize);
+
+/// Where the size classes begin in `Activity::tallies`.
 pub const SIZES: usize = LIFETIME_LIMITS.len();
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -30,20 +34,20 @@ pub struct Activity {
     pub rise: i64,
     /// The place of its thread name among the process's.
     pub thread: u32,
-    /// Of the latest death from an earlier bucket.
+    /// The chunk of the latest death of a block from an earlier bucket.
     pub last_chunk: LastChunk,
     /// The growth until each of `peaks`.
     at_peak: [Amount; 2],
     /// Deaths by lifetime class, and from [`SIZES`] on, births by size class.
     pub tallies: [u64; SIZES + SIZE_CLASSES],
-    /// Of the count and the bytes that were born.
+    /// The sampling variance of the count and of the bytes that were born.
     pub variance: (f64, f64),
     pub origin: OriginId,
-    pub account: AccountId,
+    pub counter: CounterId,
 }
 
 impl Activity {
-    pub fn new(origin: OriginId, account: AccountId, thread: u32) -> Self {
+    pub fn new(origin: OriginId, counter: CounterId, thread: u32) -> Self {
         Self {
             rise: 0,
             thread,
@@ -55,7 +59,7 @@ impl Activity {
             tallies: [0; _],
             variance: (0.0, 0.0),
             origin,
-            account,
+            counter,
         }
     }
 

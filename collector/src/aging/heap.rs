@@ -1,12 +1,17 @@
 //! The live blocks of one process image, and its part of the open bucket.
+//!
+//! Blocks of the program's pools and its mappings may lie at the same addresses as those of
+//! `malloc`, so each kind has a table of its own.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use super::accounts::{AccountId, Accounts, Chunks, LastChunk};
-use super::blocks::{Applied, Block, Blocks};
-use super::ledger::Ledger;
-use super::regions::Mappings;
-use super::shard::{BATCH, Change, FREED};
+use super::block::{Block, Change, CounterId, FREED};
+use super::counters::{Chunks, Counters};
+use super::mappings::{Mappings, Piece};
+use super::shard::BATCH;
+use super::table::{Applied, BlockTable};
+use super::timeline::Timeline;
 use crate::trace::coarsen::coarsen;
 use crate::trace::{Amount, Bucket, Chunk, OriginId, OwnPeaks, ProcessId, Share, ThreadId};
 
@@ -15,11 +20,11 @@ const SURVIVOR_CHUNKS: usize = 1024;
 
 pub struct Heap {
     pub process: ProcessId,
-    pub blocks: Blocks,
-    /// The blocks that the program has reported, by address.
+    pub blocks: BlockTable,
+    /// The blocks of pools, which the program reports through `heaptrace.h`, by address.
     pub pooled: BTreeMap<u64, Block>,
     pub mappings: Mappings,
-    accounts: Accounts,
+    counters: Counters,
     queue: Vec<Change>,
 }
 
@@ -27,145 +32,186 @@ impl Heap {
     pub fn new(process: ProcessId) -> Self {
         Self {
             process,
-            blocks: Blocks::default(),
+            blocks: BlockTable::default(),
             pooled: BTreeMap::new(),
             mappings: Mappings::default(),
-            accounts: Accounts::default(),
+            counters: Counters::default(),
             queue: Vec::new(),
         }
     }
 
-    pub fn open_account(&mut self, origin: OriginId, thread: ThreadId) -> AccountId {
-        self.accounts.open(origin, thread)
+    pub fn add_counter(&mut self, origin: OriginId, thread: ThreadId) -> CounterId {
+        self.counters.open(origin, thread)
     }
 
     pub fn allocated(&self) -> Amount {
-        self.accounts.allocated()
+        self.counters.allocated()
     }
 
     pub fn freed_unseen(&self) -> u64 {
-        self.accounts.freed_unseen
+        self.counters.freed_unseen
     }
 
     /// The highest live total since the last call.
     pub fn take_recent_peak(&mut self) -> Amount {
-        std::mem::replace(&mut self.accounts.recent_peak, self.accounts.gauge.live)
+        std::mem::replace(&mut self.counters.recent_peak, self.counters.gauge.live)
     }
 
     pub(super) fn own_peaks(&self) -> OwnPeaks {
-        self.accounts.own_peaks(self.process)
+        self.counters.own_peaks(self.process)
     }
 
     pub fn live(&self) -> Amount {
-        self.accounts.gauge.live
+        self.counters.gauge.live
     }
 
-    pub fn origin(&self, account: AccountId) -> OriginId {
-        self.accounts.origin(account)
+    pub fn origin(&self, counter: CounterId) -> OriginId {
+        self.counters.origin(counter)
     }
 
-    /// Queues a birth at the ledger's present time. A block that is still live at the same address
+    /// Queues a birth at the timeline's present time. A block that is still live at the same address
     /// was freed unseen, and dies then.
     #[inline(always)]
-    pub fn allocate(&mut self, ledger: &mut Ledger, address: u64, size: u64, account: AccountId) {
-        self.enqueue(ledger, address, size, account);
+    pub fn allocate(
+        &mut self,
+        timeline: &mut Timeline,
+        address: u64,
+        size: u64,
+        counter: CounterId,
+    ) {
+        let block = Block { size, counter, born: timeline.now() };
+        self.queue.push(Change { address, block });
+        if self.queue.len() >= timeline.workers.batch {
+            self.flush_batch(timeline);
+        }
     }
 
     /// Queues a death. An unknown block was inherited through `fork`, or not recorded, and counts
     /// for nothing.
     #[inline(always)]
-    pub fn free(&mut self, ledger: &mut Ledger, address: u64) {
-        self.enqueue(ledger, address, 0, FREED);
-    }
-
-    #[inline(always)]
-    fn enqueue(&mut self, ledger: &mut Ledger, address: u64, size: u64, account: AccountId) {
-        let block = Block { size, account, born: ledger.now() };
-        self.queue.push(Change { address, block });
-        if self.queue.len() >= ledger.crew.batch {
-            self.pass_on(ledger);
-        }
+    pub fn free(&mut self, timeline: &mut Timeline, address: u64) {
+        self.allocate(timeline, address, 0, FREED);
     }
 
     #[inline(never)]
-    fn pass_on(&mut self, ledger: &mut Ledger) {
-        if ledger.crew.batch == BATCH {
-            return self.settle(ledger);
+    fn flush_batch(&mut self, timeline: &mut Timeline) {
+        if timeline.workers.batch == BATCH {
+            return self.flush(timeline);
         }
-        let applied = self.blocks.take_back(&ledger.crew);
-        let changes = std::mem::replace(&mut self.queue, Vec::with_capacity(ledger.crew.batch));
-        self.blocks.lend(&ledger.crew, changes);
-        applied.into_iter().for_each(|applied| self.post_applied(ledger, applied));
+        let applied = self.blocks.finish_applying(&timeline.workers);
+        let changes =
+            std::mem::replace(&mut self.queue, Vec::with_capacity(timeline.workers.batch));
+        self.blocks.start_applying(&timeline.workers, changes);
+        applied.into_iter().for_each(|applied| self.count_applied(timeline, applied));
     }
 
     /// Applies what is queued. Call it before anything else reads this heap or changes another.
     #[inline(never)]
-    pub fn settle(&mut self, ledger: &mut Ledger) {
-        if let Some(applied) = self.blocks.take_back(&ledger.crew) {
-            self.post_applied(ledger, applied);
+    pub fn flush(&mut self, timeline: &mut Timeline) {
+        if let Some(applied) = self.blocks.finish_applying(&timeline.workers) {
+            self.count_applied(timeline, applied);
         }
         for batch in self.queue.chunks(BATCH) {
             self.blocks.apply(
                 batch,
                 #[inline(always)]
-                |change, old| self.accounts.note(ledger, change, old),
+                |change, old| self.counters.note(timeline, change, old),
             );
-            self.accounts.post(ledger);
+            self.counters.add_up_deltas(timeline);
         }
         self.queue.clear();
     }
 
     #[inline(never)]
-    fn post_applied(&mut self, ledger: &mut Ledger, mut applied: Applied) {
+    fn count_applied(&mut self, timeline: &mut Timeline, mut applied: Applied) {
         for batch in applied.changes().chunks(BATCH) {
-            batch.iter().for_each(|it| self.accounts.note(ledger, it, applied.found_by(it)));
-            self.accounts.post(ledger);
+            batch.iter().for_each(|it| self.counters.note(timeline, it, applied.found_by(it)));
+            self.counters.add_up_deltas(timeline);
         }
     }
 
     /// Counts the death, now, of a block that has been taken out of `blocks`.
     #[inline(never)]
-    pub fn bury(&mut self, ledger: &mut Ledger, block: Block) {
-        self.bury_part(ledger, block, ledger.weigh(block));
+    pub fn count_death(&mut self, timeline: &mut Timeline, block: Block) {
+        self.count_partial_death(timeline, block, timeline.amount_of(block));
     }
 
-    /// Like [`Self::bury`], for just so much of the block.
-    pub(super) fn bury_part(&mut self, ledger: &mut Ledger, block: Block, part: Amount) {
-        self.settle(ledger);
-        self.accounts.note_death(ledger, block, part, ledger.now());
-        self.accounts.post(ledger);
+    /// Like [`Self::count_death`], for just so much of the block.
+    fn count_partial_death(&mut self, timeline: &mut Timeline, block: Block, part: Amount) {
+        self.flush(timeline);
+        self.counters.note_death(timeline, block, part, timeline.now());
+        self.counters.add_up_deltas(timeline);
     }
 
-    /// Counts the birth of a block that is not in `blocks`. It is `exact` if it was not sampled.
-    pub(super) fn bear(&mut self, ledger: &mut Ledger, block: Block, exact: Option<Amount>) {
-        self.settle(ledger);
-        self.accounts.note_birth(ledger, block, exact);
-        self.accounts.post(ledger);
+    /// Counts the birth of a block that is not in `blocks`. A mapping gives its `exact` amount.
+    fn count_birth(&mut self, timeline: &mut Timeline, block: Block, exact: Option<Amount>) {
+        self.flush(timeline);
+        self.counters.note_birth(timeline, block, exact);
+        self.counters.add_up_deltas(timeline);
     }
 
-    /// See [`Accounts::close_bucket`].
+    /// A block of a pool that is still live at the same address dies.
+    pub fn allocate_pooled(&mut self, timeline: &mut Timeline, address: u64, block: Block) {
+        self.place_pooled(timeline, address, block);
+        self.count_birth(timeline, block, None);
+    }
+
+    /// Enters a block of a pool that has been counted already.
+    pub fn place_pooled(&mut self, timeline: &mut Timeline, address: u64, block: Block) {
+        if let Some(old) = self.pooled.insert(address, block) {
+            self.count_death(timeline, old);
+        }
+    }
+
+    /// A new mapping, which replaces whatever it overlaps. Without a counter it is not counted.
+    pub fn map(&mut self, timeline: &mut Timeline, range: Range<u64>, counter: Option<CounterId>) {
+        let replaced = self.mappings.take(range.clone());
+        self.unmap(timeline, replaced);
+        let Some(counter) = counter.filter(|_| !range.is_empty()) else { return };
+        let block = Block { size: range.end - range.start, counter, born: timeline.now() };
+        self.mappings.add(range, block);
+        self.count_birth(timeline, block, Some(Amount { count: 1, bytes: block.size }));
+    }
+
+    pub fn unmap(&mut self, timeline: &mut Timeline, pieces: Vec<Piece>) {
+        for piece in pieces {
+            if let Some((block, part)) = self.mappings.release(piece) {
+                self.count_partial_death(timeline, block, part);
+            }
+        }
+    }
+
+    /// Puts back the pieces that a failed `munmap` has left mapped.
+    pub fn keep_mapped(&mut self, timeline: &mut Timeline, pieces: Vec<Piece>) {
+        for piece in pieces {
+            self.map(timeline, piece.range.clone(), None);
+            self.mappings.put_back(piece);
+        }
+    }
+
+    /// See [`Counters::close_bucket`].
     pub(super) fn close_bucket(
         &mut self,
         bucket: &mut Bucket,
         overall_peak: Option<u64>,
         overall: &mut Vec<Share>,
     ) {
-        if self.accounts.close_bucket(self.process, bucket, overall_peak, overall) {
+        if self.counters.close_bucket(self.process, bucket, overall_peak, overall) {
             self.blocks.sweep();
         }
     }
 
     /// The live blocks, by origin and time of birth.
-    pub fn survivors(&self, ledger: &Ledger) -> Vec<Chunk> {
+    pub fn survivors(&self, timeline: &Timeline) -> Vec<Chunk> {
         let mut chunks = Chunks::default();
-        let mut last = vec![LastChunk::default(); self.accounts.len()];
+        let mut last = vec![Default::default(); self.counters.len()];
         let blocks =
             self.blocks.iter().map(|(_, block)| block).chain(self.pooled.values().copied());
-        let weighed = blocks.map(|block| (block, ledger.weigh(block)));
-        weighed.chain(self.mappings.survivors()).for_each(|(block, amount)| {
-            let last = &mut last[block.account.0 as usize];
-            *chunks.find(last, self.origin(block.account), block.born, ledger) += amount;
+        let amounts = blocks.map(|block| (block, timeline.amount_of(block)));
+        amounts.chain(self.mappings.survivors()).for_each(|(block, amount)| {
+            let last = &mut last[block.counter.0 as usize];
+            *chunks.find(last, self.origin(block.counter), block.born, timeline) += amount;
         });
-        coarsen(chunks.list, ledger.now(), ledger.schedule.latest_splits(), SURVIVOR_CHUNKS)
+        coarsen(chunks.list, timeline.now(), timeline.schedule.latest_splits(), SURVIVOR_CHUNKS)
     }
 }

@@ -7,9 +7,10 @@
 
 use hashbrown::HashMap;
 
-use super::{AccountId, Block, Extent};
+use super::block::{Block, Change, CounterId, Extent, FREED};
 use crate::trace::Time;
 
+/// A grain is the 16 bytes to which allocators align their blocks.
 const GRAIN_BITS: u32 = 4;
 const PAGE_BITS: u32 = 12;
 const REGION_BITS: u32 = 21;
@@ -17,20 +18,11 @@ const GRAINS: usize = 1 << (PAGE_BITS - GRAIN_BITS);
 const PAGES: usize = 1 << (REGION_BITS - PAGE_BITS);
 /// A page with more blocks than this gets an index.
 const FEW: usize = 4;
-/// Of a block in a page.
+/// The largest block that a page can list.
 const MAX_SIZE: u64 = u32::MAX as u64;
 
 /// How many changes are applied together.
 pub const BATCH: usize = 64;
-/// Stands for the account in a [`Change`] that is a free.
-pub const FREED: AccountId = AccountId(u32::MAX);
-
-/// An allocation or a free, at the time `block.born`.
-#[derive(Clone, Copy)]
-pub struct Change {
-    pub address: u64,
-    pub block: Block,
-}
 
 /// Which of `count` shards holds an address. A region is never divided.
 #[inline(always)]
@@ -42,7 +34,7 @@ pub fn shard_of(address: u64, count: usize) -> usize {
 #[derive(Clone, Copy)]
 struct Entry {
     size: u32,
-    account: AccountId,
+    counter: CounterId,
     /// The time of birth, and in the lowest byte the grain of the page where the block starts.
     born_and_grain: u64,
 }
@@ -57,7 +49,7 @@ impl Entry {
     fn block(self) -> Block {
         Block {
             size: self.size.into(),
-            account: self.account,
+            counter: self.counter,
             born: Time(self.born_and_grain >> 8),
         }
     }
@@ -125,10 +117,10 @@ impl Page {
     }
 }
 
-/// The pages of a region lie together in `Shard::pages`, at its number there.
+/// A cached entry of `Shard::regions`. A region's pages lie together in `Shard::pages`.
 #[derive(Clone, Copy)]
 struct Recent {
-    /// Its address, shifted.
+    /// The region's address, shifted.
     key: u64,
     number: usize,
 }
@@ -223,7 +215,7 @@ impl Shard {
         for (change, &place) in changes.iter().zip(&places[..changes.len()]) {
             if !is_aligned(change.address) || change.block.size > MAX_SIZE || self.has_huge {
                 done(change, self.apply_any(change));
-            } else if change.block.account == FREED {
+            } else if change.block.counter == FREED {
                 done(change, self.remove_at(place, change.address));
             } else {
                 done(change, self.insert_at(place, change.address, change.block));
@@ -233,7 +225,7 @@ impl Shard {
 
     #[inline(never)]
     fn apply_any(&mut self, &Change { address, block }: &Change) -> Option<Block> {
-        if block.account == FREED { self.remove(address) } else { self.insert(address, block) }
+        if block.counter == FREED { self.remove(address) } else { self.insert(address, block) }
     }
 
     /// Returns the block that was at this address, if any.
@@ -258,7 +250,7 @@ impl Shard {
     #[inline(always)]
     fn insert_at(&mut self, place: Place, address: u64, block: Block) -> Option<Block> {
         let born_and_grain = block.born.0 << 8 | u64::from(grain(address));
-        let entry = Entry { size: block.size as u32, account: block.account, born_and_grain };
+        let entry = Entry { size: block.size as u32, counter: block.counter, born_and_grain };
         let old = self.pages[place.0].insert(entry);
         self.counts[place.0 / PAGES] += u32::from(old.is_none());
         old.map(Entry::block)
@@ -280,7 +272,7 @@ impl Shard {
         }
     }
 
-    /// Makes so many shards of it.
+    /// Divides the table into `count` shards.
     pub fn divide(mut self, count: usize) -> Vec<Self> {
         let mut shards: Vec<_> = (0..count).map(|_| Self::default()).collect();
         for (key, old) in self.regions {

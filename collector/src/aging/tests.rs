@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::{Block, Crew, Heap, Ledger, Schedule};
+use super::{Block, BucketCloser, Heap, Schedule, ShardWorkers, Timeline};
 use crate::trace::*;
 
 const PROCESSES: usize = 3;
@@ -142,41 +142,41 @@ proptest! {
     #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
     #[test]
-    fn agrees_with_the_naive_model(steps in steps(), crew in 0..4usize, batch in 1..8usize) {
-        let mut ledger = Ledger::new(Schedule::new(Some(Time(WIDTH))), None);
-        ledger.crew = Crew::new(crew, batch);
+    fn agrees_with_the_naive_model(steps in steps(), workers in 0..4usize, batch in 1..8usize) {
+        let mut timeline = Timeline::new(Schedule::new(Some(Time(WIDTH))), None);
+        timeline.workers = ShardWorkers::new(workers, batch);
         let mut heaps: Vec<_> = (0..PROCESSES).map(|it| Some(Heap::new(ProcessId(it as u32)))).collect();
         let origin_of = |process: usize, origin: usize| OriginId((process * ORIGINS + origin) as u32);
-        let accounts: Vec<Vec<_>> = (heaps.iter_mut().flatten().enumerate())
-            .map(|(process, heap)| (0..ORIGINS).map(|it| heap.open_account(origin_of(process, it), crate::trace::ThreadId(0))).collect())
+        let counters: Vec<Vec<_>> = (heaps.iter_mut().flatten().enumerate())
+            .map(|(process, heap)| (0..ORIGINS).map(|it| heap.add_counter(origin_of(process, it), crate::trace::ThreadId(0))).collect())
             .collect();
-        let (mut model, mut records) = (Model::default(), Vec::new());
+        let (mut model, mut closer, mut records) = (Model::default(), BucketCloser::default(), Vec::new());
         for (process, step) in steps.into_iter().chain((0..PROCESSES).map(|it| (it, Step::Exit))) {
             let wait = if let Step::Wait(nanos) = step { nanos } else { 0 };
-            if !ledger.advance(Time(ledger.now().0 + wait)) {
-                records.extend(ledger.close_bucket(heaps.iter_mut().flatten()));
+            if !timeline.advance(Time(timeline.now().0 + wait)) {
+                records.extend(closer.close_bucket(&mut timeline, heaps.iter_mut().flatten()));
             }
             let others = heaps.iter_mut().flatten().filter(|heap| heap.process.index() != process);
-            others.for_each(|heap| heap.settle(&mut ledger));
-            let (Some(heap), now) = (&mut heaps[process], ledger.now().0) else { continue };
+            others.for_each(|heap| heap.flush(&mut timeline));
+            let (Some(heap), now) = (&mut heaps[process], timeline.now().0) else { continue };
             match step {
                 Step::Allocate { address, size, origin } => {
-                    heap.allocate(&mut ledger, address, size, accounts[process][origin]);
+                    heap.allocate(&mut timeline, address, size, counters[process][origin]);
                     model.allocate((process, address), origin_of(process, origin), size, now);
                 }
                 Step::Free { address } => {
-                    heap.free(&mut ledger, address);
+                    heap.free(&mut timeline, address);
                     model.remove((process, address), Some(now));
                 }
                 Step::Exit => {
-                    ledger.end_process(heaps[process].take().unwrap(), Ending::Unknown);
+                    closer.end_process(&mut timeline, heaps[process].take().unwrap(), Ending::Unknown);
                     let keys: Vec<_> = model.live.keys().copied().filter(|key| key.0 == process).collect();
                     keys.into_iter().for_each(|key| model.remove(key, None));
                 }
-                Step::Wait(nanos) => ledger.crew.call(nanos % 3 != 0),
+                Step::Wait(nanos) => timeline.workers.set_needed(nanos % 3 != 0),
             }
         }
-        records.extend(ledger.finish());
+        records.extend(closer.close_bucket(&mut timeline, std::iter::empty()));
         prop_assert_eq!(read(&records), model.outcome);
     }
 
@@ -188,7 +188,7 @@ proptest! {
             type_id: TypeId::UNKNOWN,
             amount: Amount { count: 1, bytes: bucket },
         };
-        let merged = crate::trace::coarsen::coarsen::coarsen(buckets.iter().map(chunk).collect(), Time(100_000 * WIDTH), &[], 48);
+        let merged = crate::trace::coarsen::coarsen(buckets.iter().map(chunk).collect(), Time(100_000 * WIDTH), &[], 48);
         prop_assert!(merged.len() <= 48);
         prop_assert_eq!(merged.iter().map(|it| it.amount.count).sum::<u64>(), buckets.len() as u64);
         for Chunk { born, amount, .. } in merged {
@@ -200,15 +200,15 @@ proptest! {
 
 #[test]
 fn sampled_blocks_with_one_stamp_are_rounded_apart() {
-    let mut ledger = Ledger::new(Schedule::new(None), Some(4096));
-    let mut weigh = |_| {
-        ledger.advance(Time(1000));
-        let account = super::AccountId(0);
-        ledger.weigh(Block { size: 4032, account, born: ledger.now() }).count
+    let mut timeline = Timeline::new(Schedule::new(None), Some(4096));
+    let mut amount_of = |_| {
+        timeline.advance(Time(1000));
+        let counter = super::CounterId(0);
+        timeline.amount_of(Block { size: 4032, counter, born: timeline.now() }).count
     };
     // The chance is 0.6264, so each stands for 1.596 blocks: 1 or 2, with a variance of 0.241.
-    let count: u64 = (0..10_000).map(&mut weigh).sum();
+    let count: u64 = (0..10_000).map(&mut amount_of).sum();
     assert!((15_800..16_130).contains(&count), "{count}");
-    let (variance, _) = ledger.variance(4032).unwrap();
+    let (variance, _) = timeline.variance(4032).unwrap();
     assert!((variance - (0.952 + 0.241)).abs() < 0.002, "{variance}");
 }

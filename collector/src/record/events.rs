@@ -12,7 +12,7 @@ use super::catalog::Catalog;
 use super::memory::RingReader;
 use super::reported::Labels;
 use super::stacks::{Path, Stacks, pseudo_stack};
-use crate::aging::{AccountId, Block, Heap, Ledger, Piece};
+use crate::aging::{Block, CounterId, Heap, Piece, Timeline};
 use crate::graph::Moves;
 use crate::symbols::Sighting;
 use crate::trace::{Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
@@ -29,7 +29,7 @@ pub struct Lane {
     pub(super) path: Path,
     /// What the thread has given to `munmap` or `mremap`, and what the latter has made of it.
     pub(super) unmapping: Vec<Piece>,
-    pub(super) remapped: Option<(Range<u64>, Option<AccountId>)>,
+    pub(super) remapped: Option<(Range<u64>, Option<CounterId>)>,
     /// The block that the thread has given to `realloc`. It is out of the table, as another thread
     /// may get its address, but live until the outcome is known.
     pub reallocating: Option<(u64, Block)>,
@@ -72,7 +72,7 @@ pub struct Tracker {
     pub heap: Heap,
     pid: u32,
     pub(super) stacks: Stacks,
-    pub(super) accounts: HashMap<(StackId, ThreadId), AccountId>,
+    pub(super) counters: HashMap<(StackId, ThreadId), CounterId>,
     /// Only smaller blocks are counted. It is 0 while the program has paused the recording.
     pub(super) size_limit: u64,
     pub labels: Labels,
@@ -89,7 +89,7 @@ impl Tracker {
             heap: Heap::new(process),
             pid,
             stacks: Stacks::new(process),
-            accounts: HashMap::new(),
+            counters: HashMap::new(),
             size_limit: MAX_SIZE,
             labels: Labels::default(),
             awaited: Vec::new(),
@@ -109,14 +109,14 @@ impl Tracker {
         let rest = unread.saturating_sub(stretch as usize);
         while words.len() > rest {
             let Some(stamp) = Event::stamp(words).filter(|&stamp| stamp <= last) else { break };
-            if !books.ledger.advance(books.timebase.time_of(stamp)) {
+            if !books.timeline.advance(books.timebase.time_of(stamp)) {
                 break;
             }
             let event = Event::read(words)?;
             words = &words[event.words..];
             let head = event.head;
             if head.kind == Kind::Free {
-                self.heap.free(&mut books.ledger, head.address);
+                self.heap.free(&mut books.timeline, head.address);
             } else if head.kind == Kind::Allocate {
                 self.allocate(&event, lane, books)?;
             } else if head.kind == Kind::ReallocBegin
@@ -144,32 +144,32 @@ impl Tracker {
         books: &mut Books,
     ) -> Result<(), Corrupt> {
         let head = event.head;
-        let account = self.account(event, lane, books)?;
+        let counter = self.counter(event, lane, books)?;
         if head.value >= self.size_limit {
             return if head.value < MAX_SIZE { Ok(()) } else { Err(Corrupt) };
         }
-        self.heap.allocate(&mut books.ledger, head.address, head.value, account);
+        self.heap.allocate(&mut books.timeline, head.address, head.value, counter);
         Ok(())
     }
 
     /// Follows the event's stack.
     #[inline(always)]
-    pub(super) fn account(
+    pub(super) fn counter(
         &mut self,
         event: &Event<'_>,
         lane: &mut Lane,
         books: &mut Books,
-    ) -> Result<AccountId, Corrupt> {
+    ) -> Result<CounterId, Corrupt> {
         let thread = lane.thread.ok_or(Corrupt)?;
         let open = |stack: StackId, catalog: &mut Catalog| {
-            *self.accounts.entry((stack, thread)).or_insert_with(|| {
+            *self.counters.entry((stack, thread)).or_insert_with(|| {
                 let stack = if stack == StackId::ROOT {
                     pseudo_stack(Pseudo::OutOfContext, catalog)
                 } else {
                     stack
                 };
                 let origin = Origin { process: self.heap.process, thread, stack };
-                self.heap.open_account(catalog.origin(origin), thread)
+                self.heap.add_counter(catalog.origin(origin), thread)
             })
         };
         let change = (StackChange::from_detail(event.head.detail), event.payload);
@@ -186,25 +186,25 @@ impl Tracker {
         let address = event.head.address;
         match event.head.kind {
             Kind::ReallocBegin => {
-                self.finish_realloc(lane, &mut books.ledger);
-                self.heap.settle(&mut books.ledger);
+                self.finish_realloc(lane, &mut books.timeline);
+                self.heap.flush(&mut books.timeline);
                 lane.reallocating = self.heap.blocks.remove(address).map(|block| (address, block));
                 lane.realloc_of = address;
             }
             Kind::Reallocate => {
                 if let Some(moves) = &mut self.moves {
                     let born = lane.reallocating.map_or(Time(0), |(_, block)| block.born);
-                    moves.note((lane.realloc_of, born), (address, books.ledger.now()));
+                    moves.note((lane.realloc_of, born), (address, books.timeline.now()));
                 }
                 lane.replacing
                     .take()
                     .into_iter()
-                    .for_each(|old| self.heap.free(&mut books.ledger, old));
-                self.finish_realloc(lane, &mut books.ledger);
+                    .for_each(|old| self.heap.free(&mut books.timeline, old));
+                self.finish_realloc(lane, &mut books.timeline);
                 self.allocate(event, lane, books)?;
             }
-            Kind::ReallocFreed => self.finish_realloc(lane, &mut books.ledger),
-            Kind::ReallocFailed => self.cancel_realloc(lane, &mut books.ledger),
+            Kind::ReallocFreed => self.finish_realloc(lane, &mut books.timeline),
+            Kind::ReallocFailed => self.cancel_realloc(lane, &mut books.timeline),
             Kind::WrongStack => self.wrong_stacks += 1,
             Kind::Thread => {
                 let name: Vec<u8> = event.payload_bytes().take_while(|&byte| byte != 0).collect();
@@ -222,21 +222,21 @@ impl Tracker {
         Ok(())
     }
 
-    fn finish_realloc(&mut self, lane: &mut Lane, ledger: &mut Ledger) {
+    fn finish_realloc(&mut self, lane: &mut Lane, timeline: &mut Timeline) {
         if let Some((_, block)) = lane.reallocating.take() {
-            self.heap.bury(ledger, block);
+            self.heap.count_death(timeline, block);
         }
     }
 
     /// The `realloc` failed or never returned, so its block stays.
-    pub fn cancel_realloc(&mut self, lane: &mut Lane, ledger: &mut Ledger) {
-        self.heap.settle(ledger);
+    pub fn cancel_realloc(&mut self, lane: &mut Lane, timeline: &mut Timeline) {
+        self.heap.flush(timeline);
         if let Some((address, block)) = lane.reallocating.take()
             && let Some(newer) = self.heap.blocks.insert(address, block)
         {
             // Another thread was given the address, so the block was freed after all.
             self.heap.blocks.insert(address, newer);
-            self.heap.bury(ledger, block);
+            self.heap.count_death(timeline, block);
         }
     }
 }

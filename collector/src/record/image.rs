@@ -154,16 +154,16 @@ impl Image {
         if lost > 0 {
             self.has_lost_events = true;
             let process = self.tracker(books).heap.process;
-            match books.ledger.open.lost.iter_mut().find(|(other, _)| *other == process) {
+            match books.timeline.open.lost.iter_mut().find(|(other, _)| *other == process) {
                 Some((_, count)) => *count += lost,
-                None => books.ledger.open.lost.push((process, lost)),
+                None => books.timeline.open.lost.push((process, lost)),
             }
         }
         Ok(())
     }
 
-    pub fn settle(&mut self, books: &mut Books) {
-        self.tracker.iter_mut().for_each(|tracker| tracker.heap.settle(&mut books.ledger));
+    pub fn flush(&mut self, books: &mut Books) {
+        self.tracker.iter_mut().for_each(|tracker| tracker.heap.flush(&mut books.timeline));
     }
 
     /// Shows the program that the collector is at work.
@@ -189,7 +189,7 @@ impl Image {
     fn drop_lanes(&mut self, books: &mut Books) {
         for mut lane in self.lanes.drain(..) {
             if let Some(tracker) = &mut self.tracker {
-                tracker.cancel_realloc(&mut lane, &mut books.ledger);
+                tracker.cancel_realloc(&mut lane, &mut books.timeline);
             }
         }
     }
@@ -209,7 +209,7 @@ impl Image {
         }
         if let Some(tracker) = self.tracker.as_ref().filter(|_| bytes != self.resident) {
             self.resident = bytes;
-            let resident = &mut books.ledger.open.resident;
+            let resident = &mut books.timeline.open.resident;
             resident.retain(|&(process, _)| process != tracker.heap.process);
             resident.push((tracker.heap.process, bytes));
         }
@@ -240,10 +240,10 @@ impl Image {
         }
     }
 
-    /// Ends it in the trace, at the ledger's present time.
+    /// Ends it in the trace, at the timeline's present time.
     pub fn finish(&mut self, ending: Ending, books: &mut Books) {
         self.drop_lanes(books);
-        self.settle(books);
+        self.flush(books);
         self.sample_resident(books);
         self.explain_growth(Time(u64::MAX), books);
         let Some(tracker) = self.tracker.take() else { return };
@@ -278,6 +278,6 @@ impl Image {
                 "{name} has no heap graph at its exit, as it could not be stopped there in time (docs/find-who-holds-memory.md)"
             )));
         }
-        books.ledger.end_process(tracker.heap, ending);
+        books.closer.end_process(&mut books.timeline, tracker.heap, ending);
     }
 }

@@ -74,7 +74,7 @@ impl Memory {
     /// Stops the program's hooks.
     pub fn shut(&self) {
         let shut = if self.is_on_standby() { gate::PAUSED } else { gate::OFF };
-        // A process that has shut its own gate can't bear to be recorded.
+        // A process that has shut its own gate can't count_birth to be recorded.
         let change = |gate| (gate != gate::OFF).then_some(shut);
         _ = self.header().gate.0.fetch_update(Relaxed, Relaxed, change);
     }

@@ -34,7 +34,7 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
     let mut until_beat = WORDS_PER_BEAT;
     while let Some(Reverse((stamp, index, number))) = next.filter(|turn| turn.0.0 < cut) {
         if index != unsettled {
-            images[std::mem::replace(&mut unsettled, index) as usize].settle(books);
+            images[std::mem::replace(&mut unsettled, index) as usize].flush(books);
         }
         advance(images, books.timebase.time_of(stamp), books);
         if until_beat == 0 {
@@ -65,7 +65,7 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
         };
     }
 
-    images.get_mut(unsettled as usize).into_iter().for_each(|image| image.settle(books));
+    images.get_mut(unsettled as usize).into_iter().for_each(|image| image.flush(books));
     for Reverse((stamp, index, _)) in turns.into_iter().chain(next) {
         let image = &mut images[index as usize];
         if !image.lanes.is_empty() && books.timebase.is_in_the_future(stamp) {
@@ -107,10 +107,10 @@ fn end_turn(image: &Image, index: u32) -> Option<Turn> {
         .then_some(Reverse((stamp, index, END)))
 }
 
-/// Moves the ledger's clock, and writes the bucket that this closes.
+/// Moves the timeline's clock, and writes the bucket that this closes.
 #[inline(always)]
 pub fn advance(images: &mut [Image], time: Time, books: &mut Books) {
-    if !books.ledger.advance(time) {
+    if !books.timeline.advance(time) {
         close_bucket(images, books);
     }
 }
@@ -119,7 +119,7 @@ pub fn advance(images: &mut [Image], time: Time, books: &mut Books) {
 fn close_bucket(images: &mut [Image], books: &mut Books) {
     images.iter().for_each(Image::beat);
     let heaps = images.iter_mut().filter_map(|image| Some(&mut image.tracker.as_mut()?.heap));
-    let mut records = books.ledger.close_bucket(heaps);
+    let mut records = books.closer.close_bucket(&mut books.timeline, heaps);
     records.append(&mut books.catalog.after_bucket);
     books.catalog.write(records);
 }

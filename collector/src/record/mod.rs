@@ -54,7 +54,8 @@ pub use trace_file::TraceFile;
 
 /// What all images write to.
 struct Books {
-    ledger: crate::aging::Ledger,
+    timeline: crate::aging::Timeline,
+    closer: crate::aging::BucketCloser,
     catalog: catalog::Catalog,
     timebase: timebase::Timebase,
 }

@@ -15,7 +15,7 @@ use super::requests::{confirm, delete_snapshots, done, take_snapshot};
 use super::resident;
 use super::roster::{Root, Roster};
 use super::{Listener, Options, Remote, Sink};
-use crate::aging::{Crew, Ledger, Schedule};
+use crate::aging::{Schedule, ShardWorkers, Timeline};
 use crate::session::control::{Call, Reply, Request};
 use crate::symbols;
 use crate::system::progress::Progress;
@@ -55,15 +55,20 @@ impl Recorder {
         root: Root,
         options: &Options,
     ) -> io::Result<Self> {
-        let mut ledger =
-            Ledger::new(Schedule::new(options.interval.map(Time::from)), options.sample_bytes);
+        let mut timeline =
+            Timeline::new(Schedule::new(options.interval.map(Time::from)), options.sample_bytes);
         let pace = Pace::default();
-        ledger.crew = Crew::for_cores(pace.cores);
+        timeline.workers = ShardWorkers::for_cores(pace.cores);
         if !options.children {
             let text = "--no-children leaves out any process that the program starts";
             sink.write(Record::Notice(Notice::Warning(text.into())));
         }
-        let books = Books { ledger, catalog: Catalog::new(sink), timebase: listener.timebase };
+        let books = Books {
+            timeline,
+            closer: Default::default(),
+            catalog: Catalog::new(sink),
+            timebase: listener.timebase,
+        };
 
         Ok(Self {
             inspections: Inspections::new(options, root.pid, remote.clone()),
@@ -136,7 +141,7 @@ impl Recorder {
     fn sleep(&self) -> Duration {
         let start = Instant::now();
         let stop_at = self.stop_at.filter(|&time| time > self.books.timebase.cut.time);
-        let due = self.books.ledger.open_span().end.min(stop_at.unwrap_or(Time(u64::MAX)));
+        let due = self.books.timeline.open.span.end.min(stop_at.unwrap_or(Time(u64::MAX)));
         let nap = self
             .pace
             .nap
@@ -188,7 +193,7 @@ impl Recorder {
         let (images, books) = (&mut self.roster.images, &mut self.books);
         images.iter_mut().for_each(|image| image.look(books));
         self.pace.adapt(images, changed, &books.timebase);
-        books.ledger.crew.call(self.pace.is_behind);
+        books.timeline.workers.set_needed(self.pace.is_behind);
         for image in images.iter_mut().filter(|it| it.end.is_none()) {
             if now.0 - image.process.start.0 >= DOORMAN_AGE.0 {
                 image.memory.answer_bell(&self.remote);
@@ -196,9 +201,9 @@ impl Recorder {
         }
         if now >= self.resident_due {
             images.iter_mut().for_each(|image| image.sample_resident(books));
-            images.iter().for_each(|image| resident::plan_exit(image, books.ledger.now()));
+            images.iter().for_each(|image| resident::plan_exit(image, books.timeline.now()));
             let soonest = now.0 + RESIDENT_SPACING.0 * images.len() as u64;
-            self.resident_due = Time(soonest).max(books.ledger.schedule.bucket_of(now).end);
+            self.resident_due = Time(soonest).max(books.timeline.schedule.bucket_of(now).end);
         }
     }
 
@@ -240,9 +245,9 @@ impl Recorder {
             );
         }
         self.inspections.finish(&mut self.books);
-        let Books { ledger, mut catalog, .. } = self.books;
-        let time = ledger.now();
-        let mut records = ledger.finish();
+        let Books { mut timeline, mut closer, mut catalog, .. } = self.books;
+        let time = timeline.now();
+        let mut records = closer.close_bucket(&mut timeline, std::iter::empty());
         records.extend(self.roster.expected.finish(waited).chain(unreached).map(Record::Notice));
         catalog.write(records);
         let ending = match self.roster.root_ending {

@@ -10,7 +10,7 @@ use heaptrace_shared::ring::Corrupt;
 use super::Books;
 use super::events::{Lane, MAX_SIZE, Tracker};
 use super::stacks::Path;
-use crate::aging::{AccountId, Block, Heap};
+use crate::aging::{Block, CounterId, Heap};
 use crate::graph::Label;
 use crate::trace::{Notice, Origin, Record};
 
@@ -63,26 +63,26 @@ impl Tracker {
     ) -> Result<(), Corrupt> {
         let (address, value) = (event.head.address, event.head.value);
         let range = address..address.saturating_add(value);
-        self.heap.settle(&mut books.ledger);
+        self.heap.flush(&mut books.timeline);
         match event.head.kind {
             Kind::PoolAllocate => {
-                let account = self.account(event, lane, books)?;
+                let counter = self.counter(event, lane, books)?;
                 if value < self.size_limit {
                     self.labels.of.remove(&(address, true));
-                    let block = Block { size: value, account, born: books.ledger.now() };
-                    self.heap.allocate_pooled(&mut books.ledger, address, block);
+                    let block = Block { size: value, counter, born: books.timeline.now() };
+                    self.heap.allocate_pooled(&mut books.timeline, address, block);
                 }
             }
             Kind::PoolFree => {
                 while let Some((&address, &block)) = self.heap.pooled.range(range.clone()).next() {
                     self.heap.pooled.remove(&address);
                     self.labels.of.remove(&(address, true));
-                    self.heap.bury(&mut books.ledger, block);
+                    self.heap.count_death(&mut books.timeline, block);
                 }
             }
             Kind::PoolMove => {
                 let Some(block) = self.heap.pooled.remove(&address) else { return Ok(()) };
-                self.heap.place_pooled(&mut books.ledger, value, block);
+                self.heap.place_pooled(&mut books.timeline, value, block);
                 match self.labels.of.remove(&(address, true)) {
                     Some(label) => self.labels.of.insert((value, true), label),
                     None => self.labels.of.remove(&(value, true)),
@@ -104,8 +104,8 @@ impl Tracker {
                 }
             }
             Kind::Snapshot => {
-                let time = books.ledger.split();
-                books.ledger.advance(time);
+                let time = books.timeline.split();
+                books.timeline.advance(time);
                 let name = Some(text(event)).filter(|name| !name.is_empty());
                 let snapshot = books.catalog.snapshot(name, time);
                 books.catalog.after_bucket.push(Record::Snapshot(snapshot));
@@ -120,27 +120,27 @@ impl Tracker {
                 }
             }
             Kind::Map | Kind::Remap => {
-                let account = self.mapping_account(event, lane, books)?;
+                let counter = self.mapping_counter(event, lane, books)?;
                 // Otherwise it maps a file, or is older than the recording.
                 let is_known = event.head.kind == Kind::Map || !lane.unmapping.is_empty();
-                let account = account.filter(|_| is_known && value < self.size_limit);
+                let counter = counter.filter(|_| is_known && value < self.size_limit);
                 if event.head.kind == Kind::Remap {
-                    lane.remapped = Some((range, account));
+                    lane.remapped = Some((range, counter));
                 } else {
-                    self.heap.map(&mut books.ledger, range, account);
+                    self.heap.map(&mut books.timeline, range, counter);
                 }
             }
             Kind::UnmapBegin => lane.unmapping.extend(self.heap.mappings.take(range)),
             Kind::Unmapped | Kind::UnmapFailed => {
                 let pieces = std::mem::take(&mut lane.unmapping);
                 if event.head.kind == Kind::Unmapped {
-                    self.heap.unmap(&mut books.ledger, pieces);
+                    self.heap.unmap(&mut books.timeline, pieces);
                 } else {
-                    self.heap.keep_mapped(&mut books.ledger, pieces);
+                    self.heap.keep_mapped(&mut books.timeline, pieces);
                 }
                 // Only now, or the peak would hold the old mapping and the new.
-                if let Some((range, account)) = lane.remapped.take() {
-                    self.heap.map(&mut books.ledger, range, account);
+                if let Some((range, counter)) = lane.remapped.take() {
+                    self.heap.map(&mut books.timeline, range, counter);
                 }
             }
             _ => return Err(Corrupt),
@@ -148,13 +148,13 @@ impl Tracker {
         Ok(())
     }
 
-    /// The account of the event's stack below `[mmap]`. `None` if the allocator made the call.
-    fn mapping_account(
+    /// The counter of the event's stack below `[mmap]`. `None` if the allocator made the call.
+    fn mapping_counter(
         &mut self,
         event: &Event<'_>,
         lane: &mut Lane,
         books: &mut Books,
-    ) -> Result<Option<AccountId>, Corrupt> {
+    ) -> Result<Option<CounterId>, Corrupt> {
         let (malloc, frames) = event.payload.split_last().ok_or(Corrupt)?;
         let change = StackChange::from_detail(event.head.detail);
         let thread = lane.thread.filter(|_| change.keep == 0).ok_or(Corrupt)?;
@@ -166,7 +166,7 @@ impl Tracker {
         let stack =
             self.stacks.walk(&mut Path::default(), change, frames, true, &mut books.catalog)?;
         let origin = Origin { process: self.heap.process, thread, stack };
-        let open = || self.heap.open_account(books.catalog.origin(origin), thread);
-        Ok(Some(*self.accounts.entry((stack, thread)).or_insert_with(open)))
+        let open = || self.heap.add_counter(books.catalog.origin(origin), thread);
+        Ok(Some(*self.counters.entry((stack, thread)).or_insert_with(open)))
     }
 }

@@ -11,7 +11,7 @@ use crate::trace::{Record, Snapshot};
 
 /// Ends the open bucket now, and marks that moment in the trace.
 pub fn take_snapshot(name: Option<String>, images: &mut [Image], books: &mut Books) -> Snapshot {
-    let time = books.ledger.split();
+    let time = books.timeline.split();
     advance(images, time, books);
     super::resident::of_all(Some(time), images, books);
     let snapshot = books.catalog.snapshot(name, time);

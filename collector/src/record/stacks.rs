@@ -16,14 +16,14 @@ use heaptrace_shared::event::{
 use heaptrace_shared::ring::Corrupt;
 
 use super::catalog::Catalog;
-use crate::aging::AccountId;
+use crate::aging::CounterId;
 use crate::symbols::ModuleFile;
 use crate::trace::{Frame, LocationId, ProcessId, Pseudo, StackId, ThreadId};
 
 const FIRST_SLOTS: usize = 1 << 10;
 const MAX_SLOTS: usize = 1 << 20;
-/// In the parent of a slot that holds a thread and an account, instead of an address and a node.
-const TO_ACCOUNT: u32 = 1 << 31;
+/// In the parent of a slot that holds a thread and a counter, instead of an address and a node.
+const TO_COUNTER: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
@@ -109,8 +109,8 @@ impl Stacks {
         self.used = 0;
     }
 
-    /// Applies an event's change to `path`, and returns the account of the stack that results.
-    /// `open` makes the account for a new one, which may be called for the same stack again.
+    /// Applies an event's change to `path`, and returns the counter of the stack that results.
+    /// `open` makes the counter for a new one, which may be called for the same stack again.
     #[inline(always)]
     pub fn follow(
         &mut self,
@@ -118,8 +118,8 @@ impl Stacks {
         (change, frames): (StackChange, &[AtomicU64]),
         thread: ThreadId,
         catalog: &mut Catalog,
-        open: impl FnOnce(StackId, &mut Catalog) -> AccountId,
-    ) -> Result<AccountId, Corrupt> {
+        open: impl FnOnce(StackId, &mut Catalog) -> CounterId,
+    ) -> Result<CounterId, Corrupt> {
         let (keep, depth) = (usize::from(change.keep), usize::from(change.keep) + frames.len());
         if keep == 0 || keep > path.depth || depth >= path.steps.len() {
             path.prepare(change, depth, catalog)?;
@@ -130,15 +130,15 @@ impl Stacks {
         if known < frames.len() {
             self.follow_new(&mut steps[known..], &frames[known..], catalog);
         }
-        // The thread is one more step, which leads to the account.
+        // The thread is one more step, which leads to the counter.
         let Step { hash, node } = steps[frames.len()];
-        let (address, parent) = (u64::from(thread.0) + 1, StackId(node.0 | TO_ACCOUNT));
+        let (address, parent) = (u64::from(thread.0) + 1, StackId(node.0 | TO_COUNTER));
         let hash = mix(hash, address);
         let slot = self.slots[home(&self.slots, hash)];
         if slot.address == address && slot.parent == parent {
-            return Ok(AccountId(slot.node.0));
+            return Ok(CounterId(slot.node.0));
         }
-        Ok(AccountId(self.search(hash, address, parent, |_| StackId(open(node, catalog).0)).0))
+        Ok(CounterId(self.search(hash, address, parent, |_| StackId(open(node, catalog).0)).0))
     }
 
     /// Makes `path` a whole stack, perhaps below `[mmap]`, and returns its node.

@@ -105,10 +105,7 @@ pub struct Node {
 impl Node {
     /// What it stands for, in a recording with this mean distance between samples.
     pub fn amount(&self, sample_bytes: Option<u64>) -> Amount {
-        match sample_bytes.filter(|&mean| self.size < mean) {
-            Some(mean) => Amount::of_sample(self.size, self.born, mean),
-            None => Amount { count: 1, bytes: self.size },
-        }
+        Amount::of_block(self.size, self.born, sample_bytes.unwrap_or(0))
     }
 }
 

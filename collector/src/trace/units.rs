@@ -58,10 +58,20 @@ pub struct Amount {
 impl Amount {
     pub const ZERO: Self = Self { count: 0, bytes: 0 };
 
+    /// What a recorded block stands for. `mean` is the distance between samples, or 0.
+    #[inline(always)]
+    pub fn of_block(size: u64, born: Time, mean: u64) -> Self {
+        if size >= mean {
+            Self { count: 1, bytes: size }
+        } else {
+            Self::of_sample(size, born, mean)
+        }
+    }
+
     /// What a sampled block below the `mean` distance stands for. It is rounded up or down by a chance
     /// that the time of birth decides, so that the estimate is unbiased and always the same.
     #[inline(never)]
-    pub fn of_sample(size: u64, born: Time, mean: u64) -> Self {
+    fn of_sample(size: u64, born: Time, mean: u64) -> Self {
         let weight = 1.0 / Self::sampling_chance(size, mean);
         let stir = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let dither = (stir(stir(born.0)) >> 11) as f64 / (1u64 << 53) as f64;

@@ -19,11 +19,11 @@ pub fn take(
     let moves = images[place].tracker.as_mut()?.moves.replace(Moves::since(time));
     let image = &images[place];
     let heap = &image.tracker.as_ref()?.heap;
-    let node = |(address, Block { size, account, born, .. })| Node {
+    let node = |(address, Block { size, counter, born, .. })| Node {
         address,
         size,
         born,
-        origin: heap.origin(account),
+        origin: heap.origin(counter),
         type_id: TypeId::UNKNOWN,
     };
     heap.blocks.iter().for_each(|block| {

@@ -183,7 +183,7 @@ impl Inspections {
 
     /// Orders the graphs that are due.
     fn plan(&mut self, images: &mut [Image], books: &mut Books) -> Duration {
-        let (now, mut nap, mut growing) = (books.ledger.now(), CALM_NAP, None);
+        let (now, mut nap, mut growing) = (books.timeline.now(), CALM_NAP, None);
         for (process, image) in running(images).filter(|it| !self.exits.has(it.0)) {
             let subject =
                 self.subjects.entry(process).or_insert_with(|| Subject::new(image, self.attached));
@@ -248,7 +248,7 @@ impl Inspections {
                 let Some(Stop { order, inventory, .. }) = self.stop.take() else { return };
                 if let Some(subject) = self.subjects.get_mut(&order.process) {
                     let pause = copied.as_ref().map_or(Duration::ZERO, |(_, pause)| *pause);
-                    subject.resumed(books.ledger.now(), pause);
+                    subject.resumed(books.timeline.now(), pause);
                 }
                 self.hand_over(order, copied, inventory, images, books);
             }
@@ -279,7 +279,7 @@ impl Inspections {
         let time = match order.asked.as_mut().and_then(|asked| asked.mark(images, books)) {
             Some(time) => time,
             None => {
-                let time = books.ledger.split();
+                let time = books.timeline.split();
                 advance(images, time, books);
                 time
             }

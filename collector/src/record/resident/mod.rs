@@ -142,9 +142,9 @@ fn measure(
 ) -> Option<Box<Resident>> {
     let (areas, tracker) = areas.as_ref().zip(image.tracker.as_ref())?;
     let has_unknown_blocks = has_unknown_blocks(image);
-    let mut resident = split::split(areas, &tracker.heap, &books.ledger, go_on)?;
+    let mut resident = split::split(areas, &tracker.heap, &books.timeline, go_on)?;
     (resident.snapshot, resident.has_unknown_blocks) = (time, has_unknown_blocks);
-    if has_unknown_blocks || books.ledger.is_sampled() {
+    if has_unknown_blocks || books.timeline.is_sampled() {
         // What looks like a hole may be a block.
         resident.pinned.clear();
     }

@@ -61,7 +61,7 @@ fn has_changed(image: &Image) -> bool {
 /// Measures the process that has waited longest, if any has changed. Returns when to come again.
 /// `slack` is for how long the rings will last.
 pub fn refresh(images: &mut [Image], slack: Duration, books: &mut Books) -> Time {
-    let (now, began) = (books.ledger.now(), Instant::now());
+    let (now, began) = (books.timeline.now(), Instant::now());
     let is_due = |&index: &usize| {
         let (image, recent) = (&images[index], &images[index].recent);
         now >= recent.due

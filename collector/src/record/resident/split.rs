@@ -6,7 +6,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::owners::{Owner, has_other_allocator, may_be_glibc_heap, owners};
-use crate::aging::{AccountId, Block, Extent, Heap, Ledger};
+use crate::aging::{Block, CounterId, Extent, Heap, Timeline};
 use crate::allocators::glibc;
 use crate::process::Area;
 use crate::trace::{OriginId, Resident, ResidentParts};
@@ -22,7 +22,7 @@ const ORIGINS: usize = 512;
 
 struct Walk<'a> {
     areas: &'a [Area],
-    ledger: &'a Ledger,
+    timeline: &'a Timeline,
     owners: Vec<Owner>,
     page: u64,
     other_allocator: bool,
@@ -32,20 +32,20 @@ struct Walk<'a> {
     previous: Option<(u64, Option<Block>)>,
     /// The live and resident bytes of each area.
     live: Vec<u64>,
-    pinned: HashMap<AccountId, u64>,
-    untouched: HashMap<AccountId, u64>,
+    pinned: HashMap<CounterId, u64>,
+    untouched: HashMap<CounterId, u64>,
 }
 
 /// `go_on` is asked every so often.
 pub fn split(
     areas: &[Area],
     heap: &Heap,
-    ledger: &Ledger,
+    timeline: &Timeline,
     go_on: impl Fn() -> bool,
 ) -> Option<Resident> {
     let mut walk = Walk {
         areas,
-        ledger,
+        timeline,
         owners: owners(areas),
         page: rustix::param::page_size() as u64,
         other_allocator: has_other_allocator(areas),
@@ -56,7 +56,7 @@ pub fn split(
         untouched: HashMap::new(),
     };
     heap.blocks.each_extent(go_on, |extent| walk.add(&extent))?;
-    let largest = |sums: &HashMap<AccountId, u64>| {
+    let largest = |sums: &HashMap<CounterId, u64>| {
         let sums = sums.iter().filter(|&(_, &bytes)| bytes >= walk.page);
         let mut list: Vec<(OriginId, u64)> = sums.map(|(&id, &it)| (heap.origin(id), it)).collect();
         list.sort_unstable_by_key(|&(origin, bytes)| (Reverse(bytes), origin));
@@ -84,7 +84,7 @@ impl Walk<'_> {
             return;
         };
         let length = (range.end - range.start).max(1);
-        let bytes = block.map_or(extent.bytes, |block| self.ledger.weigh(block).bytes);
+        let bytes = block.map_or(extent.bytes, |block| self.timeline.amount_of(block).bytes);
         let mut touched = 0u64;
         let crossed = areas.iter().take_while(|it| it.mapping.range.start < range.end);
         for (area, live) in crossed.zip(&mut self.live[self.place..]) {
@@ -95,7 +95,7 @@ impl Walk<'_> {
             (*live, touched) = (live.saturating_add(share), touched.saturating_add(share));
         }
         if let Some(block) = block.filter(|it| it.size >= LARGE && touched <= bytes / 2) {
-            let sum = self.untouched.entry(block.account).or_default();
+            let sum = self.untouched.entry(block.counter).or_default();
             *sum = sum.saturating_add(bytes - touched);
         }
         // The kernel merges a mapping that glibc makes for one block with the program's own.
@@ -118,7 +118,7 @@ impl Walk<'_> {
         let (before, after) = (before.filter(pins), after.filter(pins));
         let mut blame = |block: Option<Block>, range: Range<u64>| {
             if let Some(block) = block {
-                *self.pinned.entry(block.account).or_default() += area.resident_in(&range);
+                *self.pinned.entry(block.counter).or_default() += area.resident_in(&range);
             }
         };
         // Others give free pages back wherever they lie. glibc only shortens its heaps.

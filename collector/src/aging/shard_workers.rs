@@ -1,4 +1,4 @@
-//! Threads that take the table of live blocks off a recorder that is behind. Each applies the
+//! Threads that update the table of live blocks for a recorder that is behind. Each applies the
 //! changes at its own addresses, while the recorder adds up the last batch and reads the next.
 
 use std::sync::Arc;
@@ -6,13 +6,13 @@ use std::thread;
 
 use crossbeam_channel::{Receiver, Sender, bounded};
 
-use super::Block;
-use super::shard::{BATCH, Change, Shard, shard_of};
+use super::block::{Block, Change};
+use super::shard::{BATCH, Shard, shard_of};
 
-/// With more, the recorder's own part is the limit anyway.
+/// With more threads, the recorder's own part is the limit anyway.
 const MOST: usize = 4;
 /// How many changes make waking the threads worth while.
-const CREW_BATCH: usize = 1 << 13;
+const WORKER_BATCH: usize = 1 << 13;
 
 struct Job {
     shard: Shard,
@@ -24,37 +24,32 @@ struct Job {
 /// The shard, and the block that each of its changes found.
 type Done = (Shard, Vec<Option<Block>>);
 
-pub struct Crew {
+pub struct ShardWorkers {
     /// How many threads are yet to be started.
-    unhired: usize,
+    unstarted: usize,
     threads: Vec<(Sender<Job>, Receiver<Done>)>,
-    crew_batch: usize,
-    /// How many changes a heap queues. Unless it is [`BATCH`], they go to the crew.
+    worker_batch: usize,
+    /// How many changes a heap queues. Unless it is [`BATCH`], they go to the workers.
     pub(super) batch: usize,
 }
 
-impl Default for Crew {
-    fn default() -> Self {
-        Self::new(0, CREW_BATCH)
-    }
-}
-
-impl Crew {
-    pub fn new(size: usize, batch: usize) -> Self {
-        Self { unhired: size, threads: Vec::new(), crew_batch: batch, batch: BATCH }
+impl ShardWorkers {
+    pub(super) fn new(size: usize, batch: usize) -> Self {
+        Self { unstarted: size, threads: Vec::new(), worker_batch: batch, batch: BATCH }
     }
 
-    /// It leaves most cores to the program. With only two it gains nothing.
+    /// Leaves most cores to the program. With only two cores, a worker gains nothing.
     pub fn for_cores(cores: usize) -> Self {
-        Self::new((cores / 3).min(MOST), CREW_BATCH)
+        Self::new((cores / 3).min(MOST), WORKER_BATCH)
     }
 
     /// Says whether the recorder needs help from now on.
-    pub fn call(&mut self, needed: bool) {
-        if needed && self.unhired > 0 {
-            self.threads = (0..std::mem::take(&mut self.unhired)).map_while(|_| hire()).collect();
+    pub fn set_needed(&mut self, needed: bool) {
+        if needed && self.unstarted > 0 {
+            self.threads =
+                (0..std::mem::take(&mut self.unstarted)).map_while(|_| spawn()).collect();
         }
-        self.batch = if needed && self.len() > 0 { self.crew_batch } else { BATCH };
+        self.batch = if needed && self.len() > 0 { self.worker_batch } else { BATCH };
     }
 
     pub(super) fn len(&self) -> usize {
@@ -72,7 +67,7 @@ impl Crew {
     }
 }
 
-fn hire() -> Option<(Sender<Job>, Receiver<Done>)> {
+fn spawn() -> Option<(Sender<Job>, Receiver<Done>)> {
     let ((jobs, inbox), (outbox, done)) = (bounded::<Job>(1), bounded(1));
     let work = move || {
         let mut own = Vec::new();

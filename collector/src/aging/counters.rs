@@ -2,21 +2,16 @@
 
 use hashbrown::HashMap;
 
-use super::Block;
-use super::activity::{Activity, Column, Peaks, SIZES};
-use super::ledger::{Gauge, Ledger};
-use super::shard::{Change, FREED};
+use super::activity::{Activity, Column, LastChunk, Peaks, SIZES};
+use super::block::{Block, Change, CounterId, FREED};
+use super::timeline::{Gauge, Timeline};
 use crate::trace::{
     Amount, Bucket, Chunk, OriginId, OriginPeak, OwnPeaks, ProcessId, Share, Span, ThreadId, Time,
     TypeId, lifetime_class, size_class,
 };
 
-/// An origin's number within its process.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct AccountId(pub u32);
-
 /// A birth or a death, ready to be added up.
-struct Posting {
+struct Delta {
     /// Negative for a death.
     amount: Amount,
     born: Time,
@@ -25,13 +20,13 @@ struct Posting {
     tally: u8,
 }
 
-struct Account {
+struct Counter {
     origin: OriginId,
-    /// Its place in `Accounts::active`, or `IDLE`.
+    /// Its place in `Counters::active`, or `IDLE`.
     activity: u32,
-    /// Its place in `Accounts::threads`.
+    /// Its place in `Counters::threads`.
     thread: u32,
-    /// Up to the start of the open bucket.
+    /// As of the start of the open bucket.
     level: Level,
 }
 
@@ -51,9 +46,6 @@ pub struct Chunks {
     places: HashMap<(OriginId, Time), usize>,
 }
 
-/// The span and the place of the chunk that an origin used last.
-pub type LastChunk = (Span, usize);
-
 impl Chunks {
     #[inline(always)]
     pub fn find(
@@ -61,11 +53,11 @@ impl Chunks {
         last: &mut LastChunk,
         origin: OriginId,
         born: Time,
-        ledger: &Ledger,
+        timeline: &Timeline,
     ) -> &mut Amount {
         let Span { start, end } = last.0;
         if born.0.wrapping_sub(start.0) >= end.0 - start.0 {
-            let born = ledger.schedule.bucket_of(born);
+            let born = timeline.schedule.bucket_of(born);
             *last = (born, self.place(origin, born));
         }
         &mut self.list[last.1].amount
@@ -80,7 +72,7 @@ impl Chunks {
 }
 
 #[derive(Default)]
-pub struct Accounts {
+pub struct Counters {
     pub gauge: Gauge,
     /// The highest live total since it was last taken.
     pub recent_peak: Amount,
@@ -88,79 +80,84 @@ pub struct Accounts {
     pub freed_unseen: u64,
     /// All births up to the start of the open bucket.
     born: Amount,
-    accounts: Vec<Account>,
+    counters: Vec<Counter>,
     active: Vec<Activity>,
     /// The open bucket's deaths of older blocks.
     deaths: Chunks,
-    /// What has been noted, until [`Self::post`].
-    postings: Vec<Posting>,
+    /// The births and deaths that wait for [`Self::add_up_deltas`].
+    deltas: Vec<Delta>,
     threads: Vec<Level>,
     thread_places: HashMap<ThreadId, u32>,
 }
 
-impl Accounts {
-    pub fn open(&mut self, origin: OriginId, thread: ThreadId) -> AccountId {
+impl Counters {
+    pub fn open(&mut self, origin: OriginId, thread: ThreadId) -> CounterId {
         let thread = *self.thread_places.entry(thread).or_insert_with(|| {
             self.threads.push(Level::default());
             self.threads.len() as u32 - 1
         });
-        self.accounts.push(Account { origin, activity: IDLE, thread, level: Level::default() });
-        AccountId(self.accounts.len() as u32 - 1)
+        self.counters.push(Counter { origin, activity: IDLE, thread, level: Level::default() });
+        CounterId(self.counters.len() as u32 - 1)
     }
 
     pub fn len(&self) -> usize {
-        self.accounts.len()
+        self.counters.len()
     }
 
     pub fn allocated(&self) -> Amount {
         self.born + self.active.iter().map(|it| it.columns[Column::Birth as usize]).sum()
     }
 
-    pub fn origin(&self, account: AccountId) -> OriginId {
-        self.accounts[account.0 as usize].origin
+    pub fn origin(&self, counter: CounterId) -> OriginId {
+        self.counters[counter.0 as usize].origin
     }
 
-    /// The place of an account's activity.
+    /// The place of a counter's activity.
     #[inline(always)]
-    fn activity(&mut self, account: AccountId) -> u32 {
-        match self.accounts[account.0 as usize].activity {
-            IDLE => self.activate(account),
+    fn activity(&mut self, counter: CounterId) -> u32 {
+        match self.counters[counter.0 as usize].activity {
+            IDLE => self.activate(counter),
             place => place,
         }
     }
 
     #[inline(never)]
-    fn activate(&mut self, id: AccountId) -> u32 {
-        let account = &mut self.accounts[id.0 as usize];
-        account.activity = self.active.len() as u32;
-        self.active.push(Activity::new(account.origin, id, account.thread));
-        account.activity
+    fn activate(&mut self, id: CounterId) -> u32 {
+        let counter = &mut self.counters[id.0 as usize];
+        counter.activity = self.active.len() as u32;
+        self.active.push(Activity::new(counter.origin, id, counter.thread));
+        counter.activity
     }
 
     /// `old` is the block that the change found at its address.
     #[inline(always)]
-    pub fn note(&mut self, ledger: &Ledger, &Change { block, .. }: &Change, old: Option<Block>) {
+    pub fn note(
+        &mut self,
+        timeline: &Timeline,
+        &Change { block, .. }: &Change,
+        old: Option<Block>,
+    ) {
         if let Some(old) = old {
-            self.note_death(ledger, old, ledger.weigh(old), block.born);
+            self.note_death(timeline, old, timeline.amount_of(old), block.born);
         }
-        if block.account != FREED {
+        if block.counter != FREED {
             self.freed_unseen += u64::from(old.is_some());
-            self.note_birth(ledger, block, None);
+            self.note_birth(timeline, block, None);
         }
     }
 
-    /// It is `exact` if it was not sampled.
+    /// `exact` is the amount of a block that was not subject to sampling.
     #[inline(always)]
-    pub fn note_birth(&mut self, ledger: &Ledger, block: Block, exact: Option<Amount>) {
-        let activity = self.activity(block.account);
+    pub fn note_birth(&mut self, timeline: &Timeline, block: Block, exact: Option<Amount>) {
+        let activity = self.activity(block.counter);
         if exact.is_none()
-            && let Some((count, bytes)) = ledger.variance(block.size)
+            && let Some((count, bytes)) = timeline.variance(block.size)
         {
             let variance = &mut self.active[activity as usize].variance;
             *variance = (variance.0 + count, variance.1 + bytes);
         }
-        self.postings.push(Posting {
-            amount: exact.unwrap_or_else(|| ledger.weigh(block)),
+        self.deltas.push(Delta {
+            amount: exact.unwrap_or_else(|| timeline.amount_of(block)),
             born: block.born,
             activity,
             column: Column::Birth,
@@ -169,10 +166,10 @@ impl Accounts {
     }
 
     #[inline(always)]
-    pub fn note_death(&mut self, ledger: &Ledger, block: Block, part: Amount, time: Time) {
-        let is_older = block.born < ledger.open_span().start;
-        let activity = self.activity(block.account);
-        self.postings.push(Posting {
+    pub fn note_death(&mut self, timeline: &Timeline, block: Block, part: Amount, time: Time) {
+        let is_older = block.born < timeline.open.span.start;
+        let activity = self.activity(block.counter);
+        self.deltas.push(Delta {
             amount: Amount::ZERO - part,
             born: block.born,
             activity,
@@ -181,16 +178,16 @@ impl Accounts {
         });
     }
 
-    /// Adds up what has been noted. Of the peaks among it, only the highest can last.
+    /// Adds up the deltas. Of the peaks among them, only the highest can last.
     ///
     /// The sums have a loop of their own, which knows its addresses at once: where speculative store
     /// bypass is off, as in many virtual machines, a load waits for those of all earlier stores.
     #[inline(never)]
-    pub fn post(&mut self, ledger: &mut Ledger) {
-        let mut postings = std::mem::take(&mut self.postings);
+    pub fn add_up_deltas(&mut self, timeline: &mut Timeline) {
+        let mut deltas = std::mem::take(&mut self.deltas);
         let (mut sum, mut highest, mut rising) = (Amount::ZERO, Amount::ZERO, 0);
-        for (count, posting) in (1..).zip(&postings) {
-            sum += posting.amount;
+        for (count, delta) in (1..).zip(&deltas) {
+            sum += delta.amount;
             let is_higher = sum.bytes as i64 > highest.bytes as i64;
             (highest, rising) =
                 std::hint::select_unpredictable(is_higher, (sum, count), (highest, rising));
@@ -199,24 +196,25 @@ impl Accounts {
         if high.bytes > self.recent_peak.bytes {
             self.recent_peak = high;
         }
-        let (before, after) = postings.split_at(rising);
-        let peaks = |own: &Self, ledger: &Ledger| [own.gauge.peak.bytes, ledger.gauge.peak.bytes];
-        let old = peaks(self, ledger);
-        for gauge in [&mut self.gauge, &mut ledger.gauge] {
+        let (before, after) = deltas.split_at(rising);
+        let peaks =
+            |own: &Self, timeline: &Timeline| [own.gauge.peak.bytes, timeline.gauge.peak.bytes];
+        let old = peaks(self, timeline);
+        for gauge in [&mut self.gauge, &mut timeline.gauge] {
             before.last().into_iter().for_each(|last| gauge.raise(highest, last.born));
             gauge.live += sum - highest;
         }
-        let new = peaks(self, ledger);
-        self.add_up(before, (old[0] == new[0] || old[1] == new[1]).then_some(old), ledger);
-        self.add_up(after, Some(new), ledger);
-        postings.clear();
-        self.postings = postings;
+        let new = peaks(self, timeline);
+        self.add_up(before, (old[0] == new[0] || old[1] == new[1]).then_some(old), timeline);
+        self.add_up(after, Some(new), timeline);
+        deltas.clear();
+        self.deltas = deltas;
     }
 
-    /// `peaks` are the latest before these postings, unless all are about to be passed.
+    /// `peaks` are the latest before these deltas, unless all are about to be passed.
     #[inline(always)]
-    fn add_up(&mut self, postings: &[Posting], peaks: Option<Peaks>, ledger: &Ledger) {
-        for &Posting { amount, born, activity, column, tally } in postings {
+    fn add_up(&mut self, deltas: &[Delta], peaks: Option<Peaks>, timeline: &Timeline) {
+        for &Delta { amount, born, activity, column, tally } in deltas {
             let activity = &mut self.active[activity as usize];
             peaks.into_iter().for_each(|peaks| activity.prepare(peaks));
             activity.columns[column as usize] += amount;
@@ -227,7 +225,7 @@ impl Accounts {
             activity.tallies[usize::from(tally)] += (amount.count as i64).unsigned_abs();
             activity.used_tallies |= 1 << tally;
             if column == Column::OlderDeath {
-                *self.deaths.find(&mut activity.last_chunk, activity.origin, born, ledger) -=
+                *self.deaths.find(&mut activity.last_chunk, activity.origin, born, timeline) -=
                     amount;
             }
         }
@@ -259,8 +257,8 @@ impl Accounts {
         for (_, activity) in order {
             activity.add_to(bucket);
             self.born += activity.columns[Column::Birth as usize];
-            let Account { activity: place, level, .. } =
-                &mut self.accounts[activity.account.0 as usize];
+            let Counter { activity: place, level, .. } =
+                &mut self.counters[activity.counter.0 as usize];
             level.highest = level.highest.max(level.live.wrapping_add(activity.rise));
             level.live = level.live.wrapping_add(activity.growth().bytes as i64);
             *place = IDLE;
@@ -274,10 +272,10 @@ impl Accounts {
     /// Call it once the last bucket is closed.
     pub fn own_peaks(&self, process: ProcessId) -> OwnPeaks {
         let origin =
-            |it: &Account| OriginPeak { origin: it.origin, bytes: it.level.highest as u64 };
+            |it: &Counter| OriginPeak { origin: it.origin, bytes: it.level.highest as u64 };
         let thread = |(&id, &place): (_, &u32)| (id, self.threads[place as usize].highest as u64);
         let mut threads: Vec<_> = self.thread_places.iter().map(thread).collect();
         threads.sort_unstable();
-        OwnPeaks { process, origins: self.accounts.iter().map(origin).collect(), threads }
+        OwnPeaks { process, origins: self.counters.iter().map(origin).collect(), threads }
     }
 }

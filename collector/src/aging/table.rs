@@ -1,46 +1,22 @@
 //! The live blocks of one process, by address.
 //!
-//! They start in one [`Shard`]. Once the [`Crew`] helps, each of its threads has one, and a hash of
+//! They start in one [`Shard`]. Once [`ShardWorkers`] help, each worker has a shard, and a hash of
 //! the address tells which. Changes at one address meet in one shard, so they stay in order.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use super::AccountId;
-use super::crew::Crew;
-use super::shard::{Change, Shard, shard_of};
-use crate::trace::Time;
+use super::block::{Block, Change, Extent};
+use super::shard::{Shard, shard_of};
+use super::shard_workers::ShardWorkers;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Block {
-    pub size: u64,
-    pub account: AccountId,
-    pub born: Time,
-}
-
-/// One block, or all those of a page that they nearly fill.
-pub struct Extent {
-    pub range: Range<u64>,
-    pub bytes: u64,
-    /// `None` for several.
-    pub block: Option<Block>,
-}
-
-impl Extent {
-    pub(super) fn of(address: u64, block: Block) -> Self {
-        let range = address..address.saturating_add(block.size);
-        Self { range, bytes: block.size, block: Some(block) }
-    }
-}
-
-pub struct Blocks {
-    /// Empty while the crew has them.
+pub struct BlockTable {
+    /// Empty while the workers have them.
     shards: Vec<Shard>,
-    /// What the crew is applying.
-    lent: Option<Arc<Vec<Change>>>,
+    /// What the workers are applying.
+    in_flight: Option<Arc<Vec<Change>>>,
 }
 
-/// Changes that the crew has applied, and the block that each found, shard by shard.
+/// Changes that the workers have applied, and the block that each found, shard by shard.
 pub(super) struct Applied {
     changes: Arc<Vec<Change>>,
     found: Vec<std::vec::IntoIter<Option<Block>>>,
@@ -51,7 +27,7 @@ impl Applied {
         self.changes.clone()
     }
 
-    /// Call it for each change in turn.
+    /// Must be called for each change in turn.
     #[inline(always)]
     pub fn found_by(&mut self, change: &Change) -> Option<Block> {
         let shard = shard_of(change.address, self.found.len());
@@ -59,13 +35,13 @@ impl Applied {
     }
 }
 
-impl Default for Blocks {
+impl Default for BlockTable {
     fn default() -> Self {
-        Self { shards: vec![Shard::default()], lent: None }
+        Self { shards: vec![Shard::default()], in_flight: None }
     }
 }
 
-impl Blocks {
+impl BlockTable {
     fn shard(&mut self, address: u64) -> &mut Shard {
         let index = shard_of(address, self.shards.len());
         &mut self.shards[index]
@@ -103,21 +79,21 @@ impl Blocks {
         }
     }
 
-    /// Has the crew apply `changes`. Nothing else may be called before [`Self::take_back`].
-    pub(super) fn lend(&mut self, crew: &Crew, changes: Vec<Change>) {
+    /// Has the workers apply `changes`. Nothing else may come before [`Self::finish_applying`].
+    pub(super) fn start_applying(&mut self, workers: &ShardWorkers, changes: Vec<Change>) {
         let mut shards = std::mem::take(&mut self.shards);
-        if shards.len() != crew.len() {
-            shards = shards.remove(0).divide(crew.len());
+        if shards.len() != workers.len() {
+            shards = shards.remove(0).divide(workers.len());
         }
-        crew.start(shards, self.lent.insert(Arc::new(changes)));
+        workers.start(shards, self.in_flight.insert(Arc::new(changes)));
     }
 
-    /// Waits for the crew, if it is at work.
+    /// Waits for the workers, if they are at work.
     #[inline(always)]
-    pub(super) fn take_back(&mut self, crew: &Crew) -> Option<Applied> {
-        let changes = self.lent.take()?;
+    pub(super) fn finish_applying(&mut self, workers: &ShardWorkers) -> Option<Applied> {
+        let changes = self.in_flight.take()?;
         let found;
-        (self.shards, found) = crew.finish().map(|(shard, it)| (shard, it.into_iter())).unzip();
+        (self.shards, found) = workers.finish().map(|(shard, it)| (shard, it.into_iter())).unzip();
         Some(Applied { changes, found })
     }
 
@@ -126,7 +102,7 @@ impl Blocks {
         self.shards.iter_mut().for_each(Shard::sweep);
     }
 
-    /// Visits all blocks in the order of their addresses. `None` if `go_on` has ended that.
+    /// Visits all blocks in the order of their addresses. `None` if `go_on` stops the visit.
     pub fn each_extent(
         &self,
         go_on: impl Fn() -> bool,
