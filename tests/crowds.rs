@@ -3,7 +3,7 @@
 use std::fs::{self, File};
 use std::os::unix::fs::FileExt;
 
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 
 use crate::support::{Scratch, Start, wait_until};
 
@@ -63,7 +63,7 @@ fn threads_that_wait_when_the_recording_stops_have_lost_nothing() {
     let header = maps.lines().find(|it| it.contains("rw-s 00000000") && it.contains("memfd:"));
     let address = u64::from_str_radix(header.unwrap().split('-').next().unwrap(), 16).unwrap();
     let memory = File::options().write(true).open(format!("{folder}/mem")).unwrap();
-    memory.write_all_at(&gate::OFF.to_ne_bytes(), address).unwrap();
+    memory.write_all_at(&mode::OFF.to_ne_bytes(), address).unwrap();
     program.send("");
     program.finish().success();
     trace.wait_until_closed();

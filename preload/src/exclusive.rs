@@ -9,7 +9,7 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
 
-use heaptrace_shared::layout::{wait, wake};
+use heaptrace_shared::futex::{wait, wake};
 
 use crate::arch::{self, Pages};
 use crate::local::{INTERNAL, local};

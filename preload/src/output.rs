@@ -9,7 +9,8 @@ use std::time::Duration;
 
 use heaptrace_shared::clock::{Clock, monotonic_nanos};
 use heaptrace_shared::event::{Head, SHORT_WORDS, long_words};
-use heaptrace_shared::layout::{self, gate};
+use heaptrace_shared::futex;
+use heaptrace_shared::layout::mode;
 use heaptrace_shared::ring::{Producer, Ring};
 use heaptrace_shared::stamper::Stamper;
 use rustix::process::{Pid, test_kill_process};
@@ -60,7 +61,7 @@ impl Output {
     #[inline(always)]
     fn stamp(&mut self) -> u64 {
         let clock = || self.clock.stamp(self.alone, || &header().last_stamp.0);
-        self.stamper.stamp(&header().solo.0, clock)
+        self.stamper.stamp(&header().permit.0, clock)
     }
 
     /// Returns false if the event was dropped.
@@ -97,7 +98,7 @@ impl Output {
     #[inline(never)]
     fn make_room(&mut self, words: usize) -> bool {
         if self.producer.refresh(words) >= self.producer.ring.capacity / 2 && !is_stalled() {
-            header().ring_bell();
+            header().wake_collector();
         }
         self.producer.has_room(words) || self.wait_for_room(words)
     }
@@ -118,7 +119,7 @@ impl Output {
                 }
             }
             let before = monotonic_nanos();
-            layout::wait(waiting, 1, Some(NAP));
+            futex::wait(waiting, 1, Some(NAP));
             // Whatever held this thread for longer, such as Ctrl-Z, may have held the collector too.
             waited += Duration::from_nanos(monotonic_nanos() - before).min(NAP);
             // A collector that is at work wakes the thread when its turn comes.
@@ -129,7 +130,7 @@ impl Output {
                 STALLED_AT.store(beat, Relaxed);
                 process::refresh_threads();
             } else if collector_is_gone() {
-                header().gate.0.store(gate::OFF, Relaxed);
+                header().mode.0.store(mode::OFF, Relaxed);
             }
         }
         false

@@ -4,7 +4,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::compiler_fence;
 
 use heaptrace_shared::event::{Head, Kind, StackChange};
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 
 use crate::arch::Caller;
 use crate::exclusive::exclusive;
@@ -15,21 +15,21 @@ use crate::{output, process, sampler, sys, unwind};
 /// Whether to record an allocation. Afterwards the real functions are known.
 #[inline(always)]
 pub fn takes_allocation(size: usize) -> bool {
-    process::gate() == gate::EXACT || takes(|| local().countdown.takes(size))
+    process::mode() == mode::EXACT || takes(|| local().countdown.takes(size))
 }
 
 /// Whether to record a free. Afterwards the real functions are known.
 #[inline(always)]
 pub fn takes_free(address: usize) -> bool {
-    process::gate() == gate::EXACT || takes(|| sampler::remove(address))
+    process::mode() == mode::EXACT || takes(|| sampler::remove(address))
 }
 
 /// Whether to record what is never sampled.
 #[inline(always)]
 pub fn is_recording() -> bool {
-    match process::gate() {
-        gate::EXACT | gate::SAMPLING => true,
-        gate::PAUSED | gate::OFF => false,
+    match process::mode() {
+        mode::EXACT | mode::SAMPLING => true,
+        mode::PAUSED | mode::OFF => false,
         _ => takes(|| true),
     }
 }
@@ -38,13 +38,13 @@ pub fn is_recording() -> bool {
 #[inline(never)]
 fn takes(sampled: impl FnOnce() -> bool) -> bool {
     process::ensure_started();
-    // A new header's gate is 0 for an instant.
-    if matches!(process::gate(), gate::WAKING | 0) {
+    // A new header's mode is 0 for an instant.
+    if matches!(process::mode(), mode::STARTING | 0) {
         crate::attach::wake();
     }
-    match process::gate() {
-        gate::EXACT => true,
-        gate::SAMPLING => sampled(),
+    match process::mode() {
+        mode::EXACT => true,
+        mode::SAMPLING => sampled(),
         _ => false,
     }
 }
@@ -114,7 +114,7 @@ impl Hook {
 
     #[cold]
     pub fn realloc_failed(&self, address: usize) {
-        if process::gate() == gate::SAMPLING {
+        if process::mode() == mode::SAMPLING {
             sampler::insert(address);
         }
         self.note(Kind::ReallocFailed, address);

@@ -35,7 +35,7 @@ impl Countdown {
         let Some(session) = process::session() else { return false };
         let mean = session.sample_bytes as usize;
         if self.random.get() == 0 {
-            let seed = if session.seed == 0 { session.clock.cut() } else { session.seed };
+            let seed = if session.seed == 0 { session.clock.now() } else { session.seed };
             self.random.set(mix(mix(seed).wrapping_add(SEEDS.fetch_add(1, Relaxed))) | 1);
             self.set(self.draw(mean), mean);
         }

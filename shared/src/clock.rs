@@ -2,14 +2,15 @@
 //!
 //! A free is published before the real free, and an allocation before the hook returns. So if one
 //! event depends on another, the other was published before this one was stamped. The collector
-//! takes a [`Clock::cut`], then reads every ring's head, and applies only what is stamped below
-//! the cut: whatever such an event depends on is then in sight, and has a lower stamp.
+//! starts a pass with [`Clock::now`], then reads every ring's head, and applies only what is stamped
+//! before that moment: whatever such an event depends on is then visible, and has a lower stamp.
 
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use crate::arch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
 pub enum Clock {
     /// The processor's cycle counter, where the kernel trusts it to agree across cores.
     Cycles,
@@ -39,7 +40,7 @@ impl Clock {
     }
 
     /// The time now, read after all earlier and before all later loads.
-    pub fn cut(self) -> u64 {
+    pub fn now(self) -> u64 {
         arch::instruction_fence();
         let now = match self {
             Self::Cycles => arch::cycles(),

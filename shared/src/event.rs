@@ -106,9 +106,9 @@ impl Kind {
     }
 }
 
-/// How a stack ends on its outer side.
+/// Whether a stack reaches its outermost frame, or why it was truncated.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Cut {
+pub enum StackEnd {
     Whole,
     MaxDepth,
     Unreadable,
@@ -119,26 +119,27 @@ pub struct StackChange {
     /// How many outer frames of the thread's previous stack stay.
     pub keep: u16,
     /// Counts only if none stay.
-    pub cut: Cut,
+    pub end: StackEnd,
 }
 
 impl StackChange {
     #[inline(always)]
     pub fn detail(self) -> u64 {
-        u64::from(self.keep) | (self.cut as u64) << 16
+        u64::from(self.keep) | (self.end as u64) << 16
     }
 
     #[inline(always)]
     pub fn from_detail(detail: u64) -> Self {
-        let cut = match detail >> 16 {
-            0 => Cut::Whole,
-            1 => Cut::MaxDepth,
-            _ => Cut::Unreadable,
+        let end = match detail >> 16 {
+            0 => StackEnd::Whole,
+            1 => StackEnd::MaxDepth,
+            _ => StackEnd::Unreadable,
         };
-        Self { keep: detail as u16, cut }
+        Self { keep: detail as u16, end }
     }
 }
 
+/// An event without its stamp and its payload.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Head {
     pub kind: Kind,

@@ -6,16 +6,18 @@ pub mod attach;
 pub mod clock;
 pub mod event;
 pub mod fd;
+pub mod futex;
 pub mod layout;
 pub mod loader_lock;
+pub mod mailbox;
+pub mod permit;
 pub mod program;
 pub mod ring;
 pub mod seccomp;
 pub mod session;
-pub mod solo;
 pub mod stamper;
 
-/// Names this version of the agreement, and changes with every change to this crate's source. A
+/// The version of the protocol, which changes with every change to this crate's source. A
 /// library and a collector that differ in it refuse each other.
 pub const PROTOCOL: &str =
     concat!("heaptrace-", env!("CARGO_PKG_VERSION"), "-", env!("SOURCE_HASH"));

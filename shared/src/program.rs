@@ -10,6 +10,7 @@ use crate::COLLECTOR_NOTE;
 use crate::arch::ELF_MACHINE;
 use crate::fd::Fd;
 
+/// Why a program, or a part of what it does, is not traced.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Obstacle {

@@ -13,17 +13,17 @@ pub use std::sync::atomic::{AtomicU32, AtomicU64};
 /// Keeps a value off the cache lines of its neighbours, also those prefetched in pairs.
 #[derive(Default)]
 #[repr(C, align(128))]
-pub struct Line<T>(pub T);
+pub struct CacheLine<T>(pub T);
 
 #[derive(Default)]
 #[repr(C)]
 pub struct Control {
-    head: Line<AtomicU64>,
-    tail: Line<AtomicU64>,
+    head: CacheLine<AtomicU64>,
+    tail: CacheLine<AtomicU64>,
     /// A futex: 1 while the producer waits for room.
-    pub waiting: Line<AtomicU32>,
+    pub waiting: CacheLine<AtomicU32>,
     /// How many events the producer has dropped.
-    pub lost: Line<AtomicU64>,
+    pub lost: CacheLine<AtomicU64>,
 }
 
 #[derive(Clone, Copy)]
@@ -75,7 +75,7 @@ impl<'a> Producer<'a> {
     pub fn push(&mut self, words: usize, write: impl FnOnce(&[AtomicU64])) {
         write(&self.ring.from(self.head)[..words]);
         self.head += words as u64;
-        // Pairs with the load in `Consumer::look`.
+        // Pairs with the load in `Consumer::refresh`.
         self.ring.control.head.0.store(self.head, Release);
     }
 
@@ -101,8 +101,8 @@ impl<'a> Consumer<'a> {
         Self { ring, head: 0, tail: 0, released: 0 }
     }
 
-    /// Brings what has been published into sight.
-    pub fn look(&mut self) -> Result<(), Corrupt> {
+    /// Makes what the producer has published since the last call readable.
+    pub fn refresh(&mut self) -> Result<(), Corrupt> {
         // Pairs with the store in `Producer::push`.
         let head = self.ring.control.head.0.load(Acquire);
         let untouched = self.ring.control.tail.0.load(Relaxed) == self.released;
@@ -113,12 +113,12 @@ impl<'a> Consumer<'a> {
         Ok(())
     }
 
-    /// How many words are in sight.
+    /// How many words are readable.
     pub fn backlog(&self) -> u64 {
         self.head - self.tail
     }
 
-    /// The words in sight, as far as they are contiguous. The next event is whole in them.
+    /// The readable words, as far as they are contiguous. The next event is whole in them.
     #[inline(always)]
     pub fn unread(&self) -> &'a [AtomicU64] {
         let words = self.ring.from(self.tail);
@@ -131,7 +131,7 @@ impl<'a> Consumer<'a> {
         self.ring.capacity - (self.tail & (self.ring.capacity - 1))
     }
 
-    /// Passes `words` of the unread words.
+    /// Marks so many words as read.
     #[inline(always)]
     pub fn advance(&mut self, words: usize) {
         self.tail += words as u64;
@@ -139,7 +139,7 @@ impl<'a> Consumer<'a> {
 
     /// How many words have been read but not yet given back.
     #[inline(always)]
-    pub fn held(&self) -> u64 {
+    pub fn unreleased(&self) -> u64 {
         self.tail - self.released
     }
 

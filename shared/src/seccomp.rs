@@ -73,7 +73,7 @@ pub const RECORDING: &[Call] = calls![
     SYS_tgkill(2 = 0),
 ];
 
-/// The same for connecting to the collector, and for judging a program that is about to start,
+/// What following a child takes: connecting to the collector, and checking the program to start,
 /// less those that loading any program takes.
 pub const FOLLOWING: &[Call] = calls![
     SYS_connect,

@@ -1,4 +1,4 @@
-//! How a process finds its collector, and what it says first.
+//! How a process finds its collector, and the one message that it sends.
 //!
 //! The collector listens on an abstract socket. Each process image connects, sends a [`Hello`] with
 //! its memfd, and closes both without waiting for an answer.
@@ -8,7 +8,7 @@ use std::fmt;
 use crate::PROTOCOL;
 use crate::clock::Clock;
 use crate::event::MAX_DEPTH;
-use crate::layout::gate;
+use crate::layout::mode;
 
 pub const VARIABLE: &str = "HEAPTRACE_SESSION";
 
@@ -32,7 +32,7 @@ pub struct Session {
     pub paused: bool,
     pub children: bool,
     /// Heap graphs are taken, so an exiting process asks the collector to stop it.
-    pub hold_exit: bool,
+    pub takes_graphs: bool,
     /// Check every stack against a full unwind.
     pub verify: bool,
     /// Record the program's own mappings.
@@ -40,22 +40,6 @@ pub struct Session {
 }
 
 impl Session {
-    pub const NONE: Self = Self {
-        id: 0,
-        token: 0,
-        collector_uid: 0,
-        collector_pid: 0,
-        clock: Clock::Cycles,
-        max_depth: 0,
-        sample_bytes: 0,
-        seed: 0,
-        paused: false,
-        children: false,
-        hold_exit: false,
-        verify: false,
-        mappings: false,
-    };
-
     pub fn parse(text: &[u8]) -> Option<Self> {
         let text = str::from_utf8(text).ok()?.strip_prefix(PROTOCOL)?.strip_prefix(':')?;
         let mut fields = text.split(':').map(|field| u128::from_str_radix(field, 16).ok());
@@ -71,7 +55,7 @@ impl Session {
             seed: next()? as u64,
             paused: next()? != 0,
             children: next()? != 0,
-            hold_exit: next()? != 0,
+            takes_graphs: next()? != 0,
             verify: next()? != 0,
             mappings: next()? != 0,
         })
@@ -86,9 +70,9 @@ impl Session {
         name
     }
 
-    /// The gate of a process that is being recorded.
-    pub fn open_gate(&self) -> u32 {
-        if self.sample_bytes == 0 { gate::EXACT } else { gate::SAMPLING }
+    /// The mode of a process that is being recorded.
+    pub fn recording_mode(&self) -> u32 {
+        if self.sample_bytes == 0 { mode::EXACT } else { mode::SAMPLING }
     }
 }
 
@@ -105,7 +89,7 @@ impl fmt::Display for Session {
             self.seed.into(),
             self.paused.into(),
             self.children.into(),
-            self.hold_exit.into(),
+            self.takes_graphs.into(),
             self.verify.into(),
             self.mappings.into(),
         ];
@@ -125,7 +109,7 @@ pub struct Hello {
     pub forked: bool,
     /// The program's `malloc` comes before the library's.
     pub bypassed: bool,
-    /// The image ran before this recording.
+    /// The program ran before this recording began.
     pub attached: bool,
     /// How much of its heap was in use then, or 0 if the allocator does not tell.
     pub earlier_bytes: u64,

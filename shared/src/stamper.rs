@@ -1,12 +1,13 @@
-//! Spares a busy thread most readings of the clock, by giving several events the same stamp.
+//! Stamps one thread's events. While it holds the [`Permit`], a batch of events shares one reading
+//! of the clock.
 //!
-//! If the thread pauses among those, the events after the pause are dated too early. So each pause
-//! is followed by a stretch of precise stamps, twice as long as the last unless pauses are rare.
+//! If the thread pauses within a batch, the events after the pause are dated too early. So each
+//! pause is followed by a stretch of precise stamps, twice as long as the last unless pauses are rare.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::compiler_fence;
 
-use crate::solo::{Permit, Solo};
+use crate::permit::{Permit, SharedPermit};
 
 /// How many events share a stamp.
 const BATCH: u32 = 16;
@@ -20,7 +21,7 @@ const RARE: u32 = 1 << 10;
 #[derive(Default)]
 pub struct Stamper {
     ring: usize,
-    /// What the thread saw at its last event.
+    /// As it was at the thread's last event.
     permit: Permit,
     last: u64,
     /// How many more events may have `last`.
@@ -39,16 +40,16 @@ impl Stamper {
     }
 
     #[inline(always)]
-    pub fn stamp(&mut self, solo: &Solo, clock: impl FnOnce() -> u64) -> u64 {
-        if self.repeats > 0 && solo.permit() == self.permit {
+    pub fn stamp(&mut self, shared: &SharedPermit, clock: impl FnOnce() -> u64) -> u64 {
+        if self.repeats > 0 && shared.get() == self.permit {
             self.repeats -= 1;
             return self.last;
         }
         let now = clock();
         compiler_fence(SeqCst);
-        if solo.permit() != self.permit {
+        if shared.get() != self.permit {
             // This reading may be older than a new grant, so it can't begin a batch.
-            self.permit = solo.interrupt(self.ring);
+            self.permit = shared.revoke_from_others(self.ring);
             self.end_batch();
         } else if self.permit.is_granted() {
             if self.in_batch {
@@ -88,13 +89,13 @@ mod tests {
     fn run(events: u64, pause_every: u64) -> (u64, u64) {
         let (mut stamper, mut now) = (Stamper::default(), 0);
         let (mut readings, mut missed) = (0, 0);
-        let solo = Solo::default();
-        assert!(solo.favour(Some(0)) && solo.favour(Some(0)));
-        stamper.stamp(&solo, || now);
+        let shared = SharedPermit::default();
+        assert!(shared.offer(Some(0)) && shared.offer(Some(0)));
+        stamper.stamp(&shared, || now);
         for event in 1..=events {
             let paused = event % pause_every == 0;
             now += if paused { 2 * PAUSE } else { 100 };
-            let fresh = stamper.stamp(&solo, || now) == now;
+            let fresh = stamper.stamp(&shared, || now) == now;
             readings += u64::from(fresh);
             missed += u64::from(paused && !fresh);
         }
@@ -112,21 +113,21 @@ mod tests {
         assert!(missed <= 8, "{missed} of 999");
     }
 
-    /// Every order of ten steps, each an event of one of two threads or a favour for one of them.
+    /// Every order of ten steps, each an event of one of two threads or an offer to one of them.
     #[test]
     fn no_event_is_stamped_before_an_earlier_one_of_another_thread() {
         let mut repeated = 0;
         for order in 0..4usize.pow(10) {
-            let (solo, mut stampers) = (Solo::default(), [0, 1].map(Stamper::new));
+            let (shared, mut stampers) = (SharedPermit::default(), [0, 1].map(Stamper::new));
             let mut latest = [0; 2];
-            assert!(solo.favour(Some(0)) && solo.favour(Some(0)));
+            assert!(shared.offer(Some(0)) && shared.offer(Some(0)));
             for now in 1..=10 {
                 let (step, ring) = (order >> (2 * now - 2), order >> (2 * now - 1) & 1);
                 if step & 1 == 1 {
-                    solo.favour(Some(ring));
+                    shared.offer(Some(ring));
                     continue;
                 }
-                latest[ring] = stampers[ring].stamp(&solo, || now);
+                latest[ring] = stampers[ring].stamp(&shared, || now);
                 assert!(latest[ring] > latest[1 - ring], "order {order:#b}");
                 repeated += u32::from(latest[ring] < now);
             }
@@ -139,26 +140,26 @@ mod tests {
     #[test]
     fn an_early_stamp_never_comes_into_sight_before_what_it_depends_on() {
         for (freeing, busy) in [(0, 1), (1, 0)] {
-            let (solo, mut stampers) = (Solo::default(), [0, 1].map(Stamper::new));
-            stampers[freeing].stamp(&solo, || 1);
-            assert!(solo.favour(Some(busy)) && solo.favour(Some(busy)));
-            stampers[busy].stamp(&solo, || 2);
-            stampers[busy].stamp(&solo, || 3);
-            let cut = 4;
-            assert!(stampers[busy].stamp(&solo, || 5) < cut);
-            assert!(solo.reading_order(2).eq([busy, freeing]));
-            solo.forbid();
-            assert!(solo.reading_order(2).eq([busy, freeing]));
+            let (shared, mut stampers) = (SharedPermit::default(), [0, 1].map(Stamper::new));
+            stampers[freeing].stamp(&shared, || 1);
+            assert!(shared.offer(Some(busy)) && shared.offer(Some(busy)));
+            stampers[busy].stamp(&shared, || 2);
+            stampers[busy].stamp(&shared, || 3);
+            let pass_start = 4;
+            assert!(stampers[busy].stamp(&shared, || 5) < pass_start);
+            assert!(shared.reading_order(2).eq([busy, freeing]));
+            shared.forbid();
+            assert!(shared.reading_order(2).eq([busy, freeing]));
         }
     }
 
     #[test]
     fn a_parent_is_always_precise() {
-        let (solo, mut stamper) = (Solo::default(), Stamper::default());
-        solo.forbid();
+        let (shared, mut stamper) = (SharedPermit::default(), Stamper::default());
+        shared.forbid();
         for now in 1..100 {
-            assert!(!solo.favour(Some(0)));
-            assert_eq!(stamper.stamp(&solo, || now), now);
+            assert!(!shared.offer(Some(0)));
+            assert_eq!(stamper.stamp(&shared, || now), now);
         }
     }
 }

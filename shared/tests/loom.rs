@@ -35,7 +35,7 @@ fn events_arrive_whole_and_in_order() {
         });
         let mut consumer = Consumer::new(ring(&memory));
         for event in EVENTS {
-            while consumer.look().map(|()| consumer.backlog()).unwrap() == 0 {
+            while consumer.refresh().map(|()| consumer.backlog()).unwrap() == 0 {
                 thread::yield_now();
             }
             let seen = consumer.unread()[..event.len()].iter().map(|word| word.load(Relaxed));

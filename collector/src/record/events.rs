@@ -130,7 +130,7 @@ impl Tracker {
             }
         }
         lane.reader.consumer.advance(unread - words.len());
-        if lane.reader.consumer.held() >= lane.reader.consumer.ring.capacity / 8 {
+        if lane.reader.consumer.unreleased() >= lane.reader.consumer.ring.capacity / 8 {
             lane.reader.release();
         }
         Ok(())

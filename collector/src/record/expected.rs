@@ -2,7 +2,7 @@
 //! names those that never do.
 
 use hashbrown::HashMap;
-use heaptrace_shared::layout::ExecNews;
+use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::Obstacle;
 
 use super::secrets::mask_text;
@@ -24,7 +24,7 @@ const NO_DESCRIPTORS: &str = "the collector had no file descriptors left for it"
 const MOST_HELD_BACK: usize = 1 << 14;
 
 struct Pending {
-    news: ExecNews,
+    news: ExecMessage,
     program: String,
     /// `None` if the pid is unknown, or from another namespace.
     watch: Option<Watch>,
@@ -44,7 +44,7 @@ pub struct Expected {
 
 impl Expected {
     /// `watchable` if the pid means the same to us.
-    pub fn announce(&mut self, news: ExecNews, program: String, watchable: bool, now: Time) {
+    pub fn announce(&mut self, news: ExecMessage, program: String, watchable: bool, now: Time) {
         if news.failed {
             return self
                 .pending
@@ -139,7 +139,7 @@ impl Pending {
             descriptors::note_lost_process();
             reason = NO_DESCRIPTORS;
         }
-        let (program, ExecNews { pid, obstacle, .. }) = (mask_text(&self.program), self.news);
+        let (program, ExecMessage { pid, obstacle, .. }) = (mask_text(&self.program), self.news);
         Some(match obstacle {
             Some(Obstacle::Sandboxed | Obstacle::OtherNamespace) => {
                 Notice::Incomplete(format!("{program} {reason}"))

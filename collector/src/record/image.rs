@@ -113,7 +113,7 @@ impl Image {
     /// The process has ended. Without a stamp of its own, it counts as live only for as long as it
     /// is known to have been.
     pub fn mark_ended(&mut self, books: &Books) {
-        let stamp = self.memory.header().exit_stamp.load(Relaxed).min(books.timebase.clock.cut());
+        let stamp = self.memory.header().exit_stamp.load(Relaxed).min(books.timebase.clock.now());
         self.end.get_or_insert_with(|| (stamp, self.watch.ending()));
     }
 
@@ -146,10 +146,10 @@ impl Image {
             }
         }
         let mut lost = count_up(&mut self.lost, self.memory.header().lost.load(Relaxed))?;
-        for index in self.memory.header().solo.0.reading_order(self.lanes.len()) {
+        for index in self.memory.header().permit.0.reading_order(self.lanes.len()) {
             let reader = &mut self.lanes[index].reader;
             lost += reader.newly_lost()?;
-            reader.consumer.look()?;
+            reader.consumer.refresh()?;
         }
         if lost > 0 {
             self.has_lost_events = true;

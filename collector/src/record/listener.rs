@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use heaptrace_shared::clock::Clock;
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 use heaptrace_shared::session::{Hello, Session};
 use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{getsockopt, sockopt};
@@ -166,7 +166,7 @@ impl Listener {
         let session = Session { children: true, ..self.session };
         // One that has shut its gate for good holds only the events of an earlier recording.
         parked
-            .retain(|it| it.open().is_some_and(|it| it.header().gate.0.load(Relaxed) != gate::OFF));
+            .retain(|it| it.open().is_some_and(|it| it.header().mode.0.load(Relaxed) != mode::OFF));
         parked.drain(..).chain(arrivals).map(|arrival| arrival.woken(&session)).collect()
     }
 }
@@ -278,7 +278,7 @@ fn new_session(options: &Options) -> rustix::io::Result<Session> {
         paused: false,
         children: options.children,
         mappings: options.mappings,
-        hold_exit: options.graph,
+        takes_graphs: options.graph,
         verify: test("VERIFY").is_some(),
     })
 }

@@ -7,7 +7,8 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
 
-use heaptrace_shared::layout::{self, Header, MAX_RINGS, gate};
+use heaptrace_shared::futex;
+use heaptrace_shared::layout::{self, Header, MAX_RINGS, mode};
 use heaptrace_shared::ring::{Consumer, Corrupt};
 use heaptrace_shared::session::Session;
 use memmap2::{MmapOptions, MmapRaw};
@@ -73,19 +74,19 @@ impl Memory {
 
     /// Stops the program's hooks.
     pub fn shut(&self) {
-        let shut = if self.is_on_standby() { gate::PAUSED } else { gate::OFF };
+        let shut = if self.is_on_standby() { mode::PAUSED } else { mode::OFF };
         // A process that has shut its own gate can't count_birth to be recorded.
-        let change = |gate| (gate != gate::OFF).then_some(shut);
-        _ = self.header().gate.0.fetch_update(Relaxed, Relaxed, change);
+        let change = |gate| (gate != mode::OFF).then_some(shut);
+        _ = self.header().mode.0.fetch_update(Relaxed, Relaxed, change);
     }
 
     pub fn is_on_standby(&self) -> bool {
-        self.header().on_standby.load(Relaxed) != 0
+        self.header().pauses_at_end.load(Relaxed) != 0
     }
 
     /// Stops the hooks until the next attach, and gives the rings' memory back.
     pub fn pause(&self) {
-        self.header().on_standby.store(1, Relaxed);
+        self.header().pauses_at_end.store(1, Relaxed);
         self.shut();
         let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         _ = fallocate(&self.file, flags, layout::ring_offset(0), self.length);
@@ -94,14 +95,14 @@ impl Memory {
     /// Readies it for a borrower's recording. Returns whether the process was paused.
     pub fn borrow(&self, session: &Session) -> bool {
         let header = self.header();
-        header.on_standby.store(1, Relaxed);
-        let was_paused = header.gate.0.load(Relaxed) == gate::PAUSED;
+        header.pauses_at_end.store(1, Relaxed);
+        let was_paused = header.mode.0.load(Relaxed) == mode::PAUSED;
         if was_paused {
             // These are of an earlier recording.
             header.rings.store(0, Relaxed);
             header.lost.store(0, Relaxed);
-            header.take_news(|_, _| {});
-            header.wake_for(session.to_string().as_bytes());
+            header.mailbox.take_messages(|_, _| {});
+            header.start_recording(session.to_string().as_bytes());
         }
         was_paused
     }
@@ -128,10 +129,10 @@ impl Memory {
     /// How many rings are in use, given how many were.
     pub fn ring_count(&self, known: usize) -> Result<usize, Corrupt> {
         let count = self.header().rings.load(Acquire) as usize;
-        let gate_is_valid = (gate::EXACT..=gate::OFF).contains(&self.header().gate.0.load(Relaxed));
+        let mode_is_valid = (mode::EXACT..=mode::OFF).contains(&self.header().mode.0.load(Relaxed));
         let fits = (known..=MAX_RINGS).contains(&count)
             && (count == 0 || layout::ring_offset(count) <= self.length);
-        if gate_is_valid && fits { Ok(count) } else { Err(Corrupt) }
+        if mode_is_valid && fits { Ok(count) } else { Err(Corrupt) }
     }
 
     /// `index` is below [`Self::ring_count`].
@@ -155,12 +156,12 @@ impl Memory {
         let (header, remote) = (self.header.clone(), remote.clone());
         _ = std::thread::Builder::new().name("bell".into()).stack_size(64 << 10).spawn(move || {
             loop {
-                let rung = header.get().bell.load(SeqCst);
+                let rung = header.get().wakeup.load(SeqCst);
                 if header.closed.load(SeqCst) {
                     return;
                 }
                 remote.wake();
-                layout::wait(&header.get().bell, rung, None);
+                futex::wait(&header.get().wakeup, rung, None);
             }
         });
     }
@@ -170,7 +171,7 @@ impl Drop for Memory {
     fn drop(&mut self) {
         if self.has_doorman {
             self.header.closed.store(true, SeqCst);
-            self.header().ring_bell();
+            self.header().wake_collector();
         }
     }
 }
@@ -192,7 +193,7 @@ impl RingReader {
         if self.waits() && !self.is_held_back {
             let waiting = &self.consumer.ring.control.waiting.0;
             waiting.store(0, Relaxed);
-            layout::wake(waiting);
+            futex::wake(waiting);
         }
     }
 

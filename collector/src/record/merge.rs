@@ -73,7 +73,9 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
         }
     }
     let lanes = images.iter_mut().flat_map(|image| &mut image.lanes);
-    lanes.filter(|lane| lane.reader.consumer.held() > 0).for_each(|lane| lane.reader.release());
+    lanes
+        .filter(|lane| lane.reader.consumer.unreleased() > 0)
+        .for_each(|lane| lane.reader.release());
     advance(images, books.timebase.cut.time, books);
     ended
 }

@@ -63,7 +63,7 @@ impl Pace {
         self.busy_words += soloist.map_or(0, |_| words);
         let soloist = soloist.filter(|_| self.busy_words > WARM_UP_WORDS);
         let mut coarse = false;
-        images.iter().for_each(|image| coarse |= image.memory.header().solo.0.favour(soloist));
+        images.iter().for_each(|image| coarse |= image.memory.header().permit.0.offer(soloist));
         self.is_behind = fullest > 0.5;
         self.slack =
             Duration::from_micros((micros as f32 * (0.5 - fullest) / fullest.max(1e-6)) as u64);

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use heaptrace_shared::layout::ExecNews;
+use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::Obstacle;
 use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -67,7 +67,7 @@ impl Roster {
             EventFlags::IN | EventFlags::ET,
         )?;
         let mut expected = Expected::default();
-        let news = ExecNews { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
+        let news = ExecMessage { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
         if !options.attached {
             expected.announce(news, root.program, true, Time(0));
         }
@@ -196,7 +196,7 @@ impl Roster {
             self.expected.connected(hello.pid, hello.stamp, books.timebase.cut.time);
             let earlier = self.images.iter_mut().rev().find(|image| image.watch.pid == pid);
             earlier.into_iter().for_each(|image| {
-                image.end = Some((hello.stamp.min(books.timebase.clock.cut()), Ending::Exec))
+                image.end = Some((hello.stamp.min(books.timebase.clock.now()), Ending::Exec))
             });
         }
         if !self.listener.session.children && pid != self.root.pid {
@@ -240,10 +240,10 @@ impl Roster {
         for (memory, watchable) in
             running.chain(self.lingering.iter().chain(&unmapped).map(|(memory, it)| (memory, *it)))
         {
-            memory
-                .header()
-                .take_news(|news, path| letters.push((news, path.collect::<Vec<u8>>(), watchable)));
-            if memory.header().take_overflow() {
+            memory.header().mailbox.take_messages(|news, path| {
+                letters.push((news, path.collect::<Vec<u8>>(), watchable))
+            });
+            if memory.header().mailbox.take_overflow() {
                 self.remote.note(Notice::UntracedChildren(UNNAMED.to_owned()));
             }
         }

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashMap;
 use heaptrace_shared::event::{
-    Cut, FRAME_GENERATED, FRAME_GUESSED, MAX_DEPTH, ModuleEvent, StackChange,
+    FRAME_GENERATED, FRAME_GUESSED, MAX_DEPTH, ModuleEvent, StackChange, StackEnd,
 };
 use heaptrace_shared::ring::Corrupt;
 
@@ -59,7 +59,7 @@ impl Path {
         }
         self.steps.resize(self.steps.len().max(depth + 1), Step::default());
         if change.keep == 0 {
-            let node = base(change.cut, depth == 0, catalog);
+            let node = base(change.end, depth == 0, catalog);
             self.steps[0] = Step { hash: node.0.into(), node };
         }
         Ok(())
@@ -268,12 +268,12 @@ fn follow_known(slots: &[Slot], steps: &mut [Step], frames: &[AtomicU64]) -> usi
 }
 
 /// The node that a stack's outermost frame hangs from.
-fn base(cut: Cut, empty: bool, catalog: &mut Catalog) -> StackId {
+fn base(cut: StackEnd, empty: bool, catalog: &mut Catalog) -> StackId {
     match cut {
         _ if empty => pseudo_stack(Pseudo::OutOfContext, catalog),
-        Cut::Whole => StackId::ROOT,
-        Cut::MaxDepth => pseudo_stack(Pseudo::CutAtMaxDepth, catalog),
-        Cut::Unreadable => pseudo_stack(Pseudo::CutUnreadable, catalog),
+        StackEnd::Whole => StackId::ROOT,
+        StackEnd::MaxDepth => pseudo_stack(Pseudo::CutAtMaxDepth, catalog),
+        StackEnd::Unreadable => pseudo_stack(Pseudo::CutUnreadable, catalog),
     }
 }
 

@@ -24,7 +24,7 @@ pub struct Timebase {
 
 impl Timebase {
     pub fn start(clock: Clock) -> Self {
-        let now = Reading { stamp: clock.cut(), time: Time(0) };
+        let now = Reading { stamp: clock.now(), time: Time(0) };
         Self { clock, start_nanos: monotonic_nanos(), previous: now, cut: now, rate: 0 }
     }
 
@@ -34,7 +34,7 @@ impl Timebase {
 
     pub fn next_cut(&mut self) {
         self.previous = self.cut;
-        self.cut = Reading { stamp: self.clock.cut(), time: self.now() };
+        self.cut = Reading { stamp: self.clock.now(), time: self.now() };
         // The counter may start again after a suspend.
         self.previous.stamp = self.previous.stamp.min(self.cut.stamp);
         let nanos = u128::from(self.cut.time.0 - self.previous.time.0);
@@ -51,6 +51,6 @@ impl Timebase {
 
     /// Whether a published stamp can't be real. The margin is about a second in either clock.
     pub fn is_in_the_future(&self, stamp: u64) -> bool {
-        stamp.saturating_sub(self.clock.cut()) > 1 << 31
+        stamp.saturating_sub(self.clock.now()) > 1 << 31
     }
 }

@@ -11,7 +11,7 @@ mod writable;
 use std::ffi::{CStr, c_char};
 
 use heaptrace_shared::attach::outcome;
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 use heaptrace_shared::session::Session;
 pub use redirect::{original, withdraw};
 
@@ -79,7 +79,7 @@ fn leave(state: &mut State) -> isize {
     outcome::DONE
 }
 
-/// Ends a pause, for the gate [`gate::WAKING`], or waits for the thread that is doing so.
+/// Ends a pause, for the mode [`mode::STARTING`], or waits for the thread that is doing so.
 #[cold]
 #[inline(never)]
 pub fn wake() {
@@ -94,7 +94,7 @@ pub fn wake() {
         return;
     }
     exclusive(|state| {
-        if process::gate() == gate::WAKING {
+        if process::mode() == mode::STARTING {
             let mut text = [0; 256];
             _ = process::switch(state, process::header().next_session(&mut text), 0);
         }
@@ -108,7 +108,7 @@ export_with_detour!("dlopen", dlopen);
 extern "C" fn dlopen(_: usize, flags: usize, _: Caller) -> Detour {
     process::ensure_started();
     let is_deep = flags & libc::RTLD_DEEPBIND as usize != 0;
-    if is_deep && process::gate() != gate::OFF && sandbox::allows(Allowed::Recording) {
+    if is_deep && process::mode() != mode::OFF && sandbox::allows(Allowed::Recording) {
         exclusive(|_| redirect::later_lookups());
     }
     Detour::to(next::DLOPEN.or_find("dlopen"))

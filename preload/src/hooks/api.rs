@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::event::{Head, Kind, byte_payload};
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 
 use super::hold::wait_while;
 use super::stale;
@@ -83,7 +83,7 @@ unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Cal
         FREE if takes_free(block | POOLED) => send(Kind::PoolFree, 1, &[]),
         FREE_RANGE => send(Kind::PoolFree, other, &[]),
         MOVE if other != 0 && takes_free(block | POOLED) => {
-            if process::gate() == gate::SAMPLING {
+            if process::mode() == mode::SAMPLING {
                 sampler::insert(other | POOLED);
             }
             send(Kind::PoolMove, other, &[]);
@@ -114,7 +114,7 @@ fn snapshot(name: &[u8], caller: Caller) {
 }
 
 fn may_be_known(block: usize) -> bool {
-    process::gate() != gate::SAMPLING || sampler::may_hold(block)
+    process::mode() != mode::SAMPLING || sampler::may_hold(block)
 }
 
 /// How the wrapper's structure begins.

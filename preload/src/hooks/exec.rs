@@ -6,7 +6,8 @@
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io::Write;
 
-use heaptrace_shared::layout::{ExecNews, gate};
+use heaptrace_shared::layout::mode;
+use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::{self, Obstacle};
 
 use super::environment::adjust_own_environment;
@@ -55,7 +56,7 @@ impl Program {
 struct Plan<'a> {
     /// `None` leaves the environment alone.
     preload: Option<Preload>,
-    news: Option<(ExecNews, &'a CStr)>,
+    news: Option<(ExecMessage, &'a CStr)>,
 }
 
 impl<'a> Plan<'a> {
@@ -68,7 +69,7 @@ impl<'a> Plan<'a> {
                 news: None,
             };
         };
-        if process::gate() == gate::OFF
+        if process::mode() == mode::OFF
             || !sandbox::allows(Allowed::Everything)
             || (!session.children && (in_child || !process::is_own_image()))
         {
@@ -81,7 +82,7 @@ impl<'a> Plan<'a> {
             Err(_) => Some(Obstacle::LibraryUnreadable),
         };
         let adds = obstacle.is_none_or(Obstacle::tolerates_preload);
-        let news = ExecNews { stamp: session.clock.cut(), pid: 0, failed: false, obstacle };
+        let news = ExecMessage { stamp: session.clock.now(), pid: 0, failed: false, obstacle };
         Self {
             preload: Some(if adds { Preload::Add } else { Preload::Remove }),
             news: path.map(|path| (news, path)),
@@ -98,10 +99,10 @@ impl<'a> Plan<'a> {
     /// Returns whether the collector will hear of it.
     fn post(&self, pid: impl FnOnce() -> u32, failed: bool) -> bool {
         let Some((news, path)) = self.news else { return false };
-        let posted = header().post(ExecNews { pid: pid(), failed, ..news }, path.to_bytes());
+        let posted = header().post(ExecMessage { pid: pid(), failed, ..news }, path.to_bytes());
         // A program that connects wakes the collector itself.
         if failed || news.obstacle.is_some() {
-            header().ring_bell();
+            header().wake_collector();
         }
         posted
     }

@@ -52,7 +52,7 @@ pub fn notice_return_from_main() {
     extern "C" fn destructor(_: *mut c_void) {
         begin();
     }
-    let may_need_graph = process::session().is_some_and(|it| it.hold_exit || it.paused);
+    let may_need_graph = process::session().is_some_and(|it| it.takes_graphs || it.paused);
     if may_need_graph || process::is_collectors_init() {
         let owner = destructor as *const c_void;
         // SAFETY: the destructor stays valid, as the library is never unloaded.
@@ -115,7 +115,7 @@ fn stamp_unless_init() {
 }
 
 fn is_graph_wanted() -> bool {
-    process::session().is_some_and(|session| session.hold_exit) && process::is_open()
+    process::session().is_some_and(|session| session.takes_graphs) && process::is_open()
 }
 
 fn is_split_wanted() -> bool {

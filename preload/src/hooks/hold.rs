@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use heaptrace_shared::clock::monotonic_nanos;
-use heaptrace_shared::layout;
+use heaptrace_shared::futex;
 
 use crate::output::collector_is_gone;
 use crate::process::{self, header};
@@ -17,12 +17,12 @@ const NAP: Duration = Duration::from_millis(20);
 /// Calls the collector, and waits until it changes `word`, or for `longest`.
 pub fn wait_while(word: &AtomicU32, value: u32, longest: Duration) {
     let header = header();
-    header.ring_bell();
+    header.wake_collector();
     let mut beat = header.heartbeat.load(Relaxed);
     let (mut waited, mut last_beat) = (Duration::ZERO, Duration::ZERO);
     while word.load(Relaxed) == value && process::is_open() && waited < longest {
         let before = monotonic_nanos();
-        layout::wait(word, value, Some(NAP));
+        futex::wait(word, value, Some(NAP));
         // Anything longer was a stop, as for a heap graph.
         waited += Duration::from_nanos(monotonic_nanos() - before).min(2 * NAP);
         let latest = header.heartbeat.load(Relaxed);

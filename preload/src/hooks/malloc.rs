@@ -4,7 +4,7 @@ use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
 use heaptrace_shared::event::Kind;
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 
 use super::stale;
 use crate::arch::Caller;
@@ -37,9 +37,9 @@ pub fn allocate(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Bl
 
 #[inline(always)]
 fn obtain<const NEW: bool>(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
-    let passes = match process::gate() {
-        gate::SAMPLING => local().countdown.passes(size),
-        gate => gate == gate::PAUSED || gate == gate::OFF,
+    let passes = match process::mode() {
+        mode::SAMPLING => local().countdown.passes(size),
+        mode => mode == mode::PAUSED || mode == mode::OFF,
     };
     if passes { real() } else { allocate_slowly::<NEW>(size, caller, real) }
 }
@@ -122,7 +122,7 @@ unsafe extern "C" fn realloc(old: Block, size: usize, caller: Caller) -> Block {
     if old.is_null() {
         return allocate(size, caller, real);
     }
-    if process::gate() == gate::SAMPLING && !sampler::may_hold(old as usize) {
+    if process::mode() == mode::SAMPLING && !sampler::may_hold(old as usize) {
         return obtain::<false>(size, caller, real);
     }
     let (takes_old, takes_new) = (takes_free(old as usize), takes_allocation(size));
@@ -163,9 +163,9 @@ unsafe extern "C" fn reallocarray(old: Block, count: usize, size: usize, caller:
 
 #[inline(always)]
 pub unsafe extern "C" fn release(block: Block, caller: Caller) {
-    let passes = match process::gate() {
-        gate::SAMPLING => !sampler::may_hold(block as usize),
-        gate => gate == gate::PAUSED || gate == gate::OFF,
+    let passes = match process::mode() {
+        mode::SAMPLING => !sampler::may_hold(block as usize),
+        mode => mode == mode::PAUSED || mode == mode::OFF,
     };
     // SAFETY: it is the program's call, passed on.
     unsafe { if passes { call_next!(FREE(block)) } else { release_slowly(block, caller) } }

@@ -6,7 +6,7 @@
 use std::ffi::{c_int, c_void};
 
 use heaptrace_shared::event::{Head, Kind};
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 
 use super::protection;
 use crate::arch::Caller;
@@ -45,8 +45,8 @@ fn tell(kind: Kind, address: usize, length: usize) {
 /// An allocator may call us as it starts up, which is no moment to start the library.
 #[inline(always)]
 fn is_wanted() -> bool {
-    matches!(process::gate(), gate::EXACT | gate::SAMPLING | gate::WAKING)
-        && (process::gate() != gate::WAKING || is_recording())
+    matches!(process::mode(), mode::EXACT | mode::SAMPLING | mode::STARTING)
+        && (process::mode() != mode::STARTING || is_recording())
         && process::session().is_some_and(|session| session.mappings)
 }
 

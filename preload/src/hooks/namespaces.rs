@@ -3,7 +3,7 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use heaptrace_shared::layout::ExecNews;
+use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::Obstacle;
 
 use super::Detour;
@@ -28,7 +28,7 @@ extern "C" fn dlmopen(namespace: usize, _: usize, _: Caller) -> Detour {
 pub fn tell_of_namespaces() {
     if WAS_ASKED_FOR.load(Relaxed) || loader::has_other_namespace() {
         let obstacle = Some(Obstacle::OtherNamespace);
-        let news = ExecNews { stamp: 0, pid: 0, failed: false, obstacle };
+        let news = ExecMessage { stamp: 0, pid: 0, failed: false, obstacle };
         header().post(news, identity().executable().to_bytes());
     }
 }

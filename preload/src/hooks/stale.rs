@@ -15,7 +15,7 @@ const STRETCH: usize = 256;
 /// The allocator has just returned `block` for `size` bytes, and the program has not seen it yet.
 #[inline(always)]
 pub unsafe fn clear(block: *mut u8, size: usize) {
-    if process::session().is_some_and(|session| session.hold_exit) && size <= LIMIT {
+    if process::session().is_some_and(|session| session.takes_graphs) && size <= LIMIT {
         // SAFETY: the bytes are the caller's alone.
         clear_used(unsafe { slice::from_raw_parts_mut(block, size) });
     }

@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use heaptrace_shared::fd::Fd;
-use heaptrace_shared::layout::{self, ExecNews, Header, MAX_RINGS, UNIT, gate};
+use heaptrace_shared::layout::{self, Header, MAX_RINGS, UNIT, mode};
+use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::{self, Obstacle};
 use heaptrace_shared::session::{Hello, Session};
 use rustix::fd::AsFd;
@@ -22,7 +23,7 @@ use crate::arch::Pages;
 use crate::loader::next;
 use crate::sys::{self, READ_WRITE};
 
-/// The shared header is mapped over this, so a hook finds the gate with one instruction, and a
+/// The shared header is mapped over this, so a hook finds the mode with one instruction, and a
 /// reference to it stays valid whatever happens to the connection.
 // SAFETY: it holds only atomics.
 pub static HEADER: Pages<Header> = unsafe { std::mem::zeroed() };
@@ -66,20 +67,20 @@ pub struct Connection {
 const MOST_IN_TRANSIT: u32 = 64;
 
 impl Connection {
-    /// Leaves the present collector, if any, and connects with this gate, if asked to and able.
+    /// Leaves the present collector, if any, and connects with this mode, if asked to and able.
     ///
     /// The file is locked for as long as any process maps it. The old mapping is given up last, so
     /// the collector knows to wait for a child that has yet to connect.
     pub fn replace(&mut self, wanted: Option<(&Session, u32)>, beginning: Beginning) -> Result<()> {
         let old = std::mem::replace(&mut self.frontier, null_mut());
         self.rings = 0;
-        let result = wanted.map(|(session, gate)| {
-            self.connect(session, gate, beginning).inspect_err(|_| tell_of_failure(session))
+        let result = wanted.map(|(session, mode)| {
+            self.connect(session, mode, beginning).inspect_err(|_| tell_of_failure(session))
         });
         if result != Some(Ok(())) {
             // SAFETY: zeros are a valid header.
             unsafe { sys::blank(header_address(), size_of_val(&HEADER)) };
-            header().gate.0.store(gate::OFF, Relaxed);
+            header().mode.0.store(mode::OFF, Relaxed);
         }
         if !old.is_null() {
             // SAFETY: nothing refers to the frontier.
@@ -88,7 +89,7 @@ impl Connection {
         result.unwrap_or(Ok(()))
     }
 
-    fn connect(&mut self, session: &Session, gate: u32, beginning: Beginning) -> Result<()> {
+    fn connect(&mut self, session: &Session, mode: u32, beginning: Beginning) -> Result<()> {
         let socket = reach(session)?;
         let mut name = [0; 32];
         let name = program::join(&[&session.name()], &mut name).ok_or(Errno::INVAL)?;
@@ -111,7 +112,7 @@ impl Connection {
             let flags = MapFlags::SHARED | MapFlags::FIXED;
             mm::mmap(header_address(), size_of_val(&HEADER), READ_WRITE, flags, &file, 0)?;
         }
-        header().gate.0.store(gate, Relaxed);
+        header().mode.0.store(mode, Relaxed);
         header().resume_code.store(heaptrace_shared::arch::resume_address(), Relaxed);
         greet(&socket, &file, session, beginning)
     }
@@ -150,9 +151,9 @@ impl Connection {
 /// A forked child still has its parent's header, and so a way to be named in the report.
 fn tell_of_failure(session: &Session) {
     let obstacle = Some(Obstacle::Unreachable);
-    let news = ExecNews { stamp: session.clock.cut(), pid: sys::pid(), failed: false, obstacle };
+    let news = ExecMessage { stamp: session.clock.now(), pid: sys::pid(), failed: false, obstacle };
     header().post(news, identity().executable().to_bytes());
-    header().ring_bell();
+    header().wake_collector();
 }
 
 /// Never blocks, even if the collector is stopped. Also returns the collector's pid.
@@ -183,7 +184,7 @@ pub fn reach(session: &Session) -> Result<Fd> {
 fn greet(socket: &Fd, file: &Fd, session: &Session, beginning: Beginning) -> Result<()> {
     let hello = Hello {
         token: session.token,
-        stamp: session.clock.cut(),
+        stamp: session.clock.now(),
         pid: sys::pid(),
         parent_pid: process::Pid::as_raw(process::getppid()) as u32,
         forked: beginning == Beginning::Fork,

@@ -26,18 +26,12 @@ pub struct Identity {
 
 struct Settled(UnsafeCell<Identity>);
 
-// SAFETY: it is written only inside `exclusive` while the gate is shut. A hook left over from an
+// SAFETY: it is written only inside `exclusive` while the mode is shut. A hook left over from an
 // earlier recording may read a mix of two sessions, and any such mix is valid.
 unsafe impl Sync for Settled {}
 
-static IDENTITY: Settled = Settled(UnsafeCell::new(Identity {
-    session: Session::NONE,
-    session_entry: [0; 256],
-    library: [0; PATH_MAX],
-    executable: [0; PATH_MAX],
-    command: [0; COMMAND_BYTES],
-    command_length: 0,
-}));
+// SAFETY: zeros are a valid Identity.
+static IDENTITY: Settled = unsafe { std::mem::zeroed() };
 
 #[inline(always)]
 pub fn identity() -> &'static Identity {

@@ -147,7 +147,7 @@ pub fn outlive_collector() {
         test_kill_process(pid) != Err(rustix::io::Errno::SRCH)
             && !matches!(waitid(WaitId::Pid(pid), options), Ok(Some(_)))
     };
-    super::header().ring_bell();
+    super::header().wake_collector();
     while is_alive() && monotonic_nanos() < deadline {
         _ = poll(&mut [], Some(&Timespec { tv_sec: 0, tv_nsec: 2_000_000 }));
     }

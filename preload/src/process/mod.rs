@@ -13,7 +13,7 @@ use connection::Beginning;
 #[cfg(target_arch = "x86_64")]
 pub use connection::HEADER;
 pub use connection::{Connection, header};
-use heaptrace_shared::layout::gate;
+use heaptrace_shared::layout::mode;
 use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::session::{self, Session};
 use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL};
@@ -46,14 +46,14 @@ static STARTED: AtomicBool = AtomicBool::new(false);
 static NO_COLLECTOR: AtomicBool = AtomicBool::new(false);
 
 #[inline(always)]
-pub fn gate() -> u32 {
-    header().gate.0.load(Relaxed)
+pub fn mode() -> u32 {
+    header().mode.0.load(Relaxed)
 }
 
-/// Whether the gate lets events through.
+/// Whether the mode lets events through.
 #[inline(always)]
 pub fn is_open() -> bool {
-    matches!(gate(), gate::EXACT | gate::SAMPLING)
+    matches!(mode(), mode::EXACT | mode::SAMPLING)
 }
 
 #[inline(always)]
@@ -173,15 +173,17 @@ fn begin_image(state: &mut State, forked: bool) {
     local().countdown.restart();
     state.modules.announce_again();
     // After a fork the header is still the parent's.
-    header().solo.0.forbid();
-    let mut inherited = gate();
-    if inherited == gate::WAKING && identity::join(header().next_session(&mut [0; 256])) {
-        inherited = session().map_or(gate::OFF, Session::open_gate);
+    header().permit.0.forbid();
+    let mut inherited = mode();
+    if inherited == mode::STARTING && identity::join(header().next_session(&mut [0; 256])) {
+        inherited = session().map_or(mode::OFF, Session::recording_mode);
     }
     let wanted = session().and_then(|session| match forked {
-        false => Some((session, if session.paused { gate::PAUSED } else { session.open_gate() })),
+        false => {
+            Some((session, if session.paused { mode::PAUSED } else { session.recording_mode() }))
+        }
         true => {
-            (session.children && inherited != gate::OFF && sandbox::allows(Allowed::Everything))
+            (session.children && inherited != mode::OFF && sandbox::allows(Allowed::Everything))
                 .then_some((session, inherited))
         }
     });
@@ -191,12 +193,12 @@ fn begin_image(state: &mut State, forked: bool) {
 
 /// Whether a collector that is alive records the process, or has it paused.
 pub fn has_collector() -> bool {
-    gate() != gate::OFF && session().is_some_and(|session| connection::reach(session).is_ok())
+    mode() != mode::OFF && session().is_some_and(|session| connection::reach(session).is_ok())
 }
 
-/// Shuts the gate, and lets go of the shared memory.
+/// Shuts the mode, and lets go of the shared memory.
 pub fn disconnect(state: &mut State) {
-    header().gate.0.store(gate::OFF, Relaxed);
+    header().mode.0.store(mode::OFF, Relaxed);
     state.threads.retire();
     _ = state.connection.replace(None, Beginning::Attach(0));
 }
@@ -207,7 +209,7 @@ pub fn switch(state: &mut State, text: &[u8], earlier_bytes: u64) -> rustix::io:
     state.modules.forget_all();
     output::forget_stall();
     let session = identity::join(text).then(session).flatten();
-    let wanted = session.map(|session| (session, session.open_gate()));
+    let wanted = session.map(|session| (session, session.recording_mode()));
     state.connection.replace(wanted, Beginning::Attach(earlier_bytes))?;
     hooks::tell_of_namespaces();
     Ok(())
@@ -216,7 +218,7 @@ pub fn switch(state: &mut State, text: &[u8], earlier_bytes: u64) -> rustix::io:
 /// Tells the collector when the image's blocks stop counting as live.
 pub fn stamp_exit() {
     if let Some(session) = own_session() {
-        header().exit_stamp.store(session.clock.cut(), Relaxed);
+        header().exit_stamp.store(session.clock.now(), Relaxed);
     }
 }
 

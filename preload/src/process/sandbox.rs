@@ -6,7 +6,8 @@ use std::slice;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
 
-use heaptrace_shared::layout::{ExecNews, gate};
+use heaptrace_shared::layout::mode;
+use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::Obstacle;
 use heaptrace_shared::seccomp::{EXITING, FOLLOWING, IDENTIFYING, RECORDING, Verdict, verdict};
 use libc::{sock_filter, sock_fprog};
@@ -90,15 +91,15 @@ pub fn restrict(judge: impl FnOnce() -> Allowed, call: impl FnOnce() -> c_long) 
     let Some(session) = session().filter(|_| allows(Allowed::Recording) && is_own_image()) else {
         return call();
     };
-    let (left, pid, stamp) = (judge(), sys::pid(), session.clock.cut());
+    let (left, pid, stamp) = (judge(), sys::pid(), session.clock.now());
     let result = call();
     if result >= 0 && ALLOWED.fetch_max(left as u8, Relaxed) < left as u8 {
         let mut obstacle = Obstacle::ChildrenSandboxed;
         if left == Allowed::Nothing {
-            header().gate.0.store(gate::OFF, Relaxed);
+            header().mode.0.store(mode::OFF, Relaxed);
             obstacle = Obstacle::Sandboxed;
         }
-        let news = ExecNews { stamp, pid, failed: false, obstacle: Some(obstacle) };
+        let news = ExecMessage { stamp, pid, failed: false, obstacle: Some(obstacle) };
         header().post(news, identity().executable().to_bytes());
     }
     result
@@ -106,9 +107,9 @@ pub fn restrict(judge: impl FnOnce() -> Allowed, call: impl FnOnce() -> c_long) 
 
 /// Ending a pause takes a new connection, which the sandbox forbids.
 pub fn stay_paused() {
-    if header().gate.0.compare_exchange(gate::WAKING, gate::PAUSED, Relaxed, Relaxed).is_ok() {
+    if header().mode.0.compare_exchange(mode::STARTING, mode::PAUSED, Relaxed, Relaxed).is_ok() {
         let obstacle = Some(Obstacle::Sandboxed);
-        let news = ExecNews { stamp: 0, pid: 0, failed: false, obstacle };
+        let news = ExecMessage { stamp: 0, pid: 0, failed: false, obstacle };
         header().post(news, identity().executable().to_bytes());
     }
 }

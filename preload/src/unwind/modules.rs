@@ -140,6 +140,6 @@ fn write_module(image: &Image, segment: &Range<usize>, files: &Files, output: &m
     };
     let written = output.long(event.head(), byte_payload(&payload[..length]));
     // The collector must open the file before the program can delete it.
-    header().ring_bell();
+    header().wake_collector();
     written
 }

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 
-use heaptrace_shared::event::Cut;
+use heaptrace_shared::event::StackEnd;
 
 use super::stack::{Frame, Stack};
 
@@ -35,7 +35,7 @@ pub fn matches_reference(stack: &Stack) -> bool {
     let mut comparison = Comparison {
         rest: &stack.frames()[guessed.unwrap_or(0)..],
         started: false,
-        whole: guessed.is_none() && stack.cut == Cut::Whole,
+        whole: guessed.is_none() && stack.end == StackEnd::Whole,
         differs: false,
     };
     // SAFETY: the comparison outlives the call.

@@ -17,7 +17,7 @@
 use std::ops::Range;
 use std::slice;
 
-use heaptrace_shared::event::{Cut, FRAME_FLAGS_SHIFT, Head, MAX_DEPTH, StackChange};
+use heaptrace_shared::event::{FRAME_FLAGS_SHIFT, Head, MAX_DEPTH, StackChange, StackEnd};
 
 use super::memory::{PageCopy, StackMemory};
 use super::own_stack::OwnStack;
@@ -54,7 +54,7 @@ pub struct Stack {
     depth: usize,
     /// How many of the frames the next walk may join: all or none.
     reusable: usize,
-    pub cut: Cut,
+    pub end: StackEnd,
     /// In the order of their frames.
     checks: &'static mut [Check],
     check_count: usize,
@@ -88,7 +88,7 @@ impl Stack {
             frames,
             depth: 0,
             reusable: 0,
-            cut: Cut::Whole,
+            end: StackEnd::Whole,
             checks,
             check_count: 0,
             walked,
@@ -146,7 +146,7 @@ impl Stack {
             *frame = Frame { registers, flags: 0, needs_fp: false };
             registers.address as u64
         });
-        let detail = StackChange { keep: keep as u16, cut: self.cut }.detail();
+        let detail = StackChange { keep: keep as u16, end: self.end }.detail();
         output.long(Head { detail, ..head }, payload)
     }
 
@@ -185,7 +185,7 @@ impl Stack {
             }
             None => self.walk_whole(start, top, output).map(|()| 0)?,
         };
-        Some(StackChange { keep: keep as u16, cut: self.cut })
+        Some(StackChange { keep: keep as u16, end: self.end })
     }
 
     /// How many outer frames of the previous stack still have all their slots.
@@ -268,12 +268,12 @@ impl Stack {
         let mut memory = StackMemory::new(registers.sp - 8, top, self.page_copy);
         let (mut count, mut reusable) = (0, true);
         // The end is lasting if it depends on nothing but the last frame's address.
-        let (cut, lasting) = loop {
+        let (end, lasting) = loop {
             let rule = match cache::find(registers.address) {
                 Some(rule) => rule,
                 None => modules::find_rule(registers.address, output)?,
             };
-            let Some(frame) = self.walked.get_mut(count) else { break (Cut::MaxDepth, false) };
+            let Some(frame) = self.walked.get_mut(count) else { break (StackEnd::MaxDepth, false) };
             *frame = Walked { registers, rule };
             count += 1;
             reusable &= rule.is_reusable();
@@ -286,18 +286,18 @@ impl Stack {
                     }
                     caller
                 }
-                Step::Outermost => break (Cut::Whole, true),
+                Step::Outermost => break (StackEnd::Whole, true),
                 Step::Unreadable if rule == Rule::INVALID => {
                     count -= 1;
                     // Coroutine libraries end a stack with a zero, but a guess finds one by chance.
                     let sure = count > 0 && self.walked[count - 1].rule.frame_flags() == 0;
                     let whole = sure && registers.address == 0;
-                    break (if whole { Cut::Whole } else { Cut::Unreadable }, false);
+                    break (if whole { StackEnd::Whole } else { StackEnd::Unreadable }, false);
                 }
-                Step::Unreadable => break (Cut::Unreadable, rule == Rule::UNREADABLE),
+                Step::Unreadable => break (StackEnd::Unreadable, rule == Rule::UNREADABLE),
             };
         };
-        self.cut = cut;
+        self.end = end;
         reusable &= lasting && memory.own;
         self.extend(0, count, reusable);
         Some(())

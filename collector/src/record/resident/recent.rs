@@ -75,7 +75,7 @@ pub fn refresh(images: &mut [Image], slack: Duration, books: &mut Books) -> Time
     };
     images[index].sample_resident(books);
     let image = &images[index];
-    let bells = || images.iter().map(|it| it.memory.header().bell.load(Relaxed));
+    let bells = || images.iter().map(|it| it.memory.header().wakeup.load(Relaxed));
     let rung = Vec::from_iter(bells());
     let waits = |image: &Image| {
         image.memory.header().awaits_split() || image.memory.header().asks_for_exit_stop()

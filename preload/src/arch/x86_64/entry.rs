@@ -157,8 +157,8 @@ macro_rules! export_sampled {
         $($operands:tt)*
     ) => {
         const _: () = {
-            use heaptrace_shared::layout::{Header, gate};
-            assert!(std::mem::offset_of!(Header, gate) == 0);
+            use heaptrace_shared::layout::{Header, mode};
+            assert!(std::mem::offset_of!(Header, mode) == 0);
             assert!(std::mem::offset_of!($crate::local::Local, countdown) == 0);
 
             #[unsafe(export_name = $name)]
@@ -173,7 +173,7 @@ macro_rules! export_sampled {
                     $($long,)*
                     ".cfi_endproc",
                     header = sym $crate::process::HEADER,
-                    sampling = const gate::SAMPLING,
+                    sampling = const mode::SAMPLING,
                     next = sym $crate::loader::next::$next,
                     target = sym $target,
                     $($operands)*

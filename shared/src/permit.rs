@@ -1,15 +1,16 @@
-//! Which thread of a process, if any, may give several events in a row the same stamp.
+//! The permit for coarse stamps: which thread of a process, if any, may give several events in a
+//! row the same stamp. The collector grants it to a thread that is busy while the others rest.
 //!
-//! Such a stamp is too early, which is harmless as long as no other thread has had an event since
-//! the clock was read. So every thread looks here after it has read the clock, and takes back what
-//! is another's before its hook returns: whatever depends on its event is then stamped precisely.
+//! A repeated stamp is too early. That is harmless as long as no other thread has had an event since
+//! the clock was read. So every thread checks the permit after it has read the clock, and revokes
+//! another thread's before its hook returns: whatever depends on its event is then stamped precisely.
 //!
-//! The processor may take that look a little before the reading. So a grant follows an offer that
-//! has stood for one of the collector's passes.
+//! The processor may do that check a little before it reads the clock. So a permit is first only
+//! offered, and is granted if the offer still stands at the collector's next pass.
 //!
-//! Another thread may have been preempted between that look and publishing its event. Then an event
-//! that is stamped before the collector's cut can depend on one that is published after it. So the
-//! collector reads the head of the favoured ring first.
+//! Another thread may have been preempted between its check and publishing its event. Then an event
+//! that is stamped before the start of a pass can depend on one that is published after it. So the
+//! collector reads the head of the permit holder's ring first.
 
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -25,8 +26,8 @@ const RING_SHIFT: u32 = 2;
 const SERIAL_SHIFT: u32 = 20;
 /// The serial number that rules out any further grant.
 const NEVER: u64 = u64::MAX << SERIAL_SHIFT;
-
-const _: () = assert!(crate::layout::MAX_RINGS << RING_SHIFT <= 1 << SERIAL_SHIFT);
+/// How many rings a permit can tell apart.
+pub(crate) const MAX_RINGS: usize = 1 << (SERIAL_SHIFT - RING_SHIFT);
 
 impl Permit {
     #[inline(always)]
@@ -38,41 +39,42 @@ impl Permit {
         (self.0 & (OFFERED | GRANTED) != 0).then_some(self.latest_ring())
     }
 
-    /// Also once it has been withdrawn.
+    /// Also once it has been revoked.
     fn latest_ring(self) -> usize {
         (self.0 % (1 << SERIAL_SHIFT)) as usize >> RING_SHIFT
     }
 
-    fn withdrawn(self) -> Self {
+    fn revoked(self) -> Self {
         Self(self.0 & !(OFFERED | GRANTED))
     }
 }
 
+/// The process's permit, in shared memory.
 #[derive(Default)]
 #[repr(transparent)]
-pub struct Solo(AtomicU64);
+pub struct SharedPermit(AtomicU64);
 
-impl Solo {
+impl SharedPermit {
     #[inline(always)]
-    pub fn permit(&self) -> Permit {
+    pub fn get(&self) -> Permit {
         Permit(self.0.load(Relaxed))
     }
 
-    /// For the thread of `ring`, which has just read the clock. Returns a permit that is no other's.
+    /// For the thread of `ring`, which has just read the clock. Returns the permit as it is now.
     #[cold]
     #[inline(never)]
-    pub fn interrupt(&self, ring: usize) -> Permit {
+    pub fn revoke_from_others(&self, ring: usize) -> Permit {
         self.change(|old| match old.ring() {
-            Some(holder) if holder != ring => old.withdrawn(),
+            Some(holder) if holder != ring => old.revoked(),
             _ => old,
         })
     }
 
-    /// For the collector, once a pass: `ring` is the only one in use, or none is. Returns whether
-    /// it is on its way to a grant, or has one.
-    pub fn favour(&self, ring: Option<usize>) -> bool {
+    /// For the collector, once a pass: `ring` is the only one in use, or none is. A second offer
+    /// in a row grants the permit. Returns whether it is now offered or granted.
+    pub fn offer(&self, ring: Option<usize>) -> bool {
         let new = self.change(|old| match ring.filter(|_| old.0 < NEVER) {
-            None => old.withdrawn(),
+            None => old.revoked(),
             Some(_) if old.ring() == ring => Permit(old.0 | GRANTED),
             Some(ring) => {
                 let serial = (old.0 >> SERIAL_SHIFT).wrapping_add(1) << SERIAL_SHIFT;
@@ -82,14 +84,14 @@ impl Solo {
         new.ring().is_some()
     }
 
-    /// Comes before the first event of a child, with whose events the parent's must stay in order.
+    /// Rules out coarse stamps for good. It must come before the first event of a child process.
     pub fn forbid(&self) {
-        self.change(|old| Permit(old.withdrawn().0 | NEVER));
+        self.change(|old| Permit(old.revoked().0 | NEVER));
     }
 
     /// For the collector: the order in which to read the heads of so many rings.
     pub fn reading_order(&self, rings: usize) -> impl Iterator<Item = usize> + use<> {
-        let first = self.permit().latest_ring().min(rings);
+        let first = self.get().latest_ring().min(rings);
         (first..rings).chain(0..first)
     }
 
