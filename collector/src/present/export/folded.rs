@@ -38,7 +38,7 @@ pub fn write(selection: &Selection, metric: Metric, output: &mut dyn Write) -> R
     Ok(())
 }
 
-/// The format has no place for intervals, so these are for the user: a line for each site with at
+/// The format has no place for intervals, so the user is told them: a line for each site with at
 /// least 1% of the total, largest first. There are none if the figures are exact.
 pub fn intervals(selection: &Selection, metric: Metric) -> Vec<String> {
     let mut sites = selection.sample_bytes().map(|_| selection.site_sums()).unwrap_or_default();

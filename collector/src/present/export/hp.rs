@@ -1,6 +1,7 @@
 //! GHC's heap profile, which `hp2ps` draws: one band of live bytes for each site or type.
 
 use std::cmp::Reverse;
+use std::hash::Hash;
 use std::io::Write;
 use std::time::Duration;
 
@@ -8,9 +9,9 @@ use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::{labels, timeline};
-use crate::analysis::{Estimate, Figures, Moment, Selection};
+use crate::analysis::{Estimate, Figures, Moment, Selection, SiteId};
 use crate::present::terminal::units;
-use crate::trace::{Origin, OriginId, StackId, Table, TypeId};
+use crate::trace::{OriginId, StackId, Table, TypeId};
 
 const POINTS: u64 = 400;
 /// Smaller sites or types share one band.
@@ -18,44 +19,30 @@ const BANDS: usize = 200;
 /// `hp2ps` makes room for the longest label, at the cost of the picture.
 const LABEL_LENGTH: usize = 60;
 
-struct Bands {
-    /// With the figures of their blocks.
-    labels: Vec<(String, Figures)>,
-    of_origin: Table<OriginId, usize>,
-}
-
 pub fn by_site(selection: &Selection, out: &mut dyn Write) -> Result<()> {
-    let sites = selection.profile.sites();
     let mut ranked = selection.sites();
     ranked.sort_by_key(|site| Reverse(site.size()));
-    let rest = ranked.split_off(BANDS.min(ranked.len()));
-    let mut band_of: Table<_, _> = sites.all.iter().map(|_| ranked.len()).collect();
-    let mut labels = Vec::new();
-    for site in ranked {
-        band_of[site.id] = labels.len();
-        let name = without_spaces(&labels::site(selection, site.id).replace(" (", "("));
-        labels.push((format!("({}){name}", site.id.number()), site.figures));
-    }
-    labels.push(("(other_sites)".into(), rest.iter().map(|site| &site.figures).sum()));
-    let of_origin = sites.of_origin.iter().map(|&site| band_of[site]).collect();
-    write(selection, &Bands { labels, of_origin }, out)
+    let ranked = Vec::from_iter(ranked.iter().map(|site| (site.id, site.figures)));
+    let name = |site: SiteId| {
+        let name = without_spaces(&labels::site(selection, site).replace(" (", "("));
+        format!("({}){name}", site.number())
+    };
+    let site_of = |origin| selection.profile.sites().of_origin[origin];
+    write(selection, &ranked, site_of, name, "(other_sites)", out)
 }
 
 pub fn by_type(selection: &Selection, out: &mut dyn Write) -> Result<()> {
     let (trace, types) = (selection.trace, types_of_stacks(selection)?);
-    let type_of = |origin: &Origin| types.get(&origin.stack).copied().unwrap_or(TypeId::UNKNOWN);
-    let mut ranked = selection.sum_by(|origin| Some(type_of(&trace.origins[origin])));
+    let type_of = |origin: OriginId| {
+        types.get(&trace.origins[origin].stack).copied().unwrap_or(TypeId::UNKNOWN)
+    };
+    let mut ranked = selection.sum_by(|origin| Some(type_of(origin)));
     ranked.sort_by_key(|(_, figures)| Reverse(figures.peak.bytes.max(figures.live.bytes)));
-    let rest = ranked.split_off(BANDS.min(ranked.len()));
-    let band_of: HashMap<_, _> = ranked.iter().map(|&(id, _)| id).zip(0..).collect();
-    let band = |origin| band_of.get(&type_of(origin)).copied().unwrap_or(ranked.len());
     let name = |id| match id {
         TypeId::UNKNOWN => "unknown".into(),
         _ => without_spaces(&trace.types[id]),
     };
-    let mut labels = Vec::from_iter(ranked.iter().map(|&(id, figures)| (name(id), figures)));
-    labels.push(("(other_types)".into(), rest.iter().map(|(_, figures)| figures).sum()));
-    write(selection, &Bands { labels, of_origin: trace.origins.iter().map(band).collect() }, out)
+    write(selection, &ranked, type_of, name, "(other_types)", out)
 }
 
 /// Types are known only at the instant of a heap graph. So that they can be drawn over time, each
@@ -78,7 +65,22 @@ fn types_of_stacks(selection: &Selection) -> Result<HashMap<StackId, TypeId>> {
     Ok(kinds.into_iter().map(|(kind, _)| kind).collect())
 }
 
-fn write(selection: &Selection, bands: &Bands, out: &mut dyn Write) -> Result<()> {
+/// The first of the `ranked` sites or types get a band each, and the others share `rest_name`.
+fn write<K: Copy + Eq + Hash>(
+    selection: &Selection,
+    ranked: &[(K, Figures)],
+    key_of: impl Fn(OriginId) -> K,
+    name: impl Fn(K) -> String,
+    rest_name: &str,
+    out: &mut dyn Write,
+) -> Result<()> {
+    let (named, rest) = ranked.split_at(BANDS.min(ranked.len()));
+    let mut bands = Vec::from_iter(named.iter().map(|&(key, figures)| (name(key), figures)));
+    bands.push((rest_name.into(), rest.iter().map(|(_, figures)| figures).sum()));
+    let band_of: HashMap<_, _> = named.iter().map(|&(key, _)| key).zip(0..).collect();
+    let band_of = |origin| band_of.get(&key_of(origin)).copied().unwrap_or(named.len());
+    let band_of: Table<_, _> = selection.trace.origins.entries().map(|it| band_of(it.0)).collect();
+
     let start = &selection.trace.start;
     let program = without_spaces(selection.trace.program_name());
     let note = labels::sampling(selection).map(|note| format!(". {note}")).unwrap_or_default();
@@ -88,9 +90,8 @@ fn write(selection: &Selection, bands: &Bands, out: &mut dyn Write) -> Result<()
     writeln!(out, "SAMPLE_UNIT \"seconds\"\nVALUE_UNIT \"bytes\"")?;
 
     let points = timeline::points(selection, POINTS);
-    let band_of = |origin| bands.of_origin[origin];
-    let rows = timeline::live_bytes(selection, &points, bands.labels.len(), band_of);
-    let labels = Vec::from_iter(bands.labels.iter().enumerate().map(|(band, (label, figures))| {
+    let rows = timeline::live_bytes(selection, &points, bands.len(), |origin| band_of[origin]);
+    let labels = Vec::from_iter(bands.iter().enumerate().map(|(band, (label, figures))| {
         let Some(sample_bytes) = selection.sample_bytes() else { return label.clone() };
         let highest = rows.iter().map(|row| row[band]).max().unwrap_or(0);
         let Estimate { low, high, .. } = figures.bytes_estimate(highest, Some(sample_bytes));
@@ -107,18 +108,12 @@ fn write(selection: &Selection, bands: &Bands, out: &mut dyn Write) -> Result<()
     Ok(())
 }
 
-/// `hp2ps` ends a label at a space, and copies it into PostScript strings as it is in the title.
+/// `hp2ps` ends a label at a space, and copies the title into a PostScript string unescaped.
 fn without_spaces(text: &str) -> String {
     let plain = |it: char| if it.is_ascii_graphic() && !"\"\\".contains(it) { it } else { '_' };
     let text: String = text.chars().map(plain).collect();
-    match text.len() > LABEL_LENGTH {
-        true => {
-            format!(
-                "{}...{}",
-                &text[..LABEL_LENGTH / 2],
-                &text[text.len() - LABEL_LENGTH / 2 + 3..]
-            )
-        }
-        false => text,
+    if text.len() <= LABEL_LENGTH {
+        return text;
     }
+    format!("{}...{}", &text[..LABEL_LENGTH / 2], &text[text.len() - LABEL_LENGTH / 2 + 3..])
 }

@@ -15,7 +15,7 @@ pub fn site(selection: &Selection, site: SiteId) -> String {
     call(selection.profile.naming_call(site))
 }
 
-/// `None` if the figures are exact.
+/// The sentence that says that the figures are estimates; `None` if they are exact.
 pub fn sampling(selection: &Selection) -> Option<String> {
     let bytes = selection.sample_bytes()?;
     Some(format!("All figures are estimates, from one sample per {bytes} bytes"))

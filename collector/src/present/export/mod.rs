@@ -6,5 +6,6 @@ pub mod hp;
 mod labels;
 pub mod massif;
 pub mod pprof;
+mod strings;
 mod timeline;
 pub mod xdk;

@@ -21,10 +21,10 @@ const ESTIMATES: &str = "estimates.csv";
 pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
     selection.profile.check_stack_volume()?;
     fs::create_dir_all(folder)?;
-    let sheet = |name| Sheet::new(folder, name);
-    let (mut symbols, mut frames) = (sheet("symbols.csv")?, sheet("frames.csv")?);
-    let (mut types, mut chunks) = (sheet("types.csv")?, sheet("chunks.csv")?);
-    let mut retentions = sheet("retentions.csv")?;
+    let create = |name| CsvFile::new(folder, name);
+    let (mut symbols, mut frames) = (create("symbols.csv")?, create("frames.csv")?);
+    let (mut types, mut chunks) = (create("types.csv")?, create("chunks.csv")?);
+    let mut retentions = create("retentions.csv")?;
     replay(selection, |emission| {
         symbols.add(emission.symbols.iter().map(|row| {
             let SymbolRow { id, function_id, name, source, line, column } = row;
@@ -37,15 +37,15 @@ pub fn write(selection: &Selection, folder: &Path) -> Result<()> {
         chunks.add(rows.map(|it| (it.begin, it.end, it.stack_id, it.type_id, it.bytes, it.objects)))
     })?;
 
-    let mut sheets = vec![symbols, frames, types, chunks, retentions];
+    let mut files = vec![symbols, frames, types, chunks, retentions];
     if selection.sample_bytes().is_some() {
-        sheets.push(estimates(selection, sheet(ESTIMATES)?)?);
+        files.push(estimates(selection, create(ESTIMATES)?)?);
     }
     selection.trace.check_reads()?;
-    sheets.iter_mut().try_for_each(|sheet| sheet.rows.flush())?;
+    files.iter_mut().try_for_each(|file| file.rows.flush())?;
     let estimates = folder.join(ESTIMATES);
     _ = Content::Sheet.check_replaces(&estimates).and_then(|()| fs::remove_file(estimates));
-    sheets.into_iter().try_for_each(Sheet::keep)
+    files.into_iter().try_for_each(CsvFile::persist)
 }
 
 fn retention(row: &RetentionRow) -> impl Serialize {
@@ -56,17 +56,17 @@ fn retention(row: &RetentionRow) -> impl Serialize {
     (row.time, row.stack_id, row.type_id, row.n, births, retainers)
 }
 
-fn estimates(selection: &Selection, mut sheet: Sheet) -> Result<Sheet> {
-    sheet.add([["site", "name", "metric", "estimate", "low", "high"]])?;
+fn estimates(selection: &Selection, mut file: CsvFile) -> Result<CsvFile> {
+    file.add([["site", "name", "metric", "estimate", "low", "high"]])?;
     for (site, figures) in selection.site_sums() {
         let name = labels::site(selection, site);
-        sheet.add(labels::estimates(selection, &figures).map(
+        file.add(labels::estimates(selection, &figures).map(
             |(metric, Estimate { value, low, high })| {
                 (site.number(), as_text(&name), metric, value, low, high)
             },
         ))?;
     }
-    Ok(sheet)
+    Ok(file)
 }
 
 /// Keeps a spreadsheet from taking a name for a formula.
@@ -77,12 +77,13 @@ fn as_text(text: &str) -> Cow<'_, str> {
     }
 }
 
-struct Sheet {
+/// A temporary file that takes the name `path` when it is complete.
+struct CsvFile {
     path: PathBuf,
     rows: csv::Writer<NamedTempFile>,
 }
 
-impl Sheet {
+impl CsvFile {
     fn new(folder: &Path, name: &str) -> Result<Self> {
         Content::Sheet.check_replaces(&folder.join(name)).context(name.to_owned())?;
         let file = tempfile::Builder::new()
@@ -96,7 +97,7 @@ impl Sheet {
         Ok(rows.into_iter().try_for_each(|row| self.rows.serialize(row))?)
     }
 
-    fn keep(self) -> Result<()> {
+    fn persist(self) -> Result<()> {
         self.rows.into_inner()?.persist(self.path)?;
         Ok(())
     }

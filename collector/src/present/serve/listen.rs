@@ -15,8 +15,9 @@ const CONNECTION_LIMIT: usize = 32;
 const REQUEST_LIMIT: usize = 16 << 10;
 const REQUEST_TIME: Duration = Duration::from_secs(5);
 const RESPONSE_TIME: Duration = Duration::from_secs(60);
-/// The pause after a failure to accept, which is for want of descriptors or memory.
-const BREATHER: Duration = Duration::from_millis(100);
+/// The pause after `accept` fails for lack of descriptors or memory, and the longest that the
+/// accepting thread spends on turning a client away.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
 /// Reads `6060`, `:6060`, `0.0.0.0:6060`, `[::1]:6060` or `http://localhost:6060/`. Without a host
 /// it is loopback.
@@ -45,10 +46,10 @@ fn accept(listener: &TcpListener, source: Source) {
     let source = Arc::new(source);
     for stream in listener.incoming() {
         match stream {
-            Err(_) => thread::sleep(BREATHER),
+            Err(_) => thread::sleep(ACCEPT_PAUSE),
             Ok(stream) if Arc::strong_count(&source) > CONNECTION_LIMIT => {
                 let busy = Response::text(StatusCode::SERVICE_UNAVAILABLE, "too many connections");
-                _ = respond(&mut Timed::new(&stream, BREATHER), &busy, true);
+                _ = respond(&mut DeadlineStream::new(&stream, ACCEPT_PAUSE), &busy, true);
             }
             Ok(stream) => {
                 let source = Arc::clone(&source);
@@ -59,7 +60,8 @@ fn accept(listener: &TcpListener, source: Source) {
 }
 
 fn serve(stream: &TcpStream, source: &Source) -> io::Result<()> {
-    let (mut input, mut received) = (Timed::new(stream, REQUEST_TIME), vec![0; REQUEST_LIMIT]);
+    let (mut input, mut received) =
+        (DeadlineStream::new(stream, REQUEST_TIME), vec![0; REQUEST_LIMIT]);
     let mut length = 0;
     let (response, with_body) = loop {
         length += match input.read(&mut received[length..])? {
@@ -78,12 +80,12 @@ fn serve(stream: &TcpStream, source: &Source) -> io::Result<()> {
         };
         break (Response::text(refusal, &refusal.to_string()), true);
     };
-    respond(&mut Timed::new(stream, RESPONSE_TIME), &response, with_body)?;
+    respond(&mut DeadlineStream::new(stream, RESPONSE_TIME), &response, with_body)?;
     // Closing with input unread would reset the connection, and the client could lose the answer.
-    io::copy(&mut Timed::new(stream, REQUEST_TIME), &mut io::sink()).map(drop)
+    io::copy(&mut DeadlineStream::new(stream, REQUEST_TIME), &mut io::sink()).map(drop)
 }
 
-fn respond(output: &mut Timed, response: &Response, with_body: bool) -> io::Result<()> {
+fn respond(output: &mut DeadlineStream, response: &Response, with_body: bool) -> io::Result<()> {
     let Response { status, content_type, body } = response;
     // The last header makes pprof show the text of an error.
     let head = format!(
@@ -98,32 +100,32 @@ fn respond(output: &mut Timed, response: &Response, with_body: bool) -> io::Resu
 }
 
 /// A connection with one deadline for all its reads and writes.
-struct Timed<'a> {
+struct DeadlineStream<'a> {
     stream: &'a TcpStream,
     deadline: Instant,
 }
 
-impl<'a> Timed<'a> {
+impl<'a> DeadlineStream<'a> {
     fn new(stream: &'a TcpStream, time: Duration) -> Self {
         Self { stream, deadline: Instant::now() + time }
     }
 
     /// Setting a timeout of zero fails, which ends the connection.
-    fn left(&self) -> Option<Duration> {
+    fn time_left(&self) -> Option<Duration> {
         Some(self.deadline.saturating_duration_since(Instant::now()))
     }
 }
 
-impl Read for Timed<'_> {
+impl Read for DeadlineStream<'_> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.stream.set_read_timeout(self.left())?;
+        self.stream.set_read_timeout(self.time_left())?;
         self.stream.read(buffer)
     }
 }
 
-impl Write for Timed<'_> {
+impl Write for DeadlineStream<'_> {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.stream.set_write_timeout(self.left())?;
+        self.stream.set_write_timeout(self.time_left())?;
         self.stream.write(bytes)
     }
 

@@ -15,8 +15,8 @@ use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 use nix::sys::signal::{SigSet, Signal};
 
 use super::encoder::Encoder;
+use super::file::{FINAL_WAIT, Status, StreamFile};
 use super::order::{EndsAfterGraphs, Message};
-use super::outlet::{LAST_WAIT, Outlet, Status};
 use super::source::{Living, Source};
 use crate::trace::{Follower, Location, PackedGraph, ProcessId, Record};
 
@@ -29,7 +29,7 @@ pub struct LiveStream {
     records: Option<Sender<Message>>,
     backlog: Arc<AtomicUsize>,
     status: Arc<Status>,
-    /// Disconnects when the thread ends.
+    /// Disconnects when the writing thread ends.
     running: Receiver<()>,
     warned: bool,
 }
@@ -38,7 +38,7 @@ impl LiveStream {
     /// An existing file keeps its content until the first record.
     pub fn start(path: PathBuf) -> Result<Self> {
         let (status, backlog) = (Arc::<Status>::default(), Arc::<AtomicUsize>::default());
-        let outlet = Outlet::open(&path, Arc::clone(&status))
+        let file = StreamFile::open(&path, Arc::clone(&status))
             .with_context(|| format!("can't write the stream to {}", path.display()))?;
         let (records, inbox) = crossbeam_channel::unbounded();
         let (alive, running) = crossbeam_channel::bounded(0);
@@ -46,7 +46,7 @@ impl LiveStream {
         std::thread::Builder::new().name("stream".into()).spawn(move || {
             let ((status, backlog), _alive) = (shared, alive);
             _ = SigSet::from(Signal::SIGPIPE).thread_block();
-            if let Err(error) = write_all(&inbox, outlet, &backlog) {
+            if let Err(error) = write_all(&inbox, file, &backlog) {
                 _ = status.failure.set(error.to_string());
             }
         })?;
@@ -55,9 +55,9 @@ impl LiveStream {
 
     fn stop(&mut self) {
         self.records = None;
-        // The thread gives up on a reader by itself, but it can't leave a file system that hangs.
+        // The thread gives up on a reader by itself, but not on a file system that hangs.
         if self.status.ended.set(Instant::now()).is_ok()
-            && self.running.recv_timeout(2 * LAST_WAIT) == Err(RecvTimeoutError::Timeout)
+            && self.running.recv_timeout(2 * FINAL_WAIT) == Err(RecvTimeoutError::Timeout)
         {
             _ = self.status.failure.set("writing it took too long".into());
         }
@@ -68,7 +68,7 @@ impl Follower for LiveStream {
     fn push(&mut self, record: &Record) {
         if self.status.failure.get().is_some() {
             self.records = None;
-        } else if self.backlog.fetch_add(weight(record), Relaxed) > BACKLOG_LIMIT {
+        } else if self.backlog.fetch_add(queued_size(record), Relaxed) > BACKLOG_LIMIT {
             _ = self.status.failure.set("its reader fell behind".into());
         } else if let Some(records) = &self.records {
             _ = records.send(Message::Record(record.clone()));
@@ -97,7 +97,8 @@ impl Drop for LiveStream {
     }
 }
 
-fn weight(record: &Record) -> usize {
+/// About how many bytes a record counts for while it waits.
+fn queued_size(record: &Record) -> usize {
     256 + match record {
         Record::Bucket(bucket) => {
             let tallies = size_of_val(&bucket.sizes[..]) + size_of_val(&bucket.lifetimes[..]);
@@ -111,14 +112,14 @@ fn weight(record: &Record) -> usize {
     }
 }
 
-fn write_all(inbox: &Receiver<Message>, mut outlet: Outlet, backlog: &AtomicUsize) -> Result<()> {
+fn write_all(inbox: &Receiver<Message>, mut file: StreamFile, backlog: &AtomicUsize) -> Result<()> {
     let Ok(first) = inbox.recv() else { return Ok(()) };
-    outlet.begin()?;
-    let mut output = BufWriter::with_capacity(64 << 10, outlet);
+    file.begin()?;
+    let mut output = BufWriter::with_capacity(64 << 10, file);
     let mut order = EndsAfterGraphs::default();
     let records = std::iter::once(first).chain(inbox).flat_map(|message| order.pass(message));
     let written = encode(records, &mut output, backlog);
-    // Dropping the buffer would try the reader once more.
+    // Dropping the buffer would flush it, and so wait once more for a reader that has failed.
     drop(output.into_parts());
     written
 }
@@ -129,7 +130,7 @@ fn encode(
     backlog: &AtomicUsize,
 ) -> Result<()> {
     let (mut living, mut encoder) = (Living::new(), Encoder::default());
-    // Each with the number of locations that must have been named first.
+    // The records that wait for names, each with the number of locations that must have one first.
     let mut held = VecDeque::new();
     let (mut named, mut parts) = (0, Vec::new());
     for record in records.map(Some).chain([None]) {
@@ -143,7 +144,7 @@ fn encode(
                 held.push_back((living.trace().locations.len(), event));
             }
             Some(definition) => {
-                backlog.fetch_sub(weight(&definition), Relaxed);
+                backlog.fetch_sub(queued_size(&definition), Relaxed);
                 living.define(definition)?;
             }
             // No more names will come.
@@ -154,7 +155,7 @@ fn encode(
             .take_while(|(at, symbols)| symbols.is_some() || matches!(at, Location::Pseudo(_)))
             .count();
         while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
-            let weight = weight(&event);
+            let queued_size = queued_size(&event);
             let emissions = match event {
                 Record::Bucket(bucket) => encoder.bucket(&living, &bucket, |_| true),
                 Record::ProcessEnd(end) => {
@@ -178,7 +179,7 @@ fn encode(
                 output.write_all(b"\n")?;
             }
             output.flush()?;
-            backlog.fetch_sub(weight, Relaxed);
+            backlog.fetch_sub(queued_size, Relaxed);
         }
     }
     Ok(())

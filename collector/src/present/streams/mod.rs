@@ -1,14 +1,15 @@
 //! The five streams: symbols, frames, types, chunks and retentions. `docs/streams.md` has the fields.
 //!
-//! One encoder serves both a running recording and a stored trace. Each emission holds only what
-//! is new, and defines an id before its first use.
+//! One encoder serves both a running recording (`live`) and a stored trace (`replay`). It makes
+//! emissions, which are the lines of `--stream`. Each holds only what is new in one process, and
+//! defines an id before its first use.
 
 mod census;
 mod definitions;
 mod encoder;
+mod file;
 mod live;
 mod order;
-mod outlet;
 mod replay;
 mod retentions;
 mod rows;

@@ -4,7 +4,7 @@
 
 use crate::trace::{ProcessEnd, ProcessId, Record};
 
-/// What a [`Follower`](crate::trace::Follower) is told.
+/// A call of a [`Follower`](crate::trace::Follower)'s method, on its way to the writing thread.
 pub enum Message {
     Record(Record),
     ExpectGraphs(Vec<ProcessId>),

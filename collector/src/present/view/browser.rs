@@ -8,7 +8,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 /// An opener that has not failed by then is taken to be the browser itself.
-const PATIENCE: Duration = Duration::from_secs(1);
+const FAILURE_WAIT: Duration = Duration::from_secs(1);
 
 /// Tries the commands in `BROWSER`, and then `xdg-open`. Returns whether one worked.
 pub fn open_in_browser(page: &Path) -> bool {
@@ -16,15 +16,15 @@ pub fn open_in_browser(page: &Path) -> bool {
     let preferred = env::var("BROWSER").unwrap_or_default();
     preferred.split(':').chain(["xdg-open"]).any(|opener| {
         let mut words = opener.split_whitespace().filter(|&word| word != "%s");
-        words.next().is_some_and(|program| works(Command::new(program).args(words).arg(&page)))
+        words.next().is_some_and(|program| starts(Command::new(program).args(words).arg(&page)))
     })
 }
 
-fn works(opener: &mut Command) -> bool {
+fn starts(opener: &mut Command) -> bool {
     opener.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).process_group(0);
     let Ok(mut child) = opener.spawn() else { return false };
     let began = Instant::now();
-    while began.elapsed() < PATIENCE {
+    while began.elapsed() < FAILURE_WAIT {
         if let Ok(Some(status)) = child.try_wait() {
             return status.success();
         }

@@ -18,7 +18,7 @@ macro_rules! files {
 }
 
 const TEMPLATE: &str = include_str!("page/page.html");
-const PLACE: &str = "<!-- embedded -->";
+const PLACEHOLDER: &str = "<!-- embedded -->";
 const SIGNATURE: &str = r#"<meta name="generator" content="heaptrace""#;
 const STYLES: &[(&str, &str)] = files!["theme.css", "layout.css", "charts.css", "sites.css"];
 const SCRIPTS: &[(&str, &str)] = files![
@@ -55,9 +55,9 @@ pub fn is_page(path: &Path) -> bool {
 }
 
 pub(super) fn write(data: &impl Serialize, output: &mut dyn Write) -> Result<()> {
-    let mut packer = GzEncoder::new(Vec::new(), Compression::default());
-    packer.write_all(&serde_json::to_vec(data)?)?;
-    let data = BASE64_STANDARD.encode(packer.finish()?);
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::default());
+    encoder.write_all(&serde_json::to_vec(data)?)?;
+    let data = BASE64_STANDARD.encode(encoder.finish()?);
     let styles: String = STYLES.iter().map(|&(_, text)| text).collect();
     // An import map lets the scripts stay modules, with no bundler.
     let imports: Map<_, _> = (SCRIPTS.iter())
@@ -67,7 +67,7 @@ pub(super) fn write(data: &impl Serialize, output: &mut dyn Write) -> Result<()>
         })
         .collect();
     let map = json!({ "imports": imports });
-    let (before, after) = TEMPLATE.split_once(PLACE).expect("the template marks the place");
+    let (before, after) = TEMPLATE.split_once(PLACEHOLDER).expect("the template marks the place");
     writeln!(output, "{before}<style>\n{styles}</style>")?;
     writeln!(output, r#"<script type="importmap">{map}</script>"#)?;
     write!(output, r#"<script id="data" type="text/plain">{data}</script>{after}"#)?;

@@ -40,7 +40,7 @@ impl Heading {
     }
 }
 
-/// To follow "live". A page is read later, so it never says "now".
+/// The words for the chosen moment that follow "live". A page is read later, so it never says "now".
 pub(super) fn moment_name(selection: &Selection) -> String {
     match selection.query.at {
         Moment::End if selection.trace.recording => format!("at {}", units::time(selection.time.0)),

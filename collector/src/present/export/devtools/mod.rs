@@ -9,7 +9,7 @@
 //! filters leave out has size 0: DevTools then lists it in no class, but still shows it in paths.
 
 mod nodes;
-mod strings;
+mod rows;
 mod trace_tree;
 
 use std::io::{BufWriter, Write};
@@ -17,17 +17,18 @@ use std::io::{BufWriter, Write};
 use anyhow::{Result, ensure};
 use serde_json::json;
 
+use super::strings::Strings;
 use crate::analysis::Selection;
 use crate::analysis::heap::Heap;
 use crate::trace::PackedGraph;
 use nodes::{NODE_FIELDS, Nodes};
-use strings::Strings;
+use rows::Rows;
 use trace_tree::TraceTree;
 
 /// The number of bars in a timeline.
 const SAMPLES: u64 = 500;
 
-/// A timeline also says when the blocks were allocated.
+/// With `timeline`, the snapshot also says when the blocks were allocated.
 pub fn write(
     selection: &Selection,
     graph: &PackedGraph,
@@ -73,7 +74,7 @@ pub fn write(
         write_samples(&heap, &nodes, &mut Rows::new(out))?;
     }
     write!(out, "],\n\"locations\":[],\n\"strings\":")?;
-    serde_json::to_writer(&mut *out, strings.all()).map_err(std::io::Error::from)?;
+    serde_json::to_writer(&mut *out, &strings.all).map_err(std::io::Error::from)?;
     writeln!(out, "}}")?;
     Ok(out.flush()?)
 }
@@ -93,26 +94,4 @@ fn write_samples(heap: &Heap, nodes: &Nodes, rows: &mut Rows<impl Write>) -> Res
         last = id.max(last);
         rows.add([index * step, last])
     })
-}
-
-/// A flat JSON array of numbers, with one line for each row.
-struct Rows<'a, W> {
-    out: &'a mut W,
-    begun: bool,
-}
-
-impl<'a, W: Write> Rows<'a, W> {
-    fn new(out: &'a mut W) -> Self {
-        Self { out, begun: false }
-    }
-
-    fn add<const N: usize>(&mut self, row: [u64; N]) -> Result<()> {
-        for number in row {
-            if std::mem::replace(&mut self.begun, true) {
-                self.out.write_all(b",")?;
-            }
-            serde_json::to_writer(&mut *self.out, &number).map_err(std::io::Error::from)?;
-        }
-        Ok(self.out.write_all(b"\n")?)
-    }
 }

@@ -6,8 +6,10 @@ use std::io::Write;
 
 use anyhow::{Result, ensure};
 
-use super::{Rows, Strings, TraceTree};
+use super::rows::Rows;
+use super::trace_tree::TraceTree;
 use crate::analysis::heap::{Heap, Source};
+use crate::present::export::strings::Strings;
 use crate::trace::{FieldId, Id, NodeId, RootKind, Table};
 
 pub const NODE_FIELDS: [&str; 6] =
@@ -32,6 +34,7 @@ const ELEMENT: u64 = 1;
 const PROPERTY: u64 = 2;
 const WEAK: u64 = 6;
 
+/// The largest size of a node.
 const PIECE: u64 = u32::MAX as u64;
 const MAX_PIECES: u64 = 1 << 16;
 /// Unnamed pointers this far into a block are taken for the elements of an array.
@@ -57,7 +60,7 @@ pub struct Nodes<'a> {
     classes: Table<NodeId, u32>,
     /// Replaces the graph's ids where they have outgrown 32 bits.
     ranks: Option<Table<NodeId, u32>>,
-    /// Each with its block and size.
+    /// The further pieces of large blocks, each with its block and its size.
     pieces: Vec<(NodeId, u64)>,
 }
 
@@ -91,7 +94,7 @@ impl<'a> Nodes<'a> {
         Ok(Self { heap, tree, groups, root_names, class_names, classes, ranks, pieces })
     }
 
-    /// Of nodes and of edges.
+    /// The number of nodes and the number of edges.
     pub fn counts(&self) -> (u64, u64) {
         let graph = &self.heap.reach.graph;
         let members: usize = self.groups.iter().map(|group| group.members.len()).sum();

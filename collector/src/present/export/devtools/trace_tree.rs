@@ -5,9 +5,10 @@ use std::io::Write;
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::{Rows, Strings};
+use super::rows::Rows;
 use crate::analysis::heap::Heap;
 use crate::analysis::{CallId, FunctionId};
+use crate::present::export::strings::Strings;
 use crate::trace::{Amount, OriginId, StackId, Table};
 
 #[derive(Default)]

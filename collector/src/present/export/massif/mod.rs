@@ -9,10 +9,10 @@ use anyhow::Result;
 use super::labels;
 use super::timeline::{self, Kind};
 use crate::analysis::{Metric, Selection};
-use crate::present::terminal::text::safe;
 use crate::trace::{Id, StackId};
+use tree::without_comments;
 
-/// As massif's own defaults.
+/// These two are massif's own defaults.
 const SNAPSHOTS: u64 = 100;
 const DETAILED_EVERY: usize = 10;
 
@@ -62,15 +62,14 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
                 ];
                 if estimates.iter().any(|(_, estimate)| estimate.value > 0) {
                     let text = labels::intervals(selection, site, &estimates);
-                    writeln!(out, "desc:   {}", plain(&text))?;
+                    writeln!(out, "desc:   {}", without_comments(&text))?;
                 }
             }
         }
     }
-    Ok(writeln!(out, "cmd: {}\ntime_unit: ms", plain(&selection.trace.start.command.join(" ")))?)
-}
-
-/// A `#` starts a comment anywhere in a line, and the names of closures have one.
-fn plain(text: &str) -> String {
-    safe(text).replace('#', ":")
+    Ok(writeln!(
+        out,
+        "cmd: {}\ntime_unit: ms",
+        without_comments(&selection.trace.start.command.join(" "))
+    )?)
 }

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::io::{self, Write};
 
-use super::{labels, plain};
 use crate::analysis::{CallId, Profile};
+use crate::present::export::labels;
+use crate::present::terminal::text::safe;
 use crate::trace::StackId;
 
 /// Nodes below this part of the total are merged. `ms_print` merges those below 1% by default.
@@ -12,14 +13,14 @@ const THRESHOLD: f64 = 0.001;
 /// The most that massif itself writes.
 const DEPTH_LIMIT: usize = 200;
 
-/// A stack on its way outwards.
-struct Member<Rest> {
+/// A stack that is walked outwards: the call that it has reached, and the calls that remain.
+struct PartialStack<Rest> {
     bytes: u64,
     call: Option<CallId>,
     rest: Rest,
 }
 
-struct Tree<'a> {
+struct TreeWriter<'a> {
     profile: &'a Profile<'a>,
     least: u64,
     out: &'a mut dyn Write,
@@ -30,27 +31,27 @@ pub fn write(
     stacks: impl Iterator<Item = (StackId, u64)>,
     out: &mut dyn Write,
 ) -> io::Result<()> {
-    let mut members: Vec<_> = stacks
-        .map(|(stack, bytes)| Member { bytes, call: None, rest: profile.calls.stack(stack) })
+    let mut stacks: Vec<_> = stacks
+        .map(|(stack, bytes)| PartialStack { bytes, call: None, rest: profile.calls.stack(stack) })
         .collect();
-    let least = (sum(&members) as f64 * THRESHOLD).ceil() as u64;
+    let least = (sum(&stacks) as f64 * THRESHOLD).ceil() as u64;
     let label = "(heap allocation functions) malloc/new/new[], --alloc-fns, etc.";
-    Tree { profile, least, out }.node(label, &mut members, 0)
+    TreeWriter { profile, least, out }.node(label, &mut stacks, 0)
 }
 
-impl Tree<'_> {
+impl TreeWriter<'_> {
     fn node(
         &mut self,
         label: &str,
-        members: &mut [Member<impl Iterator<Item = CallId>>],
+        stacks: &mut [PartialStack<impl Iterator<Item = CallId>>],
         depth: usize,
     ) -> io::Result<()> {
-        let bytes = sum(members);
-        for member in members.iter_mut() {
-            member.call = member.rest.next().filter(|_| depth < DEPTH_LIMIT);
+        let bytes = sum(stacks);
+        for stack in stacks.iter_mut() {
+            stack.call = stack.rest.next().filter(|_| depth < DEPTH_LIMIT);
         }
-        members.sort_unstable_by_key(|member| member.call);
-        let mut callers: Vec<_> = (members.chunk_by_mut(|a, b| a.call == b.call))
+        stacks.sort_unstable_by_key(|stack| stack.call);
+        let mut callers: Vec<_> = (stacks.chunk_by_mut(|a, b| a.call == b.call))
             .filter_map(|set| Some((sum(set), set[0].call?, set)))
             .collect();
         callers.sort_by_key(|&(bytes, ..)| Reverse(bytes));
@@ -80,10 +81,15 @@ impl Tree<'_> {
             Some(module) => format!("{} (in {})", call.function, trace.modules[module].path),
             None => labels::call(call),
         };
-        format!("{address:#X}: {}", plain(&name))
+        format!("{address:#X}: {}", without_comments(&name))
     }
 }
 
-fn sum<Rest>(members: &[Member<Rest>]) -> u64 {
-    members.iter().fold(0, |sum, member| sum.wrapping_add(member.bytes))
+fn sum<Rest>(stacks: &[PartialStack<Rest>]) -> u64 {
+    stacks.iter().fold(0, |sum, stack| sum.wrapping_add(stack.bytes))
+}
+
+/// A `#` starts a comment anywhere in a line, and the names of closures have one.
+pub fn without_comments(text: &str) -> String {
+    safe(text).replace('#', ":")
 }

@@ -25,7 +25,7 @@ pub struct Queue {
 }
 
 impl Queue {
-    /// The oldest make room.
+    /// Drops the oldest profiles if too many wait.
     pub fn add(&mut self, upload: Upload) {
         self.uploads.push_back(upload);
         while self.uploads.len() > PROFILE_LIMIT

@@ -14,7 +14,7 @@ use ureq::http::{HeaderName, HeaderValue, Uri};
 const SERVICE: &str = "service_name";
 const HEADER_FILE_LIMIT: u64 = 64 << 10;
 
-/// As they were typed.
+/// The options as they were typed.
 #[derive(Clone, Debug)]
 pub struct PushOptions {
     pub url: String,
@@ -29,7 +29,7 @@ pub struct Target {
     pub(super) name: String,
     pub(super) headers: Vec<(HeaderName, HeaderValue)>,
     pub(super) every: Duration,
-    /// For failures that the user should hear of at once.
+    /// Shows the user a failure at once.
     pub(super) tell: fn(&str),
 }
 

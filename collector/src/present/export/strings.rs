@@ -1,22 +1,18 @@
-//! The snapshot's table of strings.
+//! A table of distinct strings, for the formats that refer to text by its index.
 
 use hashbrown::HashMap;
 
 #[derive(Default)]
 pub struct Strings {
-    all: Vec<String>,
-    known: HashMap<String, u64>,
+    pub all: Vec<String>,
+    indexes: HashMap<String, u64>,
 }
 
 impl Strings {
     pub fn add(&mut self, text: &str) -> u64 {
-        *self.known.entry_ref(text).or_insert_with(|| {
+        *self.indexes.entry_ref(text).or_insert_with(|| {
             self.all.push(text.into());
             self.all.len() as u64 - 1
         })
-    }
-
-    pub fn all(&self) -> &[String] {
-        &self.all
     }
 }

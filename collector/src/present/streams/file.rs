@@ -1,6 +1,6 @@
 //! Where a live stream goes: a file, or a FIFO whose reader may be late, slow or gone.
 //!
-//! Writing waits for the reader, but only while the recording allows it to.
+//! A write waits for the reader, until the recording closes the stream or has ended some time ago.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -10,6 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use nix::errno::Errno;
+use nix::fcntl::OFlag;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use crate::system::content::Content;
@@ -17,8 +19,8 @@ use crate::system::destination::is_descriptor;
 
 const RETRY_MS: u8 = 10;
 /// Once recording has ended, how long the reader may pause, and how long it may take in all.
-const LAST_PAUSE: Duration = Duration::from_secs(2);
-pub const LAST_WAIT: Duration = Duration::from_secs(10);
+const FINAL_PAUSE: Duration = Duration::from_secs(2);
+pub const FINAL_WAIT: Duration = Duration::from_secs(10);
 
 /// What the recording and the writing thread tell each other.
 #[derive(Default)]
@@ -29,29 +31,29 @@ pub struct Status {
     pub ended: OnceLock<Instant>,
 }
 
-pub struct Outlet {
+pub struct StreamFile {
     path: PathBuf,
     /// `None` while a FIFO has no reader.
     file: Option<File>,
-    /// The file was made only to see that it can be, and goes again unless the stream begins.
-    provisional: bool,
+    /// The file was created only to check that it can be, and the stream has not begun.
+    remove_on_drop: bool,
     status: Arc<Status>,
 }
 
-impl Outlet {
+impl StreamFile {
     /// Leaves the content of an existing file alone.
     pub fn open(path: &Path, status: Arc<Status>) -> io::Result<Self> {
         if !is_descriptor(path) {
             Content::Stream.check_replaces(path)?;
         }
-        let (path, provisional) =
+        let (path, remove_on_drop) =
             (std::path::absolute(path)?, !path.is_symlink() && !path.exists());
-        Ok(Self { file: try_open(&path)?, path, provisional, status })
+        Ok(Self { file: try_open(&path)?, path, remove_on_drop, status })
     }
 
     /// Empties an existing file.
     pub fn begin(&mut self) -> io::Result<()> {
-        self.provisional = false;
+        self.remove_on_drop = false;
         match &self.file {
             Some(file) if file.metadata()?.is_file() && !is_descriptor(&self.path) => {
                 file.set_len(0)
@@ -60,10 +62,10 @@ impl Outlet {
         }
     }
 
-    /// Waits a little for the reader, unless it has had its time.
+    /// Waits a little for the reader, or fails if the stream is closed or the reader is overdue.
     fn wait(&self, since: Instant) -> io::Result<()> {
         let overdue = self.status.ended.get().is_some_and(|&ended| {
-            since.max(ended).elapsed() > LAST_PAUSE || ended.elapsed() > LAST_WAIT
+            since.max(ended).elapsed() > FINAL_PAUSE || ended.elapsed() > FINAL_WAIT
         });
         if overdue || self.status.failure.get().is_some() {
             let cause =
@@ -76,7 +78,7 @@ impl Outlet {
     }
 }
 
-impl Write for Outlet {
+impl Write for StreamFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         let since = Instant::now();
         loop {
@@ -99,9 +101,9 @@ impl Write for Outlet {
     }
 }
 
-impl Drop for Outlet {
+impl Drop for StreamFile {
     fn drop(&mut self) {
-        if self.provisional {
+        if self.remove_on_drop {
             _ = std::fs::remove_file(&self.path);
         }
     }
@@ -110,9 +112,9 @@ impl Drop for Outlet {
 /// `None` for a FIFO without a reader.
 fn try_open(path: &Path) -> io::Result<Option<File>> {
     let is_fifo = path.metadata().is_ok_and(|metadata| metadata.file_type().is_fifo());
-    let flags = libc::O_NONBLOCK | libc::O_NOCTTY;
+    let flags = (OFlag::O_NONBLOCK | OFlag::O_NOCTTY).bits();
     match File::options().append(true).create(!is_fifo).custom_flags(flags).open(path) {
-        Err(error) if is_fifo && error.raw_os_error() == Some(libc::ENXIO) => Ok(None),
+        Err(error) if is_fifo && error.raw_os_error() == Some(Errno::ENXIO as i32) => Ok(None),
         opened => opened.map(Some),
     }
 }

@@ -5,14 +5,11 @@
 use std::io::Write;
 
 use anyhow::Result;
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use hashbrown::HashMap;
 use prost::Message;
 
+use super::builder::{Builder, SAMPLE_TYPES, gzip, values};
 use super::proto::{self, Sample};
-use super::tables::Tables;
-use super::{SAMPLE_TYPES, describe, earlier};
 use crate::analysis::{Figures, Metric, Selection, SiteId};
 use crate::trace::{OriginId, Pseudo};
 
@@ -21,7 +18,7 @@ const SUMMED: &str = "[smaller stacks]";
 
 pub struct Limits {
     pub samples: usize,
-    /// Before compression.
+    /// The size before compression.
     pub bytes: usize,
     pub depth: usize,
 }
@@ -30,22 +27,22 @@ pub struct Limits {
 pub fn write_within(selection: &Selection, limits: &Limits, unix_nanos: u64) -> Result<Vec<u8>> {
     let origins = selection.origins().map(|(id, &figures)| (id, figures));
     let origins = largest_first(selection, origins.collect());
-    let mut room = limits.samples;
+    let mut max_samples = limits.samples;
     let bytes = loop {
-        let profile = build(selection, &origins, room, limits.depth);
+        let profile = build(selection, &origins, max_samples, limits.depth);
         let count = profile.sample.len();
         let bytes = proto::Profile { time_nanos: unix_nanos, ..profile }.encode_to_vec();
-        if bytes.len() <= limits.bytes || room == 0 {
+        if bytes.len() <= limits.bytes || max_samples == 0 {
             break bytes;
         }
-        room = count.min(room) * limits.bytes / bytes.len() * 9 / 10;
+        max_samples = count.min(max_samples) * limits.bytes / bytes.len() * 9 / 10;
     };
-    let mut packer = GzEncoder::new(Vec::new(), Compression::new(2));
-    packer.write_all(&bytes)?;
-    Ok(packer.finish()?)
+    let mut encoder = gzip(Vec::new());
+    encoder.write_all(&bytes)?;
+    Ok(encoder.finish()?)
 }
 
-/// By the largest share that each has of any metric. Those without any are left out.
+/// Sorts by the largest share that each has of any metric, and drops those whose figures are zero.
 fn largest_first<K: Ord>(selection: &Selection, mut all: Vec<(K, Figures)>) -> Vec<(K, Figures)> {
     let share = |figures: &Figures| {
         let of = |metric| figures.get(metric) as f64 / selection.total.get(metric).max(1) as f64;
@@ -59,27 +56,29 @@ fn largest_first<K: Ord>(selection: &Selection, mut all: Vec<(K, Figures)>) -> V
 fn build(
     selection: &Selection,
     origins: &[(OriginId, Figures)],
-    room: usize,
+    max_samples: usize,
     depth: usize,
 ) -> proto::Profile {
     let (trace, sites) = (selection.trace, selection.profile.sites());
-    let mut tables = Tables::new(selection.profile);
-    let mut samples = earlier(selection, &mut tables);
-    let room = room.saturating_sub(samples.len());
+    let mut builder = Builder::new(selection);
+    let mut samples = builder.earlier_samples();
+    let max_samples = max_samples.saturating_sub(samples.len());
     let mut add = |location_id, figures: &Figures| {
-        let value = SAMPLE_TYPES.map(|(metric, ..)| figures.get(metric)).into();
-        samples.push(Sample { location_id, value, label: Vec::new() });
+        samples.push(Sample { location_id, value: values(figures), label: Vec::new() });
     };
 
-    let site_room = if origins.len() <= room { 0 } else { sites.all.len().min(room / 2) + 1 };
-    let (whole, rest) = origins.split_at(room.saturating_sub(site_room).min(origins.len()));
+    let site_samples =
+        if origins.len() <= max_samples { 0 } else { sites.all.len().min(max_samples / 2) + 1 };
+    let (whole, rest) =
+        origins.split_at(max_samples.saturating_sub(site_samples).min(origins.len()));
     let mut cut = None;
     for (origin, figures) in whole {
         let mut frames = trace.stack(trace.origins[*origin].stack);
-        let mut stack: Vec<_> = frames.by_ref().take(depth).map(|it| tables.location(it)).collect();
+        let mut stack: Vec<_> =
+            frames.by_ref().take(depth).map(|it| builder.location(it)).collect();
         if frames.next().is_some() {
             stack.pop();
-            stack.push(*cut.get_or_insert_with(|| tables.marker(Pseudo::CutAtMaxDepth.name())));
+            stack.push(*cut.get_or_insert_with(|| builder.marker(Pseudo::CutAtMaxDepth.name())));
         }
         add(stack, figures);
     }
@@ -88,15 +87,15 @@ fn build(
         let mut by_site = HashMap::<SiteId, Figures>::new();
         rest.iter().for_each(|(id, it)| *by_site.entry(sites.of_origin[*id]).or_default() += it);
         let by_site = largest_first(selection, by_site.into_iter().collect());
-        let (named, smallest) = by_site.split_at((site_room - 1).min(by_site.len()));
-        let summed = tables.marker(SUMMED);
+        let (named, smallest) = by_site.split_at((site_samples - 1).min(by_site.len()));
+        let summed = builder.marker(SUMMED);
         for (site, figures) in named {
-            let calls = sites.all[*site].calls.iter().map(|&call| tables.call(call));
+            let calls = sites.all[*site].calls.iter().map(|&call| builder.call(call));
             add(calls.chain([summed]).collect(), figures);
         }
         if !smallest.is_empty() {
             add(vec![summed], &smallest.iter().map(|it| &it.1).sum());
         }
     }
-    proto::Profile { sample: samples, ..describe(selection, Metric::LiveBytes, &[], tables) }
+    proto::Profile { sample: samples, ..builder.finish(Metric::LiveBytes, &[]) }
 }
