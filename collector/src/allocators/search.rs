@@ -2,11 +2,11 @@
 //!
 //! Such a module may never call `malloc`, so it can't be left until it shows in a stack.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gimli::Reader;
 use hashbrown::HashSet;
@@ -16,7 +16,8 @@ use object::LittleEndian;
 use object::elf::Sym64;
 use object::read::elf::Sym;
 
-use crate::process::maps::{DELETED, mappings};
+use crate::process::maps::mappings;
+use crate::process::procfs;
 use crate::symbols::ModuleFile;
 use crate::symbols::elf::Elf;
 use crate::system::files::{descriptor_path, file_name};
@@ -124,17 +125,14 @@ impl AllocatorSearch {
     pub fn in_program(&mut self, program: &Program) {
         let Program { pid, executable, has_own_malloc, is_attached } = program;
         self.shared.extend(is_attached.then_some(GLIBC));
-        let in_root = |path: &str| PathBuf::from(format!("/proc/{pid}/root{path}"));
-        let link = PathBuf::from(format!("/proc/{pid}/exe"));
-        let is_same = fs::read_link(&link)
-            .is_ok_and(|it| it.to_string_lossy().trim_end_matches(DELETED) == executable);
-        let place = if is_same { link } else { executable.into() };
+        let is_same = procfs::executable(*pid).as_ref() == Some(executable);
+        let place = if is_same { procfs::path(*pid, "exe") } else { executable.into() };
         if !self.in_file(executable, &place) && *has_own_malloc {
             self.report(executable, AllocatorSign::OwnMalloc);
         }
         for mapping in mappings(*pid).into_iter().flatten() {
             if mapping.executable && mapping.name.starts_with('/') {
-                self.in_file(&mapping.name, &in_root(&mapping.name));
+                self.in_file(&mapping.name, &procfs::in_root(*pid, &mapping.name));
             }
         }
     }

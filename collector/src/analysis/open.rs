@@ -12,9 +12,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
+use crate::process::procfs::lock_holder;
 use crate::process::procfs::{is_running, is_stopped};
 use crate::system::files::is_at;
-use crate::trace::{Reader, Time, Trace, is_locked, lock_holder};
+use crate::trace::{Reader, Time, Trace, is_locked};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.

@@ -2,7 +2,7 @@
 //! preloading. It reads its options from `HEAPTRACE_*` and answers the library through a pipe.
 
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{IsTerminal, Write};
 use std::os::fd::FromRawFd;
 use std::process::ExitCode;
@@ -15,6 +15,7 @@ use nix::sys::signal::SigSet;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, Written, conclude, tell_of_pause};
 use super::tell;
+use crate::process::procfs;
 use crate::record::{Listener, Recorder, Remote, Root, Standby};
 use crate::session::launch::{self, Stopper};
 
@@ -98,8 +99,7 @@ fn start(version: &str, pid: u32) -> Result<Started> {
     Stopper::new(remote.clone(), true).listen()?;
     launch::offer_to_oom_killer();
 
-    let words = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
-    let words = String::from_utf8_lossy(&words);
+    let words = procfs::read(pid, "cmdline").unwrap_or_default();
     let command: Vec<String> = words.split_terminator('\0').map(str::to_owned).collect();
     let root = Root { pid, program: command.first().cloned().unwrap_or_default(), obstacle: None };
     let mut listener = Listener::bind(&options)?;

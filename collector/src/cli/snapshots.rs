@@ -11,6 +11,7 @@ use nix::sys::stat::{Mode, umask};
 use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Moment, Query, Selection};
+use crate::process::procfs::lock_holder;
 use crate::session::control::{Collector, Request};
 use crate::system::destination;
 use crate::trace::compaction::{Source, snapshots};
@@ -18,7 +19,7 @@ use crate::trace::compaction::{Source, snapshots};
 use crate::present::report::{self, snapshots::Listing};
 use crate::present::terminal::{Page, Screen};
 use crate::system::files::is_at;
-use crate::trace::{Replacement, Snapshot, Trace, lock_for_writing, lock_holder};
+use crate::trace::{Replacement, Snapshot, Trace, lock_for_writing};
 
 /// How many snapshots fit into one request, whatever their names.
 const BATCH: usize = 100;

@@ -1,30 +1,21 @@
 //! All that is taken from a process while it is stopped. The rest of an inspection works on this.
 
-use std::ops::Range;
-
 use anyhow::{Context, Result};
-use serde::{Deserialize, Serialize};
 
+use super::memory_copy::MemoryCopy;
+use super::progress::Progress;
+use super::room::Room;
 use crate::allocators::glibc::Arenas;
-use crate::process::arch::Registers;
 use crate::process::kernel::KernelWords;
-use crate::process::maps::{Mapping, mappings};
-use crate::process::modules::{LoadedModule, Modules};
-use crate::process::{Memory, Progress, Room};
-
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Thread {
-    pub tid: u32,
-    pub name: String,
-    pub registers: Registers,
-}
+use crate::process::maps::{Mapping, mapping_at, mappings};
+use crate::process::{LoadedModule, Memory, Modules, Thread};
 
 /// Threads are in the order of their ids, mappings and modules in that of their addresses.
 pub struct ProcessCopy {
     pub threads: Vec<Thread>,
     pub mappings: Vec<Mapping>,
     pub modules: Modules,
-    pub memory: Memory,
+    pub memory: MemoryCopy,
     pub arenas: Box<Arenas>,
     pub kernel: KernelWords,
 }
@@ -37,38 +28,29 @@ impl ProcessCopy {
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
         let arenas = Box::new(Arenas::find(tid, &modules));
-        let memory = Memory::copy(tid, &mappings, &arenas, room, progress)?;
+        let memory = MemoryCopy::copy(tid, &mappings, &arenas, room, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);
         Ok(Self { threads, mappings, modules, memory, arenas, kernel })
     }
 
     pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {
-        containing(&self.mappings, address, |mapping| &mapping.range)
+        mapping_at(&self.mappings, address)
     }
 
     pub fn module_at(&self, address: u64) -> Option<&LoadedModule> {
         self.modules.at(address)
     }
+}
 
+impl Memory for ProcessCopy {
     /// Reads from the copy, or else from a module's file, which is slower. `None` where neither has
     /// it all; no pointer lies there.
-    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         match self.memory.bytes(address, buffer.len()) {
             Some(bytes) => buffer.copy_from_slice(bytes),
             None => self.module_at(address)?.read(address, buffer)?,
         }
         Some(())
     }
-
-    /// As [`Self::read`].
-    pub fn word(&self, address: u64) -> Option<u64> {
-        let mut word = [0; 8];
-        self.read(address, &mut word).map(|()| u64::from_ne_bytes(word))
-    }
-}
-
-fn containing<T>(items: &[T], address: u64, range: impl Fn(&T) -> &Range<u64>) -> Option<&T> {
-    let item = items.get(items.partition_point(|item| range(item).end <= address))?;
-    range(item).contains(&address).then_some(item)
 }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use super::copy::ProcessCopy;
 use super::heaps::node_containing;
-use crate::allocators::glibc::Descriptor;
-use crate::process::{Role, link_maps};
+use crate::process::Descriptor;
+use crate::process::Role;
 use crate::trace::Node;
 
 /// The loader's tables of modules start with their links to each other.
@@ -22,7 +22,7 @@ pub fn erase(copy: &mut ProcessCopy, threads: &[Descriptor], nodes: &[Node]) {
 /// To load our library, the loader has taken blocks that the program had freed, and has not filled
 /// them. They hold only its name and pointers to modules, which are held anyway.
 fn left_by_attach(copy: &ProcessCopy, nodes: &[Node]) -> Option<Vec<Range<u64>>> {
-    let maps: Vec<_> = link_maps(copy).collect();
+    let maps: Vec<_> = copy.modules.link_maps(&copy.memory).collect();
     let &(own, _) = maps.iter().find(|it| it.1.is_some_and(|module| module.role == Role::Own))?;
     let older = |address: u64| {
         let block = node_containing(nodes, address).filter(|node| node.born.0 == 0).map(bytes)?;

@@ -169,7 +169,7 @@ pub fn lies_in_a_node(nodes: &[Node], address: u64) -> bool {
 
 /// The words in libc's thread-local variables, sorted.
 fn libcs_locals(copy: &ProcessCopy) -> Vec<u64> {
-    let locals = ThreadLocals::new(copy);
+    let locals = ThreadLocals::new(&copy.memory, &copy.modules);
     let blocks = copy.threads.iter().flat_map(|thread| locals.of(thread));
     let of_libc = blocks.filter(|(module, _)| module.role == Role::CLibrary);
     let mut words: Vec<u64> =

@@ -15,8 +15,11 @@ mod ids;
 mod index;
 mod inherited;
 mod labels;
+pub mod memory_copy;
 mod names;
+pub mod progress;
 mod reach;
+pub mod room;
 mod roots;
 mod scan;
 mod typing;
@@ -34,9 +37,8 @@ use names::Names;
 pub use scan::Capture;
 use typing::Typing;
 
-use crate::allocators::glibc;
 use crate::graph::copy::ProcessCopy;
-use crate::process::Progress;
+use crate::graph::progress::Progress;
 use crate::system::panics;
 use crate::trace::{
     BlindSpot, GraphInfo, GraphReason, Node, OriginId, PackedGraph, ProcessId, Record, Time,
@@ -117,7 +119,7 @@ impl Grapher {
         progress.report("walking the heap")?;
         let mut heaps = Heaps::survey(&copy, &mut inventory, &mut self.names);
         labels::add_pooled(&mut inventory.nodes, std::mem::take(&mut inventory.pooled));
-        let threads = glibc::descriptors(&copy);
+        let threads = crate::process::descriptors(&copy.memory, &copy.threads, &copy.modules);
         dead::erase(&mut copy, &threads, &inventory.nodes);
         let mut capture = Capture::scan(copy, std::mem::take(&mut inventory.nodes), progress)?;
         roots::add_roots(&mut capture, &heaps, &threads, &inventory, &mut self.names, progress)?;

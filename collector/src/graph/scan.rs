@@ -5,7 +5,8 @@ use anyhow::{Result, ensure};
 use super::copy::ProcessCopy;
 use super::index::NodeIndex;
 use super::reach::reach;
-use crate::process::{Progress, arch};
+use crate::graph::progress::Progress;
+use crate::process::arch;
 use crate::trace::{Edge, Edges, Graph, Node, NodeId};
 
 /// Progress is reported each time that so many bytes have been scanned.

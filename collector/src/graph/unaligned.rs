@@ -10,7 +10,8 @@ use anyhow::Result;
 
 use super::Capture;
 use super::names::Names;
-use crate::process::{Progress, Role};
+use crate::graph::progress::Progress;
+use crate::process::Role;
 use crate::symbols::SymbolKind;
 use crate::trace::{Edge, Edges, Id, NodeId, Root, RootKind};
 

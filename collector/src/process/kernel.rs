@@ -4,7 +4,7 @@
 use std::fs;
 
 use super::maps::Mapping;
-use super::read_remote;
+use super::memory::LiveMemory;
 
 const RING: &str = "anon_inode:[io_uring]";
 /// The offset at which a ring's requests are mapped, and how large they can be.
@@ -41,7 +41,7 @@ impl KernelWords {
         for Mapping { range, .. } in mappings.iter().filter(has_requests) {
             if words.has_hidden_words {
                 let mut bytes = vec![0; (range.end - range.start).min(MOST_REQUEST_BYTES) as usize];
-                _ = read_remote(tid, range.start, &mut bytes);
+                _ = LiveMemory(tid).read_some(range.start, &mut bytes);
                 words.of_rings.extend(bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)));
             }
         }

@@ -1,12 +1,23 @@
 //! A process's mappings.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 use std::{fs, io};
 
-/// The kernel appends it to the path of a file that has lost its name.
-pub const DELETED: &str = " (deleted)";
+use nix::unistd::{SysconfVar, sysconf};
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+use super::procfs;
+
+/// The name of the memory that a process shares with its collector starts so.
+const RINGS: &str = "/memfd:heaptrace:";
+
+pub fn page_size() -> u64 {
+    static SIZE: LazyLock<u64> =
+        LazyLock::new(|| sysconf(SysconfVar::PAGE_SIZE).ok().flatten().unwrap_or(4096) as u64);
+    *SIZE
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<u64>,
     pub readable: bool,
@@ -21,8 +32,14 @@ pub struct Mapping {
 
 /// In the order of their addresses.
 pub fn mappings(tid: u32) -> io::Result<Vec<Mapping>> {
-    let text = fs::read(format!("/proc/{tid}/maps"))?;
+    let text = fs::read(procfs::path(tid, "maps"))?;
     Ok(String::from_utf8_lossy(&text).lines().filter_map(Mapping::parse).collect())
+}
+
+/// `mappings` are in the order of their addresses.
+pub fn mapping_at(mappings: &[Mapping], address: u64) -> Option<&Mapping> {
+    let mapping = mappings.get(mappings.partition_point(|it| it.range.end <= address))?;
+    mapping.range.contains(&address).then_some(mapping)
 }
 
 impl Mapping {
@@ -45,5 +62,18 @@ impl Mapping {
 
     pub fn is_anonymous(&self) -> bool {
         self.name.is_empty() || self.name.starts_with("[anon")
+    }
+
+    pub fn is_rings(&self) -> bool {
+        self.name.starts_with(RINGS)
+    }
+
+    /// Whether the program may keep pointers here. Devices and shared files are left alone.
+    pub fn may_hold_pointers(&self) -> bool {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|it| self.name.starts_with(it));
+        let in_memory = starts(&["/dev/zero", "/dev/shm/", "/memfd:", "/SYSV", "/anon_hugepage"]);
+        let ordinary = self.is_anonymous() || in_memory || starts(&["[heap]", "[stack"]);
+        let private_file = !self.shared && starts(&["/"]) && !starts(&["/dev/"]);
+        self.readable && !self.is_rings() && (ordinary || private_file)
     }
 }

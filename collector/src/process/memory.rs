@@ -1,236 +1,109 @@
-//! A copy of the memory in which a process may keep pointers. It never leaves the collector.
-//!
-//! Left out are untouched pages, pages that are still as their file has them, and long stretches
-//! without any address. So buffers full of data cost no room.
+//! The memory of another process: the trait through which all of it is read, and access to a
+//! process that is alive. The program controls every byte, so whatever is read may be garbage.
 
-use std::io::IoSliceMut;
+use std::fs::File;
+use std::io::{self, IoSlice, IoSliceMut};
 use std::ops::Range;
+use std::os::unix::fs::FileExt;
 
-use anyhow::{Context, Result, ensure};
-use memmap2::MmapMut;
 use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
-use nix::unistd::Pid;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
+use object::pod::{Pod, bytes_of_slice_mut, slice_from_bytes};
 
-use super::maps::{Mapping, mappings};
-use super::page_map::PageMap;
-use super::{Progress, Room, arch};
-use crate::allocators::glibc::{Arenas, SMALLEST_HEAP_LIMIT};
+use super::maps::page_size;
+use super::procfs::{self, pid};
 
-/// How much is read with one call, and kept or left out as a whole.
-const BATCH: u64 = 256 << 10;
-/// How much of the page map is read with one call.
-const SURVEY: u64 = 256 << 20;
+/// No table that is read as an array is nearly as long.
+const LONGEST_ARRAY: usize = 4 << 20;
 
-pub struct Memory {
-    bytes: MmapMut,
-    /// In the order of their addresses. No two touch.
-    runs: Vec<Run>,
-    length: usize,
-}
+/// Memory to read, by the addresses that it has in its process. It may have holes.
+///
+/// Only `read` is required. Memory that lies in the collector overrides the others to use slices.
+pub trait Memory {
+    /// `None` unless the whole buffer could be filled.
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()>;
 
-struct Run {
-    range: Range<u64>,
-    /// Where it starts in `bytes`.
-    at: usize,
-}
+    fn word(&self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        self.read(address, &mut word).map(|()| u64::from_ne_bytes(word))
+    }
 
-/// Reads the memory of a running process, and returns how much of it could be read.
-pub fn read_remote(tid: u32, address: u64, buffer: &mut [u8]) -> nix::Result<usize> {
-    let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
-    match process_vm_readv(Pid::from_raw(tid as i32), &mut [IoSliceMut::new(buffer)], &remote) {
-        Err(Errno::EFAULT | Errno::EIO) => Ok(0),
-        result => result,
+    /// The aligned words in `range` that can be read, each after its address.
+    fn words(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, u64)> + '_> {
+        let addresses = (range.start.div_ceil(8)..range.end / 8).map(|index| index * 8);
+        Box::new(addresses.filter_map(|at| Some((at, self.word(at)?))))
+    }
+
+    /// The first two words of each page that can be read, after its address. `range` starts with
+    /// a page.
+    fn page_heads(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, [u64; 2])> + '_> {
+        let pages = range.step_by(page_size() as usize);
+        Box::new(pages.filter_map(|at| Some((at, [self.word(at)?, self.word(at + 8)?]))))
     }
 }
 
-impl Memory {
-    /// Makes room for the heaps of a running process. Having the kernel supply the pages takes
-    /// longer than filling them, and this way the program need not wait for it.
-    pub fn make_room(pid: u32, progress: &Progress) -> Result<Room> {
-        let mappings = mappings(pid)?;
-        let used = used_pages(pid, &mappings, progress)?;
-        let is_heap = |it: &Mapping| {
-            it.name == "[heap]" || it.range.start.is_multiple_of(SMALLEST_HEAP_LIMIT)
-        };
-        let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
-        let mut room = Room::new(total + total / 4)?;
-        room.fill(heaps, progress)?;
-        Ok(room)
+impl dyn Memory + '_ {
+    /// Consecutive words, such as the first fields of a structure.
+    pub fn fields<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
+        let mut words = [0; N];
+        self.read(address, bytes_of_slice_mut(&mut words)).map(|()| words)
     }
 
-    /// `tid` is a thread of a process that is stopped.
-    pub fn copy(
-        tid: u32,
-        mappings: &[Mapping],
-        arenas: &Arenas,
-        room: Option<Room>,
-        progress: &Progress,
-    ) -> Result<Self> {
-        let wanted = used_pages(tid, mappings, progress)?;
-        let total = size(&wanted);
-        let room = room.filter(|room| room.bytes.len() >= total);
-        let Room { bytes, limit } = room.map_or_else(|| Room::new(total), Ok)?;
-        let mut memory = Self { bytes, runs: Vec::new(), length: 0 };
-        let addresses = Addresses::of(mappings);
-        for (index, (mapping, range)) in wanted.iter().enumerate() {
-            if index % 64 == 0 {
-                progress.report_share("copying memory", index, wanted.len())?;
-            }
-            let is_small = mapping.range.end - mapping.range.start <= BATCH;
-            let mut at = range.start;
-            while at < range.end {
-                let buffer = &mut memory.bytes[memory.length..][..(range.end - at) as usize];
-                let read = read_remote(tid, at, buffer).context("can't read its memory")?;
-                let copied = &buffer[..read];
-                if read > 0
-                    && (is_small || arenas.need(mapping, at, copied) || addresses.are_in(copied))
-                {
-                    memory.keep(at, read);
-                }
-                // A read ends at a page that can't be read, such as a guard.
-                at += (read + rustix::param::page_size()) as u64;
-            }
-            ensure!(
-                memory.length <= limit,
-                "a copy of its memory needs up to {} MiB, which is over half of what is free",
-                total >> 20
-            );
-        }
-        Ok(memory)
+    pub fn value<T: Pod>(&self, address: u64) -> Option<T> {
+        self.array(address, 1)?.pop()
     }
 
-    fn keep(&mut self, address: u64, length: usize) {
-        let end = address + length as u64;
-        match self.runs.last_mut().filter(|run| run.range.end == address) {
-            Some(run) => run.range.end = end,
-            None => self.runs.push(Run { range: address..end, at: self.length }),
-        }
-        self.length += length;
+    pub fn array<T: Pod>(&self, address: u64, count: usize) -> Option<Vec<T>> {
+        let length = count.checked_mul(size_of::<T>()).filter(|&it| it <= LONGEST_ARRAY)?;
+        // Words, for their alignment.
+        let mut words = vec![0u64; length.div_ceil(8)];
+        let bytes = &mut bytes_of_slice_mut(&mut words)[..length];
+        self.read(address, bytes)?;
+        Some(slice_from_bytes(bytes, count).ok()?.0.to_vec())
     }
+}
 
-    /// How many bytes were copied.
-    pub fn length(&self) -> u64 {
-        self.length as u64
-    }
+/// The memory of the process that has this thread, running or stopped. Under its pid, a process
+/// whose main thread has ended shows no memory.
+#[derive(Clone, Copy)]
+pub struct LiveMemory(pub u32);
 
-    /// Fills `range` with zeros, in the copy.
-    pub fn erase(&mut self, range: Range<u64>) {
-        let first = self.runs.partition_point(|run| run.range.end <= range.start);
-        for run in self.runs[first..].iter().take_while(|run| run.range.start < range.end) {
-            let place = |address: u64| {
-                run.at + (address.clamp(run.range.start, run.range.end) - run.range.start) as usize
-            };
-            self.bytes[place(range.start)..place(range.end)].fill(0);
+impl LiveMemory {
+    /// Reads up to the first page that can't be read, and returns the number of bytes.
+    pub fn read_some(self, address: u64, buffer: &mut [u8]) -> nix::Result<usize> {
+        let remote = [RemoteIoVec { base: address as usize, len: buffer.len() }];
+        match process_vm_readv(pid(self.0), &mut [IoSliceMut::new(buffer)], &remote) {
+            Err(Errno::EFAULT | Errno::EIO) => Ok(0),
+            result => result,
         }
     }
 
-    /// The parts of `range` that were copied, each with its address.
-    pub fn parts(&self, range: Range<u64>) -> impl Iterator<Item = (u64, &[u8])> {
-        let first = self.runs.partition_point(|run| run.range.end <= range.start);
-        self.runs[first..].iter().map_while(move |run| {
-            let (start, end) = (run.range.start.max(range.start), run.range.end.min(range.end));
-            let at = run.at + (start - run.range.start) as usize;
-            (start < end).then(|| (start, &self.bytes[at..at + (end - start) as usize]))
-        })
-    }
-
-    /// `None` unless all of them were copied.
-    pub fn bytes(&self, address: u64, length: usize) -> Option<&[u8]> {
-        let (_, bytes) = self.parts(address..address.checked_add(length as u64)?).next()?;
-        (bytes.len() == length).then_some(bytes)
-    }
-
-    pub fn word(&self, address: u64) -> Option<u64> {
-        Some(u64::from_ne_bytes(*self.bytes(address, 8)?.first_chunk()?))
-    }
-
-    /// The aligned words in `range` that were copied, each after its address.
-    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
-        self.parts(range.start.saturating_add(7) & !7..range.end).flat_map(|(start, bytes)| {
-            let words = bytes.as_chunks().0.iter().enumerate();
-            words.map(move |(index, word)| (start + 8 * index as u64, u64::from_ne_bytes(*word)))
-        })
-    }
-
-    /// The first two words of each page in `range` that was copied, after its address.
-    pub fn page_heads(&self, range: Range<u64>) -> impl Iterator<Item = (u64, [u64; 2])> {
-        self.parts(range).flat_map(|(start, bytes)| {
-            page_heads(bytes).map(move |(offset, head)| (start + offset, head))
-        })
+    /// Fails where a write by the program itself would. Unlike ptrace, it spares a guard page.
+    pub fn write(self, address: u64, bytes: &[u8]) -> Option<()> {
+        let remote = [RemoteIoVec { base: address as usize, len: bytes.len() }];
+        let written = process_vm_writev(pid(self.0), &[IoSlice::new(bytes)], &remote);
+        (written == Ok(bytes.len())).then_some(())
     }
 }
 
-type Batch<'a> = (&'a Mapping, Range<u64>);
-
-fn used_pages<'a>(
-    tid: u32,
-    mappings: &'a [Mapping],
-    progress: &Progress,
-) -> Result<Vec<Batch<'a>>> {
-    let (mut page_map, mut batches) = (PageMap::open(tid), Vec::new());
-    for mapping in mappings.iter().filter(|mapping| mapping.may_hold_pointers()) {
-        for part in pieces(mapping.range.clone(), SURVEY) {
-            progress.report("finding the pages in use")?;
-            let used = page_map.used(mapping, part).into_iter();
-            batches.extend(used.flat_map(|used| pieces(used, BATCH)).map(|it| (mapping, it)));
-        }
+impl Memory for LiveMemory {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        (self.read_some(address, buffer) == Ok(buffer.len())).then_some(())
     }
-    Ok(batches)
 }
 
-fn size<'a>(batches: impl IntoIterator<Item = &'a Batch<'a>>) -> usize {
-    batches.into_iter().map(|(_, range)| (range.end - range.start) as usize).sum()
-}
+/// The same memory through its file in `/proc`. That is slower, but stays tied to one program:
+/// after an `exec`, every read fails.
+pub struct MemoryFile(pub File);
 
-/// `bytes` starts with a page.
-pub fn page_heads(bytes: &[u8]) -> impl Iterator<Item = (u64, [u64; 2])> {
-    let page = rustix::param::page_size();
-    (0..).step_by(page).zip(bytes.chunks(page)).filter_map(|(offset, page)| {
-        Some((offset, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
-    })
-}
-
-fn pieces(range: Range<u64>, most: u64) -> impl Iterator<Item = Range<u64>> {
-    range.clone().step_by(most as usize).map(move |start| start..range.end.min(start + most))
-}
-
-/// A quick and generous test for words that point into a process's mappings.
-struct Addresses<'a> {
-    mappings: &'a [Mapping],
-    range: Range<u64>,
-    /// Which stretches of 4 GiB have a mapping, by the low bits of their number.
-    stretches: Vec<bool>,
-}
-
-impl<'a> Addresses<'a> {
-    fn of(mappings: &'a [Mapping]) -> Self {
-        let ranges = || mappings.iter().map(|it| &it.range).filter(|it| it.end < 1 << 57);
-        let mut stretches = vec![false; 1 << 16];
-        for number in ranges().flat_map(|range| range.start >> 32..=range.end >> 32) {
-            stretches[number as u16 as usize] = true;
-        }
-        let (first, last) = (ranges().next(), ranges().next_back());
-        let range = first.map_or(0, |it| it.start)..last.map_or(0, |it| it.end);
-        Self { mappings, range, stretches }
+impl MemoryFile {
+    pub fn open(tid: u32) -> io::Result<Self> {
+        File::options().read(true).write(true).open(procfs::path(tid, "mem")).map(Self)
     }
+}
 
-    fn are_in(&self, bytes: &[u8]) -> bool {
-        let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
-        words.any(|word| {
-            self.is_near(word)
-                || arch::untagged(word).is_some_and(|it| self.is_near(it) && self.is_writable(it))
-        })
-    }
-
-    fn is_near(&self, word: u64) -> bool {
-        self.range.contains(&word) && self.stretches[(word >> 32) as u16 as usize]
-    }
-
-    /// Without their high bits, too many words of other data are near.
-    fn is_writable(&self, address: u64) -> bool {
-        let mapping =
-            self.mappings.get(self.mappings.partition_point(|it| it.range.end <= address));
-        mapping.is_some_and(|it| it.writable && it.range.contains(&address))
+impl Memory for MemoryFile {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.0.read_exact_at(buffer, address).ok()
     }
 }

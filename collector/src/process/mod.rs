@@ -1,28 +1,43 @@
-//! Looks into a process: copies what is needed while the `tracer` keeps it stopped.
+//! Another process: what `/proc` shows of it, its memory, modules and stacks, and how to stop it.
 //!
-//! Nothing here writes to the program's memory or runs code in it. The copy is the program's word,
-//! and may hold anything.
+//! Only `tracer` changes a process. All that the others read is under the program's control, and
+//! may hold anything.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `procfs`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
+//! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
+//! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
+//! | `elf`, `modules` | The objects that it has loaded, and their files |
+//! | `arch`, `thread`, `pthread`, `tls` | A thread's registers, and glibc's data for it |
+//! | `unwind`, `stack` | A thread's frames, and what each of them holds |
+//! | `kernel` | The pointers that it has left with the kernel |
+//! | `tracer` | Stopping its threads with ptrace |
 
 pub mod arch;
+pub mod cgroup;
+pub mod elf;
 pub mod kernel;
 pub mod loaded;
 pub mod maps;
-pub mod memory;
+mod memory;
 pub mod modules;
 pub mod page_map;
-mod pages;
 pub mod procfs;
-mod progress;
-mod room;
+mod pthread;
+mod resident;
+mod stack;
+mod thread;
 mod tls;
 pub mod tracer;
-mod unwind;
+pub mod unwind;
 pub mod watch;
 
-pub use memory::{Memory, read_remote};
-pub use modules::{LoadedModule, Role};
-pub use pages::{Area, areas};
-pub use progress::Progress;
-pub use room::{Room, has_memory_limit};
-pub use tls::{ThreadLocals, link_maps};
-pub use unwind::{Frame, Stack, Unwinder};
+pub use maps::page_size;
+pub use memory::{LiveMemory, Memory, MemoryFile};
+pub use modules::{LoadedModule, Modules, Role};
+pub use pthread::{Descriptor, descriptors};
+pub use resident::{Area, areas};
+pub use stack::{Frame, Stack, StackReader};
+pub use thread::Thread;
+pub use tls::ThreadLocals;

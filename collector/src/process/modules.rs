@@ -7,11 +7,14 @@ use std::path::PathBuf;
 
 use object::elf;
 
-use super::loaded::{Headers, Segment};
-use super::maps::Mapping;
-use super::memory::read_remote;
+use super::elf::{ElfImage, Segment};
+use super::maps::{Mapping, mapping_at, page_size};
+use super::memory::{LiveMemory, Memory};
 use crate::symbols::{Identity, Sighting};
 use crate::system::files::file_name;
+
+/// A longer list is corrupt.
+const MOST_MODULES: usize = 1 << 14;
 
 /// In the order of their addresses.
 #[derive(Default)]
@@ -21,24 +24,17 @@ pub struct Modules {
     pages: Vec<(Range<u64>, usize)>,
 }
 
+/// An [`ElfImage`] with its file.
 pub struct LoadedModule {
+    image: ElfImage,
     pub identity: Identity,
     /// The very build that is mapped, if it could be opened.
     pub file: Option<File>,
     /// The root of the process's file system, if it is not ours.
     pub root: Option<PathBuf>,
-    /// What the loader added to the addresses in the file.
-    pub bias: u64,
     /// From its first segment to its last. The gaps between them may belong to others.
     pub range: Range<u64>,
     pub role: Role,
-    pub segments: Vec<Segment>,
-    /// The address of `.eh_frame_hdr`.
-    pub unwind_index: Option<u64>,
-    /// Its dynamic section.
-    pub dynamic: Option<Range<u64>>,
-    /// The size of its thread-local variables.
-    pub tls_size: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,7 +50,7 @@ pub enum Role {
 impl Modules {
     /// `tid` is a thread of the process.
     pub fn find(tid: u32, mappings: &[Mapping]) -> Self {
-        let (mut modules, page) = (Self::default(), rustix::param::page_size() as u64);
+        let (mut modules, page) = (Self::default(), page_size());
         for (index, mapping) in mappings.iter().enumerate() {
             // The header may have been moved to other memory together with the code.
             let may_start = mapping.name.starts_with('/') || mapping.executable;
@@ -83,6 +79,34 @@ impl Modules {
             self.pages[..self.pages.partition_point(|it| it.0.start <= address)].last()?;
         pages.contains(&address).then(|| &self.list[*index])
     }
+
+    /// The address of the loader's record of each module, in the order in which it has loaded them.
+    pub fn link_maps(
+        &self,
+        memory: &dyn Memory,
+    ) -> impl Iterator<Item = (u64, Option<&LoadedModule>)> {
+        let debug =
+            self.iter().find_map(|it| it.dynamic_value(elf::DT_DEBUG).filter(|&it| it != 0));
+        link_maps(memory, debug.unwrap_or(0)).map(|(link, dynamic)| (link, self.at(dynamic)))
+    }
+}
+
+/// The loader's list of modules: the address of each `struct link_map`, and of its module's dynamic
+/// section. `debug` is the address of the loader's `struct r_debug`.
+pub fn link_maps(memory: &dyn Memory, debug: u64) -> impl Iterator<Item = (u64, u64)> {
+    // The public fields are the bias, the name, the dynamic section and the next entry.
+    let read = |link: u64| memory.fields(link).map(|[_, _, dynamic, next]| (link, dynamic, next));
+    let first = memory.word(debug.wrapping_add(8)).and_then(read);
+    let links = std::iter::successors(first, move |&(.., next)| read(next));
+    links.take(MOST_MODULES).map(|(link, dynamic, _)| (link, dynamic))
+}
+
+impl Deref for LoadedModule {
+    type Target = ElfImage;
+
+    fn deref(&self) -> &ElfImage {
+        &self.image
+    }
 }
 
 impl Deref for Modules {
@@ -105,16 +129,10 @@ impl<'a> IntoIterator for &'a Modules {
 impl LoadedModule {
     /// The module that starts with the first of `mappings`, if one does.
     fn at(tid: u32, mappings: &[Mapping]) -> Option<Self> {
-        let read = |address, buffer: &mut [u8]| {
-            (read_remote(tid, address, buffer) == Ok(buffer.len())).then_some(())
-        };
-        let headers = Headers::read(mappings, read)?;
-        let segments = Vec::from_iter(headers.segments(elf::PT_LOAD).cloned());
+        let image = ElfImage::read(&LiveMemory(tid), mappings)?;
+        let segments = &image.segments;
         let range = mappings[0].range.start..segments.iter().map(|it| it.range.end).max()?;
-        let mapping_of = |segment: &Segment| {
-            let index = mappings.partition_point(|it| it.range.end <= segment.range.start);
-            mappings.get(index).filter(|it| it.range.contains(&segment.range.start))
-        };
+        let mapping_of = |segment: &Segment| mapping_at(mappings, segment.range.start);
         // A file that the program has mapped as data has nothing executable.
         mapping_of(segments.iter().find(|it| it.flags.contains(elf::PF_X))?)
             .filter(|it| it.executable)?;
@@ -130,11 +148,10 @@ impl LoadedModule {
         );
         (first.executable || first.inode == mapped.inode).then_some(())?;
 
-        let build_id = headers.build_id(read).unwrap_or_default();
+        let build_id = image.build_id(&LiveMemory(tid)).unwrap_or_default();
         let mut sighting = Sighting::new(tid, mapped.range.start, mapped.name.as_bytes(), build_id);
         let holds_rings = (mappings.iter().take_while(|it| it.range.start < range.end))
-            .any(|it| it.is_rings() && headers.holds(it.range.start));
-        let place = |kind| headers.segments(kind).next().map(|it| it.range.clone());
+            .any(|it| it.is_rings() && image.holds(it.range.start));
         Some(Self {
             file: sighting.open(),
             root: sighting.root(),
@@ -143,12 +160,8 @@ impl LoadedModule {
                 false => Role::by_name(file_name(&sighting.identity.path)),
             },
             identity: sighting.identity,
-            bias: headers.bias,
             range,
-            segments,
-            unwind_index: place(elf::PT_GNU_EH_FRAME).map(|it| it.start),
-            dynamic: place(elf::PT_DYNAMIC),
-            tls_size: place(elf::PT_TLS).map_or(0, |it| it.end - it.start),
+            image,
         })
     }
 
@@ -168,7 +181,7 @@ impl LoadedModule {
 
     /// Reads what its file has for an address of the process.
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        let segment = self.segments.iter().find(|segment| segment.range.contains(&address))?;
+        let segment = self.segment_at(address)?;
         let start = segment.file_range.start.checked_add(address - segment.range.start)?;
         (start.checked_add(buffer.len() as u64)? <= segment.file_range.end).then_some(())?;
         self.file.as_ref()?.read_exact_at(buffer, start).ok()

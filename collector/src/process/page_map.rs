@@ -1,69 +1,68 @@
-//! Which of a process's mappings, and which of their pages, hold anything.
+//! The kernel's flags for each page of a process: whether it is resident, swapped or untouched.
 
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
-use super::maps::Mapping;
+use object::pod::bytes_of_slice_mut;
 
-/// The name of the memory that a process shares with its collector starts so.
-const RINGS: &str = "/memfd:heaptrace:";
+use super::maps::{Mapping, page_size};
+use super::procfs;
 
-// The flags of a page in /proc/PID/pagemap.
 pub(super) const PRESENT: u64 = 1 << 63;
 pub(super) const SWAPPED: u64 = 1 << 62;
 const OF_FILE: u64 = 1 << 61;
 /// A page that `MADV_GUARD_INSTALL` has closed counts as swapped. From Linux 6.15 it has this flag too.
 pub(super) const GUARD: u64 = 1 << 58;
+/// The page is mapped once only, which the kernel's page of zeros never is.
+pub(super) const EXCLUSIVE: u64 = 1 << 56;
 
-impl Mapping {
-    pub fn is_rings(&self) -> bool {
-        self.name.starts_with(RINGS)
-    }
-
-    /// Whether the program may keep pointers here. Devices and shared files are left alone.
-    pub fn may_hold_pointers(&self) -> bool {
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|it| self.name.starts_with(it));
-        let in_memory = starts(&["/dev/zero", "/dev/shm/", "/memfd:", "/SYSV", "/anon_hugepage"]);
-        let ordinary = self.is_anonymous() || in_memory || starts(&["[heap]", "[stack"]);
-        let private_file = !self.shared && starts(&["/"]) && !starts(&["/dev/"]);
-        self.readable && !self.is_rings() && (ordinary || private_file)
-    }
-}
-
-/// Tells the pages that the program has written from those that are untouched.
 pub struct PageMap {
-    /// `None` where the kernel has none. Then every page counts.
-    file: Option<File>,
-    entries: Vec<u8>,
+    /// `None` where the kernel has no page map, or closes it to us.
+    pub(super) file: Option<File>,
+    flags: Vec<u64>,
 }
 
 impl PageMap {
     pub fn open(tid: u32) -> Self {
-        Self { file: File::open(format!("/proc/{tid}/pagemap")).ok(), entries: Vec::new() }
+        Self { file: File::open(procfs::path(tid, "pagemap")).ok(), flags: Vec::new() }
     }
 
-    /// The used parts of `range`, which lies in `mapping` and starts and ends with a page.
+    /// The flags of each page of `range`, which starts and ends with a page.
+    pub(super) fn flags(&mut self, range: &Range<u64>) -> Option<&[u64]> {
+        self.flags.resize(((range.end - range.start) / page_size()) as usize, 0);
+        let bytes = bytes_of_slice_mut(&mut self.flags);
+        self.file.as_ref()?.read_exact_at(bytes, range.start / page_size() * 8).ok()?;
+        Some(&self.flags)
+    }
+
+    /// The parts of `range` that the program has touched, and that are not as their file has them.
+    /// Without a page map, that is all of it.
     pub fn used(&mut self, mapping: &Mapping, range: Range<u64>) -> Vec<Range<u64>> {
-        let page = rustix::param::page_size() as u64;
-        self.entries.resize(((range.end - range.start) / page * 8) as usize, 0);
-        let read = |file: &File| file.read_exact_at(&mut self.entries, range.start / page * 8).ok();
-        if self.file.as_ref().and_then(read).is_none() {
-            return vec![range];
-        }
-        let is_used = |entry: &[u8; 8]| {
-            let flags = u64::from_ne_bytes(*entry);
+        let Some(flags) = self.flags(&range) else { return vec![range] };
+        let is_used = |flags: u64| {
             flags & (PRESENT | SWAPPED) != 0
                 && flags & GUARD == 0
                 && (mapping.shared || flags & OF_FILE == 0)
         };
-        let mut end = range.start;
-        let runs = self.entries.as_chunks().0.chunk_by(|a, b| is_used(a) == is_used(b));
-        runs.filter_map(|run| {
-            let start = end;
-            end += run.len() as u64 * page;
-            is_used(&run[0]).then_some(start..end)
-        })
-        .collect()
+        runs(range.start, flags, is_used).collect()
     }
+}
+
+/// The runs of pages whose `flags` are wanted. The first page lies at `start`.
+pub(super) fn runs(
+    mut start: u64,
+    flags: &[u64],
+    is_wanted: impl Fn(u64) -> bool + Copy,
+) -> impl Iterator<Item = Range<u64>> {
+    flags.chunk_by(move |&a, &b| is_wanted(a) == is_wanted(b)).filter_map(move |run| {
+        let range = start..start + run.len() as u64 * page_size();
+        start = range.end;
+        is_wanted(run[0]).then_some(range)
+    })
+}
+
+/// Cuts `range` into pieces of at most `length` bytes.
+pub fn pieces(range: Range<u64>, length: u64) -> impl Iterator<Item = Range<u64>> {
+    range.clone().step_by(length as usize).map(move |start| start..range.end.min(start + length))
 }

@@ -1,35 +1,86 @@
-//! A process or thread, as `/proc` shows it. Its name is the program's word, and may hold anything.
+//! What `/proc` shows of a process or thread. Paths under `/proc` are spelled here.
+//!
+//! An `id` is that of a process or of any thread. The program chooses its own names and arguments,
+//! so they may hold any bytes.
 
-use std::fs;
+use std::fs::{self, File};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
-fn read(id: u32, name: &str) -> Option<String> {
-    Some(String::from_utf8_lossy(&fs::read(format!("/proc/{id}/{name}")).ok()?).into_owned())
+use nix::unistd::Pid;
+
+use crate::system::files::is_same_file;
+
+/// The kernel appends it to the path of a file that has lost its name.
+pub const DELETED: &str = " (deleted)";
+
+/// The id as nix takes it.
+pub fn pid(id: u32) -> Pid {
+    Pid::from_raw(id as i32)
+}
+
+/// An entry of a process, such as `exe` or `ns/net`.
+pub fn path(id: u32, name: &str) -> PathBuf {
+    format!("/proc/{id}/{name}").into()
+}
+
+/// An entry of whichever process opens the path.
+pub fn own_path(name: &str) -> PathBuf {
+    format!("/proc/self/{name}").into()
+}
+
+/// Leads to the file that the process itself finds at `file`, even under another root.
+pub fn in_root(id: u32, file: impl AsRef<Path>) -> PathBuf {
+    path(id, "root").join(file.as_ref().strip_prefix("/").unwrap_or(file.as_ref()))
+}
+
+pub fn read(id: u32, name: &str) -> Option<String> {
+    Some(String::from_utf8_lossy(&fs::read(path(id, name)).ok()?).into_owned())
+}
+
+/// Whether the entry, such as `exe` or `ns/net`, leads to the same thing as ours does.
+pub fn shares(id: u32, name: &str) -> bool {
+    is_same_file(&path(id, name), &own_path(name))
+}
+
+pub fn executable(id: u32) -> Option<String> {
+    let file = fs::read_link(path(id, "exe")).ok()?;
+    Some(file.to_string_lossy().trim_end_matches(DELETED).to_owned())
 }
 
 /// The entries of a folder that are named by a number.
-pub fn numbered(folder: &str) -> Vec<u32> {
+pub fn numbered(folder: &Path) -> Vec<u32> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
 /// The processes whose parent's pid passes `is_parent`.
 pub fn children(is_parent: impl Fn(u32) -> bool) -> impl Iterator<Item = u32> {
-    let is_child =
-        move |&pid: &u32| Status::of(pid).is_some_and(|it| is_parent(it.number("PPid") as u32));
-    numbered("/proc").into_iter().filter(is_child)
+    let is_child = move |&pid: &u32| parent(pid).is_some_and(&is_parent);
+    numbered("/proc".as_ref()).into_iter().filter(is_child)
+}
+
+/// 0 if the parent is outside our PID namespace.
+pub fn parent(id: u32) -> Option<u32> {
+    Some(Status::of(id)?.number("PPid") as u32)
 }
 
 pub fn thread_ids(pid: u32) -> Vec<u32> {
-    numbered(&format!("/proc/{pid}/task"))
+    numbered(&path(pid, "task"))
 }
 
-/// The `status` file. The default is that of a thread which is gone.
+/// A file of named fields, such as `status`. The default is the status of a thread that is gone.
 #[derive(Default)]
 pub struct Status(String);
 
 impl Status {
     pub fn of(id: u32) -> Option<Self> {
         read(id, "status").map(Self)
+    }
+
+    pub fn of_descriptor(id: u32, descriptor: i32) -> Option<Self> {
+        read(id, &format!("fdinfo/{descriptor}")).map(Self)
     }
 
     pub fn field(&self, name: &str) -> &str {
@@ -54,6 +105,12 @@ impl Status {
     pub fn is_alive(&self) -> bool {
         !"ZX".contains(self.state())
     }
+}
+
+/// The process behind a pidfd, by its id in our PID namespace. 0 if it has none there.
+pub fn pid_of(pidfd: &impl AsRawFd) -> Option<u32> {
+    let info = fs::read_to_string(own_path(&format!("fdinfo/{}", pidfd.as_raw_fd()))).ok()?;
+    Status(info).field("Pid").parse().ok()
 }
 
 /// A main thread that has exited is a zombie while the others still run.
@@ -86,12 +143,33 @@ pub fn zombie_status(pid: u32) -> Option<i32> {
 /// The fields of the `stat` file that follow the name.
 fn stat(pid: u32) -> Option<Vec<String>> {
     // The file outside `task` sums up all threads, which takes longer the more there are.
-    Some(
-        read(pid, &format!("task/{pid}/stat"))?
-            .rsplit_once(')')?
-            .1
-            .split_whitespace()
-            .map(str::to_owned)
-            .collect(),
-    )
+    let text = read(pid, &format!("task/{pid}/stat"))?;
+    Some(text.rsplit_once(')')?.1.split_whitespace().map(str::to_owned).collect())
+}
+
+/// The process that holds an exclusive `flock` on the file.
+pub fn lock_holder(file: &File) -> Option<u32> {
+    let inode = format!(":{}", file.metadata().ok()?.ino());
+    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [_, "FLOCK", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid.parse().ok(),
+            _ => None,
+        }
+    })
+}
+
+/// The bytes that the machine can give out without swapping.
+pub fn available_memory() -> Option<u64> {
+    Some(number_in("/proc/meminfo".as_ref(), "MemAvailable:")? << 10)
+}
+
+/// How far Yama restricts ptrace, from 0 (not at all) to 3.
+pub fn ptrace_scope() -> u64 {
+    number_in("/proc/sys/kernel/yama/ptrace_scope".as_ref(), "").unwrap_or(0)
+}
+
+/// The number on the file's line that starts with `name`.
+pub(super) fn number_in(file: &Path, name: &str) -> Option<u64> {
+    let text = fs::read_to_string(file).ok()?;
+    text.lines().find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
 }

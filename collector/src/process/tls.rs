@@ -2,49 +2,41 @@
 
 use std::ops::Range;
 
-use object::elf::DT_DEBUG;
+use super::arch;
+use super::memory::Memory;
+use super::modules::{LoadedModule, Modules};
+use super::thread::Thread;
 
-use super::{LoadedModule, arch};
-use crate::graph::copy::{ProcessCopy, Thread};
-
-const MOST_MODULES: usize = 1 << 14;
+/// A longer table is corrupt.
+const MOST_ENTRIES: u64 = 1 << 14;
 
 pub struct ThreadLocals<'a> {
-    copy: &'a ProcessCopy,
-    /// The loader numbers them from 1 as it loads them.
+    memory: &'a dyn Memory,
+    /// Those with thread-local variables, in the order of their entries in a thread's table.
     modules: Vec<&'a LoadedModule>,
 }
 
 impl<'a> ThreadLocals<'a> {
-    pub fn new(copy: &'a ProcessCopy) -> Self {
-        let modules = link_maps(copy).filter_map(|(_, module)| module);
-        Self { copy, modules: modules.filter(|module| module.tls_size > 0).collect() }
+    pub fn new(memory: &'a dyn Memory, modules: &'a Modules) -> Self {
+        let modules = modules.link_maps(memory).filter_map(|(_, module)| module);
+        Self { memory, modules: modules.filter(|module| module.tls_size > 0).collect() }
     }
 
     /// The blocks that `thread` has so far.
     pub fn of(&self, thread: &Thread) -> Vec<(&'a LoadedModule, Range<u64>)> {
-        let word = |address: u64| self.copy.memory.word(address);
-        let table = word(arch::tls_table_slot(thread.registers.thread_pointer())).unwrap_or(0);
-        let length = word(table.wrapping_sub(16)).unwrap_or(0);
-        let blocks = (1..=length).zip(&self.modules).filter_map(|(number, &module)| {
-            let start = word(table.checked_add(16 * number)?).filter(|&start| start != 0)?;
+        let entries = table_entries(self.memory, thread.registers.thread_pointer());
+        let blocks = entries.zip(&self.modules).filter_map(|(entry, &module)| {
+            let start = self.memory.word(entry).filter(|&start| start != 0)?;
             Some((module, start..start.checked_add(module.tls_size)?))
         });
         blocks.collect()
     }
 }
 
-/// The address of the loader's record of each module, in the order in which it has loaded them.
-pub fn link_maps(copy: &ProcessCopy) -> impl Iterator<Item = (u64, Option<&LoadedModule>)> {
-    let field = |base: u64, offset: u64| copy.memory.word(base.checked_add(offset)?);
-    let debug = copy.modules.iter().find_map(|module| {
-        let mut entries = module.dynamic.clone()?.step_by(16).take(256);
-        field(entries.find(|&entry| field(entry, 0) == Some(DT_DEBUG.0 as u64))?, 8)
-            .filter(|&it| it != 0)
-    });
-    // These are the public fields of `struct r_debug` and `struct link_map`.
-    let links =
-        std::iter::successors(debug.and_then(|it| field(it, 8)), move |&link| field(link, 24));
-    (links.take(MOST_MODULES).filter(|&link| link != 0))
-        .map(move |link| (link, field(link, 16).and_then(|dynamic| copy.module_at(dynamic))))
+/// The addresses of the entries in a thread's table of thread-local blocks, which glibc calls its
+/// DTV. An entry is the address of a module's variables, and then what is to be freed for them.
+pub(super) fn table_entries(memory: &dyn Memory, thread_pointer: u64) -> impl Iterator<Item = u64> {
+    let table = memory.word(arch::tls_table_slot(thread_pointer)).unwrap_or(0);
+    let length = memory.word(table.wrapping_sub(16)).unwrap_or(0).min(MOST_ENTRIES);
+    (1..=length).map(move |number| table.wrapping_add(16 * number))
 }

@@ -1,218 +1,242 @@
-//! Divides a stopped thread's stack into frames, and gives each frame the registers that it uses.
-
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
+//! Walks the stack of a thread in another process: by `.eh_frame`, or else by frame pointers.
+//!
+//! The unwind tables can be large, so only the entries that a walk needs are read.
 
 use gimli::{
-    BaseAddresses, CfaRule, EhFrame, EhFrameHdr, EvaluationResult, Location, ParsedEhFrameHdr,
-    Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
+    BaseAddresses, CfaRule, EhFrame, EhFrameOffset, EndianSlice, EvaluationResult, Location,
+    NativeEndian, Register, RegisterRule, UnwindContext, UnwindExpression, UnwindSection, Value,
 };
 use hashbrown::HashMap;
 use heaptrace_shared::arch::unsigned;
 
-use super::arch::{CALLEE_SAVED, DWARF_VENDOR, FRAME_POINTER, REGISTER_NAMES, STACK_POINTER};
-use super::{LoadedModule, Role};
-use crate::graph::copy::{ProcessCopy, Thread};
-use crate::symbols::Bytes;
+use super::arch::{DWARF_VENDOR, FRAME_POINTER, GeneralRegisters, STACK_POINTER};
+use super::maps::{Mapping, mapping_at};
+use super::memory::Memory;
 
-const MOST_FRAMES: usize = 4096;
-const MOST_STEPS: u32 = 1000;
+/// Version 1 of `.eh_frame_hdr`, with the encodings that every linker uses: a sorted table of
+/// 4-byte offsets.
+const INDEX_FORMAT: [u8; 4] = [1, 0x1b, 0x03, 0x3b];
+/// Ends a DWARF expression that loops.
+const MOST_OPERATIONS: u32 = 1000;
 
-type Values = [u64; REGISTER_NAMES.len()];
-
-pub struct Frame {
+pub struct RawFrame {
     /// An address inside the instruction that it is at.
     pub code: u64,
-    pub role: Role,
-    /// From its stack pointer. Empty if its end is unknown.
-    pub range: Range<u64>,
-    /// The words in it that keep registers for its callers.
-    pub saves: Vec<u64>,
-    /// What it has in the registers that calls preserve.
-    pub variables: Vec<Variable>,
-    /// By their numbers in DWARF. Only the stack pointer and those that calls preserve are right.
-    pub registers: Values,
-}
-
-pub struct Variable {
-    pub value: u64,
-    /// `None` if a function that it called has saved the register.
-    pub register: Option<usize>,
-}
-
-pub struct Stack {
-    /// Innermost first. There is at least one.
-    pub frames: Vec<Frame>,
-    /// The last frame is known to have no caller.
-    pub is_whole: bool,
+    /// Past the innermost frame, only the stack pointer and those that calls preserve are right.
+    pub registers: GeneralRegisters,
+    /// It is the frame that the kernel makes for a signal. Its stack pointer leads to the context.
+    pub is_signal: bool,
+    /// `None` if no caller can be found.
+    pub step: Option<Step>,
 }
 
 /// From a frame to its caller.
-struct Step {
-    values: Values,
+pub struct Step {
+    pub registers: GeneralRegisters,
     /// `None` in the outermost frame.
-    return_address: Option<u64>,
+    pub return_address: Option<u64>,
     /// The registers that the frame has saved, and where.
-    saved: Vec<(usize, u64)>,
-    /// The caller was interrupted by a signal.
-    interrupted: bool,
-}
-
-struct Table {
-    bases: BaseAddresses,
-    index: ParsedEhFrameHdr<Bytes>,
-    frames: EhFrame<Bytes>,
+    pub saved: Vec<(usize, u64)>,
+    /// The table gave it in plain offsets and registers. It took no expression and no guess.
+    pub is_plain: bool,
 }
 
 pub struct Unwinder<'a> {
-    copy: &'a ProcessCopy,
-    /// By the first address of their module.
-    tables: HashMap<u64, Option<Table>>,
+    memory: &'a dyn Memory,
+    pub(super) mappings: &'a [Mapping],
+    index_of: Box<dyn FnMut(u64) -> Option<u64> + 'a>,
+    /// By the address of the code.
+    entries: HashMap<u64, Option<Entry>>,
     context: UnwindContext<usize>,
 }
 
 impl<'a> Unwinder<'a> {
-    pub fn new(copy: &'a ProcessCopy) -> Self {
-        Self { copy, tables: HashMap::new(), context: UnwindContext::new() }
+    /// `memory` has both the stacks and the tables. For an address of code, `index_of` gives the
+    /// address of its module's `.eh_frame_hdr`.
+    pub fn new(
+        memory: &'a dyn Memory,
+        mappings: &'a [Mapping],
+        index_of: impl FnMut(u64) -> Option<u64> + 'a,
+    ) -> Self {
+        let (entries, context) = (HashMap::new(), UnwindContext::new());
+        Self { memory, mappings, index_of: Box::new(index_of), entries, context }
     }
 
-    pub fn unwind(&mut self, thread: &Thread) -> Stack {
-        let mut values = thread.registers.general();
-        let mut code = thread.registers.instruction_pointer();
-        let mut untouched = [true; REGISTER_NAMES.len()];
-        let mut frames = Vec::new();
-        loop {
-            let start = values[STACK_POINTER];
-            let step = self.by_table(code, &values).or_else(|| self.by_frame_pointer(&values));
-            let mapping = self.copy.mapping_at(start);
-            let end = (step.as_ref().map(|step| step.values[STACK_POINTER]))
-                .filter(|&end| end > start && mapping.is_some_and(|it| end <= it.range.end));
-            let is_whole = step.as_ref().is_some_and(|step| step.return_address.is_none());
-            let step = step.filter(|_| !is_whole && frames.len() < MOST_FRAMES);
-
-            // A function uses the registers that it saves. The last one answers for all.
-            let saved = step.as_ref().map_or(&[][..], |step| &step.saved);
-            let is_used =
-                |&register: &usize| step.is_none() || saved.iter().any(|it| it.0 == register);
-            let variables = CALLEE_SAVED.into_iter().filter(is_used).map(|register| Variable {
-                value: values[register],
-                register: std::mem::take(&mut untouched[register]).then_some(register),
-            });
-            frames.push(Frame {
-                code,
-                role: self.role_at(code),
-                range: start..end.unwrap_or(start),
-                saves: saved.iter().map(|&(_, slot)| slot).collect(),
-                variables: variables.collect(),
-                registers: values,
-            });
-            let Some(step) = step else { return Stack { frames, is_whole } };
-            code = step.return_address.unwrap_or(0).wrapping_sub((!step.interrupted).into());
-            values = step.values;
-        }
+    /// Innermost first. There is at least one, and a corrupt stack may give them without end.
+    pub fn frames(
+        &mut self,
+        code: u64,
+        registers: GeneralRegisters,
+    ) -> impl Iterator<Item = RawFrame> {
+        let mut next = Some((code, registers));
+        std::iter::from_fn(move || {
+            let (code, registers) = next?;
+            let (is_signal, by_table) = self.by_table(code, &registers).unwrap_or_default();
+            // A return address follows the call, but a signal interrupts the instruction itself.
+            let back = u64::from(!is_signal || by_table.is_none());
+            let step = by_table.or_else(|| self.by_frame_pointer(&registers));
+            next = step
+                .as_ref()
+                .and_then(|it| Some((it.return_address?.wrapping_sub(back), it.registers)));
+            Some(RawFrame { code, registers, is_signal, step })
+        })
     }
 
-    fn role_at(&self, code: u64) -> Role {
-        match self.copy.module_at(code) {
-            Some(module) => module.role,
-            None if self.copy.mapping_at(code).is_some_and(|it| it.name == "[vdso]") => {
-                Role::Loader
-            }
-            None => Role::Program,
-        }
-    }
-
-    fn by_table(&mut self, code: u64, values: &Values) -> Option<Step> {
-        let (module, memory) = (self.copy.module_at(code)?, &self.copy.memory);
-        let table = self.tables.entry(module.range.start).or_insert_with(|| Table::of(module));
-        let Table { bases, index, frames } = table.as_ref()?;
+    /// Whether `code` returns from a signal, and the step. `None` if no table covers it.
+    fn by_table(
+        &mut self,
+        code: u64,
+        registers: &GeneralRegisters,
+    ) -> Option<(bool, Option<Step>)> {
+        let find = || Entry::find(self.memory, (self.index_of)(code)?, code);
+        let Entry { bytes, offset, base } =
+            self.entries.entry(code).or_insert_with(find).as_ref()?;
+        let mut section = EhFrame::new(bytes, NativeEndian);
+        section.set_vendor(DWARF_VENDOR);
+        let bases = BaseAddresses::default().set_eh_frame(*base);
         let entry =
-            index.table()?.fde_for_address(frames, bases, code, EhFrame::cie_from_offset).ok()?;
-        let row = entry.unwind_info_for_address(frames, bases, &mut self.context, code).ok()?;
-        let value = |register: Register| values.get(usize::from(register.0)).copied();
-        let evaluate = |expression: UnwindExpression<usize>, first: Option<u64>| {
-            let mut run = expression.get(frames).ok()?.evaluation(entry.cie().encoding());
-            run.set_max_iterations(MOST_STEPS);
-            first.into_iter().for_each(|first| run.set_initial_value(first));
-            let mut state = run.evaluate();
-            loop {
-                state = match state.ok()? {
-                    EvaluationResult::RequiresRegister { register, .. } => {
-                        run.resume_with_register(Value::Generic(value(register)?))
-                    }
-                    EvaluationResult::RequiresMemory { address, .. } => {
-                        run.resume_with_memory(Value::Generic(memory.word(address)?))
-                    }
-                    EvaluationResult::Complete => match run.as_result().first()?.location {
-                        Location::Address { address } => return Some(address),
-                        _ => return None,
-                    },
-                    _ => return None,
-                };
-            }
-        };
-        let end = match *row.cfa() {
-            CfaRule::RegisterAndOffset { register, offset } => {
-                value(register)?.wrapping_add_signed(offset)
-            }
-            CfaRule::Expression(expression) => evaluate(expression, None)?,
-        };
-        let slot = |register: Register| match row.register(register)? {
-            RegisterRule::Offset(offset) => Some(end.wrapping_add_signed(offset)),
-            RegisterRule::Expression(expression) => evaluate(expression, Some(end)),
-            _ => None,
-        };
-
-        let link = entry.cie().return_address_register();
-        let return_address = match row.register(link) {
-            Some(RegisterRule::Undefined) => None,
-            Some(RegisterRule::Register(other)) => Some(value(other)?),
-            None => Some(value(link)?),
-            Some(_) => Some(memory.word(slot(link)?)?),
-        };
-        let return_address = return_address.map(|it| unsigned(it as usize) as u64);
-        let interrupted = entry.is_signal_trampoline();
-        let mut step = Step { values: *values, return_address, saved: Vec::new(), interrupted };
-        for register in 0..values.len() {
-            let Some(slot) = slot(Register(register as u16)) else { continue };
-            step.values[register] = memory.word(slot)?;
-            step.saved.extend(CALLEE_SAVED.contains(&register).then_some((register, slot)));
-        }
-        step.values[STACK_POINTER] = end;
-        Some(step)
+            section.fde_from_offset(&bases, EhFrameOffset(*offset), EhFrame::cie_from_offset);
+        let entry = entry.ok().filter(|entry| entry.contains(code))?;
+        let row = entry.unwind_info_for_address(&section, &bases, &mut self.context, code);
+        let rules =
+            Rules { memory: self.memory, registers, section: &section, common: entry.cie() };
+        Some((entry.is_signal_trampoline(), row.ok().and_then(|row| rules.apply(row))))
     }
 
     /// A frame pointer leads to the caller's, and the return address follows that.
-    fn by_frame_pointer(&self, values: &Values) -> Option<Step> {
-        let (frame, memory) = (values[FRAME_POINTER], &self.copy.memory);
-        let stack = self.copy.mapping_at(values[STACK_POINTER])?;
-        (values[STACK_POINTER]..stack.range.end).contains(&frame).then_some(())?;
-        let return_address = unsigned(memory.word(frame + 8)? as usize) as u64;
-        self.copy.mapping_at(return_address).filter(|mapping| mapping.executable)?;
-        let mut values = *values;
-        (values[FRAME_POINTER], values[STACK_POINTER]) = (memory.word(frame)?, frame + 16);
+    fn by_frame_pointer(&self, registers: &GeneralRegisters) -> Option<Step> {
+        let (frame, mut registers) = (registers[FRAME_POINTER], *registers);
+        let stack = mapping_at(self.mappings, registers[STACK_POINTER])?;
+        (registers[STACK_POINTER]..stack.range.end).contains(&frame).then_some(())?;
+        let [outer_frame, return_address] = self.memory.fields(frame)?;
+        let return_address = unsigned(return_address as usize) as u64;
+        mapping_at(self.mappings, return_address).filter(|mapping| mapping.executable)?;
+        (registers[FRAME_POINTER], registers[STACK_POINTER]) = (outer_frame, frame + 16);
         let saved = vec![(FRAME_POINTER, frame)];
-        Some(Step { values, return_address: Some(return_address), saved, interrupted: false })
+        Some(Step { registers, return_address: Some(return_address), saved, is_plain: false })
     }
 }
 
-impl Table {
-    fn of(module: &LoadedModule) -> Option<Self> {
-        let rest_of_segment = |address: u64| {
-            let segment = module.segments.iter().find(|it| it.range.contains(&address))?;
-            let start = segment.file_range.start.checked_add(address - segment.range.start)?;
-            let length = segment.file_range.end.checked_sub(start)? as usize;
-            let file = module.file.as_ref()?.try_clone().ok()?;
-            Some(Bytes::new(length, move |at, buffer| {
-                file.read_exact_at(buffer, start + at as u64)
-            }))
+/// A stand-in for `.eh_frame` with only two entries: a function's, and before that the common entry
+/// that it refers to.
+struct Entry {
+    bytes: Vec<u8>,
+    /// Where the function's entry starts in `bytes`.
+    offset: usize,
+    /// The address for `bytes` that leaves the function's entry where the process has it.
+    base: u64,
+}
+
+impl Entry {
+    /// That of the last function which starts at or before `code`.
+    fn find(memory: &dyn Memory, index: u64, code: u64) -> Option<Self> {
+        let half_word = |address: u64| memory.value::<u32>(address);
+        (half_word(index)?.to_ne_bytes() == INDEX_FORMAT).then_some(())?;
+        // After 12 bytes, the index has a function's start and its entry in turn.
+        let field = |number: u64| {
+            Some(index.wrapping_add_signed((half_word(index + 12 + 4 * number)? as i32).into()))
         };
-        let bases = BaseAddresses::default().set_eh_frame_hdr(module.unwind_index?);
-        let index =
-            EhFrameHdr::from(rest_of_segment(module.unwind_index?)?).parse(&bases, 8).ok()?;
-        let address = index.eh_frame_ptr().direct().ok()?;
-        let mut frames = EhFrame::from(rest_of_segment(address)?);
-        frames.set_vendor(DWARF_VENDOR);
-        Some(Self { bases: bases.set_eh_frame(address), index, frames })
+        let (mut low, mut high) = (0, u64::from(half_word(index + 8)?));
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            *(if field(2 * middle)? <= code { &mut low } else { &mut high }) = middle;
+        }
+        // An entry starts with its length, and a function's goes on with the distance to the common one.
+        let read = |entry: u64| memory.array::<u8>(entry, half_word(entry)? as usize + 4);
+        let address = field(2 * low + 1)?;
+        let mut function = read(address)?;
+        let distance: &mut [u8; 4] = function.get_mut(4..)?.first_chunk_mut()?;
+        let common = read((address + 4).checked_sub(u32::from_ne_bytes(*distance).into())?)?;
+        let offset = common.len();
+        *distance = (offset as u32 + 4).to_ne_bytes();
+        Some(Self {
+            bytes: [common, function].concat(),
+            offset,
+            base: address.wrapping_sub(offset as u64),
+        })
+    }
+}
+
+type Slice<'a> = EndianSlice<'a, NativeEndian>;
+
+/// What the rules of a table's row refer to.
+struct Rules<'a> {
+    memory: &'a dyn Memory,
+    registers: &'a GeneralRegisters,
+    section: &'a EhFrame<Slice<'a>>,
+    common: &'a gimli::CommonInformationEntry<Slice<'a>>,
+}
+
+impl Rules<'_> {
+    fn apply(&self, row: &gimli::UnwindTableRow<usize>) -> Option<Step> {
+        let (frame_end, is_plain) = match *row.cfa() {
+            CfaRule::RegisterAndOffset { register, offset } => {
+                (self.value(register)?.wrapping_add_signed(offset), true)
+            }
+            CfaRule::Expression(expression) => (self.evaluate(expression, None)?, false),
+        };
+        let link = self.common.return_address_register();
+        let (mut registers, mut return_address) = (*self.registers, self.value(link));
+        let (mut saved, mut is_plain) = (Vec::new(), is_plain);
+        registers[STACK_POINTER] = frame_end;
+        for &(register, ref rule) in row.registers() {
+            let number = usize::from(register.0);
+            if number >= registers.len() && register != link {
+                continue;
+            }
+            let slot = match *rule {
+                RegisterRule::Offset(offset) => Some(frame_end.wrapping_add_signed(offset)),
+                RegisterRule::Expression(expression) => self.evaluate(expression, Some(frame_end)),
+                _ => None,
+            };
+            let value = match (rule, slot) {
+                (_, Some(slot)) => Some(self.memory.word(slot)?),
+                (&RegisterRule::Register(other), _) => self.value(other),
+                _ => None,
+            };
+            is_plain &= match rule {
+                RegisterRule::Offset(_) | RegisterRule::Register(_) => value.is_some(),
+                rule => matches!(rule, RegisterRule::Undefined | RegisterRule::SameValue),
+            };
+            saved.extend(slot.map(|slot| (number, slot)));
+            if register == link {
+                return_address = value;
+            }
+            if let Some((known, value)) = registers.get_mut(number).zip(value) {
+                *known = value;
+            }
+        }
+        let return_address = match row.register(link) {
+            Some(RegisterRule::Undefined) => None,
+            _ => Some(unsigned(return_address? as usize) as u64),
+        };
+        Some(Step { registers, return_address, saved, is_plain })
+    }
+
+    fn value(&self, register: Register) -> Option<u64> {
+        self.registers.get(usize::from(register.0)).copied()
+    }
+
+    /// The address that an expression yields. It starts with `first` on its stack.
+    fn evaluate(&self, expression: UnwindExpression<usize>, first: Option<u64>) -> Option<u64> {
+        let mut run = expression.get(self.section).ok()?.evaluation(self.common.encoding());
+        run.set_max_iterations(MOST_OPERATIONS);
+        first.into_iter().for_each(|first| run.set_initial_value(first));
+        let mut state = run.evaluate();
+        loop {
+            state = match state.ok()? {
+                EvaluationResult::RequiresRegister { register, .. } => {
+                    run.resume_with_register(Value::Generic(self.value(register)?))
+                }
+                EvaluationResult::RequiresMemory { address, .. } => {
+                    run.resume_with_memory(Value::Generic(self.memory.word(address)?))
+                }
+                EvaluationResult::Complete => match run.as_result().first()?.location {
+                    Location::Address { address } => return Some(address),
+                    _ => return None,
+                },
+                _ => return None,
+            };
+        }
     }
 }

@@ -11,7 +11,7 @@
 use std::ffi::OsStr;
 use std::io::{self, IoSlice, IoSliceMut};
 use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -27,6 +27,7 @@ use rustix::net::{
 };
 
 use super::listener::Arrival;
+use crate::process::procfs;
 use crate::process::watch::Watch;
 use crate::session::control;
 
@@ -173,11 +174,7 @@ fn read_process(message: &[u8], files: Vec<OwnedFd>) -> Option<Arrival> {
     let (memory, pidfd) = (files.next()?, files.next());
     // The sender may be in another PID namespace. A pidfd means the same in all of them.
     let pid = match &pidfd {
-        Some(pidfd) => {
-            let facts = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd()));
-            let facts = facts.ok()?;
-            facts.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok()?
-        }
+        Some(pidfd) => procfs::pid_of(pidfd)?,
         None => u32::from_ne_bytes(*pid),
     };
     Arrival::parse(message, Watch { pid, pidfd }, Some(memory)).filter(|_| pid != 0)

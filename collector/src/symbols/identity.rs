@@ -15,7 +15,8 @@ use heaptrace_shared::event::{FileStamp, ModuleEvent};
 use super::debug_files::open_plain;
 use super::elf::{Elf, build_id};
 use super::handed;
-use crate::process::maps::{DELETED, Mapping, mappings};
+use crate::process::maps::{Mapping, mappings};
+use crate::process::procfs::{self, DELETED};
 use crate::system::files::{descriptor_path, file_name, is_same_file};
 use crate::trace::Module;
 
@@ -133,6 +134,6 @@ impl Sighting {
     }
 
     fn in_process(&self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.pid).into()
+        procfs::path(self.pid, name)
     }
 }

@@ -23,7 +23,6 @@ mod strings;
 mod symbolizer;
 mod table;
 
-pub use bytes::Bytes;
 pub use debuginfod::{hurry_downloads, may_download, take_warnings};
 pub use demangle::demangle;
 pub use dwarf::types;

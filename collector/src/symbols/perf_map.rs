@@ -9,7 +9,7 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::time::{Duration, SystemTime};
 
 use super::{Call, Place};
-use crate::process::procfs::{Status, start_ticks};
+use crate::process::procfs::{Status, in_root, start_ticks};
 use crate::trace::LocationId;
 
 /// The rest of a longer line is passed over.
@@ -136,7 +136,7 @@ fn open(pid: u32, owner: Option<Owner>, seen: SystemTime) -> Option<File> {
     let us = Owner { pid, uid: rustix::process::geteuid().as_raw(), started: None };
     let Owner { pid: own_pid, uid, started } = owner.unwrap_or(us);
     let paths =
-        [format!("/proc/{pid}/root/tmp/perf-{own_pid}.map"), format!("/tmp/perf-{pid}.map")];
+        [in_root(pid, format!("/tmp/perf-{own_pid}.map")), format!("/tmp/perf-{pid}.map").into()];
     paths.iter().filter(|path| fs::symlink_metadata(path).is_ok_and(|it| it.is_file())).find_map(
         |path| {
             let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;

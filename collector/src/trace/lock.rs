@@ -1,8 +1,7 @@
 //! Whoever writes a trace holds an exclusive `flock` on it.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{File, TryLockError};
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -30,14 +29,4 @@ pub fn is_locked(file: &File) -> bool {
     let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
     _ = file.unlock();
     locked
-}
-
-pub fn lock_holder(file: &File) -> Option<u32> {
-    let inode = format!(":{}", file.metadata().ok()?.ino());
-    fs::read_to_string("/proc/locks").ok()?.lines().find_map(|line| {
-        match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [_, "FLOCK", _, "WRITE", pid, id, ..] if id.ends_with(&inode) => pid.parse().ok(),
-            _ => None,
-        }
-    })
 }

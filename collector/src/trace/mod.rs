@@ -34,7 +34,7 @@ pub use follower::Follower;
 pub use graph::*;
 pub use ids::*;
 pub use loaded::Trace;
-pub use lock::{is_locked, lock_for_writing, lock_holder};
+pub use lock::{is_locked, lock_for_writing};
 pub use mirror::Mirror;
 pub use notice::{AllocatorSign, Notice};
 pub use numbering::Numbering;

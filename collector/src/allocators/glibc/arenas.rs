@@ -11,9 +11,9 @@ use object::elf::PF_W;
 use super::mapped::ends_with_header;
 use super::totals::{Totals, word};
 use super::{FLAGS, HEADER, PAGE, mapped_length, may_be_mallocs};
+use crate::graph::memory_copy::page_heads;
 use crate::process::maps::Mapping;
-use crate::process::memory::page_heads;
-use crate::process::{LoadedModule, Role, read_remote};
+use crate::process::{LiveMemory, LoadedModule, Role};
 
 /// A heap is aligned to its largest size: 64 MiB, or up to glibc 2.42 four huge pages if it uses those.
 pub const SMALLEST_HEAP_LIMIT: u64 = 8 << 20;
@@ -91,7 +91,7 @@ impl Arenas {
                     |end: u64| vec![0; end.saturating_sub(start).min(MOST_VARIABLES) as usize];
                 let in_file = segment.file_range.end - segment.file_range.start;
                 let mut data = buffer(segment.range.end);
-                _ = read_remote(tid, start, &mut data);
+                _ = LiveMemory(tid).read_some(start, &mut data);
                 let Some((ring, offset)) = process.arenas_among(start, &data) else { continue };
                 let mut initial = buffer(segment.range.start.saturating_add(in_file));
                 _ = module.read(start, &mut initial);
@@ -188,7 +188,7 @@ struct Process(u32);
 impl Process {
     fn words<const N: usize>(self, address: u64) -> Option<[u64; N]> {
         let mut words = [[0; 8]; N];
-        let read = read_remote(self.0, address, words.as_flattened_mut()).ok()?;
+        let read = LiveMemory(self.0).read_some(address, words.as_flattened_mut()).ok()?;
         (read == 8 * N).then(|| words.map(u64::from_ne_bytes))
     }
 

@@ -7,10 +7,10 @@ use super::arenas::{Heap, Scattered};
 use super::caches::Caches;
 use super::{Chunk, FLAGS, HEADER, PAGE, PREVIOUS_IN_USE, SMALLEST_CHUNK, State, may_be_mallocs};
 use crate::graph::copy::ProcessCopy;
-use crate::process::Memory;
+use crate::graph::memory_copy::MemoryCopy;
 
 pub struct Malloc<'a> {
-    pub(super) memory: &'a Memory,
+    pub(super) memory: &'a MemoryCopy,
     /// In the order of their addresses.
     pub heaps: Vec<Heap>,
     /// Every heap of every arena was found.

@@ -5,7 +5,7 @@
 
 use super::{Chunk, FLAGS, HEADER, IS_MAPPED, PAGE, State, may_be_mallocs};
 use crate::graph::copy::ProcessCopy;
-use crate::process::Memory;
+use crate::graph::memory_copy::MemoryCopy;
 
 /// From glibc 2.43, a flag in the distance from the start of the mapping.
 const HAS_HUGE_PAGES: u64 = 1;
@@ -32,12 +32,12 @@ pub(super) fn ends_with_header(page: &[u8]) -> bool {
     header.and_then(place).is_some_and(|(offset, _)| offset % PAGE == PAGE - HEADER)
 }
 
-fn place_at(memory: &Memory, chunk: u64) -> Option<(u64, u64)> {
+fn place_at(memory: &MemoryCopy, chunk: u64) -> Option<(u64, u64)> {
     place([memory.word(chunk)?, memory.word(chunk.checked_add(8)?)?])
 }
 
 /// Whether the block at `address` has the header of such a chunk.
-pub fn is_mapped(memory: &Memory, address: u64) -> bool {
+pub fn is_mapped(memory: &MemoryCopy, address: u64) -> bool {
     let chunk = address.wrapping_sub(HEADER);
     place_at(memory, chunk).is_some_and(|(offset, _)| chunk.wrapping_sub(offset) % PAGE == 0)
 }
@@ -93,7 +93,7 @@ fn search(copy: &ProcessCopy, is_taken: &impl Fn(u64) -> bool, shortest: u64) ->
 
 /// `memalign` writes a second header further on, and only that one is kept up to date. Once `mremap`
 /// has moved the block, it is aligned to no more than a page.
-fn aligned(memory: &Memory, start: u64, length: u64) -> Option<(u64, u64)> {
+fn aligned(memory: &MemoryCopy, start: u64, length: u64) -> Option<(u64, u64)> {
     let in_first_page = (5..PAGE.ilog2()).flat_map(|bits| [1 << bits, 2 << bits]);
     let blocks = in_first_page.chain((PAGE..=length).step_by(PAGE as usize));
     let mut offsets = blocks.map(|block| block - HEADER).filter(|&it| it < length);

@@ -18,17 +18,17 @@
 
 mod arenas;
 mod caches;
+mod headers;
 mod heaps;
 mod mapped;
-mod threads;
 mod totals;
 
 use std::ops::Range;
 
 pub use arenas::{Arenas, SMALLEST_HEAP_LIMIT, heap_length};
+pub use headers::areas;
 pub use heaps::Malloc;
 pub use mapped::{is_mapped, mapped_chunks, mapped_length};
-pub use threads::{Descriptor, descriptors};
 
 use crate::process::maps::Mapping;
 

@@ -18,8 +18,9 @@ use super::heaps::Heaps;
 use super::names::Names;
 use super::reach::reach;
 use super::{Capture, Inventory};
-use crate::allocators::glibc::Descriptor;
-use crate::process::{Progress, Role};
+use crate::graph::progress::Progress;
+use crate::process::Descriptor;
+use crate::process::Role;
 use crate::symbols::SymbolKind;
 use crate::trace::{Edge, Graph, Id, Root, RootKind};
 

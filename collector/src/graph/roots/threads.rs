@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use super::{Finder, Trust};
-use crate::allocators::glibc::{self, Descriptor};
-use crate::graph::copy::Thread;
+use crate::allocators::glibc;
+use crate::process::Descriptor;
+use crate::process::Thread;
 use crate::process::arch::{self, CALLEE_SAVED, RED_ZONE, REGISTER_NAMES};
-use crate::process::{Role, Stack, ThreadLocals, Unwinder};
+use crate::process::{Role, Stack, StackReader, ThreadLocals};
 use crate::symbols::SymbolKind;
 use crate::trace::{Edge, RootKind};
 
@@ -16,7 +17,10 @@ const START_FRAMES: usize = 3;
 impl Finder<'_> {
     pub(super) fn scan_threads(&mut self, descriptors: &[Descriptor]) {
         let copy = &self.capture.copy;
-        let (mut unwinder, locals) = (Unwinder::new(copy), ThreadLocals::new(copy));
+        let (mut unwinder, locals) = (
+            StackReader::new(copy, &copy.mappings, &copy.modules),
+            ThreadLocals::new(&copy.memory, &copy.modules),
+        );
         let mut dead = Vec::new();
         for thread in &copy.threads {
             let (name, registers) = (Some(&*thread.name), &thread.registers);
@@ -129,13 +133,7 @@ impl Finder<'_> {
                 self.add_register(thread, frame.code, REGISTER_NAMES[register], &[value], trust);
             }
         }
-        self.add_register(
-            thread,
-            frame.code,
-            "vector register",
-            &registers.vectors,
-            Trust::Doubtful,
-        );
+        self.add_register(thread, frame.code, "vector register", &thread.vectors, Trust::Doubtful);
         let zone = frame.range.start.saturating_sub(RED_ZONE)..frame.range.start;
         let (edges, copy) = (self.claim_edges(zone.clone(), |_| true), &self.capture.copy);
         self.add(

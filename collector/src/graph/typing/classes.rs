@@ -12,6 +12,7 @@ use super::spelling::title;
 use super::{Guess, Typer};
 use crate::graph::copy::ProcessCopy;
 use crate::graph::names::Names;
+use crate::process::Memory;
 use crate::symbols::types::TypeKey;
 use crate::symbols::{SymbolKind, demangle};
 use crate::trace::{Id, NodeId, TypeId};

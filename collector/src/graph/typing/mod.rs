@@ -21,7 +21,8 @@ use super::Capture;
 use super::copy::ProcessCopy;
 use super::index::NodeIndex;
 use super::names::{Names, stamps};
-use crate::process::{LoadedModule, Progress, Role};
+use crate::graph::progress::Progress;
+use crate::process::{LoadedModule, Role};
 use crate::symbols::types::{DebugTypes, SourceId, TypeKey};
 use crate::trace::{BlindSpot, FieldId, Graph, NodeId, TypeId};
 

@@ -9,7 +9,7 @@ use super::slots::choose;
 use super::spelling::is_library;
 use super::{Typer, near};
 use crate::process::arch::{CALLEE_SAVED, STACK_POINTER};
-use crate::process::{Frame, LoadedModule, Role, ThreadLocals, Unwinder};
+use crate::process::{Frame, LoadedModule, Role, StackReader, ThreadLocals};
 use crate::symbols::types::{Base, Local, Position, Storage, TypeKey};
 use crate::trace::{RootId, RootKind};
 
@@ -22,7 +22,7 @@ enum Held {
 
 impl Typer<'_> {
     pub(super) fn start_from_globals(&mut self) {
-        let (copy, locals) = (self.copy, ThreadLocals::new(self.copy));
+        let (copy, locals) = (self.copy, ThreadLocals::new(&self.copy.memory, &self.copy.modules));
         let mut blocks = Vec::from_iter(copy.threads.iter().flat_map(|thread| locals.of(thread)));
         blocks.sort_by_key(|(_, block)| block.start);
         let place = |kind: RootKind, address: u64| match kind {
@@ -74,7 +74,7 @@ impl Typer<'_> {
     /// The variables of library functions are left out, as they see half-made containers.
     pub(super) fn start_from_locals(&mut self) -> anyhow::Result<()> {
         let (copy, mut known) = (self.copy, HashMap::new());
-        let mut unwinder = Unwinder::new(copy);
+        let mut unwinder = StackReader::new(copy, &copy.mappings, &copy.modules);
         let frames = self.graph.roots.entries().filter(|it| it.1.kind == RootKind::Stack);
         let roots: HashMap<u64, RootId> = frames.rev().map(|(id, it)| (it.address, id)).collect();
         for thread in &copy.threads {

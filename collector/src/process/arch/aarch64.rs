@@ -1,11 +1,14 @@
+//! The registers of aarch64, and where glibc keeps a thread's data there.
+
 use std::ops::Range;
 
+use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::{ERESTARTSYS, SystemCall, as_words, register_set};
-use crate::process::memory::read_remote;
+use super::common::{ERESTARTSYS, SystemCall, as_words, register_set};
+use crate::process::memory::{LiveMemory, Memory};
 
 /// What whoever takes a heap graph must be told.
 pub const CAVEAT: Option<&str> = Some(
@@ -44,16 +47,19 @@ const MOST_THREAD_LOCALS: u64 = 64 << 10;
 const NT_ARM_TLS: usize = 0x401;
 const VECTOR_BYTES: usize = 32 * 16;
 /// `svc 0`
-const SYSTEM_CALL: [u8; 4] = 0xd400_0001_u32.to_le_bytes();
+const SYSTEM_CALL: u32 = 0xd400_0001;
 
-#[derive(Clone, Serialize, Deserialize)]
+/// The vector registers of a stopped thread, as words.
+pub fn vector_registers(tid: Pid) -> nix::Result<Vec<u64>> {
+    register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Registers {
     #[serde(with = "as_words")]
     kernel: libc::user_regs_struct,
     thread_pointer: u64,
     call: Option<SystemCall>,
-    /// The vector registers, as words.
-    pub vectors: Vec<u64>,
 }
 
 impl Registers {
@@ -63,15 +69,8 @@ impl Registers {
         Ok(Self {
             kernel,
             thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
-            call: system_call(&kernel, |at, code| {
-                read_remote(tid.as_raw() as u32, at, code).is_ok()
-            }),
-            vectors: register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?,
+            call: system_call(&kernel, &LiveMemory(tid.as_raw() as u32)),
         })
-    }
-
-    pub fn with_general(self, kernel: libc::user_regs_struct) -> Self {
-        Self { kernel, ..self }
     }
 
     pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
@@ -93,14 +92,8 @@ impl Registers {
 
 /// By the time of the stop the kernel has forgotten the call, and has moved the thread back to the
 /// instruction if it is to start again.
-fn system_call(
-    it: &libc::user_regs_struct,
-    read: impl Fn(u64, &mut [u8]) -> bool,
-) -> Option<SystemCall> {
-    let is_call = |address: u64| {
-        let mut code = [0; 4];
-        read(address, &mut code) && code == SYSTEM_CALL
-    };
+fn system_call(it: &libc::user_regs_struct, memory: &dyn Memory) -> Option<SystemCall> {
+    let is_call = |address: u64| memory.value(address) == Some(SYSTEM_CALL);
     let result = match is_call(it.pc) {
         true => ERESTARTSYS,
         false => is_call(it.pc.wrapping_sub(4)).then_some(it.regs[0] as i64)?,

@@ -1,81 +1,23 @@
-//! All that an inspection needs to know of the processor.
+//! All that depends on the processor of another process.
 
 #[cfg(target_arch = "aarch64")]
 mod aarch64;
+mod common;
 #[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 #[cfg(target_arch = "aarch64")]
 pub use aarch64::*;
-use nix::errno::Errno;
-use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
+pub use common::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
-// How the kernel marks a call that it will start again. The program never sees these.
-/// Unless a handler without `SA_RESTART` runs first.
-pub const ERESTARTSYS: i64 = -512;
-/// Whatever happens.
-#[cfg(target_arch = "x86_64")]
-pub const ERESTARTNOINTR: i64 = -513;
-/// Unless any handler runs first.
-#[cfg(target_arch = "x86_64")]
-pub const ERESTARTNOHAND: i64 = -514;
-/// The same, through `restart_syscall`, which knows the time that is left.
-pub const ERESTART_RESTARTBLOCK: i64 = -516;
-
-/// A system call that a thread is in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SystemCall {
-    pub number: i64,
-    pub arguments: [u64; 6],
-    pub result: i64,
-}
-
-impl SystemCall {
-    /// It was interrupted: its result is `EINTR`, or one of the kernel's codes for a restart.
-    pub fn was_asleep(&self) -> bool {
-        self.result == -i64::from(libc::EINTR)
-            || (ERESTART_RESTARTBLOCK..=ERESTARTSYS).contains(&self.result)
-    }
-}
+/// By their DWARF numbers, as in [`REGISTER_NAMES`].
+pub type GeneralRegisters = [u64; REGISTER_NAMES.len()];
 
 /// The address in `word`, if that has a tag in its high bits and may point to a structure.
 #[inline]
 pub fn untagged(word: u64) -> Option<u64> {
     (word >> ADDRESS_BITS != 0 && word.is_multiple_of(8))
         .then_some(word & ((1 << ADDRESS_BITS) - 1))
-}
-
-/// The first `bytes` of one kind of registers, as words.
-fn register_set(tid: Pid, kind: usize, bytes: usize) -> nix::Result<Vec<u64>> {
-    let mut words = vec![0u64; bytes.div_ceil(8)];
-    let mut room = libc::iovec { iov_base: words.as_mut_ptr().cast(), iov_len: bytes };
-    // SAFETY: the kernel writes at most `iov_len` bytes.
-    Errno::result(unsafe {
-        libc::ptrace(libc::PTRACE_GETREGSET, tid.as_raw(), kind, &raw mut room)
-    })?;
-    Ok(words)
-}
-
-/// Sends the kernel's structure of general registers through serde.
-mod as_words {
-    use libc::user_regs_struct;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    type Words = [u64; size_of::<user_regs_struct>() / 8];
-
-    pub fn serialize<S: Serializer>(it: &user_regs_struct, to: S) -> Result<S::Ok, S::Error> {
-        // SAFETY: it is nothing but words.
-        to.collect_seq(unsafe { std::mem::transmute::<user_regs_struct, Words>(*it) })
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<user_regs_struct, D::Error> {
-        let words = Words::try_from(Vec::deserialize(from)?);
-        let words = words.map_err(|_| D::Error::custom("wrong number of registers"))?;
-        // SAFETY: it is nothing but words.
-        Ok(unsafe { std::mem::transmute::<Words, user_regs_struct>(words) })
-    }
 }

@@ -1,10 +1,13 @@
+//! The registers of x86-64, and where glibc keeps a thread's data there.
+
 use std::ops::Range;
 
+use nix::libc;
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 use serde::{Deserialize, Serialize};
 
-use super::{SystemCall, as_words, register_set};
+use super::common::{SystemCall, as_words, register_set};
 
 /// What whoever takes a heap graph must be told.
 pub const CAVEAT: Option<&str> = None;
@@ -33,28 +36,23 @@ const NT_X86_XSTATE: usize = 0x202;
 /// Enough for all vector registers. Matrix tiles follow them.
 const XSTATE_BYTES: usize = 2688;
 
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Registers {
-    #[serde(with = "as_words")]
-    kernel: libc::user_regs_struct,
-    /// The vector registers, as words.
-    pub vectors: Vec<u64>,
+/// The vector registers of a stopped thread, as words.
+pub fn vector_registers(tid: Pid) -> nix::Result<Vec<u64>> {
+    register_set(tid, NT_X86_XSTATE, XSTATE_BYTES)
+        .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize, XSTATE_BYTES))
 }
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Registers(#[serde(with = "as_words")] pub libc::user_regs_struct);
 
 impl Registers {
     /// `tid` is stopped, and traced by the calling thread.
     pub fn of(tid: Pid) -> nix::Result<Self> {
-        let vectors = register_set(tid, NT_X86_XSTATE, XSTATE_BYTES)
-            .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize, XSTATE_BYTES))?;
-        Ok(Self { kernel: ptrace::getregs(tid)?, vectors })
-    }
-
-    pub fn with_general(self, kernel: libc::user_regs_struct) -> Self {
-        Self { kernel, ..self }
+        ptrace::getregs(tid).map(Self)
     }
 
     pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
-        let it = &self.kernel;
+        let it = &self.0;
         [
             it.rax, it.rdx, it.rcx, it.rbx, it.rsi, it.rdi, it.rbp, it.rsp, it.r8, it.r9, it.r10,
             it.r11, it.r12, it.r13, it.r14, it.r15,
@@ -62,15 +60,16 @@ impl Registers {
     }
 
     pub fn instruction_pointer(&self) -> u64 {
-        self.kernel.rip
+        self.0.rip
     }
 
     pub fn thread_pointer(&self) -> u64 {
-        self.kernel.fs_base
+        self.0.fs_base
     }
 
+    /// The call that the thread was blocked in, or has just finished.
     pub fn system_call(&self) -> Option<SystemCall> {
-        let it = &self.kernel;
+        let it = &self.0;
         (it.orig_rax as i64 >= 0).then_some(SystemCall {
             number: it.orig_rax as i64,
             arguments: [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9],

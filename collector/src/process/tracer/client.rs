@@ -18,7 +18,7 @@ use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 
 use super::{Job, STILL_AT_WORK, STILL_STOPPED, Target, receive, send};
-use crate::graph::copy::Thread;
+use crate::process::thread::Thread;
 
 const PULSE: Duration = Duration::from_millis(100);
 const WANTED_POLL_MILLIS: u8 = 50;

@@ -17,8 +17,8 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use super::calls::{Mender, Sleep};
 use super::tracee::{self, Report, Stop};
 use super::{Target, deadline};
-use crate::graph::copy::Thread;
 use crate::process::procfs::{Status, thread_ids};
+use crate::process::thread::Thread;
 
 /// For so long, exit handlers may run with their signals passing through us.
 const LONGEST_EXIT: Duration = Duration::from_secs(60);

@@ -6,8 +6,8 @@
 use std::sync::LazyLock;
 
 use super::{Job, Tracer};
+use crate::process::LiveMemory;
 use crate::process::procfs::{Status, thread_ids};
-use crate::process::read_remote;
 use crate::system::files::is_same_file;
 
 /// Linux has told the number since 5.9.
@@ -58,5 +58,5 @@ pub fn may_copy_memory(pid: u32) -> bool {
 /// The tracer's part of that.
 pub fn try_copy() -> bool {
     let byte = 1u8;
-    read_remote(std::process::id(), &raw const byte as u64, &mut [0]) == Ok(1)
+    LiveMemory(std::process::id()).read_some(&raw const byte as u64, &mut [0]) == Ok(1)
 }

@@ -10,8 +10,8 @@ use nix::sys::ptrace::{self, Options};
 use super::Target;
 use super::calls::{Mender, Sleep};
 use super::tracee::{self, Report, Stop};
-use crate::graph::copy::Thread;
 use crate::process::procfs::thread_ids;
+use crate::process::thread::Thread;
 
 /// Dropping it lets them go on.
 pub struct Tracees {

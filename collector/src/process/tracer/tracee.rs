@@ -12,9 +12,9 @@ use nix::sys::ptrace::{self, Options};
 use nix::unistd::Pid;
 
 use super::{calls, deadline};
-use crate::graph::copy::Thread;
-use crate::process::arch::Registers;
+use crate::process::arch::{self, Registers};
 use crate::process::procfs::Status;
+use crate::process::thread::Thread;
 
 /// How long a thread may take to stop: one that is stuck in the kernel, and one that waits for a
 /// processor.
@@ -120,14 +120,11 @@ pub fn wait_for_stop(tid: u32, began: Instant) -> Result<Option<Stop>> {
 
 /// A stopped thread as the program has left it. `None` if it has ended.
 pub fn describe(tid: u32) -> Result<Option<Thread>> {
-    let read = || {
-        let general = calls::program_registers(tid, ptrace::getregs(pid(tid))?);
-        Ok(Registers::of(pid(tid))?.with_general(general))
-    };
-    let registers = match read() {
+    let read = || Ok((Registers::of(pid(tid))?, arch::vector_registers(pid(tid))?));
+    let (registers, vectors) = match read() {
         Err(Errno::ESRCH) => return Ok(None),
         registers => registers.context("can't read its registers")?,
     };
     let name = Status::of(tid).unwrap_or_default().field("Name").to_owned();
-    Ok(Some(Thread { tid, name, registers }))
+    Ok(Some(Thread { tid, name, registers: calls::program_registers(tid, registers), vectors }))
 }

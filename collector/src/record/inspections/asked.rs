@@ -1,6 +1,6 @@
 //! A `snapshot --graph` that waits for its answer.
 
-use crate::process::Progress;
+use crate::graph::progress::Progress;
 use crate::record::Books;
 use crate::record::image::Image;
 use crate::record::requests::{confirm, take_snapshot};

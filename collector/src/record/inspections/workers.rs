@@ -9,9 +9,12 @@ use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
 use heaptrace_shared::layout::exit_stop;
 
 use crate::graph::copy::ProcessCopy;
+use crate::graph::memory_copy::MemoryCopy;
+use crate::graph::progress::Progress;
+use crate::graph::room::Room;
 use crate::graph::{Grapher, Inventory, MadeGraph};
+use crate::process::cgroup::has_memory_limit;
 use crate::process::tracer::{Pause, Target, Tracer};
-use crate::process::{Memory, Progress, Room, has_memory_limit};
 use crate::record::Remote;
 use crate::record::image::Image;
 use crate::record::memory::SharedHeader;
@@ -135,7 +138,7 @@ impl Workers {
         let spare = self.spare.clone();
         spawn("stopper", move || {
             let room = blocks.and_then(|_| {
-                contain(|| Memory::make_room(target.pid, &copier.progress)).ok()?.ok()
+                contain(|| MemoryCopy::make_room(target.pid, &copier.progress)).ok()?.ok()
             });
             let count = blocks.unwrap_or(0);
             let mut nodes = Vec::with_capacity(count + count / 4);

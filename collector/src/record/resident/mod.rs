@@ -12,7 +12,6 @@ pub use recent::{Recent, refresh};
 use self::owners::Owner;
 use super::Books;
 use super::image::Image;
-use crate::process as inspect;
 use crate::process::Area;
 use crate::trace::{Record, Resident, Time};
 
@@ -84,7 +83,7 @@ pub struct Private {
 
 pub fn private(image: &Image) -> Option<Private> {
     let go_on = beat(std::slice::from_ref(image));
-    let areas = inspect::areas(image.watch.pid, has_unknown_blocks(image), go_on)?;
+    let areas = crate::allocators::glibc::areas(image.watch.pid, has_unknown_blocks(image), go_on)?;
     let mut private = Private::default();
     for (area, owner) in areas.iter().zip(owners::owners(&areas)) {
         match owner {
@@ -109,7 +108,7 @@ fn beat(images: &[Image]) -> impl Fn() -> bool {
 
 fn look(image: &Image, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
     (image.is_running() && image.tracker.is_some()).then_some(())?;
-    inspect::areas(image.watch.pid, has_unknown_blocks(image), go_on)
+    crate::allocators::glibc::areas(image.watch.pid, has_unknown_blocks(image), go_on)
 }
 
 fn has_unknown_blocks(image: &Image) -> bool {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow};
 
-use crate::process::maps::DELETED;
+use crate::process::procfs::DELETED;
 use crate::process::procfs::{Status, children, thread_ids};
 use crate::system::files::is_same_file;
 

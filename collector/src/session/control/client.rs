@@ -12,7 +12,7 @@ use heaptrace_shared::PROTOCOL;
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::{Reply, Request, address, reach, send};
-use crate::process::procfs::is_stopped;
+use crate::process::procfs::{self, is_stopped};
 use crate::system::files::identity;
 use crate::trace::Snapshot;
 
@@ -71,8 +71,7 @@ impl Collector {
         // A rollup may replace the file at any moment.
         for _ in 0..3 {
             let done = Self::of(pid)?.exchange(&Request::Status, drop)?;
-            let root = PathBuf::from(format!("/proc/{pid}/root"));
-            let inside = root.join(done.trace.strip_prefix("/").unwrap_or(&done.trace));
+            let inside = procfs::in_root(pid, &done.trace);
             named.clone_from(&done.trace);
             let is_it = |path: &PathBuf| {
                 path.metadata().is_ok_and(|it| Some(identity(it)) == done.identity)

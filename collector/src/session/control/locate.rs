@@ -10,7 +10,7 @@ use heaptrace_shared::program::{self, Obstacle};
 use nix::sched::{CloneFlags, setns};
 
 use crate::process::maps::mappings;
-use crate::process::procfs::{children, thread_ids};
+use crate::process::procfs::{self, children, thread_ids};
 
 /// The names of the sessions whose memory the process maps.
 pub fn sessions(pid: u32) -> Result<Vec<String>> {
@@ -38,7 +38,7 @@ pub fn sessions(pid: u32) -> Result<Vec<String>> {
 /// The same, but `heaptrace run` stands for its collector, which is a child of it.
 fn sessions_of_tree(pid: u32) -> Result<Vec<String>> {
     let own = sessions(pid)?;
-    let executable = CString::new(format!("/proc/{pid}/exe"))?;
+    let executable = CString::new(procfs::path(pid, "exe").as_os_str().as_encoded_bytes())?;
     if !own.is_empty() || program::obstacle(&executable) != Some(Obstacle::Heaptrace) {
         return Ok(own);
     }
@@ -56,7 +56,7 @@ pub fn reach<T: Send>(
     let connect = || sessions.iter().find_map(|name| connect(name.as_bytes()).ok());
     // Abstract names belong to a network namespace, and the collector may be in the process's.
     let connect_inside = || {
-        setns(File::open(format!("/proc/{pid}/ns/net")).ok()?, CloneFlags::CLONE_NEWNET).ok()?;
+        setns(File::open(procfs::path(pid, "ns/net")).ok()?, CloneFlags::CLONE_NEWNET).ok()?;
         connect()
     };
     Ok(connect().or_else(|| thread::scope(|scope| scope.spawn(connect_inside).join().ok()?)))

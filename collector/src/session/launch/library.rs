@@ -12,6 +12,8 @@ use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::geteuid;
 use rustix::fs::{MemfdFlags, memfd_create};
 
+use crate::process::procfs;
+
 pub const CARRIED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libheaptrace.so"));
 
 /// A library of this version, at a path that `LD_PRELOAD` can hold.
@@ -53,7 +55,7 @@ pub fn locate_or_lend() -> Result<PathBuf> {
 fn lend() -> std::io::Result<PathBuf> {
     let mut file = File::from(memfd_create(LIBRARY_NAME, MemfdFlags::CLOEXEC)?);
     file.write_all(CARRIED)?;
-    Ok(fs::canonicalize("/proc/self")?.join(format!("fd/{}", file.into_raw_fd())))
+    Ok(fs::canonicalize(procfs::own_path(""))?.join(format!("fd/{}", file.into_raw_fd())))
 }
 
 /// The loader splits `LD_PRELOAD` at spaces and colons, and has no quoting.

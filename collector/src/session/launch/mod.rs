@@ -15,18 +15,18 @@ use std::path::Path;
 
 use rustix::stdio::{dup2_stdin, dup2_stdout};
 
-use crate::process::procfs::numbered;
+use crate::process::procfs::{numbered, own_path};
 use crate::system::files;
 
 /// Makes this process the one that the kernel kills first when memory runs out, so that the program
 /// can go on.
 pub fn offer_to_oom_killer() {
-    _ = std::fs::write("/proc/self/oom_score_adj", "1000");
+    _ = std::fs::write(own_path("oom_score_adj"), "1000");
 }
 
 /// The open descriptors, and the one that listed them.
 fn descriptors() -> Vec<i32> {
-    numbered("/proc/self/fd").into_iter().map(u32::cast_signed).collect()
+    numbered(&own_path("fd")).into_iter().map(u32::cast_signed).collect()
 }
 
 /// Closes the descriptors from `first` up, except `keep`. Nothing may use them afterwards.
@@ -46,7 +46,7 @@ pub fn release_inherited(outputs: &[&Path]) {
     for number in descriptors() {
         // SAFETY: it takes no pointer. All of our own descriptors are closed on exec.
         let inherited = unsafe { libc::fcntl(number, libc::F_GETFD) } == 0;
-        let file = identity(format!("/proc/self/fd/{number}").as_ref());
+        let file = identity(&files::descriptor_path(&number));
         match number {
             _ if !inherited || file.is_some_and(|it| outputs.contains(&it)) => {}
             0 => _ = dup2_stdin(&null),

@@ -9,7 +9,8 @@ use nix::sys::uio::{RemoteIoVec, process_vm_writev};
 use object::pod::{bytes_of_slice, bytes_of_slice_mut};
 
 use super::{Call, EINTR, is_interruption, timeouts, transfers};
-use crate::process::read_remote;
+use crate::process::LiveMemory;
+use crate::process::arch::Registers;
 use crate::process::tracer::tracee;
 
 pub(super) const FRAME_WORDS: usize = size_of::<Frame>() / 8;
@@ -17,7 +18,8 @@ pub(super) const STEP_WORDS: usize = size_of::<Step>() / 8;
 
 pub(super) fn words<const N: usize>(tid: u32, address: u64) -> Option<[u64; N]> {
     let mut words = [0; N];
-    (read_remote(tid, address, bytes_of_slice_mut(&mut words)) == Ok(8 * N)).then_some(words)
+    (LiveMemory(tid).read_some(address, bytes_of_slice_mut(&mut words)) == Ok(8 * N))
+        .then_some(words)
 }
 
 /// Unlike ptrace, this does not write to a guard page.
@@ -104,6 +106,6 @@ impl Resuming {
 }
 
 /// A stopped thread's registers without our doing.
-pub fn program_registers(tid: u32, now: user_regs_struct) -> user_regs_struct {
-    Resuming::find(tid, &now).map_or(now, |it| it.program_registers(&now))
+pub fn program_registers(tid: u32, Registers(now): Registers) -> Registers {
+    Registers(Resuming::find(tid, &now).map_or(now, |it| it.program_registers(&now)))
 }

@@ -31,8 +31,8 @@ use self::plan::Plan;
 pub use self::sleep::Sleep;
 use super::sandbox::Sandbox;
 use super::{Target, tracee};
+use crate::process::LiveMemory;
 use crate::process::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND};
-use crate::process::read_remote;
 
 const EINTR: i64 = -libc::EINTR as i64;
 
@@ -71,7 +71,7 @@ impl Mender {
         let mut found = vec![0; resume::code().len()];
         // A main thread that has ended shows no memory.
         let mut threads = crate::process::procfs::thread_ids(pid).into_iter();
-        threads.any(|tid| read_remote(tid, resume_code, &mut found).is_ok());
+        threads.any(|tid| LiveMemory(tid).read_some(resume_code, &mut found).is_ok());
         Self::with_code((found == resume::code()).then_some(resume_code))
     }
 

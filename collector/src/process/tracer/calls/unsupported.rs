@@ -1,9 +1,9 @@
 //! Stands in for `calls` on the processors that have no code to finish a system call.
 
 use anyhow::Result;
-use libc::user_regs_struct;
 
 use super::Target;
+use crate::process::arch::Registers;
 
 #[derive(Default)]
 pub struct Sleep {}
@@ -24,6 +24,6 @@ impl Mender {
     pub fn mend(&mut self, _: u32, _: Sleep) {}
 }
 
-pub fn program_registers(_: u32, registers: user_regs_struct) -> user_regs_struct {
+pub fn program_registers(_: u32, registers: Registers) -> Registers {
     registers
 }

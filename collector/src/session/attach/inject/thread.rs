@@ -52,7 +52,8 @@ impl Stopped {
         Mender::with_code(has_code.then_some(survey.resume_space)).mend(id, sleep);
         let Some(now) = ptrace::getregs(pid).ok().filter(|_| has_code) else { return Ok(None) };
         thread.registers = now.into();
-        thread.program_registers = calls::program_registers(id, now).into();
+        thread.program_registers =
+            calls::program_registers(id, crate::process::arch::Registers(now)).0.into();
         Ok(Some(thread))
     }
 

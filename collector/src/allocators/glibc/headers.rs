@@ -5,9 +5,8 @@
 
 use heaptrace_shared::layout::own_mark;
 
-use super::Area;
-use crate::allocators::glibc::{SMALLEST_HEAP_LIMIT, heap_length, mapped_length};
-use crate::process::read_remote;
+use super::{SMALLEST_HEAP_LIMIT, heap_length, mapped_length};
+use crate::process::{self, Area, LiveMemory, page_size};
 
 /// A large block most often starts where a mapping or another block does. So many other pages of a
 /// process are tried.
@@ -16,19 +15,16 @@ const GUESSES: u32 = 4096;
 const SMALLEST_MAPPED: u64 = 32 << 10;
 
 struct Search {
-    tid: u32,
+    memory: LiveMemory,
     wants_blocks: bool,
     guesses: u32,
 }
 
 /// Gives what is `malloc`'s areas of its own.
-pub fn separate(
-    tid: u32,
-    areas: Vec<Area>,
-    wants_blocks: bool,
-    go_on: impl Fn() -> bool,
-) -> Option<Vec<Area>> {
-    let mut search = Search { tid, wants_blocks, guesses: if wants_blocks { GUESSES } else { 0 } };
+pub fn areas(pid: u32, wants_blocks: bool, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
+    let (areas, memory) = process::areas(pid, &go_on)?;
+    let mut search =
+        Search { memory, wants_blocks, guesses: if wants_blocks { GUESSES } else { 0 } };
     // A change of protection splits a block's mapping, so a block may go on in the next ones.
     let joins = |a: &Area, b: &Area| {
         a.mapping.range.end == b.mapping.range.start && b.mapping.is_anonymous()
@@ -51,10 +47,9 @@ pub fn separate(
         }
         for (start, end) in stretches {
             separated.extend((area.mapping.range.start < start).then(|| area.take_below(start)));
-            separated.push(Area {
-                is_mallocs: true,
-                ..area.take_below(end.min(area.mapping.range.end))
-            });
+            let mut part = area.take_below(end.min(area.mapping.range.end));
+            part.is_mallocs = true;
+            separated.push(part);
         }
         separated.extend((area.size() > 0).then_some(area));
     }
@@ -65,11 +60,11 @@ impl Search {
     /// The start and the length of the first one in `area` from `at` on. It ends by `limit`.
     fn next(&mut self, area: &Area, mut at: u64, limit: u64) -> Option<(u64, u64)> {
         (area.mapping.is_anonymous() && area.mapping.writable).then_some(())?;
-        let page = rustix::param::page_size() as u64;
+        let page = page_size();
         loop {
             at = area.next_resident(at)?;
             let mut words = [[0; 8]; 4];
-            read_remote(self.tid, at, words.as_flattened_mut()).ok()?;
+            self.memory.read_some(at, words.as_flattened_mut()).ok()?;
             let words @ [first, second, ..] = words.map(u64::from_ne_bytes);
             let heap = heap_length(at, words).filter(|_| at.is_multiple_of(SMALLEST_HEAP_LIMIT));
             let block = mapped_length([first, second]).filter(|&length| {

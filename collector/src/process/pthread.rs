@@ -7,9 +7,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::graph::copy::ProcessCopy;
-use crate::process::arch::{self, DESCRIPTOR_TID};
-use crate::process::{Memory, Role};
+use super::arch::{self, DESCRIPTOR_TID};
+use super::memory::Memory;
+use super::modules::{Modules, Role};
+use super::thread::Thread;
+use super::tls::table_entries;
 
 // Its fields, which lie alike from glibc 2.28 to 2.43.
 const LIST: u64 = DESCRIPTOR_TID - 16;
@@ -24,7 +26,6 @@ const STACK_FIELDS: Range<u64> = KEYS + 256..KEYS + 448;
 const TERMINATED: u64 = 1 << 5;
 /// A descriptor lies at the end of its stack, but for the thread-local variables.
 const MOST_ABOVE: u64 = 64 << 20;
-const MOST_MODULES: u64 = 1 << 14;
 
 pub struct Descriptor {
     pub range: Range<u64>,
@@ -37,14 +38,13 @@ pub struct Descriptor {
 }
 
 /// In the order of their addresses.
-pub fn descriptors(copy: &ProcessCopy) -> Vec<Descriptor> {
-    let (memory, mut found) = (&copy.memory, BTreeMap::new());
-    for pointer in copy.threads.iter().map(|thread| thread.registers.thread_pointer()) {
+pub fn descriptors(memory: &dyn Memory, threads: &[Thread], modules: &Modules) -> Vec<Descriptor> {
+    let mut found = BTreeMap::new();
+    for pointer in threads.iter().map(|thread| thread.registers.thread_pointer()) {
         let start = arch::descriptor(pointer, |at| memory.word(at)).start;
         found.extend(Descriptor::at(memory, start, Some(pointer)).map(|it| (start, it)));
     }
-    let libraries =
-        copy.modules.iter().filter(|it| matches!(it.role, Role::CLibrary | Role::Loader));
+    let libraries = modules.iter().filter(|it| matches!(it.role, Role::CLibrary | Role::Loader));
     let variables = libraries.flat_map(|module| module.data()).flat_map(|data| memory.words(data));
     // A link is a pointer to the next one and a pointer to the one before.
     let follows = |link: u64, next: u64| memory.word(next.wrapping_add(8)) == Some(link);
@@ -65,7 +65,7 @@ pub fn descriptors(copy: &ProcessCopy) -> Vec<Descriptor> {
 
 impl Descriptor {
     /// `running` is the thread pointer of a thread that has not ended.
-    fn at(memory: &Memory, start: u64, running: Option<u64>) -> Option<Self> {
+    fn at(memory: &dyn Memory, start: u64, running: Option<u64>) -> Option<Self> {
         (memory.word(start.checked_add(KEYS)?)? == start + FIRST_KEYS).then_some(())?;
         let stack = STACK_FIELDS.step_by(8).filter_map(|field| {
             let (low, size) = (memory.word(start + field)?, memory.word(start + field + 8)?);
@@ -89,11 +89,9 @@ impl Descriptor {
 
     /// The blocks with the variables of a thread that is gone, in libraries that were opened later.
     /// glibc frees them only when it uses the stack again.
-    pub fn dead_locals(&self, memory: &Memory) -> impl Iterator<Item = u64> {
-        let table = memory.word(arch::tls_table_slot(self.thread_pointer));
-        let table = table.filter(|_| self.has_ended && self.is_released).unwrap_or(0);
-        let length = memory.word(table.wrapping_sub(16)).unwrap_or(0).min(MOST_MODULES);
-        // An entry is the address of the variables, and then what is to be freed.
-        (1..=length).filter_map(move |it| memory.word(table + 16 * it + 8).filter(|&it| it != 0))
+    pub fn dead_locals(&self, memory: &dyn Memory) -> impl Iterator<Item = u64> {
+        let entries = table_entries(memory, self.thread_pointer);
+        let dead = entries.take_while(|_| self.has_ended && self.is_released);
+        dead.filter_map(|entry| memory.word(entry.wrapping_add(8)).filter(|&it| it != 0))
     }
 }

@@ -1,16 +1,12 @@
 //! Which of a process's pages are resident. The process need not be stopped, nor ptrace allowed.
 
-mod headers;
-
-use std::fs::{self, File};
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
 
-use super::maps::Mapping;
-use super::page_map::{GUARD, PRESENT, SWAPPED};
+use super::maps::{Mapping, page_size};
+use super::memory::LiveMemory;
+use super::page_map::{self, EXCLUSIVE, GUARD, PRESENT, PageMap, SWAPPED};
+use super::procfs;
 
-/// The flag of a page that is mapped once only, which the kernel's page of zeros never is.
-const EXCLUSIVE: u64 = 1 << 56;
 /// How many entries of the page map are read with one call.
 const BATCH: u64 = 1 << 14;
 /// The page map of a mapping is read if that is no larger than this, or not much emptier.
@@ -18,6 +14,7 @@ const ALWAYS_READ: u64 = 4 << 30;
 const EMPTIEST: u64 = 64;
 
 /// A mapping, and what of it is resident.
+#[derive(Default)]
 pub struct Area {
     pub mapping: Mapping,
     pub resident: u64,
@@ -34,21 +31,17 @@ pub struct Area {
 }
 
 /// In the order of their addresses. `None` if the process is gone or closed to us, or if `go_on`
-/// says no. It `has_unknown_blocks` if `malloc` may have made mappings that the caller doesn't know.
-pub fn areas(pid: u32, has_unknown_blocks: bool, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
+/// says no.
+pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<(Vec<Area>, LiveMemory)> {
     // A main thread that has exited shows no memory.
-    let (folder, text) = fs::read_dir(format!("/proc/{pid}/task")).ok()?.find_map(|task| {
-        let folder = task.ok()?.path();
-        let text = fs::read(folder.join("smaps")).ok().filter(|text| !text.is_empty())?;
-        Some((folder, text))
-    })?;
-    let mut areas = parse(&String::from_utf8_lossy(&text));
-    let page_map = File::open(folder.join("pagemap")).ok()?;
+    let smaps = |tid| Some((tid, procfs::read(tid, "smaps").filter(|text| !text.is_empty())?));
+    let (tid, text) = smaps(pid).or_else(|| procfs::thread_ids(pid).into_iter().find_map(smaps))?;
+    let (mut areas, mut page_map) = (parse(&text), PageMap::open(tid));
+    page_map.file.as_ref()?;
     for area in areas.iter_mut().filter(|area| area.is_worth_reading()) {
-        area.read_runs(&page_map, &go_on)?;
+        area.read_runs(&mut page_map, &go_on)?;
     }
-    let tid = folder.file_name()?.to_str()?.parse().ok()?;
-    headers::separate(tid, areas, has_unknown_blocks, go_on)
+    Some((areas, LiveMemory(tid)))
 }
 
 fn parse(smaps: &str) -> Vec<Area> {
@@ -62,16 +55,8 @@ fn parse(smaps: &str) -> Vec<Area> {
             ("Swap:", Some(area)) => area.has_swap = bytes() > 0,
             ("VmFlags:", Some(area)) => area.unreserved = value.split(' ').any(|it| it == "nr"),
             _ if key.ends_with(':') => {}
-            _ => areas.extend(Mapping::parse(line).map(|mapping| Area {
-                mapping,
-                resident: 0,
-                unreserved: false,
-                is_mallocs: false,
-                starts_with_guard: false,
-                shares_pages: false,
-                has_swap: false,
-                runs: None,
-            })),
+            _ => areas
+                .extend(Mapping::parse(line).map(|mapping| Area { mapping, ..Area::default() })),
         }
     }
     areas
@@ -88,28 +73,22 @@ impl Area {
             && self.size() <= ALWAYS_READ.max(self.resident * EMPTIEST)
     }
 
-    fn read_runs(&mut self, page_map: &File, go_on: &impl Fn() -> bool) -> Option<()> {
-        let page = rustix::param::page_size() as u64;
+    fn read_runs(&mut self, page_map: &mut PageMap, go_on: &impl Fn() -> bool) -> Option<()> {
         let wanted = if self.shares_pages { PRESENT } else { PRESENT | EXCLUSIVE };
         let (mut runs, mut sum) = (Vec::<(Range<u64>, u64)>::new(), 0);
-        let (mut entries, pages) = (Vec::new(), self.mapping.range.end / page);
-        for first in (self.mapping.range.start / page..pages).step_by(BATCH as usize) {
+        for batch in page_map::pieces(self.mapping.range.clone(), BATCH * page_size()) {
             go_on().then_some(())?;
-            entries.resize(BATCH.min(pages - first) as usize * 8, 0);
-            page_map.read_exact_at(&mut entries, first * 8).ok()?;
-            for (number, entry) in (first..).zip(entries.as_chunks().0) {
-                let flags = u64::from_ne_bytes(*entry);
-                if number * page == self.mapping.range.start {
-                    self.starts_with_guard =
-                        flags & if self.has_swap { GUARD } else { GUARD | SWAPPED } != 0;
+            let flags = page_map.flags(&batch)?;
+            if batch.start == self.mapping.range.start {
+                let guard = if self.has_swap { GUARD } else { GUARD | SWAPPED };
+                self.starts_with_guard = flags[0] & guard != 0;
+            }
+            for run in page_map::runs(batch.start, flags, |flags| flags & wanted == wanted) {
+                match runs.last_mut().filter(|(last, _)| last.end == run.start) {
+                    Some((last, _)) => last.end = run.end,
+                    None => runs.push((run.clone(), sum)),
                 }
-                if flags & wanted == wanted {
-                    match runs.last_mut().filter(|(run, _)| run.end == number * page) {
-                        Some((run, _)) => run.end += page,
-                        None => runs.push((number * page..(number + 1) * page, sum)),
-                    }
-                    sum += page;
-                }
+                sum += run.end - run.start;
             }
         }
         self.runs = Some(runs);

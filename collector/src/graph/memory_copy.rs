@@ -1,0 +1,238 @@
+//! A copy of the memory in which a process may keep pointers. It never leaves the collector.
+//!
+//! Left out are untouched pages, pages that are still as their file has them, and long stretches
+//! without any address. So buffers full of data cost no room.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use memmap2::MmapMut;
+
+use super::progress::Progress;
+use super::room::Room;
+use crate::allocators::glibc::{Arenas, SMALLEST_HEAP_LIMIT};
+use crate::process::maps::{Mapping, mapping_at, mappings};
+use crate::process::page_map::{PageMap, pieces};
+use crate::process::{LiveMemory, Memory, arch, page_size};
+
+/// How much is read with one call, and kept or left out as a whole.
+const BATCH: u64 = 256 << 10;
+/// How much of the page map is read with one call.
+const SURVEY: u64 = 256 << 20;
+
+pub struct MemoryCopy {
+    bytes: MmapMut,
+    /// In the order of their addresses. No two touch.
+    runs: Vec<Run>,
+    length: usize,
+}
+
+struct Run {
+    range: Range<u64>,
+    /// Where it starts in `bytes`.
+    at: usize,
+}
+
+impl Memory for MemoryCopy {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.bytes(address, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
+    }
+
+    fn word(&self, address: u64) -> Option<u64> {
+        self.word(address)
+    }
+
+    fn words(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, u64)> + '_> {
+        Box::new(self.words(range))
+    }
+
+    fn page_heads(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, [u64; 2])> + '_> {
+        Box::new(self.page_heads(range))
+    }
+}
+
+impl MemoryCopy {
+    /// Makes room for the heaps of a running process. Having the kernel supply the pages takes
+    /// longer than filling them, and this way the program need not wait for it.
+    pub fn make_room(pid: u32, progress: &Progress) -> Result<Room> {
+        let mappings = mappings(pid)?;
+        let used = used_pages(pid, &mappings, progress)?;
+        let is_heap = |it: &Mapping| {
+            it.name == "[heap]" || it.range.start.is_multiple_of(SMALLEST_HEAP_LIMIT)
+        };
+        let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
+        let mut room = Room::new(total + total / 4)?;
+        room.fill(heaps, progress)?;
+        Ok(room)
+    }
+
+    /// `tid` is a thread of a process that is stopped.
+    pub fn copy(
+        tid: u32,
+        mappings: &[Mapping],
+        arenas: &Arenas,
+        room: Option<Room>,
+        progress: &Progress,
+    ) -> Result<Self> {
+        let wanted = used_pages(tid, mappings, progress)?;
+        let total = size(&wanted);
+        let room = room.filter(|room| room.bytes.len() >= total);
+        let Room { bytes, limit } = room.map_or_else(|| Room::new(total), Ok)?;
+        let mut memory = Self { bytes, runs: Vec::new(), length: 0 };
+        let addresses = Addresses::of(mappings);
+        for (index, (mapping, range)) in wanted.iter().enumerate() {
+            if index % 64 == 0 {
+                progress.report_share("copying memory", index, wanted.len())?;
+            }
+            let is_small = mapping.range.end - mapping.range.start <= BATCH;
+            let mut at = range.start;
+            while at < range.end {
+                let buffer = &mut memory.bytes[memory.length..][..(range.end - at) as usize];
+                let read =
+                    LiveMemory(tid).read_some(at, buffer).context("can't read its memory")?;
+                let copied = &buffer[..read];
+                if read > 0
+                    && (is_small || arenas.need(mapping, at, copied) || addresses.are_in(copied))
+                {
+                    memory.keep(at, read);
+                }
+                // A read ends at a page that can't be read, such as a guard.
+                at += (read + page_size() as usize) as u64;
+            }
+            ensure!(
+                memory.length <= limit,
+                "a copy of its memory needs up to {} MiB, which is over half of what is free",
+                total >> 20
+            );
+        }
+        Ok(memory)
+    }
+
+    fn keep(&mut self, address: u64, length: usize) {
+        let end = address + length as u64;
+        match self.runs.last_mut().filter(|run| run.range.end == address) {
+            Some(run) => run.range.end = end,
+            None => self.runs.push(Run { range: address..end, at: self.length }),
+        }
+        self.length += length;
+    }
+
+    /// How many bytes were copied.
+    pub fn length(&self) -> u64 {
+        self.length as u64
+    }
+
+    /// Fills `range` with zeros, in the copy.
+    pub fn erase(&mut self, range: Range<u64>) {
+        let first = self.runs.partition_point(|run| run.range.end <= range.start);
+        for run in self.runs[first..].iter().take_while(|run| run.range.start < range.end) {
+            let place = |address: u64| {
+                run.at + (address.clamp(run.range.start, run.range.end) - run.range.start) as usize
+            };
+            self.bytes[place(range.start)..place(range.end)].fill(0);
+        }
+    }
+
+    /// The parts of `range` that were copied, each with its address.
+    pub fn parts(&self, range: Range<u64>) -> impl Iterator<Item = (u64, &[u8])> {
+        let first = self.runs.partition_point(|run| run.range.end <= range.start);
+        self.runs[first..].iter().map_while(move |run| {
+            let (start, end) = (run.range.start.max(range.start), run.range.end.min(range.end));
+            let at = run.at + (start - run.range.start) as usize;
+            (start < end).then(|| (start, &self.bytes[at..at + (end - start) as usize]))
+        })
+    }
+
+    /// `None` unless all of them were copied.
+    pub fn bytes(&self, address: u64, length: usize) -> Option<&[u8]> {
+        let (_, bytes) = self.parts(address..address.checked_add(length as u64)?).next()?;
+        (bytes.len() == length).then_some(bytes)
+    }
+
+    pub fn word(&self, address: u64) -> Option<u64> {
+        Some(u64::from_ne_bytes(*self.bytes(address, 8)?.first_chunk()?))
+    }
+
+    /// The aligned words in `range` that were copied, each after its address.
+    pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
+        self.parts(range.start.saturating_add(7) & !7..range.end).flat_map(|(start, bytes)| {
+            let words = bytes.as_chunks().0.iter().enumerate();
+            words.map(move |(index, word)| (start + 8 * index as u64, u64::from_ne_bytes(*word)))
+        })
+    }
+
+    /// The first two words of each page in `range` that was copied, after its address.
+    pub fn page_heads(&self, range: Range<u64>) -> impl Iterator<Item = (u64, [u64; 2])> {
+        self.parts(range).flat_map(|(start, bytes)| {
+            page_heads(bytes).map(move |(offset, head)| (start + offset, head))
+        })
+    }
+}
+
+type Batch<'a> = (&'a Mapping, Range<u64>);
+
+fn used_pages<'a>(
+    tid: u32,
+    mappings: &'a [Mapping],
+    progress: &Progress,
+) -> Result<Vec<Batch<'a>>> {
+    let (mut page_map, mut batches) = (PageMap::open(tid), Vec::new());
+    for mapping in mappings.iter().filter(|mapping| mapping.may_hold_pointers()) {
+        for part in pieces(mapping.range.clone(), SURVEY) {
+            progress.report("finding the pages in use")?;
+            let used = page_map.used(mapping, part).into_iter();
+            batches.extend(used.flat_map(|used| pieces(used, BATCH)).map(|it| (mapping, it)));
+        }
+    }
+    Ok(batches)
+}
+
+fn size<'a>(batches: impl IntoIterator<Item = &'a Batch<'a>>) -> usize {
+    batches.into_iter().map(|(_, range)| (range.end - range.start) as usize).sum()
+}
+
+/// `bytes` starts with a page.
+pub fn page_heads(bytes: &[u8]) -> impl Iterator<Item = (u64, [u64; 2])> {
+    let page = page_size() as usize;
+    (0..).step_by(page).zip(bytes.chunks(page)).filter_map(|(offset, page)| {
+        Some((offset, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
+    })
+}
+
+/// A quick and generous test for words that point into a process's mappings.
+struct Addresses<'a> {
+    mappings: &'a [Mapping],
+    range: Range<u64>,
+    /// Which stretches of 4 GiB have a mapping, by the low bits of their number.
+    stretches: Vec<bool>,
+}
+
+impl<'a> Addresses<'a> {
+    fn of(mappings: &'a [Mapping]) -> Self {
+        let ranges = || mappings.iter().map(|it| &it.range).filter(|it| it.end < 1 << 57);
+        let mut stretches = vec![false; 1 << 16];
+        for number in ranges().flat_map(|range| range.start >> 32..=range.end >> 32) {
+            stretches[number as u16 as usize] = true;
+        }
+        let (first, last) = (ranges().next(), ranges().next_back());
+        let range = first.map_or(0, |it| it.start)..last.map_or(0, |it| it.end);
+        Self { mappings, range, stretches }
+    }
+
+    fn are_in(&self, bytes: &[u8]) -> bool {
+        let mut words = bytes.as_chunks().0.iter().map(|word| u64::from_ne_bytes(*word));
+        words.any(|word| {
+            self.is_near(word)
+                || arch::untagged(word).is_some_and(|it| self.is_near(it) && self.is_writable(it))
+        })
+    }
+
+    fn is_near(&self, word: u64) -> bool {
+        self.range.contains(&word) && self.stretches[(word >> 32) as u16 as usize]
+    }
+
+    /// Without their high bits, too many words of other data are near.
+    fn is_writable(&self, address: u64) -> bool {
+        mapping_at(self.mappings, address).is_some_and(|it| it.writable)
+    }
+}
