@@ -132,7 +132,7 @@ fn a_rolled_up_trace_keeps_its_figures() {
         let profile = Profile::new(&rolled);
         let first = &profile.everything().sites()[0];
         let call = &profile.calls[profile.sites().all[first.id].call()];
-        assert_eq!((&*call.function, first.course.trend), ("leak", Trend::Growing));
+        assert_eq!((&*call.function, first.over_time.trend), ("leak", Trend::Growing));
         let warnings = file.complete_report()["warnings"].to_string();
         assert!(warnings.contains(purpose) && warnings.contains("processes summed"), "{warnings}");
 

@@ -1,8 +1,20 @@
-//! The query layer: every report and export reads a trace through it.
+//! Questions to a trace. Every figure has its one definition here, and `present` only formats it.
 //!
 //! [`open`] loads a trace. A [`Profile`] names its frames and finds its sites, whatever is asked.
-//! [`Profile::select`] applies a [`Query`] and gives a [`Selection`]: the figures of each origin,
-//! from which sites, groups, trees and histories are summed.
+//! [`Profile::select`] applies a [`Query`] and gives a [`Selection`]: the figures of each origin
+//! (a process, a thread name and a stack). Most other figures are methods of that.
+//!
+//! | Part | Has (each uses only the parts above it) |
+//! |---|---|
+//! | `open` | Loading a trace, and following one that is being written |
+//! | `sites` | The names of frames, and the site that each origin belongs to |
+//! | `replay` | Sums over buckets, shares of a peak, and the rule for processes that have ended |
+//! | `select` | Queries; allocated, live and peak figures, and their 95% intervals |
+//! | `history` | Figures over time: curves, trends, ages, histograms and snapshots |
+//! | `breakdown` | Figures by site, stack, thread, module or process, and resident memory |
+//! | `coverage` | What the trace did not see |
+//! | `heap` | Holders, leaks and types, from heap graphs |
+//! | `compare` | Differences between two selections |
 //!
 //! The rows of a large trace's buckets are read from its file for each pass over them. So sums come
 //! from the trace's totals and its index of buckets where they can, and no pass keeps anything for
@@ -11,61 +23,36 @@
 //! Nothing here trusts the amounts or times in a trace, and no work grows with the product of two
 //! of its sizes unless [`Profile::check_stack_volume`] has allowed it.
 
-mod births;
-mod calls;
-mod cohorts;
-mod columns;
+mod breakdown;
 pub mod compare;
 mod coverage;
-mod divider;
-mod earlier;
-mod figures;
-mod follow;
-mod groups;
 pub mod heap;
-mod helpers;
-mod histograms;
 mod history;
-mod last_processes;
-mod live;
-mod mappings;
 mod open;
-mod outline;
-mod own_calls;
-mod own_peak;
-mod profile;
-mod query;
-mod ranking;
-mod resident;
-mod roles;
-mod selection;
+mod replay;
+mod select;
 mod sites;
-mod snapshots;
-mod sums;
-mod suppressions;
-mod tree;
-mod trend;
-mod variances;
 
-pub use calls::{Call, CallId, Calls, FunctionId};
-pub use cohorts::{Cohort, Survivors};
-pub use columns::Columns;
-pub use coverage::{Coverage, Gap, GapKind, GapName};
-pub use figures::{Estimate, Figures, Measure, Metric};
-pub use follow::LiveTrace;
-pub use groups::{Group, Grouping};
-pub use histograms::Histograms;
-pub use history::History;
-pub use open::open;
-pub use outline::Direction;
-pub use profile::Profile;
-pub use query::{Filter, Moment, Query};
-pub use ranking::RankedSite;
-pub use resident::ResidentSplit;
-pub use roles::Role;
-pub use selection::Selection;
-pub use sites::{Site, SiteId, Sites};
-pub use snapshots::SnapshotFigures;
-pub use suppressions::read_suppressions;
-pub use tree::{CallTree, NodeId};
-pub use trend::{Course, Trend};
+pub use breakdown::groups::{Group, Grouping};
+pub use breakdown::pruned_tree::Direction;
+pub use breakdown::ranking::RankedSite;
+pub use breakdown::resident::ResidentSplit;
+pub use breakdown::tree::{CallTree, NodeId};
+pub use coverage::gap::{Gap, GapKind, GapName};
+pub use coverage::totals::Coverage;
+pub use history::cohorts::{Cohort, Survivors};
+pub use history::columns::Columns;
+pub use history::curves::History;
+pub use history::histograms::Histograms;
+pub use history::snapshots::SnapshotFigures;
+pub use history::trend::{Trend, TrendSummary};
+pub use open::{LiveTrace, Opening, open, open_with_progress};
+pub use select::figures::{Estimate, Figures, Measure, Metric};
+pub use select::query::{Filter, Moment, Query};
+pub use select::selection::Selection;
+pub use select::suppressions::read_suppressions;
+pub use sites::calls::{Call, CallId, Calls, FunctionId};
+pub use sites::finder::{Site, SiteId, Sites};
+pub use sites::profile::Profile;
+pub use sites::roles::Role;
+pub use sites::short_names::{plain_function, without_arguments};

@@ -1,16 +1,19 @@
-//! Opens a trace, which may still be being written.
+//! Opens a trace, which may still be being written, and keeps it up to date with its file.
 //!
 //! A collector holds an exclusive `flock` on its file. While its program runs, the trace is read
 //! as far as it goes. Once the program has ended, the rest is about to arrive and is waited for.
 
-use std::fs::File;
+use crate::system::files::identity;
+use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::thread::sleep;
+use std::time::SystemTime;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 use crate::process::procfs::lock_holder;
 use crate::process::procfs::{is_running, is_stopped};
@@ -21,77 +24,145 @@ const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.
 const PATIENCE: Duration = Duration::from_secs(30);
 /// How long a new collector may take over its first record.
-pub(super) const START_PATIENCE: Duration = Duration::from_secs(2);
-/// A file of this size takes long enough to deserve a progress bar.
-const LARGE_FILE: u64 = 16 << 20;
+const START_PATIENCE: Duration = Duration::from_secs(2);
 
-pub fn open(path: &Path) -> Result<Trace> {
-    load(path).with_context(|| format!("can't read {}", path.display()))
+/// What opening a trace is busy with.
+pub enum Opening {
+    /// In bytes. The total is 0 for a pipe.
+    Reading { done: u64, total: u64 },
+    /// The collector takes a while over the end of the trace.
+    Waiting,
 }
 
-fn load(path: &Path) -> Result<Trace> {
+type OnProgress = Arc<dyn Fn(Opening) + Send + Sync>;
+
+pub fn open(path: &Path) -> Result<Trace> {
+    open_with_progress(path, Arc::new(drop))
+}
+
+pub fn open_with_progress(path: &Path, on_progress: OnProgress) -> Result<Trace> {
     let began = Instant::now();
     loop {
-        let file = File::open(path)?;
-        // The lock is tested before each read, so nothing written before its release is missed.
-        let locked = is_locked(&file);
-        let progress = progress_bar(file.metadata()?.len());
-        let (input, copy) = rereadable(&file)?;
-        let loaded = Reader::new(progress.wrap_read(input))
-            .and_then(|mut reader| Ok((Trace::load(&mut reader, copy)?, reader)));
-        let (mut trace, mut reader) = match loaded {
-            Ok(loaded) => loaded,
-            Err(_) if locked && began.elapsed() < START_PATIENCE => {
-                sleep(POLL);
-                continue;
-            }
-            Err(error) => return Err(error),
-        };
-        progress.finish_and_clear();
-        trace.recording = locked && trace.end.is_none();
-
-        let asked = trace.now();
-        let (mut offset, mut grew) = (reader.offset(), Instant::now());
-        let mut waiting = None;
-        while trace.recording && is_finishing(&trace, &file, asked) && grew.elapsed() < PATIENCE {
+        let mut live = LiveTrace::open_with_progress(path, &on_progress)?;
+        let (asked, mut grew) = (live.trace.now(), Instant::now());
+        while live.trace.recording
+            && is_finishing(&live.trace, &live.file, asked)
+            && grew.elapsed() < PATIENCE
+        {
             sleep(POLL);
-            let locked = is_locked(&file);
-            trace.catch_up(&mut reader);
-            trace.recording = locked && trace.end.is_none();
-            if reader.offset() != offset {
-                (offset, grew) = (reader.offset(), Instant::now());
+            let offset = live.reader.offset();
+            live.read_on()?;
+            if live.reader.offset() != offset {
+                grew = Instant::now();
             }
             if began.elapsed() > Duration::from_secs(1) {
-                waiting.get_or_insert_with(spinner).tick();
+                on_progress(Opening::Waiting);
             }
         }
-        // A collector lets go of a file that it has replaced with a shorter one.
+        // A collector that compacts the trace unlocks the old file, so the new one is opened.
+        let LiveTrace { trace, file, .. } = live;
         if trace.recording || trace.end.is_some() || is_at(&file, path) || !path.is_file() {
             return Ok(trace);
         }
     }
 }
 
-/// The bytes of `file`, and a file from which those that were read can be read again.
-fn rereadable(file: &File) -> io::Result<(Tee<'_>, Option<File>)> {
-    if file.metadata()?.is_file() {
-        return Ok((Tee { input: file, copy: None }, Some(file.try_clone()?)));
+pub struct LiveTrace {
+    path: PathBuf,
+    file: File,
+    reader: Reader<Input>,
+    pub trace: Trace,
+    /// When the file had last changed as reading began.
+    modified: SystemTime,
+}
+
+impl LiveTrace {
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::open_with_progress(path, &(Arc::new(drop) as OnProgress))
     }
-    let copy = tempfile::tempfile().ok();
-    Ok((Tee { input: file, copy: copy.as_ref().map(File::try_clone).transpose()? }, copy))
+
+    fn open_with_progress(path: &Path, on_progress: &OnProgress) -> Result<Self> {
+        Self::load(path, on_progress).with_context(|| format!("can't read {}", path.display()))
+    }
+
+    fn load(path: &Path, on_progress: &OnProgress) -> Result<Self> {
+        let began = Instant::now();
+        loop {
+            let file = File::open(path)?;
+            // The lock is tested before each read, so nothing written before its release is missed.
+            let (locked, status) = (is_locked(&file), file.metadata()?);
+            let (modified, total) = (status.modified()?, status.len());
+            let copy = if status.is_file() { None } else { tempfile::tempfile().ok() };
+            let rereadable = status.is_file().then_some(&file).or(copy.as_ref());
+            let rereadable = rereadable.map(File::try_clone).transpose()?;
+            let on_progress = on_progress.clone();
+            let input = Input { file: file.try_clone()?, copy, done: 0, total, on_progress };
+            match Reader::new(input).and_then(|mut it| Ok((Trace::load(&mut it, rereadable)?, it)))
+            {
+                Ok((mut trace, reader)) => {
+                    trace.recording = locked && trace.end.is_none();
+                    return Ok(Self { path: path.to_owned(), file, reader, trace, modified });
+                }
+                Err(_) if locked && began.elapsed() < START_PATIENCE => sleep(POLL),
+                Err(error) => return Err(error),
+            }
+        }
+    }
+
+    /// Whether [`Self::catch_up`] may find something new. It costs a few system calls.
+    pub fn is_behind(&self) -> bool {
+        let grown = self.file.metadata().is_ok_and(|file| file.len() > self.reader.offset());
+        (self.trace.recording && (grown || !is_locked(&self.file))) || self.is_replaced()
+    }
+
+    /// Reads what was added, or starts anew on another trace that has taken this one's place.
+    pub fn catch_up(&mut self) -> Result<()> {
+        if self.is_replaced() {
+            return Self::open(&self.path).map(|new| *self = new);
+        }
+        self.read_on()
+    }
+
+    fn read_on(&mut self) -> Result<()> {
+        let locked = is_locked(&self.file);
+        self.modified = self.file.metadata()?.modified()?;
+        self.trace.catch_up(&mut self.reader);
+        self.trace.recording = locked && self.trace.end.is_none();
+        Ok(())
+    }
+
+    fn is_replaced(&self) -> bool {
+        if self.trace.check_reads().is_err() {
+            return true;
+        }
+        let (Ok(ours), Ok(named)) = (self.file.metadata(), fs::metadata(&self.path)) else {
+            return false;
+        };
+
+        let rewritten = match self.trace.recording {
+            true => named.len() < self.reader.offset(),
+            false => named.modified().is_ok_and(|time| time != self.modified),
+        };
+        named.len() > 0 && (rewritten || identity(ours) != identity(named))
+    }
 }
 
-/// Copies what is read from a pipe.
-struct Tee<'f> {
-    input: &'f File,
+struct Input {
+    file: File,
+    /// A temporary file with what was read from a pipe, from which it can be read again.
     copy: Option<File>,
+    done: u64,
+    total: u64,
+    on_progress: OnProgress,
 }
 
-impl Read for Tee<'_> {
+impl Read for Input {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.input.read(buffer)?;
+        let length = self.file.read(buffer)?;
         // Only a large trace needs the copy, and its reader then finds it short.
         self.copy.take_if(|copy| copy.write_all(&buffer[..length]).is_err());
+        self.done += length as u64;
+        (self.on_progress)(Opening::Reading { done: self.done, total: self.total });
         Ok(length)
     }
 }
@@ -110,20 +181,4 @@ fn is_finishing(trace: &Trace, file: &File, asked: Time) -> bool {
         && !fresh
         && !unended.any(is_running)
         && !lock_holder(file).is_some_and(is_stopped)
-}
-
-fn progress_bar(length: u64) -> ProgressBar {
-    if length < LARGE_FILE {
-        return ProgressBar::hidden();
-    }
-    let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}");
-    ProgressBar::new(length)
-        .with_style(style.expect("the template is valid"))
-        .with_finish(ProgressFinish::AndClear)
-}
-
-fn spinner() -> ProgressBar {
-    ProgressBar::new_spinner()
-        .with_message("waiting for the collector to finish the trace")
-        .with_finish(ProgressFinish::AndClear)
 }

@@ -6,15 +6,14 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::arguments::{Limit, Reading, gap_name};
-use crate::analysis::{self, Gap, GapName, Measure, Metric, Profile, Selection};
+use super::arguments::{self, Limit, Reading, gap_name};
+use crate::analysis::{Gap, GapName, Measure, Metric, Profile, Selection};
+use crate::present::report::check::{Gate, Verdict};
+use crate::present::report::heap::check::Leaked;
+use crate::present::report::{check, header};
+use crate::present::terminal::{Page, Screen};
 use crate::symbols;
 use crate::system::destination;
-
-use crate::present::report::check::{self, Gate, Verdict};
-use crate::present::report::header;
-use crate::present::report::heap::check::Leaked;
-use crate::present::terminal::{Page, Screen};
 
 /// The status of a trace that does not pass.
 const FAILED: u8 = 1;
@@ -55,7 +54,7 @@ impl Check {
             self.baseline.is_some() || !limits.iter().flatten().any(|limit| limit.is_relative()),
             "a relative limit needs --baseline TRACE"
         );
-        let baseline = self.baseline.as_deref().map(analysis::open).transpose()?;
+        let baseline = self.baseline.as_deref().map(arguments::open).transpose()?;
         let baseline = baseline.as_ref().map(Profile::new);
         let trace = self.reading.open()?;
         let profile = Profile::new(&trace);
@@ -115,7 +114,7 @@ impl Check {
                 limit: limit.over(baseline.unwrap_or(0)),
                 baseline,
             };
-            let sides = (&peak.selection, before.as_ref().map(|it| &it.selection));
+            let sides = (&*peak.selection, before.as_ref().map(|it| &*it.selection));
             write(verdict, sides, Measure::PeakBytes);
         }
         if let Some(limit) = self.max_allocations {

@@ -8,14 +8,13 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::arguments::{Filters, moment, values};
+use super::arguments::{self, Filters, moment, values};
 use crate::analysis::compare::{Comparison, NEW, OLD};
-use crate::analysis::{self, Moment, Profile, Query};
-use crate::system::destination;
-
+use crate::analysis::{Moment, Profile, Query};
 use crate::present::report::heap::diff::HolderChanges;
 use crate::present::report::{self, diff};
 use crate::present::terminal::{Page, Screen};
+use crate::system::destination;
 use crate::system::files::is_same_file;
 use crate::system::progress::Progress;
 
@@ -40,9 +39,9 @@ impl Diff {
         let query = self.filters.query()?;
         let sides = [split(&self.old), split(&self.new)];
         let paths = [sides[OLD].0, sides[NEW].0];
-        let new_trace = analysis::open(paths[NEW])?;
+        let new_trace = arguments::open(paths[NEW])?;
         let is_one = is_same_file(paths[OLD], paths[NEW]);
-        let old_trace = (!is_one).then(|| analysis::open(paths[OLD])).transpose()?;
+        let old_trace = (!is_one).then(|| arguments::open(paths[OLD])).transpose()?;
 
         let progress = Progress::new("comparing");
         let (old_profile, new_profile) =

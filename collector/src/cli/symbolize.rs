@@ -6,8 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::tell;
-use crate::analysis;
+use super::{arguments, tell};
 use crate::symbols::{self, Finding, Offered};
 use crate::trace::{Record, Rewrite, Trace};
 
@@ -27,7 +26,7 @@ pub struct Symbolize {
 impl Symbolize {
     pub fn run(self) -> Result<ExitCode> {
         // This waits for a collector whose program has just ended.
-        drop(analysis::open(&self.trace)?);
+        drop(arguments::open(&self.trace)?);
         let rewrite = Rewrite::open(&self.trace)
             .with_context(|| format!("can't add names to {}", self.trace.display()))?;
         let (names, findings) = symbols::improve(&rewrite.trace, Offered::scan(&self.sources)?);

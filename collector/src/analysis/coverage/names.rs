@@ -2,8 +2,7 @@
 
 use hashbrown::HashMap;
 
-use super::Gap;
-use crate::analysis::{Call, Role, Selection};
+use crate::analysis::{Call, Gap, Role, Selection};
 use crate::trace::{DebugInfo, Location, ModuleId, Pseudo};
 
 impl Selection<'_> {

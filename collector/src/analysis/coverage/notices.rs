@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::Gap;
-use crate::analysis::Selection;
+use crate::analysis::{Gap, Selection};
 use crate::system::files::file_name;
 use crate::trace::{AllocatorSign, Notice, ProcessId, Resident};
 
@@ -48,7 +47,8 @@ impl Selection<'_> {
         gaps
     }
 
-    /// Those of other processes, and Rust's global allocators that pass their calls on to `malloc`.
+    /// Drops the allocators of processes that are not chosen, and Rust's global allocators that
+    /// pass their calls on to `malloc`.
     fn drop_harmless_allocators(&self, gaps: &mut Vec<Gap>) {
         if !gaps.iter().any(|gap| matches!(gap, Gap::Allocator { .. })) {
             return;
@@ -76,10 +76,19 @@ impl Selection<'_> {
         });
     }
 
-    /// One gap for each program. An allocator among the `gaps` is explanation enough, and one gap to
-    /// accept: an executable's for its own processes, and a library's for any.
+    /// One gap for each program. An allocator among the `gaps` already explains growth, so the user
+    /// need not accept both: an executable's allocator for its own processes, a library's for any.
     fn unexplained_growth(&self, gaps: &[Gap]) -> Vec<Gap> {
         let trace = self.trace;
+        let mut highest = BTreeMap::<(u32, _), u64>::new();
+        for notice in &trace.notices {
+            if let Notice::UnexplainedGrowth { pid, start, bytes } = *notice {
+                highest.insert((pid, start), bytes);
+            }
+        }
+        if highest.is_empty() {
+            return Vec::new();
+        }
         let executables: HashSet<_> = trace.processes.iter().map(|it| &it.executable).collect();
         let allocators: HashSet<_> = (gaps.iter())
             .filter_map(|gap| match gap {
@@ -88,12 +97,6 @@ impl Selection<'_> {
             })
             .collect();
         let in_library = !allocators.is_subset(&executables);
-        let mut highest = BTreeMap::<(u32, _), u64>::new();
-        for notice in &trace.notices {
-            if let Notice::UnexplainedGrowth { pid, start, bytes } = *notice {
-                highest.insert((pid, start), bytes);
-            }
-        }
         let images: HashMap<_, ProcessId> =
             trace.processes.entries().map(|(id, it)| ((it.pid, it.start), id)).collect();
         let splits: HashMap<_, _> = trace.resident.iter().map(|it| (it.process, it)).collect();

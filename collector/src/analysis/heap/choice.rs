@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use super::Heap;
-use crate::analysis::live::ended_before;
+use crate::analysis::replay::ended::{ended_before, is_replaced};
 use crate::analysis::{Moment, Selection};
-use crate::trace::{Amount, Ending, Node, PackedGraph, ProcessId};
+use crate::trace::{Amount, PackedGraph, ProcessId};
 
 /// One graph for each chosen process that has any. Never empty.
 pub struct Graphs<'s> {
@@ -19,11 +19,6 @@ impl<'s> Selection<'s> {
     /// Fails, with advice, if there is none.
     pub fn graphs(&'s self) -> Result<Graphs<'s>> {
         self.graphs_at(&self.query.at)
-    }
-
-    /// Whether a block of a graph passes the filters.
-    pub fn has_node(&self, node: &Node) -> bool {
-        self.has_origin(node.origin) && (self.born().start..self.born().end).contains(&node.born)
     }
 
     /// `at` is the chosen moment or the peak.
@@ -83,11 +78,8 @@ impl<'s> Graphs<'s> {
         let sums = selection.sum_by(|origin| Some(trace.origins[origin].process));
         let live = sums.into_iter().map(|(process, figures)| (process, figures.live));
         live.filter(|&(process, live)| {
-            let replaced = trace.process_ends[process]
-                .as_ref()
-                .is_some_and(|end| end.ending == Ending::Exec && selection.query.at == Moment::End);
             live.count > 0
-                && !replaced
+                && !(selection.query.at == Moment::End && is_replaced(trace, process))
                 && selection.runs_at(&selection.query.at, process)
                 && self.chosen.binary_search_by_key(&process, |it| it.info.process).is_err()
         })

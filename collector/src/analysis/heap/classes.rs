@@ -8,6 +8,7 @@ use hashbrown::HashMap;
 use super::dominators::Dominators;
 use super::links::clip;
 use super::{Graphs, Heap};
+use crate::analysis::sites::short_names::bare_name;
 use crate::analysis::{Profile, Role, SiteId};
 use crate::system::files::file_name;
 use crate::trace::{Amount, NodeId, Table, TypeId};
@@ -89,23 +90,6 @@ impl Heap<'_> {
             }
         }
     }
-}
-
-/// A function without its scopes and template arguments.
-fn bare_name(function: &str) -> String {
-    let mut depth = 0usize;
-    let outside = function.chars().filter(|&letter| {
-        depth += usize::from(letter == '<');
-        let is_outside = depth == 0;
-        depth = depth.saturating_sub(usize::from(letter == '>'));
-        is_outside
-    });
-    let outside = String::from_iter(outside);
-    outside
-        .rsplit("::")
-        .find(|it| !it.is_empty() && !it.starts_with('{'))
-        .unwrap_or(function)
-        .into()
 }
 
 impl Graphs<'_> {

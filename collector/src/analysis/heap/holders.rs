@@ -6,7 +6,7 @@ use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::dominators::Dominators;
-use super::kinds::Ways;
+use super::kinds::RuntimePaths;
 use super::links::clip;
 use super::owners::{Owner, Owners};
 use super::steps::{Start, Step, StepId, Steps};
@@ -132,9 +132,9 @@ impl Graphs<'_> {
     }
 
     fn find_holders(&self, site: Option<SiteId>, retained: bool) -> Result<Holders> {
-        let (mut found, ways) = (Holders::default(), Ways::new(self.selection.profile));
+        let (mut found, paths) = (Holders::default(), RuntimePaths::new(self.selection.profile));
         for heap in self.heaps() {
-            found.add(&heap?, &ways, site, retained);
+            found.add(&heap?, &paths, site, retained);
         }
         found.holders.sort_by(|a, b| (b.retained.bytes, &a.name).cmp(&(a.retained.bytes, &b.name)));
         Ok(found)
@@ -142,7 +142,7 @@ impl Graphs<'_> {
 }
 
 impl Holders {
-    fn add(&mut self, heap: &Heap, ways: &Ways, site: Option<SiteId>, retained: bool) {
+    fn add(&mut self, heap: &Heap, paths: &RuntimePaths, site: Option<SiteId>, retained: bool) {
         let graph = &heap.reach.graph;
         let wanted = |node| heap.counts(node) && site.is_none_or(|site| site == heap.site(node));
         let lost = if heap.info.proves_leaks() { &mut self.leaked } else { &mut self.unreached };
@@ -152,7 +152,7 @@ impl Holders {
 
         let dominators = retained.then(|| Dominators::new(&heap.reach));
         let owners = Owners::new(&heap.reach);
-        let steps = Steps::new(&heap.reach, &owners, ways.kinds(heap), wanted);
+        let steps = Steps::new(&heap.reach, &owners, paths.kinds(heap), wanted);
         let size = |node: NodeId| if wanted(node) { heap.amount(node).bytes } else { 0 };
         let retained =
             dominators.map(|it| it.retained_by(size, |node| steps.of(node))).unwrap_or_default();
@@ -218,11 +218,11 @@ impl Holders {
 fn holder(heap: &Heap, owner: &Owner, nearest_bytes: impl Fn(RootId) -> Option<u64>) -> Holder {
     let graph = &heap.reach.graph;
     let first = &graph.roots[owner.roots[0]];
-    let alone = owner.roots.len() == 1 && !owner.crowded;
+    let alone = owner.roots.len() == 1 && !owner.has_many_roots;
     let mut roots = owner.roots.clone();
     roots.sort_by_key(|&id| (Reverse(nearest_bytes(id)), &graph.roots[id].name));
     let mut names: Vec<_> = roots.iter().map(|&id| clip(&graph.roots[id].name)).collect();
-    names.extend(owner.crowded.then_some("others"));
+    names.extend(owner.has_many_roots.then_some("others"));
     Holder {
         process: heap.info.process,
         name: names.join(" + "),

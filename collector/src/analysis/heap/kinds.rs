@@ -16,39 +16,39 @@ const MAX_LINKS: usize = 50_000;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind(pub Class, pub u32);
 
-/// For each origin, a number for its way from the site through the standard library.
-pub struct Ways(Table<OriginId, u32>);
+/// For each origin, a number for the path of calls from its site through the standard library.
+pub struct RuntimePaths(Table<OriginId, u32>);
 
-impl Ways {
+impl RuntimePaths {
     pub fn new(profile: &Profile) -> Self {
         const DEPTH: usize = 32;
         let (calls, mut known) = (&profile.calls, HashMap::new());
-        let ways = profile.trace.origins.iter().map(|origin| {
+        let paths = profile.trace.origins.iter().map(|origin| {
             let inner = calls.stack(origin.stack).take_while(|&id| calls[id].role == Role::Runtime);
             let inner: Vec<_> = inner.take(DEPTH).map(|id| calls[id].function_id).collect();
             let next = known.len() as u32;
             *known.entry(inner).or_insert(next)
         });
-        Self(ways.collect())
+        Self(paths.collect())
     }
 
-    /// One line can allocate both the nodes of a map and the text of its strings, so the ways
+    /// One line can allocate both the nodes of a map and the text of its strings, so the paths
     /// whose blocks hold no pointers are a kind of their own. Blocks that are older than the
     /// recording all have one site, and go by their size.
     pub fn kinds(&self, heap: &Heap) -> impl Fn(NodeId) -> Kind + use<> {
         let graph = &heap.reach.graph;
-        let way = |node: NodeId| (heap.site(node), self.0[graph.nodes[node].origin]);
+        let path = |node: NodeId| (heap.site(node), self.0[graph.nodes[node].origin]);
         let nodes = graph.nodes.entries().map(|(node, _)| node);
         let mut pointing = HashSet::new();
         nodes
             .filter(|&it| !graph.edges.of(it).is_empty())
-            .for_each(|it| _ = pointing.insert(way(it)));
+            .for_each(|it| _ = pointing.insert(path(it)));
         let (mut all, mut known) = (Vec::new(), HashMap::new());
         let of_node = graph.nodes.entries().map(|(node, _)| {
             let class = heap.class(node);
             let number = match (class, graph.nodes[node].size) {
                 (Class::Type(_), _) => 0,
-                _ if !heap.is_anonymous(class) => pointing.contains(&way(node)).into(),
+                _ if !heap.is_anonymous(class) => pointing.contains(&path(node)).into(),
                 (_, size) if size <= NODE_SIZE.into() => size as u32,
                 (_, size) => NODE_SIZE + size_class(size) as u32,
             };

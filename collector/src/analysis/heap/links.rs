@@ -5,7 +5,7 @@ use crate::trace::{Edge, FieldId, Graph};
 /// The most fields or offsets that are listed.
 const LISTED: usize = 4;
 
-/// The different ways in which some blocks point to others.
+/// The different paths in which some blocks point to others.
 #[derive(Clone, Debug, Default)]
 pub struct Links {
     fields: Vec<FieldId>,

@@ -69,18 +69,19 @@ impl Steps {
                 needed[from] |= needed[node];
             }
         }
-        let mut folder = Folder { families: Families::new(reach, &kind), ..Folder::default() };
+        let mut builder =
+            StepBuilder { families: Families::new(reach, &kind), ..StepBuilder::default() };
         let mut of_node: Table<NodeId, StepId> = vec![NO_STEP; count].into();
         let mut runs: Table<NodeId, u32> = vec![0; count].into();
         for &node in reach.reachable().iter().filter(|&&node| needed[node]) {
             let Some((source, edge)) = reach.arrival(node) else { continue };
             let start = match source {
-                Source::Root(root) => Start::Root(owners.namesakes[root]),
+                Source::Root(root) => Start::Root(owners.first_alike[root]),
                 Source::Block(from) => Start::Step(of_node[from]),
             };
-            let id = folder.step(start, edge.field, kind(node), owners.of_node[node]);
+            let id = builder.step(start, edge.field, kind(node), owners.of_node[node]);
             of_node[node] = id;
-            let step = &mut folder.steps[id];
+            let step = &mut builder.steps[id];
             match source {
                 _ if start == step.start => step.entry.add(edge),
                 _ if step.cut => {}
@@ -92,7 +93,7 @@ impl Steps {
                 _ => step.nested = true,
             }
         }
-        Self { all: folder.steps, of_node }
+        Self { all: builder.steps, of_node }
     }
 
     pub fn of(&self, node: NodeId) -> Option<StepId> {
@@ -101,7 +102,7 @@ impl Steps {
 }
 
 #[derive(Default)]
-struct Folder {
+struct StepBuilder {
     families: Families,
     steps: Table<StepId, Step>,
     known: HashMap<(Start, FieldId, Kind, OwnerId), StepId>,
@@ -109,7 +110,7 @@ struct Folder {
     overflow: HashMap<OwnerId, StepId>,
 }
 
-impl Folder {
+impl StepBuilder {
     fn step(&mut self, start: Start, field: FieldId, kind: Kind, owner: OwnerId) -> StepId {
         if let Some(&id) = self.known.get(&(start, field, kind, owner)) {
             return id;

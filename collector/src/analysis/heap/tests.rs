@@ -142,8 +142,8 @@ proptest! {
                 .filter(|&id| flood(reach.retained_from(Source::Root(id)), next) & bit(node) != 0)
                 .collect();
             let owner = &owners.all[owners.of_node[node]];
-            prop_assert_eq!(owner.crowded, roots.len() > 3);
-            prop_assert!(owner.roots == roots || owner.crowded && roots.contains(&owner.roots[0]));
+            prop_assert_eq!(owner.has_many_roots, roots.len() > 3);
+            prop_assert!(owner.roots == roots || owner.has_many_roots && roots.contains(&owner.roots[0]));
         }
     }
 }

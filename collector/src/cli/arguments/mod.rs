@@ -1,6 +1,7 @@
 //! The options that several commands share, and their values as people type them.
 
 mod allow;
+mod choices;
 mod fleet;
 mod limit;
 mod reading;
@@ -9,5 +10,5 @@ pub mod values;
 
 pub use allow::gap_name;
 pub use limit::Limit;
-pub use reading::{Filters, Reading, moment};
+pub use reading::{Filters, Reading, moment, open};
 pub use recording::RecordArgs;

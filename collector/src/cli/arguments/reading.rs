@@ -1,14 +1,15 @@
 //! The arguments that all reading commands share.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use regex::Regex;
 
 use super::values;
-use crate::analysis::{self, Filter, Moment, Profile, Query, Selection};
-
+use crate::analysis::{self, Filter, Moment, Opening, Profile, Query, Selection};
 use crate::system::files::is_same_file;
 use crate::trace::Trace;
 
@@ -50,7 +51,7 @@ pub struct Filters {
 
 impl Reading {
     pub fn open(&self) -> Result<Trace> {
-        analysis::open(&self.trace)
+        open(&self.trace)
     }
 
     /// Opens the trace and hands what was asked for to `work`, which shows only what has passed
@@ -81,6 +82,25 @@ impl Filters {
         };
         Ok(Query { at: self.at.clone(), filter })
     }
+}
+
+/// Opens a trace, with a sign of life on standard error if that takes a while.
+pub fn open(path: &Path) -> Result<Trace> {
+    const LARGE_FILE: u64 = 16 << 20;
+    let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let show = move |step| match step {
+        Opening::Reading { done, total: total @ LARGE_FILE.. } => {
+            bar.set_length(total);
+            bar.set_position(done);
+        }
+        Opening::Reading { .. } => {}
+        Opening::Waiting => {
+            bar.set_style(ProgressStyle::default_spinner());
+            bar.set_message("waiting for the collector to finish the trace");
+        }
+    };
+    analysis::open_with_progress(path, Arc::new(show))
 }
 
 pub fn moment(text: &str) -> Result<Moment, String> {

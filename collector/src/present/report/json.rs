@@ -132,8 +132,8 @@ impl<'a> Site<'a> {
     pub fn new(selection: &'a Selection, site: &RankedSite) -> Self {
         Self {
             id: site.id.number(),
-            trend: site.course.trend,
-            growth_bytes_per_second: site.course.bytes_per_second.round() as u64,
+            trend: site.over_time.trend,
+            growth_bytes_per_second: site.over_time.bytes_per_second.round() as u64,
             frames: Frame::of_site(selection.profile, site.id),
             numbers: Numbers::new(&site.figures, selection.sample_bytes()),
         }

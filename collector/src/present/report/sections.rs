@@ -30,7 +30,7 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> 
         let (shown, rest) = side.leading(&sites, rows.unwrap_or(usual), rows.is_none());
         let (title, mut text) = heading(selection, side, shown.len() + rest.len());
         if let Some(site) = slight {
-            let (size, since) = (units::bytes(site.size()), units::time(site.course.since.0));
+            let (size, since) = (units::bytes(site.size()), units::time(site.over_time.since.0));
             let (mark, number) = (mark(selection), site.id.number());
             text += &format!(", but little: #{number} has held {mark}{size} since {since}");
         }

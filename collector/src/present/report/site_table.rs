@@ -22,7 +22,7 @@ pub enum Side {
 impl Side {
     /// What its sites are ranked by. It is 0 for those that it leaves out.
     pub fn weight(self, site: &RankedSite) -> u64 {
-        match (self, site.course.trend) {
+        match (self, site.over_time.trend) {
             (Self::Growth, Trend::Growing) | (Self::Steady, Trend::Steady) => site.size(),
             (Self::Growth | Self::Steady, _) => 0,
             (Self::Peak, _) => site.figures.peak.bytes,
@@ -107,10 +107,10 @@ fn amount(selection: &Selection, site: &RankedSite, side: Side) -> Estimate {
 }
 
 pub fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
-    let (figures, course) = (&site.figures, &site.course);
+    let (figures, over_time) = (&site.figures, &site.over_time);
     match side {
-        Side::Growth => units::rate(course.bytes_per_second, selection.trace.ending_time().0),
-        Side::Steady => format!("since {}", units::time(course.since.0)),
+        Side::Growth => units::rate(over_time.bytes_per_second, selection.trace.ending_time().0),
+        Side::Steady => format!("since {}", units::time(over_time.since.0)),
         Side::Peak => {
             format!("{} of peak", percent(figures.peak.bytes, selection.total.peak.bytes))
         }
@@ -121,17 +121,17 @@ pub fn detail(selection: &Selection, site: &RankedSite, side: Side) -> String {
 }
 
 pub fn note(site: &RankedSite, side: Side) -> Option<String> {
-    let (figures, course) = (&site.figures, &site.course);
+    let (figures, over_time) = (&site.figures, &site.over_time);
     let all = figures.allocated.count;
     let mean = || format!("{} each", units::bytes(figures.allocated.bytes / all.max(1)));
     match side {
-        Side::Growth if course.cleaned_up => Some("freed only at exit".into()),
+        Side::Growth if over_time.cleaned_up => Some("freed only at exit".into()),
         Side::Growth if all == 0 => None,
         Side::Growth if figures.live.count >= all => Some("none freed".into()),
         Side::Growth if figures.live.count == 1 => Some("one block that grows".into()),
         Side::Growth => Some(format!("{} of its blocks stay", percent(figures.live.count, all))),
         Side::Steady => None,
-        Side::Peak | Side::Live => Some(course.trend.name().into()),
+        Side::Peak | Side::Live => Some(over_time.trend.name().into()),
         Side::Busy if figures.brief >= all.div_ceil(2) => {
             Some(format!("{} freed within 1 ms", percent(figures.brief, all)))
         }

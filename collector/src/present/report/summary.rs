@@ -33,8 +33,8 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
         let ranked = side.rank(&sites).into_iter().filter(|site| side.weight(site) >= least);
         let is_notable = |site: &&RankedSite| match side {
             // Slow growth matters, unless the program also cleans it up.
-            Side::Growth => !site.course.cleaned_up || site.size() >= total.peak.bytes / 100,
-            Side::Peak => site.course.trend == Trend::Transient,
+            Side::Growth => !site.over_time.cleaned_up || site.size() >= total.peak.bytes / 100,
+            Side::Peak => site.over_time.trend == Trend::Transient,
             _ => true,
         };
         ranked.filter(is_notable).take(rows).collect()
@@ -79,7 +79,7 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
     table.write(&mut page);
     HeldBy::new(&selection, None).summarize(&mut page, &holding);
     super::resident::summarize(&mut page, &selection);
-    let growing = shown.first().filter(|site| site.course.trend == Trend::Growing);
+    let growing = shown.first().filter(|site| site.over_time.trend == Trend::Growing);
     match outweighing.as_ref().or(growing).or(shown.iter().min_by_key(|site| Reverse(site.size())))
     {
         Some(site) => suggest(&mut page, "show", path, &site.id.number().to_string()),

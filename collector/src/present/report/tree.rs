@@ -40,7 +40,7 @@ pub fn tree(
         Table::new(&[Column::Right, Column::Right, Column::Right, Column::Text, Column::Path]);
     table.heading(title, Tone::Strong, &format!("{} {what}; {advice}", figure(total, unit)));
     let room = page.screen.width.saturating_sub(40).min(64);
-    for row in selection.outline(direction, metric, rows)? {
+    for row in selection.pruned_tree(direction, metric, rows)? {
         let call = &selection.profile.calls[row.call];
         let indent = "  ".repeat(row.depth.min(INDENT_LIMIT));
         if row.skipped > 0 {

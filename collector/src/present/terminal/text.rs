@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::analysis::{plain_function, without_arguments};
+
 /// Replaces whatever a terminal would act on: control codes, line breaks and changes of direction.
 pub fn safe(text: &str) -> Cow<'_, str> {
     let acts = |letter: char| {
@@ -61,43 +63,6 @@ pub fn short_function(name: &str, room: usize) -> String {
         }
     }
     keep_end(&plain_function(name), room)
-}
-
-/// A name as people type it, without template arguments.
-pub fn plain_function(name: &str) -> String {
-    let mut short = without_arguments(name, 0).replace("<…>", "");
-    // In Rust's `<Type as Trait>::method`, the type says more than the trait.
-    if let Some((owner, method)) = short.strip_prefix('<').and_then(|it| it.split_once(">::")) {
-        short = format!("{}::{method}", owner.split_once(" as ").map_or(owner, |it| it.0));
-    }
-    short.replace("(anonymous namespace)::", "")
-}
-
-/// Keeps `keep` levels of template arguments.
-fn without_arguments(name: &str, keep: usize) -> String {
-    let mut short = String::new();
-    // A leading `<` opens a Rust type, not arguments.
-    let keep = keep + usize::from(name.starts_with('<'));
-    let mut depth = 0usize;
-    for (at, letter) in name.char_indices() {
-        let before = &name[..at];
-        let is_operator = ["operator", "operator<", "operator>", "operator<=", "-"]
-            .iter()
-            .any(|start| before.ends_with(start));
-        if letter == '>' && !is_operator {
-            depth = depth.saturating_sub(1);
-        }
-        if depth <= keep {
-            short.push(letter);
-        }
-        if letter == '<' && !is_operator {
-            depth += 1;
-            if depth == keep + 1 {
-                short.push('…');
-            }
-        }
-    }
-    short
 }
 
 /// A word as it must be typed into a shell.

@@ -63,8 +63,8 @@ impl Order {
     pub fn rank(self, site: &RankedSite, recent: i64) -> impl Ord + use<> {
         let Figures { live, peak, allocated, .. } = site.figures;
         let figure: i128 = match self {
-            Self::Growth if site.course.trend != Trend::Growing => -1,
-            Self::Growth => site.course.bytes_per_second as i128,
+            Self::Growth if site.over_time.trend != Trend::Growing => -1,
+            Self::Growth => site.over_time.bytes_per_second as i128,
             Self::Recent => recent.into(),
             Self::Live => live.bytes.into(),
             Self::Blocks => live.count.into(),

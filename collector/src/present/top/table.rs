@@ -78,14 +78,15 @@ pub(super) fn name(row: &Row, room: usize) -> Line<'static> {
 }
 
 pub(super) fn figure(overview: &Overview, row: &Row, order: Order) -> Span<'static> {
-    let (figures, course, sample) = (&row.site.figures, &row.site.course, overview.sample_bytes);
+    let (figures, over_time, sample) =
+        (&row.site.figures, &row.site.over_time, overview.sample_bytes);
     let of = |metric, unit| marked(figures.estimate(metric, sample), unit).into();
     let about = if sample.is_some() { "~" } else { "" };
     match order {
-        Order::Growth if course.trend == Trend::Growing => {
-            format!("{about}{}", units::rate(course.bytes_per_second, overview.span.end.0)).red()
+        Order::Growth if over_time.trend == Trend::Growing => {
+            format!("{about}{}", units::rate(over_time.bytes_per_second, overview.span.end.0)).red()
         }
-        Order::Growth => course.trend.name().dim(),
+        Order::Growth => over_time.trend.name().dim(),
         Order::Recent if row.recent == 0 => "0".dim(),
         Order::Recent => {
             let sign = if row.recent < 0 { '-' } else { '+' };

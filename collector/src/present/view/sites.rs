@@ -52,8 +52,8 @@ impl SiteTable {
             .map(|((site, histograms), changes)| Site {
                 number: site.id.number(),
                 calls: all.all[site.id].calls.iter().map(|&call| names.call(call)).collect(),
-                trend: site.course.trend,
-                rate: site.course.bytes_per_second.round(),
+                trend: site.over_time.trend,
+                rate: site.over_time.bytes_per_second.round(),
                 changes,
                 sizes: sparse(&histograms.sizes),
                 lifetimes: sparse(&histograms.lifetimes),
@@ -77,7 +77,7 @@ impl SiteTable {
 /// The largest sites, except that the leading growing ones are never crowded out.
 fn coloured(ranked: &[RankedSite]) -> Vec<usize> {
     let least = ranked.iter().map(RankedSite::size).max().unwrap_or(0) / VISIBLE;
-    let leads = |row: usize| row < COLOURS / 2 && ranked[row].course.trend == Trend::Growing;
+    let leads = |row: usize| row < COLOURS / 2 && ranked[row].over_time.trend == Trend::Growing;
     let mut rows: Vec<usize> = (0..ranked.len())
         .filter(|&row| ranked[row].size() > least || (row == 0 && leads(row)))
         .collect();

@@ -109,10 +109,10 @@ impl<'s> Details<'s> {
     }
 
     fn figures(&self, page: &mut Page) {
-        let (selection, RankedSite { figures, course, .. }) = (self.selection, &self.site);
+        let (selection, RankedSite { figures, over_time, .. }) = (self.selection, &self.site);
         let sample = selection.sample_bytes();
         let bytes = |metric| figure(figures.estimate(metric, sample), units::bytes);
-        let (tone, trend) = match course.trend {
+        let (tone, trend) = match over_time.trend {
             Trend::Growing => {
                 let rate = site_table::detail(selection, &self.site, Side::Growth);
                 let note = site_table::note(&self.site, Side::Growth);

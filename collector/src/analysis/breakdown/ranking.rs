@@ -1,0 +1,160 @@
+//! The sites of a selection with their trends, in the order of a report.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use anyhow::{Context, Result};
+
+use crate::analysis::history::trend::{self, COLUMNS};
+use crate::analysis::replay::arithmetic::length;
+use crate::analysis::replay::births::BirthRange;
+use crate::analysis::replay::ended::life;
+use crate::analysis::replay::sums;
+use crate::analysis::{
+    CallId, Figures, Moment, Selection, Site, SiteId, Trend, TrendSummary, plain_function,
+};
+use crate::trace::{Amount, Span, Table, Time};
+
+#[derive(Clone, Debug)]
+pub struct RankedSite {
+    pub id: SiteId,
+    pub figures: Figures,
+    /// Over the whole run, whichever moment is chosen.
+    pub over_time: TrendSummary,
+}
+
+impl RankedSite {
+    /// A site whose blocks are only seen in a heap graph.
+    pub fn without_history(id: SiteId, live: Amount) -> Self {
+        let over_time = TrendSummary {
+            trend: Trend::Steady,
+            bytes_per_second: 0.0,
+            held: live.bytes,
+            highest: live.bytes,
+            since: Time(0),
+            cleaned_up: false,
+        };
+        Self { id, figures: Figures { live, ..Figures::default() }, over_time }
+    }
+
+    /// The most that it is known to have held at once.
+    pub fn size(&self) -> u64 {
+        self.over_time.highest.max(self.figures.peak.bytes).max(self.figures.live.bytes)
+    }
+}
+
+impl Selection<'_> {
+    pub fn is_too_short_for_trends(&self) -> bool {
+        length(self.span()) < trend::MIN_LIFE.0
+    }
+
+    /// A site by its number, or the first in the report that a function or `FILE:LINE` names.
+    /// Template arguments may be left out, and a helper stands for the sites that use it.
+    pub fn find_site(&self, name: &str) -> Result<SiteId> {
+        let (sites, name) = (self.profile.sites(), name.trim());
+        if let Ok(number) = name.trim_start_matches('#').parse() {
+            return sites.numbered(number).with_context(|| match sites.all.len() {
+                0 => "the trace has no allocations, and so no sites".into(),
+                last => format!("the trace has no site {number}; its sites are 1 to {last}"),
+            });
+        }
+        let plain = plain_function(name);
+        let is_named = |&call: &CallId, exactly: bool| {
+            let call = &self.profile.calls[call];
+            if !exactly {
+                return ends_with(&plain_function(&call.function), &plain, "::");
+            }
+            let place = call.file.zip(call.line).map(|(file, line)| format!("{file}:{line}"));
+            ends_with(&call.function, name, "::")
+                || place.is_some_and(|place| ends_with(&place, name, "/"))
+        };
+        // Blocks that are older than the recording are only in graphs, so their site has no rank.
+        let unranked = sites.all.entries().map(|(id, _)| id);
+        let ids: Vec<_> = self.sites().into_iter().map(|site| site.id).chain(unranked).collect();
+        let find = |test: &dyn Fn(&Site) -> bool| ids.iter().find(|&&id| test(&sites.all[id]));
+        let found = find(&|site| is_named(&site.call(), true))
+            .or_else(|| find(&|site| is_named(&site.call(), false)))
+            .or_else(|| find(&|site| site.helpers().iter().any(|it| is_named(it, true))))
+            .or_else(|| find(&|site| site.helpers().iter().any(|it| is_named(it, false))));
+        found.copied().with_context(|| match name {
+            "AllocatedBeforeCollection" => {
+                "older blocks are seen only in a heap graph; record with `attach --graph`".into()
+            }
+            _ => format!("no site is named '{name}'; `report` gives their numbers"),
+        })
+    }
+
+    /// The steady site that makes all growth a side issue: it came after start-up, and holds a
+    /// hundred times as much as any that grows. `sites` are in the order of a report.
+    pub fn outweighing<'s>(&self, sites: &'s [RankedSite]) -> Option<&'s RankedSite> {
+        let growing = sites.first().filter(|site| site.over_time.trend == Trend::Growing)?;
+        let started = self.span().start.0.saturating_add(length(self.span()) / 4);
+        (sites.iter())
+            .filter(|site| {
+                site.over_time.trend == Trend::Steady && site.over_time.since.0 > started
+            })
+            .filter(|site| !site.over_time.cleaned_up && site.size() / 100 >= growing.size())
+            .max_by_key(|site| site.size())
+    }
+
+    /// Growing sites first, largest first. Then the others by their share of the peak, or by what
+    /// they have live if a moment other than the end is chosen.
+    pub fn sites(&self) -> Vec<RankedSite> {
+        let sites = self.profile.sites();
+        let sums = self.site_sums();
+        let mut rows: Table<SiteId, Option<usize>> = sites.all.iter().map(|_| None).collect();
+        for (row, &(id, _)) in sums.iter().enumerate() {
+            rows[id] = Some(row);
+        }
+        let row_of = |origin| rows[sites.of_origin[origin]].filter(|_| self.kept[origin]);
+
+        // A site is judged over the life of its own processes.
+        let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
+        for (id, origin) in self.trace.origins.entries() {
+            if let Some(row) = row_of(id) {
+                spans[row] = spans[row].union(life(self.trace, origin.process));
+            }
+        }
+        // Every site levels off where births are cut off, so a trend counts the later ones too.
+        let onwards = Span { start: self.range.span.start, end: BirthRange::ALL.end };
+        let onwards = (onwards != self.range.span).then(|| BirthRange::new(self.trace, onwards));
+        let range = onwards.as_ref().unwrap_or(&self.range);
+        let mut allocated = vec![Amount::ZERO; sums.len()];
+        for (id, whole) in sums::after(self.trace, range, |_| self.trace.buckets.len()).entries() {
+            if let Some(row) = row_of(id) {
+                allocated[row] += whole.born;
+            }
+        }
+        let mut activity = vec![0.0];
+        for bucket in self.trace.buckets.iter() {
+            activity.push(activity[activity.len() - 1] + bucket.allocations as f64);
+        }
+        let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
+        let activity = |times: Range<Time>| before(times.end) - before(times.start);
+
+        let history = self.history_within(range, &spans, COLUMNS, row_of);
+        let chosen = onwards.is_some().then(|| self.history(&spans, COLUMNS, row_of));
+        let mut ranked: Vec<_> = (sums.into_iter().enumerate())
+            .map(|(row, (id, figures))| {
+                let mut over_time =
+                    trend::summarize(history.row(row), spans[row], allocated[row], activity);
+                if let Some(chosen) = &chosen {
+                    over_time.highest = chosen.row(row).iter().copied().max().unwrap_or(0);
+                }
+                RankedSite { id, figures, over_time }
+            })
+            .collect();
+        ranked.sort_by_cached_key(|site| {
+            let Figures { allocated, live, peak, .. } = site.figures;
+            let growth = (site.over_time.trend == Trend::Growing).then(|| site.size());
+            let chosen = if self.query.at == Moment::End { peak } else { live };
+            Reverse((growth, chosen.bytes, live.bytes, allocated.count))
+        });
+        ranked
+    }
+}
+
+/// Whether `end` is all of `whole`, or all that follows one of its separators.
+fn ends_with(whole: &str, end: &str, separator: &str) -> bool {
+    whole.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(separator))
+}

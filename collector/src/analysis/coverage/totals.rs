@@ -1,0 +1,135 @@
+//! Gathers all gaps of a selection, and counts the processes that were traced.
+
+use hashbrown::HashSet;
+
+use crate::analysis::replay::arithmetic::saturating_sum;
+use crate::analysis::{Gap, Moment, Selection};
+use crate::trace::{Ending, Notice, Trace};
+
+#[derive(Debug)]
+pub struct Coverage {
+    /// No gap [makes it incomplete](Gap::is_incomplete).
+    pub complete: bool,
+    pub lost_events: u64,
+    /// Pids, not images, except for those that a rollup has merged.
+    pub traced_processes: usize,
+    /// With the pids that ran a program untraced.
+    pub processes: usize,
+    /// The gravest first.
+    pub gaps: Vec<Gap>,
+}
+
+impl Coverage {
+    /// The names of the gaps that fail a gate.
+    pub fn names(&self) -> Vec<String> {
+        let mut seen = HashSet::new();
+        let names = self.gaps.iter().filter_map(|gap| Some(gap.name()?.to_string()));
+        names.filter(|name| seen.insert(name.clone())).collect()
+    }
+}
+
+impl Selection<'_> {
+    /// The gaps that bear on the figures rather than on stacks and names, the gravest first.
+    pub fn gaps_in_counts(&self) -> Vec<Gap> {
+        self.gaps_given(process_counts(self.trace).0)
+    }
+
+    fn gaps_given(&self, traced_processes: usize) -> Vec<Gap> {
+        let trace = self.trace;
+        let lost_events = trace.buckets.lost_events();
+        let mut gaps = Vec::new();
+        gaps.extend(match &trace.damage {
+            Some(damage) => Some(Gap::Damaged(damage.clone())),
+            None if trace.end.is_some() => None,
+            None if trace.recording => Some(Gap::StillRecording),
+            None => Some(Gap::CutOff),
+        });
+        gaps.extend((lost_events > 0).then_some(Gap::LostEvents(lost_events)));
+        gaps.extend(self.notice_gaps());
+        gaps.extend((trace.end.is_some() && traced_processes == 0).then_some(Gap::NothingTraced));
+        gaps.extend(self.crashes());
+        gaps.extend(trace.start.attached.then_some(Gap::Attached));
+        gaps.extend(trace.rollup.clone().map(|it| Gap::RolledUp(it, merged_processes(trace))));
+        self.query_gaps(&mut gaps);
+        gaps.sort_by_key(|gap| (gap.kind().is_none(), gap.kind()));
+        gaps
+    }
+
+    pub fn coverage(&self) -> Coverage {
+        let (traced_processes, processes) = process_counts(self.trace);
+        let mut gaps = self.gaps_given(traced_processes);
+        self.stack_gaps(&mut gaps);
+        self.name_gaps(&mut gaps);
+        let complete = !gaps.iter().any(Gap::is_incomplete);
+        let lost_events = self.trace.buckets.lost_events();
+        Coverage { complete, lost_events, traced_processes, processes, gaps }
+    }
+
+    /// A parent may end its children with SIGKILL, but the first process gets that for lack of
+    /// memory or time. A shell passes its child's signal on as a status.
+    fn crashes(&self) -> Vec<Gap> {
+        let trace = self.trace;
+        let ends = (trace.process_ends.iter().flatten())
+            .filter(|end| self.has_process(end.process))
+            .map(|end| (&trace.processes[end.process], end.ending))
+            .filter_map(|(process, ending)| match ending {
+                Ending::Signalled(signal) if process.pid != trace.start.pid => {
+                    ending.is_fault().then_some((process.name(), signal, process.pid))
+                }
+                _ => None,
+            });
+        let mut crashes: Vec<_> = ends.collect();
+        let first = trace.end.as_ref().and_then(|end| match end.ending {
+            Ending::Signalled(signal) => Some(signal),
+            Ending::Exited(status) if crashes.is_empty() => status.checked_sub(128),
+            _ => None,
+        });
+        let is_fatal =
+            |signal: &i32| *signal == nix::libc::SIGKILL || Ending::Signalled(*signal).is_fault();
+        let first = first.filter(is_fatal).filter(|_| self.query.filter.has_pid(trace.start.pid));
+        crashes.extend(first.map(|signal| (trace.program_name(), signal, trace.start.pid)));
+        crashes.sort_unstable();
+        let gaps = crashes.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|run| Gap::Crashed {
+            program: run[0].0.into(),
+            signal: run[0].1,
+            pids: run.iter().map(|it| it.2).collect(),
+        });
+        gaps.collect()
+    }
+
+    fn query_gaps(&self, gaps: &mut Vec<Gap>) {
+        if matches!(self.query.at, Moment::Time(time) if time > self.trace.last_time()) {
+            gaps.push(Gap::PastTheEnd(self.trace.ending_time()));
+        }
+        if self.origins().any(|(origin, _)| self.range.apportions(origin)) {
+            gaps.push(Gap::Apportioned);
+        }
+        gaps.extend(self.matches_nothing.then_some(Gap::NoMatch));
+        let born = self.born();
+        if self.query.filter.has_birth_range() && born.start >= born.end.min(self.trace.last_time())
+        {
+            gaps.push(Gap::NoBirths);
+        }
+    }
+}
+
+/// How many processes were traced, and how many there were.
+fn process_counts(trace: &Trace) -> (usize, usize) {
+    let traced: HashSet<u32> =
+        trace.processes.iter().filter(|it| it.merged == 0).map(|it| it.pid).collect();
+    let untraced: HashSet<u32> = (trace.notices.iter())
+        .filter_map(|notice| match notice {
+            Notice::Untraced { pid, .. } => Some(*pid),
+            _ => None,
+        })
+        .collect();
+    let merged = merged_processes(trace) as usize;
+    (
+        traced.difference(&untraced).count().saturating_add(merged),
+        traced.union(&untraced).count().saturating_add(merged),
+    )
+}
+
+fn merged_processes(trace: &Trace) -> u64 {
+    saturating_sum(trace.processes.iter().map(|process| process.merged))
+}

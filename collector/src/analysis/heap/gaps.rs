@@ -1,0 +1,43 @@
+//! Why the heap graphs may not show every leak.
+
+use super::Graphs;
+use crate::analysis::{Gap, Moment};
+use crate::trace::{Ending, GraphReason};
+
+impl Graphs<'_> {
+    /// The gaps of the graphs themselves.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let (selection, infos) = (self.selection, self.chosen.iter().map(|graph| &graph.info));
+        let spots = infos.clone().flat_map(|info| &info.blind_spots);
+        let mut texts: Vec<_> =
+            spots.filter(|spot| spot.hides_pointers).map(|spot| spot.text.clone()).collect();
+        texts.sort();
+        texts.dedup();
+        let mut gaps: Vec<_> = texts.into_iter().map(Gap::BlindGraph).collect();
+        for info in infos.filter(|_| selection.query.at == Moment::End) {
+            let ending = selection.trace.process_ends[info.process].as_ref().map(|end| end.ending);
+            let is_outdated = match ending {
+                // The heap of an image that ends in `exec` goes with it.
+                None | Some(Ending::Exec) => false,
+                // It has no end, so the user's choice of a moment stands.
+                Some(Ending::StillRunning) if info.reason == GraphReason::Requested => false,
+                Some(_) => info.reason != GraphReason::End,
+            };
+            if is_outdated {
+                gaps.push(Gap::NoGraphAtEnd(info.process, info.time));
+            }
+        }
+        let unexamined = self.unexamined();
+        gaps.extend((!unexamined.is_empty()).then_some(Gap::NoGraph(unexamined)));
+        gaps
+    }
+
+    /// All reasons why there may be more leaks than the graphs show. A graph is whole whether or
+    /// not the recording went on after it.
+    pub fn doubts(&self) -> Vec<Gap> {
+        let mut gaps = self.selection.gaps_in_counts();
+        gaps.retain(|gap| gap.kind().is_some() && *gap != Gap::StillRecording);
+        gaps.extend(self.gaps());
+        gaps
+    }
+}

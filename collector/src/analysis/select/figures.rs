@@ -1,0 +1,205 @@
+//! The numbers that are reported for any set of blocks, and their error when sampling.
+
+use std::iter::Sum;
+use std::ops::AddAssign;
+
+use crate::trace::Amount;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Metric {
+    Allocations,
+    AllocatedBytes,
+    LiveCount,
+    LiveBytes,
+}
+
+impl Metric {
+    pub fn is_bytes(self) -> bool {
+        matches!(self, Self::AllocatedBytes | Self::LiveBytes)
+    }
+}
+
+/// A metric, or the share of the peak.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Measure {
+    Of(Metric),
+    PeakBytes,
+}
+
+impl Measure {
+    pub const ALL: [Self; 5] = [
+        Self::Of(Metric::Allocations),
+        Self::Of(Metric::AllocatedBytes),
+        Self::Of(Metric::LiveCount),
+        Self::Of(Metric::LiveBytes),
+        Self::PeakBytes,
+    ];
+
+    pub fn is_bytes(self) -> bool {
+        !matches!(self, Self::Of(metric) if !metric.is_bytes())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Figures {
+    /// From the start up to the chosen moment.
+    pub allocated: Amount,
+    /// At the chosen moment.
+    pub live: Amount,
+    /// At the peak, whichever moment is chosen.
+    pub peak: Amount,
+    /// How many of `allocated` were freed within a millisecond.
+    pub brief: u64,
+    pub(crate) variances: Variances,
+}
+
+/// All zero unless the trace is sampled.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Variances {
+    pub allocations: f32,
+    pub allocated_bytes: f32,
+    pub live_count: f32,
+    pub live_bytes: f32,
+    pub peak_bytes: f32,
+    pub brief: f32,
+    /// One bit for each size class that was seen.
+    pub size_classes: u64,
+}
+
+/// A figure with its 95% interval, which has no width if the figure is exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Estimate {
+    pub value: u64,
+    pub low: u64,
+    pub high: u64,
+}
+
+impl Estimate {
+    pub fn is_exact(self) -> bool {
+        self.low == self.high
+    }
+
+    /// The wider side of the interval.
+    pub fn margin(self) -> u64 {
+        (self.high - self.value).max(self.value - self.low)
+    }
+}
+
+impl Figures {
+    pub fn get(&self, metric: Metric) -> u64 {
+        match metric {
+            Metric::Allocations => self.allocated.count,
+            Metric::AllocatedBytes => self.allocated.bytes,
+            Metric::LiveCount => self.live.count,
+            Metric::LiveBytes => self.live.bytes,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        [self.allocated, self.live, self.peak] == [Amount::ZERO; 3]
+    }
+
+    pub fn estimate(&self, metric: Metric, sample_bytes: Option<u64>) -> Estimate {
+        let variance = self.variance(Measure::Of(metric));
+        self.interval(self.get(metric), variance, metric.is_bytes(), sample_bytes)
+    }
+
+    pub fn measure(&self, measure: Measure, sample_bytes: Option<u64>) -> Estimate {
+        match measure {
+            Measure::Of(metric) => self.estimate(metric, sample_bytes),
+            Measure::PeakBytes => self.peak_estimate(sample_bytes),
+        }
+    }
+
+    pub fn variance(&self, measure: Measure) -> f32 {
+        match measure {
+            Measure::Of(Metric::Allocations) => self.variances.allocations,
+            Measure::Of(Metric::AllocatedBytes) => self.variances.allocated_bytes,
+            Measure::Of(Metric::LiveCount) => self.variances.live_count,
+            Measure::Of(Metric::LiveBytes) => self.variances.live_bytes,
+            Measure::PeakBytes => self.variances.peak_bytes,
+        }
+    }
+
+    /// The size class of all the sampled blocks, unless they have several.
+    pub fn only_size_class(&self) -> Option<u32> {
+        let classes = self.variances.size_classes;
+        classes.is_power_of_two().then(|| classes.trailing_zeros())
+    }
+
+    pub fn peak_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
+        self.interval(self.peak.bytes, self.variances.peak_bytes, true, sample_bytes)
+    }
+
+    pub fn brief_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
+        self.interval(self.brief, self.variances.brief, false, sample_bytes)
+    }
+
+    /// For other bytes of the same blocks, such as the most that they ever held.
+    pub fn bytes_estimate(&self, bytes: u64, sample_bytes: Option<u64>) -> Estimate {
+        let per_byte = |variance: f32, amount: Amount| variance / amount.bytes.max(1) as f32;
+        let per_byte = per_byte(self.variances.allocated_bytes, self.allocated)
+            .max(per_byte(self.variances.live_bytes, self.live))
+            .max(per_byte(self.variances.peak_bytes, self.peak));
+        self.interval(bytes, bytes as f32 * per_byte, true, sample_bytes)
+    }
+
+    /// Fay and Feuer's gamma interval for a weighted sum of Poisson counts. Its upper end allows
+    /// for one more sample, which is what keeps it right when there are few or none.
+    ///
+    /// The page takes this last step itself, in `interval.js`, for the sums that a reader chooses.
+    fn interval(&self, value: u64, variance: f32, bytes: bool, sample: Option<u64>) -> Estimate {
+        let (all, all_variance) = match bytes {
+            true => (self.allocated.bytes, self.variances.allocated_bytes),
+            false => (self.allocated.count, self.variances.allocations),
+        };
+        let (mean, variance) = (value as f64, f64::from(variance));
+        let per_byte = all as f64 / self.allocated.bytes.max(1) as f64;
+        let typical = f64::from(all_variance) / all.max(1) as f64;
+        let weight = variance.sqrt().min(sample.unwrap_or(0) as f64 * per_byte).max(typical);
+        // Large blocks are all seen, but where sizes vary there may have been small ones too.
+        let may_hide_small = sample.is_some() && self.only_size_class().is_none();
+        let weight = match (may_hide_small, bytes) {
+            (false, _) => weight,
+            (true, true) => weight.max(sample.unwrap_or(0) as f64),
+            (true, false) => weight.max(1.0),
+        };
+        if weight <= 0.0 {
+            return Estimate { value, low: value, high: value };
+        }
+        let low = gamma_quantile(mean, variance, -1.96).floor() as u64;
+        let high = gamma_quantile(mean + weight, variance + weight * weight, 1.96).ceil() as u64;
+        Estimate { value, low: low.min(value), high: high.max(value) }
+    }
+}
+
+/// Wilson and Hilferty's approximation, `z` standard deviations from the middle.
+fn gamma_quantile(mean: f64, variance: f64, z: f64) -> f64 {
+    let spread = variance / (9.0 * mean * mean);
+    mean * (1.0 - spread + z * spread.sqrt()).max(0.0).powi(3)
+}
+
+impl AddAssign<&Self> for Figures {
+    fn add_assign(&mut self, other: &Self) {
+        self.allocated += other.allocated;
+        self.live += other.live;
+        self.peak += other.peak;
+        self.brief = self.brief.wrapping_add(other.brief);
+        self.variances.allocations += other.variances.allocations;
+        self.variances.allocated_bytes += other.variances.allocated_bytes;
+        self.variances.live_count += other.variances.live_count;
+        self.variances.live_bytes += other.variances.live_bytes;
+        self.variances.peak_bytes += other.variances.peak_bytes;
+        self.variances.brief += other.variances.brief;
+        self.variances.size_classes |= other.variances.size_classes;
+    }
+}
+
+impl<'a> Sum<&'a Self> for Figures {
+    fn sum<All: Iterator<Item = &'a Self>>(all: All) -> Self {
+        all.fold(Self::default(), |mut sum, figures| {
+            sum += figures;
+            sum
+        })
+    }
+}
