@@ -2,7 +2,7 @@
  *
  * There is nothing to link. While nobody records, a call costs one call of an empty function in the
  * C library. All calls may come from any thread and leave errno alone. With HEAPTRACE_DISABLE
- * defined, or without glibc, they compile to nothing. See docs/custom-allocators.md.
+ * defined, or without glibc, they compile to nothing. See docs/guides/custom-allocators.md.
  *
  * Names that end in an underscore are private.
  *

@@ -93,7 +93,7 @@ impl Model {
     }
 }
 
-/// Reads records as `docs/trace-format.md` tells a reader to.
+/// Reads records as `docs/internals/trace-format.md` tells a reader to.
 fn read(records: &[Record]) -> Outcome {
     let (mut outcome, mut live) = (Outcome::default(), Shares::new());
     let ends = records

@@ -275,7 +275,7 @@ impl Image {
         }
         if self.memory.header().exit_stop.load(Relaxed) == exit_stop::MISSED {
             notify(Notice::Warning(format!(
-                "{name} has no heap graph at its exit, as it could not be stopped there in time (docs/find-who-holds-memory.md)"
+                "{name} has no heap graph at its exit, as it could not be stopped there in time (docs/reference/heap-graphs.md)"
             )));
         }
         books.closer.end_process(&mut books.timeline, tracker.heap, ending);

@@ -1,6 +1,6 @@
 //! The trace: its records, the file that holds them, and a trace that is loaded for reading.
 //!
-//! Recording produces [`Record`]s and everything else consumes them. `docs/trace-format.md`
+//! Recording produces [`Record`]s and everything else consumes them. `docs/internals/trace-format.md`
 //! describes the bytes.
 
 mod backing;

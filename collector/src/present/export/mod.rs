@@ -1,4 +1,4 @@
-//! A selection in the formats of other programs. `docs/exports.md` says what each holds.
+//! A selection in the formats of other programs. `docs/reference/exports.md` says what each holds.
 
 pub mod devtools;
 pub mod folded;

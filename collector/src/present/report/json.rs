@@ -1,4 +1,4 @@
-//! `report --json`, and the parts that other commands' JSON shares. `docs/json.md` has the keys.
+//! `report --json`, and what the JSON of other commands shares. See `docs/reference/json.md`.
 
 use anyhow::Result;
 use serde::Serialize;

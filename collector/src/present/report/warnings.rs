@@ -164,7 +164,7 @@ fn allocator(module: &str, sign: &AllocatorSign) -> String {
     };
     format!(
         "{module} {fault}; report its blocks with heaptrace.h, or in Rust with heaptrace_api::Traced \
-         (docs/custom-allocators.md)"
+         (docs/guides/custom-allocators.md)"
     )
 }
 

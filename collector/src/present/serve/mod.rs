@@ -1,4 +1,4 @@
-//! Feeds other systems while recording: `--listen` and `--push`. `docs/fleet.md` has the routes.
+//! Feeds other systems while recording: `--listen` and `--push`. See `docs/reference/exports.md`.
 //!
 //! ```text
 //! records -> feed -> digest -> pprof, metrics -> listen

@@ -1,4 +1,4 @@
-//! The five streams: symbols, frames, types, chunks and retentions. `docs/streams.md` has the fields.
+//! The five streams: symbols, frames, types, chunks and retentions. See `docs/reference/exports.md`.
 //!
 //! One encoder serves both a running recording (`live`) and a stored trace (`replay`). It makes
 //! emissions, which are the lines of `--stream`. Each holds only what is new in one process, and

@@ -1,4 +1,4 @@
-//! The JSON of `leaks`, `retainers` and `report --by type`. `docs/json.md` has the keys.
+//! The JSON of `leaks`, `retainers` and `report --by type`. `docs/reference/json.md` has the keys.
 
 use anyhow::Result;
 use serde::Serialize;
