@@ -11,6 +11,7 @@ mod coverage;
 mod crowds;
 mod custom_allocators;
 mod devtools;
+mod docs;
 mod exits;
 mod exports;
 mod faults;
