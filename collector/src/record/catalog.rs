@@ -8,7 +8,8 @@ use hashbrown::HashMap;
 
 use super::Sink;
 use super::secrets::mask_text;
-use crate::symbols::{Identity, ModuleFile, ModuleFiles, PerfMap, Sighting};
+use crate::process::modules::MappedModule;
+use crate::symbols::{Identity, ModuleFile, ModuleFiles, PerfMap};
 use crate::trace::{
     Frame, Id, Location, LocationId, ModuleId, Notice, Origin, OriginId, Process, ProcessId,
     Pseudo, Record, Snapshot, StackId, ThreadId, Time,
@@ -99,15 +100,15 @@ impl Catalog {
     }
 
     /// The caller keeps the result for as long as its process has the module mapped.
-    pub fn module(&mut self, mut sighting: Sighting) -> Arc<ModuleFile> {
-        let early = (!sighting.has_build_id()).then(|| sighting.open());
+    pub fn module(&mut self, mut mapped: MappedModule) -> Arc<ModuleFile> {
+        let early = (!mapped.has_build_id()).then(|| mapped.open());
         let next = ModuleId::from_index(self.modules.len());
-        let id = *self.modules.entry(sighting.identity.clone()).or_insert_with_key(|identity| {
+        let id = *self.modules.entry(mapped.identity.clone()).or_insert_with_key(|identity| {
             self.sink.write(Record::Module(identity.module(early.iter().flatten().next())));
             next
         });
-        let open = || early.unwrap_or_else(|| sighting.clone().open());
-        let (file, has_turned_up) = self.files.share(id, &sighting, open);
+        let open = || early.unwrap_or_else(|| mapped.clone().open());
+        let (file, has_turned_up) = self.files.share(id, &mapped, open);
         if has_turned_up {
             self.new_files.insert(id, Arc::clone(&file));
         }

@@ -14,7 +14,7 @@ use super::reported::Labels;
 use super::stacks::{Path, Stacks, pseudo_stack};
 use crate::aging::{Block, CounterId, Heap, Piece, Timeline};
 use crate::graph::Moves;
-use crate::symbols::Sighting;
+use crate::process::modules::MappedModule;
 use crate::trace::{Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
@@ -214,8 +214,8 @@ impl Tracker {
             Kind::Module => {
                 let place = ModuleEvent::from_head(event.head);
                 let payload = Vec::from_iter(event.payload_bytes());
-                let sighting = Sighting::announced(self.pid, place, &payload).ok_or(Corrupt)?;
-                self.stacks.add_module(place, books.catalog.module(sighting));
+                let mapped = MappedModule::announced(self.pid, place, &payload).ok_or(Corrupt)?;
+                self.stacks.add_module(place, books.catalog.module(mapped));
             }
             _ => self.apply_reported(event, lane, books)?,
         }

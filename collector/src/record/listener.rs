@@ -25,9 +25,9 @@ use super::loan::{Line, Loan};
 use super::memory::Memory;
 use super::secrets::mask_command;
 use super::timebase::Timebase;
+use crate::process::modules::keep_received;
 use crate::process::watch::Watch;
 use crate::session::control::Server;
-use crate::symbols;
 use crate::system::descriptors;
 
 /// How long, and how many, connections may stay silent. The library speaks at once, unless it is
@@ -246,7 +246,7 @@ fn receive(socket: &OwnedFd, token: u128) -> rustix::io::Result<Option<Arrival>>
     let message = &message[..length];
     // The token alone comes with the file of a library.
     if message == token.to_le_bytes() {
-        memory.into_iter().for_each(symbols::keep_handed);
+        memory.into_iter().for_each(keep_received);
         return Ok(None);
     }
     let is_ours = Hello::parse(message).is_some_and(|(hello, _)| hello.token == token);

@@ -1,7 +1,6 @@
 //! Finds the files that hold a module's debug information, and checks that they belong to it.
 
 use std::fs::File;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -9,7 +8,7 @@ use gimli::Reader;
 
 use super::elf::Elf;
 use super::{Offered, debuginfod};
-use crate::system::descriptors;
+use crate::process::modules::file::open_plain;
 use crate::trace::Module;
 
 /// Where one module's files may be.
@@ -124,12 +123,6 @@ impl Search {
         let paths = paths.into_iter().flat_map(move |path| [theirs(&path), Some(path)]).flatten();
         paths.filter_map(|path| Elf::new(open_plain(&path)?).map(|elf| (path, elf)))
     }
-}
-
-/// The paths come from the traced program. Opening a device or a FIFO could do harm or block.
-pub fn open_plain(path: &Path) -> Option<File> {
-    let open = || File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-    descriptors::opened(path.is_file().then(open)?)
 }
 
 fn debug_directories() -> Vec<PathBuf> {

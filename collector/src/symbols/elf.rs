@@ -2,7 +2,7 @@
 
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,11 +10,13 @@ use std::time::SystemTime;
 
 use gimli::Reader;
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use object::LittleEndian;
 use object::elf::{self, CompressionHeader64, FileHeader64, SectionHeader64};
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
-use object::{LittleEndian, ReadCache};
+use object::read::elf::{FileHeader, SectionHeader};
 
 use super::bytes::Bytes;
+use crate::process::modules::Identity;
+use crate::process::modules::file::{noted_build_id, reader};
 
 /// No real section is packed tighter, and deflate can't do much more.
 const EXPANSION_LIMIT: usize = 1000;
@@ -22,26 +24,14 @@ const EXPANSION_LIMIT: usize = 1000;
 /// `None` if the file is not 64-bit ELF, and empty if it has no build id. The checksum of a
 /// supplementary file of DWARF 5 serves as one.
 pub fn build_id(file: &File) -> Option<Vec<u8>> {
-    let data = &ReadCache::new(Cursor { file, position: 0 });
-    let header = FileHeader64::<LittleEndian>::parse(data).ok()?;
-    let endian = header.endian().ok()?;
-    let in_segments = header.program_headers(endian, data).unwrap_or_default().iter();
-    // In a separate debug file, only the sections may say where the notes are.
-    let in_sections = std::iter::once_with(|| header.section_headers(endian, data)).flatten();
-    let note = (in_segments.map(|segment| segment.notes(endian, data)))
-        .chain(in_sections.flatten().map(|section| section.notes(endian, data)))
-        .filter_map(|notes| notes.ok()?)
-        .take(64)
-        .flat_map(|notes| notes.map_while(Result::ok))
-        .find(|note| {
-            note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID
-        });
     let checksum = || {
-        let sections = header.sections(endian, data).ok()?;
-        let section = sections.section_by_name(endian, b".debug_sup")?.1.data(endian, data).ok()?;
-        Supplement::parse(section).filter(|it| it.is_this_file).map(|it| it.checksum)
+        let data = &reader(file);
+        let sections = FileHeader64::parse(data).ok()?.sections(LittleEndian, data).ok()?;
+        let (_, section) = sections.section_by_name(LittleEndian, b".debug_sup")?;
+        let link = Supplement::parse(section.data(LittleEndian, data).ok()?)?;
+        link.is_this_file.then_some(link.checksum)
     };
-    Some(note.map(|note| note.desc().to_vec()).or_else(checksum).unwrap_or_default())
+    noted_build_id(file).map(|id| if id.is_empty() { checksum().unwrap_or(id) } else { id })
 }
 
 /// The section `.debug_sup`, which both a supplementary file and those that refer to it have.
@@ -58,29 +48,6 @@ impl Supplement {
         let path = rest.read_null_terminated_slice().ok()?.to_string_lossy().into_owned();
         let length = rest.read_uleb128().ok()? as usize;
         Some(Self { is_this_file, path, checksum: rest.get(..length)?.to_vec() })
-    }
-}
-
-/// Leaves the file's own position alone, which other threads share.
-struct Cursor<'a> {
-    file: &'a File,
-    position: u64,
-}
-
-impl Read for Cursor<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.file.read_at(buffer, self.position).inspect(|&count| self.position += count as u64)
-    }
-}
-
-impl Seek for Cursor<'_> {
-    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
-        self.position = match to {
-            SeekFrom::Start(offset) => offset,
-            SeekFrom::Current(step) => self.position.saturating_add_signed(step),
-            SeekFrom::End(step) => self.file.metadata()?.len().saturating_add_signed(step),
-        };
-        Ok(self.position)
     }
 }
 
@@ -123,6 +90,12 @@ impl Elf {
         let (length, modified) = (metadata.len(), Cell::new(metadata.modified().ok()?));
         let source = Source { build_id: build_id(&file)?, file, length, modified };
         Some(Self { source: Rc::new(source), sections })
+    }
+
+    /// `None` if another build has been written over the module's file.
+    pub(super) fn of_module(identity: &Identity, file: Arc<File>) -> Option<Self> {
+        // From here on, `Source` notices a rewrite itself.
+        Self::new(Arc::clone(&file)).filter(|_| identity.fits(&file))
     }
 
     pub fn build_id(&self) -> &[u8] {
@@ -207,7 +180,7 @@ impl Elf {
 
 /// The sections that have content but hold no code.
 fn wanted_sections(file: &File) -> Option<Vec<Section>> {
-    let data = &ReadCache::new(Cursor { file, position: 0 });
+    let data = &reader(file);
     let table = FileHeader64::parse(data).ok()?.sections(LittleEndian, data).ok()?;
     let wanted = table.iter().filter(|header| {
         header.file_range(LittleEndian).is_some_and(|(_, length)| length > 0)

@@ -26,7 +26,7 @@ impl LinkerNames {
     /// `root` is the root directory of the traced process, where that differs from ours.
     pub fn new(identity: &Identity, file: Option<File>, root: Option<PathBuf>) -> Self {
         let search = Search::new(&identity.module(file.as_ref()), root);
-        let own = file.and_then(|file| identity.read(file.into()));
+        let own = file.and_then(|file| Elf::of_module(identity, file.into()));
         Self { search, own, tables: HashMap::new(), links: HashMap::new(), exports_malloc: None }
     }
 

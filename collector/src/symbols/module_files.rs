@@ -10,9 +10,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use hashbrown::{HashMap, HashSet};
 
+use super::FileStamp;
 use super::debug_files::Search;
+use super::elf::Elf;
 use super::module::ModuleNames;
-use super::{FileStamp, Sighting};
+use crate::process::modules::MappedModule;
 use crate::system::descriptors;
 use crate::trace::ModuleId;
 
@@ -28,7 +30,7 @@ pub struct ModuleFile {
 }
 
 struct State {
-    latest: Sighting,
+    latest: MappedModule,
     file: Option<Arc<File>>,
     /// Of `file`, also once that has been closed to make room. `None` if none was found.
     stamp: Option<FileStamp>,
@@ -51,8 +53,11 @@ impl ModuleFile {
         };
         // A file that was never found can't be told from one that has taken its place since.
         let was_found = latest.has_build_id() || self.stamp().is_some();
-        let read = |latest: &Sighting, file: Arc<File>| {
-            Some((latest.identity.module(Some(&file)), Some(latest.identity.read(file)?)))
+        let read = |latest: &MappedModule, file: Arc<File>| {
+            Some((
+                latest.identity.module(Some(&file)),
+                Some(Elf::of_module(&latest.identity, file)?),
+            ))
         };
         let (module, own) = (held.and_then(|file| read(&latest, file)))
             .or_else(|| was_found.then(|| latest.open())?.and_then(|it| read(&latest, it.into())))
@@ -99,12 +104,12 @@ impl ModuleFiles {
     pub fn share(
         &mut self,
         id: ModuleId,
-        sighting: &Sighting,
+        mapped: &MappedModule,
         open: impl FnOnce() -> Option<File>,
     ) -> (Arc<ModuleFile>, bool) {
         let shared = self.in_use.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let state = Mutex::new(State { latest: sighting.clone(), file: None, stamp: None });
-            let new = Arc::new(ModuleFile { id, path: sighting.identity.path.clone(), state });
+            let state = Mutex::new(State { latest: mapped.clone(), file: None, stamp: None });
+            let new = Arc::new(ModuleFile { id, path: mapped.identity.path.clone(), state });
             if self.in_use.len() == self.in_use.capacity() {
                 self.in_use.retain(|_, it| it.strong_count() > 0);
             }
@@ -119,7 +124,7 @@ impl ModuleFiles {
 
         let (held, stamp) = {
             let mut state = shared.state();
-            state.latest = sighting.clone();
+            state.latest = mapped.clone();
             (state.file.clone(), state.stamp)
         };
         if held.as_ref().is_some_and(|file| FileStamp::of(file) == stamp) {

@@ -21,6 +21,7 @@ use crate::symbols::FileStamp;
 use crate::symbols::Identity;
 use crate::symbols::debug_files::Search;
 use crate::symbols::demangle::demangle;
+use crate::symbols::elf::Elf;
 use crate::symbols::module::is_c_library;
 use crate::system::descriptors;
 use crate::trace::{Table, ids};
@@ -184,9 +185,9 @@ impl DebugTypes {
         let search = Search::new(&module.module(file), root.clone());
         let open = || {
             (!is_c_library(search.module())).then_some(())?;
-            let (path, elf) = match file
-                .and_then(|file| module.read(descriptors::opened(file.try_clone())?.into()))
-            {
+            let (path, elf) = match file.and_then(|file| {
+                Elf::of_module(module, descriptors::opened(file.try_clone())?.into())
+            }) {
                 Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
                 own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
             };

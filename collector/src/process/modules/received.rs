@@ -1,4 +1,4 @@
-//! The files that programs hand over as they load libraries, which they may delete at once.
+//! The files that programs send as they load libraries, because they may delete them at once.
 //!
 //! Whoever needs one finds it by its identity. Descriptors belong to the whole collector, and so
 //! does this list.
@@ -6,7 +6,7 @@
 use std::fs::File;
 use std::os::fd::OwnedFd;
 use std::os::unix::fs::MetadataExt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heaptrace_shared::event::FileStamp;
 
@@ -16,14 +16,14 @@ use crate::system::descriptors;
 const MOST: usize = 128;
 
 /// The latest is last.
-static FILES: Mutex<Vec<(File, Option<FileStamp>)>> = Mutex::new(Vec::new());
+static FILES: Mutex<Vec<(Arc<File>, Option<FileStamp>)>> = Mutex::new(Vec::new());
 
-fn files() -> MutexGuard<'static, Vec<(File, Option<FileStamp>)>> {
+fn files() -> MutexGuard<'static, Vec<(Arc<File>, Option<FileStamp>)>> {
     FILES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// To make room, it closes the oldest file that can be opened again by a name, or else the oldest.
-pub fn keep_handed(file: OwnedFd) {
+pub fn keep_received(file: OwnedFd) {
     let file = File::from(file);
     if !file.metadata().is_ok_and(|it| it.is_file()) {
         return;
@@ -34,9 +34,11 @@ pub fn keep_handed(file: OwnedFd) {
         let linked = files.iter().position(|(it, _)| it.metadata().is_ok_and(|it| it.nlink() > 0));
         files.remove(linked.unwrap_or(0));
     }
-    files.push((file, stamp));
+    files.push((Arc::new(file), stamp));
 }
 
 pub(super) fn find(fits: impl Fn(&File) -> bool) -> Option<File> {
-    descriptors::opened(files().iter().rfind(|(file, _)| fits(file))?.0.try_clone())
+    // `fits` reads the files, and the thread that drains the rings must not wait for that.
+    let files = files().clone();
+    descriptors::opened(files.iter().rfind(|(file, _)| fits(file))?.0.try_clone())
 }

@@ -7,10 +7,10 @@ use std::path::PathBuf;
 
 use object::elf;
 
-use super::elf::{ElfImage, Segment};
-use super::maps::{Mapping, mapping_at, page_size};
-use super::memory::{LiveMemory, Memory};
-use crate::symbols::{Identity, Sighting};
+use super::identity::{Identity, MappedModule};
+use crate::process::elf::{ElfImage, Segment};
+use crate::process::maps::{Mapping, mapping_at, page_size};
+use crate::process::memory::{LiveMemory, Memory};
 use crate::system::files::file_name;
 
 /// A longer list is corrupt.
@@ -149,17 +149,18 @@ impl LoadedModule {
         (first.executable || first.inode == mapped.inode).then_some(())?;
 
         let build_id = image.build_id(&LiveMemory(tid)).unwrap_or_default();
-        let mut sighting = Sighting::new(tid, mapped.range.start, mapped.name.as_bytes(), build_id);
+        let mut module =
+            MappedModule::new(tid, mapped.range.start, mapped.name.as_bytes(), build_id);
         let holds_rings = (mappings.iter().take_while(|it| it.range.start < range.end))
             .any(|it| it.is_rings() && image.holds(it.range.start));
         Some(Self {
-            file: sighting.open(),
-            root: sighting.root(),
+            file: module.open(),
+            root: module.root(),
             role: match holds_rings {
                 true => Role::Own,
-                false => Role::by_name(file_name(&sighting.identity.path)),
+                false => Role::by_name(file_name(&module.identity.path)),
             },
-            identity: sighting.identity,
+            identity: module.identity,
             range,
             image,
         })
