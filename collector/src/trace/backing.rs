@@ -1,8 +1,8 @@
 //! Leaves the bulk of a large trace in its file, and reads it again when it is needed.
 //!
 //! Buckets and graph parts stay in memory until they fill [`HELD_BYTES`], so a small trace is read
-//! once. Of the later ones only the place is kept. A block never changes once it is written, and
-//! an open file outlasts its replacement, so a place is good unless someone overwrites the file.
+//! once. Of the later ones, only the position in the file is kept. That position stays valid unless
+//! someone overwrites the file: blocks never change, and compaction leaves an open file as it is.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -23,7 +23,7 @@ pub enum Stored<T> {
 
 #[derive(Debug, Default)]
 pub(super) struct Backing {
-    /// Without one, everything is held.
+    /// `None` for a pipe, whose records all stay in memory.
     file: Option<File>,
     held_bytes: usize,
     /// Why a record could not be read again.

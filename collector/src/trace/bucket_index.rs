@@ -1,15 +1,14 @@
 //! The buckets of a loaded trace: an index of them, their sums, and the latest peaks.
 //!
-//! Nothing here grows with the product of buckets and origins. That part, the rows, is reached
-//! through [`Trace::read_buckets`].
+//! Nothing here grows with the product of buckets and origins. A bucket's rows do, so they may stay
+//! in the file, and `Trace::read_buckets` fetches them.
 
-use std::borrow::Cow;
 use std::mem::take;
 use std::ops::Deref;
 
 use super::backing::{Backing, Stored};
 use super::file::Place;
-use super::{Amount, Bucket, Id, OriginId, Peak, ProcessId, Record, Span, Totals, Trace};
+use super::{Amount, Bucket, Id, OriginId, Peak, ProcessId, Span, Totals};
 
 /// What is known of a bucket without its rows.
 #[derive(Debug)]
@@ -21,7 +20,7 @@ pub struct BucketEntry {
     /// Covers the times of birth of all its deaths. `None` if it has none.
     pub deaths_born: Option<Span>,
     pub resident: Vec<(ProcessId, u64)>,
-    rows: Stored<Box<Bucket>>,
+    pub(super) rows: Stored<Box<Bucket>>,
 }
 
 /// A peak record and the index of its bucket.
@@ -31,7 +30,7 @@ pub struct PeakAt {
     pub peak: Peak,
 }
 
-/// As a slice, it is the index.
+/// It dereferences to the list of entries, in the order of time.
 #[derive(Debug, Default)]
 pub struct Buckets {
     entries: Vec<BucketEntry>,
@@ -60,7 +59,7 @@ impl Buckets {
         self.lost_events
     }
 
-    /// The bucket's ids have been checked, and `origins` of them are defined.
+    /// The caller has checked the bucket's ids. `origins` is how many origins are defined.
     pub(super) fn push(
         &mut self,
         mut bucket: Box<Bucket>,
@@ -112,43 +111,5 @@ impl Deref for Buckets {
 
     fn deref(&self) -> &[BucketEntry] {
         &self.entries
-    }
-}
-
-impl Trace {
-    /// The births, deaths, sizes and lifetimes of the buckets with these rising indexes, each with
-    /// its index. The other lists are left out.
-    ///
-    /// This may read the file again. If that fails, it ends early, and so do all sums that are
-    /// made from it: call [`Self::check_reads`] before showing any.
-    pub fn read_buckets(
-        &self,
-        indexes: impl IntoIterator<Item = usize>,
-    ) -> impl Iterator<Item = (usize, Cow<'_, Bucket>)> {
-        let mut pass = self.backing.pass();
-        let from_record = |record| {
-            let Record::Bucket(bucket) = record else { return None };
-            let Bucket { span, births, deaths, sizes, lifetimes, .. } = *bucket;
-            let mut bucket = Bucket { span, births, deaths, sizes, lifetimes, ..Bucket::default() };
-            if self.numbering.has_gaps() {
-                bucket.renumber(|id| id, |id| self.numbering.origins.in_memory(id));
-            }
-            Some(Box::new(bucket))
-        };
-        indexes.into_iter().map_while(move |index| {
-            let bucket = match pass.get(&self.buckets[index].rows, from_record).ok()? {
-                Cow::Borrowed(bucket) => Cow::Borrowed(&**bucket),
-                Cow::Owned(bucket) => Cow::Owned(*bucket),
-            };
-            Some((index, bucket))
-        })
-    }
-
-    /// The indexes of the buckets that pass `test`.
-    pub fn buckets_where(
-        &self,
-        test: impl Fn(&BucketEntry) -> bool,
-    ) -> impl Iterator<Item = usize> {
-        (0..self.buckets.len()).filter(move |&index| test(&self.buckets[index]))
     }
 }

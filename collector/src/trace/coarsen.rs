@@ -2,7 +2,7 @@
 
 use super::{Chunk, Time};
 
-/// How many of the latest splits no span of birth straddles.
+/// A merged span of birth never crosses one of this many latest snapshots.
 pub const KEPT_SPLITS: usize = 64;
 
 /// Sorts `chunks`, and merges those of any origin that has more than about `limit`. The older the

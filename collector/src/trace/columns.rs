@@ -3,11 +3,6 @@
 use serde::de::Error;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use super::{
-    Amount, Births, Chunk, Frame, LocationId, Origin, OriginId, OriginPeak, ProcessId, Share, Span,
-    StackId, Tally, ThreadId, Time, TypeId,
-};
-
 /// An item made of `N` integers.
 pub trait Row<const N: usize> {
     /// How many of the leading columns hold the difference from the row before.
@@ -51,99 +46,4 @@ pub fn deserialize<'de, const N: usize, T: Row<N>, D: Deserializer<'de>>(
         T::join(row)
     });
     Ok(rows.collect())
-}
-
-impl Row<2> for Frame {
-    const DELTAS: usize = 1;
-
-    fn split(&self) -> [u64; 2] {
-        [self.parent.0.into(), self.location.0.into()]
-    }
-
-    fn join([parent, location]: [u64; 2]) -> Self {
-        Self { parent: StackId(parent as u32), location: LocationId(location as u32) }
-    }
-}
-
-impl Row<3> for Origin {
-    const DELTAS: usize = 3;
-
-    fn split(&self) -> [u64; 3] {
-        [self.process.0.into(), self.thread.0.into(), self.stack.0.into()]
-    }
-
-    fn join(cells: [u64; 3]) -> Self {
-        let [process, thread, stack] = cells.map(|cell| cell as u32);
-        Self { process: ProcessId(process), thread: ThreadId(thread), stack: StackId(stack) }
-    }
-}
-
-impl Row<5> for Births {
-    const DELTAS: usize = 1;
-
-    fn split(&self) -> [u64; 5] {
-        let kept = self.born - self.died;
-        [self.origin.0.into(), self.born.count, self.born.bytes, kept.count, kept.bytes]
-    }
-
-    fn join([origin, count, bytes, kept_count, kept_bytes]: [u64; 5]) -> Self {
-        let born = Amount { count, bytes };
-        let died = born - Amount { count: kept_count, bytes: kept_bytes };
-        Self { origin: OriginId(origin as u32), born, died }
-    }
-}
-
-impl Row<6> for Chunk {
-    const DELTAS: usize = 2;
-
-    fn split(&self) -> [u64; 6] {
-        let Self { origin, born, type_id, amount } = *self;
-        let width = born.end.0.wrapping_sub(born.start.0);
-        [origin.0.into(), born.start.0, width, type_id.0.into(), amount.count, amount.bytes]
-    }
-
-    fn join([origin, start, width, type_id, count, bytes]: [u64; 6]) -> Self {
-        Self {
-            origin: OriginId(origin as u32),
-            born: Span { start: Time(start), end: Time(start.wrapping_add(width)) },
-            type_id: TypeId(type_id as u32),
-            amount: Amount { count, bytes },
-        }
-    }
-}
-
-impl Row<3> for Tally {
-    const DELTAS: usize = 1;
-
-    fn split(&self) -> [u64; 3] {
-        [self.origin.0.into(), self.class.into(), self.count]
-    }
-
-    fn join([origin, class, count]: [u64; 3]) -> Self {
-        Self { origin: OriginId(origin as u32), class: class as u8, count }
-    }
-}
-
-impl Row<3> for Share {
-    const DELTAS: usize = 1;
-
-    fn split(&self) -> [u64; 3] {
-        [self.origin.0.into(), self.amount.count, self.amount.bytes]
-    }
-
-    fn join([origin, count, bytes]: [u64; 3]) -> Self {
-        Self { origin: OriginId(origin as u32), amount: Amount { count, bytes } }
-    }
-}
-
-impl Row<2> for OriginPeak {
-    const DELTAS: usize = 1;
-
-    fn split(&self) -> [u64; 2] {
-        [self.origin.0.into(), self.bytes]
-    }
-
-    fn join([origin, bytes]: [u64; 2]) -> Self {
-        Self { origin: OriginId(origin as u32), bytes }
-    }
 }

@@ -5,9 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{
-    Amount, FieldId, Id, NodeId, OriginId, ProcessId, RootId, Snapshot, Table, Time, TypeId,
-};
+use super::{Amount, FieldId, Id, NodeId, OriginId, ProcessId, RootId, Table, Time, TypeId};
 
 /// What is known of a graph without unpacking it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,6 +37,16 @@ pub enum GraphReason {
     End,
 }
 
+/// A compressed piece of a graph. `packed_graph` says what it holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct GraphPart(#[serde(with = "serde_bytes")] pub(super) Vec<u8>);
+
+impl GraphPart {
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}
+
 /// Something that a graph can't know.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct BlindSpot {
@@ -46,13 +54,6 @@ pub struct BlindSpot {
     pub text: String,
     /// Pointers may be missing, so that a block which no root reaches need not be leaked.
     pub hides_pointers: bool,
-}
-
-impl Snapshot {
-    /// Whether the graph was taken for it.
-    pub fn owns(&self, graph: &GraphInfo) -> bool {
-        graph.snapshot == Some(self.time)
-    }
 }
 
 impl GraphInfo {
@@ -103,7 +104,7 @@ pub struct Node {
 }
 
 impl Node {
-    /// What it stands for, in a recording with this mean distance between samples.
+    /// The blocks and bytes that the node stands for, in a recording with this mean distance between samples.
     pub fn amount(&self, sample_bytes: Option<u64>) -> Amount {
         Amount::of_block(self.size, self.born, sample_bytes.unwrap_or(0))
     }

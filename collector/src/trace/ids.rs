@@ -9,16 +9,17 @@ pub trait Id: Copy {
     fn index(self) -> usize;
 }
 
+/// Defines id types, as `u32` unless the list starts with another type.
 macro_rules! ids {
-    ($($(#[$doc:meta])* $name:ident;)*) => {$(
+    (as $integer:ty; $($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
         #[derive(serde::Serialize, serde::Deserialize)]
-        pub struct $name(pub u32);
+        pub struct $name(pub $integer);
 
         impl $crate::trace::Id for $name {
             fn from_index(index: usize) -> Self {
-                Self(index as u32)
+                Self(index as $integer)
             }
 
             fn index(self) -> usize {
@@ -26,6 +27,7 @@ macro_rules! ids {
             }
         }
     )*};
+    ($($names:tt)*) => { $crate::trace::ids!(as u32; $($names)*); };
 }
 pub(crate) use ids;
 
@@ -46,24 +48,16 @@ ids! {
     RootId;
 }
 
-/// The name of an edge in one graph.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct FieldId(pub u16);
+ids! {
+    as u16;
+    /// The name of an edge in one graph.
+    FieldId;
+}
 
 impl FieldId {
     pub const NONE: Self = Self(0);
     /// The most names that a graph can have, with the empty one.
     pub const LIMIT: usize = 1 << 16;
-}
-
-impl Id for FieldId {
-    fn from_index(index: usize) -> Self {
-        Self(index as u16)
-    }
-
-    fn index(self) -> usize {
-        self.0.into()
-    }
 }
 
 impl StackId {

@@ -1,13 +1,13 @@
-//! A copy in memory of a short trace that is being written, which spares the summary reading it.
+//! Loads a short trace while it is being written, so that the summary need not read the file.
 
 use std::sync::{Arc, Mutex};
 
 use super::{Follower, Record, Time, Trace};
 
-/// Past this, or once its buckets fill what a reader would hold, the copy is given up: it must not
-/// grow with time, and saves a long run little.
+/// The copy is dropped after this time, or once its buckets fill what a reader would hold. It must
+/// not grow with time, and a long run gains little from it.
 const LONGEST: Time = Time::from_millis(10_000);
-/// The same for all that is in no bucket.
+/// The copy is also dropped when the records outside buckets have more rows than this.
 const MAX_ROWS: usize = 2_000_000;
 
 #[derive(Clone, Default)]
@@ -50,10 +50,6 @@ impl Follower for Mirror {
         } else {
             trace.take_if(|it| !keep || it.backing.is_full() || it.add(record.clone()).is_err());
         }
-    }
-
-    fn warning(&mut self) -> Option<String> {
-        None
     }
 
     fn finish(self: Box<Self>) -> Option<String> {

@@ -2,9 +2,18 @@
 //!
 //! Recording produces [`Record`]s and everything else consumes them. `docs/internals/trace-format.md`
 //! describes the bytes.
+//!
+//! | Part | Modules |
+//! |---|---|
+//! | What records hold | `records`, `stacks`, `bucket`, `graph`, `notice`, `resident`, `ids`, `units` |
+//! | The bytes of the file | `file`, `columns`, `packed_graph`, `ends` |
+//! | A [`Trace`] in memory | `loaded`, `load`, `bucket_index`, `totals`, `backing`, `numbering`, `program` |
+//! | A trace that is being written | `lock`, `follower`, `mirror` |
+//! | Changing a trace | `compaction`, `coarsen`, `rewrite`, `replacement` |
 
 mod backing;
-mod buckets;
+mod bucket;
+mod bucket_index;
 pub mod coarsen;
 mod columns;
 pub mod compaction;
@@ -13,6 +22,7 @@ mod file;
 mod follower;
 mod graph;
 mod ids;
+mod load;
 mod loaded;
 mod lock;
 mod mirror;
@@ -24,10 +34,12 @@ mod records;
 mod replacement;
 mod resident;
 mod rewrite;
+mod stacks;
 mod totals;
 mod units;
 
-pub use buckets::{BucketEntry, Buckets, PeakAt};
+pub use bucket::*;
+pub use bucket_index::{BucketEntry, Buckets, PeakAt};
 pub use ends::{read_end, read_start};
 pub use file::{Reader, Stop, Writer};
 pub use follower::Follower;
@@ -38,11 +50,12 @@ pub use lock::{is_locked, lock_for_writing};
 pub use mirror::Mirror;
 pub use notice::{AllocatorSign, Notice};
 pub use numbering::Numbering;
-pub use packed_graph::{GraphPart, PackedGraph};
+pub use packed_graph::PackedGraph;
 pub use program::running_name;
 pub use records::*;
 pub use replacement::Replacement;
 pub use resident::{Resident, ResidentParts};
 pub use rewrite::Rewrite;
+pub use stacks::*;
 pub use totals::Totals;
 pub use units::*;

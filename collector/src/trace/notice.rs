@@ -1,6 +1,4 @@
-//! What the collector notes of the things that it did not see.
-//!
-//! The order of variants and fields is the file format, as in `records`.
+//! The record of something that the recording missed. Its layout is the file format, as in `records`.
 
 use serde::{Deserialize, Serialize};
 

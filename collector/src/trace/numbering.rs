@@ -1,11 +1,11 @@
 //! Closes the gaps in a file's process and origin ids.
 //!
-//! A rewrite drops definitions, but the collector goes on using the ids that it gave out. So the
+//! Compaction drops definitions, but the collector goes on using the ids that it gave out. So the
 //! file keeps those and marks the gaps, and a reader numbers what is left from 0.
 
-use super::{Bucket, Id, Location, OriginId, ProcessId, Record};
+use super::{Id, Location, OriginId, ProcessId, Record};
 
-/// Ids of one kind.
+/// The gaps among the ids of one kind.
 #[derive(Clone, Debug, Default)]
 pub struct Ids {
     /// For each gap: how many ids were defined before it, and how many skipped up to its end.
@@ -67,20 +67,15 @@ impl Numbering {
             _ => {}
         }
         if self.has_gaps() {
-            record.renumber(|id| self.processes.in_memory(id), |id| self.origins.in_memory(id));
+            let Self { processes, origins } = self;
+            record.renumber(|id| *id = processes.in_memory(*id), |id| *id = origins.in_memory(*id));
         }
     }
 }
 
 impl Record {
-    /// Replaces every process and origin id, but not those inside a packed graph.
-    pub fn renumber(
-        &mut self,
-        new_process: impl Fn(ProcessId) -> ProcessId,
-        new_origin: impl Fn(OriginId) -> OriginId,
-    ) {
-        let process = |id: &mut ProcessId| *id = new_process(*id);
-        let origin = |id: &mut OriginId| *id = new_origin(*id);
+    /// As [`super::Bucket::renumber`], for any record. The ids inside a packed graph are left out.
+    pub fn renumber(&mut self, process: impl Fn(&mut ProcessId), origin: impl Fn(&mut OriginId)) {
         match self {
             Self::Locations(locations) => {
                 for location in locations {
@@ -90,7 +85,7 @@ impl Record {
                 }
             }
             Self::Origins(origins) => origins.iter_mut().for_each(|it| process(&mut it.process)),
-            Self::Bucket(bucket) => bucket.renumber(&new_process, &new_origin),
+            Self::Bucket(bucket) => bucket.renumber(process, origin),
             Self::ProcessEnd(end) => {
                 process(&mut end.process);
                 end.live.iter_mut().for_each(|it| origin(&mut it.origin));
@@ -120,28 +115,6 @@ impl Record {
             | Self::Skip { .. }
             | Self::Rollup(_) => {}
         }
-    }
-}
-
-impl Bucket {
-    pub fn renumber(
-        &mut self,
-        new_process: impl Fn(ProcessId) -> ProcessId,
-        new_origin: impl Fn(OriginId) -> OriginId,
-    ) {
-        let process = |id: &mut ProcessId| *id = new_process(*id);
-        let origin = |id: &mut OriginId| *id = new_origin(*id);
-        let Self { span: _, births, deaths, sizes, lifetimes, variances, peaks, resident, lost } =
-            self;
-        births.iter_mut().for_each(|it| origin(&mut it.origin));
-        deaths.iter_mut().for_each(|it| origin(&mut it.origin));
-        sizes.iter_mut().chain(lifetimes).for_each(|it| origin(&mut it.origin));
-        variances.iter_mut().for_each(|it| origin(&mut it.origin));
-        for peak in peaks {
-            peak.process.iter_mut().for_each(process);
-            peak.corrections.iter_mut().for_each(|it| origin(&mut it.origin));
-        }
-        resident.iter_mut().chain(lost).for_each(|(id, _)| process(id));
     }
 }
 

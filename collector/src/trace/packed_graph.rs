@@ -3,17 +3,15 @@
 //! Each part is compressed by itself and stays so when the trace is loaded. Parts come in the
 //! order of [`Part`]'s variants.
 
-use std::fmt;
-
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use serde::{Deserialize, Serialize};
 
-use super::backing::Stored;
+use super::backing::{Backing, Stored};
 use super::columns::{self, Row};
 use super::file::unpack;
 use super::{
-    Edge, Edges, FieldId, Graph, GraphInfo, Id, Node, NodeId, OriginId, Record, Root, Time, Trace,
-    TypeId,
+    Edge, Edges, FieldId, Graph, GraphInfo, GraphPart, Id, Node, NodeId, OriginId, Record, Root,
+    Time, TypeId,
 };
 
 /// The most nodes or edges in one part.
@@ -34,16 +32,6 @@ enum Part {
 
 /// An edge and the index of its source.
 struct Link(usize, Edge);
-
-/// One compressed [`Part`].
-#[derive(Clone, PartialEq)]
-pub struct GraphPart(Vec<u8>);
-
-impl GraphPart {
-    pub fn size(&self) -> usize {
-        self.0.len()
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct PackedGraph {
@@ -79,25 +67,20 @@ impl PackedGraph {
         self.parts.into_iter().map(record).chain([Record::Graph(self.info)])
     }
 
-    pub fn unpack(&self, trace: &Trace) -> Result<Graph> {
-        self.unpack_with(trace, &|origin| trace.origins.has(origin))
-    }
-
-    /// For a reader that keeps the origins outside `trace`.
-    pub fn unpack_with(
+    /// `resolve` gives a node the ids that it has in memory, or `None` if they are undefined.
+    pub(super) fn unpack_from(
         &self,
-        trace: &Trace,
-        is_defined: &impl Fn(OriginId) -> bool,
+        backing: &Backing,
+        resolve: impl Fn(Node) -> Option<Node>,
     ) -> Result<Graph> {
         let (mut graph, mut total) = (Graph::default(), 0);
-        let mut pass = trace.backing.pass();
+        let mut pass = backing.pass();
         for part in &self.parts {
             let part = pass.get(part, |record| match record {
                 Record::GraphPart(part) => Some(part),
                 _ => None,
             })?;
-            add(&mut graph, &part, trace, is_defined, &mut total)
-                .context("the heap graph is damaged")?;
+            add(&mut graph, &part, &resolve, &mut total).context("the heap graph is damaged")?;
         }
         Ok(graph)
     }
@@ -124,8 +107,7 @@ fn pack(part: &Part) -> GraphPart {
 fn add(
     graph: &mut Graph,
     GraphPart(packed): &GraphPart,
-    trace: &Trace,
-    is_defined: &impl Fn(OriginId) -> bool,
+    resolve: impl Fn(Node) -> Option<Node>,
     total: &mut u64,
 ) -> Result<()> {
     let part = unpack(packed, (packed.len() * EXPANSION_LIMIT) as u64)
@@ -140,10 +122,8 @@ fn add(
         Part::Roots(roots) => roots.into_iter().for_each(|root| _ = graph.roots.push(root)),
         Part::Nodes(new) => {
             ensure!(nodes + new.len() < u32::MAX as usize, "it has too many blocks");
-            for (id, mut node) in new {
-                node.origin = trace.numbering.origins.in_memory(node.origin);
-                let defined = is_defined(node.origin) && trace.types.has(node.type_id);
-                ensure!(defined, "a block uses an undefined id");
+            for (id, node) in new {
+                let node = resolve(node).context("a block uses an undefined id")?;
                 let ordered = graph.nodes.last().is_none_or(|last| last.address < node.address);
                 ensure!(ordered, "blocks are out of order");
                 *total = total.saturating_add(node.size);
@@ -207,31 +187,12 @@ impl Row<4> for Link {
     }
 }
 
-impl fmt::Debug for GraphPart {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} bytes", self.0.len())
-    }
-}
-
-// A derived implementation would handle the bytes one by one.
-impl Serialize for GraphPart {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.serialize_bytes(&self.0)
-    }
-}
-
-impl<'de> Deserialize<'de> for GraphPart {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        <&[u8]>::deserialize(deserializer).map(|bytes| Self(bytes.to_vec()))
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::trace::{
         Amount, GraphReason, Origin, Process, ProcessId, Reader, RootId, RootKind, StackId, Start,
-        ThreadId, Writer,
+        ThreadId, Trace, Writer,
     };
 
     fn sample(nodes: u32) -> Graph {

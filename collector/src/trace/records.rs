@@ -3,11 +3,13 @@
 //! The order of variants and fields is the file format. Add variants at the end of an enum;
 //! any other change needs a new format version.
 
+use nix::sys::signal::Signal::*;
 use serde::{Deserialize, Serialize};
 
+use super::columns::{self, Row};
 use super::{
-    Amount, GraphInfo, GraphPart, LocationId, ModuleId, Notice, OriginId, ProcessId, Resident,
-    Span, StackId, StringId, ThreadId, Time, TypeId, columns,
+    Bucket, Chunk, Frame, GraphInfo, GraphPart, Location, Module, Names, Notice, Origin, OriginId,
+    ProcessId, Resident, ThreadId, Time,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,12 +59,24 @@ pub struct OriginPeak {
     pub bytes: u64,
 }
 
-/// How much of its heap a process had in use at an attach. It is in no count.
+impl Row<2> for OriginPeak {
+    const DELTAS: usize = 1;
+
+    fn split(&self) -> [u64; 2] {
+        [self.origin.0.into(), self.bytes]
+    }
+
+    fn join([origin, bytes]: [u64; 2]) -> Self {
+        Self { origin: OriginId(origin as u32), bytes }
+    }
+}
+
+/// How much heap a process had in use at an attach. No other figure includes these bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Earlier {
     pub pid: u32,
     pub bytes: u64,
-    /// By the allocator. Otherwise it is the process's resident anonymous memory.
+    /// Whether the allocator gave the figure. Otherwise it is the process's resident anonymous memory.
     pub measured: bool,
 }
 
@@ -96,191 +110,6 @@ pub struct Process {
     pub merged: u64,
 }
 
-/// An executable or shared library. Processes that map the same file share one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Module {
-    pub path: String,
-    /// Empty if it has none.
-    pub build_id: Vec<u8>,
-}
-
-/// A place in the code. An address lies inside the call instruction, so it is looked up as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Location {
-    /// `address` is as the ELF file has it. With `guessed`, the code has no unwind table, and its
-    /// caller, if any, was found through the frame pointer.
-    Code { module: ModuleId, address: u64, guessed: bool },
-    /// Code outside any module. Its caller, if any, was found through the frame pointer.
-    Generated { process: ProcessId, address: u64 },
-    /// Lies outside all other kinds of frame in its stack.
-    Pseudo(Pseudo),
-}
-
-impl Location {
-    /// 0 for a pseudo-frame.
-    pub fn address(self) -> u64 {
-        match self {
-            Self::Code { address, .. } | Self::Generated { address, .. } => address,
-            Self::Pseudo(_) => 0,
-        }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum Pseudo {
-    /// No stack could be read.
-    OutOfContext,
-    /// The block is older than the recording.
-    AllocatedBeforeCollection,
-    /// The outer frames lie beyond `--max-depth`.
-    CutAtMaxDepth,
-    /// The outer frames could not be read.
-    CutUnreadable,
-    /// The memory is a mapping that the program made.
-    Mapping,
-}
-
-impl Pseudo {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::OutOfContext => "OutOfContext",
-            Self::AllocatedBeforeCollection => "AllocatedBeforeCollection",
-            Self::CutAtMaxDepth => "[cut: max depth]",
-            Self::CutUnreadable => "[cut: unreadable]",
-            Self::Mapping => "[mmap]",
-        }
-    }
-}
-
-/// A node of the trace tree. `parent` is the caller's, and has a lower id.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Frame {
-    pub parent: StackId,
-    pub location: LocationId,
-}
-
-/// Where blocks come from. Every count in the trace belongs to one origin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Origin {
-    pub process: ProcessId,
-    pub thread: ThreadId,
-    pub stack: StackId,
-}
-
-/// Names for locations. A later entry for a location or module replaces an earlier one.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Names {
-    /// Defines the next string ids.
-    pub strings: Vec<String>,
-    /// Inlined functions come first, innermost first. Empty if no name was found.
-    pub locations: Vec<(LocationId, Vec<Symbol>)>,
-    pub modules: Vec<(ModuleId, DebugInfo)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Symbol {
-    /// Demangled, with its namespace and template arguments but no parameters, return type or hash.
-    pub function: StringId,
-    /// As the linker knows it; the same as `function` in C.
-    pub mangled: StringId,
-    pub file: Option<StringId>,
-    /// 0 if unknown.
-    pub line: u32,
-    /// 0 if unknown.
-    pub column: u32,
-}
-
-/// The best source of names that was found for a module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum DebugInfo {
-    /// The file was gone, unreadable or replaced by another build.
-    FileMissing,
-    /// Stripped: only exported functions have names.
-    Exports,
-    /// A symbol table, but no lines or inlined frames.
-    Functions,
-    Lines,
-}
-
-/// What happened in one span of time. Buckets come in order and do not overlap; quiet time may
-/// have none. Each list is sorted by origin.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Bucket {
-    pub span: Span,
-    #[serde(with = "columns")]
-    pub births: Vec<Births>,
-    /// Blocks from earlier buckets that died in this one.
-    #[serde(with = "columns")]
-    pub deaths: Vec<Chunk>,
-    /// This bucket's births by [`size_class`](super::size_class).
-    #[serde(with = "columns")]
-    pub sizes: Vec<Tally>,
-    /// This bucket's deaths by [`lifetime_class`](super::lifetime_class).
-    #[serde(with = "columns")]
-    pub lifetimes: Vec<Tally>,
-    /// Only when sampling.
-    pub variances: Vec<Variance>,
-    /// The peaks that were raised in this bucket. The last one of a scope in the trace is its peak.
-    pub peaks: Vec<Peak>,
-    /// Resident bytes near the end of the bucket, for the processes where that changed.
-    pub resident: Vec<(ProcessId, u64)>,
-    /// Events that were dropped.
-    pub lost: Vec<(ProcessId, u64)>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Births {
-    pub origin: OriginId,
-    pub born: Amount,
-    /// The part of `born` that died in the same bucket.
-    pub died: Amount,
-}
-
-/// Blocks with the same origin, type and time of birth.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Chunk {
-    pub origin: OriginId,
-    /// One bucket's span; or several merged, where an origin would have too many chunks at once.
-    pub born: Span,
-    pub type_id: TypeId,
-    pub amount: Amount,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tally {
-    pub origin: OriginId,
-    pub class: u8,
-    pub count: u64,
-}
-
-/// Unbiased estimates of the sampling variance of an origin's `born` in one bucket. They add up.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Variance {
-    pub origin: OriginId,
-    pub count: f32,
-    pub bytes: f32,
-}
-
-/// The instant of the highest live total so far.
-///
-/// An origin's share is what it has live at the end of the bucket plus its correction, or nothing
-/// if its process ended before `time`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Peak {
-    /// `None` for the sum over all processes.
-    pub process: Option<ProcessId>,
-    pub time: Time,
-    pub live: Amount,
-    #[serde(with = "columns")]
-    pub corrections: Vec<Share>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
-    pub origin: OriginId,
-    pub amount: Amount,
-}
-
 /// Follows the bucket that holds `time`. From then on the image's blocks are in no live total,
 /// though no bucket lists them as deaths.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -307,19 +136,8 @@ pub enum Ending {
 impl Ending {
     /// Whether it is by the signal of a fault in the program, or of a limit that it has run into.
     pub fn is_fault(self) -> bool {
-        const FAULTS: [i32; 9] = [
-            libc::SIGSEGV,
-            libc::SIGBUS,
-            libc::SIGILL,
-            libc::SIGFPE,
-            libc::SIGABRT,
-            libc::SIGSYS,
-            libc::SIGTRAP,
-            libc::SIGXCPU,
-            libc::SIGXFSZ,
-        ];
-
-        matches!(self, Self::Signalled(signal) if FAULTS.contains(&signal))
+        let faults = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ];
+        faults.into_iter().any(|signal| self == Self::Signalled(signal as i32))
     }
 }
 
@@ -333,7 +151,14 @@ pub struct Snapshot {
     pub time: Time,
 }
 
-/// What rewriting the trace has cost it so far. There is one at most, right after [`Start`].
+impl Snapshot {
+    /// Whether the graph was taken for this snapshot.
+    pub fn owns(&self, graph: &GraphInfo) -> bool {
+        graph.snapshot == Some(self.time)
+    }
+}
+
+/// The detail that rollups have removed so far. There is one at most, right after [`Start`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rollup {
     /// No bucket after this time was merged.

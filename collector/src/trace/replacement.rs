@@ -1,12 +1,11 @@
 //! Changing a trace: a new file is written beside it and renamed into its place.
 //!
-//! Whoever does so holds the trace's lock, so there is one such file at most, and it can have a
-//! fixed name. What a killed writer leaves behind is removed by the next.
+//! The writer holds the trace's lock, so there is one new file at most, and it can have a fixed
+//! name. If a writer is killed, the next one removes its file.
 
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io;
-
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
 use std::path::Path;
 
@@ -22,7 +21,7 @@ pub struct Replacement {
 }
 
 impl Replacement {
-    /// It gets the owner and mode of `old`.
+    /// Creates the new file beside `old`, with the same owner and mode.
     pub fn begin(old: &File) -> io::Result<Self> {
         let target = current_path(old)?;
         let mut name = OsString::from(".");

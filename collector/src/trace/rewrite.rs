@@ -2,7 +2,6 @@
 
 use std::fs::{File, TryLockError};
 use std::io::Seek;
-
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,7 +10,7 @@ use super::{Reader, Record, Replacement, Trace, Writer, lock_for_writing};
 use crate::system::content::Content;
 use crate::system::files::is_at;
 
-/// A trace that no collector writes, or can begin to while this lasts.
+/// A finished trace, with a shared lock that keeps collectors from writing it.
 pub struct Rewrite {
     file: File,
     pub trace: Trace,
@@ -30,7 +29,7 @@ impl Rewrite {
         Ok(Self { file, trace })
     }
 
-    /// Copies all records to `output`, which may be the trace's own path, and adds one after them.
+    /// Copies all records to `output`, which may be the trace's own path, and adds one before the end.
     pub fn append(mut self, record: Record, output: &Path) -> Result<()> {
         let output = output.canonicalize().or_else(|_| std::path::absolute(output))?;
         ensure!(!output.exists() || output.is_file(), "it is not a plain file");

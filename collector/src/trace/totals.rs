@@ -1,6 +1,6 @@
 //! One origin's sums over all buckets. They are added up while a trace loads.
 
-use super::{Amount, Bucket, Id, Tally, lifetime_class};
+use super::{Amount, Bucket, Id};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
@@ -39,13 +39,5 @@ impl Totals {
             totals.count_variance += variance.count;
             totals.bytes_variance += variance.bytes;
         }
-    }
-}
-
-impl Bucket {
-    /// The tallies of the blocks that were freed within a millisecond.
-    pub fn brief_lifetimes(&self) -> impl Iterator<Item = &Tally> {
-        let longest = lifetime_class(999_999);
-        self.lifetimes.iter().filter(move |tally| usize::from(tally.class) <= longest)
     }
 }

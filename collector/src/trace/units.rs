@@ -68,13 +68,13 @@ impl Amount {
         }
     }
 
-    /// What a sampled block below the `mean` distance stands for. It is rounded up or down by a chance
-    /// that the time of birth decides, so that the estimate is unbiased and always the same.
+    /// The blocks and bytes that one sampled block smaller than `mean` stands for. A hash of the
+    /// time of birth rounds them up or down, so the estimate is unbiased and is the same each time.
     #[inline(never)]
     fn of_sample(size: u64, born: Time, mean: u64) -> Self {
         let weight = 1.0 / Self::sampling_chance(size, mean);
-        let stir = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let dither = (stir(stir(born.0)) >> 11) as f64 / (1u64 << 53) as f64;
+        let mix = |bits: u64| (bits ^ bits >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let dither = (mix(mix(born.0)) >> 11) as f64 / (1u64 << 53) as f64;
         Self { count: (weight + dither) as u64, bytes: (weight * size as f64 + dither) as u64 }
     }
 

@@ -28,7 +28,7 @@ impl Chunks {
 type Tallies = HashMap<(OriginId, u8), u64>;
 
 #[derive(Default)]
-pub struct Merger {
+pub struct BucketMerger {
     span: Span,
     /// What was born, and what died of that.
     births: HashMap<OriginId, (Amount, Amount)>,
@@ -36,13 +36,13 @@ pub struct Merger {
     sizes: Tallies,
     lifetimes: Tallies,
     variances: HashMap<OriginId, (f64, f64)>,
-    /// The last of each scope, with its corrections up to the last bucket so far.
+    /// The latest peak of each process and of all, with its corrections up to the last added bucket.
     peaks: HashMap<Option<ProcessId>, (Peak, HashMap<OriginId, Amount>)>,
     resident: BTreeMap<ProcessId, u64>,
     lost: BTreeMap<ProcessId, u64>,
 }
 
-impl Merger {
+impl BucketMerger {
     pub fn new(span: Span) -> Self {
         Self { span, ..Self::default() }
     }
@@ -92,7 +92,7 @@ impl Merger {
         lost.into_iter().for_each(|(id, count)| *self.lost.entry(id).or_default() += count);
     }
 
-    /// Its deaths are not sorted yet.
+    /// The caller must sort the deaths of the result.
     pub fn finish(self) -> Bucket {
         let tallies = |sums: Tallies| {
             sorted(sums).map(|((origin, class), count)| Tally { origin, class, count }).collect()

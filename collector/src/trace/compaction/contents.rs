@@ -6,7 +6,7 @@ use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::Source;
-use super::limits::Load;
+use super::limits::ReadCost;
 use crate::trace::{
     GraphInfo, Id, Notice, Numbering, ProcessId, Record, Rollup, Span, Table, Time,
 };
@@ -17,48 +17,51 @@ const NOTICES_PER_PROGRAM: u64 = 10;
 
 /// Ids are as a reader has them in memory.
 #[derive(Default)]
-pub struct Survey {
+pub struct Contents {
     /// Each with the time of the overall peak, if that was raised in it.
     pub buckets: Vec<(Span, Option<Time>)>,
-    pub lives: Table<ProcessId, Life>,
+    pub processes: Table<ProcessId, ProcessSummary>,
     pub snapshots: Vec<Time>,
     /// Each with its size.
     pub graphs: Vec<(GraphInfo, u64)>,
     /// Whether each notice is worth keeping.
     pub notices: Vec<bool>,
     pub earlier: Rollup,
-    pub load: Load,
+    pub cost: ReadCost,
 }
 
-pub struct Life {
+pub struct ProcessSummary {
     /// The same number for the same path.
     pub executable: usize,
     pub start: Time,
     /// When it ended, and the index of the bucket that it ended in.
     pub end: Option<(Time, usize)>,
-    /// As in its record.
+    /// How many process images an earlier rollup has merged into it.
     pub merged: u64,
-    /// It crashed or grew unexplained, which a sum of processes would not show.
+    /// It crashed or had unexplained growth, which a group of processes could not show.
     pub shows_gap: bool,
 }
 
-impl Survey {
+impl Contents {
     pub fn of(source: &Source) -> Result<Self> {
-        let (mut survey, mut numbering) = (Self::default(), Numbering::default());
+        let (mut contents, mut numbering) = (Self::default(), Numbering::default());
         let (mut executables, mut notices) = (HashMap::new(), Notices::default());
         let (mut images, mut crashes) = (HashMap::new(), HashMap::new());
         let mut growths = HashMap::<ProcessId, Growth>::new();
         let mut earlier_graphs = 0;
         source.each(|mut record| {
             numbering.apply(&mut record);
-            survey.load.add(&record);
+            contents.cost.add(&record);
             match record {
                 Record::Process(process) => {
                     let next = executables.len();
                     let executable = *executables.entry(process.executable).or_insert(next);
                     let (start, merged) = (process.start, process.merged);
-                    images.insert((process.pid, start), ProcessId::from_index(survey.lives.len()));
-                    survey.lives.push(Life {
+                    images.insert(
+                        (process.pid, start),
+                        ProcessId::from_index(contents.processes.len()),
+                    );
+                    contents.processes.push(ProcessSummary {
                         executable,
                         start,
                         end: None,
@@ -69,38 +72,41 @@ impl Survey {
                 Record::Bucket(bucket) => {
                     // A library's first events can be stamped just before its process's start.
                     for peak in &bucket.peaks {
-                        if let Some(life) = peak.process.map(|id| &mut survey.lives[id]) {
-                            life.start = life.start.min(peak.time);
+                        if let Some(summary) = peak.process.map(|id| &mut contents.processes[id]) {
+                            summary.start = summary.start.min(peak.time);
                         }
                     }
                     let overall = bucket.peaks.iter().find(|peak| peak.process.is_none());
-                    survey.buckets.push((bucket.span, overall.map(|peak| peak.time)));
+                    contents.buckets.push((bucket.span, overall.map(|peak| peak.time)));
                 }
                 Record::ProcessEnd(end) => {
-                    let bucket = survey.buckets.len().checked_sub(1);
-                    let life = &mut survey.lives[end.process];
-                    life.end = bucket.map(|bucket| (end.time, bucket));
-                    life.shows_gap = end.ending.is_fault()
-                        && admit(crashes.entry(life.executable).or_default(), NOTICES_PER_PROGRAM);
+                    let bucket = contents.buckets.len().checked_sub(1);
+                    let summary = &mut contents.processes[end.process];
+                    summary.end = bucket.map(|bucket| (end.time, bucket));
+                    summary.shows_gap = end.ending.is_fault()
+                        && admit(
+                            crashes.entry(summary.executable).or_default(),
+                            NOTICES_PER_PROGRAM,
+                        );
                 }
                 Record::Graph(info) => {
-                    survey.graphs.push((info, survey.load.graph_bytes - earlier_graphs));
-                    earlier_graphs = survey.load.graph_bytes;
+                    contents.graphs.push((info, contents.cost.graph_bytes - earlier_graphs));
+                    earlier_graphs = contents.cost.graph_bytes;
                 }
-                Record::Snapshot(snapshot) => survey.snapshots.push(snapshot.time),
+                Record::Snapshot(snapshot) => contents.snapshots.push(snapshot.time),
                 Record::Notice(Notice::UnexplainedGrowth { pid, start, bytes }) => {
-                    let growth = Growth { bytes, notice: survey.notices.len() };
+                    let growth = Growth { bytes, notice: contents.notices.len() };
                     growths.extend(images.get(&(pid, start)).map(|&id| (id, growth)));
-                    survey.notices.push(false);
+                    contents.notices.push(false);
                 }
-                Record::Notice(notice) => survey.notices.push(notices.keeps(notice)),
-                Record::Rollup(rollup) => survey.earlier = rollup,
+                Record::Notice(notice) => contents.notices.push(notices.keeps(notice)),
+                Record::Rollup(rollup) => contents.earlier = rollup,
                 _ => {}
             }
             Ok(())
         })?;
-        survey.keep_largest(growths);
-        Ok(survey)
+        contents.keep_largest(growths);
+        Ok(contents)
     }
 
     /// Keeps the notices of the images of each program that grew most.
@@ -109,9 +115,9 @@ impl Survey {
         growths.sort_unstable_by_key(|(id, growth)| (Reverse(growth.bytes), *id));
         let mut counts = HashMap::new();
         for (id, growth) in growths {
-            let life = &mut self.lives[id];
-            if admit(counts.entry(life.executable).or_default(), NOTICES_PER_PROGRAM) {
-                (life.shows_gap, self.notices[growth.notice]) = (true, true);
+            let summary = &mut self.processes[id];
+            if admit(counts.entry(summary.executable).or_default(), NOTICES_PER_PROGRAM) {
+                (summary.shows_gap, self.notices[growth.notice]) = (true, true);
             }
         }
     }
@@ -132,7 +138,7 @@ fn admit(count: &mut u64, limit: u64) -> bool {
     *count <= limit
 }
 
-/// A service can cause the same notice all week.
+/// Counts notices in order to limit them, as a service can cause the same one all week.
 #[derive(Default)]
 struct Notices {
     kinds: [u64; 5],

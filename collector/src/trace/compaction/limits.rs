@@ -6,11 +6,11 @@ use crate::trace::{Record, Time};
 pub struct Limits {
     /// `--max-size`
     pub max_size: Option<u64>,
-    /// The time that a reader takes follows the rows. A rollup leaves a third of this.
+    /// The most rows, which decide how long the trace takes to open. A rollup leaves a third.
     pub rows: u64,
-    /// The same for the bytes of graphs that nobody asked for one by one. A rollup leaves half.
+    /// The most bytes of automatic graphs, which are those of no snapshot. A rollup leaves half.
     pub graph_bytes: u64,
-    /// Until this age, only `max_size` counts.
+    /// Until the recording is this old, only `max_size` counts.
     pub grace: Time,
 }
 
@@ -25,10 +25,10 @@ impl Limits {
     }
 }
 
-/// How much some records amount to.
+/// What some records cost a reader.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Load {
-    /// Those that a rollup can do something about.
+pub(super) struct ReadCost {
+    /// Only the rows that a rollup can merge or drop.
     pub rows: u64,
     pub graph_bytes: u64,
 }
@@ -38,7 +38,7 @@ const RECORD_ROWS: usize = 16;
 /// An origin has its figures in every table of the query layer.
 const ORIGIN_ROWS: usize = 8;
 
-impl Load {
+impl ReadCost {
     pub fn add(&mut self, record: &Record) {
         self.rows += match record {
             Record::Bucket(it) => {

@@ -1,21 +1,22 @@
-//! What a trace keeps. Everything that removes data from one is here, and writes a new file.
+//! Keeps a long trace small. All code that removes data from a trace is here.
 //!
-//! ```text
-//! store -> source -> survey -> plan -> rollup (merge, fold) -> replacement
-//!                 -> snapshots ------------------------------> replacement
-//! ```
+//! `store` appends a recording's records to the file, and starts a rewrite when one is due. A rewrite
+//! reads a `source` and writes a new file, one record at a time, so it never holds the trace in
+//! memory. It either deletes `snapshots`, or is a `rollup`, which makes old history coarser:
 //!
-//! A rewrite reads and writes one record at a time, so it never holds the trace in memory.
+//! 1. `contents` lists what the trace holds.
+//! 2. `plan` chooses what to merge and what to drop, to get within the `limits`.
+//! 3. `buckets` and `processes` merge their records.
 
-mod fold;
+mod buckets;
+mod contents;
 mod limits;
-mod merge;
 mod plan;
+mod processes;
 mod rollup;
 pub mod snapshots;
 mod source;
 mod store;
-mod survey;
 
 pub use limits::Limits;
 pub use source::Source;

@@ -7,13 +7,13 @@
 use hashbrown::HashMap;
 
 use super::Limits;
-use super::survey::Survey;
+use super::contents::Contents;
 use crate::trace::{GraphReason, ProcessId, Rollup, Span, Table, Time};
 
-/// The most graphs that are kept of those that nobody asked for one by one.
+/// The most graphs that are kept, apart from those of snapshots.
 const AUTOMATIC_GRAPHS: usize = 64;
 
-/// Each step halves the width of the cells.
+/// How much detail a rollup keeps. Each step up halves the width of the cells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Detail(pub u32);
 
@@ -41,9 +41,9 @@ pub struct Plan {
     pub detail: Detail,
     /// The new buckets.
     pub cells: Vec<Cell>,
-    /// For each process that is merged with others, the first of them.
-    pub leaders: Table<ProcessId, Option<ProcessId>>,
-    /// By leader: how many images it stands for, and the start of their bucket.
+    /// For each process that is merged with others, its group, which has the id of its first member.
+    pub group_of: Table<ProcessId, Option<ProcessId>>,
+    /// For each group, how many process images it stands for, and the start of their bucket.
     pub groups: HashMap<ProcessId, (u64, Time)>,
     /// Whether each graph stays.
     pub graphs: Vec<bool>,
@@ -60,50 +60,55 @@ pub struct Cell {
 }
 
 impl Plan {
-    pub fn new(survey: &Survey, limits: &Limits, detail: Detail) -> Self {
-        let graphs = choose_graphs(survey, limits);
-        let kept = || survey.graphs.iter().zip(&graphs).filter(|it| *it.1).map(|(it, _)| &it.0);
-        let cells = cells(survey, kept().map(|info| info.time), detail);
+    pub fn new(contents: &Contents, limits: &Limits, detail: Detail) -> Self {
+        let graphs = choose_graphs(contents, limits);
+        let kept = || contents.graphs.iter().zip(&graphs).filter(|it| *it.1).map(|(it, _)| &it.0);
+        let cells = cells(contents, kept().map(|info| info.time), detail);
         let mut plan = Self {
             detail,
             cells,
-            leaders: survey.lives.iter().map(|_| None).collect(),
+            group_of: contents.processes.iter().map(|_| None).collect(),
             groups: HashMap::new(),
             graphs: graphs.clone(),
             losses: None,
         };
-        plan.group(survey, &kept().map(|info| info.process).collect::<Vec<_>>());
-        plan.count_losses(survey, limits);
+        plan.group(contents, &kept().map(|info| info.process).collect::<Vec<_>>());
+        plan.count_losses(contents, limits);
         plan
     }
 
-    /// Processes of one executable that lived within one cell become one, unless a graph, a peak or
-    /// a gap needs them.
-    fn group(&mut self, survey: &Survey, with_graphs: &[ProcessId]) {
+    /// Groups the processes of one executable that lived within one cell. A process stays apart if
+    /// it has a graph, ran at the overall peak, crashed or has unexplained growth.
+    fn group(&mut self, contents: &Contents, with_graphs: &[ProcessId]) {
         let mut sets: HashMap<(usize, usize), Vec<ProcessId>> = HashMap::new();
-        for (id, life) in survey.lives.entries().filter(|(id, _)| !with_graphs.contains(id)) {
-            let Some((end, bucket)) = life.end else { continue };
-            let index = self.cell_at(survey.buckets[bucket].0.start);
+        for (id, summary) in
+            contents.processes.entries().filter(|(id, _)| !with_graphs.contains(id))
+        {
+            let Some((end, bucket)) = summary.end else { continue };
+            let index = self.cell_at(contents.buckets[bucket].0.start);
             let cell = &self.cells[index];
-            let is_in_peak = cell.peak.is_some_and(|time| (life.start..=end).contains(&time));
-            if self.reworks(cell) && cell.span.start <= life.start && !is_in_peak && !life.shows_gap
+            let is_in_peak = cell.peak.is_some_and(|time| (summary.start..=end).contains(&time));
+            if self.is_rebuilt(cell)
+                && cell.span.start <= summary.start
+                && !is_in_peak
+                && !summary.shows_gap
             {
-                sets.entry((index, life.executable)).or_default().push(id);
+                sets.entry((index, summary.executable)).or_default().push(id);
             }
         }
         for ((index, _), members) in sets.into_iter().filter(|(_, members)| members.len() > 1) {
-            let count = members.iter().map(|&id| survey.lives[id].merged.max(1)).sum();
+            let count = members.iter().map(|&id| contents.processes[id].merged.max(1)).sum();
             self.groups.insert(members[0], (count, self.cells[index].span.start));
-            members.iter().for_each(|&id| self.leaders[id] = Some(members[0]));
+            members.iter().for_each(|&id| self.group_of[id] = Some(members[0]));
         }
     }
 
-    fn count_losses(&mut self, survey: &Survey, limits: &Limits) {
+    fn count_losses(&mut self, contents: &Contents, limits: &Limits) {
         let dropped = |kept: &[bool]| kept.iter().filter(|&&kept| !kept).count() as u64;
-        let mut losses = survey.earlier.clone();
+        let mut losses = contents.earlier.clone();
         losses.dropped_graphs += dropped(&self.graphs);
-        losses.dropped_notices += dropped(&survey.notices);
-        for Cell { span, .. } in self.cells.iter().filter(|cell| self.reworks(cell)) {
+        losses.dropped_notices += dropped(&contents.notices);
+        for Cell { span, .. } in self.cells.iter().filter(|cell| self.is_rebuilt(cell)) {
             losses.until = losses.until.max(span.end);
             losses.widest = losses.widest.max(Time(span.end.0 - span.start.0));
         }
@@ -111,8 +116,8 @@ impl Plan {
             (losses != Rollup::default()).then_some(Rollup { max_size: limits.max_size, ..losses });
     }
 
-    /// Otherwise the cell's one bucket is copied.
-    pub fn reworks(&self, cell: &Cell) -> bool {
+    /// Whether the cell gets a new bucket. Otherwise it has one bucket, which is copied unchanged.
+    pub fn is_rebuilt(&self, cell: &Cell) -> bool {
         cell.buckets > 1 || self.detail <= Detail::EVEN
     }
 
@@ -132,15 +137,15 @@ impl Plan {
     }
 }
 
-fn cells(survey: &Survey, graphs: impl Iterator<Item = Time>, detail: Detail) -> Vec<Cell> {
-    let peak = survey.buckets.iter().rfind(|(_, peak)| peak.is_some());
-    let mut edges: Vec<Time> = survey.snapshots.iter().copied().chain(graphs).collect();
+fn cells(contents: &Contents, graphs: impl Iterator<Item = Time>, detail: Detail) -> Vec<Cell> {
+    let peak = contents.buckets.iter().rfind(|(_, peak)| peak.is_some());
+    let mut edges: Vec<Time> = contents.snapshots.iter().copied().chain(graphs).collect();
     edges.extend(peak.iter().flat_map(|(span, _)| [span.start, span.end]));
     edges.sort_unstable();
     let key = |span: Span| {
-        (detail.cell(span.start, survey.now()), edges.partition_point(|&edge| edge <= span.start))
+        (detail.cell(span.start, contents.now()), edges.partition_point(|&edge| edge <= span.start))
     };
-    let runs = survey.buckets.chunk_by(|a, b| key(a.0) == key(b.0));
+    let runs = contents.buckets.chunk_by(|a, b| key(a.0) == key(b.0));
     runs.map(|run| Cell {
         span: Span { start: run[0].0.start, end: run[run.len() - 1].0.end },
         buckets: run.len(),
@@ -149,16 +154,17 @@ fn cells(survey: &Survey, graphs: impl Iterator<Item = Time>, detail: Detail) ->
     .collect()
 }
 
-/// Those of snapshots come first, and of each kind the newest.
-fn choose_graphs(survey: &Survey, limits: &Limits) -> Vec<bool> {
-    let mut order: Vec<_> = survey.graphs.iter().enumerate().rev().collect();
+/// Chooses the graphs to keep: those of snapshots before automatic ones, and newer before older.
+fn choose_graphs(contents: &Contents, limits: &Limits) -> Vec<bool> {
+    let mut order: Vec<_> = contents.graphs.iter().enumerate().rev().collect();
     order.sort_by_key(|(_, (info, _))| info.reason != GraphReason::Requested);
-    let mut room = limits.max_size.map_or(u64::MAX, |size| size / 2);
+    let mut bytes_left = limits.max_size.map_or(u64::MAX, |size| size / 2);
     let (mut automatic, mut automatic_bytes) = (0, 0);
     let mut kept = vec![false; order.len()];
     for (index, (info, size)) in order {
-        let is_own = survey.lives.has(info.process) && survey.lives[info.process].merged == 0;
-        if !is_own || *size > room {
+        let is_own =
+            contents.processes.has(info.process) && contents.processes[info.process].merged == 0;
+        if !is_own || *size > bytes_left {
             continue;
         }
         if info.reason != GraphReason::Requested {
@@ -168,7 +174,7 @@ fn choose_graphs(survey: &Survey, limits: &Limits) -> Vec<bool> {
                 break;
             }
         }
-        room -= size;
+        bytes_left -= size;
         kept[index] = true;
     }
     kept

@@ -12,14 +12,14 @@ use crate::trace::{
     Amount, Bucket, Ending, Id, Origin, OriginId, Process, ProcessEnd, ProcessId, Share, Table,
 };
 
-pub struct Folder<'p> {
+pub struct ProcessMerger<'p> {
     plan: &'p Plan,
     /// Each origin's own process, and the origin that it becomes.
     origins: Table<OriginId, (ProcessId, OriginId)>,
     shared: HashMap<Origin, OriginId>,
 }
 
-impl<'p> Folder<'p> {
+impl<'p> ProcessMerger<'p> {
     pub fn new(plan: &'p Plan) -> Self {
         Self { plan, origins: Table::default(), shared: HashMap::new() }
     }
@@ -28,9 +28,9 @@ impl<'p> Folder<'p> {
         self.origins[origin].0
     }
 
-    /// What is left of a process's definition.
+    /// The record to write for a process: its own, its group's if it is the first member, or none.
     pub fn define_process(&self, id: ProcessId, process: Process) -> Option<Process> {
-        if self.plan.leaders[id].is_none() {
+        if self.plan.group_of[id].is_none() {
             return Some(process);
         }
         let &(merged, start) = self.plan.groups.get(&id)?;
@@ -41,38 +41,38 @@ impl<'p> Folder<'p> {
     /// Takes the next origin. Returns its id, unless an earlier one stands for it.
     pub fn define_origin(&mut self, origin: Origin) -> Option<OriginId> {
         let id = OriginId::from_index(self.origins.len());
-        let target = self.plan.leaders[origin.process]
+        let target = self.plan.group_of[origin.process]
             .map_or(id, |process| *self.shared.entry(Origin { process, ..origin }).or_insert(id));
         self.origins.push((origin.process, target));
         (target == id).then_some(id)
     }
 
-    /// What a process becomes.
+    /// The id of a process after the merge.
     pub fn process(&self, id: ProcessId) -> ProcessId {
-        self.plan.leaders[id].unwrap_or(id)
+        self.plan.group_of[id].unwrap_or(id)
     }
 
-    /// What an origin becomes.
+    /// The id of an origin after the merge.
     pub fn origin(&self, id: OriginId) -> OriginId {
         self.origins[id].1
     }
 
-    /// Leaves each group in a merged bucket one end, and the highest peak of its members. Returns
-    /// whether there was any.
-    pub fn fold(&self, bucket: &mut Bucket, ends: &mut Vec<ProcessEnd>) -> bool {
-        let leader = |id: ProcessId| self.plan.leaders[id];
+    /// Gives each group that ends in this bucket one end record, and the highest peak of its members.
+    /// Returns whether there was such a group.
+    pub fn merge(&self, bucket: &mut Bucket, ends: &mut Vec<ProcessEnd>) -> bool {
+        let group = |id: ProcessId| self.plan.group_of[id];
         let mut groups: BTreeMap<ProcessId, Vec<ProcessEnd>> = BTreeMap::new();
         for end in std::mem::take(ends) {
-            match leader(end.process) {
-                Some(leader) => groups.entry(leader).or_default().push(end),
+            match group(end.process) {
+                Some(group) => groups.entry(group).or_default().push(end),
                 None => ends.push(end),
             }
         }
         let mut peaks: Vec<_> =
-            bucket.peaks.extract_if(.., |peak| peak.process.and_then(leader).is_some()).collect();
+            bucket.peaks.extract_if(.., |peak| peak.process.and_then(group).is_some()).collect();
         peaks.sort_by_key(|peak| peak.live.bytes);
         let mut highest: HashMap<_, _> =
-            peaks.into_iter().map(|peak| (peak.process.and_then(leader), peak)).collect();
+            peaks.into_iter().map(|peak| (peak.process.and_then(group), peak)).collect();
 
         let (time, any) = (bucket.span.start, !groups.is_empty());
         for (process, members) in groups {

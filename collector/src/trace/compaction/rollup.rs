@@ -5,19 +5,18 @@ use std::io;
 
 use anyhow::Result;
 
-use super::fold::Folder;
-use super::limits::Load;
-use super::merge::{Chunks, Merger};
+use super::buckets::{BucketMerger, Chunks};
+use super::contents::Contents;
+use super::limits::ReadCost;
 use super::plan::{Detail, Plan};
-use super::survey::Survey;
+use super::processes::ProcessMerger;
 use super::{Limits, Source};
-use crate::trace::coarsen::KEPT_SPLITS;
-use crate::trace::coarsen::coarsen;
+use crate::trace::coarsen::{KEPT_SPLITS, coarsen};
 use crate::trace::{
     Bucket, Chunk, GraphPart, Id, Numbering, Origin, ProcessEnd, ProcessId, Record, Span, Writer,
 };
 
-/// How many chunks of birth an origin keeps in one list, as a rule and when room is short.
+/// How many spans of birth an origin keeps in one list: normally, and when space is short.
 const CHUNKS: usize = 48;
 const FEW_CHUNKS: usize = 8;
 
@@ -28,32 +27,32 @@ pub fn roll_up(
     output: &File,
     limits: &Limits,
     finest: Detail,
-) -> Result<(Load, Detail)> {
-    let survey = Survey::of(source)?;
+) -> Result<(ReadCost, Detail)> {
+    let contents = Contents::of(source)?;
     // How many times too large a trace is.
-    let excess = |load: Load, size: u64, detail: Detail| {
-        let counts_rows = survey.now() >= limits.grace && detail > Detail::TRENDS;
-        let rows = if counts_rows { 3.0 * load.rows as f64 / limits.rows as f64 } else { 0.0 };
+    let excess = |cost: ReadCost, size: u64, detail: Detail| {
+        let counts_rows = contents.now() >= limits.grace && detail > Detail::TRENDS;
+        let rows = if counts_rows { 3.0 * cost.rows as f64 / limits.rows as f64 } else { 0.0 };
         let bytes = limits.max_size.map_or(0.0, |max| {
-            let room = max - load.graph_bytes.min(max / 2);
+            let room = max - cost.graph_bytes.min(max / 2);
             let share = if detail > Detail::EVEN { 0.5 } else { 0.75 };
-            size.saturating_sub(load.graph_bytes) as f64 / (room as f64 * share)
+            size.saturating_sub(cost.graph_bytes) as f64 / (room as f64 * share)
         });
         rows.max(bytes)
     };
-    let (mut load, mut size, mut buckets) = (survey.load, source.size(), survey.buckets.len());
+    let (mut cost, mut size, mut buckets) = (contents.cost, source.size(), contents.buckets.len());
     let mut detail = finest;
     loop {
-        let plan = Plan::new(&survey, limits, detail);
+        let plan = Plan::new(&contents, limits, detail);
         // A trace hardly shrinks faster than its number of buckets.
-        let shrinking = plan.cells.len() as f64 / buckets.max(1) as f64;
-        if detail == Detail::NONE || excess(load, size, detail) * shrinking <= 1.0 {
+        let bucket_ratio = plan.cells.len() as f64 / buckets.max(1) as f64;
+        if detail == Detail::NONE || excess(cost, size, detail) * bucket_ratio <= 1.0 {
             output.set_len(0)?;
-            load = rewrite(source, output, &survey, &plan)?;
+            cost = rewrite(source, output, &contents, &plan)?;
             (size, buckets) = (output.metadata()?.len(), plan.cells.len());
-            match excess(load, size, detail) {
-                ..0.4 => return Ok((load, Detail(detail.0 + 1).min(Detail::FINEST))),
-                left if left <= 1.0 || detail == Detail::NONE => return Ok((load, detail)),
+            match excess(cost, size, detail) {
+                ..0.4 => return Ok((cost, Detail(detail.0 + 1).min(Detail::FINEST))),
+                left if left <= 1.0 || detail == Detail::NONE => return Ok((cost, detail)),
                 _ => {}
             }
         }
@@ -61,35 +60,35 @@ pub fn roll_up(
     }
 }
 
-fn rewrite(source: &Source, output: &File, survey: &Survey, plan: &Plan) -> Result<Load> {
+fn rewrite(source: &Source, output: &File, contents: &Contents, plan: &Plan) -> Result<ReadCost> {
     let mut rewriter = Rewriter {
-        survey,
+        contents,
         plan,
         writer: Writer::new(output)?,
-        load: Load::default(),
+        cost: ReadCost::default(),
         numbering: Numbering::default(),
-        folder: Folder::new(plan),
+        merged: ProcessMerger::new(plan),
         defined: (0, 0),
         processes: 0,
         open: None,
         parts: Vec::new(),
         graphs: plan.graphs.iter(),
-        notices: survey.notices.iter(),
+        notices: contents.notices.iter(),
     };
     source.each(|record| Ok(rewriter.add(record)?))?;
     rewriter.finish()?;
     rewriter.writer.flush()?;
-    Ok(rewriter.load)
+    Ok(rewriter.cost)
 }
 
 /// Works with ids as a reader has them in memory, and writes the file's own.
 struct Rewriter<'a> {
-    survey: &'a Survey,
+    contents: &'a Contents,
     plan: &'a Plan,
     writer: Writer<&'a File>,
-    load: Load,
+    cost: ReadCost,
     numbering: Numbering,
-    folder: Folder<'a>,
+    merged: ProcessMerger<'a>,
     /// How many process and origin ids the output has defined or skipped.
     defined: (u64, u64),
     /// How many processes have been read.
@@ -102,7 +101,7 @@ struct Rewriter<'a> {
 
 struct OpenCell {
     span: Span,
-    merger: Merger,
+    merger: BucketMerger,
     ends: Vec<ProcessEnd>,
 }
 
@@ -117,7 +116,7 @@ impl Rewriter<'_> {
             Record::Process(process) => {
                 let id = ProcessId::from_index(self.processes);
                 self.processes += 1;
-                let Some(process) = self.folder.define_process(id, process) else { return Ok(()) };
+                let Some(process) = self.merged.define_process(id, process) else { return Ok(()) };
                 self.skip_to(self.numbering.processes.in_file(id).0.into(), self.defined.1)?;
                 self.defined.0 += 1;
                 self.write(Record::Process(process))
@@ -142,8 +141,8 @@ impl Rewriter<'_> {
                     _ => Ok(()),
                 }
             }
-            Record::Resident(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
-            Record::OwnPeaks(ref it) if self.plan.leaders[it.process].is_some() => Ok(()),
+            Record::Resident(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
+            Record::OwnPeaks(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
             Record::Notice(_) if self.notices.next() == Some(&false) => Ok(()),
             Record::Snapshot(ref snapshot) => {
                 if self.open.as_ref().is_some_and(|open| open.span.end <= snapshot.time) {
@@ -160,7 +159,7 @@ impl Rewriter<'_> {
     fn add_origins(&mut self, origins: Vec<Origin>) -> io::Result<()> {
         let kept: Vec<(u64, Origin)> = (origins.into_iter())
             .filter_map(|origin| {
-                let id = self.folder.define_origin(origin)?;
+                let id = self.merged.define_origin(origin)?;
                 Some((self.numbering.origins.in_file(id).0.into(), origin))
             })
             .collect();
@@ -177,15 +176,15 @@ impl Rewriter<'_> {
             self.close_cell()?;
             let cell = &self.plan.cells[self.plan.cell_at(bucket.span.start)];
             let span = cell.span;
-            self.open = (self.plan.reworks(cell)).then(|| OpenCell {
+            self.open = (self.plan.is_rebuilt(cell)).then(|| OpenCell {
                 span,
-                merger: Merger::new(span),
+                merger: BucketMerger::new(span),
                 ends: Vec::new(),
             });
         }
         match &mut self.open {
             Some(open) => {
-                open.merger.add(bucket, self.plan, |id| self.folder.process_of(id));
+                open.merger.add(bucket, self.plan, |id| self.merged.process_of(id));
                 Ok(())
             }
             None => self.write(Record::Bucket(Box::new(bucket))),
@@ -195,13 +194,14 @@ impl Rewriter<'_> {
     fn close_cell(&mut self) -> io::Result<()> {
         let Some(OpenCell { span, merger, mut ends }) = self.open.take() else { return Ok(()) };
         let mut bucket = merger.finish();
-        if self.folder.fold(&mut bucket, &mut ends) {
-            bucket.renumber(|id| self.folder.process(id), |id| self.folder.origin(id));
-            let mut merger = Merger::new(span);
-            merger.add(bucket, self.plan, |id| self.folder.process_of(id));
+        if self.merged.merge(&mut bucket, &mut ends) {
+            bucket
+                .renumber(|id| *id = self.merged.process(*id), |id| *id = self.merged.origin(*id));
+            let mut merger = BucketMerger::new(span);
+            merger.add(bucket, self.plan, |id| self.merged.process_of(id));
             bucket = merger.finish();
         }
-        let snapshots = &self.survey.snapshots;
+        let snapshots = &self.contents.snapshots;
         let earlier = &snapshots[..snapshots.partition_point(|&time| time < span.end)];
         let edges = &earlier[earlier.len().saturating_sub(KEPT_SPLITS)..];
         let limit = if self.plan.detail > Detail::EVEN { CHUNKS } else { FEW_CHUNKS };
@@ -211,7 +211,7 @@ impl Rewriter<'_> {
             let mut live = Chunks::default();
             for chunk in end.live {
                 let (origin, born) =
-                    (self.folder.origin(chunk.origin), self.plan.widen(chunk.born));
+                    (self.merged.origin(chunk.origin), self.plan.widen(chunk.born));
                 live.add(Chunk { origin, born, ..chunk });
             }
             let live = coarsen(live.finish(), span.end, edges, limit);
@@ -220,7 +220,7 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    /// Leaves the ids where the collector has them.
+    /// Skips the ids of dropped definitions, because the collector goes on counting from its own.
     fn finish(&mut self) -> io::Result<()> {
         self.close_cell()?;
         self.skip_to(self.numbering.processes.next(), self.numbering.origins.next())
@@ -236,14 +236,14 @@ impl Rewriter<'_> {
     }
 
     fn write(&mut self, mut record: Record) -> io::Result<()> {
-        let (folder, Numbering { processes, origins }) = (&self.folder, &self.numbering);
+        let (merged, Numbering { processes, origins }) = (&self.merged, &self.numbering);
         if !self.plan.groups.is_empty() || self.numbering.has_gaps() {
             record.renumber(
-                |id| processes.in_file(folder.process(id)),
-                |id| origins.in_file(folder.origin(id)),
+                |id| *id = processes.in_file(merged.process(*id)),
+                |id| *id = origins.in_file(merged.origin(*id)),
             );
         }
-        self.load.add(&record);
+        self.cost.add(&record);
         self.writer.write(&record)
     }
 }

@@ -8,12 +8,12 @@ use super::Source;
 use crate::trace::{End, Ending, GraphInfo, Id, Notice, Record, Snapshot, Writer};
 
 /// Copies all but these snapshots.
-pub fn delete(source: &Source, output: impl Write, doomed: &[Snapshot]) -> Result<()> {
+pub fn delete(source: &Source, output: impl Write, deleted: &[Snapshot]) -> Result<()> {
     let mut writer = Writer::new(output)?;
-    let keeps_graph = |info: &GraphInfo| !doomed.iter().any(|it| it.owns(info));
+    let keeps_graph = |info: &GraphInfo| !deleted.iter().any(|it| it.owns(info));
     each_with_graphs(source, keeps_graph, |record| match &record {
-        Record::Snapshot(snapshot) if doomed.contains(snapshot) => Ok(()),
-        Record::Resident(it) if doomed.iter().any(|one| it.snapshot == Some(one.time)) => Ok(()),
+        Record::Snapshot(snapshot) if deleted.contains(snapshot) => Ok(()),
+        Record::Resident(it) if deleted.iter().any(|one| it.snapshot == Some(one.time)) => Ok(()),
         _ => Ok(writer.write(&record)?),
     })?;
     Ok(writer.flush()?)
@@ -31,7 +31,7 @@ pub fn extract(
     let (mut passed, mut locations, mut modules) = (false, 0, 0);
     let keeps_graph = |info: &GraphInfo| snapshot.owns(info);
     each_with_graphs(source, keeps_graph, |mut record| {
-        // Names come late, and so may a graph, with the definitions that it needs.
+        // Names and graphs can be written after their snapshot, and so can the definitions they need.
         let keeps = match &mut record {
             Record::Snapshot(other) => {
                 passed |= other == snapshot;

@@ -12,7 +12,7 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Result, anyhow};
 
-use super::limits::Load;
+use super::limits::ReadCost;
 use super::plan::Detail;
 use super::rollup::roll_up;
 use super::{Limits, Source, snapshots};
@@ -29,42 +29,42 @@ pub struct Store {
     writer: Writer<Vec<u8>>,
     tail: Tail,
     limits: Limits,
-    load: Load,
+    cost: ReadCost,
     now: Time,
-    /// The size and the load at which the next rollup starts.
-    due: (u64, Load),
+    /// The size and the cost at which the next rollup starts.
+    due: (u64, ReadCost),
     detail: Detail,
     job: Option<Job>,
     deletions: VecDeque<(Vec<Snapshot>, Answer)>,
-    /// Who waits for blocks that are held back.
+    /// Called once the pending blocks are in the file.
     waiting: Vec<Notify>,
     /// A rewrite must not start between the parts of a graph.
-    in_graph: bool,
+    is_inside_graph: bool,
     ended: bool,
-    /// Each is said once.
+    /// The warnings that have been written, so that none is repeated.
     warnings: Vec<String>,
 }
 
-/// The end of the file.
+/// The end of the file, and the pending blocks that would take the file past its limit.
 struct Tail {
     file: File,
     length: u64,
     limit: u64,
-    held: Vec<u8>,
+    pending: Vec<u8>,
 }
 
 impl Tail {
     fn append(&mut self, blocks: &[u8]) -> io::Result<()> {
-        if self.held.is_empty() && self.length + blocks.len() as u64 <= self.limit {
+        if self.pending.is_empty() && self.length + blocks.len() as u64 <= self.limit {
             self.length += blocks.len() as u64;
             return self.file.write_all(blocks);
         }
-        self.held.extend(blocks);
+        self.pending.extend(blocks);
         Ok(())
     }
 
     fn size(&self) -> u64 {
-        self.length + self.held.len() as u64
+        self.length + self.pending.len() as u64
     }
 
     /// Appends to `other` our last batches of blocks, which have these lengths.
@@ -72,8 +72,8 @@ impl Tail {
         let start = self.size() - lengths.iter().sum::<usize>() as u64;
         let mut file = File::open(descriptor_path(&self.file))?;
         file.seek(SeekFrom::Start(start))?;
-        let held = &self.held[start.saturating_sub(self.length) as usize..];
-        let mut bytes = file.take(self.length.saturating_sub(start)).chain(held);
+        let pending = &self.pending[start.saturating_sub(self.length) as usize..];
+        let mut bytes = file.take(self.length.saturating_sub(start)).chain(pending);
         lengths.iter().try_for_each(|&length| {
             let mut blocks = vec![0; length];
             bytes.read_exact(&mut blocks)?;
@@ -87,35 +87,35 @@ struct Job {
     thread: JoinHandle<Result<Rewritten>>,
     /// The length of each batch of blocks. They are read back from the old file.
     batches: Vec<usize>,
-    load: Load,
+    cost: ReadCost,
     waiting: Vec<Notify>,
     /// `None` for a rollup.
     answer: Option<Answer>,
 }
 
-/// The new file. After a rollup, also its load and the next detail.
-type Rewritten = (Replacement, Option<(Load, Detail)>);
+/// The new file. After a rollup, also its cost and the next detail.
+type Rewritten = (Replacement, Option<(ReadCost, Detail)>);
 
 impl Store {
     /// `file` is empty. If it is no regular file, nothing is ever rewritten.
     pub fn new(file: File, limits: Limits) -> io::Result<Self> {
         let limit = limits.max_size.unwrap_or(u64::MAX);
         let due = match file.metadata()?.is_file() {
-            true => Load { rows: limits.rows, graph_bytes: limits.graph_bytes },
-            false => Load { rows: u64::MAX, graph_bytes: u64::MAX },
+            true => ReadCost { rows: limits.rows, graph_bytes: limits.graph_bytes },
+            false => ReadCost { rows: u64::MAX, graph_bytes: u64::MAX },
         };
         Ok(Self {
             writer: Writer::new(Vec::new())?,
-            tail: Tail { file, length: 0, limit, held: Vec::new() },
+            tail: Tail { file, length: 0, limit, pending: Vec::new() },
             limits,
-            load: Load::default(),
+            cost: ReadCost::default(),
             now: Time(0),
             due: (limit - limit / 8, due),
             detail: Detail::FINEST,
             job: None,
             deletions: VecDeque::new(),
             waiting: Vec::new(),
-            in_graph: false,
+            is_inside_graph: false,
             ended: false,
             warnings: Vec::new(),
         })
@@ -124,34 +124,34 @@ impl Store {
     pub fn write(&mut self, record: &Record) -> io::Result<()> {
         match record {
             Record::Bucket(bucket) => self.now = bucket.span.end,
-            Record::GraphPart(_) => self.in_graph = true,
-            Record::Graph(_) => self.in_graph = false,
-            Record::End(_) => (self.ended, self.in_graph) = (true, false),
+            Record::GraphPart(_) => self.is_inside_graph = true,
+            Record::Graph(_) => self.is_inside_graph = false,
+            Record::End(_) => (self.ended, self.is_inside_graph) = (true, false),
             _ => {}
         }
-        self.load.add(record);
-        self.job.iter_mut().for_each(|job| job.load.add(record));
+        self.cost.add(record);
+        self.job.iter_mut().for_each(|job| job.cost.add(record));
         self.writer.write(record)?;
         self.append()
     }
 
-    /// Closes the current block, and starts or concludes a rewrite. Never waits for one.
+    /// Closes the current block, and starts or completes a rewrite. Never waits for one.
     pub fn flush(&mut self) -> io::Result<()> {
         if let Some(job) = self.job.take_if(|job| job.thread.is_finished()) {
-            self.conclude(job)?;
+            self.complete(job)?;
         }
         self.writer.flush()?;
         self.append()?;
-        if self.job.is_none() && !self.in_graph {
-            let Load { rows, graph_bytes } = self.due.1;
-            let is_slow = self.load.rows > rows || self.load.graph_bytes > graph_bytes;
-            let is_large = !self.tail.held.is_empty() || self.tail.length > self.due.0;
+        if self.job.is_none() && !self.is_inside_graph {
+            let ReadCost { rows, graph_bytes } = self.due.1;
+            let is_slow = self.cost.rows > rows || self.cost.graph_bytes > graph_bytes;
+            let is_large = !self.tail.pending.is_empty() || self.tail.length > self.due.0;
             if is_large || (is_slow && self.now >= self.limits.grace && !self.ended) {
                 self.start(None)?;
             }
         }
         if let Some(deletion) =
-            self.deletions.pop_front_if(|_| self.job.is_none() && !self.in_graph)
+            self.deletions.pop_front_if(|_| self.job.is_none() && !self.is_inside_graph)
         {
             self.start(Some(deletion))?;
         }
@@ -174,7 +174,7 @@ impl Store {
     pub fn once_readable(&mut self, notify: Notify) -> io::Result<()> {
         self.writer.flush()?;
         self.append()?;
-        match self.tail.held.is_empty() {
+        match self.tail.pending.is_empty() {
             true => notify(),
             false => self.waiting.push(notify),
         }
@@ -191,7 +191,7 @@ impl Store {
     pub fn settle(&mut self) -> io::Result<()> {
         self.flush()?;
         while let Some(job) = self.job.take() {
-            self.conclude(job)?;
+            self.complete(job)?;
             self.flush()?;
         }
         Ok(())
@@ -217,16 +217,16 @@ impl Store {
         Ok(())
     }
 
-    /// Without a deletion, it is a rollup.
+    /// Starts a rewrite: the deletion if one is given, or else a rollup.
     fn start(&mut self, deletion: Option<(Vec<Snapshot>, Answer)>) -> io::Result<()> {
-        let Tail { file, length, held, .. } = &self.tail;
-        let source = Source { file: file.try_clone()?, length: *length, held: held.clone() };
+        let Tail { file, length, pending, .. } = &self.tail;
+        let source = Source { file: file.try_clone()?, length: *length, pending: pending.clone() };
         let (limits, detail) = (self.limits, self.detail);
-        let (doomed, answer) = deletion.unzip();
+        let (deleted, answer) = deletion.unzip();
         let work = move || {
             let new = Replacement::begin(&source.file)?;
-            let outcome = match doomed {
-                Some(doomed) => snapshots::delete(&source, &new.file, &doomed).map(|()| None),
+            let outcome = match deleted {
+                Some(deleted) => snapshots::delete(&source, &new.file, &deleted).map(|()| None),
                 None => roll_up(&source, &new.file, &limits, detail).map(Some),
             }?;
             // The commit then has little to wait for.
@@ -236,16 +236,16 @@ impl Store {
         self.job = Some(Job {
             thread: thread::Builder::new().name("rewriter".into()).spawn(work)?,
             batches: Vec::new(),
-            load: Load::default(),
+            cost: ReadCost::default(),
             waiting: std::mem::take(&mut self.waiting),
             answer,
         });
         Ok(())
     }
 
-    fn conclude(&mut self, job: Job) -> io::Result<()> {
+    fn complete(&mut self, job: Job) -> io::Result<()> {
         let rewritten = job.thread.join().unwrap_or_else(|_| Err(anyhow!("the rewrite failed")));
-        let outcome = rewritten.and_then(|it| Ok(self.switch(it, &job.batches, job.load)?));
+        let outcome = rewritten.and_then(|it| Ok(self.switch(it, &job.batches, job.cost)?));
         match (job.answer, outcome) {
             (Some(answer), outcome) => answer(outcome),
             (None, Ok(())) => {}
@@ -253,7 +253,7 @@ impl Store {
                 return Err(io::Error::other(format!("can't keep it within --max-size: {error}")));
             }
             (None, Err(error)) => {
-                self.postpone(self.load);
+                self.postpone(self.cost);
                 self.warn(format!(
                     "the trace can't be rolled up ({error}), so it grows with time"
                 ))?;
@@ -262,13 +262,18 @@ impl Store {
         if self.tail.limit > self.limits.max_size.unwrap_or(u64::MAX) {
             self.warn(TOO_SMALL.into())?;
         }
-        let later = self.tail.held.is_empty().then(|| std::mem::take(&mut self.waiting));
+        let later = self.tail.pending.is_empty().then(|| std::mem::take(&mut self.waiting));
         job.waiting.into_iter().chain(later.into_iter().flatten()).for_each(|notify| notify());
         Ok(())
     }
 
     /// Adds to the new file what came meanwhile, and puts it in the old one's place.
-    fn switch(&mut self, rewritten: Rewritten, batches: &[usize], later: Load) -> io::Result<()> {
+    fn switch(
+        &mut self,
+        rewritten: Rewritten,
+        batches: &[usize],
+        later: ReadCost,
+    ) -> io::Result<()> {
         let (new, rollup) = rewritten;
         let length = new.file.metadata()?.len();
         let limit = match self.limits.max_size {
@@ -277,25 +282,25 @@ impl Store {
             // Without room to grow, every block would cause a rewrite.
             Some(_) => length + length / 4,
         };
-        let mut tail = Tail { file: new.file.try_clone()?, length, limit, held: Vec::new() };
+        let mut tail = Tail { file: new.file.try_clone()?, length, limit, pending: Vec::new() };
         self.tail.copy_last(batches, &mut tail)?;
         new.commit(&self.tail.file)?;
         self.tail = tail;
         self.due.0 = limit - (limit - length) / 4;
-        if let Some((load, detail)) = rollup {
-            self.postpone(load);
+        if let Some((cost, detail)) = rollup {
+            self.postpone(cost);
             let (rows, graph_bytes) =
-                (load.rows + later.rows, load.graph_bytes + later.graph_bytes);
-            (self.load, self.detail) = (Load { rows, graph_bytes }, detail);
+                (cost.rows + later.rows, cost.graph_bytes + later.graph_bytes);
+            (self.cost, self.detail) = (ReadCost { rows, graph_bytes }, detail);
         }
         Ok(())
     }
 
-    /// What could not be shrunk must double before the next try.
-    fn postpone(&mut self, load: Load) {
-        self.due.1 = Load {
-            rows: self.limits.rows.max(2 * load.rows),
-            graph_bytes: self.limits.graph_bytes.max(2 * load.graph_bytes),
+    /// Delays the next rollup until the trace is twice what this one had to leave.
+    fn postpone(&mut self, cost: ReadCost) {
+        self.due.1 = ReadCost {
+            rows: self.limits.rows.max(2 * cost.rows),
+            graph_bytes: self.limits.graph_bytes.max(2 * cost.graph_bytes),
         };
     }
 
