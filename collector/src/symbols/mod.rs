@@ -1,10 +1,15 @@
 //! Turns addresses into functions, inlined frames, files and lines.
 //!
-//! Nothing is read before a location needs it. The files may be damaged or may change at any time:
-//! that costs names, never the collector. So does a panic, which costs one module's names.
+//! Nothing is read before a location needs it. The files may be damaged or may change at any time.
+//! That can cost names, but never ends the collector; a panic costs the names of one module.
+//!
+//! `symbolizer` is the entry point while recording, `later` for a stored trace, and `linker` and
+//! [`types`] for heap graphs. `debug_files` finds a module's files, and `module` chooses among their
+//! sources of names: `dwarf` and the symbol `table`s. `perf_map` names generated code.
 
 mod aliases;
 mod bytes;
+mod call;
 mod debug_files;
 mod debuginfod;
 mod demangle;
@@ -35,21 +40,3 @@ pub use offered::Offered;
 pub use perf_map::PerfMap;
 pub use symbolizer::Symbolizer;
 pub use table::SymbolKind;
-
-/// A function at an address, before its names are demangled and interned.
-#[derive(Debug, Default)]
-struct Call {
-    /// Mangled, where the compiler left such a name.
-    name: String,
-    /// The names of other functions that the linker or the compiler has given the same code.
-    folded: Vec<String>,
-    place: Place,
-}
-
-/// A position in the source. Line and column are 0 if unknown.
-#[derive(Debug, Default)]
-struct Place {
-    file: Option<String>,
-    line: u32,
-    column: u32,
-}

@@ -4,12 +4,13 @@ use std::path::Path;
 
 use gimli::Range;
 
+use super::aliases;
+use super::call::Call;
 use super::debug_files::Search;
 use super::demangle::is_mangled;
 use super::dwarf::Dwarf;
 use super::elf::Elf;
 use super::table::SymbolTable;
-use super::{Call, aliases};
 use crate::trace::DebugInfo;
 
 pub struct ModuleNames {

@@ -8,7 +8,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::time::{Duration, SystemTime};
 
-use super::{Call, Place};
+use super::call::{Call, Place};
 use crate::process::procfs::{Status, in_root, start_ticks};
 use crate::trace::LocationId;
 

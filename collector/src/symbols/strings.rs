@@ -2,7 +2,8 @@
 
 use hashbrown::HashMap;
 
-use super::{Call, aliases, demangle};
+use super::call::Call;
+use super::{aliases, demangle};
 use crate::trace::{Id, StringId, Symbol};
 
 #[derive(Default)]

@@ -7,7 +7,8 @@ use std::cell::RefCell;
 use gimli::{Abbreviation, DebuggingInformationEntry, EntriesRaw, Range, UnitOffset, UnitRef};
 use hashbrown::HashMap;
 
-use super::{AddressMap, Bytes, add_ranges};
+use super::address_map::{AddressMap, add_ranges};
+use crate::symbols::bytes::Bytes;
 
 /// A range of code, and the entry that it belongs to.
 pub type Function = (Range, UnitOffset);
@@ -36,7 +37,7 @@ impl Functions {
         self.code.memory() + size_of_val(&self.scopes[..]) + inlined
     }
 
-    /// Of those that claim an address, the one that fits its symbol best.
+    /// Of the functions that hold an address, the one whose range is most like the `symbol`'s.
     pub fn at(&self, address: u64, symbol: Option<Range>) -> Option<Function> {
         self.code.at(address).min_by_key(|(range, _)| {
             symbol.map(|symbol| (range.begin != symbol.begin, range.end != symbol.end))

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 
 use gimli::{ColumnType, Range, UnitRef};
 
-use super::{AddressMap, Bytes, Place};
+use super::address_map::AddressMap;
+use crate::symbols::bytes::Bytes;
+use crate::symbols::call::Place;
 
 #[derive(Clone, Copy)]
 #[repr(Rust, packed(4))]
@@ -16,32 +18,32 @@ struct Row {
 }
 
 pub struct Lines {
-    /// Within a run, each row holds until the next.
+    /// Within a sequence, each row holds until the next.
     rows: Vec<Row>,
-    /// The runs of code, with the start and the end of their rows.
-    runs: AddressMap<(usize, usize)>,
+    /// The sequences of code, with the start and the end of their rows.
+    sequences: AddressMap<(usize, usize)>,
 }
 
 impl Lines {
     pub fn read(unit: &gimli::Unit<Bytes>) -> Self {
-        let (mut rows, mut run, mut runs) = (Vec::new(), Vec::<Row>::new(), Vec::new());
+        let (mut rows, mut sequence, mut sequences) = (Vec::new(), Vec::<Row>::new(), Vec::new());
         let mut program = unit.line_program.clone().map(|program| program.rows());
         while let Some(Ok(Some((_, row)))) = program.as_mut().map(|program| program.next_row()) {
             if row.end_sequence() {
                 // The linker moves code that it discards to address 0.
-                if let Some(begin) = run.first().map(|it| it.address).filter(|&it| it != 0) {
+                if let Some(begin) = sequence.first().map(|it| it.address).filter(|&it| it != 0) {
                     let range = Range { begin, end: row.address() };
-                    runs.push((range, (rows.len(), rows.len() + run.len())));
-                    rows.append(&mut run);
+                    sequences.push((range, (rows.len(), rows.len() + sequence.len())));
+                    rows.append(&mut sequence);
                 }
-                run.clear();
+                sequence.clear();
                 continue;
             }
             // The very first row has the line on which the function opens.
-            if run.len() > 1 {
-                run.pop_if(|previous| previous.address == row.address());
+            if sequence.len() > 1 {
+                sequence.pop_if(|previous| previous.address == row.address());
             }
-            run.push(Row {
+            sequence.push(Row {
                 address: row.address(),
                 file: row.file_index() as u32,
                 line: row.line().map_or(0, |line| line.get() as u32),
@@ -52,15 +54,15 @@ impl Lines {
             });
         }
         rows.shrink_to_fit();
-        Self { rows, runs: AddressMap::new(runs) }
+        Self { rows, sequences: AddressMap::new(sequences) }
     }
 
     pub fn memory(&self) -> usize {
-        size_of_val(&self.rows[..]) + self.runs.memory()
+        size_of_val(&self.rows[..]) + self.sequences.memory()
     }
 
-    /// Runs overlap where functions were folded or discarded. The right one has a row at the `start`
-    /// of the function, and opens nearest after the line on which that is `declared`.
+    /// Sequences overlap where functions were folded or discarded. The right one has a row at the
+    /// `start` of the function, and opens nearest after the line on which that is `declared`.
     pub fn place(
         &self,
         unit: UnitRef<Bytes>,
@@ -68,8 +70,8 @@ impl Lines {
         start: Option<u64>,
         declared: Option<u32>,
     ) -> Option<Place> {
-        let runs = self.runs.at(address).map(|(_, (first, end))| &self.rows[first..end]);
-        let rows = runs.min_by_key(|rows| {
+        let sequences = self.sequences.at(address).map(|(_, (first, end))| &self.rows[first..end]);
+        let rows = sequences.min_by_key(|rows| {
             let has_start = start.map(|at| rows.binary_search_by_key(&at, |it| it.address).is_ok());
             (has_start == Some(false), declared.map(|line| rows[0].line.wrapping_sub(line)))
         })?;

@@ -1,11 +1,15 @@
 //! Inlined frames and source lines from DWARF, one compilation unit at a time.
 //!
-//! Only the units that hold a wanted address are read, and only some of them are kept, so time
-//! and memory follow the code that allocates and not the size of the program.
+//! The lookup is written by hand, on gimli, because the crate addr2line opens every compilation unit
+//! of a module before its first answer. Here only the units that hold a wanted address are read, and
+//! only some of them are kept. So time and memory follow the code that allocates, and not the size
+//! of the program.
 
+mod address_map;
 mod functions;
 mod lines;
 mod names;
+mod sections;
 mod split;
 pub mod types;
 mod unit;
@@ -15,30 +19,27 @@ use std::cell::OnceCell;
 use std::path::Path;
 use std::rc::Rc;
 
-use gimli::{DebugInfoOffset, Range, SectionId, UnitOffset};
+use gimli::{DebugInfoOffset, Range, UnitOffset};
 use hashbrown::HashSet;
 
-use super::bytes::Bytes;
+use super::call::Call;
 use super::debug_files::Search;
 use super::elf::Elf;
-use super::{Call, Place};
+use address_map::{AddressMap, add_ranges};
 use functions::Function;
-use unit::Unit;
-use units::{Home, Units};
-
-type Sections = gimli::Dwarf<Bytes>;
-
-/// Entries can share one list of ranges, so damaged ones could list billions. No table has more.
-const RANGE_LIMIT: usize = 4 << 20;
+use sections::sections;
+use unit::{Home, Unit};
+use units::Units;
 
 /// No more units are tried for one address.
-const MOST_CLAIMS: usize = 8;
+const MOST_UNITS_TRIED: usize = 8;
 
 pub struct Dwarf {
     units: Units,
     /// The units in `.debug_aranges`.
     listed: AddressMap<DebugInfoOffset>,
-    /// The others, which must be opened to learn their addresses. Clang lists none.
+    /// The units that are not listed there, which must be opened to learn their addresses.
+    /// Clang lists none.
     unlisted: OnceCell<AddressMap<DebugInfoOffset>>,
     /// An address was in a unit whose split part is missing.
     pub lacks_split: bool,
@@ -87,15 +88,15 @@ impl Dwarf {
         calls
     }
 
-    /// Several may claim the address: gold leaves code that it discards at low addresses. The one
-    /// that agrees with the symbol table is the one that was kept.
+    /// Several units may list the address, because gold leaves the code that it discards at low
+    /// addresses. The function that agrees with the symbol table is the one that was kept.
     fn function_at(
         &mut self,
         address: u64,
         symbol: Option<Range>,
     ) -> Option<(Rc<Unit>, Option<Function>)> {
         let mut fallback = None;
-        for start in Vec::from_iter(self.units_at(address).take(MOST_CLAIMS)) {
+        for start in Vec::from_iter(self.units_at(address).take(MOST_UNITS_TRIED)) {
             let Some(unit) = self.units.enter(start) else { continue };
             let function = unit.function_at(address, symbol);
             if symbol.is_none_or(|symbol| function.is_some_and(|it| it.0.begin == symbol.begin)) {
@@ -114,9 +115,7 @@ impl Dwarf {
             if let Some(line) = entry.attr(gimli::DW_AT_decl_line) {
                 return line.udata_value().map(|line| line as u32);
             }
-            let origin = (entry.attr_value(gimli::DW_AT_abstract_origin))
-                .or_else(|| entry.attr_value(gimli::DW_AT_specification))?;
-            (unit, offset) = self.units.follow(&unit, origin)?;
+            (unit, offset) = self.units.declaration(&unit, &entry)?;
         }
         None
     }
@@ -144,58 +143,5 @@ impl Dwarf {
             }
         }
         AddressMap::new(ranges)
-    }
-}
-
-fn sections(elf: &Elf, name: fn(SectionId) -> Option<&'static str>) -> Option<Sections> {
-    Sections::load(section_loader(elf, name)).ok()
-}
-
-fn section_loader(
-    elf: &Elf,
-    name: fn(SectionId) -> Option<&'static str>,
-) -> impl FnMut(SectionId) -> gimli::Result<Bytes> {
-    let absent = Bytes::default();
-    move |id| Ok(name(id).and_then(|name| elf.section(name)).unwrap_or_else(|| absent.clone()))
-}
-
-fn add_ranges<T: Copy>(ranges: &mut Vec<(Range, T)>, mut list: gimli::RangeIter<Bytes>, value: T) {
-    while ranges.len() < RANGE_LIMIT
-        && let Ok(Some(range)) = list.next()
-    {
-        ranges.push((range, value));
-    }
-}
-
-/// Ranges of code, each with a value. They may overlap.
-struct AddressMap<T> {
-    ranges: Vec<(Range, T)>,
-    /// For each range, the furthest end of it and those before it.
-    reach: Vec<u64>,
-}
-
-impl<T: Copy> AddressMap<T> {
-    fn new(mut ranges: Vec<(Range, T)>) -> Self {
-        // The linker moves code that it discards to address 0.
-        ranges.retain(|(range, _)| 0 < range.begin && range.begin < range.end);
-        // Every unit with a copy of an inline function claims it, and the first one's was kept.
-        ranges.reverse();
-        ranges.sort_by_key(|(range, _)| range.begin);
-        let reach = ranges.iter().scan(0, |reach, (range, _)| {
-            *reach = range.end.max(*reach);
-            Some(*reach)
-        });
-        Self { reach: reach.collect(), ranges }
-    }
-
-    fn memory(&self) -> usize {
-        size_of_val(&self.ranges[..]) + size_of_val(&self.reach[..])
-    }
-
-    /// Those that start nearest to the address come first, and of those the first that was listed.
-    fn at(&self, address: u64) -> impl Iterator<Item = (Range, T)> {
-        let after = self.ranges.partition_point(|(range, _)| range.begin <= address);
-        let near = (0..after).rev().take_while(move |&index| self.reach[index] > address);
-        near.map(|index| self.ranges[index]).filter(move |(range, _)| address < range.end)
     }
 }

@@ -34,9 +34,7 @@ pub fn function_name(units: &mut Units, unit: &Rc<Unit>, entry: UnitOffset) -> O
         }
         name = name.or_else(|| text(gimli::DW_AT_name));
 
-        let declaration = (entry.attr_value(gimli::DW_AT_abstract_origin))
-            .or_else(|| entry.attr_value(gimli::DW_AT_specification));
-        if let Some(found) = declaration.and_then(|reference| units.follow(&unit, reference)) {
+        if let Some(found) = units.declaration(&unit, &entry) {
             (unit, offset) = found;
             continue;
         }

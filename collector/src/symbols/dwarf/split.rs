@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use gimli::{DwarfPackage, DwoId, SectionId, Unit, UnitRef};
 
-use super::{Bytes, Search, Sections, section_loader, sections};
+use super::sections::{Sections, section_loader, sections};
+use crate::symbols::bytes::Bytes;
+use crate::symbols::debug_files::Search;
 
 pub struct Finder {
     search: Search,

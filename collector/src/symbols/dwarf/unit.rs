@@ -7,18 +7,28 @@ use gimli::{AttributeValue, DebugInfoOffset, Range, UnitOffset, UnitRef};
 
 use super::functions::{Function, Functions};
 use super::lines::{self, Lines};
-use super::units::Home;
-use super::{Bytes, Place, Sections, split};
+use super::sections::Sections;
+use super::split;
+use crate::symbols::bytes::Bytes;
+use crate::symbols::call::Place;
 
 /// Roughly what the abbreviations and the file names of a unit take.
 const HEADERS_MEMORY: usize = 64 << 10;
 /// Roughly what the caches of a split unit's own file take.
 const SPLIT_MEMORY: usize = 256 << 10;
 
+/// The file that a unit is in.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Home {
+    Main,
+    /// The file into which dwz has moved what several modules share.
+    Supplement,
+}
+
 pub struct Unit {
     sections: Arc<Sections>,
     home: Home,
-    /// It always has the lines, and the entries unless they are split off.
+    /// The unit in the linked file. It has the lines, and the entries unless they are split off.
     linked: gimli::Unit<Bytes>,
     split: Option<(Sections, gimli::Unit<Bytes>)>,
     functions: OnceCell<Functions>,

@@ -4,22 +4,16 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, DebugInfoOffset, UnitOffset};
+use gimli::{AttributeValue, DebugInfoOffset, DebuggingInformationEntry, UnitOffset};
 use hashbrown::HashMap;
 
-use super::unit::Unit;
-use super::{Bytes, Sections, split};
+use super::sections::Sections;
+use super::split;
+use super::unit::{Home, Unit};
+use crate::symbols::bytes::Bytes;
 
 /// About how many bytes the open units of a module may take.
 const BUDGET: usize = 12 << 20;
-
-/// The file that a unit is in.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Home {
-    Main,
-    /// What dwz moved out.
-    Supplement,
-}
 
 pub struct Units {
     sections: Arc<Sections>,
@@ -52,7 +46,7 @@ impl Units {
         })
     }
 
-    /// The unit that holds an address. Only here are others dropped, so never during one look-up.
+    /// Opens the unit with which a lookup starts. Only this drops other units, so a lookup loses none.
     pub fn enter(&mut self, start: DebugInfoOffset) -> Option<Rc<Unit>> {
         if !self.open.contains_key(&(Home::Main, start))
             && self.open.values().flatten().map(|unit| unit.memory()).sum::<usize>() > BUDGET
@@ -82,6 +76,17 @@ impl Units {
         let unit = self.get(home, start)?;
         let entry = offset.to_unit_offset(&unit.get().header)?;
         Some((unit, entry))
+    }
+
+    /// The declaration of an entry in `from`: the inline function of a copy, or the declaration of a
+    /// definition.
+    pub fn declaration(
+        &mut self,
+        from: &Rc<Unit>,
+        entry: &DebuggingInformationEntry<Bytes>,
+    ) -> Option<(Rc<Unit>, UnitOffset)> {
+        let links = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
+        links.into_iter().find_map(|link| self.follow(from, entry.attr_value(link)?))
     }
 
     fn file(&self, home: Home) -> Option<&Arc<Sections>> {

@@ -1,7 +1,7 @@
 //! Expressions. Few but literals and addresses are ever shown, so their form is plain.
 
+use super::node::{Id, Node};
 use super::parser::Parser;
-use super::{Id, Node};
 
 /// Each with its sign, and its number of operands if [`FORMS`] does not have it.
 #[rustfmt::skip]

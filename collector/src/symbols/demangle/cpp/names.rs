@@ -1,8 +1,8 @@
 //! The names of functions, variables and classes.
 
 use super::expressions::OPERATORS;
+use super::node::{Id, Node};
 use super::parser::{DEPTH_LIMIT, Parser};
-use super::{Id, Node};
 
 /// Those that stand before a type, and before a name.
 const OF_TYPES: [(&str, &str); 4] = [
@@ -81,7 +81,7 @@ impl Parser<'_> {
         Some(self.format(if is_const { "@(@) const" } else { "@(@)" }, &[name, parameters]))
     }
 
-    /// Templates have, but for constructors and conversions.
+    /// Whether a return type is mangled: it is for templates, except constructors and conversions.
     fn has_return_type(&self, mut name: Id) -> bool {
         while let Node::Scoped(_, inner) = self.nodes[name] {
             name = inner;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::{Id, Node};
+use super::node::{Id, Node};
 
 pub const DEPTH_LIMIT: u32 = 256;
 
@@ -39,7 +39,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    /// Each cycle in the grammar passes through this.
+    /// Limits the depth of recursion. Every recursive rule of the grammar calls it.
     pub fn nested<T>(&mut self, parse: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         self.depth += 1;
         let result = if self.depth < DEPTH_LIMIT { parse(self) } else { None };

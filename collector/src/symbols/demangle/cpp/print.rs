@@ -2,7 +2,7 @@
 
 use std::fmt::{Error, Write};
 
-use super::{Id, Node};
+use super::node::{Id, Node};
 
 type Result<T = ()> = std::result::Result<T, Error>;
 

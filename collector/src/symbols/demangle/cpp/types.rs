@@ -1,7 +1,7 @@
 //! Types, and the parameters and arguments of templates.
 
+use super::node::{Id, Node};
 use super::parser::Parser;
-use super::{Id, Node};
 
 #[rustfmt::skip]
 const BUILT_IN: [(&str, &str); 32] = [

@@ -1,19 +1,17 @@
-//! One entry of debug information, and the ways from it to others.
+//! One entry of debug information (a DIE), with its module and unit.
 
 use std::rc::Rc;
 
 use gimli::{DebuggingInformationEntry, DwAt, DwTag, UnitOffset};
 
-use super::{DebugTypes, SourceId, TypeKey};
-use crate::symbols::dwarf::Bytes;
+use super::model::SourceId;
+use crate::symbols::bytes::Bytes;
 use crate::symbols::dwarf::unit::Unit;
 
 pub type Attributes = DebuggingInformationEntry<Bytes>;
 
 /// The most children of one entry that are read.
 const MOST_CHILDREN: usize = 4096;
-/// The most scopes in a name, and declarations behind an entry.
-const MOST_STEPS: usize = 16;
 const LONGEST_NAME: usize = 4096;
 
 #[derive(Clone)]
@@ -40,7 +38,7 @@ pub fn is_declaration(attributes: &Attributes) -> bool {
 }
 
 impl Entry {
-    /// Another in the same unit.
+    /// Another entry in the same unit.
     pub fn at(&self, offset: UnitOffset) -> Self {
         Self { offset, ..self.clone() }
     }
@@ -57,7 +55,7 @@ impl Entry {
         Some(name)
     }
 
-    /// All but methods. A damaged one ends the list.
+    /// All children but methods. A damaged child ends the list.
     pub fn children(&self) -> Vec<Attributes> {
         let (unit, mut found) = (self.unit.get(), Vec::new());
         if let Ok(mut tree) = unit.entries_tree(Some(self.offset))
@@ -93,58 +91,5 @@ impl Entry {
             Ok(())
         };
         _ = walk();
-    }
-}
-
-impl DebugTypes {
-    /// Where an attribute leads. `attributes` are from the unit of `from`.
-    pub(super) fn follow(
-        &mut self,
-        from: &Entry,
-        attributes: &Attributes,
-        name: DwAt,
-    ) -> Option<Entry> {
-        let units = &mut self.sources[from.source].dwarf.units;
-        let (unit, offset) = units.follow(&from.unit, attributes.attr_value(name)?)?;
-        Some(Entry { source: from.source, unit, offset })
-    }
-
-    pub(super) fn type_of(&mut self, from: &Entry, attributes: &Attributes) -> Option<TypeKey> {
-        let entry = self.follow(from, attributes, gimli::DW_AT_type)?;
-        Some(self.key(entry))
-    }
-
-    /// The entry itself, or else the nearest of its declarations, that has the attribute.
-    pub(super) fn with(&mut self, mut entry: Entry, name: DwAt) -> Option<(Entry, Attributes)> {
-        for _ in 0..MOST_STEPS {
-            let attributes = entry.read()?;
-            if attributes.attr(name).is_some() {
-                return Some((entry, attributes));
-            }
-            entry = (self.follow(&entry, &attributes, gimli::DW_AT_abstract_origin))
-                .or_else(|| self.follow(&entry, &attributes, gimli::DW_AT_specification))?;
-        }
-        None
-    }
-
-    /// A record's name with its namespaces and classes.
-    pub(super) fn scoped_name(&mut self, entry: &Entry) -> Option<String> {
-        let declared = self.follow(entry, &entry.read()?, gimli::DW_AT_specification);
-        let (mut entry, attributes) =
-            self.with(declared.unwrap_or_else(|| entry.clone()), gimli::DW_AT_name)?;
-        let mut parts = vec![entry.name(&attributes)?];
-        while parts.len() < MOST_STEPS
-            && let Some(parent) = entry.unit.parent(entry.offset)
-        {
-            entry = entry.at(parent);
-            let attributes = entry.read()?;
-            match (attributes.tag(), entry.name(&attributes)) {
-                (gimli::DW_TAG_subprogram, _) => break,
-                (gimli::DW_TAG_namespace, None) => parts.push("(anonymous namespace)".into()),
-                (_, name) => parts.extend(name),
-            }
-        }
-        parts.reverse();
-        Some(parts.join("::"))
     }
 }

@@ -4,7 +4,7 @@ use gimli::{Expression, Operation};
 
 use super::entry::{Attributes, Entry};
 use super::{DebugTypes, SourceId, TypeKey};
-use crate::symbols::dwarf::Bytes;
+use crate::symbols::bytes::Bytes;
 
 /// The most blocks and inlined calls that are entered.
 const MOST_SCOPES: usize = 256;

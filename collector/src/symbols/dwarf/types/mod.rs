@@ -5,8 +5,11 @@
 
 mod entry;
 mod index;
+mod links;
 mod locals;
+mod model;
 mod read;
+mod search;
 
 use std::fs::File;
 use std::path::PathBuf;
@@ -15,113 +18,29 @@ use std::rc::Rc;
 use gimli::{DebugInfoOffset, UnitOffset};
 use hashbrown::{HashMap, HashSet};
 
-use super::units::Home;
+use super::unit::Home;
 use super::{Dwarf, names};
-use crate::symbols::FileStamp;
-use crate::symbols::Identity;
 use crate::symbols::debug_files::Search;
 use crate::symbols::demangle::demangle;
 use crate::symbols::elf::Elf;
 use crate::symbols::module::is_c_library;
+use crate::symbols::{FileStamp, Identity};
 use crate::system::descriptors;
-use crate::trace::{Table, ids};
+use crate::trace::Table;
 use entry::Entry;
 use index::Index;
 pub use index::Storage;
 pub use locals::{Base, Local, Position};
-
-ids! {
-    /// A type as one compilation unit has it.
-    TypeKey;
-    /// A module that has debug information.
-    SourceId;
-}
+pub use model::*;
 
 /// How many bytes of further compilation units may be read after each [`DebugTypes::renew`].
 const BUDGET: usize = 48 << 20;
-/// Past any of these, all is forgotten. Each module keeps files open.
+/// Past any of these limits, the whole cache is dropped. Each module keeps files open.
 const MOST_MODULES: usize = 128;
-/// Of those that the process at hand does not have.
+/// Modules that the current process has not loaded.
 const MOST_OTHER_MODULES: usize = 8;
 const MOST_UNITS: usize = 1024;
 const MOST_TYPES: usize = 500_000;
-
-#[derive(Default)]
-pub struct Type {
-    /// With its scopes. Empty for an array, and for a pointer of C or C++.
-    pub name: String,
-    /// 0 if it is unknown.
-    pub size: u64,
-    pub shape: Shape,
-}
-
-#[derive(Default)]
-pub enum Shape {
-    /// `void`, a function, or what could not be read.
-    #[default]
-    Unknown,
-    Scalar,
-    Pointer(Option<TypeKey>),
-    /// Of these elements, whatever its dimensions.
-    Array(TypeKey),
-    Record(Record),
-}
-
-/// A struct, class or union, or an enum of Rust.
-#[derive(Default)]
-pub struct Record {
-    pub members: Vec<Member>,
-    /// The types among its template arguments.
-    pub parameters: Vec<TypeKey>,
-    /// For the type of a Rust vtable, the type whose methods it lists.
-    pub implementor: Option<TypeKey>,
-}
-
-pub struct Member {
-    /// Empty for a base class, a variant and an anonymous member.
-    pub name: String,
-    pub offset: u64,
-    pub key: TypeKey,
-    /// For a variant, when it is the one in use.
-    pub guard: Option<Guard>,
-}
-
-/// A test of a number in a record.
-#[derive(Clone)]
-pub struct Guard {
-    pub offset: u64,
-    pub size: u64,
-    pub test: Test,
-}
-
-#[derive(Clone)]
-pub enum Test {
-    Is(u64),
-    IsNoneOf(Rc<[u64]>),
-    Exceeds(u64),
-}
-
-impl Type {
-    pub fn record(&self) -> Option<&Record> {
-        match &self.shape {
-            Shape::Record(record) => Some(record),
-            _ => None,
-        }
-    }
-
-    pub fn pointee(&self) -> Option<TypeKey> {
-        match self.shape {
-            Shape::Pointer(pointee) => pointee,
-            _ => None,
-        }
-    }
-}
-
-impl Record {
-    pub fn member(&self, name: &str) -> Option<&Member> {
-        self.members.iter().find(|member| member.name == name)
-    }
-}
 
 struct Source {
     dwarf: Dwarf,
@@ -143,13 +62,13 @@ pub struct DebugTypes {
     types: Table<TypeKey, State>,
     keys: HashMap<(UnitKey, UnitOffset), TypeKey>,
     invented: HashMap<(&'static str, TypeKey), TypeKey>,
-    /// The units that have been paid for.
+    /// The units whose bytes have been counted against the budget.
     entered: HashSet<(SourceId, DebugInfoOffset)>,
     spent: usize,
 }
 
 impl DebugTypes {
-    /// Lets more be read, for a process with these modules. All keys and ids become void.
+    /// Renews the budget, for a process with these modules. Earlier keys and ids become invalid.
     pub fn renew(&mut self, loaded: &HashMap<&Identity, Option<FileStamp>>) {
         self.spent = 0;
         self.modules.retain(|module, (source, _)| source.is_some() || loaded.contains_key(module));

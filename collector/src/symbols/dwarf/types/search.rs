@@ -4,13 +4,14 @@
 //! unit's bytes, and searching those is far quicker than parsing them.
 
 use gimli::{DebugInfoOffset, Operation, Reader, Section, UnitOffset};
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashMap;
 use memchr::memmem;
 
 use super::entry::{Attributes, Entry, is_declaration, is_record, number};
+use super::index::{Definition, Storage};
 use super::{DebugTypes, SourceId, TypeKey};
-use crate::symbols::dwarf::Bytes;
-use crate::symbols::dwarf::units::Home;
+use crate::symbols::bytes::Bytes;
+use crate::symbols::dwarf::unit::Home;
 
 /// How many bytes are searched in the time that one is parsed.
 const SEARCH_SPEED: usize = 16;
@@ -20,34 +21,6 @@ const LARGEST_UNIT: usize = 256 << 20;
 const DEFINITIONS_BUDGET: usize = 16 << 20;
 /// The most units that are tried for one variable, and definitions for one name.
 const MOST_TRIED: usize = 8;
-
-/// Where a variable lies.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Storage {
-    /// At this address of the file.
-    Static(u64),
-    /// At this offset in the module's thread-local block.
-    ThreadLocal(u64),
-}
-
-#[derive(Default)]
-pub struct Index {
-    /// How many units have been searched.
-    searched: usize,
-    /// The units in whose bytes a variable seems to stand.
-    mentions: HashMap<Storage, Vec<DebugInfoOffset>>,
-    parsed: HashSet<DebugInfoOffset>,
-    variables: HashMap<Storage, Entry>,
-    definitions: Option<HashMap<String, Vec<Definition>>>,
-}
-
-/// Of a record, by its name without scopes. There is one for each size.
-#[derive(Clone, Copy)]
-struct Definition {
-    unit: DebugInfoOffset,
-    offset: UnitOffset,
-    size: u64,
-}
 
 impl DebugTypes {
     /// The type of the variable that starts there.
