@@ -1,20 +1,20 @@
-//! Nothing unseen passes for seen: every command names the gap, and a gate fails unless it is allowed.
+//! Every command names what the recording did not see, and `check` fails unless that gap is allowed.
 
 use serde_json::{Value, json};
 
 use crate::attach::Attached;
 use crate::support::{Running, Scratch, Trace, wait_until};
 
-/// The gate fails for this gap alone, and the report's first screen has `words`.
+/// `check` fails for this gap alone, and the report's first screen has `words`.
 #[track_caller]
 fn assert_gap(trace: &Trace, filters: &[&str], name: &str, words: &str) {
-    let gate =
+    let check =
         |more: &[&str]| trace.read("check", &[&["--max-peak", "1T"], filters, more].concat());
-    let text = gate(&[]).exits(1).stdout;
+    let text = check(&[]).exits(1).stdout;
     assert!(!text.contains("\nok") && flat(&text).contains(&format!("--allow {name}")), "{text}");
-    gate(&["--allow", name]).success();
-    gate(&["--allow", name.split(':').next().unwrap()]).success();
-    gate(&["--allow", "graph,untraced:another"]).exits(1);
+    check(&["--allow", name]).success();
+    check(&["--allow", name.split(':').next().unwrap()]).success();
+    check(&["--allow", "graph,untraced:another"]).exits(1);
     assert_eq!(trace.report(filters)["gaps"], json!([name]));
     let text = trace.text(filters);
     assert!(flat(&text).contains(words), "{text}");

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use heaptrace_collector::trace::RootKind;
 use serde_json::Value;
 
-use crate::holders::{answer, list};
-use crate::support::{BuiltGraph, Scratch, Trace, have, source_path};
+use crate::support::{BuiltGraph, Scratch, Trace, have, list, source_path};
 
 fn have_engine() -> bool {
     have("node")
@@ -32,7 +31,7 @@ fn by_name(rows: &Value, keys: [&str; 3]) -> BTreeMap<String, [u64; 3]> {
 #[track_caller]
 fn assert_same_classes(dir: &Scratch, trace: &Trace, filters: &[&str]) {
     let theirs = load(dir, &[&export(dir, trace, "a.heapsnapshot", filters)]);
-    let ours = answer(trace, "report", &[&["--by", "type"], filters].concat());
+    let ours = trace.json("report", &[&["--by", "type"], filters].concat());
     let ours = by_name(&ours["types"], ["live_count", "live_bytes", "retained_bytes"]);
     assert!(ours.len() > 2);
     assert_eq!(by_name(&theirs["classes"], ["count", "self", "retained"]), ours);
@@ -89,7 +88,7 @@ fn a_timeline_has_stacks_and_two_snapshots_compare() {
     let changes = by_name(&seen["diff"], ["addedCount", "removedCount", "sizeDelta"]);
     assert!(changes.values().any(|&it| it == [500, 0, 8000]), "{changes:?}");
 
-    let graph = &answer(&trace, "leaks", &["--at", "before"])["graphs"][0];
+    let graph = &trace.json("leaks", &["--at", "before"])["graphs"][0];
     let samples =
         list(&seen["samples"]["timestampsMs"]).iter().zip(list(&seen["samples"]["liveSizes"]));
     let born_by = |ms: f64| -> u64 {

@@ -1,14 +1,13 @@
 //! An exit goes as it would without heaptrace: no signal, no code of the program's during a wait of
 //! ours, no queue, and no child to wait for.
 
-use std::fs;
-
 use heaptrace_collector::trace::GraphReason;
 
 use crate::attach::Attached;
 use crate::graphs::graphs;
 use crate::support::{
-    Finished, Running, Scratch, Start, Trace, binary, have_root, library, send_signal, wait_until,
+    Finished, Running, Scratch, Start, Trace, binary, have_root, is_stopped, library, send_signal,
+    wait_until,
 };
 
 const CONTAINER: [&str; 5] = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"];
@@ -24,8 +23,7 @@ fn started(dir: &Scratch, command: &[&str], flag: &str) -> (Running, Trace) {
 fn finish_without_collector(program: Running, trace: &Trace) -> Finished {
     let collector = trace.collector_pid();
     send_signal(collector, libc::SIGSTOP);
-    let stat = format!("/proc/{collector}/stat");
-    wait_until("the collector to stop", || fs::read_to_string(&stat).unwrap().contains(") T "));
+    wait_until("the collector to stop", || is_stopped(collector));
     let finished = program.finish();
     send_signal(collector, libc::SIGCONT);
     trace.wait_until_closed();

@@ -1,10 +1,10 @@
-//! Whatever befalls the program, the collector or the disk, the others carry on and the trace says so.
+//! When the program, the collector or the disk fails, the others go on and the trace records it.
 
 use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 
 use crate::support::{
-    Puppet, Running, Scratch, Start, Trace, binary, have, have_root, puppet, send_signal,
-    wait_until,
+    Puppet, Running, Scratch, Start, Trace, binary, children, have, have_root, is_stopped,
+    proc_file, puppet, send_signal, status, wait_until,
 };
 
 /// Asserts that the trace is incomplete, for a reason that holds `words`.
@@ -70,7 +70,7 @@ fn the_program_outlives_a_killed_collector() {
 #[test]
 fn the_collector_is_the_first_choice_of_the_oom_killer() {
     let dir = Scratch::new();
-    let score = |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/oom_score_adj")).unwrap();
+    let score = |pid: u32| proc_file(pid, "oom_score_adj");
     for start in Start::BOTH {
         let puppet = Puppet::start(dir.record(&[puppet()]).start(start));
         assert_eq!(score(puppet.trace.collector_pid()), "1000\n");
@@ -180,10 +180,10 @@ fn stopping_both_the_program_and_the_collector_loses_nothing() {
     let (program, collector) = (puppet.pid, puppet.trace.collector_pid());
     send_signal(collector, SIGSTOP);
     puppet.process.send("churn 200000");
-    let call = || std::fs::read_to_string(format!("/proc/{program}/syscall")).unwrap();
+    let call = || proc_file(program, "syscall");
     wait_until("the ring to fill", || call().starts_with(&format!("{} ", libc::SYS_futex)));
     send_signal(program, SIGSTOP);
-    // Longer than the program's patience.
+    // Longer than the second for which the program waits for a silent collector.
     std::thread::sleep(std::time::Duration::from_millis(1200));
     send_signal(program, SIGCONT);
     std::thread::sleep(std::time::Duration::from_millis(50));
@@ -228,8 +228,6 @@ fn a_signal_reaches_the_program_once() {
 #[test]
 fn run_stops_when_its_command_does_and_only_then() {
     let dir = Scratch::new();
-    let is_stopped =
-        |pid: u32| std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap().contains(") T ");
     let mut stopping = Puppet::start(dir.record(&["env", "--default-signal", puppet()]));
     let run = stopping.process.pid();
     // Ctrl-Z goes to the whole group.
@@ -285,12 +283,9 @@ fn a_queued_signal_keeps_its_value_and_none_piles_up_in_the_collector() {
         .record(&["sh", "-c", "read line; exec $0", &dir.compile_text("app.c", text, &[])])
         .spawn();
     let collector = trace.collector_pid();
-    let children =
-        || std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", run.pid())).unwrap();
-    wait_until("the witness", || children().split_whitespace().count() == 3);
+    wait_until("the child of `run` that watches for signals", || children(run.pid()).len() == 3);
     assert_eq!(run.ask("go"), "ok");
-    let status = std::fs::read_to_string(format!("/proc/{collector}/status")).unwrap();
-    assert!(status.contains("ShdPnd:\t0000000000000000"), "{status}");
+    assert_eq!(status(collector, "ShdPnd"), "0000000000000000");
     run.finish().exits(42);
 }
 

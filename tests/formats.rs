@@ -23,7 +23,7 @@ fn version_1_opens_whole() {
         assert_eq!(live.of("add_entry"), entries * ENTRY_BYTES, "{moment}");
     }
     for (moment, entries) in [("first", 1000), ("end", 1300)] {
-        let answer = trace.read("retainers", &["--json", "--at", moment]).success().json();
+        let answer = trace.json("retainers", &["--at", moment]);
         assert_eq!(answer["holders"][0]["name"], "g_entries");
         assert_eq!(answer["holders"][0]["retained_bytes"], entries * ENTRY_BYTES, "{moment}");
     }
@@ -37,7 +37,7 @@ fn version_2_opens_whole() {
     assert!(report["warnings"].to_string().contains("grew by 12.8 MiB"), "{report}");
     assert_eq!(trace.sums_with("live-bytes", &["--at", "peak"]).of("build_index"), 8_000_000);
     for (limit, status) in [("2000000", 0), ("1999999", 1)] {
-        let gate = ["--allow", "allocator", "--thread", "parse", "--max-peak", limit];
-        trace.read("check", &gate).exits(status);
+        let options = ["--allow", "allocator", "--thread", "parse", "--max-peak", limit];
+        trace.read("check", &options).exits(status);
     }
 }

@@ -3,11 +3,10 @@
 use heaptrace_collector::trace::{NodeId, RootKind::Global};
 use serde_json::json;
 
-use crate::holders::{answer, assert_has, list};
-use crate::support::{BuiltGraph, Scratch, Trace};
+use crate::support::{BuiltGraph, Scratch, Trace, assert_has, list};
 
 fn paths(trace: &Trace) -> Vec<(String, u64)> {
-    let holders = answer(trace, "retainers", &[])["holders"].take();
+    let holders = trace.json("retainers", &[])["holders"].take();
     let paths = list(&holders).iter().flat_map(|holder| list(&holder["paths"]));
     paths
         .map(|it| (it["path"].as_str().unwrap().into(), it["live_count"].as_u64().unwrap()))
@@ -56,7 +55,7 @@ fn what_two_globals_lead_to_is_shared_unless_one_is_weak() {
         built.point(queue, "Queue.first", item).weak = weak;
         built.root(Global, "g_index", index);
         built.root(Global, "g_queue", queue);
-        let holders = answer(&built.write(&Scratch::new()), "retainers", &[])["holders"].take();
+        let holders = built.write(&Scratch::new()).json("retainers", &[])["holders"].take();
         let expected = match weak {
             false => json!(["g_index + g_queue", "shared", 500]),
             true => json!(["g_index", "global", 520]),

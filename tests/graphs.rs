@@ -1,6 +1,5 @@
 //! Taking heap graphs: what is in them, and that the program takes no harm.
 
-use std::fs;
 use std::path::Path;
 
 use heaptrace_collector::analysis;
@@ -9,8 +8,8 @@ use heaptrace_collector::trace::{
 };
 
 use crate::support::{
-    Running, Scratch, Start, Trace, binary, have, is_own_platform, send_signal, wait_for,
-    wait_until,
+    Running, Scratch, Start, Trace, binary, have, is_own_platform, is_stopped, send_signal, status,
+    thread_files, wait_for, wait_until,
 };
 
 pub struct Taken {
@@ -30,16 +29,9 @@ pub fn snapshot(dir: &Scratch, pid: &str, trace: &Trace) -> Taken {
     graphs(trace).pop().unwrap()
 }
 
-fn status(pid: &str, field: &str) -> String {
-    let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    status.lines().find_map(|line| line.strip_prefix(field)).unwrap()[1..].trim().to_owned()
-}
-
 fn wait_until_asleep(pid: &str) {
     wait_until("all threads to sleep", || {
-        let mut threads = fs::read_dir(format!("/proc/{pid}/task")).unwrap();
-        threads
-            .all(|it| status(it.unwrap().file_name().to_str().unwrap(), "State").starts_with('S'))
+        thread_files(pid, "stat").all(|stat| stat.contains(") S "))
     });
 }
 
@@ -298,9 +290,7 @@ fn the_program_resumes_if_the_caller_or_the_collector_dies_or_stops() {
             Running::spawn(&mut dir.command(&[&binary(), "snapshot", &pid, "--graph"]));
         while status(&pid, "TracerPid") == "0" && caller.is_running() {}
         send_signal(collector, libc::SIGSTOP);
-        wait_until("the collector to stop", || {
-            status(&collector.to_string(), "State").starts_with('T')
-        });
+        wait_until("the collector to stop", || is_stopped(collector));
         if status(&pid, "TracerPid") != "0" {
             return (caller, taken_before);
         }
@@ -321,7 +311,7 @@ fn the_program_resumes_if_the_caller_or_the_collector_dies_or_stops() {
         let (caller, _) = catch();
         let tracer: u32 = status(&pid, "TracerPid").parse().unwrap();
         if stops_tracer && tracer != 0 {
-            let tracer = status(&tracer.to_string(), "Tgid").parse().unwrap();
+            let tracer = status(tracer, "Tgid").parse().unwrap();
             send_signal(tracer, libc::SIGSTOP);
         }
         wait_until("the pause to end", || status(&pid, "TracerPid") == "0");
@@ -344,11 +334,10 @@ fn a_stopped_program_stays_stopped() {
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
     let (process, trace) = dir.record(&[&app, "100"]).start(Start::Preload).spawn();
     let pid = process.line(1);
-    let is_stopped = || status(&pid, "State").starts_with('T');
     send_signal(process.pid(), libc::SIGSTOP);
-    wait_until("it to stop", is_stopped);
+    wait_until("it to stop", || is_stopped(&pid));
     assert_eq!(snapshot(&dir, &pid, &trace).reached_from("g_list").count, 201);
-    wait_until("it to be stopped still", is_stopped);
+    wait_until("it to be stopped still", || is_stopped(&pid));
     send_signal(process.pid(), libc::SIGCONT);
     process.finish().success();
 }

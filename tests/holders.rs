@@ -4,23 +4,12 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{Running, Scratch, Trace, binary, have, is_own_platform, wait_until};
-
-pub fn answer(trace: &Trace, command: &str, arguments: &[&str]) -> Value {
-    trace.read(command, &[arguments, &["--json"]].concat()).success().json()
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().unwrap_or_else(|| panic!("not a list: {value}"))
-}
+use crate::support::{
+    Running, Scratch, Trace, assert_has, binary, have, is_own_platform, list, wait_until,
+};
 
 fn sum(value: &Value, key: &str) -> u64 {
     list(value).iter().map(|item| item[key].as_u64().unwrap()).sum()
-}
-
-#[track_caller]
-pub fn assert_has(text: &str, parts: &[&str]) {
-    parts.iter().for_each(|part| assert!(text.contains(part), "no `{part}` in:\n{text}"));
 }
 
 fn group<'a>(leaks: &'a Value, function: &str) -> &'a Value {
@@ -68,22 +57,21 @@ fn a_list_is_held_by_its_global_and_seen_to_grow() {
     process.ask("500");
     assert_has(&process.finish().success().stderr, &["HELD BY", "g_entries -> ", "(x1,499)"]);
 
-    let holder = &answer(&trace, "retainers", &[])["holders"][0];
+    let holder = &trace.json("retainers", &[])["holders"][0];
     assert_eq!((&holder["name"], &holder["kind"]), (&json!("g_entries"), &json!("global")));
     assert_eq!([&holder["retained_count"], &holder["retained_bytes"]], [3000, 6_168_000]);
     assert_eq!(list(&holder["paths"]).len(), 2);
-    let retained = |arguments: &[&str]| {
-        sum(&answer(&trace, "retainers", arguments)["holders"], "retained_bytes")
-    };
+    let retained =
+        |arguments: &[&str]| sum(&trace.json("retainers", arguments)["holders"], "retained_bytes");
     assert_eq!(retained(&["line_service.c:15", "--at", "before"]), 4_096_000);
     assert_eq!(retained(&["--born-after", "before", "--match", "add_entry"]), 2_056_000);
     for command in ["retainers", "show"] {
         let text = trace.read(command, &["line_service.c:15"]).success().stdout;
         assert_has(&text, &["held by", "g_entries -> ", " (x1,499) -> "]);
     }
-    let types = &answer(&trace, "report", &["--by", "type"])["types"];
+    let types = &trace.json("report", &["--by", "type"])["types"];
     assert_eq!([&types[0]["live_count"], &types[0]["retained_bytes"]], [1500, 6_168_000]);
-    assert_as_memcheck(&dir, &app, &answer(&trace, "leaks", &[]));
+    assert_as_memcheck(&dir, &app, &trace.json("leaks", &[]));
     trace.read("check", &["--max-leaked", "0"]).success();
 
     let sides = ["diff", &format!("{}@before", trace.path), &trace.path];
@@ -111,14 +99,14 @@ fn a_list_that_grew_before_attaching_is_explained_too() {
     dir.heaptrace(&["detach", &pid]).success();
     assert_has(&attach.finish().success().stderr, &["from before the recording", "g_entries -> "]);
 
-    let holder = &answer(&trace, "retainers", &[])["holders"][0];
+    let holder = &trace.json("retainers", &[])["holders"][0];
     assert_eq!((&holder["name"], &holder["retained_count"]), (&json!("g_entries"), &json!(3000)));
     assert!((6_168_000..6_200_000).contains(&holder["retained_bytes"].as_u64().unwrap()));
-    let older = &answer(&trace, "retainers", &["AllocatedBeforeCollection"])["holders"][0];
+    let older = &trace.json("retainers", &["AllocatedBeforeCollection"])["holders"][0];
     assert_eq!(older["retained_count"], 2000);
     let shown = trace.read("show", &["AllocatedBeforeCollection"]).success().stdout;
     assert_has(&shown, &["in the heap graph", "g_entries -> "]);
-    let site = &answer(&trace, "show", &["AllocatedBeforeCollection"])["site"];
+    let site = &trace.json("show", &["AllocatedBeforeCollection"])["site"];
     assert!((2000..2100).contains(&site["live_count"].as_u64().unwrap()), "{site}");
     trace.read("check", &["--max-leaked", "0"]).success();
     service.finish().success();
@@ -160,14 +148,14 @@ fn a_cache_is_held_by_its_table_and_forgotten_blocks_are_leaked() {
     let app = dir.compile("scenarios/growing_cache.rs", &[]);
     let (finished, trace) = dir.record(&[&app]).flag("graph").finish();
     assert_has(&finished.success().stderr, &["frame of growing_cache::main", "LEAKED"]);
-    let leaks = answer(&trace, "leaks", &[]);
+    let leaks = trace.json("leaks", &[]);
     assert_eq!(
         [&leaks["leaked_count"], &group(&leaks, "audit")["direct_bytes"]],
         [10_000, 2_560_000]
     );
     assert_as_memcheck(&dir, &app, &leaks);
 
-    let holder = &answer(&trace, "retainers", &["--at", "peak", "--match", "handle"])["holders"][0];
+    let holder = &trace.json("retainers", &["--at", "peak", "--match", "handle"])["holders"][0];
     assert_eq!(
         (&holder["name"], &holder["kind"]),
         (&json!("growing_cache::main"), &json!("stack"))
@@ -184,7 +172,7 @@ fn a_cycle_is_named_and_fails_a_check_unless_it_is_suppressed() {
     let dir = Scratch::new();
     let app = dir.compile("scenarios/owner_cycle.cpp", &[]);
     let trace = dir.record(&[&app]).flag("graph").trace();
-    let leaks = answer(&trace, "leaks", &[]);
+    let leaks = trace.json("leaks", &[]);
     assert_eq!([&leaks["leaked_count"], &leaks["leaked_bytes"]], [1500, 4_140_000]);
     assert_eq!(
         (list(&leaks["groups"]).len(), &group(&leaks, "accept_one")["cycle"]),
@@ -209,13 +197,13 @@ fn lost_containers_are_what_memcheck_finds() {
     let dir = Scratch::new();
     let app = dir.compile("programs/container_leaks.cpp", &[]);
     let trace = dir.record(&[&app]).flag("graph").trace();
-    let leaks = answer(&trace, "leaks", &[]);
+    let leaks = trace.json("leaks", &[]);
     assert_as_memcheck(&dir, &app, &leaks);
     assert_eq!(group(&leaks, "lose_by_callback")["cycle"], true);
     assert_eq!(group(&leaks, "lose_by_freeing_the_owner")["direct_bytes"], 555);
     assert_eq!(group(&leaks, "lose_short_string")["cycle"], false);
 
-    let found = answer(&trace, "retainers", &[]);
+    let found = trace.json("retainers", &[]);
     let names = list(&found["holders"]).iter().find(|it| it["name"] == "g_names").unwrap();
     assert_eq!(names["retained_bytes"], 48 + 2000 * (72 + 201));
     assert!(list(&names["paths"]).len() <= 3, "{names:#}");
@@ -228,8 +216,8 @@ fn lost_collections_are_what_memcheck_finds() {
     let dir = Scratch::new();
     let app = dir.compile("programs/collection_leaks.rs", &[]);
     let trace = dir.record(&[&app]).flag("graph").trace();
-    assert_as_memcheck(&dir, &app, &answer(&trace, "leaks", &[]));
-    let holders = &answer(&trace, "retainers", &[])["holders"];
+    assert_as_memcheck(&dir, &app, &trace.json("leaks", &[]));
+    let holders = &trace.json("retainers", &[])["holders"];
     assert_eq!(
         [&holders[0]["name"], &holders[1]["name"]],
         ["collection_leaks::INDEX", "collection_leaks::GROUPS"]
@@ -242,10 +230,10 @@ fn the_graphs_of_several_processes_add_up() {
     let dir = Scratch::new();
     let app = dir.compile("scenarios/owner_cycle.cpp", &[]);
     let trace = dir.record(&["sh", "-c", "$0; $0; true", &app]).flag("graph").trace();
-    let leaks = answer(&trace, "leaks", &["--match", "accept_one"]);
+    let leaks = trace.json("leaks", &["--match", "accept_one"]);
     assert_eq!(leaks["leaked_bytes"], 2 * 4_140_000);
     let pid = list(&leaks["graphs"]).last().unwrap()["pid"].to_string();
-    assert_eq!(answer(&trace, "leaks", &["--pid", &pid])["leaked_bytes"], 4_140_000);
+    assert_eq!(trace.json("leaks", &["--pid", &pid])["leaked_bytes"], 4_140_000);
     assert_has(&trace.read("export", &["--format", "heapsnapshot"]).success().stderr, &["--pid"]);
 }
 
@@ -254,7 +242,7 @@ fn what_can_not_be_known_is_not_leaked_and_passes_no_check() {
     let dir = Scratch::new();
     let app = dir.compile("scenarios/owner_cycle.cpp", &[]);
     let trace = dir.record(&[&app]).flag("graph").option("sample", "16K").trace();
-    let leaks = answer(&trace, "leaks", &[]);
+    let leaks = trace.json("leaks", &[]);
     assert_eq!((&leaks["leaked_bytes"], &leaks["conclusive"]), (&json!(0), &json!(false)));
     assert!(leaks["warnings"].to_string().contains("sampl"), "{leaks}");
     assert!(!trace.read("leaks", &[]).success().stdout.contains("NO LEAKS"));

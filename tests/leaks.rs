@@ -5,8 +5,7 @@ use heaptrace_collector::trace::Amount;
 
 use crate::attach::Attached;
 use crate::graphs::{Taken, graphs, lost_by_valgrind, snapshot, sum};
-use crate::holders::{answer, assert_has, list};
-use crate::support::{Running, Scratch, Trace, send_signal, skip, wait_until};
+use crate::support::{Running, Scratch, Trace, assert_has, list, send_signal, skip, wait_until};
 
 fn build(dir: &Scratch, source: &str, flags: &[&str]) -> String {
     dir.compile(&format!("programs/leaks/{source}"), flags)
@@ -14,7 +13,7 @@ fn build(dir: &Scratch, source: &str, flags: &[&str]) -> String {
 
 #[track_caller]
 fn leaked(trace: &Trace) -> Amount {
-    let leaks = answer(trace, "leaks", &[]);
+    let leaks = trace.json("leaks", &[]);
     assert_eq!(leaks["conclusive"], true, "{leaks:#}");
     let [count, bytes] = ["leaked_count", "leaked_bytes"].map(|key| leaks[key].as_u64().unwrap());
     Amount { count, bytes }
@@ -237,7 +236,7 @@ fn the_holders_of_samples_add_up_to_the_reports_estimate() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &[]);
     let trace = dir.record(&[&app, "20000"]).flag("graph").option("sample", "4K").trace();
-    let found = answer(&trace, "retainers", &[]);
+    let found = trace.json("retainers", &[]);
     let holders = list(&found["holders"]).iter();
     let held: u64 = holders.map(|it| it["retained_bytes"].as_u64().unwrap()).sum();
     // About 620 samples of the list: six standard deviations are 24%.

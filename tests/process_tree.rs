@@ -8,8 +8,8 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::Value;
 
 use crate::support::{
-    Puppet, Running, Scratch, Start, Trace, binary, find_program, free_port, have, have_root,
-    library, puppet, send_signal, wait_for, wait_until,
+    Puppet, Running, Scratch, Start, Trace, binary, find_program, free_port, has_ended, have,
+    have_root, library, puppet, send_signal, wait_for, wait_until,
 };
 
 /// The pid and command line of each process.
@@ -154,8 +154,8 @@ fn a_collector_that_was_held_up_does_not_say_that_it_waits() {
     let (mut run, trace) = dir.record(&[&app]).spawn();
     let collector = trace.collector_pid();
     run.send(&collector.to_string());
-    let stat = format!("/proc/{}/stat", run.line(1));
-    wait_until("its end", || fs::read_to_string(&stat).map_or(true, |it| it.contains(") Z ")));
+    let pid = run.line(1);
+    wait_until("its end", || has_ended(&pid));
     // On a loaded machine it may have had cause to, before it was stopped.
     let had_cause = run.stderr().contains("waiting for");
     send_signal(collector, libc::SIGCONT);

@@ -7,7 +7,7 @@ use std::os::unix::process::CommandExt;
 use heaptrace_collector::analysis;
 use serde_json::Value;
 
-use crate::support::{Running, Scratch, Start, Trace, binary, have_root, run, send_signal};
+use crate::support::{Running, Scratch, Start, Trace, binary, have_root, list, run, send_signal};
 
 /// An entry of `line_service.c` is two blocks.
 const ENTRY_BYTES: u64 = 16 + 4096;
@@ -30,13 +30,12 @@ fn entries(trace: &Trace, arguments: &[&str]) -> u64 {
     bytes / ENTRY_BYTES
 }
 
-fn list(trace: &Trace, arguments: &[&str]) -> Vec<Value> {
-    let listing = trace.read("snapshots", &[&["--json"], arguments].concat()).success().json();
-    listing["snapshots"].as_array().unwrap().clone()
+fn snapshots(trace: &Trace, arguments: &[&str]) -> Vec<Value> {
+    list(&trace.json("snapshots", arguments)["snapshots"]).to_vec()
 }
 
 fn names(trace: &Trace) -> Vec<Value> {
-    list(trace, &[]).iter().map(|snapshot| snapshot["name"].clone()).collect()
+    snapshots(trace, &[]).iter().map(|snapshot| snapshot["name"].clone()).collect()
 }
 
 #[test]
@@ -47,7 +46,7 @@ fn a_snapshot_is_an_exact_moment_that_every_command_takes() {
         assert_eq!(entries(&trace, &["--at", "second"]), 1300, "while it runs");
         service.finish().success();
 
-        let listed = list(&trace, &["--match", "add_entry"]);
+        let listed = snapshots(&trace, &["--match", "add_entry"]);
         let live: Vec<_> = listed.iter().map(|it| it["live_bytes"].as_u64().unwrap()).collect();
         assert_eq!(live, [1000 * ENTRY_BYTES, 1300 * ENTRY_BYTES]);
         let [first, second] = [0, 1].map(|index| listed[index]["id"].as_str().unwrap());
@@ -99,7 +98,7 @@ fn deleting_replaces_the_file_also_under_its_collector() {
         assert_eq!(entries(&trace, &["--at", "second"]), 1400);
 
         // A mistake changes nothing.
-        let (bytes, id) = (fs::read(&trace.path).unwrap(), list(&trace, &[])[1]["id"].clone());
+        let (bytes, id) = (fs::read(&trace.path).unwrap(), snapshots(&trace, &[])[1]["id"].clone());
         let id = id.as_str().unwrap();
         for (name, cause) in [("second", "2 snapshots are named"), ("first", "no snapshot named")] {
             let refusal = trace.read("snapshots", &["--delete", id, "--delete", name]).exits(2);
@@ -127,14 +126,14 @@ fn the_graphs_of_all_processes_go_with_their_snapshot() {
     }
     service.finish().success();
     let graphs = |trace: &Trace| analysis::open(trace.path.as_ref()).unwrap().graphs.len();
-    assert_eq!((graphs(&trace), &list(&trace, &[])[0]["graphs"]), (6, &3.into()));
+    assert_eq!((graphs(&trace), &snapshots(&trace, &[])[0]["graphs"]), (6, &3.into()));
 
     let part = Trace::at(&dir.join("part.htr"));
     trace.read("snapshots", &["--extract", "first", "-o", &part.path]).success();
     assert_eq!((graphs(&part), entries(&part, &[])), (3, 2000));
     assert!(part.read("retainers", &[]).success().stdout.contains("g_entries"));
     trace.read("snapshots", &["--delete", "first"]).success();
-    assert_eq!((graphs(&trace), &list(&trace, &[])[0]["graphs"]), (3, &3.into()));
+    assert_eq!((graphs(&trace), &snapshots(&trace, &[])[0]["graphs"]), (3, &3.into()));
 }
 
 #[test]
@@ -179,7 +178,7 @@ fn a_snapshot_is_refused_to_another_user_and_under_a_wrong_name() {
 }
 
 #[test]
-fn the_collector_hears_only_its_own_user() {
+fn the_collector_answers_only_its_own_user() {
     if !have_root() {
         return;
     }

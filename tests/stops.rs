@@ -10,14 +10,13 @@ use nix::unistd::Pid;
 
 use crate::attach::Attached;
 use crate::graphs::graphs;
-use crate::support::{Running, Scratch, Start, send_signal, source_path, wait_until};
+use crate::support::{Running, Scratch, Start, send_signal, source_path, status, wait_until};
 
 /// Of the 4 s for which the calls of `blocked.c` wait. One that starts over then is too late.
 const MOST_OF_THE_TIMEOUT: Duration = Duration::from_millis(2500);
 
 fn wait_until_asleep(pid: u32) {
-    let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-    wait_until("the call to block", || status().contains("State:\tS"));
+    wait_until("the call to block", || status(pid, "State").starts_with('S'));
 }
 
 /// Afterwards a thread may wake on another processor than it fell asleep on.

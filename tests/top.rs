@@ -4,7 +4,9 @@ use std::fs;
 
 use regex::Regex;
 
-use crate::support::{Running, Scratch, binary, have, have_root, send_signal, wait_for};
+use crate::support::{
+    Running, Scratch, binary, has_ended, have, have_root, send_signal, wait_for, wait_until,
+};
 
 /// A shell in a tmux server of its own.
 struct Tmux<'a>(&'a Scratch);
@@ -170,10 +172,7 @@ fn the_terminal_is_restored_however_it_ends() {
     fs::rename(dir.join("copy.htr"), &trace.path).unwrap();
     let pid = start();
     drop(tmux);
-    wait_for("top to end with its terminal", || {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat"));
-        (!stat.is_ok_and(|stat| !stat.contains(") Z "))).then_some(())
-    });
+    wait_until("top to end with its terminal", || has_ended(pid));
 }
 
 #[test]

@@ -6,8 +6,7 @@ use std::path::Path;
 
 use heaptrace_collector::analysis;
 
-use crate::holders::assert_has;
-use crate::support::{Scratch, Trace};
+use crate::support::{Scratch, Trace, assert_has};
 
 /// Of the largest graph.
 #[derive(Debug, Default)]

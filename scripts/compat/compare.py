@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from compat.suites import CACHE, PASSED, Part
-from compat.traces import PATIENCE, Failure, has_graph, recorded_processes, require
+from compat.traces import TIMEOUT, Failure, has_graph, recorded_processes, require
 
 UNTRACED = "untraced"
 # The end of the whole command is compared like one more test.
@@ -103,7 +103,7 @@ class Comparison:
             return runs[way][-1]
 
         began = time.monotonic()
-        first = run(UNTRACED, PATIENCE)
+        first = run(UNTRACED, TIMEOUT)
         seconds = 120 + 20 * (time.monotonic() - began)
         counts = Counter(outcome for test, outcome in first.items() if test != EXIT)
         require(counts[PASSED], "no test passed untraced")

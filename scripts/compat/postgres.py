@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from compat.traces import PATIENCE, Failure, has_graph, recorded_processes, require
+from compat.traces import TIMEOUT, Failure, has_graph, recorded_processes, require
 
 # A server that keeps up needs about a connection for each client, and one more that is closing.
 CLIENTS, MAX_CONNECTIONS = 8, 50
@@ -36,13 +36,13 @@ def running(
         finally:
             process.send_signal(signal.SIGINT)
             try:
-                process.wait(PATIENCE)
+                process.wait(TIMEOUT)
             finally:
                 process.kill()
 
 
 def wait_until(ready: Callable[[], bool], process: subprocess.Popen[bytes], log: Path) -> None:
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not ready():
         alive = process.poll() is None and time.monotonic() < deadline
         require(alive, f"{process.args!r} did not start: {log.read_text()}")
@@ -74,7 +74,7 @@ class Server:
             env=self.variables,
             capture_output=True,
             text=True,
-            timeout=PATIENCE,
+            timeout=TIMEOUT,
             check=False,
         )
         errors = "; ".join(done.stderr.splitlines()[:2])

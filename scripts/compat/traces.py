@@ -4,7 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
-PATIENCE = 300
+TIMEOUT = 300
 
 
 class Failure(Exception):
@@ -18,7 +18,7 @@ def require(condition: object, failure: str) -> None:
 
 def ask(heaptrace: Path, command: str, trace: Path) -> subprocess.CompletedProcess[str]:
     words: list[str | Path] = [heaptrace, command, "--json", trace]
-    return subprocess.run(words, capture_output=True, text=True, timeout=PATIENCE, check=False)
+    return subprocess.run(words, capture_output=True, text=True, timeout=TIMEOUT, check=False)
 
 
 def recorded_processes(heaptrace: Path, trace: Path) -> int:

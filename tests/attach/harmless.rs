@@ -1,9 +1,9 @@
 //! The program goes on as if nothing had happened.
 
-use std::fs;
-
 use super::{Attached, descriptors_of, obedient, order, ready};
-use crate::support::{Running, Scratch, binary, have, send_signal, source_path, wait_until};
+use crate::support::{
+    Running, Scratch, binary, have, send_signal, source_path, status, wait_until,
+};
 
 #[test]
 fn a_thread_that_never_blocks_is_caught_outside_the_allocator() {
@@ -29,10 +29,10 @@ fn a_killed_collector_leaves_a_program_that_can_be_attached_again() {
         send_signal(attached.collector.pid(), libc::SIGKILL);
         attached.collector.finish().exits(128 + libc::SIGKILL);
     };
-    // First with the gate still open, then after the program has noticed.
-    for unheard in ["churn 1", "churn 100000"] {
+    // First while the program still records, then after it has noticed that the collector is gone.
+    for unrecorded in ["churn 1", "churn 100000"] {
         kill(Attached::to(&dir, program.pid(), &[]));
-        order(&mut program, &[unheard, "exec"]);
+        order(&mut program, &[unrecorded, "exec"]);
         let attached = Attached::to(&dir, program.pid(), &[]);
         order(&mut program, &["keep 4"]);
         assert_eq!(attached.detach().complete_report()["totals"]["allocations"], 4);
@@ -54,10 +54,7 @@ fn cycles_leave_nothing_behind() {
         order(&mut program, &["churn 10"]);
         attached.detach();
         order(&mut program, &["churn 1"]);
-        let status = fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
-        let kept = ["VmSize", "SigBlk", "SigCgt", "Threads", "TracerPid"];
-        let facts = status.lines().filter(|line| kept.iter().any(|name| line.starts_with(name)));
-        facts.collect::<String>()
+        ["VmSize", "SigBlk", "SigCgt", "Threads", "TracerPid"].map(|field| status(pid, field))
     };
     let first = cycle();
     (0..3).for_each(|_| assert_eq!(cycle(), first));

@@ -67,7 +67,7 @@ fn it_pauses_again_when_the_collector_is_killed() {
     for orders in [&[][..], &["churn 10", "delegate"]] {
         let doomed = Attached::to(&dir, pid, &["--sample=1K"]);
         order(&mut program, orders);
-        // By its answer, the borrower has handed the new memory on to the collector on standby.
+        // Once this is answered, `attach` has passed the new process to the program's own collector.
         dir.heaptrace(&["snapshot", &pid.to_string()]).success();
         send_signal(doomed.collector.pid(), libc::SIGKILL);
         doomed.collector.finish();

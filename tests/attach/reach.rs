@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{Attached, descriptors_of, obedient, order, ready};
-use crate::support::{Running, Scratch, have, have_root};
+use crate::support::{Running, Scratch, children, have, have_root};
 
 fn records(dir: &Scratch, program: &mut Running, pid: u32, orders: &[&str]) -> [u64; 3] {
     let attached = Attached::to(dir, pid, &[]);
@@ -17,7 +17,8 @@ fn records(dir: &Scratch, program: &mut Running, pid: u32, orders: &[&str]) -> [
 }
 
 fn only_child(pid: u32) -> u32 {
-    fs::read_to_string(format!("/proc/{pid}/task/{pid}/children")).unwrap().trim().parse().unwrap()
+    let [child] = children(pid)[..] else { panic!("{pid} does not have one child") };
+    child
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! A refusal names the cause and the cure, and changes nothing.
+//! A refusal names the cause and the remedy, and changes nothing.
 
 use std::fs;
 use std::os::unix::process::CommandExt;
@@ -8,11 +8,13 @@ use heaptrace_collector::trace::GraphReason;
 use heaptrace_shared::seccomp::{EXITING, FOLLOWING, LOADING, RECORDING};
 
 use super::{Attached, obedient, order, ready};
-use crate::support::{Running, Scratch, binary, have, have_root, run, send_signal, wait_until};
+use crate::support::{
+    Running, Scratch, binary, have, have_root, is_stopped, proc_file, run, send_signal, wait_until,
+};
 
 #[track_caller]
 fn is_refused(dir: &Scratch, pid: u32, words: [&str; 2], adjust: impl FnOnce(&mut Command)) {
-    let maps = || fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let maps = || proc_file(pid, "maps");
     let (before, mut command) = (maps(), dir.command(&[&binary(), "attach", &pid.to_string()]));
     adjust(command.args(["-o", "/dev/null"]));
     let message = run(&mut command).exits(2).stderr;
@@ -52,9 +54,8 @@ fn a_process_that_is_taken_or_stopped() {
     let dir = Scratch::new();
     let mut program = obedient(&dir, &[]);
     let pid = program.pid();
-    let status = || fs::read_to_string(format!("/proc/{pid}/status")).unwrap();
     send_signal(pid, libc::SIGSTOP);
-    wait_until("the stop", || status().contains("State:\tT"));
+    wait_until("the stop", || is_stopped(pid));
     is_refused(&dir, pid, ["stopped", "kill -CONT"], |_| {});
     send_signal(pid, libc::SIGCONT);
 
@@ -143,5 +144,5 @@ fn mistakes_cost_no_file_and_leave_the_program_alone() {
     assert!(fails(&["attach", &pid, "-o", "missing/new.htr"]).contains("missing/new.htr"));
     assert!(fails(&["detach", &pid]).contains("not being recorded"));
     assert_eq!(fs::read_to_string(dir.join("old.htr")).unwrap(), "precious");
-    assert!(!fs::read_to_string(format!("/proc/{pid}/maps")).unwrap().contains("heaptrace"));
+    assert!(!proc_file(pid, "maps").contains("heaptrace"));
 }

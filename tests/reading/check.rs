@@ -1,4 +1,4 @@
-//! The CI gate, and suppression files.
+//! `heaptrace check`, and suppression files.
 
 use std::fs;
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use heaptrace_collector::analysis::{self, Profile};
 use heaptrace_collector::trace::*;
 
-use crate::support::{Finished, Scratch, binary, installed};
+use crate::support::{Finished, Scratch, app_process, binary, installed};
 
 /// Their rows take 230 MB in memory.
 const STACKS: u64 = 2048;
@@ -19,7 +19,7 @@ const BURST: u64 = 1 << 30;
 const BURST_BUCKET: u64 = 600;
 /// The snapshot `late` follows so many buckets.
 const SNAPSHOT: u64 = 800;
-/// The file leaves so many origin ids out, as after a rollup.
+/// The file leaves so many origin ids out, as after compaction.
 const SKIPPED: u32 = 5;
 
 fn blocks(count: u64) -> Amount {
@@ -84,22 +84,13 @@ fn graph() -> PackedGraph {
 
 fn records() -> impl Iterator<Item = Record> {
     let ids = || 0..STACKS as u32;
-    let process = Process {
-        pid: 1,
-        parent_pid: 0,
-        command: vec!["app".into()],
-        executable: String::new(),
-        start: Time(0),
-        forked: false,
-        merged: 0,
-    };
     let location =
         |id: u32| Location::Code { module: ModuleId(0), address: id.into(), guessed: false };
     let frame = |id| Frame { parent: StackId::ROOT, location: LocationId(id) };
     let origin = |id| Origin { process: ProcessId(0), thread: ThreadId(0), stack: StackId(id + 1) };
     let definitions = [
         Record::Start(Start::default()),
-        Record::Process(process),
+        Record::Process(app_process()),
         Record::ThreadName("app".into()),
         Record::Module(Module { path: "/app".into(), build_id: Vec::new() }),
         Record::Locations(ids().map(location).collect()),

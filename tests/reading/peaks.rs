@@ -3,7 +3,7 @@
 use crate::support::Scratch;
 
 #[test]
-fn a_gate_takes_the_peak_of_the_chosen_blocks() {
+fn check_takes_the_peak_of_the_chosen_blocks() {
     let dir = Scratch::new();
     let suite = dir.compile("programs/suite.c", &[]);
     let suppressions = dir.write("index.supp", "leak:build_index\n");
@@ -14,10 +14,11 @@ fn a_gate_takes_the_peak_of_the_chosen_blocks() {
         };
         let (old, same, new) = (record("2000"), record("02000"), record("3000"));
         for filter in [["--thread", "parse"], ["--match", "^parse_rows$"], ["--match", "^parse_"]] {
-            let gate = |more: &[&'static str]| [&filter, more].concat();
-            old.read("check", &gate(&["--max-peak", "2000000"])).success();
-            old.read("check", &gate(&["--max-peak", "1999999"])).exits(1);
-            let relative = [&gate(&["--max-peak", "+5%", "--baseline"])[..], &[&old.path]].concat();
+            let options = |more: &[&'static str]| [&filter, more].concat();
+            old.read("check", &options(&["--max-peak", "2000000"])).success();
+            old.read("check", &options(&["--max-peak", "1999999"])).exits(1);
+            let relative =
+                [&options(&["--max-peak", "+5%", "--baseline"])[..], &[&old.path]].concat();
             same.read("check", &relative).success();
             let text = new.read("check", &relative).exits(1).stdout;
             assert!(text.contains("peak 2.9 MiB") && text.contains("parse_"), "{text}");

@@ -166,7 +166,7 @@ fn show_gives_source_histograms_and_stacks() {
     assert!(has(&["still live", "200"]) && has(&["main", "shop.c:"]), "{text}");
     assert_eq!(shop().read("show", &["keep_order"]).success().stdout, text);
 
-    let json = shop().read("show", &["parse_line", "--json"]).success().json();
+    let json = shop().json("show", &["parse_line"]);
     assert_eq!(json["sizes"], json!([{ "up_to_bytes": 64, "count": 3000 }]));
     assert_eq!(json["stacks"][0]["frames"][2]["function"], "main");
     assert_refused(shop().read("show", &["99"]), "its sites are 1 to 4");

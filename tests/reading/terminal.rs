@@ -1,4 +1,4 @@
-//! Manners: width, colour, hostile names, closed pipes and interrupted writes.
+//! Output on a terminal: width, colour, hostile names, closed pipes and interrupted writes.
 
 use std::fs;
 use std::process::Stdio;

@@ -8,6 +8,19 @@ use heaptrace_collector::trace::{
 
 use super::{Scratch, Trace};
 
+/// The only process of a trace that a test has made up.
+pub fn app_process() -> Process {
+    Process {
+        pid: 1,
+        parent_pid: 0,
+        command: vec!["app".into()],
+        executable: String::new(),
+        start: Time(0),
+        forked: false,
+        merged: 0,
+    }
+}
+
 #[derive(Default)]
 pub struct BuiltGraph {
     pub graph: Graph,
@@ -54,15 +67,7 @@ impl BuiltGraph {
         };
         let definitions = [
             Record::Start(Start::default()),
-            Record::Process(Process {
-                pid: 1,
-                parent_pid: 0,
-                command: vec!["app".into()],
-                executable: String::new(),
-                start: Time(0),
-                forked: false,
-                merged: 0,
-            }),
+            Record::Process(app_process()),
             Record::ThreadName("app".into()),
             Record::Locations(vec![Location::Pseudo(Pseudo::AllocatedBeforeCollection)]),
             Record::Frames(vec![Frame { parent: StackId::ROOT, location: LocationId(0) }]),

@@ -32,10 +32,16 @@ impl Trace {
         self.read("report", arguments).success().stdout
     }
 
+    /// The JSON of a command that must succeed.
+    #[track_caller]
+    pub fn json(&self, command: &str, arguments: &[&str]) -> Value {
+        self.read(command, &[&["--json"], arguments].concat()).success().json()
+    }
+
     /// The JSON report.
     #[track_caller]
     pub fn report(&self, arguments: &[&str]) -> Value {
-        self.read("report", &[&["--json"], arguments].concat()).success().json()
+        self.json("report", arguments)
     }
 
     /// The JSON report of a trace that must be complete.

@@ -50,7 +50,7 @@ fn a_library_that_is_deleted_once_loaded_keeps_its_names() {
 }
 
 #[test]
-fn a_plugin_that_is_replaced_lends_no_names() {
+fn a_plugin_that_is_replaced_gives_no_wrong_names() {
     for id in [ID, NO_ID] {
         let dir = Scratch::new();
         for (name, bytes) in [("one", 1000), ("two", 2000), ("six", 6000)] {

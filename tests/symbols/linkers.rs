@@ -4,7 +4,7 @@ use super::*;
 use crate::support::have;
 
 #[test]
-fn discarded_functions_lend_no_names() {
+fn discarded_functions_give_no_wrong_names() {
     if !have("ld.gold") {
         return;
     }

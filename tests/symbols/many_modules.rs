@@ -124,8 +124,8 @@ fn a_program_that_was_deleted_too_soon_is_named_when_it_comes_back() {
 }
 
 /// Runs a shell whose children are too many for the collector's descriptors, until its input ends.
-fn crowded(dir: &Scratch) -> (Running, Trace) {
-    let script = "mkfifo gate; exec 3<>gate; for i in $(seq 40); do head -c1 <&3 >/dev/null & done
+fn short_of_descriptors(dir: &Scratch) -> (Running, Trace) {
+    let script = "mkfifo fifo; exec 3<>fifo; for i in $(seq 40); do head -c1 <&3 >/dev/null & done
         /bin/true; /bin/true; echo $$; read go; printf %40s >&3; wait";
     let words = ["prlimit", "--nofile=80", &binary(), "run", "-o", "trace.htr", "sh", "-c", script];
     let (shell, trace) =
@@ -138,7 +138,7 @@ fn crowded(dir: &Scratch) -> (Running, Trace) {
 #[test]
 fn processes_that_wait_for_a_descriptor_are_traced_late() {
     let dir = Scratch::new();
-    let (shell, trace) = crowded(&dir);
+    let (shell, trace) = short_of_descriptors(&dir);
     shell.finish().success();
     let warnings = trace.complete_report()["warnings"].to_string();
     assert!(warnings.contains("taken in late") && !warnings.contains("not traced"), "{warnings}");
@@ -147,7 +147,7 @@ fn processes_that_wait_for_a_descriptor_are_traced_late() {
 #[test]
 fn processes_that_never_get_a_descriptor_make_the_trace_incomplete() {
     let dir = Scratch::new();
-    let (shell, trace) = crowded(&dir);
+    let (shell, trace) = short_of_descriptors(&dir);
     dir.heaptrace(&["detach", &shell.line(1)]).success();
     shell.finish().success();
     let report = trace.report(&[]);

@@ -1,4 +1,4 @@
-//! Long recordings: a trace that is rolled up gives the figures of one that never was.
+//! Long recordings: a trace that is compacted gives the figures of one that never was.
 
 mod service;
 

@@ -1,6 +1,6 @@
 // Threads that swap blocks through shared slots, until a line of input has come and each busy one has
 // done so many rounds. Prints the number of blocks. One is left in each slot.
-// Usage: crowd BUSY_THREADS NAPPING_THREADS SLOTS ROUNDS
+// Usage: busy_threads BUSY_THREADS NAPPING_THREADS SLOTS ROUNDS
 #include "../cases/case.h"
 
 static void *slots[1 << 16];

@@ -1,16 +1,16 @@
 //! Counts stay exact on each path that only busy threads take.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::FileExt;
 
 use heaptrace_shared::layout::mode;
 
-use crate::support::{Scratch, Start, wait_until};
+use crate::support::{Scratch, Start, proc_file, thread_files, wait_until};
 
-/// Runs `crowd.c` on a machine with so many cores, at least until `ready` returns.
+/// Runs `busy_threads.c` on a machine with so many cores, at least until `ready` returns.
 fn check(cores: &str, [busy, napping, slots, rounds]: [u64; 4], ready: impl FnOnce(u32)) {
     let dir = Scratch::new();
-    let app = dir.compile("programs/crowd.c", &[]);
+    let app = dir.compile("programs/busy_threads.c", &[]);
     let [a, b, c, d] = [busy, napping, slots, rounds].map(|it| it.to_string());
     let recording = dir.record(&[&app, &a, &b, &c, &d]).env("HEAPTRACE_TEST_CORES", cores);
     let (mut running, trace) = recording.spawn();
@@ -29,7 +29,7 @@ fn a_thread_that_repeats_its_stamps_stays_in_order_with_others() {
 }
 
 #[test]
-fn every_thread_of_a_crowd_gets_its_turn() {
+fn no_thread_starves_when_many_wait() {
     check("2", [24, 1, 1000, 40_000], |_| {});
 }
 
@@ -37,32 +37,28 @@ fn every_thread_of_a_crowd_gets_its_turn() {
 fn a_collector_that_is_behind_shares_its_table_among_threads() {
     check("12", [16, 0, 20_000, 40_000], |collector| {
         wait_until("four more threads", || {
-            let tasks = fs::read_dir(format!("/proc/{collector}/task")).unwrap().flatten();
-            let names = tasks.flat_map(|task| fs::read_to_string(task.path().join("comm")));
-            names.filter(|name| name == "blocks\n").count() == 4
+            thread_files(collector, "comm").filter(|name| name == "blocks\n").count() == 4
         });
     });
 }
 
-/// The collector shuts the gate just before its last pass, so a thread seldom wakes in between. Here
-/// the test shuts it, and all of them do.
+/// The collector turns recording off just before its last pass, so a thread seldom wakes in between.
+/// Here the test turns it off, so that all of them do.
 #[test]
 fn threads_that_wait_when_the_recording_stops_have_lost_nothing() {
     let dir = Scratch::new();
-    let app = dir.compile("programs/crowd.c", &[]);
+    let app = dir.compile("programs/busy_threads.c", &[]);
     let recording = dir.record(&[&app, "16", "0", "1000", "1"]).start(Start::Preload);
     let (mut program, trace) = recording.env("HEAPTRACE_TEST_CORES", "2").spawn();
     assert_eq!(program.line(1), "started");
-    let folder = format!("/proc/{}", program.pid());
+    let pid = program.pid();
     wait_until("most threads to wait", || {
-        let tasks = fs::read_dir(format!("{folder}/task")).unwrap().flatten();
-        let states = tasks.flat_map(|task| fs::read_to_string(task.path().join("stat")));
-        states.filter(|state| state.contains(") S ")).count() > 8
+        thread_files(pid, "stat").filter(|state| state.contains(") S ")).count() > 8
     });
-    let maps = fs::read_to_string(format!("{folder}/maps")).unwrap();
+    let maps = proc_file(pid, "maps");
     let header = maps.lines().find(|it| it.contains("rw-s 00000000") && it.contains("memfd:"));
     let address = u64::from_str_radix(header.unwrap().split('-').next().unwrap(), 16).unwrap();
-    let memory = File::options().write(true).open(format!("{folder}/mem")).unwrap();
+    let memory = File::options().write(true).open(format!("/proc/{pid}/mem")).unwrap();
     memory.write_all_at(&mode::OFF.to_ne_bytes(), address).unwrap();
     program.send("");
     program.finish().success();
