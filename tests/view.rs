@@ -46,17 +46,22 @@ fn the_page_gives_the_known_answers_by_mouse_and_by_keyboard() {
 #[test]
 fn any_range_of_columns_holds_what_the_birth_filters_give() {
     let dir = Scratch::new();
+    // Old blocks are freed right after the peak, so the peak lies inside a bucket.
     let source = "
         #include <stdlib.h>
         #include <unistd.h>
-        void *volatile slots[20000];
+        void *volatile slots[20000], *volatile kept;
         int main(void) {
-            for (int turn = 0; turn < 400; turn++, usleep(1000))
+            for (int turn = 0; turn < 400; turn++, usleep(2000)) {
                 for (int i = 0; i < 200; i++) {
                     int slot = rand() % 20000;
                     free(slots[slot]);
                     slots[slot] = malloc(1 + rand() % (turn < 300 ? 500 : 50));
                 }
+                if (turn != 299) continue;
+                for (int i = 0; i < 200; i++) kept = malloc(500);
+                for (int i = 0; i < 2000; i++) free(slots[i]), slots[i] = NULL;
+            }
         }";
     let recording = dir.record(&[&dir.compile_text("evict.c", source, &[])]);
     let path = recording.option("interval", "1ms").trace().path;
@@ -74,8 +79,8 @@ fn any_range_of_columns_holds_what_the_birth_filters_give() {
             let expected = select(&at, filter).total.live.bytes;
             let later = survivors.amounts.iter().filter(|((_, born), _)| *born >= column);
             let found = later.map(|it| it.1).sum::<Amount>().bytes;
-            // The two estimate in different ways when the blocks of the peak's own bucket were born.
-            let slack = if at == Moment::Peak && column > 0 { 200 * 500 } else { 0 };
+            // At the peak, a filter rounds what is freed later in that bucket to whole blocks.
+            let slack = if at == Moment::Peak && column > 0 { 500 } else { 0 };
             assert!(found.abs_diff(expected) <= slack, "{at:?} {column}: {found}, {expected}");
         }
     }
@@ -84,18 +89,19 @@ fn any_range_of_columns_holds_what_the_birth_filters_give() {
     let cohorts = whole.cohorts(&whole.columns(100), |_| 0);
     let count = |freed| cohorts.iter().filter(move |it| it.0.freed == freed).map(|it| it.1);
     assert_eq!(count(false).sum::<Amount>(), whole.total.live);
-    assert_eq!(count(true).sum::<Amount>().count, 80_000 - whole.total.live.count);
+    assert_eq!(count(true).sum::<Amount>().count, 80_200 - whole.total.live.count);
 }
 
 #[test]
 fn the_page_has_the_intervals_of_the_report() {
     let dir = Scratch::new();
-    for name in ["mixed_sizes", "patterns"] {
+    for (name, search) in [("mixed_sizes", "only_large"), ("patterns", "in_step|rare")] {
         let app = dir.compile(&format!("programs/{name}.c"), &[]);
         let recording = dir.record(&[&app]).option("sample", "64K").env("HEAPTRACE_TEST_SEED", "1");
         let trace = recording.output(&format!("{name}.htr")).trace();
         write_page(&dir, &trace, &format!("{name}.html"), &[]);
         dir.write(&format!("{name}.json"), trace.report(&["--top", "100"]).to_string());
+        dir.write(&format!("{name}.search.json"), trace.report(&["--match", search]).to_string());
     }
     check_in_chromium(&dir, "intervals");
 }
@@ -121,10 +127,11 @@ fn names_stay_text() {
 fn the_page_says_what_is_estimated_missing_or_empty() {
     let dir = Scratch::new();
     let app = dir.compile("scenarios/line_service.c", &[]);
-    let sampled = dir.record(&[&app]).option("sample", "32K").output("sampled.htr").trace();
+    let recording = dir.record(&[&app]).option("sample", "32K").env("HEAPTRACE_TEST_SEED", "1");
+    let sampled = recording.output("sampled.htr").trace();
     write_page(&dir, &sampled, "sampled.html", &[]);
 
-    let whole = fs::read(&sampled.path).unwrap();
+    let whole = fs::read(dir.record(&[&app]).trace().path).unwrap();
     let cut = Trace::at(&dir.write("cut.htr", &whole[..whole.len() - 1]));
     write_page(&dir, &cut, "cut.html", &[]);
 

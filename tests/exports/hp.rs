@@ -56,7 +56,7 @@ fn hp2ps_takes_odd_names_estimates_and_an_empty_heap() {
     assert!(drawing.contains("estimates") && hp.contains("[max:5000000..5000000]"), "{hp}");
 
     let (hp, _) = draw(&hp2ps, &dir, &dir.record(&["true"]).trace(), &[]);
-    assert!(samples(&hp).iter().all(|&(_, bytes)| bytes == 0), "{hp}");
+    assert_eq!(samples(&hp).iter().map(|&(_, bytes)| bytes).max(), Some(0), "{hp}");
 }
 
 /// Adds a copy of the last graph, in which the blocks of 1,000 bytes have a type.

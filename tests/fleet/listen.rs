@@ -1,6 +1,8 @@
 use std::io::{Read, Write};
 use std::net::TcpStream;
 
+use regex::Regex;
+
 use super::*;
 use crate::support::{
     PprofTop, Recording, Running, Trace, fetch, free_port, have, tool, wait_for, wait_until,
@@ -110,20 +112,18 @@ fn the_metrics_have_the_intervals_of_the_report() {
         let site = sites.find(|it| it["frames"][0]["function"] == function).unwrap();
         let ends = [0, 1].map(|end| site["intervals"]["live_bytes"][end].as_u64().unwrap());
         assert!((ends[0]..=ends[1]).contains(&truth), "{site}");
+        // The report sums the variances in single precision, and the server in double.
+        let is_served = |bound: &str, end: u64| {
+            let labels = format!(r#"bound_bytes\{{function="{function}".*,bound="{bound}"\}} (\d+)"#);
+            let text = metrics(&address);
+            let served = Regex::new(&labels).unwrap().captures(&text);
+            served.is_some_and(|it| it[1].parse::<u64>().unwrap().abs_diff(end) <= end / 10_000)
+        };
         wait_until(&format!("{function} within {ends:?}"), || {
-            let (text, start) =
-                (metrics(&address), format!("bound_bytes{{function=\"{function}\""));
-            let lines = text.lines().filter(|line| line.contains(&start));
-            let served =
-                Vec::from_iter(lines.map(|it| it.rsplit(' ').next().unwrap().parse::<u64>()));
-            served.len() == 2
-                && served
-                    .into_iter()
-                    .flatten()
-                    .zip(ends)
-                    .all(|(it, end)| it.abs_diff(end) <= end / 10_000)
+            is_served("low", ends[0]) && is_served("high", ends[1])
         });
     }
+    assert!(metrics(&address).contains("\nheaptrace_sample_bytes 65536\n"));
 }
 
 #[test]
@@ -143,18 +143,16 @@ fn a_process_that_ends_leaves_its_allocations_but_nothing_live() {
 }
 
 #[test]
-fn sampled_metrics_have_intervals() {
-    let dir = Scratch::new();
-    let (_running, _, address) = serve(dir.record(&[&service(&dir)]).option("sample", "64K"));
-    wait_until("an interval", || metrics(&address).contains("line=\"15\",bound=\"high\"}"));
-    assert!(metrics(&address).contains("\nheaptrace_sample_bytes 65536\n"));
-}
-
-#[test]
 fn bad_and_idle_clients_hold_nobody_up() {
     let dir = Scratch::new();
     let (mut running, _, address) = serve(dir.record(&[&service(&dir)]));
-    let _idle = [(); 4].map(|()| TcpStream::connect(&address).unwrap());
+    // A server that took its clients in turn would have closed the idle one before it answered.
+    wait_until("an answer while an earlier client is idle", || {
+        let (mut idle, mut answer) = (TcpStream::connect(&address).unwrap(), String::new());
+        metrics(&address);
+        _ = write!(idle, "GET / HTTP/1.1\r\n\r\n").and_then(|()| idle.read_to_string(&mut answer));
+        answer.starts_with("HTTP/1.1 200")
+    });
     let long = format!("GET /metrics HTTP/1.1\r\nCookie: {}", "x".repeat(20_000));
     for (request, status) in [
         ("POST /metrics HTTP/1.1", "405"),

@@ -102,7 +102,8 @@ fn sampled_streams_say_so() {
     let dir = Scratch::new();
     let app = dir.compile("programs/three_phases.c", &[]);
     let trace = dir.record(&[&app]).option("sample", "4K").option("stream", "stream").trace();
-    assert!(emissions(&text(&dir)).iter().all(|line| line["sample_bytes"] == 4096));
+    let lines = emissions(&text(&dir));
+    assert!(lines.len() > 1 && lines.iter().all(|line| line["sample_bytes"] == 4096), "{lines:?}");
     assert_eq!(sums(&xdk(&dir, &trace, &[]).chunks), totals(&trace.report(&[])));
     let estimates = fs::read_to_string(dir.join("xdk/estimates.csv")).unwrap();
     assert!(estimates.contains("spike (three_phases.c:18),allocations,50,50,50"), "{estimates}");

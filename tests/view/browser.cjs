@@ -39,6 +39,18 @@ function figures(locator) {
     .evaluateAll((all) => Object.fromEntries(all.map((it) => [it.dataset.metric, +it.value])));
 }
 
+/** The ends of each figure's interval inside an element, by metric. An exact one is both ends. */
+async function intervals(locator) {
+  const shown = await locator
+    .locator("data[data-metric]")
+    .evaluateAll((all) => all.map((it) => [it.dataset.metric, it.value, it.lastChild.title]));
+  const ends = (value, title) =>
+    title ? /: (.*) to (.*)/.exec(title.replaceAll(",", "")).slice(1) : [value, value];
+  return Object.fromEntries(
+    shown.map(([metric, value, title]) => [metric, ends(value, title).map(Number)]),
+  );
+}
+
 /** The names in the table of sites, in order. */
 function siteNames(page) {
   return page.locator(".site code").allTextContents();
@@ -55,4 +67,4 @@ function flame(page) {
     .evaluateAll((all) => Object.fromEntries(all.map((it) => [it.ariaLabel, +it.dataset.weight])));
 }
 
-module.exports = { figures, flame, inChromium, siteNames, siteRow };
+module.exports = { figures, flame, inChromium, intervals, siteNames, siteRow };
