@@ -114,7 +114,8 @@ fn the_metrics_have_the_intervals_of_the_report() {
         assert!((ends[0]..=ends[1]).contains(&truth), "{site}");
         // The report sums the variances in single precision, and the server in double.
         let is_served = |bound: &str, end: u64| {
-            let labels = format!(r#"bound_bytes\{{function="{function}".*,bound="{bound}"\}} (\d+)"#);
+            let labels =
+                format!(r#"bound_bytes\{{function="{function}".*,bound="{bound}"\}} (\d+)"#);
             let text = metrics(&address);
             let served = Regex::new(&labels).unwrap().captures(&text);
             served.is_some_and(|it| it[1].parse::<u64>().unwrap().abs_diff(end) <= end / 10_000)

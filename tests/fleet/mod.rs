@@ -58,6 +58,6 @@ fn without_the_options_there_is_no_network_socket_and_no_thread() {
         let mut inodes = tables.lines().filter_map(|line| line.split_whitespace().nth(9));
         assert_eq!(inodes.any(|inode| sockets.contains(&format!("socket:[{inode}]"))), listens);
         let threads = || dir.run(&["sh", "-c", &format!("cat {collector}/task/*/comm")]).stdout;
-        wait_until("the threads' names", || threads().contains("digest") == listens);
+        wait_until("the threads' names", || threads().contains("totals") == listens);
     }
 }

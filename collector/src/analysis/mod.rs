@@ -14,6 +14,7 @@
 //! | `breakdown` | Figures by site, stack, thread, module or process, and resident memory |
 //! | `coverage` | What the trace did not see |
 //! | `heap` | Holders, leaks and types, from heap graphs |
+//! | `running` | Totals of a recording that is still running, for `--listen` and `--push` |
 //! | `compare` | Differences between two selections |
 //!
 //! The rows of a large trace's buckets are read from its file for each pass over them. So sums come
@@ -30,6 +31,7 @@ pub mod heap;
 mod history;
 mod open;
 mod replay;
+mod running;
 mod select;
 mod sites;
 
@@ -45,9 +47,13 @@ pub use history::columns::Columns;
 pub use history::curves::History;
 pub use history::histograms::Histograms;
 pub use history::snapshots::SnapshotFigures;
+pub use history::timeline::PointKind;
 pub use history::trend::{Trend, TrendSummary};
 pub use open::{LiveTrace, Opening, open, open_with_progress};
+pub use running::definitions::RunningDefinitions;
+pub use running::totals::{Checkpoint, Overall, RunningTotals};
 pub use select::figures::{Estimate, Figures, Measure, Metric};
+pub use select::interval::{INTERVAL_FORMULAS, IntervalFormulas};
 pub use select::query::{Filter, Moment, Query};
 pub use select::selection::Selection;
 pub use select::suppressions::read_suppressions;

@@ -1,11 +1,11 @@
-//! Stacks merged by function name into a tree, outermost first.
+//! Stacks merged into a tree of calls, outermost first. An inlined call is a node of its own.
 
-use std::cmp::Reverse;
+use std::hash::Hash;
 
 use hashbrown::HashMap;
 
-use crate::analysis::{CallId, Metric, Selection};
-use crate::trace::{Id, StackId, Table, ids};
+use crate::analysis::{CallId, Metric, Profile, Selection};
+use crate::trace::{StackId, Table, ids};
 
 ids! {
     NodeId;
@@ -15,69 +15,79 @@ impl NodeId {
     pub const ROOT: Self = Self(0);
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Node {
-    /// One of the merged calls; `None` at the root.
-    pub call: Option<CallId>,
-    pub parent: NodeId,
-    /// The stacks that end here.
-    pub own: u64,
-    /// The stacks that end here or below.
-    pub total: u64,
-}
-
 pub struct CallTree {
-    pub nodes: Table<NodeId, Node>,
-    /// All but the root, by parent and then largest first.
-    order: Vec<NodeId>,
+    /// Each node's parent, and the first of the calls that it merges. The root's mean nothing.
+    pub nodes: Table<NodeId, (NodeId, CallId)>,
+    /// The root for a stack that is not in the tree.
+    pub node_of: Table<StackId, NodeId>,
 }
 
 impl CallTree {
-    /// Only stacks with a value take part.
-    pub fn top_down(selection: &Selection, metric: Metric) -> Self {
-        let (trace, calls) = (selection.trace, &selection.profile.calls);
-        let mut values: Table<StackId, u64> = trace.frames.iter().map(|_| 0).collect();
-        for (origin, figures) in selection.origins() {
-            let value = &mut values[trace.origins[origin].stack];
-            *value = value.saturating_add(figures.get(metric));
+    /// The tree of the `wanted` stacks. Calls from one node are merged if they have the same `key`.
+    pub fn new<K: Eq + Hash>(
+        profile: &Profile,
+        wanted: Table<StackId, bool>,
+        mut key: impl FnMut(CallId) -> K,
+    ) -> Self {
+        let (mut nodes, mut known) = (Table::from_iter([Default::default()]), HashMap::new());
+        let mut node_of: Table<StackId, NodeId> = wanted.iter().map(|_| NodeId::ROOT).collect();
+        for (id, frame) in profile.trace.with_callers(wanted) {
+            let calls = profile.calls.at(frame.location).iter().rev();
+            node_of[id] = calls.fold(node_of[frame.parent], |parent, &call| {
+                *known.entry((parent, key(call))).or_insert_with(|| nodes.push((parent, call)))
+            });
         }
-        let needed = values.iter().map(|&value| value > 0).collect();
+        Self { nodes, node_of }
+    }
+
+    /// Merges by function name the stacks that have any of a metric. Also gives, for each node, the
+    /// sum over the stacks that end there.
+    pub fn by_name(selection: &Selection, metric: Metric) -> (Self, Table<NodeId, u64>) {
+        let (trace, calls) = (selection.trace, &selection.profile.calls);
+        let values =
+            || selection.origins().map(|(id, it)| (trace.origins[id].stack, it.get(metric)));
+        let mut wanted: Table<StackId, bool> = trace.frames.iter().map(|_| false).collect();
+        values().for_each(|(stack, value)| wanted[stack] |= value > 0);
 
         let mut first_calls = HashMap::new();
-        let namesakes: Table<CallId, CallId> = (calls.all().entries())
+        let first_of_name: Table<CallId, CallId> = (calls.all().entries())
             .map(|(id, call)| *first_calls.entry(&*call.function).or_insert(id))
             .collect();
+        let tree = Self::new(selection.profile, wanted, |call| first_of_name[call]);
+        let mut sums: Table<NodeId, u64> = tree.nodes.iter().map(|_| 0).collect();
+        for (stack, value) in values() {
+            sums[tree.node_of[stack]] = sums[tree.node_of[stack]].saturating_add(value);
+        }
+        (tree, sums)
+    }
 
-        let mut nodes = Table::from_iter([Node::default()]);
-        let mut known = HashMap::new();
-        let mut node_of: Table<StackId, NodeId> = values.iter().map(|_| NodeId::ROOT).collect();
-        for (id, frame) in trace.with_callers(needed) {
-            let mut parent = node_of[frame.parent];
-            for &call in calls.at(frame.location).iter().rev() {
-                parent = *known.entry((parent, namesakes[call])).or_insert_with(|| {
-                    nodes.push(Node { call: Some(call), parent, own: 0, total: 0 })
-                });
+    /// All nodes but the root, each with its call and its depth from 1, and followed by its
+    /// descendants. Siblings are in the order of `key`, and then in that of their ids.
+    pub fn preorder<K: Ord>(
+        &self,
+        key: impl Fn(CallId) -> K,
+    ) -> impl Iterator<Item = (NodeId, CallId, usize)> {
+        let mut sorted = Vec::from_iter(self.nodes.entries().skip(1).map(|(id, &node)| (node, id)));
+        sorted.sort_unstable_by_key(|&((parent, call), id)| (parent, key(call), id));
+        let mut first_child: Table<NodeId, usize> =
+            self.nodes.iter().map(|_| sorted.len()).collect();
+        sorted
+            .iter()
+            .enumerate()
+            .rev()
+            .for_each(|(at, &((parent, _), _))| first_child[parent] = at);
+        // The nodes from the root down, each with the position of its next child.
+        let mut path = vec![(NodeId::ROOT, 0)];
+        std::iter::from_fn(move || {
+            loop {
+                let (parent, next) = path.last_mut()?;
+                if let Some(&((_, call), id)) = sorted.get(*next).filter(|it| it.0.0 == *parent) {
+                    *next += 1;
+                    path.push((id, first_child[id]));
+                    return Some((id, call, path.len() - 1));
+                }
+                path.pop();
             }
-            node_of[id] = parent;
-            nodes[parent].own = values[id].saturating_add(nodes[parent].own);
-        }
-        Self::with_totals(nodes)
-    }
-
-    fn with_totals(mut nodes: Table<NodeId, Node>) -> Self {
-        let mut order: Vec<_> = (1..nodes.len()).map(NodeId::from_index).collect();
-        for &id in order.iter().rev() {
-            let Node { parent, own, total, .. } = nodes[id];
-            nodes[id].total = total.saturating_add(own);
-            nodes[parent].total = nodes[parent].total.saturating_add(nodes[id].total);
-        }
-        order.sort_unstable_by_key(|&id| (nodes[id].parent, Reverse(nodes[id].total), id));
-        Self { nodes, order }
-    }
-
-    /// Largest first.
-    pub fn children(&self, parent: NodeId) -> &[NodeId] {
-        let rest = &self.order[self.order.partition_point(|&id| self.nodes[id].parent < parent)..];
-        &rest[..rest.partition_point(|&id| self.nodes[id].parent == parent)]
+        })
     }
 }

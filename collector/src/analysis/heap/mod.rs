@@ -7,6 +7,8 @@
 //! `reach` searches a graph from its roots, and `leaks` sums what is left. `dominators` gives retained
 //! sizes. `holders` joins each block's `owners` with the `steps` of the path to it.
 
+mod attribution;
+mod by_stack;
 mod choice;
 mod classes;
 mod dominators;
@@ -18,15 +20,18 @@ mod links;
 mod owners;
 mod predecessors;
 mod reach;
+mod retentions;
 mod steps;
 #[cfg(test)]
 mod tests;
 mod unpacked;
 
+pub use attribution::TypeAttribution;
 pub use choice::Graphs;
 pub use classes::{Class, ClassTotal};
 pub use holders::{Holder, Holders};
 pub use leaks::{LeakGroup, LeakPart, LeakRole, Leaks};
 pub use links::{Links, clip};
 pub use reach::{Reach, Source};
+pub use retentions::{Retention, retentions};
 pub use unpacked::Heap;

@@ -2,11 +2,14 @@
 //!
 //! `curves` has live bytes in columns of equal width, and `trend` classes such a curve. `columns`
 //! end between buckets instead, so that `cohorts` can count blocks by their time of birth.
+//! `timeline` has live bytes at exact instants, and `final_chunks` what each process leaves live.
 
 pub mod cohorts;
 pub mod columns;
 pub mod curves;
+mod final_chunks;
 pub mod histograms;
 pub mod own_peak;
 pub mod snapshots;
+pub mod timeline;
 pub mod trend;

@@ -3,6 +3,7 @@
 use std::iter::Sum;
 use std::ops::AddAssign;
 
+use super::interval::{INTERVAL_FORMULAS, Input};
 use crate::trace::Amount;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -121,10 +122,9 @@ impl Figures {
         }
     }
 
-    /// The size class of all the sampled blocks, unless they have several.
-    pub fn only_size_class(&self) -> Option<u32> {
-        let classes = self.variances.size_classes;
-        classes.is_power_of_two().then(|| classes.trailing_zeros())
+    /// The size classes of the sampled blocks.
+    pub fn size_classes(&self) -> impl Iterator<Item = u8> + use<> {
+        classes_in(self.variances.size_classes)
     }
 
     pub fn peak_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
@@ -144,39 +144,30 @@ impl Figures {
         self.interval(bytes, bytes as f32 * per_byte, true, sample_bytes)
     }
 
-    /// Fay and Feuer's gamma interval for a weighted sum of Poisson counts. Its upper end allows
-    /// for one more sample, which is what keeps it right when there are few or none.
-    ///
-    /// The page takes this last step itself, in `interval.js`, for the sums that a reader chooses.
     fn interval(&self, value: u64, variance: f32, bytes: bool, sample: Option<u64>) -> Estimate {
-        let (all, all_variance) = match bytes {
-            true => (self.allocated.bytes, self.variances.allocated_bytes),
-            false => (self.allocated.count, self.variances.allocations),
+        let Some(sample_bytes) = sample else { return Estimate { value, low: value, high: value } };
+        let (ends, allocated) = match bytes {
+            true => (INTERVAL_FORMULAS.bytes, Metric::AllocatedBytes),
+            false => (INTERVAL_FORMULAS.count, Metric::Allocations),
         };
-        let (mean, variance) = (value as f64, f64::from(variance));
-        let per_byte = all as f64 / self.allocated.bytes.max(1) as f64;
-        let typical = f64::from(all_variance) / all.max(1) as f64;
-        let weight = variance.sqrt().min(sample.unwrap_or(0) as f64 * per_byte).max(typical);
-        // Large blocks are all seen, but where sizes vary there may have been small ones too.
-        let may_hide_small = sample.is_some() && self.only_size_class().is_none();
-        let weight = match (may_hide_small, bytes) {
-            (false, _) => weight,
-            (true, true) => weight.max(sample.unwrap_or(0) as f64),
-            (true, false) => weight.max(1.0),
+        let input = |name| match name {
+            Input::Value => value as f64,
+            Input::Variance => variance.into(),
+            Input::Allocated => self.get(allocated) as f64,
+            Input::AllocatedVariance => self.variance(Measure::Of(allocated)).into(),
+            Input::AllocatedBytes => self.allocated.bytes as f64,
+            Input::SizeClasses => self.variances.size_classes.count_ones().into(),
+            Input::SampleBytes => sample_bytes as f64,
         };
-        if weight <= 0.0 {
-            return Estimate { value, low: value, high: value };
-        }
-        let low = gamma_quantile(mean, variance, -1.96).floor() as u64;
-        let high = gamma_quantile(mean + weight, variance + weight * weight, 1.96).ceil() as u64;
+        let [low, high] = ends.map(|end| end.evaluate(&input) as u64);
+        // A float rounds a huge value, and the ends must still enclose it.
         Estimate { value, low: low.min(value), high: high.max(value) }
     }
 }
 
-/// Wilson and Hilferty's approximation, `z` standard deviations from the middle.
-fn gamma_quantile(mean: f64, variance: f64, z: f64) -> f64 {
-    let spread = variance / (9.0 * mean * mean);
-    mean * (1.0 - spread + z * spread.sqrt()).max(0.0).powi(3)
+/// The size classes whose bits are set.
+pub fn classes_in(bits: u64) -> impl Iterator<Item = u8> {
+    (0..u64::BITS as u8).filter(move |class| bits >> class & 1 == 1)
 }
 
 impl AddAssign<&Self> for Figures {

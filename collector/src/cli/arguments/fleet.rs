@@ -8,7 +8,7 @@ use clap::Args;
 
 use super::values;
 use crate::cli::tell;
-use crate::present::serve::{self, Fleet, PushOptions, Target};
+use crate::present::serve::{self, Publisher, PushOptions, Target};
 
 const HEADING: &str = "Serving and pushing";
 const PUSH_EVERY: Duration = Duration::from_secs(15);
@@ -41,7 +41,7 @@ fn period(text: &str) -> Result<Duration, String> {
 
 impl FleetArgs {
     /// `None`, at no cost, unless there is something to serve or to push.
-    pub fn start(self, program: &str, quiet: bool) -> Result<Option<Fleet>> {
+    pub fn start(self, program: &str, quiet: bool) -> Result<Option<Publisher>> {
         let Self { listen, push, push_label: labels, push_header: headers, push_every } = self;
         ensure!(
             push.is_some() || (labels.is_empty() && headers.is_empty() && push_every.is_none()),
@@ -53,7 +53,7 @@ impl FleetArgs {
         let every = push_every.unwrap_or(PUSH_EVERY);
         let target = push
             .map(|url| Target::new(&PushOptions { url, labels, headers, every }, program, tell));
-        let fleet = Fleet::start(listen, target.transpose()?)?;
+        let fleet = Publisher::start(listen, target.transpose()?)?;
         if let Some(address) = fleet.address.filter(|_| !quiet) {
             tell(&format!("serving profiles and metrics on http://{address}"));
         }

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::labels;
-use crate::analysis::{CallTree, Metric, NodeId, Selection};
+use crate::analysis::{CallTree, Metric, Selection};
 use crate::present::terminal::text::safe;
 use crate::trace::Pseudo;
 
@@ -16,24 +16,18 @@ pub fn write(selection: &Selection, metric: Metric, output: &mut dyn Write) -> R
     if let (Metric::LiveBytes, Some((bytes @ 1.., _))) = (metric, selection.earlier()) {
         writeln!(output, "{} {bytes}", Pseudo::AllocatedBeforeCollection.name())?;
     }
-    let tree = CallTree::top_down(selection, metric);
-    let mut line = String::new();
-    let mut pending = vec![(NodeId::ROOT, 0)];
-    while let Some((id, length)) = pending.pop() {
-        let node = &tree.nodes[id];
-        line.truncate(length);
-        if let Some(call) = node.call {
-            let name = safe(&selection.profile.calls[call].function);
-            line.push_str(if length > 0 { ";" } else { "" });
-            line.extend(name.chars().map(|letter| if letter == ';' { ',' } else { letter }));
+    let ((tree, values), calls) = (CallTree::by_name(selection, metric), &selection.profile.calls);
+    // The length of the line at each depth so far.
+    let (mut line, mut lengths) = (String::new(), vec![0]);
+    for (node, call, depth) in tree.preorder(|call| &calls[call].function) {
+        lengths.truncate(depth);
+        line.truncate(lengths[depth - 1]);
+        line.push_str(if line.is_empty() { "" } else { ";" });
+        line.push_str(&safe(&calls[call].function).replace(';', ","));
+        lengths.push(line.len());
+        if values[node] > 0 {
+            writeln!(output, "{line} {}", values[node])?;
         }
-        if node.own > 0 {
-            writeln!(output, "{line} {}", node.own)?;
-        }
-        let mut children = tree.children(id).to_vec();
-        children
-            .sort_by_key(|&id| tree.nodes[id].call.map(|it| &selection.profile.calls[it].function));
-        pending.extend(children.into_iter().rev().map(|child| (child, line.len())));
     }
     Ok(())
 }

@@ -8,10 +8,10 @@ use std::time::Duration;
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::{labels, timeline};
-use crate::analysis::{Estimate, Figures, Moment, Selection, SiteId};
+use super::labels;
+use crate::analysis::{Estimate, Figures, Selection, SiteId};
 use crate::present::terminal::units;
-use crate::trace::{OriginId, StackId, Table, TypeId};
+use crate::trace::{OriginId, Table, TypeId};
 
 const POINTS: u64 = 400;
 /// Smaller sites or types share one band.
@@ -32,7 +32,7 @@ pub fn by_site(selection: &Selection, out: &mut dyn Write) -> Result<()> {
 }
 
 pub fn by_type(selection: &Selection, out: &mut dyn Write) -> Result<()> {
-    let (trace, types) = (selection.trace, types_of_stacks(selection)?);
+    let (trace, types) = (selection.trace, selection.types_of_stacks()?);
     let type_of = |origin: OriginId| {
         types.get(&trace.origins[origin].stack).copied().unwrap_or(TypeId::UNKNOWN)
     };
@@ -43,26 +43,6 @@ pub fn by_type(selection: &Selection, out: &mut dyn Write) -> Result<()> {
         _ => without_spaces(&trace.types[id]),
     };
     write(selection, &ranked, type_of, name, "(other_types)", out)
-}
-
-/// Types are known only at the instant of a heap graph. So that they can be drawn over time, each
-/// stack gets the known one that most of its bytes have in the largest graphs and at the chosen moment.
-fn types_of_stacks(selection: &Selection) -> Result<HashMap<StackId, TypeId>> {
-    let trace = selection.trace;
-    let graphs = [selection.graphs_at(&Moment::Peak), selection.graphs()];
-    let mut graphs = Vec::from_iter(graphs.into_iter().flatten().flat_map(|it| it.chosen));
-    graphs.sort_by_key(|&graph| std::ptr::from_ref(graph));
-    graphs.dedup_by_key(|graph| std::ptr::from_ref(*graph));
-    let mut bytes = HashMap::<_, u64>::new();
-    for graph in graphs {
-        for node in graph.unpack(trace)?.nodes.iter() {
-            let sum = bytes.entry((trace.origins[node.origin].stack, node.type_id)).or_default();
-            *sum = sum.saturating_add(node.size);
-        }
-    }
-    let mut kinds = Vec::from_iter(bytes);
-    kinds.sort_unstable_by_key(|&(kind, bytes)| (kind.1 != TypeId::UNKNOWN, bytes, kind));
-    Ok(kinds.into_iter().map(|(kind, _)| kind).collect())
 }
 
 /// The first of the `ranked` sites or types get a band each, and the others share `rest_name`.
@@ -89,8 +69,8 @@ fn write<K: Copy + Eq + Hash>(
     writeln!(out, "DATE \"{}\"", units::date(start.unix_millis))?;
     writeln!(out, "SAMPLE_UNIT \"seconds\"\nVALUE_UNIT \"bytes\"")?;
 
-    let points = timeline::points(selection, POINTS);
-    let rows = timeline::live_bytes(selection, &points, bands.len(), |origin| band_of[origin]);
+    let points = selection.timeline(POINTS);
+    let rows = selection.live_bytes_at(&points, bands.len(), |origin| band_of[origin]);
     let labels = Vec::from_iter(bands.iter().enumerate().map(|(band, (label, figures))| {
         let Some(sample_bytes) = selection.sample_bytes() else { return label.clone() };
         let highest = rows.iter().map(|row| row[band]).max().unwrap_or(0);

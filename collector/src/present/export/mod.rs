@@ -7,5 +7,4 @@ mod labels;
 pub mod massif;
 pub mod pprof;
 mod strings;
-mod timeline;
 pub mod xdk;

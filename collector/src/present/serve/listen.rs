@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use ureq::http::StatusCode;
 
-use super::feed::Source;
 use super::routes::{self, Response};
+use super::totals::SharedTotals;
 
 const CONNECTION_LIMIT: usize = 32;
 const REQUEST_LIMIT: usize = 16 << 10;
@@ -34,32 +34,32 @@ pub fn address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Serves for as long as the process lives. Returns the address that it got.
-pub fn start(address: SocketAddr, source: Source) -> io::Result<SocketAddr> {
+pub fn start(address: SocketAddr, totals: SharedTotals) -> io::Result<SocketAddr> {
     let listener = TcpListener::bind(address)?;
     let bound = listener.local_addr()?;
-    thread::Builder::new().name("listen".into()).spawn(move || accept(&listener, source))?;
+    thread::Builder::new().name("listen".into()).spawn(move || accept(&listener, totals))?;
     Ok(bound)
 }
 
-fn accept(listener: &TcpListener, source: Source) {
+fn accept(listener: &TcpListener, totals: SharedTotals) {
     // Each connection holds a reference, so their count is that of the connections.
-    let source = Arc::new(source);
+    let totals = Arc::new(totals);
     for stream in listener.incoming() {
         match stream {
             Err(_) => thread::sleep(ACCEPT_PAUSE),
-            Ok(stream) if Arc::strong_count(&source) > CONNECTION_LIMIT => {
+            Ok(stream) if Arc::strong_count(&totals) > CONNECTION_LIMIT => {
                 let busy = Response::text(StatusCode::SERVICE_UNAVAILABLE, "too many connections");
                 _ = respond(&mut DeadlineStream::new(&stream, ACCEPT_PAUSE), &busy, true);
             }
             Ok(stream) => {
-                let source = Arc::clone(&source);
-                _ = thread::Builder::new().spawn(move || serve(&stream, &source));
+                let totals = Arc::clone(&totals);
+                _ = thread::Builder::new().spawn(move || serve(&stream, &totals));
             }
         }
     }
 }
 
-fn serve(stream: &TcpStream, source: &Source) -> io::Result<()> {
+fn serve(stream: &TcpStream, totals: &SharedTotals) -> io::Result<()> {
     let (mut input, mut received) =
         (DeadlineStream::new(stream, REQUEST_TIME), vec![0; REQUEST_LIMIT]);
     let mut length = 0;
@@ -72,7 +72,7 @@ fn serve(stream: &TcpStream, source: &Source) -> io::Result<()> {
         let mut request = httparse::Request::new(&mut headers);
         let refusal = match (request.parse(&received[..length]), request.method, request.path) {
             (Ok(httparse::Status::Complete(_)), Some(method), Some(target)) => {
-                break (routes::answer(method, target, source), method != "HEAD");
+                break (routes::answer(method, target, totals), method != "HEAD");
             }
             (Ok(_), ..) if length < REQUEST_LIMIT => continue,
             (Ok(_), ..) => StatusCode::REQUEST_HEADER_FIELDS_TOO_LARGE,

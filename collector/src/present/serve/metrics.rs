@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use super::digest::Overall;
-use crate::analysis::{Figures, Metric, Selection};
+use crate::analysis::{Figures, Metric, Overall, Selection};
 
 /// Every site is a time series for the server to keep, so only the largest get one.
 const SITES: usize = 20;
@@ -14,8 +13,8 @@ const LABEL_LENGTH: usize = 200;
 
 pub fn write(selection: &Selection, overall: Overall, out: &mut dyn Write) -> io::Result<()> {
     let Figures { allocated, live, .. } = selection.total;
-    let Overall { peak_bytes, resident_bytes, processes, lost_events, incomplete } = overall;
-    let complete = u64::from(!incomplete && lost_events == 0);
+    let Overall { peak_bytes, resident_bytes, processes, lost_events, complete } = overall;
+    let complete = u64::from(complete);
     let sample_bytes = selection.sample_bytes().unwrap_or(0);
     for (name, help, value) in [
         ("live_bytes", "Bytes allocated and not yet freed.", live.bytes),
@@ -29,17 +28,17 @@ pub fn write(selection: &Selection, overall: Overall, out: &mut dyn Write) -> io
         ("complete", "1 while no event, process or allocator is missing, else 0.", complete),
         ("sample_bytes", "Bytes per sample if the figures are estimates, else 0.", sample_bytes),
     ] {
-        introduce(name, help, out)?;
+        write_header(name, help, out)?;
         writeln!(out, "heaptrace_{name} {value}")?;
     }
 
     let sites = largest_sites(selection);
-    introduce("site_live_bytes", "Live bytes of the largest sites.", out)?;
+    write_header("site_live_bytes", "Live bytes of the largest sites.", out)?;
     for (labels, figures) in &sites {
         writeln!(out, "heaptrace_site_live_bytes{{{labels}}} {}", figures.live.bytes)?;
     }
     if sample_bytes > 0 {
-        introduce("site_live_bound_bytes", "The ends of each site's 95% interval.", out)?;
+        write_header("site_live_bound_bytes", "The ends of each site's 95% interval.", out)?;
         for (labels, figures) in &sites {
             let estimate = figures.estimate(Metric::LiveBytes, Some(sample_bytes));
             for (bound, bytes) in [("low", estimate.low), ("high", estimate.high)] {
@@ -53,7 +52,7 @@ pub fn write(selection: &Selection, overall: Overall, out: &mut dyn Write) -> io
     Ok(())
 }
 
-fn introduce(name: &str, help: &str, out: &mut dyn Write) -> io::Result<()> {
+fn write_header(name: &str, help: &str, out: &mut dyn Write) -> io::Result<()> {
     let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
     writeln!(out, "# HELP heaptrace_{name} {help}\n# TYPE heaptrace_{name} {kind}")
 }

@@ -1,53 +1,53 @@
 //! Feeds other systems while recording: `--listen` and `--push`. See `docs/reference/exports.md`.
 //!
 //! ```text
-//! records -> feed -> digest -> pprof, metrics -> listen
-//!                           -> pprof ----------> push
+//! records -> queue -> running totals -> pprof, metrics -> listen
+//!                                    -> pprof ----------> push
 //! ```
 //!
-//! The recording only ever adds to a queue here. Whoever talks to the network has a thread of its
-//! own, and holds no lock while it does.
+//! The recording only ever adds to a queue here. All talk with the network happens on other
+//! threads, which hold no lock meanwhile.
 
-mod digest;
-mod feed;
 mod listen;
 mod metrics;
 mod push;
 mod routes;
+mod totals;
 
 use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 
 use crate::trace::{Follower, Record};
-use feed::Feed;
 pub use listen::address;
 use push::Pusher;
 pub use push::{PushOptions, Target};
+use totals::RecordSender;
 
-pub struct Fleet {
-    feed: Feed,
+/// Follows a recording, and serves or pushes its figures.
+pub struct Publisher {
+    records: RecordSender,
     /// Where it listens, with the port that the kernel chose for port 0.
     pub address: Option<SocketAddr>,
     pusher: Option<Pusher>,
 }
 
-impl Fleet {
+impl Publisher {
     pub fn start(listen: Option<SocketAddr>, push: Option<Target>) -> Result<Self> {
-        let feed = Feed::start().context("can't start a thread")?;
+        let (records, totals) = totals::start().context("can't start a thread")?;
         let serve = |address| {
-            listen::start(address, feed.source())
+            listen::start(address, totals.clone())
                 .with_context(|| format!("can't listen on {address}"))
         };
         let address = listen.map(serve).transpose()?;
-        let pusher = push.map(|target| Pusher::start(target, feed.source())).transpose()?;
-        Ok(Self { feed, address, pusher })
+        let pusher = push.map(|target| Pusher::start(target, totals)).transpose()?;
+        Ok(Self { records, address, pusher })
     }
 }
 
-impl Follower for Fleet {
+impl Follower for Publisher {
     fn push(&mut self, record: &Record) {
-        self.feed.push(record);
+        self.records.send(record);
     }
 
     fn warning(&mut self) -> Option<String> {

@@ -3,10 +3,9 @@
 use anyhow::Result;
 use ureq::http::StatusCode;
 
-use super::digest::Mark;
-use super::feed::Source;
 use super::metrics;
-use crate::analysis::{Metric, Profile};
+use super::totals::SharedTotals;
+use crate::analysis::{Checkpoint, Metric};
 use crate::present::export::pprof;
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -27,21 +26,21 @@ impl Response {
     }
 }
 
-pub fn answer(method: &str, target: &str, source: &Source) -> Response {
+pub fn answer(method: &str, target: &str, totals: &SharedTotals) -> Response {
     if !matches!(method, "GET" | "HEAD") {
         return Response::text(StatusCode::METHOD_NOT_ALLOWED, "this server is read-only");
     }
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let made = match path.trim_end_matches('/') {
         "" | "/debug/pprof" => return Response::text(StatusCode::OK, INDEX),
-        "/metrics" => figures(source),
+        "/metrics" => figures(totals),
         "/debug/pprof/heap" | "/debug/pprof/allocs" if asks_for_difference(query) => {
             let advice =
                 "seconds= is not supported; fetch two profiles and compare them with -base";
             return Response::text(StatusCode::BAD_REQUEST, advice);
         }
-        "/debug/pprof/heap" => profile(source, Metric::LiveBytes),
-        "/debug/pprof/allocs" => profile(source, Metric::AllocatedBytes),
+        "/debug/pprof/heap" => profile(totals, Metric::LiveBytes),
+        "/debug/pprof/allocs" => profile(totals, Metric::AllocatedBytes),
         _ => return Response::text(StatusCode::NOT_FOUND, &format!("not found; try\n{INDEX}")),
     };
     made.unwrap_or_else(|error| {
@@ -53,16 +52,16 @@ fn asks_for_difference(query: &str) -> bool {
     query.split('&').any(|pair| pair.strip_prefix("seconds=").is_some_and(|value| value != "0"))
 }
 
-fn profile(source: &Source, shown: Metric) -> Result<Response> {
-    let (mut digest, mut body) = (source.current(), Vec::new());
-    pprof::write(&Profile::new(digest.trace(&Mark::default())).everything(), shown, &mut body)?;
+fn profile(totals: &SharedTotals, shown: Metric) -> Result<Response> {
+    let (mut totals, mut body) = (totals.lock(), Vec::new());
+    pprof::write(&totals.profile(&Checkpoint::default()).everything(), shown, &mut body)?;
     Ok(Response { status: StatusCode::OK, content_type: "application/octet-stream", body })
 }
 
-fn figures(source: &Source) -> Result<Response> {
-    let (mut digest, mut body) = (source.current(), Vec::new());
-    let overall = digest.overall();
-    metrics::write(&Profile::new(digest.trace(&Mark::default())).everything(), overall, &mut body)?;
+fn figures(totals: &SharedTotals) -> Result<Response> {
+    let (mut totals, mut body) = (totals.lock(), Vec::new());
+    let overall = totals.overall();
+    metrics::write(&totals.profile(&Checkpoint::default()).everything(), overall, &mut body)?;
     let content_type = "text/plain; version=0.0.4; charset=utf-8";
     Ok(Response { status: StatusCode::OK, content_type, body })
 }

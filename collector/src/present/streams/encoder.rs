@@ -6,11 +6,10 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
 
-use super::census::Census;
-use super::definitions::Definitions;
-use super::retentions;
-use super::rows::{ChunkRow, Emission, FrameId, SnapshotRow};
+use super::ids::StreamIds;
+use super::rows::{ChunkRow, Emission, FrameId, RetentionRow, SnapshotRow};
 use super::source::Source;
+use crate::analysis::heap::{TypeAttribution, retentions};
 use crate::trace::{
     Amount, Bucket, Chunk, Earlier, Node, Origin, OriginId, PackedGraph, ProcessEnd, ProcessId,
     Span, Time, TypeId,
@@ -22,18 +21,18 @@ const LIVE_OFFSET_MS: u64 = 1_000_000_000;
 
 #[derive(Default)]
 pub struct Encoder {
-    definitions: Definitions,
+    ids: StreamIds,
     last_bucket: Span,
     /// The first of each run of buckets with one width. Times of birth are floored by these.
     grids: Vec<Span>,
-    censuses: BTreeMap<ProcessId, Census>,
-    /// It never goes back.
+    attributions: BTreeMap<ProcessId, TypeAttribution>,
+    /// The time of the latest emission. It never goes back.
     time_ms: u64,
     /// The pids whose memory from before the attach has gone out.
-    flushed: BTreeSet<u32>,
+    earlier_sent: BTreeSet<u32>,
 }
 
-/// `keep` chooses chunks.
+/// In each method, `keep` chooses the blocks that go out.
 impl Encoder {
     /// One emission for each process image that allocated or freed.
     pub fn bucket(
@@ -43,7 +42,7 @@ impl Encoder {
         keep: impl Fn(&Chunk) -> bool,
     ) -> Vec<Emission> {
         self.last_bucket = bucket.span;
-        if self.grids.last().is_none_or(|&grid| cell(grid, bucket.span.start) != bucket.span) {
+        if self.grids.last().is_none_or(|&grid| bucket_at(grid, bucket.span.start) != bucket.span) {
             self.grids.push(bucket.span);
         }
         self.time_ms = self.time_ms.max(bucket.span.start.millis());
@@ -72,26 +71,28 @@ impl Encoder {
         let mut emission = self.emit(source, packed.info.process, &[], false);
         let kinds = graph.nodes.iter().map(|node| {
             let stack = origin(source, node.origin).stack;
-            let stack = self.definitions.stack(trace, stack, &mut emission);
-            (stack, self.definitions.type_id(trace, node.type_id, &mut emission))
+            let stack = self.ids.stack(trace, stack, &mut emission);
+            (stack, self.ids.type_id(trace, node.type_id, &mut emission))
         });
         let (kinds, grids) = (kinds.collect(), &self.grids);
         // A graph splits a bucket, so several may start in one millisecond.
         let bucket = |born| {
             let earlier = &grids[..grids.partition_point(|grid| grid.start <= born)];
-            earlier.last().map_or(Time(0), |&grid| cell(grid, born).start)
+            earlier.last().map_or(Time(0), |&grid| bucket_at(grid, born).start)
         };
         let birth = |born| bucket(born).millis();
-        self.censuses.insert(
+        self.attributions.insert(
             packed.info.process,
-            Census::new(&graph, packed.info.time, |born| bucket(born).0),
+            TypeAttribution::new(&graph, packed.info.time, |born| bucket(born).0),
         );
-        emission.retentions =
-            retentions::rows(&graph, packed.info.time.millis(), &kinds, birth, keep);
+        let row = |retention| RetentionRow::new(packed.info.time.millis(), retention);
+        emission.retentions.extend(retentions(&graph, &kinds, birth, keep).into_iter().map(row));
+        emission.retentions.sort_unstable();
         Ok(emission)
     }
 
-    /// `earlier` is of any processes. A pid's share goes out with the first of its images to end.
+    /// `earlier` is the memory from before an attach, of any processes. A pid's share goes out with
+    /// the first of its images to end.
     pub fn process_end<'e>(
         &mut self,
         source: &impl Source,
@@ -104,11 +105,11 @@ impl Encoder {
         }
         let live = Vec::from_iter(end.live.iter().copied().filter(keep));
         let mut emission = self.emit(source, end.process, &live, true);
-        self.censuses.remove(&end.process);
+        self.attributions.remove(&end.process);
         if let Some(earlier) = earlier.find(|it| it.pid == emission.pid && it.bytes > 0)
-            && self.flushed.insert(earlier.pid)
+            && self.earlier_sent.insert(earlier.pid)
         {
-            let stack_id = self.definitions.earlier_stack(source.trace(), &mut emission);
+            let stack_id = self.ids.earlier_stack(source.trace(), &mut emission);
             emission.chunks.push(ChunkRow {
                 begin: 0,
                 end: emission.time_ms + LIVE_OFFSET_MS,
@@ -146,18 +147,17 @@ impl Encoder {
         let (trace, time_ms, pid) = (source.trace(), self.time_ms, source.pid(process));
         let sample_bytes = trace.start.sample_bytes;
         let mut emission = Emission { time_ms, pid, sample_bytes, ..Emission::default() };
-        self.definitions.begin(trace, &mut emission);
+        self.ids.begin(trace, &mut emission);
         let mut merged = BTreeMap::<(FrameId, TypeId, u64), Amount>::new();
         let typed = self
-            .censuses
+            .attributions
             .get_mut(&process)
-            .map(|census| Vec::from_iter(chunks.iter().flat_map(|&chunk| census.divide(chunk))));
+            .map(|types| Vec::from_iter(chunks.iter().flat_map(|&chunk| types.divide(chunk))));
         for chunk in typed.as_deref().unwrap_or(chunks) {
-            let stack =
-                self.definitions.stack(trace, origin(source, chunk.origin).stack, &mut emission);
+            let stack = self.ids.stack(trace, origin(source, chunk.origin).stack, &mut emission);
             if chunk.amount != Amount::ZERO {
                 let begin = chunk.born.start.millis();
-                let type_id = self.definitions.type_id(trace, chunk.type_id, &mut emission);
+                let type_id = self.ids.type_id(trace, chunk.type_id, &mut emission);
                 *merged.entry((stack, type_id, begin)).or_default() += chunk.amount;
             }
         }
@@ -182,7 +182,7 @@ fn origin(source: &impl Source, id: OriginId) -> Origin {
 }
 
 /// The bucket that holds a later time, if all are as wide as `first`.
-fn cell(first: Span, time: Time) -> Span {
+fn bucket_at(first: Span, time: Time) -> Span {
     let width = first.end.0 - first.start.0;
     let start = time.0 - (time.0 - first.start.0) % width;
     Span { start: Time(start), end: Time(start.saturating_add(width)) }

@@ -17,7 +17,7 @@ use nix::sys::signal::{SigSet, Signal};
 use super::encoder::Encoder;
 use super::file::{FINAL_WAIT, Status, StreamFile};
 use super::order::{EndsAfterGraphs, Message};
-use super::source::{Living, Source};
+use crate::analysis::RunningDefinitions;
 use crate::trace::{Follower, Location, PackedGraph, ProcessId, Record};
 
 /// About how many bytes of records may wait.
@@ -129,7 +129,7 @@ fn encode(
     output: &mut impl Write,
     backlog: &AtomicUsize,
 ) -> Result<()> {
-    let (mut living, mut encoder) = (Living::new(), Encoder::default());
+    let (mut running, mut encoder) = (RunningDefinitions::default(), Encoder::default());
     // The records that wait for names, each with the number of locations that must have one first.
     let mut held = VecDeque::new();
     let (mut named, mut parts) = (0, Vec::new());
@@ -141,27 +141,27 @@ fn encode(
                 | Record::GraphPart(_)
                 | Record::Graph(_)),
             ) => {
-                held.push_back((living.trace().locations.len(), event));
+                held.push_back((running.trace.locations.len(), event));
             }
             Some(definition) => {
                 backlog.fetch_sub(queued_size(&definition), Relaxed);
-                living.define(definition)?;
+                running.define(definition)?;
             }
             // No more names will come.
-            None => named = living.trace().locations.len(),
+            None => named = running.trace.locations.len(),
         }
-        let trace = living.trace();
+        let trace = &running.trace;
         named += (trace.locations.iter().zip(trace.symbols.iter()).skip(named))
             .take_while(|(at, symbols)| symbols.is_some() || matches!(at, Location::Pseudo(_)))
             .count();
         while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
             let queued_size = queued_size(&event);
             let emissions = match event {
-                Record::Bucket(bucket) => encoder.bucket(&living, &bucket, |_| true),
+                Record::Bucket(bucket) => encoder.bucket(&running, &bucket, |_| true),
                 Record::ProcessEnd(end) => {
-                    let earlier = living.trace().earlier.iter();
-                    let emission = encoder.process_end(&living, &end, earlier, |_| true);
-                    living.forget(end.process);
+                    let earlier = running.trace.earlier.iter();
+                    let emission = encoder.process_end(&running, &end, earlier, |_| true);
+                    running.forget(end.process);
                     vec![emission]
                 }
                 Record::GraphPart(part) => {
@@ -170,7 +170,7 @@ fn encode(
                 }
                 Record::Graph(info) => {
                     let parts = std::mem::take(&mut parts);
-                    vec![encoder.graph(&living, &PackedGraph::from_parts(info, parts), |_| true)?]
+                    vec![encoder.graph(&running, &PackedGraph::from_parts(info, parts), |_| true)?]
                 }
                 _ => Vec::new(),
             };

@@ -4,14 +4,12 @@
 //! emissions, which are the lines of `--stream`. Each holds only what is new in one process, and
 //! defines an id before its first use.
 
-mod census;
-mod definitions;
 mod encoder;
 mod file;
+mod ids;
 mod live;
 mod order;
 mod replay;
-mod retentions;
 mod rows;
 mod source;
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
+use crate::analysis::heap::Retention;
 use crate::trace::{TypeId, ids};
 
 ids! {
@@ -77,13 +78,28 @@ pub struct RetentionRow {
     pub retainers: Vec<RetainerRow>,
 }
 
+impl RetentionRow {
+    pub fn new(time: u64, retention: Retention<(FrameId, TypeId)>) -> Self {
+        let Retention { kind: (stack_id, type_id), births, retainers } = retention;
+        let births =
+            Vec::from_iter(births.into_iter().map(|(birth, count)| BirthRow { birth, count }));
+        let row = |((retainer_stack_id, retainer_type_id), field)| RetainerRow {
+            retainer_stack_id,
+            retainer_type_id,
+            field,
+        };
+        let retainers = retainers.into_iter().map(row).collect();
+        Self { time, stack_id, type_id, n: births.len(), births, retainers }
+    }
+}
+
 #[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct BirthRow {
     pub birth: u64,
     pub count: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+#[derive(Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct RetainerRow {
     pub retainer_stack_id: FrameId,
     pub retainer_type_id: TypeId,

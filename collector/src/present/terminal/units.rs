@@ -2,6 +2,19 @@
 
 use std::time::{Duration, SystemTime};
 
+use crate::trace::{LIFETIME_LIMITS, SIZE_CLASSES};
+
+pub const LIFETIME_LABELS: [&str; LIFETIME_LIMITS.len()] = [
+    "< 0.1 ms", "< 1 ms", "< 10 ms", "< 0.1 s", "< 1 s", "< 10 s", "< 1 min", "< 10 min", "< 1 h",
+    "< 1 day", "longer",
+];
+
+/// A label for each size class.
+pub fn size_labels() -> impl Iterator<Item = String> {
+    let bounded = (0..SIZE_CLASSES - 1).map(|class| bytes(1 << class).replace(".0", ""));
+    bounded.map(|limit| format!("≤ {limit}")).chain(["larger".into()])
+}
+
 pub fn bytes(bytes: u64) -> String {
     scaled(bytes, 1024.0, &[" B", " KiB", " MiB", " GiB", " TiB", " PiB", " EiB"])
 }

@@ -11,9 +11,14 @@ use super::names::{Names, Tables};
 use super::sites::{Site, SiteTable};
 use super::split::Split;
 use super::tree::Tree;
-use crate::analysis::{self, Cohort, Figures, Measure, Metric, Moment, Query, Selection};
+use crate::analysis::{
+    self, Cohort, Figures, INTERVAL_FORMULAS, IntervalFormulas, Measure, Metric, Moment, Query,
+    Selection,
+};
+use crate::present::terminal::units::{LIFETIME_LABELS, size_labels};
 use crate::trace::{Amount, OriginId, Time};
 
+/// The most columns of time, and the most snapshots that are marked.
 const COLUMNS: usize = 240;
 const SNAPSHOTS: usize = 60;
 
@@ -21,7 +26,7 @@ const SNAPSHOTS: usize = 60;
 #[serde(rename_all = "camelCase")]
 pub(super) struct Data<'p> {
     heading: Heading,
-    sample_bytes: Option<u64>,
+    sampling: Option<Sampling>,
     moment: ChosenMoment,
     peak_time: Option<f64>,
     snapshots: Vec<(&'p str, f64)>,
@@ -31,6 +36,8 @@ pub(super) struct Data<'p> {
     series: Vec<usize>,
     cohorts: Cohorts,
     sites: Vec<Site>,
+    size_labels: Vec<String>,
+    lifetime_labels: &'static [&'static str],
     #[serde(flatten)]
     names: Tables<'p>,
     tree: Tree,
@@ -40,10 +47,16 @@ pub(super) struct Data<'p> {
 }
 
 #[derive(Serialize)]
+struct Sampling {
+    bytes: u64,
+    intervals: &'static IntervalFormulas,
+}
+
+#[derive(Serialize)]
 struct ChosenMoment {
     name: String,
     time: f64,
-    /// It is not the default.
+    /// Whether `--at` chose it.
     chosen: bool,
 }
 
@@ -70,7 +83,9 @@ impl<'p> Data<'p> {
         let snapshots = &trace.snapshots[trace.snapshots.len().saturating_sub(SNAPSHOTS)..];
         Ok(Self {
             heading: Heading::new(selection, trace_path),
-            sample_bytes: selection.sample_bytes(),
+            sampling: selection
+                .sample_bytes()
+                .map(|bytes| Sampling { bytes, intervals: &INTERVAL_FORMULAS }),
             moment: ChosenMoment {
                 name: moment_name(selection),
                 time: seconds(selection.time),
@@ -84,6 +99,8 @@ impl<'p> Data<'p> {
             cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),
             series: sites.series,
             sites: sites.sites,
+            size_labels: size_labels().collect(),
+            lifetime_labels: &LIFETIME_LABELS,
             names: names.tables,
             stacks: Stacks::new(&stacks, selection.sample_bytes().is_some()),
             tree,
@@ -142,11 +159,11 @@ struct Stacks {
     #[serde(flatten)]
     allocated: Amounts,
     variances: BTreeMap<&'static str, Vec<f32>>,
-    size_class: Vec<Option<u32>>,
+    size_classes: Vec<Vec<u8>>,
 }
 
 impl Stacks {
-    /// By node and site.
+    /// `all` is keyed by node of the tree and row of the site, in that order.
     fn new(all: &[((usize, usize), Figures)], sampled: bool) -> Self {
         let sampled = || all.iter().filter(|_| sampled).map(|(_, figures)| figures);
         let variances = [
@@ -162,7 +179,7 @@ impl Stacks {
             site: all.iter().map(|&((_, site), _)| site).collect(),
             allocated: all.iter().map(|(_, figures)| figures.allocated).collect(),
             variances: variances.into(),
-            size_class: sampled().map(Figures::only_size_class).collect(),
+            size_classes: sampled().map(|it| it.size_classes().collect()).collect(),
         }
     }
 }

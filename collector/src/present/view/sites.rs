@@ -7,11 +7,12 @@ use serde::Serialize;
 use super::names::Names;
 use crate::analysis::{Columns, RankedSite, Selection, Trend};
 use crate::present::report::heap::held_by::HeldBy;
+use crate::present::terminal::units;
 use crate::trace::{OriginId, Table};
 
 /// As many as `page/theme.css` has.
 const COLOURS: usize = 8;
-/// A site that never holds this share of the largest one's bytes would not be seen in a chart.
+/// A site that stays this many times smaller than the largest would not be seen in a chart.
 const VISIBLE: u64 = 200;
 
 /// The entries of a list that are not zero, each with its index.
@@ -22,7 +23,7 @@ pub(super) struct Site {
     number: u64,
     calls: Vec<usize>,
     trend: Trend,
-    rate: f64,
+    rate: Option<String>,
     changes: Sparse<i64>,
     sizes: Sparse<u64>,
     lifetimes: Sparse<u64>,
@@ -46,14 +47,16 @@ impl SiteTable {
         }
         let rows: Table<OriginId, _> = all.of_origin.iter().map(|&site| row_of[site]).collect();
         let histograms = selection.histograms(ranked.len(), |origin| rows[origin]);
-        let changes = changes(selection, columns, ranked.len(), &rows);
+        let changes = selection.changes_by_column(columns, ranked.len(), |origin| rows[origin]);
         let held_by = HeldBy::new(selection, None);
         let sites = (ranked.iter().zip(histograms).zip(changes))
             .map(|((site, histograms), changes)| Site {
                 number: site.id.number(),
                 calls: all.all[site.id].calls.iter().map(|&call| names.call(call)).collect(),
                 trend: site.over_time.trend,
-                rate: site.over_time.bytes_per_second.round(),
+                rate: (site.over_time.trend == Trend::Growing).then(|| {
+                    units::rate(site.over_time.bytes_per_second, selection.trace.ending_time().0)
+                }),
                 changes,
                 sizes: sparse(&histograms.sizes),
                 lifetimes: sparse(&histograms.lifetimes),
@@ -67,7 +70,7 @@ impl SiteTable {
         self.rows[origin]
     }
 
-    /// One past the last for a site without a colour.
+    /// The index into `series` of an origin's site, or one past the last if that has no colour.
     pub fn series_of(&self, origin: OriginId) -> usize {
         let series = self.series.iter().position(|&row| Some(row) == self.rows[origin]);
         series.unwrap_or(self.series.len())
@@ -85,31 +88,6 @@ fn coloured(ranked: &[RankedSite]) -> Vec<usize> {
     rows.truncate(COLOURS);
     rows.sort_unstable();
     rows
-}
-
-/// By how much each row's live bytes change in each column.
-fn changes(
-    selection: &Selection,
-    columns: &Columns,
-    count: usize,
-    rows: &Table<OriginId, Option<usize>>,
-) -> Vec<Sparse<i64>> {
-    let mut all: Vec<Sparse<i64>> = vec![Vec::new(); count];
-    let end = columns.edges()[columns.count()];
-    selection.changes(
-        |_| end,
-        |time, origin, change| {
-            let Some(row) = rows[origin] else { return };
-            let (changes, column) = (&mut all[row], columns.of(time));
-            let at = changes.binary_search_by_key(&column, |it| it.0).unwrap_or_else(|at| {
-                changes.insert(at, (column, 0));
-                at
-            });
-            changes[at].1 = changes[at].1.wrapping_add(change.bytes.cast_signed());
-        },
-    );
-    all.iter_mut().for_each(|changes| changes.retain(|&(_, change)| change != 0));
-    all
 }
 
 fn sparse(counts: &[u64]) -> Sparse<u64> {

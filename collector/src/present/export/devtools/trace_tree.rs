@@ -7,62 +7,43 @@ use hashbrown::HashMap;
 
 use super::rows::Rows;
 use crate::analysis::heap::Heap;
-use crate::analysis::{CallId, FunctionId};
+use crate::analysis::{CallId, CallTree, NodeId};
 use crate::present::export::strings::Strings;
-use crate::trace::{Amount, OriginId, StackId, Table};
+use crate::trace::{Amount, Id, StackId, Table};
 
-#[derive(Default)]
-struct TraceNode {
-    function: usize,
-    /// What was allocated with exactly this stack, freed or not.
-    allocated: Amount,
-    children: Vec<usize>,
-}
-
+/// A node's id in the snapshot is its [`NodeId`] plus 1.
 pub struct TraceTree {
-    /// The root is first. A node's id is its position plus 1.
-    nodes: Vec<TraceNode>,
-    /// For each function but the root's, the call with the lowest line.
+    tree: CallTree,
+    /// What was allocated with exactly each node's stack, freed or not.
+    allocated: Table<NodeId, Amount>,
+    /// For each function but the root's, which is number 0, the call with the lowest line.
     functions: Vec<CallId>,
-    of_stack: Table<StackId, u32>,
+    function_of: Table<CallId, usize>,
 }
 
 impl TraceTree {
     pub fn new(heap: &Heap) -> Self {
-        let (trace, calls) = (heap.selection.trace, &heap.selection.profile.calls);
-        let allocated = allocated(heap);
-        let needed = allocated.iter().map(|it| it.count > 0).collect();
-
-        let mut tree = Self {
-            nodes: vec![TraceNode::default()],
-            functions: Vec::new(),
-            of_stack: vec![0; trace.frames.len()].into(),
-        };
-        let (mut functions, mut known) = (HashMap::<FunctionId, usize>::new(), HashMap::new());
-        for (id, frame) in trace.with_callers(needed) {
-            let mut node = tree.of_stack[frame.parent] as usize;
-            for &call in calls.at(frame.location).iter().rev() {
-                let function = *functions.entry(calls[call].function_id).or_insert_with(|| {
-                    tree.functions.push(call);
-                    tree.functions.len()
+        let (profile, by_stack) = (heap.selection.profile, heap.allocated_by_stack());
+        let calls = &profile.calls;
+        let (mut functions, mut numbers) = (Vec::new(), HashMap::new());
+        let mut function_of: Table<CallId, usize> = calls.all().iter().map(|_| 0).collect();
+        let tree =
+            CallTree::new(profile, by_stack.iter().map(|it| it.count > 0).collect(), |call| {
+                function_of[call] = *numbers.entry(calls[call].function_id).or_insert_with(|| {
+                    functions.push(call);
+                    functions.len()
                 });
-                let first = &mut tree.functions[function - 1];
+                let first = &mut functions[function_of[call] - 1];
                 *first = std::cmp::min_by_key(*first, call, |&it| calls[it].line.unwrap_or(!0));
-                node = *known.entry((node, function)).or_insert_with(|| {
-                    let child = tree.nodes.len();
-                    tree.nodes[node].children.push(child);
-                    tree.nodes.push(TraceNode { function, ..TraceNode::default() });
-                    child
-                });
-            }
-            tree.of_stack[id] = node as u32;
-            tree.nodes[node].allocated += allocated[id];
-        }
-        tree
+                function_of[call]
+            });
+        let mut allocated: Table<NodeId, Amount> = vec![Amount::ZERO; tree.nodes.len()].into();
+        by_stack.entries().for_each(|(stack, &amount)| allocated[tree.node_of[stack]] += amount);
+        Self { tree, allocated, functions, function_of }
     }
 
     pub fn id(&self, stack: StackId) -> u64 {
-        u64::from(self.of_stack[stack]) + 1
+        self.tree.node_of[stack].index() as u64 + 1
     }
 
     pub fn function_count(&self) -> usize {
@@ -84,37 +65,18 @@ impl TraceTree {
         })
     }
 
+    /// Each node is `id,function,count,bytes,[children]`.
     pub fn write(&self, out: &mut impl Write) -> Result<()> {
-        let mut open = vec![[0].iter().enumerate()];
-        while let Some(siblings) = open.last_mut() {
-            if let Some((position, &index)) = siblings.next() {
-                let TraceNode { function, allocated: Amount { count, bytes }, children } =
-                    &self.nodes[index];
-                let comma = if position > 0 { "," } else { "" };
-                write!(out, "{comma}{},{function},{count},{bytes},[", index + 1)?;
-                open.push(children.iter().enumerate());
-            } else {
-                open.pop();
-                out.write_all(if open.is_empty() { b"" } else { b"]" })?;
+        write!(out, "1,0,0,0,[")?;
+        let mut open = 0;
+        for (node, call, depth) in self.tree.preorder(|_| ()) {
+            if depth <= open {
+                write!(out, "{},", "]".repeat(open + 1 - depth))?;
             }
+            let Amount { count, bytes } = self.allocated[node];
+            write!(out, "{},{},{count},{bytes},[", node.index() + 1, self.function_of[call])?;
+            open = depth;
         }
-        Ok(())
+        Ok(write!(out, "{}", "]".repeat(open + 1))?)
     }
-}
-
-/// Blocks that are older than the recording are in no bucket, so the graph is a lower bound.
-fn allocated(heap: &Heap) -> Table<StackId, Amount> {
-    let (selection, trace) = (heap.selection, heap.selection.trace);
-    let born = selection.allocated_before(heap.info.time);
-    let mut live: Table<OriginId, Amount> = vec![Amount::ZERO; trace.origins.len()].into();
-    for (_, node) in heap.reach.graph.nodes.entries().filter(|&(id, _)| heap.counts(id)) {
-        live[node.origin] += Amount { count: 1, bytes: node.size };
-    }
-    let mut stacks: Table<StackId, Amount> = vec![Amount::ZERO; trace.frames.len()].into();
-    for (id, origin) in trace.origins.entries() {
-        if origin.process == heap.info.process && selection.has_origin(id) {
-            stacks[origin.stack] += std::cmp::max_by_key(born[id], live[id], |it| it.count);
-        }
-    }
-    stacks
 }

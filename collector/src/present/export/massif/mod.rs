@@ -7,8 +7,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::labels;
-use super::timeline::{self, Kind};
-use crate::analysis::{Metric, Selection};
+use crate::analysis::{Metric, PointKind, Selection};
 use crate::trace::{Id, StackId};
 use tree::without_comments;
 
@@ -21,18 +20,17 @@ pub fn write(selection: &Selection, out: &mut dyn Write) -> Result<()> {
     write_header(selection, out)?;
 
     let trace = selection.trace;
-    let points = timeline::points(selection, SNAPSHOTS);
-    let totals = timeline::live_bytes(selection, &points, 1, |_| 0).concat();
+    let points = selection.timeline(SNAPSHOTS);
+    let totals = selection.live_bytes_at(&points, 1, |_| 0).concat();
     // What a filter keeps need not be highest at the peak of the whole heap.
-    let peak = (0..points.len()).max_by_key(|&at| (totals[at], points[at].kind == Kind::Peak));
+    let peak = (0..points.len()).max_by_key(|&at| (totals[at], points[at].kind == PointKind::Peak));
     let is_detailed = |at: usize| {
         Some(at) == peak || at + 1 == points.len() || (at + 1).is_multiple_of(DETAILED_EVERY)
     };
     let detailed =
         Vec::from_iter((0..points.len()).filter(|&at| is_detailed(at)).map(|at| points[at]));
     let stack_of = |origin| trace.origins[origin].stack.index();
-    let mut rows =
-        timeline::live_bytes(selection, &detailed, trace.frames.len(), stack_of).into_iter();
+    let mut rows = selection.live_bytes_at(&detailed, trace.frames.len(), stack_of).into_iter();
 
     for (at, (point, total)) in points.iter().zip(totals).enumerate() {
         let time = point.time.millis();

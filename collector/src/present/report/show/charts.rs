@@ -4,15 +4,11 @@ use crate::analysis::{Histograms, Selection};
 use crate::present::report::header::mark;
 use crate::present::terminal::units::{self, percent};
 use crate::present::terminal::{Cell, Column, Page, Table, Tone};
-use crate::trace::{OriginId, SIZE_CLASSES};
+use crate::trace::OriginId;
 
 const HEIGHT: usize = 4;
 const COLUMNS: usize = 60;
 const BAR: usize = 24;
-const LIFETIMES: [&str; 11] = [
-    "< 0.1 ms", "< 1 ms", "< 10 ms", "< 0.1 s", "< 1 s", "< 10 s", "< 1 min", "< 10 min", "< 1 h",
-    "< 1 day", "longer",
-];
 
 pub fn history(page: &mut Page, selection: &Selection, peak: u64, keep: impl Fn(OriginId) -> bool) {
     const EIGHTHS: [char; 9] = [' ', '▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
@@ -50,12 +46,9 @@ pub fn histograms(page: &mut Page, selection: &Selection, histograms: &Histogram
             table.row(cells.into_iter().chain([percent(count, all), bar]).map(Cell::from));
         }
     };
-    let size = |class: usize| match class + 1 {
-        SIZE_CLASSES => "larger".into(),
-        _ => format!("≤ {}", units::bytes(1 << class).replace(".0", "")),
-    };
-    bars("SIZES", "", (0..).map(size).zip(histograms.sizes).collect());
-    let lifetimes = LIFETIMES.into_iter().zip(histograms.lifetimes).chain([("still live", live)]);
+    bars("SIZES", "", units::size_labels().zip(histograms.sizes).collect());
+    let lifetimes =
+        units::LIFETIME_LABELS.into_iter().zip(histograms.lifetimes).chain([("still live", live)]);
     let caveat = match selection.query.filter.has_birth_range() {
         true => "the freed blocks are those of any time of birth",
         false => "",

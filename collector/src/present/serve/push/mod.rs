@@ -14,7 +14,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
 
-use super::feed::Source;
+use super::totals::SharedTotals;
 use crate::system::http;
 pub use target::{PushOptions, Target};
 use worker::{Outcome, SharedOutcome, Worker};
@@ -33,14 +33,14 @@ pub struct Pusher {
 }
 
 impl Pusher {
-    pub fn start(target: Target, source: Source) -> Result<Self> {
+    pub fn start(target: Target, totals: SharedTotals) -> Result<Self> {
         let (server, outcome) = (http::server_name(&target.url), SharedOutcome::default());
         let (end, ended) = crossbeam_channel::bounded(1);
         let (alive, running) = crossbeam_channel::bounded(0);
         let shared = outcome.clone();
         let work = move || {
             let _alive = alive;
-            Worker::new(target, source, shared).run(&ended);
+            Worker::new(target, totals, shared).run(&ended);
         };
         thread::Builder::new().name("push".into()).spawn(work).context("can't start a thread")?;
         Ok(Self { server, outcome, warned: false, end, running })

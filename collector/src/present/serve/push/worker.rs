@@ -12,10 +12,9 @@ use ureq::Agent;
 use super::queue::{Queue, Upload};
 use super::refusal;
 use super::target::Target;
-use crate::analysis::Profile;
+use crate::analysis::Checkpoint;
 use crate::present::export::pprof;
-use crate::present::serve::digest::Mark;
-use crate::present::serve::feed::Source;
+use crate::present::serve::totals::SharedTotals;
 use crate::system::http;
 
 /// What Pyroscope takes by default. It refuses a profile of over 4 MiB, but its rate limit never
@@ -46,22 +45,23 @@ impl SharedOutcome {
 
 pub struct Worker {
     target: Target,
-    source: Source,
+    totals: SharedTotals,
     outcome: SharedOutcome,
     agent: Agent,
     queue: Queue,
     /// Where the last profile ended, in allocations and in Unix seconds.
-    mark: Mark,
+    checkpoint: Checkpoint,
     until: u64,
 }
 
 impl Worker {
-    pub fn new(target: Target, source: Source, outcome: SharedOutcome) -> Self {
+    pub fn new(target: Target, totals: SharedTotals, outcome: SharedOutcome) -> Self {
         // A redirect would take the headers to another server.
         let client = http::client(TIMEOUT).timeout_global(Some(TIMEOUT)).max_redirects(0);
         let client = client.http_status_as_error(false);
-        let (agent, queue, mark) = (client.build().into(), Queue::default(), Mark::default());
-        Self { target, source, outcome, agent, queue, mark, until: unix_time().as_secs() }
+        let (agent, queue, checkpoint) =
+            (client.build().into(), Queue::default(), Checkpoint::default());
+        Self { target, totals, outcome, agent, queue, checkpoint, until: unix_time().as_secs() }
     }
 
     pub fn run(mut self, ended: &Receiver<()>) {
@@ -91,12 +91,12 @@ impl Worker {
     }
 
     fn take_profile(&mut self) {
-        let mut digest = self.source.current();
-        let profile = Profile::new(digest.trace(&self.mark));
+        let mut totals = self.totals.lock();
+        let profile = totals.profile(&self.checkpoint);
         // The server refuses an old date, and the trace's own time stands still in an idle program.
         let now = unix_time();
         let written = pprof::write_within(&profile.everything(), &LIMITS, now.as_nanos() as u64);
-        self.mark = digest.mark();
+        self.checkpoint = totals.checkpoint();
         let from = self.until;
         self.until = now.as_secs().max(from + 1);
         let mut outcome = self.outcome.lock();

@@ -3,7 +3,7 @@
 import { between, clamp, END, START, TimeScale } from "view/axes.js";
 import { columns, data } from "view/data.js";
 import { byId, fill, html, onKeys, onWidthChange, svg } from "view/dom.js";
-import { ABOUT } from "view/figures.js";
+import { TILDE } from "view/figures.js";
 import * as format from "view/format.js";
 import { colour, seriesName, swatch } from "view/stacks.js";
 import { range } from "view/state.js";
@@ -73,7 +73,7 @@ function shape(born, died) {
 }
 
 /** A square has the colour of its largest share. Each shade stands for four times the bytes. */
-function marks() {
+function squareShapes() {
   const sums = squares.map((shares) => shares.reduce((sum, share) => sum + share.bytes, 0));
   // A few huge blocks would make all else pale, so the fullest tenth share the strongest shade.
   const ranked = sums.filter(Boolean).sort((a, b) => b - a);
@@ -99,7 +99,7 @@ function draw() {
     "svg",
     { width, height: HEIGHT, "aria-hidden": true },
     svg("path", { class: "ground", d: triangle + strip }),
-    svg("g", { class: "squares" }, ...marks()),
+    svg("g", { class: "squares" }, ...squareShapes()),
     band && svg("rect", { class: "band", y: NEVER_TOP, height: BOTTOM - NEVER_TOP, ...band }),
     label((NEVER_TOP + NEVER_BOTTOM) / 2, "never"),
     ...y.ticks(36).map((tick) => label(y.at(tick), format.time(tick))),
@@ -118,7 +118,7 @@ function draw() {
  * @param {number} born
  * @param {number} died
  */
-function point(born, died) {
+function moveCursor(born, died) {
   born = clamp(born, 0, SIDE - 1);
   died = clamp(died, born, NEVER);
   cursor = { born, died };
@@ -131,7 +131,7 @@ function point(born, died) {
     html("p", {}, died === NEVER ? "never freed" : `freed between ${during(died)}`),
     shares.length === 0 && html("p", { class: "muted" }, "No blocks"),
     ...shares.map(({ series, bytes, count }) => {
-      const amount = `${ABOUT}${format.bytes(bytes)} in ${ABOUT}${format.counted(count, "block")}`;
+      const amount = `${TILDE}${format.bytes(bytes)} in ${TILDE}${format.counted(count, "block")}`;
       return tooltipRow(swatch(series), seriesName(series), amount);
     }),
   ]);
@@ -156,16 +156,16 @@ export function showAging() {
     const height = event.clientY - top;
     const died = height < TOP ? NEVER : squareOf[y.column(height)];
     if (died < born) leave();
-    else point(born, died);
+    else moveCursor(born, died);
   });
   chart.addEventListener("click", () => outline.hasAttribute("d") && chooseBirths());
   chart.addEventListener("pointerleave", leave);
   chart.addEventListener("blur", leave);
   onKeys(chart, {
-    ArrowLeft: () => point(cursor.born - 1, cursor.died),
-    ArrowRight: () => point(cursor.born + 1, cursor.died),
-    ArrowUp: () => point(cursor.born, cursor.died + 1),
-    ArrowDown: () => point(cursor.born, cursor.died - 1),
+    ArrowLeft: () => moveCursor(cursor.born - 1, cursor.died),
+    ArrowRight: () => moveCursor(cursor.born + 1, cursor.died),
+    ArrowUp: () => moveCursor(cursor.born, cursor.died + 1),
+    ArrowDown: () => moveCursor(cursor.born, cursor.died - 1),
     Enter: chooseBirths,
     Escape: () => {
       range.set(null);

@@ -1,4 +1,4 @@
-// Live bytes over time, summed from the cohorts.
+// Live bytes over time, summed from the blocks by column of birth and of death.
 
 import { columns, data } from "view/data.js";
 import { weights } from "view/figures.js";

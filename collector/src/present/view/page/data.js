@@ -1,14 +1,16 @@
 // The figures that heaptrace packed into the page. `view/data.rs` writes them.
 //
 // Long tables are stored as one array for each field. Times are in seconds. A column is the
-// stretch of time between two neighbouring `edges`.
+// span of time between two neighbouring `edges`.
 
 import { byId } from "view/dom.js";
+
+/** @import { Formula } from "view/formula.js" */
 
 /**
  * @typedef {object} Data
  * @property {Heading} heading
- * @property {number | null} sampleBytes
+ * @property {Sampling | null} sampling
  * @property {{ name: string, time: number, chosen: boolean }} moment
  * @property {number | null} peakTime
  * @property {[name: string, time: number][]} snapshots
@@ -18,6 +20,8 @@ import { byId } from "view/dom.js";
  * @property {number[]} series The sites that have a colour. One more series holds the rest.
  * @property {Cohorts} cohorts
  * @property {Site[]} sites In the order of the report.
+ * @property {string[]} sizeLabels For each class of `Site.sizes`.
+ * @property {string[]} lifetimeLabels For each class of `Site.lifetimes`.
  * @property {{ name: string[], short: string[], library: boolean[] }} functions
  * @property {string[]} files
  * @property {{ function: number[], file: number[], line: number[] }} calls
@@ -27,6 +31,14 @@ import { byId } from "view/dom.js";
  * @property {Survivors} live
  * @property {Survivors} peak
  */
+
+/**
+ * The mean distance between samples, and the formulas for the low and the high end of an interval.
+ * `analysis/select/interval.rs` describes their inputs.
+ * @typedef {{ bytes: number, intervals: { bytes: Formula[], count: Formula[] } }} Sampling
+ */
+
+/** @typedef {"live-bytes" | "peak-bytes" | "live-count" | "allocations" | "allocated-bytes"} Metric */
 
 /**
  * @typedef {object} Heading
@@ -49,10 +61,9 @@ import { byId } from "view/dom.js";
 
 /**
  * In the order of their nodes. `step` is a stack's node less that of the stack before it. The
- * variances, by metric, and the size classes are empty unless the trace is sampled. A stack whose
- * blocks have several size classes has `null`.
+ * variances and the size classes of the sampled blocks are empty unless the trace is sampled.
  * @typedef {{ step: number[], site: number[], count: number[], bytes: number[],
- *   variances: Record<string, number[]>, sizeClass: (number | null)[] }} Stacks
+ *   variances: Record<Metric, number[]>, sizeClasses: number[][] }} Stacks
  */
 
 /**
@@ -67,7 +78,7 @@ import { byId } from "view/dom.js";
  * @property {number} number
  * @property {number[]} calls Innermost first. The last one names the site.
  * @property {"growing" | "steady" | "transient"} trend
- * @property {number} rate Bytes a second.
+ * @property {string | null} rate How fast it grows, in words, if it does.
  * @property {Sparse} changes Of its live bytes, by column.
  * @property {Sparse} sizes
  * @property {Sparse} lifetimes

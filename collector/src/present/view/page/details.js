@@ -3,7 +3,7 @@
 import { END, START } from "view/axes.js";
 import { data } from "view/data.js";
 import { button, html } from "view/dom.js";
-import { ABOUT, figure, METRICS, sum, weights } from "view/figures.js";
+import { figure, METRICS, sum, TILDE, weights } from "view/figures.js";
 import * as format from "view/format.js";
 import { sparkline } from "view/sparkline.js";
 import {
@@ -18,36 +18,11 @@ import {
 } from "view/stacks.js";
 import { flameSite, range } from "view/state.js";
 
-/** @import { Sparse } from "view/data.js" */
+/** @import { Metric, Sparse } from "view/data.js" */
 /** @import { Child } from "view/dom.js" */
-/** @import { Metric } from "view/figures.js" */
 
 const STACKS = 5;
 const MOST_FRAMES = 10_000;
-const LIFETIMES = [
-  "100 µs",
-  "1 ms",
-  "10 ms",
-  "100 ms",
-  "1 s",
-  "10 s",
-  "1 min",
-  "10 min",
-  "1 h",
-  "1 day",
-];
-const LAST_SIZE_CLASS = 39;
-
-/** @param {number} index */
-function sizeLabel(index) {
-  const last = index === LAST_SIZE_CLASS;
-  return last ? "larger" : `≤ ${format.roundBytes(2 ** index)}`;
-}
-
-/** @param {number} index */
-function lifetimeLabel(index) {
-  return index < LIFETIMES.length ? `< ${LIFETIMES[index]}` : "longer";
-}
 
 /**
  * @param {string} title
@@ -59,15 +34,15 @@ function part(title, ...children) {
 
 /**
  * @param {Sparse} classes
- * @param {(index: number) => string} label
+ * @param {string[]} labels
  */
-function histogram(classes, label) {
+function histogram(classes, labels) {
   if (classes.length === 0) return html("p", { class: "muted" }, "None");
   const most = Math.max(...classes.map(([, count]) => count));
   const rows = classes.flatMap(([index, count]) => [
-    html("span", {}, label(index)),
+    html("span", {}, labels[index]),
     html("i", { style: `width: ${(100 * count) / most}%` }),
-    html("data", { value: count }, ABOUT + format.count(count)),
+    html("data", { value: count }, TILDE + format.count(count)),
   ]);
   return html("div", { class: "histogram" }, ...rows);
 }
@@ -169,12 +144,12 @@ export function details(site) {
       holders.length > 0 &&
         part("Held by", ...holders.map((line) => html("p", { class: "holder" }, line))),
       part(
-        `Live bytes, up to ${ABOUT}${format.bytes(highest)}`,
+        `Live bytes, up to ${TILDE}${format.bytes(highest)}`,
         picture,
         html("p", { class: "ends muted" }, ...times),
       ),
-      part("Sizes of all its blocks", histogram(sizes, sizeLabel)),
-      part("Lifetimes of its freed blocks", histogram(lifetimes, lifetimeLabel)),
+      part("Sizes of all its blocks", histogram(sizes, data.sizeLabels)),
+      part("Lifetimes of its freed blocks", histogram(lifetimes, data.lifetimeLabels)),
       html(
         "p",
         { class: "next" },

@@ -1,18 +1,18 @@
-// The figures of any set of stacks, for any range of births, with their error when sampling.
+// Adds up the figures of any set of stacks, for any range of births. In a sampled trace it adds up
+// their variances too, and puts the sums into the analysis's formula for the 95% interval.
 
 import { data } from "view/data.js";
 import { html } from "view/dom.js";
 import * as format from "view/format.js";
-import { interval } from "view/interval.js";
+import { evaluate } from "view/formula.js";
 import { stackCount } from "view/stacks.js";
 
-/** @import { Survivors } from "view/data.js" */
+/** @import { Metric, Survivors } from "view/data.js" */
 /** @import { Range } from "view/state.js" */
-/** @typedef {"live-bytes" | "peak-bytes" | "live-count" | "allocations" | "allocated-bytes"} Metric */
-/** @typedef {Record<Metric, ArrayLike<number>>} Weights One figure for each stack. */
+/** @typedef {Record<Metric, ArrayLike<number>>} ByStack For each metric, a number for each stack. */
 
 /**
- * Those that are `ranged` can be told apart by time of birth.
+ * A metric is `ranged` if it can be narrowed to a range of births.
  * @type {Record<Metric, { label: string, inBytes: boolean, ranged: boolean }>}
  */
 export const METRICS = {
@@ -37,32 +37,41 @@ function bornIn(survivors, field, range) {
     stack += survivors.step[at];
     if (!range || (column >= range.from && column < range.to)) sums[stack] += survivors[field][at];
   });
-  // Apportioning can take a sum below zero.
+  // Where times of birth were merged, a range gets an estimated share, which can be negative.
   return sums.map((sum) => Math.max(0, sum));
 }
 
 /**
- * @param {Range | null} range
- * @returns {Weights}
+ * Keeps the results for the whole run and for the latest range, which are asked for many times.
+ * @param {(range: Range | null) => ByStack} compute
  */
-function weigh(range) {
-  return {
-    "peak-bytes": bornIn(data.peak, "bytes", range),
-    "live-bytes": bornIn(data.live, "bytes", range),
-    "live-count": bornIn(data.live, "count", range),
-    allocations: data.stacks.count,
-    "allocated-bytes": data.stacks.bytes,
+function cached(compute) {
+  /** @type {Map<Range | null, ByStack>} */
+  const results = new Map();
+  return (/** @type {Range | null} */ range) => {
+    const result = results.get(range) ?? compute(range);
+    if (range) for (const key of results.keys()) if (key) results.delete(key);
+    results.set(range, result);
+    return result;
   };
 }
 
-const whole = weigh(null);
-let latest = { range: /** @type {Range | null} */ (null), weights: whole };
+export const weights = cached((range) => ({
+  "peak-bytes": bornIn(data.peak, "bytes", range),
+  "live-bytes": bornIn(data.live, "bytes", range),
+  "live-count": bornIn(data.live, "count", range),
+  allocations: data.stacks.count,
+  "allocated-bytes": data.stacks.bytes,
+}));
 
-/** @param {Range | null} range */
-export function weights(range) {
-  if (range && range !== latest.range) latest = { range, weights: weigh(range) };
-  return range ? latest.weights : whole;
-}
+const variances = cached((range) => ({
+  ...data.stacks.variances,
+  ...(range && {
+    "peak-bytes": bornIn(data.peak, "bytesVariance", range),
+    "live-bytes": bornIn(data.live, "bytesVariance", range),
+    "live-count": bornIn(data.live, "countVariance", range),
+  }),
+}));
 
 /**
  * @param {ArrayLike<number>} values
@@ -72,26 +81,6 @@ export function sum(values, stacks) {
   return stacks.reduce((total, stack) => total + values[stack], 0);
 }
 
-let ranged = { range: /** @type {Range | null} */ (null), variances: data.stacks.variances };
-
-/**
- * @param {Range | null} range
- * @returns {Record<string, ArrayLike<number>>} One variance for each stack, by metric.
- */
-function variances(range) {
-  if (!range) return data.stacks.variances;
-  if (range !== ranged.range) {
-    const variances = {
-      ...data.stacks.variances,
-      "peak-bytes": [...bornIn(data.peak, "bytesVariance", range)],
-      "live-bytes": [...bornIn(data.live, "bytesVariance", range)],
-      "live-count": [...bornIn(data.live, "countVariance", range)],
-    };
-    ranged = { range, variances };
-  }
-  return ranged.variances;
-}
-
 /**
  * @param {Metric} metric
  * @param {Range | null} range
@@ -99,23 +88,24 @@ function variances(range) {
  */
 function estimate(metric, range, stacks) {
   const value = sum(weights(range)[metric], stacks);
-  if (data.sampleBytes === null) return { value, low: value, high: value };
-  const { inBytes } = METRICS[metric];
-  const all = inBytes ? "allocated-bytes" : "allocations";
-  const sizeClass = data.stacks.sizeClass[stacks[0]] ?? -1;
-  const terms = {
+  if (!data.sampling) return { value, low: value, high: value };
+  const unit = METRICS[metric].inBytes ? "bytes" : "count";
+  const allocated = unit === "bytes" ? "allocated-bytes" : "allocations";
+  const inputs = {
     value,
     variance: sum(variances(range)[metric], stacks),
-    all: sum(whole[all], stacks),
-    allVariance: sum(data.stacks.variances[all], stacks),
-    allBytes: sum(data.stacks.bytes, stacks),
-    hasOneSize: sizeClass >= 0 && stacks.every((it) => data.stacks.sizeClass[it] === sizeClass),
+    allocated: sum(data.stacks[unit], stacks),
+    allocatedVariance: sum(data.stacks.variances[allocated], stacks),
+    allocatedBytes: sum(data.stacks.bytes, stacks),
+    sizeClasses: new Set(stacks.flatMap((stack) => data.stacks.sizeClasses[stack])).size,
+    sampleBytes: data.sampling.bytes,
   };
-  return { value, ...interval(terms, inBytes, data.sampleBytes) };
+  const [low, high] = data.sampling.intervals[unit].map((end) => evaluate(end, inputs));
+  return { value, low, high };
 }
 
-/** What goes before a figure that has no interval beside it. */
-export const ABOUT = data.sampleBytes === null ? "" : "~";
+/** Marks a figure as an estimate. It is empty unless the trace is sampled. */
+export const TILDE = data.sampling ? "~" : "";
 
 /**
  * A rounded sum that shows its exact value on hover. An estimate is followed by its interval.
@@ -128,7 +118,7 @@ export function figure(metric, range, stacks) {
   const { inBytes } = METRICS[metric];
   const round = inBytes ? format.bytes : format.count;
   // Large blocks are always sampled, so some figures of a sampled trace are exact.
-  const mark = low === high ? "" : ABOUT;
+  const mark = low === high ? "" : TILDE;
   const title = mark + format.exact(value) + (inBytes ? " bytes" : "");
   const attributes = { value, title, "data-metric": metric, class: value ? undefined : "zero" };
   const element = html("data", attributes, mark + round(value));

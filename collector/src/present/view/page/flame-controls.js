@@ -10,7 +10,7 @@ import { matcher } from "view/search.js";
 import { siteName, stacksOfSite } from "view/stacks.js";
 import { flameSite, range } from "view/state.js";
 
-/** @import { Metric } from "view/figures.js" */
+/** @import { Metric } from "view/data.js" */
 
 const search = inputById("flame-search");
 const inverted = inputById("flame-inverted");
@@ -18,20 +18,21 @@ const libraries = inputById("flame-libraries");
 const siteChip = byId("flame-site");
 
 /**
- * Many programs free nearly everything before they end, and some sites hold nothing for long.
+ * The metric to open with. It is not always the live bytes, as many programs free nearly
+ * everything before they end, and some sites hold nothing for long.
  * @param {number[]} stacks
  * @returns {Metric}
  */
-function tellingMetric(stacks) {
+function defaultMetric(stacks) {
   const values = weights(range.value);
   const [live, peak] = [sum(values["live-bytes"], stacks), sum(values["peak-bytes"], stacks)];
   if (live > 0 && (range.value || data.moment.chosen || live >= peak / 2)) return "live-bytes";
   return peak > 0 || range.value ? "peak-bytes" : "allocations";
 }
 
-let metric = tellingMetric(ALL_STACKS);
+let metric = defaultMetric(ALL_STACKS);
 
-function grow() {
+function buildTree() {
   const values = weights(range.value)[metric];
   const site = flameSite.value;
   return new FlameTree(
@@ -41,7 +42,7 @@ function grow() {
 }
 
 export function showFlame() {
-  let tree = grow();
+  let tree = buildTree();
   const flame = new Flame(tree, metric);
 
   function find() {
@@ -70,7 +71,7 @@ export function showFlame() {
       radios[at].checked = it === metric;
       radios[at].disabled = range.value !== null && !METRICS[it].ranged;
     });
-    flame.show((tree = grow()), metric);
+    flame.show((tree = buildTree()), metric);
     find();
   }
 
@@ -93,13 +94,13 @@ export function showFlame() {
     "click",
     thenFocus(() => flameSite.set(null)),
   );
-  range.onChange((before) => update(before && range.value ? metric : tellingMetric(ALL_STACKS)));
+  range.onChange((before) => update(before && range.value ? metric : defaultMetric(ALL_STACKS)));
   flameSite.onChange(() => {
     const site = flameSite.value;
     siteChip.hidden = site === null;
     if (site === null) return update();
     siteChip.textContent = `Only ${siteName(site)} ✕`;
-    update(tellingMetric(stacksOfSite[site]));
+    update(defaultMetric(stacksOfSite[site]));
     byId("flame").focus({ preventScroll: true });
     siteChip.closest("section")?.scrollIntoView();
   });

@@ -8,7 +8,7 @@ import { colour, fullPlace, shortName } from "view/stacks.js";
 import { range } from "view/state.js";
 import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
 
-/** @import { Metric } from "view/figures.js" */
+/** @import { Metric } from "view/data.js" */
 /** @import { FlameTree, Frame } from "view/flame-tree.js" */
 /** @typedef {{ frame: Frame, left: number, width: number }} Box In shares of the graph's width. */
 

@@ -1,7 +1,7 @@
 // Numbers as people read them.
 
 /**
- * Rounds as `output/units.rs` does.
+ * Rounds as `terminal/units.rs` does.
  * @param {number} value
  * @param {number} base
  * @param {string[]} units
@@ -64,14 +64,4 @@ export function time(seconds) {
   const parts = [whole / 86_400, (whole / 3600) % 24, (whole / 60) % 60, whole % 60];
   const words = parts.map((part, at) => (part >= 1 ? Math.floor(part) + "dhms"[at] : ""));
   return words.filter(Boolean).join(" ");
-}
-
-/**
- * In a unit of time that suits the length of the run.
- * @param {number} perSecond
- * @param {number} seconds
- */
-export function rate(perSecond, seconds) {
-  if (seconds < 120) return `+${bytes(perSecond)}/s`;
-  return seconds < 4 * 3600 ? `+${bytes(perSecond * 60)}/min` : `+${bytes(perSecond * 3600)}/h`;
 }

@@ -1,9 +1,8 @@
 // The top of the page: what ran, the totals, what was not seen, and the choice of theme.
 
-import { END, START } from "view/axes.js";
 import { data } from "view/data.js";
 import { button, byId, fill, html } from "view/dom.js";
-import { ABOUT, ALL_STACKS, figure, METRICS } from "view/figures.js";
+import { ALL_STACKS, figure, METRICS, TILDE } from "view/figures.js";
 import * as format from "view/format.js";
 import { place, siteCall, siteName } from "view/stacks.js";
 import { openSite } from "view/state.js";
@@ -20,7 +19,7 @@ function tile(label, value, ...note) {
   return html("div", { class: "card" }, html("dt", {}, label), ...parts);
 }
 
-/** The report's first site. */
+/** Names the report's first site: the largest that grows, or else the largest. */
 function answerTile() {
   if (data.sites.length === 0) return tile("Growing", "Nothing", "no allocation was seen");
   const growing = data.sites.filter((site) => site.trend === "growing").length;
@@ -31,7 +30,7 @@ function answerTile() {
     const when = data.moment.chosen ? data.moment.name : "at the peak";
     return tile(`Largest ${when}`, name, note(place(siteCall(0)), "no site keeps growing"));
   }
-  const rate = ABOUT + format.rate(data.sites[0].rate, END - START);
+  const rate = TILDE + data.sites[0].rate;
   const others = growing > 1 && `and ${format.counted(growing - 1, "more site")}`;
   const element = tile("Growing", name, note(rate, place(siteCall(0)), others));
   element.classList.add("answer");
@@ -39,7 +38,7 @@ function answerTile() {
 }
 
 function showTotals() {
-  /** @param {import("view/figures.js").Metric} metric */
+  /** @param {import("view/data.js").Metric} metric */
   const total = (metric) => figure(metric, null, ALL_STACKS);
   fill(byId("totals"), [
     answerTile(),
@@ -52,8 +51,8 @@ function showTotals() {
 function showNotices() {
   const { warnings, complete, filters } = data.heading;
   const sampled =
-    data.sampleBytes !== null &&
-    `One allocation per ${format.roundBytes(data.sampleBytes)} was sampled. Figures marked ~ are ` +
+    data.sampling &&
+    `One allocation per ${format.roundBytes(data.sampling.bytes)} was sampled. Figures marked ~ are ` +
       "estimates, and their 95% intervals follow in brackets.";
   const notices = [filters && `Filtered: ${filters}.`, sampled, ...warnings].filter(Boolean);
   const list = byId("notices");

@@ -16,7 +16,7 @@ function clear() {
 function draw() {
   const chosen = range.value;
   if (!chosen) return fill(bar, []);
-  /** @param {import("view/figures.js").Metric} metric */
+  /** @param {import("view/data.js").Metric} metric */
   const total = (metric) => html("b", {}, figure(metric, chosen, ALL_STACKS));
   /** @param {import("view/data.js").Survivors} survivors */
   const about = ({ blurred }) => (blurred[chosen.from] || blurred[chosen.to] ? "about " : "");

@@ -1,10 +1,9 @@
 // The table of sites: sorted by any column, narrowed by text, and opened for details.
 
-import { END, START } from "view/axes.js";
 import { data } from "view/data.js";
 import { details } from "view/details.js";
 import { button, byId, fill, html, inputById, onKeys } from "view/dom.js";
-import { ABOUT, ALL_METRICS, figure, METRICS, sum, weights } from "view/figures.js";
+import { ALL_METRICS, figure, METRICS, sum, TILDE, weights } from "view/figures.js";
 import * as format from "view/format.js";
 import { matcher } from "view/search.js";
 import { sparkline } from "view/sparkline.js";
@@ -20,7 +19,7 @@ import {
 } from "view/stacks.js";
 import { openSite, range } from "view/state.js";
 
-/** @import { Metric } from "view/figures.js" */
+/** @import { Metric } from "view/data.js" */
 /** @typedef {Metric | "number" | "name" | "trend"} Key */
 
 const FIRST_ROWS = 10;
@@ -110,7 +109,7 @@ function row(site) {
       "td",
       { class: "trend" },
       html("span", { class: `badge ${trend}` }, trend),
-      trend === "growing" && ` ${ABOUT}${format.rate(rate, END - START)}`,
+      rate && ` ${TILDE}${rate}`,
     ),
     html("td", { class: "history" }, sparkline(site).picture),
     ...metrics().map((metric) =>

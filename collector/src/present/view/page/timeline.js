@@ -4,7 +4,7 @@ import { byteTicks, clamp, TimeScale } from "view/axes.js";
 import { edgePoints, pointsWithPeak, total } from "view/curves.js";
 import { columns, data } from "view/data.js";
 import { button, byId, fill, html, onKeys, onWidthChange, svg } from "view/dom.js";
-import { ABOUT } from "view/figures.js";
+import { TILDE } from "view/figures.js";
 import * as format from "view/format.js";
 import { colour, OTHER, seriesName, swatch } from "view/stacks.js";
 import { openSite, range } from "view/state.js";
@@ -135,13 +135,13 @@ function draw(chosen) {
  * Moves the cursor to the end of a column, and tells what is live there.
  * @param {number} column
  */
-function point(column) {
+function moveCursor(column) {
   cursor = clamp(column, 0, columns - 1);
   const at = x.edge(cursor + 1);
   cursorLine.setAttribute("transform", `translate(${at})`);
   cursorLine.setAttribute("visibility", "visible");
   const live = atEdges[cursor + 1];
-  const size = (/** @type {number} */ bytes) => ABOUT + format.bytes(bytes);
+  const size = (/** @type {number} */ bytes) => TILDE + format.bytes(bytes);
   const resident = data.resident[cursor];
   const { left, top } = chart.getBoundingClientRect();
   showTooltip(left + at, top + TOP, [
@@ -180,7 +180,7 @@ function followPointer() {
   });
   chart.addEventListener("pointermove", (event) => {
     if (pressed && columnAt(event) !== cursor) draw(spanning(pressed.column, columnAt(event)));
-    point(columnAt(event));
+    moveCursor(columnAt(event));
   });
   chart.addEventListener("pointerup", (event) => {
     if (!pressed) return;
@@ -200,7 +200,7 @@ function followKeys() {
     const column = clamp(target(), 0, columns - 1);
     anchor = event.shiftKey ? (anchor ?? cursor) : null;
     if (anchor !== null) range.set(spanning(anchor, column));
-    point(column);
+    moveCursor(column);
   };
   const page = Math.ceil(columns / 10);
   onKeys(chart, {

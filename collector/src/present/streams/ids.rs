@@ -28,7 +28,7 @@ enum FunctionKey {
 }
 
 #[derive(Default)]
-pub struct Definitions {
+pub struct StreamIds {
     symbols: HashMap<SymbolKey, SymbolId>,
     functions: HashMap<FunctionKey, FunctionId>,
     frames: HashMap<(FrameId, SymbolId), FrameId>,
@@ -38,7 +38,7 @@ pub struct Definitions {
     types: usize,
 }
 
-impl Definitions {
+impl StreamIds {
     /// Adds what the first emission must hold, if this is the first.
     pub fn begin(&mut self, trace: &Trace, emission: &mut Emission) {
         if self.symbols.is_empty() {

@@ -1,4 +1,5 @@
-//! Gives chunks the types that their process's last graph saw.
+//! Gives chunks (the blocks of one origin that were born and died together) the types that their
+//! process's last graph saw.
 //!
 //! A graph is ready only after its blocks may have died, so the recording can't type its chunks.
 //! But a chunk that was born before the graph and dies after it consists of blocks of that graph.
@@ -9,21 +10,21 @@ use hashbrown::{HashMap, HashSet};
 
 use crate::trace::{Amount, Chunk, Graph, OriginId, Time, TypeId};
 
-pub struct Census {
+pub struct TypeAttribution {
     time: Time,
-    /// By origin, and the first birth among them.
+    /// By origin, the group's first time of birth, and type.
     groups: BTreeMap<(OriginId, Time, TypeId), Group>,
 }
 
 /// Blocks of one type that were born in one bucket.
 struct Group {
-    /// No less than is still alive.
+    /// What has not been seen to die. It may be more than is still live, but never less.
     left: Amount,
     smallest: u64,
     largest: u64,
 }
 
-impl Census {
+impl TypeAttribution {
     /// `bucket` gives a number for the bucket of a time.
     pub fn new(graph: &Graph, time: Time, bucket: impl Fn(Time) -> u64) -> Self {
         let typed = graph.nodes.iter().filter(|node| node.type_id != TypeId::UNKNOWN);
@@ -91,11 +92,11 @@ mod tests {
         let node =
             |(size, id)| Node { size, type_id: TypeId(id), born: Time(5), ..Node::default() };
         let nodes = [(8, 1), (8, 1), (16, 2), (24, 3), (24, 3)].into_iter().map(node).collect();
-        let mut census = Census::new(&Graph { nodes, ..Graph::default() }, Time(10), |_| 0);
+        let mut types = TypeAttribution::new(&Graph { nodes, ..Graph::default() }, Time(10), |_| 0);
         let mut divide = |end, count, bytes| {
             let (born, amount) = (Span { start: Time(0), end: Time(end) }, Amount { count, bytes });
             let chunk = Chunk { origin: OriginId(0), born, type_id: TypeId::UNKNOWN, amount };
-            Vec::from_iter(census.divide(chunk).iter().map(|it| (it.type_id.0, it.amount.count)))
+            Vec::from_iter(types.divide(chunk).iter().map(|it| (it.type_id.0, it.amount.count)))
         };
         assert_eq!(divide(10, 2, 32), [(0, 2)]);
         assert_eq!(divide(20, 1, 24), [(0, 1)]);
