@@ -16,6 +16,7 @@
 //! | `heap` | Holders, leaks and types, from heap graphs |
 //! | `running` | Totals of a recording that is still running, for `--listen` and `--push` |
 //! | `compare` | Differences between two selections |
+//! | `gate` | Limits, and whether a trace passes them |
 //!
 //! The rows of a large trace's buckets are read from its file for each pass over them. So sums come
 //! from the trace's totals and its index of buckets where they can, and no pass keeps anything for
@@ -27,6 +28,7 @@
 mod breakdown;
 pub mod compare;
 mod coverage;
+pub mod gate;
 pub mod heap;
 mod history;
 mod open;
@@ -36,11 +38,13 @@ mod select;
 mod sites;
 
 pub use breakdown::groups::{Group, Grouping};
+pub use breakdown::leaders::{Highlights, Ranking};
 pub use breakdown::pruned_tree::Direction;
 pub use breakdown::ranking::RankedSite;
+pub use breakdown::recent::{Order, RECENT, SiteKey, WatchedSite};
 pub use breakdown::resident::ResidentSplit;
 pub use breakdown::tree::{CallTree, NodeId};
-pub use coverage::gap::{Gap, GapKind, GapName};
+pub use coverage::gap::{Gap, GapKind, GapName, Unexamined};
 pub use coverage::totals::Coverage;
 pub use history::cohorts::{Cohort, Survivors};
 pub use history::columns::Columns;
@@ -50,6 +54,8 @@ pub use history::snapshots::SnapshotFigures;
 pub use history::timeline::PointKind;
 pub use history::trend::{Trend, TrendSummary};
 pub use open::{LiveTrace, Opening, open, open_with_progress};
+pub use replay::arithmetic::{first_and_rest, mean_size};
+pub use replay::ended::outlived_at;
 pub use running::definitions::RunningDefinitions;
 pub use running::totals::{Checkpoint, Overall, RunningTotals};
 pub use select::figures::{Estimate, Figures, Measure, Metric};

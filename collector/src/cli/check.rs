@@ -6,14 +6,12 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::arguments::{self, Limit, Reading, gap_name};
-use crate::analysis::{Gap, GapName, Measure, Metric, Profile, Selection};
-use crate::present::report::check::{Gate, Verdict};
-use crate::present::report::heap::check::Leaked;
+use super::arguments::{self, Reading, gap_name, limit};
+use super::output::print_page;
+use crate::analysis::gate::{Gate, Limit};
+use crate::analysis::{GapName, Profile};
 use crate::present::report::{check, header};
 use crate::present::terminal::{Page, Screen};
-use crate::symbols;
-use crate::system::destination;
 
 /// The status of a trace that does not pass.
 const FAILED: u8 = 1;
@@ -28,13 +26,13 @@ pub struct Check {
     #[arg(long, value_name = "TRACE")]
     baseline: Option<PathBuf>,
     /// The highest peak that passes
-    #[arg(long, value_name = "LIMIT", value_parser = Limit::of_bytes, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LIMIT", value_parser = limit::of_bytes, allow_hyphen_values = true)]
     max_peak: Option<Limit>,
     /// The most allocations that pass
-    #[arg(long, value_name = "LIMIT", value_parser = Limit::of_count, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LIMIT", value_parser = limit::of_count, allow_hyphen_values = true)]
     max_allocations: Option<Limit>,
     /// The most leaked bytes that pass; needs a heap graph
-    #[arg(long, value_name = "LIMIT", value_parser = Limit::of_bytes, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LIMIT", value_parser = limit::of_bytes, allow_hyphen_values = true)]
     max_leaked: Option<Limit>,
     /// Pass in spite of this gap in what was seen; may be repeated
     #[arg(long, value_name = "GAP", value_delimiter = ',', value_parser = gap_name)]
@@ -45,7 +43,8 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<ExitCode> {
-        let limits = [self.max_peak, self.max_allocations, self.max_leaked];
+        let Self { max_peak, max_allocations, max_leaked, allow: allowed, .. } = self;
+        let limits = [max_peak, max_allocations, max_leaked];
         ensure!(
             limits.iter().any(Option::is_some),
             "there is nothing to check; give a limit such as --max-peak 200M (see --help)"
@@ -67,80 +66,13 @@ impl Check {
             })
             .transpose()?;
 
+        let gate = Gate { max_peak, max_allocations, max_leaked, allowed };
+        let judgement = gate.judge(&selection, baseline.as_ref())?;
         let mut page = Page::new(Screen::stdout());
         header::title(&mut page, &selection);
-        let gate = Gate { allowed: self.allow.clone() };
-        let mut whole = gate.accepts(&mut page, &trace, &self.gaps(&selection), "trace");
-        if let Some(baseline) = &baseline {
-            whole &= gate.accepts(&mut page, baseline.trace, &self.gaps(baseline), "baseline");
-        }
-        let mut passes = self.judge(&mut page, &selection, baseline.as_ref(), whole) && whole;
-        if let Some(limit) = self.max_leaked {
-            let leaked = Leaked::new(&selection)?;
-            let before = baseline.as_ref().filter(|_| limit.is_relative()).map(Leaked::new);
-            let before = before.transpose().context("in the baseline")?;
-            let limit = limit.over(before.as_ref().map_or(0, Leaked::bytes));
-            passes &= leaked.judge(&mut page, limit, before.as_ref(), (&gate, whole));
-        }
-        baseline.iter().chain([&selection]).try_for_each(|it| it.trace.check_reads())?;
-        destination::print(&page.finish())?;
-        Ok(if passes { ExitCode::SUCCESS } else { ExitCode::from(FAILED) })
-    }
-
-    /// Returns whether the peak and the allocations are within their limits.
-    fn judge(
-        &self,
-        page: &mut Page,
-        selection: &Selection,
-        baseline: Option<&Selection>,
-        whole: bool,
-    ) -> bool {
-        let mut passes = true;
-        let mut write = |verdict: Verdict, sides: (&Selection, Option<&Selection>), measure| {
-            verdict.write(page, whole);
-            if !verdict.passes() {
-                check::causes(page, sides.0, sides.1, measure);
-                passes = false;
-            }
-        };
-        if let Some(limit) = self.max_peak {
-            let (peak, before) = (selection.own_peak(), baseline.map(Selection::own_peak));
-            let baseline = before.as_ref().map(|it| it.at_most);
-            let verdict = Verdict {
-                name: "peak",
-                is_bytes: true,
-                value: peak.estimate(),
-                at_least: Some(peak.at_least).filter(|&low| low < peak.at_most),
-                limit: limit.over(baseline.unwrap_or(0)),
-                baseline,
-            };
-            let sides = (&*peak.selection, before.as_ref().map(|it| &*it.selection));
-            write(verdict, sides, Measure::PeakBytes);
-        }
-        if let Some(limit) = self.max_allocations {
-            let before = baseline.map(|it| it.total.allocated.count);
-            let verdict = Verdict {
-                name: "allocations",
-                is_bytes: false,
-                value: selection.total.estimate(Metric::Allocations, selection.sample_bytes()),
-                at_least: None,
-                limit: limit.over(before.unwrap_or(0)),
-                baseline: before,
-            };
-            write(verdict, (selection, baseline), Measure::Of(Metric::Allocations));
-        }
-        passes
-    }
-
-    /// A function that never allocates is in no stack. So a gate on that passes if the program has it.
-    fn gaps(&self, selection: &Selection) -> Vec<Gap> {
-        let names_function = || {
-            let pattern = selection.query.filter.pattern.as_ref();
-            self.max_allocations == Some(Limit::Absolute(0))
-                && pattern.is_some_and(|pattern| symbols::has_function(selection.trace, pattern))
-        };
-        let mut gaps = selection.coverage().gaps;
-        gaps.retain(|gap| *gap != Gap::NoMatch || !names_function());
-        gaps
+        check::write(&mut page, &judgement);
+        baseline.iter().try_for_each(|it| it.trace.check_reads())?;
+        print_page(&selection, page)?;
+        Ok(if judgement.passes() { ExitCode::SUCCESS } else { ExitCode::from(FAILED) })
     }
 }

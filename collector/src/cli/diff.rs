@@ -9,12 +9,11 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::arguments::{self, Filters, moment, values};
-use crate::analysis::compare::{Comparison, NEW, OLD};
+use super::output::{print_json, print_page};
+use crate::analysis::compare::{Comparison, HolderChanges, NEW, OLD};
 use crate::analysis::{Moment, Profile, Query};
-use crate::present::report::heap::diff::HolderChanges;
-use crate::present::report::{self, diff};
+use crate::present::report::{self, diff, heap};
 use crate::present::terminal::{Page, Screen};
-use crate::system::destination;
 use crate::system::files::is_same_file;
 use crate::system::progress::Progress;
 
@@ -58,21 +57,18 @@ impl Diff {
         let holders = HolderChanges::new([&old, &new])?;
         drop(progress);
         if self.json {
-            let json = diff::json(&comparison, holders.as_ref());
-            destination::print_json(&old.checked(new.checked(json)?)?)?;
-            return Ok(ExitCode::SUCCESS);
+            return print_json(&new, old.checked(diff::json(&comparison, holders.as_ref()))?);
         }
         let mut page = Page::new(Screen::stdout());
         let names = [&*self.old.to_string_lossy(), &*self.new.to_string_lossy()];
         let first = diff::write(&mut page, &comparison, names, self.top);
-        holders.iter().for_each(|holders| holders.write(&mut page, self.top));
+        holders.iter().for_each(|holders| heap::diff::write(&mut page, holders, self.top));
         if let Some(site) = first
             && let Some(id) = site.ids[site.side]
         {
-            report::suggest(&mut page, "show", paths[site.side], &id.number().to_string());
+            report::suggest_site(&mut page, paths[site.side], id);
         }
-        destination::print(&old.checked(new.checked(page.finish())?)?)?;
-        Ok(ExitCode::SUCCESS)
+        print_page(&new, old.checked(page)?)
     }
 }
 

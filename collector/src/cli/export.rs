@@ -10,12 +10,12 @@ use clap::{Args, ValueEnum};
 use super::arguments::Reading;
 use super::tell;
 use crate::analysis::{Metric, Selection};
-use crate::system::destination;
-
 use crate::present::export::{devtools, folded, hp, massif, pprof, xdk};
-use crate::present::report::heap::about;
+use crate::present::report::heap::intro;
+use crate::present::report::places::process;
 use crate::present::report::warnings;
 use crate::present::terminal::units;
+use crate::system::destination;
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
 enum Format {
@@ -92,13 +92,12 @@ impl Export {
 
     /// A snapshot holds one process, so it is the one with the most memory.
     fn write_graph(&self, selection: &Selection) -> Result<()> {
-        let mut graphs = selection.graphs()?;
-        let mut notes = about::caveats(&graphs);
-        notes.extend(about::larger_graph(&graphs));
-        graphs.chosen.sort_by_key(|graph| std::cmp::Reverse(graph.info.live.bytes));
-        let (graph, timeline) = (graphs.chosen[0], self.format == Format::Heaptimeline);
+        let graphs = selection.graphs()?;
+        let mut notes = intro::caveats(&graphs);
+        notes.extend(intro::larger_graph(&graphs));
+        let (graph, timeline) = (graphs.largest(), self.format == Format::Heaptimeline);
         notes.extend((graphs.chosen.len() > 1).then(|| {
-            let process = about::process(selection.trace, graph.info.process);
+            let process = process(selection.trace, graph.info.process);
             format!("this is the graph of {process}, the largest; --pid picks another process")
         }));
         let _progress = crate::system::progress::Progress::new("writing the heap graph");

@@ -6,11 +6,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
-
-use crate::present::report::heap::{about, json, leaks};
-use crate::present::report::suggest;
+use super::output::{print_json, print_page};
+use crate::present::report::heap::{intro, json, leaks};
+use crate::present::report::{suggest, suggest_site};
 use crate::present::terminal::{Page, Screen};
-use crate::system::destination;
 use crate::system::progress::Progress;
 
 #[derive(Args)]
@@ -33,22 +32,17 @@ impl Leaks {
             let found = graphs.leaks()?;
             drop(progress);
             if self.json {
-                return destination::print_json(
-                    &selection.checked(json::Leaks::new(&graphs, &found))?,
-                );
+                return print_json(selection, json::Leaks::new(&graphs, &found));
             }
             let mut page = Page::new(Screen::stdout());
-            about::header(&mut page, &graphs);
+            intro::header(&mut page, &graphs);
             let largest = leaks::write(&mut page, &graphs, &found, self.top);
             // `show` knows nothing of blocks that are older than the recording.
             match largest.filter(|&id| selection.sites().iter().any(|site| site.id == id)) {
-                Some(site) => {
-                    suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
-                }
+                Some(site) => suggest_site(&mut page, &self.reading.trace, site),
                 None => suggest(&mut page, "retainers", &self.reading.trace, ""),
             }
-            destination::print(&selection.checked(page.finish())?)
-        })?;
-        Ok(ExitCode::SUCCESS)
+            print_page(selection, page)
+        })
     }
 }

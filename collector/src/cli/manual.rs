@@ -5,10 +5,9 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
-use clap::{Args, Command, CommandFactory};
+use clap::{Args, Command};
 use clap_complete::Shell;
 
-use super::Cli;
 use crate::system::destination::print;
 
 #[derive(Args)]
@@ -17,9 +16,9 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self, all: &Command) -> Result<ExitCode> {
         let mut script = Vec::new();
-        clap_complete::generate(self.shell, &mut public_commands(), "heaptrace", &mut script);
+        clap_complete::generate(self.shell, &mut public_commands(all), "heaptrace", &mut script);
         print(&String::from_utf8(script)?)?;
         Ok(ExitCode::SUCCESS)
     }
@@ -33,17 +32,16 @@ pub struct Manpages {
 }
 
 impl Manpages {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self, all: &Command) -> Result<ExitCode> {
         fs::create_dir_all(&self.folder)
-            .and_then(|()| clap_mangen::generate_to(public_commands(), &self.folder))
+            .and_then(|()| clap_mangen::generate_to(public_commands(all), &self.folder))
             .with_context(|| format!("can't write to {}", self.folder.display()))?;
         Ok(ExitCode::SUCCESS)
     }
 }
 
 /// Completions would offer the hidden commands too.
-fn public_commands() -> Command {
-    let all = Cli::command();
+fn public_commands(all: &Command) -> Command {
     Command::new("heaptrace")
         .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())

@@ -1,4 +1,5 @@
-//! The command line: one file per command. `arguments` and `recording` have what they share.
+//! The command line: one file per command. `arguments`, `output` and `recording`
+//! have what they share.
 
 mod arguments;
 mod attach;
@@ -10,6 +11,7 @@ mod export;
 mod leaks;
 mod library;
 mod manual;
+mod output;
 mod recording;
 mod report;
 mod retainers;
@@ -22,13 +24,12 @@ mod top;
 mod tracer;
 mod view;
 
-use std::io::Write;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
-use crate::present::terminal::text::safe;
+pub(crate) use output::tell;
 
 /// The status of a command that failed.
 const ERROR: u8 = 2;
@@ -111,8 +112,8 @@ pub fn main() -> ExitCode {
         Command::Export(command) => command.run(),
         Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),
-        Command::Completions(command) => command.run(),
-        Command::Manpages(command) => command.run(),
+        Command::Completions(command) => command.run(&Cli::command()),
+        Command::Manpages(command) => command.run(&Cli::command()),
         Command::Collect(command) => command.run(),
         Command::Tracer(command) => command.run(),
     };
@@ -134,10 +135,4 @@ fn explain(error: &clap::Error) -> bool {
         tell(&format!("{} (see --help)", parts.collect::<Vec<_>>().join("; ")));
     }
     error.use_stderr()
-}
-
-/// Writes a line to standard error, which may well be closed.
-fn tell(message: &str) {
-    let text = safe(message);
-    _ = std::io::stderr().write_all(format!("heaptrace: {text}\n").as_bytes());
 }

@@ -6,11 +6,10 @@ use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
+use super::output::{print_json, print_page};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
-use crate::system::destination;
-
 use crate::present::report::heap::types;
-use crate::present::report::{self, header, json};
+use crate::present::report::{self, header, json_report};
 use crate::present::terminal::{Page, Screen};
 use crate::system::progress::Progress;
 
@@ -44,28 +43,23 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => destination::print_json(&selection.checked(json::Report::new(
-                selection,
-                self.by,
-                self.resident,
-            )?)?),
-            false => destination::print(&selection.checked(self.text(selection)?)?),
-        })?;
-        Ok(ExitCode::SUCCESS)
+            true => {
+                print_json(selection, json_report::Report::new(selection, self.by, self.resident)?)
+            }
+            false => print_page(selection, self.text(selection)?),
+        })
     }
 
-    fn text(&self, selection: &Selection) -> Result<String> {
+    fn text(&self, selection: &Selection) -> Result<Page> {
         let _progress = Progress::new("analysing");
         let mut page = Page::new(Screen::stdout());
         let (every_process, last) = (selection, selection.of_last_processes());
         header::write(&mut page, &last);
         let selection = if self.by == Grouping::Process { every_process } else { &last };
         let rows = self.top.unwrap_or(ROWS);
+        let mut next = None;
         if self.resident {
-            if let Some(site) = report::resident::write(&mut page, selection, self.top.unwrap_or(5))
-            {
-                report::suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
-            }
+            next = report::resident::write(&mut page, selection, self.top.unwrap_or(5));
         } else if let Some(direction) = self.tree {
             let metric = self.metric.unwrap_or(Metric::LiveBytes);
             report::tree(&mut page, selection, direction, metric, rows)?;
@@ -73,9 +67,11 @@ impl Report {
             types::write(&mut page, selection, rows)?;
         } else if self.by != Grouping::Site {
             report::groups(&mut page, selection, self.by, rows);
-        } else if let Some(site) = report::sections(&mut page, selection, self.top) {
-            report::suggest(&mut page, "show", &self.reading.trace, &site.number().to_string());
+        } else {
+            next = report::sections(&mut page, selection, self.top);
         }
-        Ok(page.finish())
+        next.into_iter()
+            .for_each(|site| report::suggest_site(&mut page, &self.reading.trace, site));
+        Ok(page)
     }
 }

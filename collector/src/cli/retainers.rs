@@ -6,12 +6,11 @@ use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
+use super::output::{print_json, print_page};
 use crate::analysis::{Moment, Selection};
-use crate::present::terminal::text::quoted;
-use crate::system::destination;
-
-use crate::present::report::heap::{about, json, overview, retainers};
+use crate::present::report::heap::{intro, json, overview, retainers};
 use crate::present::report::suggest;
+use crate::present::terminal::text::quoted;
 use crate::present::terminal::{Page, Screen, units};
 use crate::system::progress::Progress;
 
@@ -38,21 +37,18 @@ impl Retainers {
             let found = graphs.retainers(site)?;
             drop(progress);
             if self.json {
-                return destination::print_json(
-                    &selection.checked(json::Retainers::new(&graphs, site, &found))?,
-                );
+                return print_json(selection, json::Retainers::new(&graphs, site, &found));
             }
             let mut page = Page::new(Screen::stdout());
-            about::header(&mut page, &graphs);
+            intro::header(&mut page, &graphs);
             if let Some(site) = site {
                 retainers::of_site(&mut page, &graphs, site, &found, self.top);
             } else if let Some(site) = overview::write(&mut page, &graphs, &found, self.top) {
                 let rest = format!("{} {}", site.number(), same_moment(selection));
                 suggest(&mut page, "retainers", &self.reading.trace, &rest);
             }
-            destination::print(&selection.checked(page.finish())?)
-        })?;
-        Ok(ExitCode::SUCCESS)
+            print_page(selection, page)
+        })
     }
 }
 

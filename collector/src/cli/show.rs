@@ -7,12 +7,10 @@ use anyhow::{Result, bail};
 use clap::Args;
 
 use super::arguments::{Reading, values};
+use super::output::{print_json, print_page};
 use crate::analysis::Selection;
-use crate::present::terminal::units;
-use crate::system::destination;
-
 use crate::present::report::show::Details;
-use crate::present::terminal::{Page, Screen};
+use crate::present::terminal::{Page, Screen, units};
 use crate::system::progress::Progress;
 use crate::trace::Pseudo;
 
@@ -45,13 +43,12 @@ impl Show {
             let details = Details::new(&shown, site)?;
             drop(progress);
             if self.json {
-                return destination::print_json(&selection.checked(details.json(self.top))?);
+                return print_json(selection, details.json(self.top));
             }
             let mut page = Page::new(Screen::stdout());
             details.write(&mut page, self.top, self.all_frames);
-            destination::print(&selection.checked(page.finish())?)
-        })?;
-        Ok(ExitCode::SUCCESS)
+            print_page(selection, page)
+        })
     }
 
     /// It is site 0 in JSON, but a real site only once a heap graph holds its blocks.

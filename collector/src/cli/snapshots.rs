@@ -9,16 +9,17 @@ use clap::Args;
 use nix::sys::stat::{Mode, umask};
 
 use super::arguments::Reading;
+use super::output::{print_json, print_page};
 use super::tell;
 use crate::analysis::{Moment, Query, Selection};
+use crate::present::report;
+use crate::present::report::snapshots::Listing;
+use crate::present::terminal::{Page, Screen};
 use crate::process::procfs::lock_holder;
 use crate::session::control::{Collector, Request};
 use crate::system::destination;
-use crate::trace::compaction::{Source, snapshots};
-
-use crate::present::report::{self, snapshots::Listing};
-use crate::present::terminal::{Page, Screen};
 use crate::system::files::is_at;
+use crate::trace::compaction::{Source, snapshots};
 use crate::trace::{Replacement, Snapshot, Trace, lock_for_writing};
 
 /// How many snapshots fit into one request, whatever their names.
@@ -46,8 +47,7 @@ impl Snapshots {
     pub fn run(self) -> Result<ExitCode> {
         let path = &self.reading.trace;
         if self.extract.is_none() && self.delete.is_empty() {
-            self.reading.with(|selection| self.list(selection))?;
-            return Ok(ExitCode::SUCCESS);
+            return self.reading.with(|selection| self.list(selection));
         }
         let Query { at, filter } = self.reading.filters.query()?;
         ensure!(
@@ -68,25 +68,25 @@ impl Snapshots {
             tell(&format!("wrote snapshot {} to {}", describe(snapshot), output.display()));
             return Ok(ExitCode::SUCCESS);
         }
-        let doomed = self.delete.iter().map(|name| find_only(&trace, name).cloned());
-        let doomed = doomed.collect::<Result<Vec<_>>>()?;
-        (doomed.chunks(BATCH).try_for_each(|batch| delete(path, batch)))
+        let chosen = self.delete.iter().map(|name| find_only(&trace, name).cloned());
+        let chosen = chosen.collect::<Result<Vec<_>>>()?;
+        (chosen.chunks(BATCH).try_for_each(|batch| delete(path, batch)))
             .with_context(|| format!("can't delete from {}", path.display()))?;
-        doomed.iter().for_each(|it| tell(&format!("deleted snapshot {}", describe(it))));
+        chosen.iter().for_each(|it| tell(&format!("deleted snapshot {}", describe(it))));
         Ok(ExitCode::SUCCESS)
     }
 
-    fn list(&self, selection: &Selection) -> Result<()> {
+    fn list(&self, selection: &Selection) -> Result<ExitCode> {
         let listing = Listing::new(selection);
         if self.json {
-            return destination::print_json(&selection.checked(listing)?);
+            return print_json(selection, listing);
         }
         let mut page = Page::new(Screen::stdout());
         listing.write(&mut page, selection);
         if let Some(last) = listing.snapshots.last() {
             report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {}", last.id));
         }
-        destination::print(&selection.checked(page.finish())?)
+        print_page(selection, page)
     }
 }
 
@@ -108,10 +108,10 @@ fn find_only<'t>(trace: &'t Trace, name: &str) -> Result<&'t Snapshot> {
 }
 
 /// Whoever holds the lock does it: we, or else the collector.
-fn delete(path: &Path, doomed: &[Snapshot]) -> Result<()> {
+fn delete(path: &Path, chosen: &[Snapshot]) -> Result<()> {
     if let Some(old) = lock_for_writing(path, || File::open(path))? {
         let new = Replacement::begin(&old)?;
-        snapshots::delete(&Source::new(&old)?, &new.file, doomed)?;
+        snapshots::delete(&Source::new(&old)?, &new.file, chosen)?;
         return Ok(new.commit(&old)?);
     }
     let old = File::open(path)?;
@@ -119,7 +119,7 @@ fn delete(path: &Path, doomed: &[Snapshot]) -> Result<()> {
     let Some(collector) = holder.map(Collector::find).transpose()?.flatten() else {
         bail!("it is being written, by a process that can't be reached from here");
     };
-    collector.ask(&Request::DeleteSnapshots(doomed.to_vec()), drop)?;
+    collector.ask(&Request::DeleteSnapshots(chosen.to_vec()), drop)?;
     ensure!(!is_at(&old, path), "the collector that answered writes another trace");
     Ok(())
 }

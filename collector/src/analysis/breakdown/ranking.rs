@@ -84,19 +84,6 @@ impl Selection<'_> {
         })
     }
 
-    /// The steady site that makes all growth a side issue: it came after start-up, and holds a
-    /// hundred times as much as any that grows. `sites` are in the order of a report.
-    pub fn outweighing<'s>(&self, sites: &'s [RankedSite]) -> Option<&'s RankedSite> {
-        let growing = sites.first().filter(|site| site.over_time.trend == Trend::Growing)?;
-        let started = self.span().start.0.saturating_add(length(self.span()) / 4);
-        (sites.iter())
-            .filter(|site| {
-                site.over_time.trend == Trend::Steady && site.over_time.since.0 > started
-            })
-            .filter(|site| !site.over_time.cleaned_up && site.size() / 100 >= growing.size())
-            .max_by_key(|site| site.size())
-    }
-
     /// Growing sites first, largest first. Then the others by their share of the peak, or by what
     /// they have live if a moment other than the end is chosen.
     pub fn sites(&self) -> Vec<RankedSite> {

@@ -3,6 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::analysis::replay::arithmetic::{pid_count, saturating_sum};
 use crate::analysis::{Moment, Selection, SiteId};
 use crate::trace::{OriginId, Resident, ResidentParts, Snapshot, Time};
 
@@ -11,13 +12,42 @@ pub struct ResidentSplit<'p> {
     pub snapshot: Option<&'p Snapshot>,
     /// For an end at which not all were measured: when the earliest of the others was.
     pub before_end: Option<Time>,
-    /// How many processes were measured.
+    /// How many processes were measured, and of how many.
     pub processes: usize,
+    pub chosen_processes: usize,
     pub has_unknown_blocks: bool,
     pub parts: ResidentParts,
     /// Largest first.
     pub pinned: Vec<(SiteId, u64)>,
     pub untouched: Vec<(SiteId, u64)>,
+}
+
+impl ResidentSplit<'_> {
+    /// Whether the heap at the end is a poor guide to the resident size: they differ by 16 MiB, and
+    /// by half of the resident size.
+    pub fn is_surprising(&self) -> bool {
+        let (parts, total) = (&self.parts, self.parts.total());
+        // The libraries that many small processes share are no news.
+        let shared = if self.processes > 1 { parts.files } else { 0 };
+        let unexplained =
+            total.saturating_sub(saturating_sum([parts.heap, parts.profiler, shared]));
+        let untouched = saturating_sum(self.untouched.iter().map(|it| it.1));
+        self.snapshot.is_none() && unexplained.max(untouched) >= (total / 2).max(16 << 20)
+    }
+
+    /// Whether a part of this size is worth a word in the summary.
+    pub fn is_large(&self, bytes: u64) -> bool {
+        bytes >= self.parts.total() / 20
+    }
+
+    /// The first of the pinning or untouched sites, if it is worth one too.
+    pub fn main_site<'s>(&self, sites: &'s [(SiteId, u64)]) -> Option<&'s (SiteId, u64)> {
+        sites.first().filter(|it| it.1 >= self.parts.total() / 10)
+    }
+
+    pub fn other_bytes(&self) -> u64 {
+        self.parts.files.saturating_add(self.parts.stacks)
+    }
 }
 
 impl<'p> Selection<'p> {
@@ -42,11 +72,13 @@ impl<'p> Selection<'p> {
             it.snapshot.filter(|time| snapshots.contains(time)) == time && self.counted[it.process]
         });
         let latest: BTreeMap<_, &Resident> = chosen.map(|it| (it.process, it)).collect();
+        let images = self.processes.entries().filter(|it| *it.1).map(|it| it.0);
         let earliest = latest.values().filter_map(|it| it.snapshot).min();
         Some(ResidentSplit {
             snapshot,
             before_end: earliest.filter(|_| time.is_none()),
             processes: latest.len(),
+            chosen_processes: pid_count(self.trace, images).max(latest.len()),
             has_unknown_blocks: latest.values().any(|it| it.has_unknown_blocks),
             parts: latest.values().map(|it| it.parts).reduce(ResidentParts::plus)?,
             pinned: self.bytes_by_site(latest.values().flat_map(|it| &it.pinned)),

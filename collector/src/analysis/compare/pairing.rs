@@ -11,6 +11,7 @@ use std::sync::LazyLock;
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 use regex::Regex;
 
+use crate::analysis::replay::arithmetic::mean_size;
 use crate::analysis::{Call, CallId, Profile};
 use crate::system::files::file_name;
 use crate::trace::{Amount, StackId, Table};
@@ -113,7 +114,7 @@ fn most_alike(old: &[Features], new: &[Features]) -> Vec<(CallId, CallId)> {
 }
 
 fn likeness(a: &Features, b: &Features) -> u32 {
-    let [size_a, size_b] = [a, b].map(|it| it.allocated.bytes / it.allocated.count.max(1));
+    let [size_a, size_b] = [a, b].map(|it| mean_size(it.allocated));
     let evidence = [
         (a.callees == b.callees, 8),
         (size_a == size_b, 3),

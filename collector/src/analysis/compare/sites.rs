@@ -6,7 +6,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::pairing::{self, SharedCall};
-use crate::analysis::{CallId, Estimate, Figures, Measure, Selection, SiteId};
+use crate::analysis::{CallId, Estimate, Figures, Measure, Metric, Selection, SiteId};
 
 /// The indexes of the two sides in every pair.
 pub const OLD: usize = 0;
@@ -41,6 +41,17 @@ impl Change {
     pub fn margin(self) -> u64 {
         let [old, new] = self.0.map(|side| side.margin() as f64);
         old.hypot(new).ceil() as u64
+    }
+
+    /// Whether it is larger than the error of sampling.
+    pub fn is_significant(self) -> bool {
+        self.difference().unsigned_abs() > self.margin().into()
+    }
+
+    /// Of the old value. `None` if that or the difference is 0.
+    pub fn percent(self) -> Option<f64> {
+        let (difference, base) = (self.difference(), self.0[OLD].value);
+        (difference != 0 && base != 0).then(|| difference as f64 * 100.0 / base as f64)
     }
 }
 
@@ -88,6 +99,18 @@ impl<'s> Comparison<'s> {
 
     pub fn totals(&self) -> [Figures; 2] {
         self.sides.map(|side| side.total)
+    }
+
+    /// The sites where any figure changed: by live bytes, then by peak bytes, then by allocations.
+    pub fn all_changed(&self) -> Vec<&SitePair> {
+        let size =
+            |site: &SitePair, measure| self.change(&site.figures, measure).difference().abs();
+        let has_changed = |site: &&SitePair| Measure::ALL.iter().any(|&it| size(site, it) != 0);
+        let mut sites: Vec<_> = self.sites.iter().filter(has_changed).collect();
+        let order =
+            [Measure::Of(Metric::LiveBytes), Measure::PeakBytes, Measure::Of(Metric::Allocations)];
+        sites.sort_by_cached_key(|site| order.map(|measure| -size(site, measure)));
+        sites
     }
 
     /// The sites where a figure changed, the largest change in either direction first.

@@ -102,8 +102,7 @@ pub enum Gap {
     BlindGraph(String),
     /// The process has ended, and its last graph is from this earlier time.
     NoGraphAtEnd(ProcessId, Time),
-    /// These processes have no graph, with their live blocks.
-    NoGraph(Vec<(ProcessId, Amount)>),
+    NoGraph(Unexamined),
     /// In the collector's words.
     Warning(String),
     Attached,
@@ -120,6 +119,14 @@ pub enum Gap {
     Names(DebugInfo, Vec<ModuleId>),
     /// Modules with sites in them that have not been searched for names.
     NamesPending(Vec<ModuleId>),
+}
+
+/// The processes that have live blocks but no heap graph.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Unexamined {
+    pub processes: u64,
+    pub largest: ProcessId,
+    pub live: Amount,
 }
 
 impl Gap {

@@ -1,13 +1,15 @@
 //! Finds the graph of each process that is nearest to the chosen moment.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::{Result, bail};
 
 use super::Heap;
+use crate::analysis::replay::arithmetic::pid_count;
 use crate::analysis::replay::ended::{ended_before, is_replaced};
-use crate::analysis::{Moment, Selection};
-use crate::trace::{Amount, PackedGraph, ProcessId};
+use crate::analysis::{Moment, Selection, Unexamined};
+use crate::trace::{Amount, GraphInfo, GraphReason, PackedGraph, ProcessId};
 
 /// One graph for each chosen process that has any. Never empty.
 pub struct Graphs<'s> {
@@ -51,6 +53,15 @@ impl<'s> Selection<'s> {
         Ok(Graphs { selection: self, chosen })
     }
 
+    /// Whether a graph was taken at the very moment that is chosen.
+    pub(super) fn is_at_moment(&self, info: &GraphInfo) -> bool {
+        match self.query.at {
+            Moment::End => info.reason == GraphReason::End,
+            Moment::Snapshot(_) => info.snapshot == Some(self.time),
+            Moment::Peak | Moment::Time(_) => info.time == self.time,
+        }
+    }
+
     fn runs_at(&self, at: &Moment, process: ProcessId) -> bool {
         let time = match at {
             Moment::End => return true,
@@ -71,18 +82,46 @@ impl<'s> Graphs<'s> {
         self.chosen.iter().map(|graph| Heap::new(self.selection, graph))
     }
 
-    /// The processes that have chosen blocks at the moment but no graph, with those blocks. An
-    /// image that ended in `exec` is left out, as its heap went with it.
-    pub fn unexamined(&self) -> Vec<(ProcessId, Amount)> {
+    pub fn pid_count(&self) -> usize {
+        pid_count(self.selection.trace, self.chosen.iter().map(|graph| graph.info.process))
+    }
+
+    /// The first of those with the most live bytes.
+    pub fn largest(&self) -> &'s PackedGraph {
+        self.chosen.iter().min_by_key(|graph| Reverse(graph.info.live.bytes)).expect("there is one")
+    }
+
+    /// The processes that have chosen blocks at the moment but no graph.
+    pub fn unexamined(&self) -> Option<Unexamined> {
         let (selection, trace) = (self.selection, self.selection.trace);
-        let sums = selection.sum_by(|origin| Some(trace.origins[origin].process));
-        let live = sums.into_iter().map(|(process, figures)| (process, figures.live));
-        live.filter(|&(process, live)| {
-            live.count > 0
+        let mut sums = selection.sum_by(|origin| Some(trace.origins[origin].process));
+        sums.retain(|&(process, figures)| {
+            figures.live.count > 0
                 && !(selection.query.at == Moment::End && is_replaced(trace, process))
                 && selection.runs_at(&selection.query.at, process)
                 && self.chosen.binary_search_by_key(&process, |it| it.info.process).is_err()
-        })
-        .collect()
+        });
+        let largest = sums.iter().max_by_key(|it| it.1.live.bytes)?.0;
+        let live = sums.iter().map(|it| it.1.live).sum();
+        Some(Unexamined { processes: sums.len() as u64, largest, live })
+    }
+
+    /// The live bytes at the chosen moment, if they are known to differ from the graphs' by a tenth.
+    pub fn differing_live_bytes(&self) -> Option<u64> {
+        let selection = self.selection;
+        let missing = self.unexamined().map_or(0, |it| it.live.bytes);
+        let live = selection.total.live.bytes.saturating_sub(missing);
+        let is_partial = selection.query.filter.divides_processes()
+            || selection.sample_bytes().is_some()
+            || selection.trace.start.attached;
+        let is_exact = selection.query.at == Moment::End
+            && self.chosen.iter().all(|graph| selection.is_at_moment(&graph.info));
+        (!is_partial && !is_exact && live.abs_diff(self.live().bytes) > live / 10).then_some(live)
+    }
+
+    /// The bytes in the largest graphs, if most of them were freed before the graphs of the end.
+    pub fn larger_earlier_bytes(&self) -> Option<u64> {
+        let peak = self.selection.graphs_at(&Moment::Peak).ok()?.live().bytes;
+        (self.selection.query.at == Moment::End && peak / 2 > self.live().bytes).then_some(peak)
     }
 }

@@ -21,6 +21,11 @@ pub enum Class {
 }
 
 impl Class {
+    pub fn type_name<'p>(self, profile: &'p Profile) -> Option<&'p str> {
+        let Self::Type(id) = self else { return None };
+        Some(&profile.trace.types[id])
+    }
+
     /// `Client` or `add_entry (service.c:14)`
     pub fn name(self, profile: &Profile) -> String {
         let call = match self {
@@ -95,7 +100,7 @@ impl Heap<'_> {
 impl Graphs<'_> {
     /// The chosen blocks by name, those that retain most first.
     pub fn classes(&self) -> Result<Vec<ClassTotal>> {
-        let mut totals = HashMap::<String, (Class, Amount, u64)>::new();
+        let mut totals = HashMap::<String, ClassTotal>::new();
         for heap in self.heaps() {
             let heap = heap?;
             let dominators = Dominators::new(&heap.reach);
@@ -107,19 +112,15 @@ impl Graphs<'_> {
                 name(node).into_iter().for_each(|name| live[name] += heap.amount(node));
             }
             for (index, retained) in dominators.retained_by(size, name) {
-                let (name, class) = &names.all[index];
-                let total = totals.entry_ref(name).or_insert((*class, Amount::ZERO, 0));
-                *total = (total.0, total.1 + live[index], total.2.saturating_add(retained));
+                let (name, class) = names.all[index].clone();
+                let new =
+                    ClassTotal { name: name.clone(), class, live: Amount::ZERO, retained_bytes: 0 };
+                let total = totals.entry(name).or_insert(new);
+                total.live += live[index];
+                total.retained_bytes = total.retained_bytes.saturating_add(retained);
             }
         }
-        let mut totals: Vec<_> = (totals.into_iter())
-            .map(|(name, (class, live, retained_bytes))| ClassTotal {
-                name,
-                class,
-                live,
-                retained_bytes,
-            })
-            .collect();
+        let mut totals: Vec<_> = totals.into_values().collect();
         totals.sort_by_key(|it| (Reverse((it.retained_bytes, it.live.bytes)), it.class));
         Ok(totals)
     }

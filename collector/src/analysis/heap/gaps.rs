@@ -1,19 +1,25 @@
 //! Why the heap graphs may not show every leak.
 
+use std::collections::BTreeSet;
+
 use super::Graphs;
 use crate::analysis::{Gap, Moment};
 use crate::trace::{Ending, GraphReason};
 
 impl Graphs<'_> {
+    /// What the graphs could not see, each thing once.
+    pub fn blind_spots(&self, only_hiding_pointers: bool) -> BTreeSet<String> {
+        let spots = self.chosen.iter().flat_map(|graph| &graph.info.blind_spots);
+        spots
+            .filter(|it| it.hides_pointers || !only_hiding_pointers)
+            .map(|it| it.text.clone())
+            .collect()
+    }
+
     /// The gaps of the graphs themselves.
     pub fn gaps(&self) -> Vec<Gap> {
         let (selection, infos) = (self.selection, self.chosen.iter().map(|graph| &graph.info));
-        let spots = infos.clone().flat_map(|info| &info.blind_spots);
-        let mut texts: Vec<_> =
-            spots.filter(|spot| spot.hides_pointers).map(|spot| spot.text.clone()).collect();
-        texts.sort();
-        texts.dedup();
-        let mut gaps: Vec<_> = texts.into_iter().map(Gap::BlindGraph).collect();
+        let mut gaps: Vec<_> = self.blind_spots(true).into_iter().map(Gap::BlindGraph).collect();
         for info in infos.filter(|_| selection.query.at == Moment::End) {
             let ending = selection.trace.process_ends[info.process].as_ref().map(|end| end.ending);
             let is_outdated = match ending {
@@ -27,14 +33,13 @@ impl Graphs<'_> {
                 gaps.push(Gap::NoGraphAtEnd(info.process, info.time));
             }
         }
-        let unexamined = self.unexamined();
-        gaps.extend((!unexamined.is_empty()).then_some(Gap::NoGraph(unexamined)));
+        gaps.extend(self.unexamined().map(Gap::NoGraph));
         gaps
     }
 
     /// All reasons why there may be more leaks than the graphs show. A graph is whole whether or
     /// not the recording went on after it.
-    pub fn doubts(&self) -> Vec<Gap> {
+    pub fn leak_gaps(&self) -> Vec<Gap> {
         let mut gaps = self.selection.gaps_in_counts();
         gaps.retain(|gap| gap.kind().is_some() && *gap != Gap::StillRecording);
         gaps.extend(self.gaps());

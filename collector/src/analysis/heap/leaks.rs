@@ -4,16 +4,20 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
+use hashbrown::HashSet;
 
 use super::predecessors::Predecessors;
 use super::reach::{Reach, Source};
 use super::{Class, Graphs, Heap};
-use crate::analysis::SiteId;
+use crate::analysis::{Profile, SiteId};
 use crate::trace::{Amount, Id, NodeId, Table};
 
 #[derive(Default)]
 pub struct Leaks {
     pub total: Amount,
+    /// The sums of those of the groups.
+    pub direct: Amount,
+    pub indirect: Amount,
     /// Largest first.
     pub groups: Vec<LeakGroup>,
     /// What suppressions took out.
@@ -51,6 +55,24 @@ pub enum LeakRole {
 impl LeakGroup {
     pub fn total(&self) -> Amount {
         self.direct + self.indirect
+    }
+
+    /// In the order of `parts`.
+    pub fn largest_parts(&self, count: usize) -> impl Iterator<Item = &LeakPart> {
+        let mut sizes: Vec<_> = self.parts.iter().map(|part| part.amount.bytes).collect();
+        sizes.sort_unstable();
+        let least = sizes[sizes.len().saturating_sub(count)];
+        self.parts.iter().filter(move |it| it.amount.bytes >= least).take(count)
+    }
+
+    /// The known types of the blocks in its cycles.
+    pub fn cycle_types<'p>(&self, profile: &'p Profile) -> Vec<&'p str> {
+        let mut seen = HashSet::new();
+        let members = self.parts.iter().filter(|it| self.cycle && it.role != LeakRole::Indirect);
+        members
+            .filter(|it| seen.insert(it.class))
+            .filter_map(|it| it.class.type_name(profile))
+            .collect()
     }
 }
 
@@ -95,6 +117,8 @@ impl Graphs<'_> {
             }
             group.parts.sort_by_key(|part| (part.role, Reverse(part.amount.bytes)));
             leaks.total += group.total();
+            leaks.direct += group.direct;
+            leaks.indirect += group.indirect;
             leaks.groups.push(group);
         }
         leaks.groups.sort_by_key(|group| Reverse(group.total().bytes));

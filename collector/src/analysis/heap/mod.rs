@@ -5,7 +5,8 @@
 //! all work is within a logarithm of linear in the size of a graph.
 //!
 //! `reach` searches a graph from its roots, and `leaks` sums what is left. `dominators` gives retained
-//! sizes. `holders` joins each block's `owners` with the `steps` of the path to it.
+//! sizes. `routes` joins each block's `owners` with the `steps` of the path to it, which
+//! gives the `holders`.
 
 mod attribution;
 mod by_stack;
@@ -21,6 +22,8 @@ mod owners;
 mod predecessors;
 mod reach;
 mod retentions;
+mod routes;
+mod site_holders;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -29,9 +32,10 @@ mod unpacked;
 pub use attribution::TypeAttribution;
 pub use choice::Graphs;
 pub use classes::{Class, ClassTotal};
-pub use holders::{Holder, Holders};
+pub use holders::{Holder, Holders, Route};
 pub use leaks::{LeakGroup, LeakPart, LeakRole, Leaks};
 pub use links::{Links, clip};
 pub use reach::{Reach, Source};
 pub use retentions::{Retention, retentions};
+pub use site_holders::{Hold, HoldersBySite, Share, SiteHolders};
 pub use unpacked::Heap;

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::analysis::replay::arithmetic::length;
+use crate::analysis::replay::arithmetic::{length, mean_size};
 use crate::trace::{Amount, Span, Time};
 
 /// The columns of a history that is classed.
@@ -82,14 +82,14 @@ pub fn summarize(
         })
         .flatten();
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
-    let mean_size = allocated.bytes / allocated.count.max(1);
+
     // A spike is no less of one for coming late.
     let lasts = history[COLUMNS - 1] >= held / 2
         || history.iter().filter(|&&bytes| bytes >= held / 2).count() >= SETTLED;
     let stays =
         (lasts && held >= allocated.bytes.div_ceil(2)) || mean * 4.0 >= allocated.bytes as f64;
     let highest = history.iter().copied().max().unwrap_or(0);
-    let is_many_blocks = |bytes: u64| bytes / 16 >= mean_size.max(1);
+    let is_many_blocks = |bytes: u64| bytes / 16 >= mean_size(allocated).max(1);
     let middle = floor[COLUMNS / 2];
     let pooled = (is_many_blocks(middle) && middle as f64 * 3.0 >= mean && middle >= highest / 4)
         || middle as f64 * 4.0 >= allocated.bytes as f64;

@@ -1,6 +1,8 @@
 //! Small steps on amounts and times that the whole analysis shares.
 
-use crate::trace::{Amount, Span, Time, Trace};
+use hashbrown::HashSet;
+
+use crate::trace::{Amount, ProcessId, Span, Time, Trace};
 
 /// Apportioning, or a damaged trace, can take a sum below zero.
 pub fn at_least_zero(amount: Amount) -> Amount {
@@ -22,4 +24,23 @@ pub fn length(span: Span) -> u64 {
 pub fn bucket_start(trace: &Trace, time: Time) -> Time {
     let holder = trace.buckets.get(trace.buckets.partition_point(|it| it.span.end <= time));
     holder.map_or(time, |bucket| bucket.span.start.min(time))
+}
+
+pub fn mean_size(amount: Amount) -> u64 {
+    amount.bytes / amount.count.max(1)
+}
+
+/// The first `rows` items of a list, and the number and sum of the others if there are any.
+pub fn first_and_rest<T>(
+    items: &[T],
+    rows: usize,
+    amount: impl Fn(&T) -> Amount,
+) -> (&[T], Option<(u64, Amount)>) {
+    let (first, rest) = items.split_at(rows.min(items.len()));
+    (first, (!rest.is_empty()).then(|| (rest.len() as u64, rest.iter().map(amount).sum())))
+}
+
+/// How many different pids these process images have.
+pub fn pid_count(trace: &Trace, images: impl Iterator<Item = ProcessId>) -> usize {
+    HashSet::<u32>::from_iter(images.map(|id| trace.processes[id].pid)).len()
 }

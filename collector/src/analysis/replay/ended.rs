@@ -65,3 +65,14 @@ pub fn last_processes(
     }
     is_last
 }
+
+/// When the first process ended, in nanoseconds, if others such as a daemon ran on for a while.
+pub fn outlived_at(trace: &Trace) -> Option<u64> {
+    const A_WHILE: u64 = 100_000_000;
+    trace.end.as_ref().filter(|end| end.ending != Ending::StillRunning)?;
+    let mut ends = trace.process_ends.iter().flatten();
+    let own = ends.find(|end| {
+        end.ending != Ending::Exec && trace.processes[end.process].pid == trace.start.pid
+    })?;
+    (trace.ending_time().0.saturating_sub(own.time.0) >= A_WHILE).then_some(own.time.0)
+}

@@ -34,6 +34,16 @@ pub enum Moment {
     Snapshot(String),
 }
 
+impl Moment {
+    /// While recording it is a time, which unlike the end leaves out the processes that have ended.
+    pub fn latest(trace: &Trace) -> Self {
+        match trace.recording {
+            true => Self::Time(Time(trace.last_time().0.saturating_sub(1))),
+            false => Self::End,
+        }
+    }
+}
+
 /// An empty list keeps everything.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {

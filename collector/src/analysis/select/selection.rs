@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::variances;
-use crate::analysis::replay::arithmetic::{at_least_zero, bucket_start};
+use crate::analysis::replay::arithmetic::{at_least_zero, bucket_start, mean_size};
 use crate::analysis::replay::births::BirthRange;
 use crate::analysis::replay::ended::{EndedEarlier, ended_before, is_replaced, last_processes};
 use crate::analysis::replay::{peaks, sums};
@@ -166,11 +166,19 @@ impl<'p> Selection<'p> {
     /// Only the bytes are known, so the blocks are taken to be of their origin's mean size.
     pub(crate) fn set_peak_shares(&mut self, shares: &Table<OriginId, u64>) {
         for (id, &bytes) in shares.entries() {
-            let born = self.trace.buckets.totals(id).born;
-            let count = bytes / (born.bytes / born.count.max(1)).max(1);
+            let count = bytes / mean_size(self.trace.buckets.totals(id).born).max(1);
             self.figures[id].peak = Amount { count, bytes };
         }
         self.add_up();
+    }
+
+    /// The amounts that suppressions have taken out. `None` if the query has no suppressions.
+    pub fn suppressed(&self) -> Option<Figures> {
+        let mut query = self.query.clone();
+        query.filter.suppress.take()?;
+        let (all, kept) = (self.profile.select(&query).ok()?.total, self.total);
+        let (allocated, live) = (all.allocated - kept.allocated, all.live - kept.live);
+        Some(Figures { allocated, live, peak: all.peak - kept.peak, ..Figures::default() })
     }
 
     /// Passes on an answer, unless the trace's file could not be read again while it was made.

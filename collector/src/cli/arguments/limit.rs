@@ -1,60 +1,34 @@
 //! The limits of `check`, as people type them.
 
+use anyhow::Result;
+
 use super::values;
+use crate::analysis::gate::Limit;
 
-/// Percentages are kept in millionths of the baseline, so that +10% of 1000 is exactly 1100.
-const WHOLE: i128 = 1_000_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Limit {
-    Absolute(u64),
-    /// Added to the baseline.
-    Offset(i128),
-    /// This many millionths of the baseline are added to it.
-    Share(i128),
+pub fn of_bytes(text: &str) -> Result<Limit, String> {
+    parse(text, values::size)
 }
 
-impl Limit {
-    pub fn of_bytes(text: &str) -> Result<Self, String> {
-        Self::parse(text, values::size)
-    }
+pub fn of_count(text: &str) -> Result<Limit, String> {
+    parse(text, count)
+}
 
-    pub fn of_count(text: &str) -> Result<Self, String> {
-        Self::parse(text, count)
-    }
-
-    fn parse(text: &str, amount: fn(&str) -> Result<u64, String>) -> Result<Self, String> {
-        let text = text.trim();
-        let (sign, rest) = match (text.strip_prefix('+'), text.strip_prefix(['-', '−'])) {
-            (Some(rest), _) => (1, rest),
-            (_, Some(rest)) => (-1, rest),
-            _ if text.ends_with('%') => {
-                return Err("a percentage needs its sign: +5% is 5% above the baseline".into());
-            }
-            _ => return amount(text).map(Self::Absolute),
-        };
-        let Some(percent) = rest.strip_suffix('%') else {
-            return amount(rest).map(|amount| Self::Offset(sign * i128::from(amount)));
-        };
-        match percent.trim().parse::<f64>() {
-            Ok(percent @ 0.0..1e9) => Ok(Self::Share(sign * (percent * 1e4).round() as i128)),
-            _ => Err("expected a percentage such as +5% or +0.5%".into()),
+fn parse(text: &str, amount: fn(&str) -> Result<u64, String>) -> Result<Limit, String> {
+    let text = text.trim();
+    let (sign, rest) = match (text.strip_prefix('+'), text.strip_prefix(['-', '−'])) {
+        (Some(rest), _) => (1, rest),
+        (_, Some(rest)) => (-1, rest),
+        _ if text.ends_with('%') => {
+            return Err("a percentage needs its sign: +5% is 5% above the baseline".into());
         }
-    }
-
-    pub fn is_relative(self) -> bool {
-        !matches!(self, Self::Absolute(_))
-    }
-
-    /// The highest value that passes.
-    pub fn over(self, baseline: u64) -> u64 {
-        let baseline = i128::from(baseline);
-        let limit = match self {
-            Self::Absolute(limit) => limit.into(),
-            Self::Offset(offset) => baseline + offset,
-            Self::Share(share) => baseline * (WHOLE + share) / WHOLE,
-        };
-        limit.clamp(0, u64::MAX.into()) as u64
+        _ => return amount(text).map(Limit::Absolute),
+    };
+    let Some(percent) = rest.strip_suffix('%') else {
+        return amount(rest).map(|amount| Limit::Offset(sign * i128::from(amount)));
+    };
+    match percent.trim().parse::<f64>() {
+        Ok(percent @ 0.0..1e9) => Ok(Limit::Share(sign * (percent * 1e4).round() as i128)),
+        _ => Err("expected a percentage such as +5% or +0.5%".into()),
     }
 }
 
@@ -84,12 +58,12 @@ mod tests {
 
     #[test]
     fn limits_are_read_as_typed() {
-        let over = |text| Limit::of_count(text).map(|limit| limit.over(1000));
+        let over = |text| of_count(text).map(|limit| limit.over(1000));
         for text in ["1100", "1,100", " 1 100 ", "1.1k", "1.1e3", "+100", "+10%", "+ 10.0 %"] {
             assert_eq!(over(text), Ok(1100), "{text}");
         }
         assert_eq!((over("-5%"), over("+0%"), over("-2k")), (Ok(950), Ok(1000), Ok(0)));
-        assert_eq!(Limit::of_bytes("+1k").map(|limit| limit.over(1000)), Ok(2024));
+        assert_eq!(of_bytes("+1k").map(|limit| limit.over(1000)), Ok(2024));
         for text in ["", "5%", "+%", "1,1k", "1.100", "+-5%", "nan", "10kk", "many"] {
             assert!(over(text).is_err(), "{text}");
         }

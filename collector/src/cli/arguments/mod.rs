@@ -3,12 +3,12 @@
 mod allow;
 mod choices;
 mod fleet;
-mod limit;
+pub mod limit;
 mod reading;
 mod recording;
 pub mod values;
 
 pub use allow::gap_name;
-pub use limit::Limit;
+
 pub use reading::{Filters, Reading, moment, open};
 pub use recording::RecordArgs;

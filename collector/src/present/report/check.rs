@@ -1,117 +1,103 @@
 //! The verdicts of `check`, each failure with the sites that caused it.
 
-use super::header::figure;
-use super::site_table::{self, Side};
-use super::{diff, warnings};
+use super::heap::{intro, leaks};
+use super::numbers::figure;
+use super::{diff, site_table, warnings};
 use crate::analysis::compare::Comparison;
-use crate::analysis::{Estimate, Gap, GapKind, GapName, Measure, Selection};
+use crate::analysis::gate::{Gaps, Gated, Judgement, Verdict};
+use crate::analysis::{GapKind, Measure, Ranking, Selection};
 use crate::present::terminal::text::quoted;
 use crate::present::terminal::{Page, Tone, units};
-use crate::trace::Trace;
 
 const ROWS: usize = 5;
 /// No more gaps of a trace are listed.
 const GAPS: usize = 12;
 
-/// A figure and its limit.
-pub struct Verdict {
-    pub name: &'static str,
-    pub is_bytes: bool,
-    pub value: Estimate,
-    /// `Some` if `value` is only an upper bound, with the lower one.
-    pub at_least: Option<u64>,
-    pub limit: u64,
-    pub baseline: Option<u64>,
-}
-
-impl Verdict {
-    pub fn passes(&self) -> bool {
-        self.value.value <= self.limit
-    }
-
-    /// Being under the limit means nothing unless the traces are `whole`.
-    pub fn write(&self, page: &mut Page, whole: bool) {
-        let looks_equal = units::bytes(self.value.value) == units::bytes(self.limit);
-        let unit = match self.is_bytes {
-            true if looks_equal => |bytes| format!("{} B", units::exact(bytes)),
-            true => units::bytes,
-            false => units::exact,
-        };
-        let (value, limit) = (figure(self.value, unit), unit(self.limit));
-        let value = if self.at_least.is_some() { format!("at most {value}") } else { value };
-        let mut text = match self.value.value.saturating_sub(self.limit) {
-            0 => format!("{} {value}, limit {limit}", self.name),
-            excess => format!("{} {value}, {} over the limit of {limit}", self.name, unit(excess)),
-        };
-        text.extend(self.baseline.map(|baseline| format!(" (baseline {})", unit(baseline))));
-        if !self.value.is_exact() && (self.value.low..=self.value.high).contains(&self.limit) {
-            text += "; too close to be sure, so record without --sample";
-        } else if let Some(low) = self.at_least.filter(|&low| low <= self.limit && !self.passes()) {
-            text += &format!(
-                "; it may be as low as {}, and a shorter --interval would tell",
-                unit(low)
-            );
+pub fn write(page: &mut Page, judgement: &Judgement) {
+    write_gaps(page, &judgement.gaps);
+    for verdict in &judgement.verdicts {
+        if let Gated::Leaked(graphs, found, gaps) = &verdict.figure {
+            page.field("graph", Tone::Faint, &intro::description(graphs));
+            leaks::suppressed(page, found);
+            write_gaps(page, gaps);
         }
-        let (label, tone) = match (self.passes(), whole) {
-            (true, true) => ("ok", Tone::Good),
-            (true, false) => ("unknown", Tone::Warning),
-            (false, _) => ("FAILED", Tone::Bad),
-        };
-        page.field(label, tone, &text);
+        write_verdict(page, verdict);
+        match &verdict.figure {
+            _ if verdict.excess() == 0 => {}
+            Gated::Measure(measure, sides) => {
+                causes(page, &sides[0], sides.get(1).map(|it| &**it), *measure)
+            }
+            Gated::Leaked(graphs, found, _) => {
+                leaks::table(page, graphs.selection.profile, found, ROWS)
+            }
+        }
     }
 }
 
-/// The gaps that the user accepts.
-pub struct Gate {
-    pub allowed: Vec<GapName>,
+fn write_verdict(page: &mut Page, verdict: &Verdict) {
+    let &Verdict { value, at_least, limit, baseline, .. } = verdict;
+    let bytes = match units::bytes(value.value) == units::bytes(limit) {
+        true => |bytes| format!("{} B", units::exact(bytes)),
+        false => units::bytes,
+    };
+    let (name, unit): (_, fn(u64) -> String) = match verdict.figure {
+        Gated::Measure(Measure::PeakBytes, _) => ("peak", bytes),
+        Gated::Measure(..) => ("allocations", units::exact),
+        Gated::Leaked(..) => ("leaked", bytes),
+    };
+    let bound = if at_least < value.value { "at most " } else { "" };
+    let mut text = format!("{name} {bound}{}, ", figure(value, unit));
+    text += &match verdict.excess() {
+        0 => format!("limit {}", unit(limit)),
+        excess => format!("{} over the limit of {}", unit(excess), unit(limit)),
+    };
+    text.extend(baseline.map(|baseline| format!(" (baseline {})", unit(baseline))));
+    if verdict.is_too_close() {
+        text += "; too close to be sure, so record without --sample";
+    } else if verdict.may_be_within() {
+        let low = unit(at_least);
+        text += &format!("; it may be as low as {low}, and a shorter --interval would tell");
+    }
+    match (verdict.excess(), verdict.is_whole) {
+        (0, true) => page.field("ok", Tone::Good, &text),
+        (0, false) => page.field("unknown", Tone::Warning, &text),
+        _ => page.field("FAILED", Tone::Bad, &text),
+    }
 }
 
-impl Gate {
-    /// Writes the gaps of the trace called `name`, and returns whether it can be judged all the same.
-    pub fn accepts(&self, page: &mut Page, trace: &Trace, gaps: &[Gap], name: &str) -> bool {
-        let (accepted, failed): (Vec<_>, Vec<_>) =
-            gaps.iter().partition(|gap| gap.is_accepted(&self.allowed));
-        for gap in failed.iter().take(GAPS) {
+fn write_gaps(page: &mut Page, sides: &[Gaps]) {
+    for (Gaps { trace, accepted, refused }, name) in sides.iter().zip(["trace", "baseline"]) {
+        let sentence = |gap| warnings::sentence(trace, gap);
+        for gap in refused.iter().take(GAPS) {
             let lead = match gap.kind() {
                 _ if gap.is_incomplete() => format!("the {name} is incomplete"),
                 Some(GapKind::Graph) => format!("the leaks can't be known in the {name}"),
                 _ => format!("the {name} can't be judged"),
             };
-            let flag = gap.name().filter(|it| gap.is_accepted(std::slice::from_ref(it)));
-            let flag =
-                flag.map(|it| format!(". To accept that: --allow {}", quoted(&it.to_string())));
-            let text =
-                format!("{lead}: {}{}", warnings::sentence(trace, gap), flag.unwrap_or_default());
+            let mut text = format!("{lead}: {}", sentence(gap));
+            if let Some(flag) = gap.name().filter(|it| gap.is_accepted(std::slice::from_ref(it))) {
+                text += &format!(". To accept that: --allow {}", quoted(&flag.to_string()));
+            }
             page.field("FAILED", Tone::Bad, &text);
         }
         for gap in accepted.iter().take(GAPS) {
             let label = if gap.kind().is_some() { "allowed" } else { "note" };
-            page.field(
-                label,
-                Tone::Warning,
-                &format!("{name}: {}", warnings::sentence(trace, gap)),
-            );
+            page.field(label, Tone::Warning, &format!("{name}: {}", sentence(gap)));
         }
-        let more = failed.len().saturating_sub(GAPS) + accepted.len().saturating_sub(GAPS);
+        let more = refused.len().saturating_sub(GAPS) + accepted.len().saturating_sub(GAPS);
         if more > 0 {
-            page.field("note", Tone::Warning, &format!("{name}: and {more} more"));
+            page.note(&format!("{name}: and {more} more"));
         }
-        failed.is_empty()
     }
 }
 
 /// Lists the sites that rose most above the baseline, or else the largest ones.
-pub fn causes(
-    page: &mut Page,
-    selection: &Selection,
-    baseline: Option<&Selection>,
-    measure: Measure,
-) {
+fn causes(page: &mut Page, selection: &Selection, baseline: Option<&Selection>, measure: Measure) {
+    let mut table = site_table::new();
     if let Some(baseline) = baseline {
         let comparison = Comparison::new(baseline, selection);
         let mut rises = comparison.changed(measure);
         rises.retain(|(_, change)| change.difference() > 0);
-        let mut table = diff::site_table();
         for &(site, change) in rises.iter().take(ROWS) {
             table.row(diff::site_row(&comparison, site, change, measure));
         }
@@ -119,12 +105,9 @@ pub fn causes(
             return table.write(page);
         }
     }
-    let side = if measure == Measure::PeakBytes { Side::Peak } else { Side::Busy };
-    let sites = selection.sites();
-    let mut table = site_table::new();
-    let (leading, _) = side.leading(&sites, ROWS, true);
-    for site in leading {
-        table.row(site_table::row(selection, site, side, " ".into()));
+    let ranking = if measure == Measure::PeakBytes { Ranking::Peak } else { Ranking::Busy };
+    for site in &ranking.leading(&selection.sites(), ROWS, true)[0] {
+        table.row(site_table::row(selection, site, ranking, " ".into()));
     }
     table.write(page);
 }

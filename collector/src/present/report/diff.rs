@@ -2,21 +2,21 @@
 
 use serde::Serialize;
 
-use super::header::{self, marked};
-use super::heap::diff::{HolderChange, HolderChanges};
-use super::json::{self, Five, Frame, Numbers};
+use super::json::{Frame, Numbers, PerMeasure, SCHEMA};
+use super::numbers::marked;
 use super::places::{place, via_helpers};
-use super::warnings;
-use crate::analysis::compare::{Change, Comparison, NEW, OLD, SitePair};
+use super::{header, heap, numbers, site_table, warnings};
+use crate::analysis::compare::{Change, Comparison, HolderChanges, NEW, OLD, SitePair};
 use crate::analysis::{Figures, Measure, Metric, SiteId};
 use crate::present::terminal::units::counted;
 use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 const SIDES: [&str; 2] = ["old", "new"];
-const LISTS: [(&str, Measure); 3] = [
+const LISTS: [(&str, Measure); 4] = [
     ("LIVE", Measure::Of(Metric::LiveBytes)),
     ("PEAK", Measure::PeakBytes),
     ("ALLOCATIONS", Measure::Of(Metric::Allocations)),
+    ("ALLOCATED", Measure::Of(Metric::AllocatedBytes)),
 ];
 
 /// `names` are the sides as they were typed. Returns the first site shown.
@@ -39,13 +39,12 @@ pub fn write<'c>(
     page.gap();
     totals(page, comparison);
 
-    let mut table = site_table();
+    let mut table = site_table::new();
     let mut first = None;
-    let allocated = ("ALLOCATED", Measure::Of(Metric::AllocatedBytes));
-    for (title, measure) in LISTS.into_iter().chain([allocated]) {
+    for (title, measure) in LISTS {
         let changed = comparison.changed(measure);
         // The last list is for a change of size that none of the others shows.
-        if changed.is_empty() || (measure == allocated.1 && first.is_some()) {
+        if changed.is_empty() || (measure == LISTS[3].1 && first.is_some()) {
             continue;
         }
         let sites = counted(changed.len() as u64, "site");
@@ -79,19 +78,16 @@ fn totals(page: &mut Page, comparison: &Comparison) {
             continue;
         }
         let change = comparison.change(&comparison.totals(), measure);
-        let [old, new] = change.0.map(|side| marked(side, header::unit(measure)));
+        let [old, new] = change.0.map(|side| marked(side, numbers::unit(measure)));
         let [difference, margin] = difference(change, measure);
-        let relative = match change.0[OLD].value {
-            base if base == 0 || change.difference() == 0 => String::new(),
-            base => format!("{:+.1}%", change.difference() as f64 * 100.0 / base as f64),
-        };
+        let relative = change.percent().map_or(String::new(), |it| format!("{it:+.1}%"));
         table.row([name.into(), old.into(), new.into(), difference, margin, relative.into()]);
     }
     table.write(page);
 }
 
 fn difference(change: Change, measure: Measure) -> [Cell; 2] {
-    let unit = header::unit(measure);
+    let unit = numbers::unit(measure);
     let size = change.difference().unsigned_abs() as u64;
     let (sign, tone) = match change.difference() {
         0 => ("", Tone::Plain),
@@ -100,13 +96,8 @@ fn difference(change: Change, measure: Measure) -> [Cell; 2] {
     };
     let margin =
         if change.margin() > 0 { format!("±{}", unit(change.margin())) } else { "".into() };
-    let tone = if size > change.margin() { tone } else { Tone::Plain };
+    let tone = if change.is_significant() { tone } else { Tone::Plain };
     [Cell(format!("{sign}{}", unit(size)), tone), Cell(margin, Tone::Faint)]
-}
-
-pub(super) fn site_table() -> Table {
-    use Column::{Left, Name, Notes, Optional, Path, Right};
-    Table::new(&[Left, Right, Right, Optional, Right, Name, Path, Notes])
 }
 
 pub(super) fn site_row(
@@ -117,7 +108,7 @@ pub(super) fn site_row(
 ) -> [Cell; 8] {
     let profile = comparison.sides[site.side].profile;
     let (&call, helpers) = site.calls.split_last().expect("a site has a call");
-    let [old, new] = change.0.map(|side| marked(side, header::unit(measure)));
+    let [old, new] = change.0.map(|side| marked(side, numbers::unit(measure)));
     let [difference, margin] = difference(change, measure);
     let absent = |side: usize, word: &str| {
         let word = if comparison.sides[side].sample_bytes().is_some() {
@@ -128,8 +119,7 @@ pub(super) fn site_row(
         site.ids[side].is_none().then_some(word)
     };
     let notes = [
-        (change.difference().unsigned_abs() <= change.margin().into())
-            .then(|| "within sampling error".into()),
+        (!change.is_significant()).then(|| "within sampling error".into()),
         absent(OLD, "new"),
         absent(NEW, "gone"),
         via_helpers(profile, call, helpers),
@@ -168,7 +158,7 @@ struct Json<'a> {
     totals: Pair,
     sites: Vec<Site<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    holders: Option<&'a [HolderChange]>,
+    holders: Option<Vec<heap::diff::Json<'a>>>,
 }
 
 #[derive(Serialize)]
@@ -183,44 +173,33 @@ struct Site<'a> {
 #[derive(Serialize)]
 struct Pair {
     #[serde(flatten)]
-    differences: Five<i64>,
+    differences: PerMeasure<i64>,
     old: Numbers,
     new: Numbers,
 }
 
-/// Lists the sites that changed: by live bytes, then by peak bytes, then by allocations.
 pub fn json<'c>(
     comparison: &'c Comparison,
     holders: Option<&'c HolderChanges>,
 ) -> impl Serialize + 'c {
-    let differences = |figures: &[Figures; 2]| {
-        Measure::ALL.map(|measure| comparison.change(figures, measure).difference() as i64)
-    };
     let pair = |figures: &[Figures; 2]| {
         let [old, new] =
             [OLD, NEW].map(|at| Numbers::new(&figures[at], comparison.sides[at].sample_bytes()));
-        Pair { differences: differences(figures).into(), old, new }
+        let differences = Measure::ALL.map(|it| comparison.change(figures, it).difference() as i64);
+        Pair { differences: differences.into(), old, new }
     };
-    let mut sites: Vec<_> =
-        comparison.sites.iter().filter(|site| differences(&site.figures) != [0; 5]).collect();
-    sites.sort_by_cached_key(|site| {
-        LISTS.map(|(_, measure)| -comparison.change(&site.figures, measure).difference().abs())
-    });
-    let site = |site: &SitePair| {
-        let profile = comparison.sides[site.side].profile;
-        Site {
-            id: site.ids[NEW].map(SiteId::number),
-            old_id: site.ids[OLD].map(SiteId::number),
-            frames: site.calls.iter().map(|&id| Frame::new(profile, &profile.calls[id])).collect(),
-            pair: pair(&site.figures),
-        }
+    let site = |site: &SitePair| Site {
+        id: site.ids[NEW].map(SiteId::number),
+        old_id: site.ids[OLD].map(SiteId::number),
+        frames: Frame::list(comparison.sides[site.side].profile, site.calls.iter().copied()),
+        pair: pair(&site.figures),
     };
     Json {
-        schema: json::SCHEMA,
+        schema: SCHEMA,
         complete: comparison.sides.iter().all(|side| side.coverage().complete),
         warnings: sentences(comparison).into_iter().map(|it| it.1).collect(),
         totals: pair(&comparison.totals()),
-        sites: sites.into_iter().map(site).collect(),
-        holders: holders.map(HolderChanges::all),
+        sites: comparison.all_changed().into_iter().map(site).collect(),
+        holders: holders.map(heap::diff::json),
     }
 }

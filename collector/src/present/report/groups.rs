@@ -1,9 +1,10 @@
 //! The report by type, thread, module or process.
 
-use super::header::{figure, moment};
+use super::header::moment;
+use super::numbers;
 use crate::analysis::{Figures, Group, Grouping, Metric, Selection};
 use crate::present::terminal::text::quoted;
-use crate::present::terminal::units::{self, counted};
+use crate::present::terminal::units::counted;
 use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 
 /// A group under its name.
@@ -55,21 +56,17 @@ pub fn groups(page: &mut Page, selection: &Selection, grouping: Grouping, rows: 
     let pid = if grouping == Grouping::Process { "pid" } else { "" };
     table.titles(&[peak, &live, "allocations", "allocated", pid, title]);
     let groups = named(selection, grouping);
-    let sample = selection.sample_bytes();
     for Named { name, pid, figures } in groups.iter().take(rows) {
         table.row([
-            figure(figures.peak_estimate(sample), units::bytes).into(),
-            figure(figures.estimate(Metric::LiveBytes, sample), units::bytes).into(),
-            figure(figures.estimate(Metric::Allocations, sample), units::count).into(),
-            figure(figures.estimate(Metric::AllocatedBytes, sample), units::bytes).into(),
+            numbers::peak(selection, figures).into(),
+            numbers::of(selection, figures, Metric::LiveBytes).into(),
+            numbers::of(selection, figures, Metric::Allocations).into(),
+            numbers::of(selection, figures, Metric::AllocatedBytes).into(),
             pid.map_or(String::new(), |pid| pid.to_string()).into(),
             Cell(name.clone(), Tone::Strong),
         ]);
     }
-    if groups.len() > rows {
-        let more = counted((groups.len() - rows) as u64, &format!("more {title}"));
-        table.remark(&format!("and {more}; --top shows more"));
-    }
+    table.rest(groups.len(), rows, title);
     page.gap();
     table.write(page);
 }

@@ -1,11 +1,13 @@
 //! The lines that open a report: what ran, how much of it was seen, and the totals.
 
-use super::warnings;
-use crate::analysis::{Coverage, Estimate, Measure, Metric, Moment, Selection};
+use super::numbers::mark;
+use super::places::processes;
+use super::{numbers, warnings};
+use crate::analysis::{Coverage, Figures, Metric, Moment, Selection, outlived_at};
 use crate::present::terminal::text::{keep_start, width};
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Page, Tone};
-use crate::trace::{Ending, Pseudo, Trace};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Page, Tone, units};
+use crate::trace::{Ending, Pseudo, Time, Trace};
 
 const CHART: usize = 16;
 
@@ -80,18 +82,10 @@ pub fn conditions(page: &mut Page, selection: &Selection) {
     if !filters.is_empty() {
         page.field("only", Tone::Warning, &filters.join(", "));
     }
-    let mut unsuppressed = selection.query.clone();
-    if unsuppressed.filter.suppress.take().is_some()
-        && let Ok(all) = selection.profile.select(&unsuppressed)
-    {
-        let (all, kept) = (&all.total, &selection.total);
-        let text = format!(
-            "{}, {} of the peak, {} live {}",
-            counted((all.allocated - kept.allocated).count, "allocation"),
-            units::bytes((all.peak - kept.peak).bytes),
-            units::bytes((all.live - kept.live).bytes),
-            moment(selection),
-        );
+    if let Some(Figures { allocated, peak, live, .. }) = selection.suppressed() {
+        let [peak, live] = [peak, live].map(|it| units::bytes(it.bytes));
+        let (count, at) = (counted(allocated.count, "allocation"), moment(selection));
+        let text = format!("{count}, {peak} of the peak, {live} live {at}");
         page.field("suppressed", Tone::Warning, &text);
     }
 }
@@ -112,18 +106,7 @@ pub fn what_ran(trace: &Trace) -> String {
     };
     let name = keep_start(trace.program_name(), 40);
     let others = outlived.map(|_| format!("; the rest was recorded for {}", units::time(last)));
-    format!("{name} (pid {}) {ending}{}", trace.start.pid, others.unwrap_or_default())
-}
-
-/// When the first process ended, in nanoseconds, if others such as a daemon ran on for a while.
-fn outlived_at(trace: &Trace) -> Option<u64> {
-    const WHILE: u64 = 100_000_000;
-    trace.end.as_ref().filter(|end| end.ending != Ending::StillRunning)?;
-    let mut ends = trace.process_ends.iter().flatten();
-    let own = ends.find(|end| {
-        end.ending != Ending::Exec && trace.processes[end.process].pid == trace.start.pid
-    })?;
-    (trace.ending_time().0.saturating_sub(own.time.0) >= WHILE).then_some(own.time.0)
+    format!("{} {ending}{}", processes(&name, &[trace.start.pid]), others.unwrap_or_default())
 }
 
 pub fn seen(trace: &Trace, coverage: &Coverage) -> String {
@@ -142,29 +125,21 @@ pub fn filters(selection: &Selection) -> Vec<String> {
     let mut parts: Vec<_> = filter.pids.iter().map(|pid| format!("pid {pid}")).collect();
     parts.extend(filter.threads.iter().map(|name| format!("thread {name}")));
     parts.extend(filter.pattern.iter().map(|pattern| format!("stacks that match {pattern}")));
-    parts.extend(
-        filter.born_after.iter().map(|_| format!("born after {}", units::time(born.start.0))),
-    );
-    parts.extend(
-        filter.born_before.iter().map(|_| format!("born before {}", units::time(born.end.0))),
-    );
+    let time = |time: Time| units::time(time.0);
+    parts.extend(filter.born_after.iter().map(|_| format!("born after {}", time(born.start))));
+    parts.extend(filter.born_before.iter().map(|_| format!("born before {}", time(born.end))));
     parts
 }
 
 fn totals(selection: &Selection) -> String {
-    let (total, sample) = (&selection.total, selection.sample_bytes());
-    let peak = figure(total.peak_estimate(sample), units::bytes);
+    let (total, at) = (&selection.total, moment(selection));
     let peak = match selection.query.filter.divides_processes() {
-        true => format!("{peak} of the peak"),
-        false => format!("peak {peak}"),
+        true => format!("{} of the peak", numbers::peak(selection, total)),
+        false => format!("peak {}", numbers::peak(selection, total)),
     };
-    let live = figure(total.estimate(Metric::LiveBytes, sample), units::bytes);
-    let count = figure(total.estimate(Metric::Allocations, sample), units::count);
-    let noun = if total.allocated.count == 1 { "allocation" } else { "allocations" };
-    match selection.query.at {
-        Moment::End => format!("{peak}, live {} {live}, {count} {noun}", moment(selection)),
-        _ => format!("{peak}, live {} {live}, {count} {noun} by then", moment(selection)),
-    }
+    let live = numbers::of(selection, total, Metric::LiveBytes);
+    let until = if selection.query.at == Moment::End { "" } else { " by then" };
+    format!("{peak}, live {at} {live}, {}{until}", numbers::allocations(selection, total))
 }
 
 /// The chosen moment, to follow "live".
@@ -176,38 +151,4 @@ pub fn moment(selection: &Selection) -> String {
         Moment::Time(time) => format!("at {}", units::time(time.0)),
         Moment::Snapshot(name) => format!("at snapshot {name}"),
     }
-}
-
-pub fn unit(measure: Measure) -> fn(u64) -> String {
-    if measure.is_bytes() { units::bytes } else { units::count }
-}
-
-/// A figure, marked if it is an estimate.
-pub fn marked(estimate: Estimate, unit: fn(u64) -> String) -> String {
-    format!("{}{}", if estimate.is_exact() { "" } else { "~" }, unit(estimate.value))
-}
-
-/// `~` if the selection's figures are estimates.
-pub fn mark(selection: &Selection) -> &'static str {
-    if selection.sample_bytes().is_some() { "~" } else { "" }
-}
-
-/// `3 blocks`, marked if it is an estimate.
-pub fn blocks(estimate: Estimate) -> String {
-    format!("{}{}", if estimate.is_exact() { "" } else { "~" }, counted(estimate.value, "block"))
-}
-
-/// The wider side of an estimate's interval; empty if the figure is exact.
-pub fn margin(estimate: Estimate, unit: fn(u64) -> String) -> String {
-    let (value, side) = (estimate.value, estimate.margin());
-    match value {
-        _ if estimate.is_exact() => String::new(),
-        0 => format!("±{}", unit(side)),
-        _ => format!("±{:.0}%", (side as f64 * 100.0 / value as f64).ceil()),
-    }
-}
-
-/// A figure with its margin.
-pub fn figure(estimate: Estimate, unit: fn(u64) -> String) -> String {
-    format!("{} {}", marked(estimate, unit), margin(estimate, unit)).trim_end().into()
 }

@@ -1,11 +1,17 @@
-//! What a trace says, as text and as JSON.
+//! What a trace says, as text and as JSON. The figures all come from `analysis`.
+//!
+//! Most files are the output of one command or option. `header`, `warnings`, `numbers`, `places`,
+//! `site_table` and `json` have the pieces that they share.
 
 pub mod check;
 pub mod diff;
 mod groups;
 pub mod header;
 pub mod heap;
-pub mod json;
+mod json;
+pub mod json_report;
+mod next_step;
+pub mod numbers;
 pub mod places;
 pub mod resident;
 mod sections;
@@ -16,19 +22,8 @@ mod summary;
 mod tree;
 pub mod warnings;
 
-use std::path::Path;
-
 pub use groups::groups;
+pub use next_step::{suggest, suggest_site};
 pub use sections::sections;
 pub use summary::summary;
 pub use tree::tree;
-
-use super::terminal::text::quoted;
-use super::terminal::{Page, Tone};
-
-/// Ends a page with the command that digs deeper.
-pub fn suggest(page: &mut Page, command: &str, trace: &Path, rest: &str) {
-    page.gap();
-    let trace = quoted(&trace.to_string_lossy());
-    page.line(&format!("next: heaptrace {command} {trace} {rest}"), Tone::Plain);
-}

@@ -1,4 +1,4 @@
-//! How calls and sites are named in text.
+//! How calls, sites and processes are named in text.
 
 use std::env;
 use std::path::{Path, PathBuf};
@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 use crate::analysis::{Call, CallId, Profile, Role, SiteId};
 use crate::present::terminal::text::short_function;
 use crate::system::files::file_name;
+use crate::trace::{ProcessId, Trace};
 
 /// `file:line`, or else the address of a named function in its module.
 pub fn place(profile: &Profile, call: &Call) -> String {
@@ -57,4 +58,16 @@ pub(super) fn via_helpers(profile: &Profile, call: CallId, helpers: &[CallId]) -
     let scope = profile.calls[call].function.rsplit_once("::").map_or("", |it| it.0);
     let local = helper.strip_prefix(scope).and_then(|rest| rest.strip_prefix("::"));
     Some(format!("via {}", short_function(local.unwrap_or(helper), 32)))
+}
+
+/// `server (pid 12)` or `server (3 processes)`
+pub fn processes(program: &str, pids: &[u32]) -> String {
+    match pids {
+        [pid] => format!("{program} (pid {pid})"),
+        _ => format!("{program} ({} processes)", pids.len()),
+    }
+}
+
+pub fn process(trace: &Trace, id: ProcessId) -> String {
+    processes(trace.processes[id].name(), &[trace.processes[id].pid])
 }

@@ -1,17 +1,14 @@
 //! `report --resident`, as text and as JSON, and the summary's lines on the same.
 
-use hashbrown::HashSet;
 use serde::Serialize;
 
 use super::json::Frame;
 use super::places::{place, via};
 use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
 
-/// The summary speaks up if heap and resident size differ by this, and by half of the larger.
-const NOTABLE: u64 = 16 << 20;
 const BAR: u64 = 20;
 
 type SiteBytes<'s> = &'s [(SiteId, u64)];
@@ -28,16 +25,14 @@ pub fn parts(split: &ResidentSplit) -> impl Iterator<Item = (&'static str, u64)>
 }
 
 /// The resident size, and when and of what it was measured.
-pub fn headline(selection: &Selection, split: &ResidentSplit) -> String {
+pub fn headline(split: &ResidentSplit) -> String {
     let when = match (split.snapshot, split.before_end) {
         (Some(snapshot), _) => format!("at snapshot {}", snapshot.name),
         (None, Some(time)) if split.processes == 1 => format!("at {}", units::time(time.0)),
         (None, Some(_)) => "near the end".into(),
         (None, None) => "at end".into(),
     };
-    let chosen = selection.trace.processes.entries().filter(|it| selection.has_process(it.0));
-    let pids = HashSet::<u32>::from_iter(chosen.map(|it| it.1.pid));
-    let whose = match pids.len().max(split.processes) {
+    let whose = match split.chosen_processes {
         1 => String::new(),
         all => format!(", in {} of {}", split.processes, counted(all as u64, "process")),
     };
@@ -102,7 +97,7 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
     };
     let total = split.parts.total();
     let mut table = Table::new(&[Left, Right, Right, Left, Notes]);
-    table.heading("RESIDENT", Tone::Strong, &headline(selection, &split));
+    table.heading("RESIDENT", Tone::Strong, &headline(&split));
     for (name, bytes) in parts(&split) {
         let bar = "█".repeat((bytes as f64 / total.max(1) as f64 * BAR as f64).round() as usize);
         let (size, share) = (Cell(units::bytes(bytes), Tone::Strong), units::percent(bytes, total));
@@ -139,28 +134,20 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
 
 /// Writes nothing unless the heap is a poor guide to the resident size.
 pub fn summarize(page: &mut Page, selection: &Selection) {
-    let Some(split) = selection.resident_split().filter(|it| it.snapshot.is_none()) else { return };
-    let total = split.parts.total();
-    let untouched = split.untouched.iter().fold(0u64, |sum, it| sum.saturating_add(it.1));
-    let unexplained = (total - split.parts.heap).saturating_sub(split.parts.profiler);
-    // The libraries that many small processes share are no news.
-    let unexplained =
-        unexplained.saturating_sub(if split.processes > 1 { split.parts.files } else { 0 });
-    let least = NOTABLE.max(total / 2);
-    if unexplained < least && untouched < least {
+    let Some(split) = selection.resident_split().filter(ResidentSplit::is_surprising) else {
         return;
-    }
-    let large = parts(&split).enumerate().filter(|&(index, it)| index == 0 || it.1 >= total / 20);
+    };
+    let large = parts(&split).enumerate().filter(|&(index, it)| index == 0 || split.is_large(it.1));
     let mut phrases: Vec<_> =
         large.map(|(_, (name, bytes))| format!("{} {name}", units::bytes(bytes))).collect();
     for (sites, verb) in [(&split.pinned, "pinned"), (&split.untouched, "left untouched")] {
-        if let Some(&(site, bytes)) = sites.first().filter(|it| it.1 >= total / 10) {
+        if let Some(&(site, bytes)) = split.main_site(sites) {
             let name = short_function(&selection.profile.naming_call(site).function, 32);
             phrases.push(format!("{} {verb} by {name}", units::bytes(bytes)));
         }
     }
     page.gap();
-    let (headline, phrases) = (headline(selection, &split), phrases.join("; "));
+    let (headline, phrases) = (headline(&split), phrases.join("; "));
     page.field("resident", Tone::Strong, &format!("{headline}: {phrases} (see report --resident)"));
 }
 
@@ -207,7 +194,7 @@ impl<'a> Json<'a> {
             allocator_free_bytes: parts.allocator_free,
             mapped_bytes: parts.mapped,
             profiler_bytes: parts.profiler,
-            other_bytes: parts.files.saturating_add(parts.stacks),
+            other_bytes: split.other_bytes(),
             file_bytes: parts.files,
             stack_bytes: parts.stacks,
             snapshot: split.snapshot.map(|it| it.name.as_str()),

@@ -1,10 +1,11 @@
 //! The report by site: what grows, the peak, what is live, the busiest and the shortest-lived.
 
-use super::header::{blocks, figure, mark, moment, unit};
-use super::site_table::{self, Side};
-use crate::analysis::{Measure, Metric, Moment, Selection, SiteId};
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Cell, Page, Tone};
+use super::header::moment;
+use super::numbers::{figure, mark};
+use super::{numbers, site_table};
+use crate::analysis::{Metric, Moment, Ranking, Selection, SiteId};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Cell, Page, Tone, units};
 
 const ROWS: usize = 5;
 
@@ -16,48 +17,47 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> 
         page.paragraph("No allocations to show.", Tone::Plain);
         return None;
     }
-    let sides: &[Side] = match selection.query.at {
-        Moment::End => &[Side::Growth, Side::Peak, Side::Live, Side::Busy, Side::Brief],
-        Moment::Peak => &[Side::Growth, Side::Peak, Side::Busy, Side::Brief],
-        _ => &[Side::Growth, Side::Live, Side::Busy, Side::Brief],
+    let rankings: &[Ranking] = match selection.query.at {
+        Moment::End => {
+            &[Ranking::Growth, Ranking::Peak, Ranking::Live, Ranking::Busy, Ranking::ShortLived]
+        }
+        Moment::Peak => &[Ranking::Growth, Ranking::Peak, Ranking::Busy, Ranking::ShortLived],
+        _ => &[Ranking::Growth, Ranking::Live, Ranking::Busy, Ranking::ShortLived],
     };
     let mut table = site_table::new();
-    let outweighing = selection.outweighing(&sites);
-    let mut first = outweighing.map(|site| site.id);
-    for &side in sides {
-        let slight = outweighing.filter(|_| side == Side::Growth);
+    let dominant = selection.dominant_steady(&sites);
+    let mut first = dominant.map(|site| site.id);
+    for &ranking in rankings {
+        let slight = dominant.filter(|_| ranking == Ranking::Growth);
         let usual = if slight.is_some() { 1 } else { ROWS };
-        let (shown, rest) = side.leading(&sites, rows.unwrap_or(usual), rows.is_none());
-        let (title, mut text) = heading(selection, side, shown.len() + rest.len());
+        let [shown, rest] = ranking.leading(&sites, rows.unwrap_or(usual), rows.is_none());
+        let (title, mut text) = heading(selection, ranking, shown.len() + rest.len());
         if let Some(site) = slight {
             let (size, since) = (units::bytes(site.size()), units::time(site.over_time.since.0));
             let (mark, number) = (mark(selection), site.id.number());
             text += &format!(", but little: #{number} has held {mark}{size} since {since}");
         }
-        let alarming = side == Side::Growth && !shown.is_empty() && slight.is_none();
+        let alarming = ranking == Ranking::Growth && !shown.is_empty() && slight.is_none();
         table.heading(title, if alarming { Tone::Bad } else { Tone::Strong }, &text);
         for site in shown {
-            table.row(site_table::row(selection, site, side, Cell::from(" ")));
+            table.row(site_table::row(selection, site, ranking, Cell::from(" ")));
             first.get_or_insert(site.id);
         }
         if !rest.is_empty() {
             let more = counted(rest.len() as u64, "more site");
-            table.remark(&format!(
-                "   and {}{} at {more}",
-                mark(selection),
-                side.unit()(side.sum(&rest))
-            ));
+            let sum = site_table::unit(ranking)(ranking.sum(&rest));
+            table.remark(&format!("   and {}{sum} at {more}", mark(selection)));
         }
     }
     table.write(page);
     first
 }
 
-fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, String) {
+fn heading(selection: &Selection, ranking: Ranking, sites: usize) -> (&'static str, String) {
     let (total, sample) = (&selection.total, selection.sample_bytes());
-    let of = |metric| figure(total.estimate(metric, sample), unit(Measure::Of(metric)));
-    match side {
-        Side::Growth | Side::Steady => match sites {
+
+    match ranking {
+        Ranking::Growth | Ranking::Steady => match sites {
             0 if selection.is_too_short_for_trends() => {
                 ("GROWTH", "the run was too short to tell".into())
             }
@@ -68,20 +68,24 @@ fn heading(selection: &Selection, side: Side, sites: usize) -> (&'static str, St
                 ("GROWING", format!("{} kept growing{when}", counted(sites as u64, "site")))
             }
         },
-        Side::Peak => {
+        Ranking::Peak => {
             let time = units::time(selection.peak_time.unwrap_or_default().0);
-            ("PEAK", format!("{} at {time}", figure(total.peak_estimate(sample), units::bytes)))
+            ("PEAK", format!("{} at {time}", numbers::peak(selection, total)))
         }
-        Side::Live => {
-            let blocks = blocks(total.estimate(Metric::LiveCount, sample));
-            ("LIVE", format!("{} in {blocks} {}", of(Metric::LiveBytes), moment(selection)))
+        Ranking::Live => {
+            ("LIVE", format!("{} {}", numbers::live(selection, total), moment(selection)))
         }
-        Side::Busy => {
-            let (count, bytes) = (of(Metric::Allocations), of(Metric::AllocatedBytes));
-            let plural = if total.allocated.count == 1 { "" } else { "s" };
-            ("BUSIEST", format!("{count} allocation{plural} of {bytes} in all"))
+        Ranking::Busy => {
+            let count = numbers::allocations(selection, total);
+            (
+                "BUSIEST",
+                format!(
+                    "{count} of {} in all",
+                    numbers::of(selection, total, Metric::AllocatedBytes)
+                ),
+            )
         }
-        Side::Brief => {
+        Ranking::ShortLived => {
             let count = figure(total.brief_estimate(sample), units::count);
             ("SHORT-LIVED", format!("{count} of them were freed within 1 ms"))
         }

@@ -3,10 +3,9 @@
 use serde::Serialize;
 
 use super::json::SCHEMA;
-use super::{header, warnings};
+use super::{header, numbers, warnings};
 use crate::analysis::{Selection, SnapshotFigures};
-use crate::present::terminal::units;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
 
 #[derive(Serialize)]
 pub struct Listing<'a> {
@@ -63,7 +62,7 @@ impl<'a> Listing<'a> {
             let advice = "no snapshots; `heaptrace snapshot PID` takes one while recording";
             return page.paragraph(advice, Tone::Plain);
         }
-        let mark = header::mark(selection);
+        let mark = numbers::mark(selection);
         let any_graph = self.snapshots.iter().any(|entry| entry.graphs > 0);
         let mut table = Table::new(&[Left, Right, Optional, Right, Optional, Optional, Text]);
         let graphs = if any_graph { "graphs" } else { "" };

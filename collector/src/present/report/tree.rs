@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 
-use super::header::{figure, margin, marked, moment, unit};
+use super::header::moment;
+use super::numbers::{figure, margin, marked, unit};
 use super::places::place;
 use crate::analysis::{Direction, Measure, Metric, Selection};
 use crate::present::terminal::text::short_function;

@@ -2,15 +2,13 @@
 
 use nix::sys::signal::Signal;
 
-use super::heap::about::process;
-use super::heap::words::amount;
-use crate::analysis::{Coverage, Gap};
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Page, Tone};
+use super::numbers::amount;
+use super::places::{process, processes};
+use crate::analysis::{Coverage, Gap, Unexamined};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Page, Tone, units};
 use crate::system::files::file_name;
-use crate::trace::{
-    AllocatorSign, Amount, DebugInfo, Ending, ModuleId, ProcessId, Pseudo, Rollup, Trace,
-};
+use crate::trace::{AllocatorSign, DebugInfo, Ending, ModuleId, Pseudo, Rollup, Trace};
 
 /// A page shows no more than this many, so that the answer stays on the first screen.
 const SHOWN: usize = 6;
@@ -25,7 +23,7 @@ pub fn write(page: &mut Page, trace: &Trace, coverage: &Coverage) {
     }
     if coverage.gaps.len() > SHOWN {
         let more = coverage.gaps.len() - SHOWN;
-        page.field("note", Tone::Warning, &format!("`report --json` lists {more} more"));
+        page.note(&format!("`report --json` lists {more} more"));
     }
 }
 
@@ -35,6 +33,7 @@ pub fn label(gap: &Gap) -> &'static str {
 
 pub fn sentence(trace: &Trace, gap: &Gap) -> String {
     let last = units::time(trace.last_time().0);
+    let has_exited = trace.end.as_ref().is_some_and(|end| matches!(end.ending, Ending::Exited(_)));
     let allocations = |count: &u64| counted(*count, "allocation");
     match gap {
         Gap::Damaged(cause) => {
@@ -64,13 +63,7 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             units::bytes(*bytes),
             if trace.start.attached { "fill blocks from before the attach, " } else { "" }
         ),
-        Gap::Crashed { signal, pids, .. }
-            if *pids == [trace.start.pid]
-                && trace
-                    .end
-                    .as_ref()
-                    .is_some_and(|end| matches!(end.ending, Ending::Exited(_))) =>
-        {
+        Gap::Crashed { signal, pids, .. } if *pids == [trace.start.pid] && has_exited => {
             format!(
                 "the exit status is the one that a shell gives when its command has died of {}",
                 signal_name(*signal)
@@ -86,7 +79,12 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             process(trace, *id),
             units::time(time.0)
         ),
-        Gap::NoGraph(missing) => no_graph(trace, missing),
+        Gap::NoGraph(Unexamined { processes, largest, live }) => {
+            let others = (*processes > 1)
+                .then(|| format!(" or of {}", counted(processes - 1, "other process")));
+            let (largest, others) = (process(trace, *largest), others.unwrap_or_default());
+            format!("there is no graph of {largest}{others}, which leaves out {}", amount(*live))
+        }
         Gap::Attached => "recording began after the program did; older blocks have no stack".into(),
         Gap::RolledUp(rollup, merged) => rolled_up(rollup, *merged),
         Gap::PastTheEnd(end) => {
@@ -138,13 +136,6 @@ pub fn signal_name(number: i32) -> String {
     Signal::try_from(number).map_or_else(|_| format!("signal {number}"), |it| it.to_string())
 }
 
-fn processes(program: &str, pids: &[u32]) -> String {
-    match pids {
-        [pid] => format!("{program} (pid {pid})"),
-        _ => format!("{program} ({} processes)", pids.len()),
-    }
-}
-
 fn allocator(module: &str, sign: &AllocatorSign) -> String {
     let fault = match sign {
         AllocatorSign::LinkedIn(name) => {
@@ -166,17 +157,6 @@ fn allocator(module: &str, sign: &AllocatorSign) -> String {
         "{module} {fault}; report its blocks with heaptrace.h, or in Rust with heaptrace_api::Traced \
          (docs/guides/custom-allocators.md)"
     )
-}
-
-fn no_graph(trace: &Trace, missing: &[(ProcessId, Amount)]) -> String {
-    let largest = missing.iter().max_by_key(|(_, live)| live.bytes);
-    let largest = largest.map(|&(id, _)| process(trace, id)).unwrap_or_default();
-    let live: Amount = missing.iter().map(|&(_, live)| live).sum();
-    let others = match missing.len() as u64 {
-        0 | 1 => String::new(),
-        all => format!(" or of {}", counted(all - 1, "other process")),
-    };
-    format!("there is no graph of {largest}{others}, which leaves out {}", amount(live))
 }
 
 fn rolled_up(rollup: &Rollup, merged: u64) -> String {

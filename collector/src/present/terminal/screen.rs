@@ -97,6 +97,17 @@ impl Page {
         }
     }
 
+    pub fn note(&mut self, text: &str) {
+        self.field("note", Tone::Warning, text);
+    }
+
+    /// Several fields, of which only the first has the label.
+    pub fn fields(&mut self, label: &str, tone: Tone, texts: impl IntoIterator<Item = String>) {
+        for (index, text) in texts.into_iter().enumerate() {
+            self.field(if index == 0 { label } else { "" }, tone, &text);
+        }
+    }
+
     /// One empty line, unless the page is empty or already ends with one.
     pub fn gap(&mut self) {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {

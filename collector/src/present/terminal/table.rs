@@ -72,6 +72,14 @@ impl Table {
         self.rows.push(Row::Remark(text.into()));
     }
 
+    /// Says how many of `all` rows were not `shown`, if any.
+    pub fn rest(&mut self, all: usize, shown: usize, noun: &str) {
+        if all > shown {
+            let more = super::units::counted((all - shown) as u64, &format!("more {noun}"));
+            self.remark(&format!("and {more}; --top shows more"));
+        }
+    }
+
     pub fn write(&self, page: &mut Page) {
         let widths = self.widths(page.screen.width);
         for row in &self.rows {

@@ -8,9 +8,11 @@ use ratatui::text::{Line, Text};
 use ratatui::widgets::TableState;
 
 use super::model::Model;
-use super::overview::{Order, Overview, RECENT, Row};
+use super::overview::{Overview, Row};
 use super::stacks::{Call, Stacks};
 use super::{chart, table};
+use crate::analysis::{Order, RECENT};
+
 use crate::present::terminal::text::{keep_start, safe, short_function, short_path, width};
 use crate::present::terminal::units;
 
@@ -36,7 +38,7 @@ fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
     frame.render_widget(Text::from(heading), top);
     model.page = usize::from(list.height).saturating_sub(2);
 
-    let Some(inspection) = &mut model.inspection else {
+    let Some(site_screen) = &mut model.site_screen else {
         chart::draw(frame, curve, &overview.curve, overview.span);
         let mut state = TableState::new().with_offset(model.offset).with_selected(cursor);
         let sites = table::table(overview, model.order, list.width);
@@ -49,19 +51,19 @@ fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
             &["↑↓ choose", "Enter stacks", "←→ sort", "q quit"],
         );
     };
-    let row = overview.rows.iter().find(|row| row.key == inspection.site);
+    let row = overview.rows.iter().find(|row| row.watched.key == site_screen.site);
     let [title, list] = Layout::vertical([Length(2), Fill(1)]).areas(list);
     if let Some(row) = row {
-        chart::draw(frame, curve, &row.curve, overview.span);
+        chart::draw(frame, curve, &row.watched.curve, overview.span);
         frame.render_widget(site_title(overview, row, area.width.into()), title);
     }
-    let lines = inspection
+    let lines = site_screen
         .stacks
         .as_ref()
         .map(|stacks| stack_lines(stacks, model.unfolded, list.width.into()));
     let lines = lines.unwrap_or_default();
-    inspection.offset = inspection.offset.min(lines.len().saturating_sub(list.height.into()));
-    frame.render_widget(Text::from_iter(lines.into_iter().skip(inspection.offset)), list);
+    site_screen.offset = site_screen.offset.min(lines.len().saturating_sub(list.height.into()));
+    frame.render_widget(Text::from_iter(lines.into_iter().skip(site_screen.offset)), list);
     footer(frame, bottom, overview, &["↑↓ scroll", "f all frames", "Esc back", "q quit"]);
 }
 
@@ -96,7 +98,7 @@ fn footer(frame: &mut Frame, area: Rect, overview: &Overview, keys: &[&'static s
 
 fn site_title(overview: &Overview, row: &Row, room: usize) -> Text<'static> {
     let figure = |order| table::figure(overview, row, order);
-    let number = format!("site {}: ", row.site.id.number());
+    let number = format!("site {}: ", row.watched.site.id.number());
     let mut title = table::name(row, room.saturating_sub(number.len()));
     title.spans.insert(0, number.bold());
     let figures = [

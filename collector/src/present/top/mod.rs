@@ -5,6 +5,7 @@
 
 mod chart;
 mod draw;
+mod events;
 mod model;
 mod overview;
 mod stacks;
@@ -12,35 +13,23 @@ mod table;
 mod terminal;
 mod watch;
 
-use std::sync::mpsc::{self, Sender};
-use std::thread;
+use std::sync::mpsc;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
-use ratatui::crossterm::event::{self, KeyEvent};
 
+use self::events::{Event, read_keys, spawn_source};
 use self::model::{Action, Model};
-use self::overview::Overview;
-use self::stacks::Stacks;
 use self::terminal::Terminal;
 use super::terminal::Screen;
 use crate::analysis::LiveTrace;
 
-enum Event {
-    Overview(Box<Overview>),
-    Stacks(Stacks),
-    Key(KeyEvent),
-    Resized,
-    Signal(Signal),
-    Failed(anyhow::Error),
-}
-
 pub fn run(live: LiveTrace) -> Result<()> {
     let (events, queue) = mpsc::channel();
-    let (wishes, wished) = mpsc::channel();
+    let (requests, requested) = mpsc::channel();
     let mut terminal = Terminal::enter(events.clone()).context("can't use the terminal")?;
-    feed(&events, |events| watch::watch(live, wished, events))?;
-    feed(&events, read_keys)?;
+    spawn_source(&events, |events| watch::watch(live, requested, events))?;
+    spawn_source(&events, read_keys)?;
 
     let (mut model, screen) = (Model::default(), Screen::stdout());
     loop {
@@ -51,40 +40,16 @@ pub fn run(live: LiveTrace) -> Result<()> {
                 Event::Overview(overview) => model.update(*overview),
                 Event::Stacks(stacks) => model.show_stacks(stacks),
                 Event::Key(key) => match model.press(key) {
-                    Some(Action::Inspect(site)) => _ = wishes.send(site),
+                    Some(Action::Inspect(site)) => _ = requests.send(site),
                     Some(Action::Redraw) => terminal.clear()?,
-                    Some(Action::Suspend) => terminal.obey(Signal::SIGTSTP)?,
+                    Some(Action::Suspend) => terminal.raise(Signal::SIGTSTP)?,
                     Some(Action::Quit) => return Ok(()),
                     None => {}
                 },
                 Event::Resized => {}
-                Event::Signal(signal) => terminal.obey(signal)?,
+                Event::Signal(signal) => terminal.raise(signal)?,
                 Event::Failed(error) => return Err(error),
             }
-        }
-    }
-}
-
-/// Runs `source` in a thread of its own. Its failure is an event too.
-fn feed(
-    events: &Sender<Event>,
-    source: impl FnOnce(&Sender<Event>) -> Result<()> + Send + 'static,
-) -> Result<()> {
-    let events = events.clone();
-    thread::Builder::new().spawn(move || {
-        if let Err(error) = source(&events) {
-            _ = events.send(Event::Failed(error));
-        }
-    })?;
-    Ok(())
-}
-
-fn read_keys(events: &Sender<Event>) -> Result<()> {
-    loop {
-        match event::read().context("can't read the keyboard")? {
-            event::Event::Key(key) => _ = events.send(Event::Key(key)),
-            event::Event::Resize(..) => _ = events.send(Event::Resized),
-            _ => {}
         }
     }
 }

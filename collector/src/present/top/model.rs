@@ -2,8 +2,9 @@
 
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-use super::overview::{Order, Overview, Row, SiteKey};
+use super::overview::{Overview, Row};
 use super::stacks::Stacks;
+use crate::analysis::{Order, SiteKey};
 
 #[derive(Default)]
 pub(super) struct Model {
@@ -14,7 +15,7 @@ pub(super) struct Model {
     chosen: Option<SiteKey>,
     /// The first row on the screen.
     pub offset: usize,
-    pub inspection: Option<Inspection>,
+    pub site_screen: Option<SiteScreen>,
     /// Stacks show the standard library's frames too.
     pub unfolded: bool,
     /// How many rows or lines the screen had room for.
@@ -22,7 +23,7 @@ pub(super) struct Model {
 }
 
 /// One site's screen.
-pub(super) struct Inspection {
+pub(super) struct SiteScreen {
     pub site: SiteKey,
     pub stacks: Option<Stacks>,
     /// The first line on the screen.
@@ -44,8 +45,8 @@ impl Model {
     }
 
     pub fn show_stacks(&mut self, stacks: Stacks) {
-        if let Some(inspection) = self.inspection.as_mut().filter(|it| it.site == stacks.site) {
-            inspection.stacks = Some(stacks);
+        if let Some(site_screen) = self.site_screen.as_mut().filter(|it| it.site == stacks.site) {
+            site_screen.stacks = Some(stacks);
         }
     }
 
@@ -54,7 +55,7 @@ impl Model {
     }
 
     pub fn cursor(&self) -> usize {
-        self.rows().iter().position(|row| Some(row.key) == self.chosen).unwrap_or(0)
+        self.rows().iter().position(|row| Some(row.watched.key) == self.chosen).unwrap_or(0)
     }
 
     pub fn press(&mut self, key: KeyEvent) -> Option<Action> {
@@ -68,7 +69,7 @@ impl Model {
             };
         }
         let page = self.page.max(1).cast_signed();
-        match (key.code, &self.inspection) {
+        match (key.code, &self.site_screen) {
             (Char('q' | 'Q'), _) => return Some(Action::Quit),
             (Up | Char('k'), _) => self.scroll(-1),
             (Down | Char('j'), _) => self.scroll(1),
@@ -77,14 +78,14 @@ impl Model {
             (Home, _) => self.scroll(isize::MIN),
             (End, _) => self.scroll(isize::MAX),
             (Esc | Backspace | Enter | Left, Some(_)) => {
-                self.inspection = None;
+                self.site_screen = None;
                 return Some(Action::Inspect(None));
             }
             (Char('f'), Some(_)) => self.unfolded = !self.unfolded,
             (_, Some(_)) => {}
             (Enter, None) => {
-                let site = self.rows().get(self.cursor())?.key;
-                self.inspection = Some(Inspection { site, stacks: None, offset: 0 });
+                let site = self.rows().get(self.cursor())?.watched.key;
+                self.site_screen = Some(SiteScreen { site, stacks: None, offset: 0 });
                 return Some(Action::Inspect(Some(site)));
             }
             (Right | Tab | Char('s' | '>'), None) => self.choose(self.order.after(1)),
@@ -96,12 +97,12 @@ impl Model {
     }
 
     fn scroll(&mut self, step: isize) {
-        if let Some(inspection) = &mut self.inspection {
-            inspection.offset = inspection.offset.saturating_add_signed(step);
+        if let Some(site_screen) = &mut self.site_screen {
+            site_screen.offset = site_screen.offset.saturating_add_signed(step);
         } else {
             let row = self.cursor().saturating_add_signed(step);
             let below_top = self.rows().iter().take(row.saturating_add(1)).skip(1);
-            self.chosen = below_top.last().map(|row| row.key);
+            self.chosen = below_top.last().map(|row| row.watched.key);
         }
     }
 
@@ -112,7 +113,7 @@ impl Model {
 
     fn sort(&mut self) {
         if let Some(overview) = &mut self.overview {
-            overview.rows.sort_by_key(|row| self.order.rank(&row.site, row.recent));
+            overview.rows.sort_by_key(|row| self.order.rank(&row.watched.site, row.watched.recent));
         }
     }
 }

@@ -6,11 +6,11 @@ use ratatui::text::{Line, Span};
 use ratatui::widgets::{self, Table};
 
 use super::chart::resample;
-use super::overview::{Order, Overview, Row};
-use crate::analysis::{Metric, Trend};
-use crate::present::report::header::marked;
-use crate::present::terminal::text::{self, safe, short_function, short_path};
-use crate::present::terminal::units;
+use super::overview::{Overview, Row};
+use crate::analysis::{Metric, Order, Trend};
+use crate::present::report::numbers::marked;
+use crate::present::terminal::text::{safe, short_function, short_path};
+use crate::present::terminal::{text, units};
 
 const NUMBER: u16 = 5;
 const HISTORY: u16 = 12;
@@ -50,9 +50,10 @@ pub(super) fn table(overview: &Overview, order: Order, screen: u16) -> Table<'st
         .chain(history.then(|| Line::from("HISTORY").dim()))
         .chain([Line::from("SITE").dim()]);
     let rows = overview.rows.iter().map(|row| {
-        let number = Line::from(row.site.id.number().to_string()).dim();
+        let number = Line::from(row.watched.site.id.number().to_string()).dim();
         let figures = shown.iter().map(|&order| Line::from(figure(overview, row, order)));
-        let curve = || Line::from(units::sparkline(&resample(&row.curve, HISTORY.into()))).cyan();
+        let curve =
+            || Line::from(units::sparkline(&resample(&row.watched.curve, HISTORY.into()))).cyan();
         let cells = [number].into_iter().chain(figures).map(Line::right_aligned);
         widgets::Row::new(cells.chain(history.then(curve)).chain([name(row, room.into())]))
     });
@@ -79,7 +80,7 @@ pub(super) fn name(row: &Row, room: usize) -> Line<'static> {
 
 pub(super) fn figure(overview: &Overview, row: &Row, order: Order) -> Span<'static> {
     let (figures, over_time, sample) =
-        (&row.site.figures, &row.site.over_time, overview.sample_bytes);
+        (&row.watched.site.figures, &row.watched.site.over_time, overview.sample_bytes);
     let of = |metric, unit| marked(figures.estimate(metric, sample), unit).into();
     let about = if sample.is_some() { "~" } else { "" };
     match order {
@@ -87,10 +88,10 @@ pub(super) fn figure(overview: &Overview, row: &Row, order: Order) -> Span<'stat
             format!("{about}{}", units::rate(over_time.bytes_per_second, overview.span.end.0)).red()
         }
         Order::Growth => over_time.trend.name().dim(),
-        Order::Recent if row.recent == 0 => "0".dim(),
+        Order::Recent if row.watched.recent == 0 => "0".dim(),
         Order::Recent => {
-            let sign = if row.recent < 0 { '-' } else { '+' };
-            format!("{about}{sign}{}", units::bytes(row.recent.unsigned_abs())).into()
+            let sign = if row.watched.recent < 0 { '-' } else { '+' };
+            format!("{about}{sign}{}", units::bytes(row.watched.recent.unsigned_abs())).into()
         }
         Order::Live => of(Metric::LiveBytes, units::bytes),
         Order::Blocks => of(Metric::LiveCount, units::count),

@@ -13,7 +13,7 @@ use ratatui::crossterm::terminal::{
 };
 use ratatui::crossterm::{cursor, execute};
 
-use super::{Event, feed};
+use super::events::{Event, spawn_source};
 
 /// Those that people and shells send, and that would end or stop us.
 const SIGNALS: [Signal; 9] = [
@@ -35,7 +35,7 @@ impl Terminal {
     pub fn enter(events: Sender<Event>) -> Result<Self> {
         let signals = SigSet::from_iter(SIGNALS);
         signals.thread_block()?;
-        feed(&events, move |events| {
+        spawn_source(&events, move |events| {
             while events.send(Event::Signal(signals.wait()?)).is_ok() {}
             Ok(())
         })?;
@@ -61,7 +61,7 @@ impl Terminal {
     }
 
     /// Lets a signal have its usual effect. Returns if that was a stop, or nothing.
-    pub fn obey(&mut self, signal: Signal) -> Result<()> {
+    pub fn raise(&mut self, signal: Signal) -> Result<()> {
         give_back();
         SigSet::from(signal).thread_unblock()?;
         raise(signal)?;

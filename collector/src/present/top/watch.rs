@@ -7,11 +7,10 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use nix::time::{ClockId, clock_gettime};
 
-use super::Event;
-use super::overview::{Overview, SiteKey};
+use super::events::Event;
+use super::overview::Overview;
 use super::stacks::Stacks;
-use crate::analysis::{LiveTrace, Moment, Profile, Query};
-use crate::trace::{Time, Trace};
+use crate::analysis::{LiveTrace, Moment, Profile, Query, SiteKey};
 
 const POLL: Duration = Duration::from_millis(250);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -20,20 +19,21 @@ const REST: u32 = 10;
 /// While the program allocates nothing, only the clock has news, which can wait so many pauses.
 const IDLE_PAUSES: u32 = 6;
 
-/// `wishes` names the site whose stacks are on the screen, if any.
+/// `requests` names the site whose stacks are on the screen, if any.
 pub(super) fn watch(
     mut live: LiveTrace,
-    wishes: Receiver<Option<SiteKey>>,
+    requests: Receiver<Option<SiteKey>>,
     events: &Sender<Event>,
 ) -> Result<()> {
-    let mut wish = None;
+    let mut wanted = None;
     let mut began = processor_time()?;
     loop {
         let profile = Profile::new(&live.trace);
-        let selection = profile.select(&Query { at: present(&live.trace), ..Query::default() })?;
+        let selection =
+            profile.select(&Query { at: Moment::latest(&live.trace), ..Query::default() })?;
         let selection = selection.into_last_processes();
-        let send_stacks = |wish: Option<SiteKey>| {
-            if let Some(site) = wish {
+        let send_stacks = |wanted: Option<SiteKey>| {
+            if let Some(site) = wanted {
                 _ = events.send(Event::Stacks(Stacks::new(&selection, site)));
             }
         };
@@ -44,7 +44,7 @@ pub(super) fn watch(
             live.catch_up()?;
             continue;
         }
-        send_stacks(wish);
+        send_stacks(wanted);
         let pause = SHORTEST_PAUSE.max((processor_time()? - began) * REST);
         overview.pause = pause;
         _ = events.send(Event::Overview(Box::new(overview)));
@@ -55,10 +55,10 @@ pub(super) fn watch(
                 || (shown.elapsed() >= pause * IDLE_PAUSES && live.trace.recording)
         };
         while !is_due() {
-            match wishes.recv_timeout(POLL) {
+            match requests.recv_timeout(POLL) {
                 Ok(site) => {
-                    wish = wishes.try_iter().last().unwrap_or(site);
-                    send_stacks(wish);
+                    wanted = requests.try_iter().last().unwrap_or(site);
+                    send_stacks(wanted);
                 }
                 Err(RecvTimeoutError::Timeout) => {}
                 Err(RecvTimeoutError::Disconnected) => return Ok(()),
@@ -66,14 +66,6 @@ pub(super) fn watch(
         }
         began = processor_time()?;
         live.catch_up()?;
-    }
-}
-
-/// Unlike the end, a time leaves out the blocks of processes that have ended before it.
-fn present(trace: &Trace) -> Moment {
-    match trace.recording {
-        true => Moment::Time(Time(trace.last_time().0.saturating_sub(1))),
-        false => Moment::End,
     }
 }
 

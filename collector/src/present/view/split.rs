@@ -25,7 +25,7 @@ impl Split {
         };
         let lists = lists(&split).into_iter().filter(|it| !it.2.is_empty());
         Some(Self {
-            headline: headline(selection, &split),
+            headline: headline(&split),
             parts: parts(&split).collect(),
             lists: lists.map(|it| (it.1, it.2.iter().take(SITES).map(named).collect())).collect(),
             caveats: caveats(selection, &split),

@@ -3,12 +3,11 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{about, leaks, retainers, types};
-use crate::analysis::heap::{self, Class, ClassTotal, Graphs, LeakRole};
-use crate::analysis::{Profile, Selection, SiteId};
+use super::{intro, names, types};
+use crate::analysis::heap::{Class, ClassTotal, Graphs, LeakRole};
+use crate::analysis::{Selection, SiteId, heap};
 use crate::present::report::json::{Frame, SCHEMA};
 use crate::present::report::warnings;
-use crate::present::terminal::units;
 use crate::trace::{Amount, GraphReason};
 
 /// The most paths of a holder, and the most sites of a path.
@@ -45,7 +44,7 @@ impl Graph {
 
 impl About {
     fn new(graphs: &Graphs) -> Self {
-        let mut warnings = about::caveats(graphs);
+        let mut warnings = intro::caveats(graphs);
         warnings.extend(warnings::sentences(graphs.selection.trace, &graphs.selection.coverage()));
         Self { schema: SCHEMA, warnings, graphs: Graph::list(graphs) }
     }
@@ -91,7 +90,7 @@ impl<'a> Leaks<'a> {
         let part = |part: &heap::LeakPart| LeakPart {
             direct: part.role == LeakRole::Direct,
             site: part.site.number(),
-            r#type: type_name(profile, part.class),
+            r#type: part.class.type_name(profile),
             count: part.amount.count,
             bytes: part.amount.bytes,
         };
@@ -103,12 +102,12 @@ impl<'a> Leaks<'a> {
             indirect_count: group.indirect.count,
             indirect_bytes: group.indirect.bytes,
             cycle: group.cycle,
-            cycle_types: leaks::cycle_types(profile, group),
+            cycle_types: group.cycle_types(profile),
             parts: group.parts.iter().map(part).collect(),
         });
         Self {
             about: About::new(graphs),
-            conclusive: graphs.doubts().is_empty(),
+            conclusive: graphs.leak_gaps().is_empty(),
             leaked_count: found.total.count,
             leaked_bytes: found.total.bytes,
             unknown_bytes: found.unreached.bytes,
@@ -155,8 +154,8 @@ impl<'a> Retainers<'a> {
         let path = |&id: &usize| {
             let route = &found.routes[id];
             Path {
-                path: found.path(id, units::exact).join(" -> "),
-                r#type: type_name(profile, route.class),
+                path: names::hops(found, id).join(" -> "),
+                r#type: route.class.type_name(profile),
                 sites: route.sites.iter().take(LISTED).map(|(site, _)| site.number()).collect(),
                 live_count: route.own.count,
                 live_bytes: route.own.bytes,
@@ -175,8 +174,8 @@ impl<'a> Retainers<'a> {
         Self {
             about: About::new(graphs),
             site: site.map(SiteId::number),
-            leaked_bytes: retainers::sum(&found.leaked).bytes,
-            unknown_bytes: retainers::sum(&found.unreached).bytes,
+            leaked_bytes: found.all_leaked().bytes,
+            unknown_bytes: found.all_unreached().bytes,
             holders: holders.collect(),
         }
     }
@@ -193,7 +192,7 @@ impl Types {
     pub fn new(selection: &Selection, warnings: &mut Vec<String>) -> Result<Self> {
         let (graphs, types) = match selection.graphs() {
             Ok(graphs) => {
-                warnings.extend(about::caveats(&graphs));
+                warnings.extend(intro::caveats(&graphs));
                 (Graph::list(&graphs), graphs.classes()?.into_iter().map(Type::from).collect())
             }
             Err(advice) => {
@@ -225,12 +224,5 @@ impl From<ClassTotal> for Type {
             Class::Site(site) => Some(site.number()),
         };
         Self { name, site, live_count: live.count, live_bytes: live.bytes, retained_bytes }
-    }
-}
-
-fn type_name<'a>(profile: &'a Profile, class: Class) -> Option<&'a str> {
-    match class {
-        Class::Type(id) => Some(&profile.trace.types[id]),
-        Class::Site(_) => None,
     }
 }

@@ -1,12 +1,13 @@
 //! `leaks`: unreachable blocks, by the site at which each leak begins.
 
-use super::words;
+use super::names;
 use crate::analysis::heap::{Class, Graphs, LeakGroup, LeakPart, LeakRole, Leaks};
-use crate::analysis::{Gap, Profile, SiteId};
+use crate::analysis::{Gap, Profile, SiteId, first_and_rest};
+use crate::present::report::numbers::amount;
 use crate::present::report::warnings;
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
 use crate::trace::Amount;
 
 /// The most rows under a leak, and the most types that name a cycle.
@@ -22,84 +23,73 @@ pub fn write(page: &mut Page, graphs: &Graphs, leaks: &Leaks, rows: usize) -> Op
     Some(leaks.groups.first()?.site)
 }
 
-pub(super) fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
+pub fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
     use Column::{Name, Optional, Path, Right, Text};
     let mut table = Table::new(&[Right, Optional, Text, Right, Name, Path]);
-    let (shown, rest) = leaks.groups.split_at(rows.min(leaks.groups.len()));
+    let (shown, rest) = first_and_rest(&leaks.groups, rows, LeakGroup::total);
     if !shown.is_empty() {
         table.titles(&["leaked", "blocks", "how", "", "allocated at"]);
     }
     let mut row = |amount: Amount, text: String, site: SiteId, tone: Tone| {
         let cells = [units::bytes(amount.bytes), units::count(amount.count), text];
         table.row(
-            cells.map(|it| Cell(it, tone)).into_iter().chain(words::site_cells(profile, site)),
+            cells.map(|it| Cell(it, tone)).into_iter().chain(names::site_cells(profile, site)),
         );
     };
     for group in shown {
         row(group.total(), how(profile, group), group.site, Tone::Strong);
-        if group.parts.len() > 1 {
-            let mut largest: Vec<_> = group.parts.iter().map(|part| part.amount.bytes).collect();
-            largest.sort_unstable();
-            let least = largest[largest.len().saturating_sub(PARTS)];
-            for part in group.parts.iter().filter(|it| it.amount.bytes >= least).take(PARTS) {
-                row(part.amount, part_text(profile, part), part.site, Tone::Plain);
-            }
+        for part in group.largest_parts(PARTS).filter(|_| group.parts.len() > 1) {
+            row(part.amount, part_text(profile, part), part.site, Tone::Plain);
         }
     }
-    if !rest.is_empty() {
-        let sum: Amount = rest.iter().map(LeakGroup::total).sum();
-        let more = counted(rest.len() as u64, "more leak");
+    if let Some((count, sum)) = rest {
+        let more = counted(count, "more leak");
         table.remark(&format!("and {} in {more}; --top shows more", units::bytes(sum.bytes)));
     }
     table.write(page);
 }
 
 fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
-    let proving = graphs.chosen.iter().filter(|graph| graph.info.proves_leaks()).count();
-    let doubts = graphs.doubts();
+    let gaps = graphs.leak_gaps();
     if leaks.total.count > 0 {
-        let direct: Amount = leaks.groups.iter().map(|group| group.direct).sum();
-        let split = match leaks.total - direct {
+        let split = match leaks.indirect {
             Amount::ZERO => " that nothing points to".into(),
             indirect => format!(
                 ": {} directly, and {} that only leaked blocks point to",
-                units::bytes(direct.bytes),
+                units::bytes(leaks.direct.bytes),
                 units::bytes(indirect.bytes)
             ),
         };
-        page.field("LEAKED", Tone::Bad, &format!("{}{split}", words::amount(leaks.total)));
-    } else if doubts.is_empty() {
+        page.field("LEAKED", Tone::Bad, &format!("{}{split}", amount(leaks.total)));
+    } else if gaps.is_empty() {
         let which =
             if graphs.selection.query.filter.divides_processes() { "chosen" } else { "live" };
-        page.field(
-            "NO LEAKS",
-            Tone::Good,
-            &format!("the program can still reach every {which} block"),
-        );
+        let text = format!("the program can still reach every {which} block");
+        page.field("NO LEAKS", Tone::Good, &text);
     }
-    if proving < graphs.chosen.len() {
+    if !graphs.chosen.iter().all(|graph| graph.info.proves_leaks()) {
         let mut text =
             "the graph may lack pointers (see the note above), so nothing is called leaked"
                 .to_owned();
         if leaks.unreached.count > 0 {
-            text += &format!("; no known pointer leads to {}", words::amount(leaks.unreached));
+            text += &format!("; no known pointer leads to {}", amount(leaks.unreached));
         }
         page.field("UNKNOWN", Tone::Warning, &text);
-    } else if let Some(doubt) = doubts.first() {
+    } else if let Some(gap) = gaps.first() {
         let lead =
             if leaks.total.count > 0 { "there may be more, as" } else { "no leak was found, but" };
-        let cause = match doubt {
-            Gap::NoGraphAtEnd(..) => warnings::sentence(graphs.selection.trace, doubt),
+        let cause = match gap {
+            Gap::NoGraphAtEnd(..) => warnings::sentence(graphs.selection.trace, gap),
             _ => "not all was seen (see above)".into(),
         };
         page.field("UNKNOWN", Tone::Warning, &format!("{lead} {cause}"));
     }
 }
 
-pub(super) fn suppressed(page: &mut Page, leaks: &Leaks) {
+pub fn suppressed(page: &mut Page, leaks: &Leaks) {
     if leaks.suppressed.count > 0 {
-        let text = format!("{} are leaked, but suppressed", words::amount(leaks.suppressed));
-        page.field("note", Tone::Warning, &text);
+        let text = format!("{} are leaked, but suppressed", amount(leaks.suppressed));
+        page.note(&text);
     }
 }
 
@@ -114,7 +104,7 @@ fn how(profile: &Profile, group: &LeakGroup) -> String {
         0 | 1 => "a cycle".into(),
         count => counted(count, "cycle"),
     };
-    let types = cycle_types(profile, group);
+    let types = group.cycle_types(profile);
     let mut names: Vec<_> = types.iter().take(PARTS).map(|name| short_function(name, 24)).collect();
     names.extend((types.len() > PARTS).then(|| "others".into()));
     match names.split_last() {
@@ -122,17 +112,6 @@ fn how(profile: &Profile, group: &LeakGroup) -> String {
         Some((last, [])) => format!("{count} of {last}"),
         Some((last, others)) => format!("{count} of {} and {last}", others.join(", ")),
     }
-}
-
-/// The known types of the blocks in a group's cycles.
-pub fn cycle_types<'p>(profile: &'p Profile, group: &LeakGroup) -> Vec<&'p str> {
-    let mut seen = hashbrown::HashSet::new();
-    let members = group.parts.iter().filter(|it| group.cycle && it.role != LeakRole::Indirect);
-    let types = members.filter_map(|part| match part.class {
-        Class::Type(id) => seen.insert(id).then(|| profile.trace.types[id].as_str()),
-        Class::Site(_) => None,
-    });
-    types.collect()
 }
 
 fn part_text(profile: &Profile, part: &LeakPart) -> String {

@@ -1,32 +1,27 @@
 //! `retainers` without a site: the largest holders, each with a tree of what it points to.
 
-use std::cmp::Reverse;
-
-use hashbrown::HashSet;
-
+use super::names;
 use super::retainers::{unreachable, whose};
-use super::words;
-use crate::analysis::heap::{Graphs, Holder, Holders};
-use crate::analysis::{Profile, SiteId};
+use crate::analysis::heap::{Graphs, Holders};
+use crate::analysis::{Profile, SiteId, first_and_rest};
 use crate::present::terminal::text::{keep_start, width};
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Page, Tone};
-use crate::trace::Amount;
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Page, Tone, units};
 
 /// How many routes are shown for each holder that was asked for.
 const ROUTES_PER_ROW: usize = 3;
 
 /// Returns the site that is most worth a closer look.
 pub fn write(page: &mut Page, graphs: &Graphs, found: &Holders, rows: usize) -> Option<SiteId> {
-    let (shown, rest) = found.holders.split_at(rows.min(found.holders.len()));
-    let routes = largest_routes(found, shown, rows.saturating_mul(ROUTES_PER_ROW));
+    let (shown, rest) = first_and_rest(&found.holders, rows, |holder| holder.retained);
+    let routes = found.largest_routes(shown, rows.saturating_mul(ROUTES_PER_ROW));
     page.gap();
     if !shown.is_empty() {
         line(page, "holds", 0, "holder, and the blocks that its pointers lead to", Tone::Faint);
     }
     for holder in shown {
         let parts =
-            [words::holder(holder), whose(graphs, holder), counted(holder.retained.count, "block")];
+            [names::holder(holder), whose(graphs, holder), counted(holder.retained.count, "block")];
         let text = Vec::from_iter(parts.into_iter().filter(|it| !it.is_empty())).join(", ");
         line(page, &units::bytes(holder.retained.bytes), 0, &text, Tone::Strong);
         let mut pending: Vec<_> = holder.firsts.iter().rev().map(|&id| (id, 1)).collect();
@@ -39,17 +34,13 @@ pub fn write(page: &mut Page, graphs: &Graphs, found: &Holders, rows: usize) -> 
             }
         }
     }
-    if !rest.is_empty() {
-        let sum: Amount = rest.iter().map(|holder| holder.retained).sum();
-        let text = format!("{}; --top shows more", counted(rest.len() as u64, "more holder"));
+    if let Some((count, sum)) = rest {
+        let text = format!("{}; --top shows more", counted(count, "more holder"));
         line(page, &units::bytes(sum.bytes), 0, &text, Tone::Faint);
     }
     unreachable(page, graphs, found);
 
-    let sites = routes.iter().filter_map(|&id| found.routes[id].sites.first());
-    let least = sites.clone().map(|it| it.1.bytes).max()? / 4;
-    let large: HashSet<_> = sites.filter(|it| it.1.bytes >= least).map(|it| it.0).collect();
-    graphs.selection.sites().iter().map(|site| site.id).find(|site| large.contains(site))
+    found.main_site(graphs.selection, &routes)
 }
 
 /// What does not fit goes on in the next line, so that the tree keeps its shape.
@@ -71,7 +62,7 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
     let route = &found.routes[id];
     let mut hops = Vec::new();
     if in_full {
-        hops.extend(route.parent.into_iter().flat_map(|id| found.path(id, units::exact)));
+        hops.extend(route.parent.into_iter().flat_map(|id| names::hops(found, id)));
         hops.extend(route.root.clone());
         hops.extend((!route.entry.is_empty()).then(|| route.entry.clone()));
     } else {
@@ -79,41 +70,19 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
     }
     let blocks = match route.own.count {
         0 => "blocks that are filtered out".into(),
-        count => words::blocks(profile, route.class, count),
+        count => names::blocks(profile, route.class, count),
     };
-    let mut phrases = vec![format!("{} -> {blocks}", words::hops(hops)).trim_start().into()];
-    phrases.extend(
-        route
-            .inner
-            .iter()
-            .map(|inner| format!("linked by {}", words::hops(vec![inner.link.clone()]))),
-    );
+    let mut phrases = vec![format!("{} -> {blocks}", names::shortened(hops)).trim_start().into()];
+    let link = route.inner.as_ref().map(|inner| names::shortened(vec![inner.link.clone()]));
+    phrases.extend(link.map(|link| format!("linked by {link}")));
     phrases.extend(route.cut.then(|| "with all that they lead to".into()));
     phrases.extend(route.sites.first().map(|&(site, _)| {
         let others = match route.sites.len() as u64 - 1 {
             0 => String::new(),
             more => format!(" and {}", counted(more, "more site")),
         };
-        format!("from {}{others}", words::site(profile, site))
+        format!("from {}{others}", names::site(profile, site))
     }));
-    let is_shared = |id: usize| found.routes[id].retained_bytes < found.routes[id].total.bytes / 2;
-    phrases.extend(
-        (is_shared(id) && !route.parent.is_some_and(is_shared))
-            .then(|| "also held in other ways".into()),
-    );
+    phrases.extend(found.begins_sharing(id).then(|| "also held in other ways".into()));
     phrases.join(", ")
-}
-
-/// A route is never larger than its parent, so the chosen ones form trees.
-fn largest_routes(found: &Holders, holders: &[Holder], limit: usize) -> HashSet<usize> {
-    let all: Amount = holders.iter().map(|holder| holder.retained).sum();
-    let mut routes: Vec<_> = holders.iter().flat_map(|holder| &holder.firsts).copied().collect();
-    let mut next = 0;
-    while let Some(&id) = routes.get(next) {
-        routes.extend(&found.routes[id].children);
-        next += 1;
-    }
-    routes.retain(|&id| found.routes[id].total.bytes >= all.bytes / 10 / limit.max(1) as u64);
-    routes.sort_by_key(|&id| (Reverse(found.routes[id].total.bytes), id));
-    routes.into_iter().take(limit).collect()
 }

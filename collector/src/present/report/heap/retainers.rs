@@ -1,57 +1,44 @@
 //! `retainers`: the paths to the blocks of one site, and what has no holder.
 
-use std::cmp::Reverse;
-
-use hashbrown::HashMap;
-
-use super::{about, words};
+use super::{intro, names};
 use crate::analysis::heap::{Graphs, Holder, Holders};
-use crate::analysis::{Moment, SiteId};
-use crate::present::terminal::units::{self, counted, percent};
-use crate::present::terminal::{Page, Tone};
+use crate::analysis::{Moment, SiteId, first_and_rest};
+use crate::present::report::numbers::amount;
+use crate::present::report::places::process;
+use crate::present::terminal::units::{counted, percent};
+use crate::present::terminal::{Page, Tone, units};
 use crate::trace::Amount;
 
 /// Its thread and process, where they tell it apart.
 pub(super) fn whose(graphs: &Graphs, holder: &Holder) -> String {
     let trace = graphs.selection.trace;
     let thread = holder.thread.iter().filter(|_| trace.threads.len() > graphs.chosen.len());
-    let process = (graphs.chosen.len() > 1).then(|| about::process(trace, holder.process));
+    let process = (graphs.chosen.len() > 1).then(|| process(trace, holder.process));
     let parts: Vec<_> = thread.map(|name| format!("thread {name}")).chain(process).collect();
     parts.join(", ")
 }
 
 pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, rows: usize) {
     let profile = graphs.selection.profile;
-    let held: Amount = found.holders.iter().map(|holder| holder.retained).sum();
-    let all = held + sum(&found.leaked) + sum(&found.unreached);
-    page.field(
-        "site",
-        Tone::Faint,
-        &format!("{}: {}", words::site(profile, site), words::amount(all)),
-    );
-    let mut routes: Vec<_> = (found.holders.iter())
-        .flat_map(|holder| holder.routes.iter().map(move |&id| (holder, id)))
-        .collect();
-    routes.sort_by_key(|&(_, id)| Reverse(found.routes[id].own.bytes));
-    let (shown, rest) = routes.split_at(rows.min(routes.len()));
+    let (all, routes) = (found.total(), found.by_size());
+    page.field("site", Tone::Faint, &format!("{}: {}", names::site(profile, site), amount(all)));
+    let (shown, rest) = first_and_rest(&routes, rows, |&(_, id)| found.routes[id].own);
     for &(holder, id) in shown {
-        let route = &found.routes[id];
+        let (holder, route) = (&found.holders[holder], &found.routes[id]);
         let mut text = format!(
             "{} ({}) held by {}",
-            words::blocks(profile, route.class, route.own.count),
+            names::blocks(profile, route.class, route.own.count),
             percent(route.own.bytes, all.bytes),
-            words::holder(holder),
+            names::holder(holder),
         );
-        text.extend(
-            Some(whose(graphs, holder)).filter(|it| !it.is_empty()).map(|it| format!(", {it}")),
-        );
+        let whose = whose(graphs, holder);
+        text.extend((!whose.is_empty()).then(|| format!(", {whose}")));
         page.gap();
         page.field(&units::bytes(route.own.bytes), Tone::Strong, &text);
-        page.field("", Tone::Plain, &words::path(found, id));
+        page.field("", Tone::Plain, &names::path(found, id));
     }
-    if !rest.is_empty() {
-        let sum: Amount = rest.iter().map(|&(_, id)| found.routes[id].own).sum();
-        let more = counted(rest.len() as u64, "more path");
+    if let Some((count, sum)) = rest {
+        let more = counted(count, "more path");
         page.gap();
         let text = format!("and {} by {more}; --top shows more", units::bytes(sum.bytes));
         page.paragraph(&text, Tone::Faint);
@@ -61,8 +48,8 @@ pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, 
 
 /// Closes the list with what has no holder.
 pub(super) fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
-    let (leaked, unreached) = (sum(&found.leaked), sum(&found.unreached));
-    let hint = about::larger_graph(graphs);
+    let (leaked, unreached) = (found.all_leaked(), found.all_unreached());
+    let hint = intro::larger_graph(graphs);
     if found.holders.is_empty() || leaked.count > 0 || unreached.count > 0 || hint.is_some() {
         page.gap();
     }
@@ -70,7 +57,7 @@ pub(super) fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
         page.field("LEAKED", Tone::Bad, &self::leaked(leaked));
     }
     if unreached.count > 0 {
-        let text = format!("{} whose holder the graph can't see", words::amount(unreached));
+        let text = format!("{} whose holder the graph can't see", amount(unreached));
         page.field("UNKNOWN", Tone::Warning, &text);
     }
     if found.holders.is_empty() && leaked.count == 0 && unreached.count == 0 {
@@ -78,13 +65,9 @@ pub(super) fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
         let advice = if at_end { "; --at picks another one" } else { "" };
         page.paragraph(&format!("No such block is live in this graph{advice}."), Tone::Plain);
     }
-    hint.iter().for_each(|hint| page.field("note", Tone::Warning, hint));
+    hint.iter().for_each(|hint| page.note(hint));
 }
 
-pub(super) fn leaked(amount: Amount) -> String {
-    format!("{} that nothing holds; `heaptrace leaks` lists them", words::amount(amount))
-}
-
-pub fn sum(by_site: &HashMap<SiteId, Amount>) -> Amount {
-    by_site.values().copied().sum()
+pub(super) fn leaked(sum: Amount) -> String {
+    format!("{} that nothing holds; `heaptrace leaks` lists them", amount(sum))
 }

@@ -2,19 +2,19 @@
 
 use anyhow::Result;
 
-use super::about;
+use super::intro;
 use crate::analysis::heap::{Class, ClassTotal, Graphs};
 use crate::analysis::{Grouping, Selection};
+use crate::present::report::groups::groups;
 use crate::present::report::places::place;
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
 
 pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Result<()> {
     match selection.graphs() {
         Ok(graphs) => histogram(page, &graphs, &graphs.classes()?, rows),
         Err(advice) => {
-            page.field("note", Tone::Warning, &unknown(&advice));
-            crate::present::report::groups(page, selection, Grouping::Type, rows);
+            page.note(&unknown(&advice));
+            groups(page, selection, Grouping::Type, rows);
         }
     }
     Ok(())
@@ -26,8 +26,8 @@ pub fn unknown(advice: &anyhow::Error) -> String {
 
 fn histogram(page: &mut Page, graphs: &Graphs, classes: &[ClassTotal], rows: usize) {
     use Column::{Name, Notes, Right};
-    about::write(page, graphs);
-    about::larger_graph(graphs).iter().for_each(|hint| page.field("note", Tone::Warning, hint));
+    intro::write(page, graphs);
+    intro::larger_graph(graphs).iter().for_each(|hint| page.note(hint));
     let profile = graphs.selection.profile;
     let mut table = Table::new(&[Right, Right, Right, Name, Notes]);
     table.titles(&["retained", "own", "blocks", "type"]);
@@ -48,10 +48,7 @@ fn histogram(page: &mut Page, graphs: &Graphs, classes: &[ClassTotal], rows: usi
             Cell(note, Tone::Faint),
         ]);
     }
-    if classes.len() > rows {
-        let more = counted((classes.len() - rows) as u64, "more type");
-        table.remark(&format!("and {more}; --top shows more"));
-    }
+    table.rest(classes.len(), rows, "type");
     table.remark("retained: the blocks' own bytes, and all that is reached only through them");
     page.gap();
     table.write(page);

@@ -1,7 +1,7 @@
 //! A site's history and histograms, drawn in block letters.
 
 use crate::analysis::{Histograms, Selection};
-use crate::present::report::header::mark;
+use crate::present::report::numbers::mark;
 use crate::present::terminal::units::{self, percent};
 use crate::present::terminal::{Cell, Column, Page, Table, Tone};
 use crate::trace::OriginId;

@@ -7,13 +7,13 @@ mod stacks;
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::header::{self, figure, moment};
+use super::header::moment;
 use super::heap::held_by::HeldBy;
 use super::places::place;
-use super::site_table::{self, Side};
-use super::{json, warnings};
-use crate::analysis::{Histograms, Metric, RankedSite, Selection, SiteId, Trend};
-use crate::present::terminal::units::{self, percent};
+use super::{header, json, site_table, warnings};
+use crate::analysis::{Histograms, Metric, RankedSite, Ranking, Selection, SiteId, Trend};
+use crate::present::report::numbers::{self, amount};
+use crate::present::terminal::units::percent;
 use crate::present::terminal::{Page, Tone, text};
 use crate::trace::{LIFETIME_LIMITS, OriginId};
 
@@ -66,7 +66,7 @@ impl<'s> Details<'s> {
     }
 
     fn has(&self, origin: OriginId) -> bool {
-        self.selection.profile.sites().of_origin[origin] == self.site.id
+        self.selection.profile.site_of(origin) == self.site.id
     }
 
     fn histograms(&self) -> Histograms {
@@ -85,60 +85,49 @@ impl<'s> Details<'s> {
         }
         self.figures(page);
         header::ended_earlier(page, selection);
-        self.held_by.write(page, self.site.id);
+        page.fields("held by", Tone::Faint, self.held_by.lines(self.site.id));
         warnings::write(page, selection.trace, &selection.coverage());
         let helpers = profile.sites().all[self.site.id].helpers().iter().rev();
         source::write(page, profile, call, helpers.map(|&id| &profile.calls[id]));
         charts::history(page, selection, self.site.figures.peak.bytes, |origin| self.has(origin));
         charts::histograms(page, selection, &self.histograms(), self.site.figures.live.count);
-        stacks::write(page, selection, &self.stacks(all_frames), stacks, all_frames);
+        stacks::write(page, selection, self.site.id, stacks, all_frames);
     }
 
     fn write_older(&self, page: &mut Page) {
-        let live = self.site.figures.live;
-        let (bytes, blocks) = (units::bytes(live.bytes), units::counted(live.count, "block"));
-        page.field("live", Tone::Faint, &format!("{bytes} in {blocks} in the heap graph"));
-        self.held_by.write(page, self.site.id);
+        let live = amount(self.site.figures.live);
+        page.field("live", Tone::Faint, &format!("{live} in the heap graph"));
+        page.fields("held by", Tone::Faint, self.held_by.lines(self.site.id));
         let note = "these blocks are older than the recording, so they have no stacks or history, \
                     and their sizes are the allocator's; `retainers` lists all their holders";
-        page.field("note", Tone::Warning, note);
-    }
-
-    fn stacks(&self, all_frames: bool) -> Vec<stacks::Stack> {
-        stacks::ranked(self.selection, |origin| self.has(origin), all_frames)
+        page.note(note);
     }
 
     fn figures(&self, page: &mut Page) {
         let (selection, RankedSite { figures, over_time, .. }) = (self.selection, &self.site);
-        let sample = selection.sample_bytes();
-        let bytes = |metric| figure(figures.estimate(metric, sample), units::bytes);
         let (tone, trend) = match over_time.trend {
             Trend::Growing => {
-                let rate = site_table::detail(selection, &self.site, Side::Growth);
-                let note = site_table::note(&self.site, Side::Growth);
+                let rate = site_table::detail(selection, &self.site, Ranking::Growth);
+                let note = site_table::note(&self.site, Ranking::Growth);
                 (Tone::Bad, [Some(format!("growing, {rate}")), note])
             }
             Trend::Steady => {
-                let since = site_table::detail(selection, &self.site, Side::Steady);
+                let since = site_table::detail(selection, &self.site, Ranking::Steady);
                 (Tone::Faint, [Some(format!("steady {since}")), None])
             }
             Trend::Transient => (Tone::Faint, [Some("transient".into()), None]),
         };
         page.field("trend", tone, &trend.into_iter().flatten().collect::<Vec<_>>().join("; "));
-        let peak = figure(figures.peak_estimate(sample), units::bytes);
+        let peak = numbers::peak(selection, figures);
         let share = percent(figures.peak.bytes, selection.total.peak.bytes);
         page.field("peak", Tone::Faint, &format!("{peak}, {share} of the peak"));
-        let blocks = header::blocks(figures.estimate(Metric::LiveCount, sample));
-        let live = format!("{} in {blocks} {}", bytes(Metric::LiveBytes), moment(selection));
-        page.field("live", Tone::Faint, &live);
-        let count = figure(figures.estimate(Metric::Allocations, sample), units::count);
-        let noun = if figures.allocated.count == 1 { "allocation" } else { "allocations" };
-        let all = format!("{} in {count} {noun}", bytes(Metric::AllocatedBytes));
-        page.field("in all", Tone::Faint, &all);
+        let live = numbers::live(selection, figures);
+        page.field("live", Tone::Faint, &format!("{live} {}", moment(selection)));
+        let bytes = numbers::of(selection, figures, Metric::AllocatedBytes);
+        let count = numbers::allocations(selection, figures);
+        page.field("in all", Tone::Faint, &format!("{bytes} in {count}"));
 
-        let trace = selection.trace;
-        let mut threads = selection.sum_by(|id| self.has(id).then(|| trace.origins[id].thread));
-        threads.sort_by_key(|(_, sum)| std::cmp::Reverse(sum.allocated.count));
+        let (trace, threads) = (selection.trace, selection.threads_of(self.site.id));
         let mut names: Vec<_> = (threads.iter().take(5))
             .map(|(id, sum)| {
                 let share = percent(sum.allocated.count, figures.allocated.count);
@@ -161,12 +150,11 @@ impl<'s> Details<'s> {
         };
         let lifetime =
             |(limit, count)| LifetimeClass { below_ns: (limit < u64::MAX).then_some(limit), count };
-        let stack = |stack: stacks::Stack| Stack {
-            frames: (profile.calls.stack(stack.id))
-                .map(|id| json::Frame::new(profile, &profile.calls[id]))
-                .collect(),
-            numbers: json::Numbers::new(&stack.figures, selection.sample_bytes()),
+        let stack = |(id, figures)| Stack {
+            frames: json::Frame::list(profile, profile.calls.stack(id)),
+            numbers: json::Numbers::new(&figures, selection.sample_bytes()),
         };
+        let stacks = selection.merged_stacks_of(self.site.id, true).into_iter().take(stacks);
         let lifetimes = LIFETIME_LIMITS.into_iter().zip(lifetimes).map(lifetime);
         Json {
             schema: json::SCHEMA,
@@ -176,7 +164,7 @@ impl<'s> Details<'s> {
             site: json::Site::new(selection, &self.site),
             sizes: sizes.iter().enumerate().map(size).filter(|it| it.count > 0).collect(),
             lifetimes: lifetimes.filter(|it| it.count > 0).collect(),
-            stacks: self.stacks(true).into_iter().take(stacks).map(stack).collect(),
+            stacks: stacks.map(stack).collect(),
         }
     }
 }

@@ -1,19 +1,15 @@
-//! How amounts, holders, paths and blocks are named in text.
+//! How holders, paths and blocks are named in text.
 
-use crate::analysis::heap::{Class, Holder, Holders};
+use crate::analysis::heap::{Class, Holder, Holders, Route};
 use crate::analysis::{Profile, SiteId};
 use crate::present::report::places::place;
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::units::{self, counted};
-use crate::present::terminal::{Cell, Tone};
-use crate::trace::{Amount, RootKind};
+use crate::present::terminal::units::counted;
+use crate::present::terminal::{Cell, Tone, units};
+use crate::trace::RootKind;
 
 /// The room for one name inside a longer text.
-pub const NAME: usize = 44;
-
-pub fn amount(amount: Amount) -> String {
-    format!("{} in {}", units::bytes(amount.bytes), counted(amount.count, "block"))
-}
+const NAME: usize = 44;
 
 /// `global g_entries`, `stack frame of main`, `g_index together with g_queue`
 pub fn holder(holder: &Holder) -> String {
@@ -32,12 +28,31 @@ pub fn holder(holder: &Holder) -> String {
     }
 }
 
-/// `g_entries -> entry.next (x1,499) -> entry.payload`
-pub fn path(holders: &Holders, route: usize) -> String {
-    hops(holders.path(route, units::exact))
+/// The pointers on the path to a route, like `g_entries`, `entry.next (x1,499)`, `entry.payload`.
+pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
+    let routes: Vec<_> = holders.towards_root(route).collect();
+    let cut = routes[routes.len() - 1].parent.map(|_| "…".into());
+    cut.into_iter().chain(routes.into_iter().rev().flat_map(own_hops)).collect()
 }
 
-pub fn hops(hops: Vec<String>) -> String {
+fn own_hops(route: &Route) -> Vec<String> {
+    let mut hops: Vec<_> = route.root.iter().cloned().collect();
+    hops.extend((!route.entry.is_empty()).then(|| route.entry.clone()));
+    hops.extend(route.inner.iter().map(|inner| match inner.repeats {
+        1 => inner.entry.clone(),
+        repeats => format!("{} (x{})", inner.entry, units::exact(repeats.into())),
+    }));
+    hops.last_mut().filter(|_| route.nested).into_iter().for_each(|it| *it += " (nested)");
+    hops.extend(route.cut.then(|| "…".into()));
+    hops
+}
+
+/// `g_entries -> entry.next (x1,499) -> entry.payload`
+pub fn path(holders: &Holders, route: usize) -> String {
+    shortened(hops(holders, route))
+}
+
+pub fn shortened(hops: Vec<String>) -> String {
     hops.iter().map(|hop| short_function(hop, NAME + 16)).collect::<Vec<_>>().join(" -> ")
 }
 

@@ -1,0 +1,61 @@
+//! One site's figures by stack and by thread.
+
+use std::cmp::Reverse;
+
+use hashbrown::HashMap;
+
+use crate::analysis::{Figures, Role, Selection, SiteId};
+use crate::trace::{LocationId, Origin, StackId, Table, ThreadId};
+
+impl Selection<'_> {
+    fn sum_site_by<K: Ord + Copy>(
+        &self,
+        site: SiteId,
+        mut key: impl FnMut(&Origin) -> K,
+    ) -> Vec<(K, Figures)> {
+        self.sum_by(|id| (self.profile.site_of(id) == site).then(|| key(&self.trace.origins[id])))
+    }
+
+    /// The most allocations first.
+    pub fn threads_of(&self, site: SiteId) -> Vec<(ThreadId, Figures)> {
+        let mut threads = self.sum_site_by(site, |origin| origin.thread);
+        threads.sort_by_key(|(_, sum)| Reverse(sum.allocated.count));
+        threads
+    }
+
+    /// The most live bytes first.
+    pub fn stacks_of(&self, site: SiteId) -> Vec<(StackId, Figures)> {
+        let mut stacks = self.sum_site_by(site, |origin| origin.stack);
+        stacks.sort_by_key(|(_, it)| Reverse((it.live.bytes, it.peak.bytes, it.allocated.count)));
+        stacks
+    }
+
+    /// Stacks with the same lines are added up under one of them, and the largest comes first.
+    /// Without `all_frames`, the runtime's lines don't count, but for the function that is called.
+    pub fn merged_stacks_of(&self, site: SiteId, all_frames: bool) -> Vec<(StackId, Figures)> {
+        let (trace, calls) = (self.trace, &self.profile.calls);
+        let mut lists = HashMap::new();
+        let looks: Table<LocationId, Option<usize>> = (trace.locations.entries())
+            .map(|(location, _)| {
+                let mut list = calls.at(location).to_vec();
+                list.retain(|&id| all_frames || calls[id].role != Role::Runtime);
+                let next = lists.len();
+                (!list.is_empty()).then(|| *lists.entry(list).or_insert(next))
+            })
+            .collect();
+        let mut known = HashMap::new();
+        let shapes = trace.fold_stacks(0, |outer, location| {
+            let next = known.len() + 1;
+            looks[location].map_or(outer, |look| *known.entry((outer, look)).or_insert(next))
+        });
+        let mut examples = HashMap::new();
+        let mut stacks = self.sum_site_by(site, |&Origin { stack, .. }| {
+            let runtime = calls.stack(stack).take_while(|&id| calls[id].role == Role::Runtime);
+            let entry = runtime.last().map(|id| calls[id].function_id);
+            *examples.entry((shapes[stack], entry)).or_insert(stack)
+        });
+        stacks
+            .sort_by_key(|(_, it)| Reverse((it.peak.bytes.max(it.live.bytes), it.allocated.count)));
+        stacks
+    }
+}

@@ -1,0 +1,134 @@
+//! The main ways in which each site's blocks are held, summed over processes.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use hashbrown::HashMap;
+
+use super::{Graphs, Holder, Holders};
+use crate::analysis::{Moment, Selection, SiteId};
+use crate::trace::{Amount, Location, ProcessId, Pseudo, Time};
+
+/// The most ways of being held that are given for a site.
+const MOST_SHARES: usize = 3;
+/// Less than one part in so many of a site's bytes is left out.
+const NEGLIGIBLE: u64 = 20;
+
+pub struct SiteHolders {
+    /// From the graphs that are nearest to the chosen moment.
+    pub nearest: HoldersBySite,
+    /// From the largest graphs, as what a program frees on its way out is in no graph of its end.
+    near_peak: Option<HoldersBySite>,
+    /// The site of the blocks that are older than the recording.
+    pub older_site: Option<SiteId>,
+    /// The number of processes and their mean leaked bytes, if they never had the sum at once.
+    pub mean_leak: Option<(u64, u64)>,
+}
+
+pub struct HoldersBySite {
+    pub found: Holders,
+    pub is_near_peak: bool,
+    /// Largest first.
+    shares: HashMap<SiteId, Vec<Share>>,
+}
+
+/// A site's blocks that are held in one way, in any number of processes.
+pub struct Share {
+    /// As in the process where it holds most.
+    pub hold: Hold,
+    pub amount: Amount,
+    /// Each with the time of its graph, if that is not the chosen moment. Only a route has any.
+    pub processes: BTreeMap<ProcessId, Option<Time>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Hold {
+    Route { holder: usize, route: usize },
+    Leaked,
+    Unknown,
+}
+
+impl Selection<'_> {
+    /// `None` if there is no graph. With a site, it knows of that one only.
+    pub fn site_holders(&self, site: Option<SiteId>) -> Result<Option<SiteHolders>> {
+        let Ok(graphs) = self.graphs() else { return Ok(None) };
+        let nearest = HoldersBySite::new(&graphs, site, false)?;
+        let largest = self.graphs_at(&Moment::Peak)?;
+        let has_shrunk =
+            self.query.at == Moment::End && largest.live().bytes / 10 * 9 > graphs.live().bytes;
+        let near_peak = has_shrunk.then(|| HoldersBySite::new(&largest, site, true)).transpose()?;
+        let older_site = self.older_site();
+        let (leaked, count) = (nearest.found.all_leaked().bytes, graphs.chosen.len() as u64);
+        let in_turn = leaked > self.total.peak.bytes && count > 1 && older_site.is_none();
+        Ok(Some(SiteHolders {
+            nearest,
+            near_peak,
+            older_site,
+            mean_leak: in_turn.then(|| (count, leaked / count)),
+        }))
+    }
+
+    /// A forked child has older blocks too, but they are its parent's.
+    fn older_site(&self) -> Option<SiteId> {
+        let (profile, older) = (self.profile, Location::Pseudo(Pseudo::AllocatedBeforeCollection));
+        let mut ids = profile.sites().all.entries().map(|(id, _)| id);
+        let found = ids.find(|&id| self.trace.locations[profile.naming_call(id).location] == older);
+        found.filter(|_| self.trace.start.attached)
+    }
+}
+
+impl SiteHolders {
+    /// The nearest graphs, and then the largest ones if they have far more of the site.
+    pub fn of(&self, site: SiteId) -> impl Iterator<Item = &HoldersBySite> {
+        let left = self.nearest.total(site).bytes;
+        let near_peak =
+            self.near_peak.as_ref().filter(|it| it.total(site).bytes / NEGLIGIBLE > left);
+        [&self.nearest].into_iter().chain(near_peak)
+    }
+}
+
+impl HoldersBySite {
+    fn new(graphs: &Graphs, site: Option<SiteId>, is_near_peak: bool) -> Result<Self> {
+        let found = graphs.holders(site)?;
+        let other_times: HashMap<ProcessId, Time> = (graphs.chosen.iter())
+            .filter(|graph| !graphs.selection.is_at_moment(&graph.info))
+            .map(|graph| (graph.info.process, graph.info.time))
+            .collect();
+        let share = |hold, amount| Share { hold, amount, processes: BTreeMap::new() };
+        // Workers of one program have the same paths, but for their lengths.
+        let (mut by_site, mut positions) = (HashMap::<_, Vec<Share>>::new(), HashMap::new());
+        for (holder, route) in found.by_size() {
+            let (shape, &Holder { kind, process, .. }) =
+                (found.shape(route), &found.holders[holder]);
+            for &(site, amount) in &found.routes[route].sites {
+                let shares = by_site.entry(site).or_default();
+                let at = *positions.entry((site, shape.clone(), kind)).or_insert_with(|| {
+                    shares.push(share(Hold::Route { holder, route }, Amount::ZERO));
+                    shares.len() - 1
+                });
+                shares[at].amount += amount;
+                shares[at].processes.insert(process, other_times.get(&process).copied());
+            }
+        }
+        drop(positions);
+        for (hold, sums) in [(Hold::Leaked, &found.leaked), (Hold::Unknown, &found.unreached)] {
+            for (&site, &amount) in sums {
+                by_site.entry(site).or_default().push(share(hold, amount));
+            }
+        }
+        by_site.values_mut().for_each(|shares| shares.sort_by_key(|it| Reverse(it.amount.bytes)));
+        Ok(Self { found, is_near_peak, shares: by_site })
+    }
+
+    pub fn total(&self, site: SiteId) -> Amount {
+        self.shares.get(&site).into_iter().flatten().map(|it| it.amount).sum()
+    }
+
+    /// Largest first.
+    pub fn main_shares(&self, site: SiteId) -> impl Iterator<Item = &Share> {
+        let least = self.total(site).bytes / NEGLIGIBLE;
+        let shares = self.shares.get(&site).into_iter().flatten().take(MOST_SHARES).enumerate();
+        shares.filter(move |(index, it)| *index == 0 || it.amount.bytes >= least).map(|it| it.1)
+    }
+}
