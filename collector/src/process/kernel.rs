@@ -1,10 +1,11 @@
-//! The words that a process has left with the kernel, to get them back later. One may be the only
-//! pointer to a connection.
+//! The words that a process has left with the kernel, to get them back later: the user data of epoll
+//! sets, timers and io_urings. Such a word may be the only pointer to a connection's state.
 
 use std::fs;
 
 use super::maps::Mapping;
 use super::memory::LiveMemory;
+use super::procfs;
 
 const RING: &str = "anon_inode:[io_uring]";
 /// The offset at which a ring's requests are mapped, and how large they can be.
@@ -22,14 +23,14 @@ pub struct KernelWords {
 }
 
 impl KernelWords {
-    /// `go_on` is called every so often.
+    /// `go_on` is called for each descriptor, and ends the search by returning false.
     pub fn of(tid: u32, mappings: &[Mapping], go_on: impl Fn() -> bool) -> Self {
         let mut words = Self::default();
-        let descriptors = fs::read_dir(format!("/proc/{tid}/fd")).into_iter().flatten().flatten();
-        for entry in descriptors.take_while(|_| go_on()) {
-            let path = || format!("/proc/{tid}/fdinfo/{}", entry.file_name().display());
-            let info = || fs::read_to_string(path()).unwrap_or_default();
-            match fs::read_link(entry.path()).unwrap_or_default().to_str() {
+        for number in procfs::numbered(&procfs::path(tid, "fd")).into_iter().take_while(|_| go_on())
+        {
+            let info = || procfs::read(tid, &format!("fdinfo/{number}")).unwrap_or_default();
+            let target = fs::read_link(procfs::path(tid, &format!("fd/{number}")));
+            match target.unwrap_or_default().to_str() {
                 Some("anon_inode:[eventpoll]") => {
                     words.of_epoll_sets.extend(numbers(&info(), " data:", 16));
                 }
@@ -45,7 +46,7 @@ impl KernelWords {
                 words.of_rings.extend(bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)));
             }
         }
-        let timers = fs::read_to_string(format!("/proc/{tid}/timers")).unwrap_or_default();
+        let timers = procfs::read(tid, "timers").unwrap_or_default();
         for signal in timers.lines().filter(|line| line.starts_with("signal:")) {
             words.of_timers.extend(numbers(signal, "/", 16));
         }
@@ -55,9 +56,10 @@ impl KernelWords {
     fn add_ring(&mut self, info: &str) {
         self.of_rings.extend(numbers(info, "user_data:", 10));
         let position = |name: &str| numbers(info, name, 10).next();
-        let is_owed = position("SqHead:").zip(position("CqTail:")).is_some_and(|it| it.0 > it.1);
+        let lacks_results =
+            position("SqHead:").zip(position("CqTail:")).is_some_and(|it| it.0 > it.1);
         // A request may have many results. Those that wait for a descriptor are listed.
-        self.has_hidden_words |= is_owed || info.contains("  op=");
+        self.has_hidden_words |= lacks_results || info.contains("  op=");
     }
 }
 

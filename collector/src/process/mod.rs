@@ -5,7 +5,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `procfs`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
+//! | `procfs`, `running`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
 //! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
 //! | `elf`, `modules` | The objects that it has loaded, and their files |
@@ -18,7 +18,6 @@ pub mod arch;
 pub mod cgroup;
 pub mod elf;
 pub mod kernel;
-pub mod loaded;
 pub mod maps;
 mod memory;
 pub mod modules;
@@ -26,6 +25,7 @@ pub mod page_map;
 pub mod procfs;
 mod pthread;
 mod resident;
+mod running;
 mod stack;
 mod thread;
 mod tls;
@@ -38,6 +38,7 @@ pub use memory::{LiveMemory, Memory, MemoryFile};
 pub use modules::{LoadedModule, Modules, Role};
 pub use pthread::{Descriptor, descriptors};
 pub use resident::{Area, areas};
+pub use running::Process;
 pub use stack::{Frame, Stack, StackReader};
 pub use thread::Thread;
 pub use tls::ThreadLocals;

@@ -1,15 +1,16 @@
-//! A process, as the kernel tells of it: whether and how it has ended, and its resident size.
+//! Watches a process: whether and how it has ended, and its resident size.
 
 use std::fs;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
+use nix::libc;
+use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{getsockopt, sockopt};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
-use super::procfs::{is_running, zombie_status};
+use super::maps::page_size;
+use super::procfs::{self, is_running, zombie_status};
 use crate::trace::Ending;
 
 pub struct Watch {
@@ -21,8 +22,11 @@ pub struct Watch {
 
 impl Watch {
     pub fn new(pid: u32) -> Self {
-        let pidfd = Pid::from_raw((pid as i32).max(0))
-            .and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        // SAFETY: the call takes no pointers, and the descriptor that it returns is new.
+        let pidfd = unsafe {
+            let number = libc::syscall(libc::SYS_pidfd_open, pid, 0);
+            (number >= 0).then(|| OwnedFd::from_raw_fd(number as i32))
+        };
         Self { pid, pidfd }
     }
 
@@ -38,9 +42,7 @@ impl Watch {
 
     pub fn has_ended(&self) -> bool {
         match &self.pidfd {
-            Some(pidfd) => {
-                poll(&mut [PollFd::new(pidfd, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
-            }
+            Some(pidfd) => poll(&mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(1),
             None => !is_running(self.pid),
         }
     }
@@ -50,7 +52,7 @@ impl Watch {
         let zombie = || {
             // The kernel shows 0 to those who may not look, and then the link is closed to them too.
             let status = zombie_status(self.pid)?;
-            let hidden = fs::read_link(format!("/proc/{}/cwd", self.pid))
+            let hidden = fs::read_link(procfs::path(self.pid, "cwd"))
                 .is_err_and(|it| it.kind() == std::io::ErrorKind::PermissionDenied);
             (status != 0 || !hidden).then_some(status)
         };
@@ -90,9 +92,9 @@ impl Watch {
     }
 
     pub fn resident_and_anonymous(&self) -> Option<(u64, u64)> {
-        let sizes = fs::read_to_string(format!("/proc/{}/statm", self.pid)).ok()?;
+        let sizes = procfs::read(self.pid, "statm")?;
         let pages = sizes.split(' ').skip(1).map_while(|it| it.parse::<u64>().ok());
-        let mut bytes = pages.map(|pages| pages * rustix::param::page_size() as u64);
+        let mut bytes = pages.map(|pages| pages * page_size());
         let (resident, shared) = bytes.next().zip(bytes.next())?;
         Some((resident, resident.checked_sub(shared)?))
     }

@@ -24,6 +24,11 @@ pub struct SystemCall {
 }
 
 impl SystemCall {
+    /// It was interrupted while it waited, and the kernel would start it again.
+    pub fn was_blocked(&self) -> bool {
+        [ERESTARTSYS, ERESTARTNOHAND, ERESTART_RESTARTBLOCK].contains(&self.result)
+    }
+
     /// It was interrupted: its result is `EINTR`, or one of the kernel's codes for a restart.
     pub fn was_asleep(&self) -> bool {
         self.result == -i64::from(libc::EINTR)

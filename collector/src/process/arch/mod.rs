@@ -4,6 +4,8 @@
 mod aarch64;
 mod common;
 #[cfg(target_arch = "x86_64")]
+pub mod stub;
+#[cfg(target_arch = "x86_64")]
 mod x86_64;
 
 #[cfg(target_arch = "aarch64")]

@@ -92,3 +92,27 @@ pub fn tls_table_slot(thread_pointer: u64) -> u64 {
 pub fn thread_pointer(descriptor: u64, word: impl Fn(u64) -> Option<u64>) -> Option<u64> {
     word(descriptor).filter(|&itself| itself == descriptor)
 }
+
+/// What a signal has interrupted, as its frame has it.
+pub struct SignalContext {
+    pub instruction_pointer: u64,
+    pub registers: [u64; REGISTER_NAMES.len()],
+    /// The thread's alternate stack, if it has one.
+    pub alternate_stack: Range<u64>,
+}
+
+impl SignalContext {
+    /// A `ucontext_t` starts with flags, a link and the stack, and then has the general registers.
+    pub fn new(words: [u64; 5 + 17]) -> Self {
+        use libc::*;
+        let order = [
+            REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
+            REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+        ];
+        Self {
+            instruction_pointer: words[5 + REG_RIP as usize],
+            registers: order.map(|index| words[5 + index as usize]),
+            alternate_stack: words[2]..words[2].saturating_add(words[4]),
+        }
+    }
+}

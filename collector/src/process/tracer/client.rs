@@ -14,13 +14,13 @@ use crossbeam_channel::{RecvTimeoutError, bounded};
 use nix::errno::Errno;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 use serde::de::DeserializeOwned;
 
-use super::{Job, STILL_AT_WORK, STILL_STOPPED, Target, receive, send};
+use super::protocol::{HEARTBEAT, Job, STILL_STOPPED, Target, receive, send};
+use crate::process::procfs::{own_path, pid};
 use crate::process::thread::Thread;
 
-const PULSE: Duration = Duration::from_millis(100);
+const HEARTBEAT_PERIOD: Duration = Duration::from_millis(100);
 const WANTED_POLL_MILLIS: u8 = 50;
 
 /// Dropping it lets the program go.
@@ -33,7 +33,7 @@ impl Tracer {
     pub fn start() -> Result<Self> {
         let start = || {
             let (socket, theirs) = UnixStream::pair()?;
-            let mut command = Command::new("/proc/self/exe");
+            let mut command = Command::new(own_path("exe"));
             command.arg0("heaptrace").arg("tracer").env_remove("LD_PRELOAD");
             // In a group of its own, it gets neither Ctrl-C nor Ctrl-Z.
             command.process_group(0).stdin(OwnedFd::from(theirs));
@@ -43,15 +43,13 @@ impl Tracer {
         start().context("can't start a process to stop it from")
     }
 
-    /// For one that has no job yet, and so says nothing.
+    /// Only for a tracer that has no job yet: its socket is readable once it has died.
     pub fn is_alive(&self) -> bool {
         poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
     }
 
     pub fn ask<T: DeserializeOwned>(&self, job: &Job) -> Result<T> {
-        self.wake();
-        _ = send(&self.socket, job);
-        self.answer()
+        self.ask_while(job, || true)
     }
 
     /// Like [`Self::ask`], but tells the tracer to give up as soon as the answer is not `wanted`.
@@ -62,8 +60,8 @@ impl Tracer {
     ) -> Result<T> {
         self.wake();
         _ = send(&self.socket, job);
-        let mut line = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
-        while matches!(poll(&mut line, WANTED_POLL_MILLIS), Ok(0) | Err(Errno::EINTR)) {
+        let mut socket = [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)];
+        while matches!(poll(&mut socket, WANTED_POLL_MILLIS), Ok(0) | Err(Errno::EINTR)) {
             if !wanted() {
                 _ = self.socket.shutdown(Shutdown::Write);
             }
@@ -78,7 +76,7 @@ impl Tracer {
 
     /// A tracer that holds nothing has no deadline, so it may have been stopped for good.
     fn wake(&self) {
-        _ = kill(Pid::from_raw(self.process.id() as i32), Signal::SIGCONT);
+        _ = kill(pid(self.process.id()), Signal::SIGCONT);
     }
 
     pub fn stop(self, target: Target) -> Result<Pause> {
@@ -110,29 +108,29 @@ pub struct Pause {
 }
 
 impl Pause {
-    /// Keeps the process stopped during `work`, unless `sign_of_life` stays the same for `patience`.
+    /// Keeps the process stopped during `work`, unless `progress` stays the same for `timeout`.
     pub fn hold_during<R>(
         &self,
-        patience: Duration,
-        sign_of_life: impl Fn() -> u32 + Send,
+        timeout: Duration,
+        progress: impl Fn() -> u32 + Send,
         work: impl FnOnce() -> R,
     ) -> R {
         let (at_work, done) = bounded::<()>(0);
         let mut socket = &self.tracer.socket;
-        let pulse = move || {
-            let mut latest = (sign_of_life(), Instant::now());
-            while latest.1.elapsed() < patience
-                && socket.write_all(&[STILL_AT_WORK]).is_ok()
-                && done.recv_timeout(PULSE) == Err(RecvTimeoutError::Timeout)
+        let heartbeat = move || {
+            let mut latest = (progress(), Instant::now());
+            while latest.1.elapsed() < timeout
+                && socket.write_all(&[HEARTBEAT]).is_ok()
+                && done.recv_timeout(HEARTBEAT_PERIOD) == Err(RecvTimeoutError::Timeout)
             {
-                if sign_of_life() != latest.0 {
-                    latest = (sign_of_life(), Instant::now());
+                if progress() != latest.0 {
+                    latest = (progress(), Instant::now());
                 }
             }
         };
         thread::scope(|scope| {
             // Without the thread, the pause merely ends early.
-            _ = thread::Builder::new().name("pulse".into()).spawn_scoped(scope, pulse);
+            _ = thread::Builder::new().name("heartbeat".into()).spawn_scoped(scope, heartbeat);
             let _at_work = at_work;
             work()
         })

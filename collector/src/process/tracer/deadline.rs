@@ -9,7 +9,7 @@ use nix::sys::signal::{SigEvent, SigevNotify, Signal};
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
 
-const PATIENCE: Duration = Duration::from_secs(2);
+const DEADLINE: Duration = Duration::from_secs(2);
 
 thread_local! {
     static TIMER: RefCell<Option<Timer>> = const { RefCell::new(None) };
@@ -23,13 +23,12 @@ pub fn extend() -> Result<()> {
             Some(timer) => timer,
             None => timer.insert(Timer::new(ClockId::CLOCK_MONOTONIC, kill)?),
         };
-        timer.set(Expiration::OneShot(PATIENCE.into()), TimerSetTimeFlags::empty())
+        timer.set(Expiration::OneShot(DEADLINE.into()), TimerSetTimeFlags::empty())
     };
     TIMER.with_borrow_mut(set).context("can't set a deadline for the stop")
 }
 
 /// The calling thread holds nothing any more.
-#[cfg(target_arch = "x86_64")]
 pub fn lift() {
     TIMER.take();
 }

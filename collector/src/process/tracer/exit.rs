@@ -9,26 +9,28 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
+use nix::libc;
 use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::ptrace::Options;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::calls::{Mender, Sleep};
-use super::tracee::{self, Report, Stop};
-use super::{Target, deadline};
-use crate::process::procfs::{Status, thread_ids};
+use super::calls::{self, CallRepair, Sleep};
+use super::deadline;
+use super::protocol::Target;
+use super::tracee::{self, Event, Stop};
+use crate::process::procfs::Status;
 use crate::process::thread::Thread;
 
 /// For so long, exit handlers may run with their signals passing through us.
 const LONGEST_EXIT: Duration = Duration::from_secs(60);
 /// The first thread to stop waits no longer for the last.
-const LONGEST_GATHERING: Duration = Duration::from_secs(2);
-const NAP_MILLIS: u8 = 100;
+const LONGEST_WAIT_FOR_LAST: Duration = Duration::from_secs(2);
+const POLL_MILLIS: u8 = 100;
 
 pub struct ExitWatch {
     pid: u32,
-    mender: Mender,
+    resume_code: Option<u64>,
     /// The threads that are seized, and have not come to their end.
     running: BTreeSet<u32>,
     stopped: Vec<Thread>,
@@ -36,53 +38,47 @@ pub struct ExitWatch {
 
 impl ExitWatch {
     pub fn new(target: Target) -> Self {
-        let mender = Mender::for_library(target);
-        Self { pid: target.pid, mender, running: BTreeSet::new(), stopped: Vec::new() }
+        let resume_code = calls::resume_code(target);
+        Self { pid: target.pid, resume_code, running: BTreeSet::new(), stopped: Vec::new() }
     }
 
     pub fn seize_all(&mut self) -> Result<()> {
-        let mut seen = BTreeSet::new();
-        loop {
-            let new =
-                Vec::from_iter(thread_ids(self.pid).into_iter().filter(|&it| seen.insert(it)));
-            if new.is_empty() {
-                ensure!(!self.running.is_empty(), "it has ended");
-                return Ok(());
-            }
-            for tid in new {
-                if tracee::seize(tid, Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_TRACECLONE)? {
-                    self.running.insert(tid);
-                }
+        let options = Options::PTRACE_O_TRACEEXIT | Options::PTRACE_O_TRACECLONE;
+        for tid in tracee::new_threads(self.pid).flatten() {
+            if tracee::seize(tid, options, tracee::explain_refusal)? {
+                self.running.insert(tid);
             }
         }
+        ensure!(!self.running.is_empty(), "it has ended");
+        Ok(())
     }
 
     /// Returns the threads in the order of their ids. Gives up if `collector` hangs up.
     pub fn wait(&mut self, collector: BorrowedFd) -> Result<Vec<Thread>> {
-        let news = SigSet::from(Signal::SIGCHLD);
-        news.thread_block()?;
+        let signals = SigSet::from(Signal::SIGCHLD);
+        signals.thread_block()?;
         // If it were ignored, the kernel would not send it.
         // SAFETY: no handler is involved.
         unsafe { signal(Signal::SIGCHLD, SigHandler::SigDfl) }?;
-        let news = SignalFd::with_flags(&news, SfdFlags::SFD_NONBLOCK)?;
+        let signals = SignalFd::with_flags(&signals, SfdFlags::SFD_NONBLOCK)?;
         let mut give_up = Instant::now() + LONGEST_EXIT;
         loop {
             deadline::extend()?;
             if !self.stopped.is_empty() {
-                give_up = give_up.min(Instant::now() + LONGEST_GATHERING);
+                give_up = give_up.min(Instant::now() + LONGEST_WAIT_FOR_LAST);
             }
             ensure!(Instant::now() < give_up, "its exit took too long");
-            match tracee::report(None, 0) {
-                Some((tid, Report::Stopped(stop))) => self.hear(tid, stop)?,
-                Some((tid, Report::Ended)) => _ = self.running.remove(&tid),
-                Some((_, Report::NotOurs)) => bail!("it has ended"),
+            match tracee::next_event(None, 0) {
+                Some((tid, Event::Stopped(stop))) => self.handle(tid, stop)?,
+                Some((tid, Event::Ended)) => _ = self.running.remove(&tid),
+                Some((_, Event::NotTraced)) => bail!("it has ended"),
                 None if self.running.is_empty() => break,
                 None => {
                     let mut sources =
-                        [collector, news.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
-                    _ = poll(&mut sources, NAP_MILLIS);
+                        [collector, signals.as_fd()].map(|it| PollFd::new(it, PollFlags::POLLIN));
+                    _ = poll(&mut sources, POLL_MILLIS);
                     ensure!(sources[0].any() == Some(false), "the collector has gone");
-                    _ = news.read_signal();
+                    _ = signals.read_signal();
                 }
             }
         }
@@ -91,11 +87,11 @@ impl ExitWatch {
         Ok(std::mem::take(&mut self.stopped))
     }
 
-    fn hear(&mut self, tid: u32, stop: Stop) -> Result<()> {
+    fn handle(&mut self, tid: u32, stop: Stop) -> Result<()> {
         if !self.running.contains(&tid) {
             // What `clone` has made is a thread, or a process of its own.
             if Status::of(tid).is_none_or(|status| status.number("Tgid") != u64::from(self.pid)) {
-                tracee::go_on(libc::PTRACE_DETACH, tid, stop);
+                tracee::resume(libc::PTRACE_DETACH, tid, stop);
                 return Ok(());
             }
             self.running.insert(tid);
@@ -108,19 +104,19 @@ impl ExitWatch {
                 };
                 match tracee::describe(tid)? {
                     Some(thread) if !ends_alone(&thread) => self.stopped.push(thread),
-                    _ => tracee::go_on(libc::PTRACE_DETACH, tid, stop),
+                    _ => tracee::resume(libc::PTRACE_DETACH, tid, stop),
                 }
             }
             // The program is being stopped, as by Ctrl-Z.
-            libc::PTRACE_EVENT_STOP if stop != Stop::OURS => {
-                tracee::go_on(libc::PTRACE_LISTEN, tid, stop);
+            libc::PTRACE_EVENT_STOP if stop != Stop::INTERRUPTED => {
+                tracee::resume(libc::PTRACE_LISTEN, tid, stop);
             }
             event => {
                 if event == 0 {
                     // A signal that the program ignores wakes a thread only while that is traced.
-                    self.mender.mend(tid, Sleep::default());
+                    CallRepair::default().repair(tid, Sleep::default(), self.resume_code);
                 }
-                tracee::go_on(libc::PTRACE_CONT, tid, stop);
+                tracee::resume(libc::PTRACE_CONT, tid, stop);
             }
         }
         Ok(())

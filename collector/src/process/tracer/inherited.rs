@@ -5,10 +5,10 @@
 
 use std::sync::LazyLock;
 
-use super::{Job, Tracer};
-use crate::process::LiveMemory;
-use crate::process::procfs::{Status, thread_ids};
-use crate::system::files::is_same_file;
+use super::client::Tracer;
+use super::protocol::Job;
+use crate::process::memory::LiveMemory;
+use crate::process::procfs::{self, Status, thread_ids};
 
 /// Linux has told the number since 5.9.
 fn filter_count(id: u32) -> u64 {
@@ -21,28 +21,24 @@ fn has_filter(id: u32) -> bool {
 
 /// Whether a thread that was started with heaptrace has added no filter of its own.
 pub fn has_only_our_filters(tid: u32) -> bool {
-    let is_beside_us = |name: &str| {
-        is_same_file(format!("/proc/{tid}/{name}").as_ref(), format!("/proc/self/{name}").as_ref())
-    };
     !has_filter(tid)
         || ((1..=filter_count(std::process::id())).contains(&filter_count(tid))
-            && ["ns/pid", "ns/mnt"].into_iter().all(is_beside_us))
+            && ["ns/pid", "ns/mnt"].into_iter().all(|name| procfs::shares(tid, name)))
 }
 
 /// The same for any thread, whose filters may be others than ours however many they are. They are
 /// ours if an ancestor of both has as many, or the first process of the container.
-#[cfg(target_arch = "x86_64")]
 pub fn surely_has_only_our_filters(tid: u32) -> bool {
     let ancestors = |id: u32| {
-        let parent = |&id: &u32| Some(Status::of(id)?.number("PPid") as u32).filter(|&it| it != 0);
+        let parent = |&id: &u32| procfs::parent(id).filter(|&it| it != 0);
         std::iter::successors(Some(id), parent).chain([1]).collect::<Vec<_>>()
     };
-    let has_source = || {
+    let are_inherited = || {
         let ours = ancestors(std::process::id());
         let common = ancestors(tid).into_iter().find(|id| ours.contains(id));
         common.is_some_and(|id| filter_count(id) >= filter_count(tid))
     };
-    !has_filter(tid) || (has_only_our_filters(tid) && has_source())
+    !has_filter(tid) || (has_only_our_filters(tid) && are_inherited())
 }
 
 /// Whether the library may have the kernel copy the process's own memory.

@@ -3,7 +3,7 @@
 use std::io;
 
 use heaptrace_shared::seccomp::{Call, Verdict, verdict};
-use libc::sock_filter;
+use nix::libc::{self, sock_filter};
 
 use super::inherited::has_only_our_filters;
 

@@ -1,4 +1,4 @@
-//! The tracer's end of its line to the collector.
+//! The tracer's end of its socket to the collector.
 
 use std::io::{self, Read, Write};
 use std::os::fd::AsFd;
@@ -9,17 +9,18 @@ use anyhow::Result;
 use nix::poll::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
-use super::{Job, STILL_STOPPED, Target, deadline, exit, receive, send, stop};
+use super::protocol::{Job, STILL_STOPPED, Target, receive, send};
+use super::{calls, deadline, exit, stop, tracee};
 
 /// For how long the collector may be silent during a pause.
-const PATIENCE: Duration = Duration::from_secs(1);
+const LONGEST_SILENCE: Duration = Duration::from_secs(1);
 
 pub struct Server {
     socket: UnixStream,
 }
 
 impl Server {
-    /// The line is standard input. Waits for the job.
+    /// The socket is standard input. Waits for the job.
     pub fn accept() -> io::Result<(Self, Job)> {
         _ = nix::sys::prctl::set_name(c"heaptrace-stop");
         let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
@@ -27,6 +28,7 @@ impl Server {
         Ok((Self { socket }, job))
     }
 
+    /// Returns whether the answer was a success, and could be sent.
     pub fn answer<T: Serialize>(&self, answer: Result<T>) -> bool {
         let answer = answer.map_err(|error| format!("{error:#}"));
         send(&self.socket, &answer).is_ok() && answer.is_ok()
@@ -38,8 +40,13 @@ impl Server {
     }
 
     pub fn stop(&self, target: Target) {
-        let mut tracees = stop::Tracees::new(target);
-        if self.answer(tracees.stop_all()) {
+        let mut stopped = Vec::new();
+        let threads = stop::all_threads(target.pid, calls::resume_code(target)).and_then(|all| {
+            stopped = all;
+            let threads = stopped.iter().filter_map(|it| tracee::describe(it.tid).transpose());
+            threads.collect::<Result<Vec<_>>>()
+        });
+        if self.answer(threads) {
             self.hold();
         }
     }
@@ -52,14 +59,15 @@ impl Server {
         }
     }
 
+    /// Waits for as long as the collector keeps the pause alive.
     fn hold(&self) {
-        let (mut socket, mut word) = (&self.socket, [0]);
+        let (mut socket, mut message) = (&self.socket, [0]);
         while deadline::extend().is_ok()
-            && socket.set_read_timeout(Some(PATIENCE)).is_ok()
-            && socket.read_exact(&mut word).is_ok()
+            && socket.set_read_timeout(Some(LONGEST_SILENCE)).is_ok()
+            && socket.read_exact(&mut message).is_ok()
         {
-            if word == [STILL_STOPPED] {
-                _ = socket.write_all(&word);
+            if message == [STILL_STOPPED] {
+                _ = socket.write_all(&message);
             }
         }
     }

@@ -1,78 +1,131 @@
-//! Stops all threads of a process, now.
+//! Stops threads now, and hides each stop from the system call that it interrupts.
 
-use std::collections::BTreeMap;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
+use nix::errno::Errno;
+use nix::libc;
 use nix::sys::ptrace::{self, Options};
 
-use super::Target;
-use super::calls::{Mender, Sleep};
-use super::tracee::{self, Report, Stop};
-use crate::process::procfs::thread_ids;
-use crate::process::thread::Thread;
+use super::calls::{CallRepair, Sleep};
+use super::deadline;
+use super::tracee::{self, Event, Stop};
+use crate::process::arch::Registers;
+use crate::process::memory::Memory;
+use crate::process::procfs::{pid, thread_ids};
 
-/// Dropping it lets them go on.
-pub struct Tracees {
-    pid: u32,
-    mender: Mender,
-    /// Why each thread has stopped, once it has.
-    stops: BTreeMap<u32, Option<Stop>>,
+/// Dropping it lets the thread go on. If we die, the kernel does the same.
+pub struct StoppedThread {
+    pub tid: u32,
+    stop: Stop,
+    /// Where the process has the code with which a thread finishes its system call.
+    pub resume_code: Option<u64>,
 }
 
-impl Tracees {
-    pub fn new(target: Target) -> Self {
-        Self { pid: target.pid, mender: Mender::for_library(target), stops: BTreeMap::new() }
+/// Stops all threads of a process.
+pub fn all_threads(pid: u32, resume_code: Option<u64>) -> Result<Vec<StoppedThread>> {
+    thread::Builder::new().spawn(move || reap_ended_threads(pid))?;
+    let mut threads = Vec::new();
+    for tids in tracee::new_threads(pid) {
+        threads.extend(stop(&tids, tracee::explain_refusal, |_| resume_code)?);
+    }
+    threads.sort_by_key(|thread| thread.tid);
+    Ok(threads)
+}
+
+/// Keeps one thread stopped during `work`. `None` if it has ended, or if ptrace fails and `refused`
+/// sees no error in that. `resume_code` may write that code to the process.
+pub fn one_thread<T>(
+    tid: u32,
+    refused: impl Fn(Errno) -> Result<()>,
+    resume_code: impl Fn(&StoppedThread) -> Option<u64>,
+    work: impl FnOnce(&StoppedThread) -> Result<Option<T>>,
+) -> Result<Option<T>> {
+    let refused = |_, error| {
+        deadline::lift();
+        refused(error).map(|()| false)
+    };
+    let result = match stop(&[tid], refused, resume_code)?.pop() {
+        Some(thread) => work(&thread),
+        None => {
+            // Its parent learns of its end only once we have reaped it.
+            tracee::next_event(Some(tid), 0);
+            Ok(None)
+        }
+    };
+    deadline::lift();
+    result
+}
+
+/// Interrupts all of them before it waits for any. Leaves out those that have ended.
+fn stop(
+    tids: &[u32],
+    refused: impl Fn(u32, Errno) -> Result<bool>,
+    resume_code: impl Fn(&StoppedThread) -> Option<u64>,
+) -> Result<Vec<StoppedThread>> {
+    let sleeps = tids.iter().map(|&tid| Sleep::before_stop(tid)).collect::<Result<Vec<_>>>()?;
+    let mut seized = Vec::new();
+    let seizing = tids.iter().zip(sleeps).try_for_each(|(&tid, sleep)| {
+        if tracee::seize(tid, Options::empty(), &refused)? {
+            _ = ptrace::interrupt(pid(tid));
+            seized.push((tid, sleep));
+        }
+        anyhow::Ok(())
+    });
+    let (began, mut repair) = (Instant::now(), CallRepair::default());
+    let wait = |(tid, sleep)| {
+        Ok(tracee::wait_for_stop(tid, began)?.map(|stop| {
+            let mut thread = StoppedThread { tid, stop, resume_code: None };
+            thread.resume_code = resume_code(&thread);
+            repair.repair(tid, sleep, thread.resume_code);
+            thread
+        }))
+    };
+    // Each is waited for even after a failure, because its system call may need repair.
+    let stopped: Vec<Result<_>> = seized.into_iter().map(wait).collect();
+    seizing?;
+    stopped.into_iter().filter_map(Result::transpose).collect()
+}
+
+impl StoppedThread {
+    /// It stopped for no other reason than that we asked.
+    pub fn was_only_interrupted(&self) -> bool {
+        self.stop == Stop::INTERRUPTED
     }
 
-    /// Returns them in the order of their ids.
-    pub fn stop_all(&mut self) -> Result<Vec<Thread>> {
-        let (pid, mut threads) = (self.pid, Vec::new());
-        thread::Builder::new().spawn(move || reap_ended_threads(pid))?;
-        // Until they have stopped, threads may start others.
-        loop {
-            let mut new = thread_ids(pid);
-            new.retain(|tid| !self.stops.contains_key(tid));
-            if new.is_empty() {
-                threads.sort_by_key(|thread: &Thread| thread.tid);
-                return Ok(threads);
+    /// Those with which it would go on, perhaps to finish a system call.
+    pub fn registers(&self) -> Option<Registers> {
+        Registers::of(pid(self.tid)).ok()
+    }
+
+    pub fn signal_mask(&self) -> Option<u64> {
+        let mut mask = 0u64;
+        // SAFETY: the request writes that many bytes.
+        let result =
+            unsafe { libc::ptrace(libc::PTRACE_GETSIGMASK, self.tid, 8usize, &raw mut mask) };
+        (result == 0).then_some(mask)
+    }
+
+    pub fn set_signal_mask(&self, mask: u64) {
+        // SAFETY: the request reads that many bytes.
+        unsafe { libc::ptrace(libc::PTRACE_SETSIGMASK, self.tid, 8usize, &raw const mask) };
+    }
+
+    /// Writes code of whole words to a read-only page, unless `memory` has it there already.
+    pub fn write_code(&self, memory: &dyn Memory, address: u64, code: &[u8]) -> Option<()> {
+        if memory.array(address, code.len()).as_deref() != Some(code) {
+            for (address, &word) in (address..).step_by(8).zip(code.as_chunks().0) {
+                ptrace::write(pid(self.tid), address as _, i64::from_ne_bytes(word)).ok()?;
             }
-            let sleeps = new.iter().map(|&tid| Sleep::before_stop(tid));
-            let sleeps = sleeps.collect::<Result<Vec<_>>>()?;
-            let mut seized = Vec::new();
-            let refusal = new.into_iter().zip(sleeps).try_for_each(|(tid, sleep)| {
-                self.stops.insert(tid, None);
-                if tracee::seize(tid, Options::empty())? {
-                    _ = ptrace::interrupt(tracee::pid(tid));
-                    seized.push((tid, sleep));
-                }
-                anyhow::Ok(())
-            });
-            let began = Instant::now();
-            // Each is waited for also after a failure, as its system call may need mending.
-            let stopped: Vec<_> =
-                seized.into_iter().map(|(tid, sleep)| self.wait_for(tid, sleep, began)).collect();
-            refusal?;
-            threads.extend(stopped.into_iter().collect::<Result<Vec<_>>>()?.into_iter().flatten());
         }
-    }
-
-    /// `None` if the thread has ended instead.
-    fn wait_for(&mut self, tid: u32, sleep: Sleep, began: Instant) -> Result<Option<Thread>> {
-        let Some(stop) = tracee::wait_for_stop(tid, began)? else { return Ok(None) };
-        self.stops.insert(tid, Some(stop));
-        let thread = tracee::describe(tid);
-        self.mender.mend(tid, sleep);
-        thread
+        Some(())
     }
 }
 
-impl Drop for Tracees {
+impl Drop for StoppedThread {
     fn drop(&mut self) {
-        for (&tid, &stop) in &self.stops {
-            stop.into_iter().for_each(|stop| tracee::go_on(libc::PTRACE_DETACH, tid, stop));
-        }
+        tracee::resume(libc::PTRACE_DETACH, self.tid, self.stop);
     }
 }
 
@@ -81,8 +134,8 @@ fn reap_ended_threads(pid: u32) {
     loop {
         thread::sleep(Duration::from_millis(20));
         for tid in thread_ids(pid).into_iter().filter(|&tid| tid != pid) {
-            if let Some((_, Report::Ended)) = tracee::report(Some(tid), libc::WNOWAIT) {
-                tracee::report(Some(tid), 0);
+            if let Some((_, Event::Ended)) = tracee::next_event(Some(tid), libc::WNOWAIT) {
+                tracee::next_event(Some(tid), 0);
             }
         }
     }

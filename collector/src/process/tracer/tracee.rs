@@ -1,25 +1,26 @@
 //! One thread under ptrace. The kernel lets it go when the thread that seized it ends.
 //!
-//! No signal is sent to it, and the report of a stop is not consumed while the stop lasts. So a
+//! No signal is sent to it, and the event of a stop is not consumed while the stop lasts. So a
 //! signal that was on its way is still delivered, even if the tracer is killed.
 
+use std::collections::BTreeSet;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use nix::errno::Errno;
+use nix::libc;
 use nix::sys::ptrace::{self, Options};
-use nix::unistd::Pid;
 
 use super::{calls, deadline};
 use crate::process::arch::{self, Registers};
-use crate::process::procfs::Status;
+use crate::process::procfs::{Status, pid, thread_ids};
 use crate::process::thread::Thread;
 
 /// How long a thread may take to stop: one that is stuck in the kernel, and one that waits for a
 /// processor.
-const STUCK_PATIENCE: Duration = Duration::from_secs(1);
-const BUSY_PATIENCE: Duration = Duration::from_secs(10);
+const STUCK_TIMEOUT: Duration = Duration::from_secs(1);
+const BUSY_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Why a thread has stopped: a signal, and perhaps an event of ptrace.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +28,7 @@ pub struct Stop(i32);
 
 impl Stop {
     /// For no other reason than that we asked.
-    pub const OURS: Self = Self(libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP);
+    pub const INTERRUPTED: Self = Self(libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP);
 
     pub fn event(self) -> i32 {
         self.0 >> 8
@@ -40,19 +41,15 @@ impl Stop {
 }
 
 #[derive(PartialEq, Eq)]
-pub enum Report {
+pub enum Event {
     Stopped(Stop),
     Ended,
-    /// It has been reaped, or is yet to be seized. Then its next report may be a stop.
-    NotOurs,
+    /// It has been reaped, or is yet to be seized. Then its next event may be a stop.
+    NotTraced,
 }
 
-pub fn pid(tid: u32) -> Pid {
-    Pid::from_raw(tid as i32)
-}
-
-/// The next report of a thread, or of any. Unlike the wrappers, this can tell of any signal.
-pub fn report(tid: Option<u32>, flags: i32) -> Option<(u32, Report)> {
+/// The next event of a thread, or of any. It does not wait. nix's `waitid` fails on real-time signals.
+pub fn next_event(tid: Option<u32>, flags: i32) -> Option<(u32, Event)> {
     let flags = flags | libc::WEXITED | libc::WSTOPPED | libc::WNOHANG | libc::__WALL;
     let (kind, id) = tid.map_or((libc::P_ALL, 0), |tid| (libc::P_PID, tid));
     // SAFETY: zeros are a valid siginfo_t, and the kernel fills in that of a child.
@@ -62,23 +59,40 @@ pub fn report(tid: Option<u32>, flags: i32) -> Option<(u32, Report)> {
         (failed, info.si_pid() as u32, info.si_code, info.si_status())
     };
     match code {
-        _ if failed => Some((id, Report::NotOurs)),
+        _ if failed => Some((id, Event::NotTraced)),
         _ if tid == 0 => None,
-        libc::CLD_TRAPPED | libc::CLD_STOPPED => Some((tid, Report::Stopped(Stop(status)))),
-        _ => Some((tid, Report::Ended)),
+        libc::CLD_TRAPPED | libc::CLD_STOPPED => Some((tid, Event::Stopped(Stop(status)))),
+        _ => Some((tid, Event::Ended)),
     }
 }
 
 /// Makes a request that lets a stopped thread go on, with the signal that it was about to get.
-pub fn go_on(request: u32, tid: u32, stop: Stop) {
+/// nix's wrappers can't pass a real-time signal.
+pub fn resume(request: u32, tid: u32, stop: Stop) {
     // SAFETY: these requests touch no memory.
     unsafe { libc::ptrace(request, tid, 0usize, stop.signal() as usize) };
 }
 
-/// Traces a thread, which runs on. False if it has ended.
-pub fn seize(tid: u32, options: Options) -> Result<bool> {
+/// Each time, the threads of a process that were not listed before. Until they have stopped or are
+/// seized, threads may start others.
+pub fn new_threads(pid: u32) -> impl Iterator<Item = Vec<u32>> {
+    let mut seen = BTreeSet::new();
+    let list = move || Vec::from_iter(thread_ids(pid).into_iter().filter(|&it| seen.insert(it)));
+    std::iter::repeat_with(list).take_while(|new| !new.is_empty())
+}
+
+/// Traces a thread, which runs on. Returns whether it is traced; if ptrace fails, `refused` does.
+pub fn seize(
+    tid: u32,
+    options: Options,
+    refused: impl Fn(u32, Errno) -> Result<bool>,
+) -> Result<bool> {
     deadline::extend()?;
-    let Err(error) = ptrace::seize(pid(tid), options) else { return Ok(true) };
+    ptrace::seize(pid(tid), options).map_or_else(|error| refused(tid, error), |()| Ok(true))
+}
+
+/// Why a thread could not be seized for a heap graph. False if it has ended.
+pub fn explain_refusal(tid: u32, error: Errno) -> Result<bool> {
     ensure!(
         error != Errno::ENOSYS,
         "this system has no ptrace; an emulator such as qemu-user lacks it"
@@ -103,28 +117,30 @@ pub fn seize(tid: u32, options: Options) -> Result<bool> {
 pub fn wait_for_stop(tid: u32, began: Instant) -> Result<Option<Stop>> {
     loop {
         deadline::extend()?;
-        match report(Some(tid), libc::WNOWAIT) {
-            Some((_, Report::Stopped(stop))) => return Ok(Some(stop)),
+        match next_event(Some(tid), libc::WNOWAIT) {
+            Some((_, Event::Stopped(stop))) => return Ok(Some(stop)),
             Some(_) => return Ok(None),
             None => {}
         }
-        let patience = match Status::of(tid).unwrap_or_default().state() {
+        let timeout = match Status::of(tid).unwrap_or_default().state() {
             'Z' | 'X' => return Ok(None),
-            'R' | 't' => BUSY_PATIENCE,
-            _ => STUCK_PATIENCE,
+            'R' | 't' => BUSY_TIMEOUT,
+            _ => STUCK_TIMEOUT,
         };
-        ensure!(began.elapsed() < patience, "its thread {tid} is busy in the kernel; try again");
+        ensure!(began.elapsed() < timeout, "its thread {tid} is busy in the kernel; try again");
         sleep((began.elapsed() / 8).clamp(Duration::from_micros(20), Duration::from_millis(10)));
     }
 }
 
 /// A stopped thread as the program has left it. `None` if it has ended.
 pub fn describe(tid: u32) -> Result<Option<Thread>> {
+    deadline::extend()?;
     let read = || Ok((Registers::of(pid(tid))?, arch::vector_registers(pid(tid))?));
     let (registers, vectors) = match read() {
         Err(Errno::ESRCH) => return Ok(None),
         registers => registers.context("can't read its registers")?,
     };
     let name = Status::of(tid).unwrap_or_default().field("Name").to_owned();
-    Ok(Some(Thread { tid, name, registers: calls::program_registers(tid, registers), vectors }))
+    let registers = calls::program_registers(tid, registers);
+    Ok(Some(Thread { tid, name, registers, vectors }))
 }

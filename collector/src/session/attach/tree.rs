@@ -2,7 +2,6 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::path::PathBuf;
 use std::thread::{self, Scope};
 
 use anyhow::{Context, Result};
@@ -10,8 +9,8 @@ use crossbeam_channel::unbounded;
 use hashbrown::HashSet;
 use heaptrace_shared::session::Session;
 
-use super::Process;
 use crate::process::tracer::{Job, Tracer};
+use crate::process::{Process, procfs};
 use crate::record::{Listener, Remote};
 use crate::session::control;
 use crate::system::files::is_same_file;
@@ -21,7 +20,7 @@ const AT_ONCE: usize = 16;
 
 /// Makes `root` record for the listener's session. After an error, it runs as it did.
 pub fn attach_root(root: Process, listener: &mut Listener, recorder: &Remote) -> Result<()> {
-    let mut joined = vec![PathBuf::from("/proc/self/ns/net")];
+    let mut joined = vec![procfs::own_path("ns/net")];
     let mut listen_near = |process: Process, listener: &mut Listener| {
         let path = process.path("ns/net");
         // Where we may not look, the attempt itself will say why.
@@ -42,16 +41,16 @@ pub fn attach_root(root: Process, listener: &mut Listener, recorder: &Remote) ->
 }
 
 /// Attaches to them side by side, so that one which is slow to reach holds up no other. The recorder
-/// hears of each that is not reached. Returns how many are recorded.
+/// is told of each that is not reached. Returns how many are recorded.
 pub fn attach_descendants(root: Process, session: Session, recorder: &Remote) -> usize {
     let attach = |process: Process| {
         let name = String::from_utf8_lossy(&session.name()).into_owned();
-        let has_followed = control::sessions(process.pid).is_ok_and(|all| all.contains(&name));
+        let has_connected = control::sessions(process.pid).is_ok_and(|all| all.contains(&name));
         let outcome =
-            if has_followed { Ok(()) } else { start_recording(process, session, recorder) };
+            if has_connected { Ok(()) } else { start_recording(process, session, recorder) };
         match &outcome {
             // The recorder knows best whether it has taken the process in.
-            Ok(()) if !has_followed => {}
+            Ok(()) if !has_connected => {}
             // Once the recording stops, every attempt fails, and the recorder gives the reason.
             Err(_) if recorder.is_stopping() => {}
             _ => {
@@ -77,7 +76,7 @@ pub fn attach_descendants(root: Process, session: Session, recorder: &Remote) ->
                 && let Some(process) = waiting.pop_front()
             {
                 let finish = &finish;
-                run_beside(scope, move || _ = finish.send((process, attach(process))));
+                spawn_or_run(scope, move || _ = finish.send((process, attach(process))));
                 running += 1;
             }
             if running == 0 {
@@ -93,7 +92,7 @@ pub fn attach_descendants(root: Process, session: Session, recorder: &Remote) ->
 }
 
 /// Without a thread to spare, the work is done at once.
-fn run_beside<'s>(scope: &'s Scope<'s, '_>, work: impl FnOnce() + Send + Copy + 's) {
+fn spawn_or_run<'s>(scope: &'s Scope<'s, '_>, work: impl FnOnce() + Send + Copy + 's) {
     if thread::Builder::new().name("attach".into()).spawn_scoped(scope, work).is_err() {
         work();
     }
@@ -119,7 +118,7 @@ pub fn detach_all(pids: Vec<u32>) {
     let (all, queue) = unbounded();
     pids.iter().for_each(|&pid| _ = all.send(Process { pid }));
     let work = || queue.try_iter().for_each(|process| _ = remove_hooks(process));
-    thread::scope(|scope| (0..pids.len().min(AT_ONCE)).for_each(|_| run_beside(scope, work)));
+    thread::scope(|scope| (0..pids.len().min(AT_ONCE)).for_each(|_| spawn_or_run(scope, work)));
 }
 
 /// The same for a tree whose collector was killed. False if `root` had no hooks to take out.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 
-use super::Process;
+use crate::process::Process;
 
 pub fn start_recording(_: Process, _: &str, _: &dyn Fn() -> bool) -> Result<()> {
     bail!(

@@ -1,45 +1,14 @@
 //! Recognises a thread that is still finishing a call after an earlier stop.
 
-use std::io::IoSlice;
 use std::mem::offset_of;
 
 use heaptrace_shared::arch::resume::{self, Frame, MARK, POLL, Step};
-use libc::user_regs_struct;
-use nix::sys::uio::{RemoteIoVec, process_vm_writev};
-use object::pod::{bytes_of_slice, bytes_of_slice_mut};
+use nix::libc::user_regs_struct;
 
-use super::{Call, EINTR, is_interruption, timeouts, transfers};
-use crate::process::LiveMemory;
+use super::call::{Call, EINTR, FRAME_WORDS, STEP_WORDS, is_interruption, leaving_call, words};
+use super::{timeouts, transfers};
 use crate::process::arch::Registers;
-use crate::process::tracer::tracee;
-
-pub(super) const FRAME_WORDS: usize = size_of::<Frame>() / 8;
-pub(super) const STEP_WORDS: usize = size_of::<Step>() / 8;
-
-pub(super) fn words<const N: usize>(tid: u32, address: u64) -> Option<[u64; N]> {
-    let mut words = [0; N];
-    (LiveMemory(tid).read_some(address, bytes_of_slice_mut(&mut words)) == Ok(8 * N))
-        .then_some(words)
-}
-
-/// Unlike ptrace, this does not write to a guard page.
-pub(super) fn write_words(tid: u32, address: u64, words: &[u64]) -> Option<()> {
-    let place = RemoteIoVec { base: address as usize, len: 8 * words.len() };
-    let written =
-        process_vm_writev(tracee::pid(tid), &[IoSlice::new(bytes_of_slice(words))], &[place]);
-    (written == Ok(place.len)).then_some(())
-}
-
-/// The registers of a thread at `place` as it leaves that system call with the result `rax`.
-pub(super) fn leaving_call(
-    number: u64,
-    arguments: [u64; 6],
-    rax: u64,
-    place: user_regs_struct,
-) -> user_regs_struct {
-    let [rdi, rsi, rdx, r10, r8, r9] = arguments;
-    user_regs_struct { orig_rax: number, rax, rcx: place.rip, rdi, rsi, rdx, r10, r8, r9, ..place }
-}
+use crate::process::memory::LiveMemory;
 
 pub(super) struct Resuming {
     tid: u32,
@@ -70,7 +39,7 @@ impl Resuming {
 
     /// For a thread whose step has just returned. Adds up what that has done, so that the program's
     /// call can be planned anew. `None` if the thread is best left to go on.
-    pub fn take_stock(&self, now: &mut user_regs_struct) -> Option<Call> {
+    pub fn call_so_far(&self, now: &mut user_regs_struct) -> Option<Call> {
         let Self { tid, frame } = *self;
         // SAFETY: a Step is nothing but words.
         let step =
@@ -81,7 +50,7 @@ impl Resuming {
         }
         if result > 0 {
             let [sum] = words(tid, step.kind)?;
-            write_words(tid, step.kind, &[sum.wrapping_add(now.rax)])?;
+            LiveMemory(tid).write(step.kind, &sum.wrapping_add(now.rax).to_ne_bytes())?;
             if step.kind == now.rsp + offset_of!(Frame, done) as u64 {
                 done += now.rax;
             }
@@ -105,7 +74,7 @@ impl Resuming {
     }
 }
 
-/// A stopped thread's registers without our doing.
+/// A stopped thread's registers as the program has left them, before any repair of its call.
 pub fn program_registers(tid: u32, Registers(now): Registers) -> Registers {
     Registers(Resuming::find(tid, &now).map_or(now, |it| it.program_registers(&now)))
 }

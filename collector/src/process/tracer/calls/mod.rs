@@ -13,6 +13,7 @@
 //! The thread makes these calls itself, in [`resume`]. Its registers are set as if it had been
 //! interrupted in the first of them, so a signal that has a handler still ends the call.
 
+mod call;
 mod frame;
 mod plan;
 mod sleep;
@@ -22,76 +23,52 @@ mod transfers;
 use heaptrace_shared::arch::resume;
 use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::seccomp::{POLLING, RESTARTING};
-use libc::user_regs_struct;
+use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 
+use self::call::{Call, EINTR};
 use self::frame::Resuming;
 pub use self::frame::program_registers;
 use self::plan::Plan;
 pub use self::sleep::Sleep;
+use super::protocol::Target;
 use super::sandbox::Sandbox;
-use super::{Target, tracee};
-use crate::process::LiveMemory;
-use crate::process::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND};
+use crate::process::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, Registers};
+use crate::process::memory::LiveMemory;
+use crate::process::procfs::{self, thread_ids};
 
-const EINTR: i64 = -libc::EINTR as i64;
-
-/// The program's call, as far as it has come.
-struct Call {
-    tid: u32,
-    number: i64,
-    arguments: [u64; 6],
-    /// The bytes, messages or events that it would return now.
-    done: u64,
-    /// The kernel's code for how it was interrupted. `None` if it has returned `done`.
-    interruption: Option<i64>,
-    /// When its timeout began, if the thread was stopped in it before.
-    began: Option<u64>,
+/// Where the library has the code of [`resume`]. The program tells the address, so it is checked.
+pub fn resume_code(Target { pid, resume_code }: Target) -> Option<u64> {
+    let mut found = vec![0; resume::code().len()];
+    // A main thread that has ended shows no memory.
+    thread_ids(pid)
+        .into_iter()
+        .any(|tid| LiveMemory(tid).read_some(resume_code, &mut found).is_ok());
+    (found == resume::code()).then_some(resume_code)
 }
 
-impl Call {
-    fn words<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
-        frame::words(self.tid, address)
-    }
-}
-
-pub struct Mender {
-    /// Where the process has the code of [`resume`], if it has.
-    code: Option<u64>,
+#[derive(Default)]
+pub struct CallRepair {
     clocks: sleep::Clocks,
 }
 
-impl Mender {
-    pub fn with_code(code: Option<u64>) -> Self {
-        Self { code, clocks: sleep::Clocks::default() }
-    }
-
-    /// The address is the program's word, so it is checked.
-    pub fn for_library(Target { pid, resume_code }: Target) -> Self {
-        let mut found = vec![0; resume::code().len()];
-        // A main thread that has ended shows no memory.
-        let mut threads = crate::process::procfs::thread_ids(pid).into_iter();
-        threads.any(|tid| LiveMemory(tid).read_some(resume_code, &mut found).is_ok());
-        Self::with_code((found == resume::code()).then_some(resume_code))
-    }
-
-    /// Thread `tid` has just stopped, out of `sleep`.
-    pub fn mend(&mut self, tid: u32, sleep: Sleep) {
-        let Ok(mut now) = ptrace::getregs(tracee::pid(tid)) else { return };
+impl CallRepair {
+    /// Thread `tid` has just stopped, out of `sleep`. Its process may have the `code` of [`resume`].
+    pub fn repair(&mut self, tid: u32, sleep: Sleep, code: Option<u64>) {
+        let Ok(mut now) = ptrace::getregs(procfs::pid(tid)) else { return };
         // `syscall` leaves the address that follows it in rcx.
         if (now.orig_rax as i64) < 0 || now.rcx != now.rip {
             return;
         }
         let resuming = Resuming::find(tid, &now);
         let call = match &resuming {
-            Some(resuming) => resuming.take_stock(&mut now),
-            None => first_call(tid, &now),
+            Some(resuming) => resuming.call_so_far(&mut now),
+            None => Call::new(tid, Registers(now)),
         };
         let Some(call) = call else { return };
         let program = resuming.map_or(now, |it| it.program_registers(&now));
         let planned = self.plan(&call, &program, &sleep);
-        let resumed =
-            planned.zip(self.code).and_then(|(plan, code)| plan.write(&call, program, code));
+        let resumed = planned.zip(code).and_then(|(plan, code)| plan.write(&call, program, code));
         let registers = resumed.unwrap_or_else(|| {
             // Only `close` has done its work when it fails so.
             if now.rax as i64 == EINTR && call.number != libc::SYS_close {
@@ -99,7 +76,7 @@ impl Mender {
             }
             now
         });
-        _ = ptrace::setregs(tracee::pid(tid), registers);
+        _ = ptrace::setregs(procfs::pid(tid), registers);
     }
 
     /// `None` if the call needs no more than to start again, or can't be helped.
@@ -120,23 +97,6 @@ impl Mender {
         if timeouts::has_one(call.number) {
             return timeouts::wait_again(call, new_plan);
         }
-        transfers::go_on(call, || (new_plan(), Sandbox::of(call.tid).passes(POLLING)))
+        transfers::finish(call, || (new_plan(), Sandbox::of(call.tid).passes(POLLING)))
     }
-}
-
-fn first_call(tid: u32, it: &user_regs_struct) -> Option<Call> {
-    let result = it.rax as i64;
-    (result >= 0 || is_interruption(result)).then_some(Call {
-        tid,
-        number: it.orig_rax as i64,
-        arguments: [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9],
-        done: result.max(0) as u64,
-        interruption: (result < 0).then_some(result),
-        began: None,
-    })
-}
-
-/// The kernel's other codes for a restart need no help.
-fn is_interruption(result: i64) -> bool {
-    [EINTR, ERESTARTNOHAND, ERESTART_RESTARTBLOCK].contains(&result)
 }

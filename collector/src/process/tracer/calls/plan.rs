@@ -4,11 +4,11 @@ use std::mem::offset_of;
 use std::time::Duration;
 
 use heaptrace_shared::arch::resume::{self, END, Frame, MARK, Step};
-use libc::user_regs_struct;
+use nix::libc::user_regs_struct;
 
-use super::Call;
-use super::frame::{FRAME_WORDS, STEP_WORDS, leaving_call, write_words};
+use super::call::{Call, FRAME_WORDS, STEP_WORDS, leaving_call};
 use crate::process::arch::{ERESTARTNOHAND, RED_ZONE};
+use crate::process::memory::LiveMemory;
 
 /// As a step's kind: its result adds to that of the call.
 pub const COUNTS: u64 = u64::MAX;
@@ -23,6 +23,7 @@ pub struct Plan {
     began: u64,
     /// How much of its timeout the call has used.
     pub waited: Duration,
+    /// The call's timeout starts over, so the thread must not be stopped in it again.
     pub is_put_off: bool,
     /// What the call has done so far does not count, as it has consumed nothing.
     pub starts_over: bool,
@@ -85,7 +86,7 @@ impl Plan {
             words.extend([number].into_iter().chain(arguments).chain([kind, value]));
         }
         words.extend([END].into_iter().chain(self.data));
-        write_words(call.tid, rsp, &words)?;
+        LiveMemory(call.tid).write(rsp, object::bytes_of_slice(&words))?;
         let place = user_regs_struct { rsp, rip: code + resume::return_offset(), ..program };
         Some(leaving_call(first.number, first.arguments, ERESTARTNOHAND as u64, place))
     }

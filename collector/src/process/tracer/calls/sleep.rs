@@ -3,8 +3,6 @@
 //! The scheduler shows when a thread last ran. Each processor keeps that time by a clock of its own,
 //! which stands still during interrupts. So the answer may be too short, but is never too long.
 
-use std::fs;
-
 use anyhow::{Result, ensure};
 use hashbrown::HashMap;
 use heaptrace_shared::clock::monotonic_nanos;
@@ -37,8 +35,9 @@ impl Sleep {
     }
 }
 
+/// Whether the thread is finishing a call whose timeout an earlier stop has started over.
 fn is_put_off(tid: u32) -> bool {
-    let call = fs::read_to_string(format!("/proc/{tid}/syscall")).unwrap_or_default();
+    let call = procfs::read(tid, "syscall").unwrap_or_default();
     let mut words = call
         .split_whitespace()
         .rev()
@@ -50,8 +49,7 @@ fn is_put_off(tid: u32) -> bool {
 
 /// Also returns whether the thread is asleep.
 fn last_run(tid: u32) -> Option<(LastRun, bool)> {
-    let text = fs::read(format!("/proc/{tid}/sched")).ok()?;
-    let text = String::from_utf8_lossy(&text);
+    let text = procfs::read(tid, "sched")?;
     // The thread's name comes first, and may hold anything. Times are milliseconds with six decimals.
     let number = |name: &str| {
         let line = text.lines().rfind(|line| line.starts_with(name))?;

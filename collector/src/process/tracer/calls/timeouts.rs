@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use super::Call;
+use nix::libc;
+
+use super::call::Call;
 use super::plan::{COUNTS, LAST, Plan};
 
 const SYS_IO_PGETEVENTS: i64 = 333;

@@ -6,12 +6,15 @@
 
 use std::fs;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
+use std::path::PathBuf;
 
 use heaptrace_shared::arch::resume::{POLL, READ_TIMEOUT};
-use libc::{MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL};
+use nix::NixPath;
+use nix::libc::{self, MSG_DONTWAIT, MSG_PEEK, MSG_WAITALL};
 
+use super::call::{Call, EINTR};
 use super::plan::{COUNTS, LAST, Plan};
-use super::{Call, EINTR};
+use crate::process::procfs::{self, Status};
 
 /// The kernel moves no more in one call.
 const MOST_BYTES: u64 = 0x7fff_f000;
@@ -38,7 +41,7 @@ struct File {
 }
 
 /// `prepare` also says whether the thread may `poll`.
-pub fn go_on(call: &Call, prepare: impl FnOnce() -> (Plan, bool)) -> Option<Plan> {
+pub fn finish(call: &Call, prepare: impl FnOnce() -> (Plan, bool)) -> Option<Plan> {
     (call.done > 0 || call.interruption == Some(EINTR)).then_some(())?;
     let file = blocking_file(call)?;
     let is_whole_again = call.done == 0 || is_peek(call);
@@ -106,14 +109,13 @@ fn blocking_file(call: &Call) -> Option<File> {
         libc::SYS_splice | libc::SYS_copy_file_range => (third, false),
         _ => return None,
     };
-    let facts = fs::read_to_string(format!("/proc/{}/fdinfo/{}", call.tid, number as i32)).ok()?;
-    let flags = facts.lines().find_map(|line| line.strip_prefix("flags:"))?;
-    waits(u64::from_str_radix(flags.trim(), 8).ok()?, libc::O_NONBLOCK)?;
+    let info = Status::of_descriptor(call.tid, number as i32)?;
+    waits(u64::from_str_radix(info.field("flags"), 8).ok()?, libc::O_NONBLOCK)?;
     Some(File { number, kind: kind(call, number)?, is_read })
 }
 
-fn path(call: &Call, file: u64) -> String {
-    format!("/proc/{}/fd/{}", call.tid, file as i32)
+fn path(call: &Call, file: u64) -> PathBuf {
+    procfs::path(call.tid, &format!("fd/{}", file as i32))
 }
 
 fn kind(call: &Call, file: u64) -> Option<Kind> {
@@ -138,10 +140,12 @@ fn kind(call: &Call, file: u64) -> Option<Kind> {
 
 /// The kernel's name for the protocol of the call's socket.
 fn protocol(call: &Call) -> String {
-    let mut name = [0; 32];
-    let length =
-        rustix::fs::getxattr(path(call, call.arguments[0]), "system.sockprotoname", &mut name);
-    String::from_utf8_lossy(&name[..length.unwrap_or(0)]).into_owned()
+    let (mut name, key) = ([0u8; 32], c"system.sockprotoname");
+    // SAFETY: both strings end with a zero, and the kernel writes no more than the buffer's length.
+    let length = path(call, call.arguments[0]).with_nix_path(|path| unsafe {
+        libc::getxattr(path.as_ptr(), key.as_ptr(), name.as_mut_ptr().cast(), name.len())
+    });
+    String::from_utf8_lossy(&name[..length.unwrap_or(0).max(0) as usize]).into_owned()
 }
 
 /// Elsewhere a socket's timeout starts over with each part that is moved.

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Target;
+use super::protocol::Target;
 use crate::process::arch::Registers;
 
 #[derive(Default)]
@@ -14,14 +14,15 @@ impl Sleep {
     }
 }
 
-pub struct Mender;
+pub fn resume_code(_: Target) -> Option<u64> {
+    None
+}
 
-impl Mender {
-    pub fn for_library(_: Target) -> Self {
-        Self
-    }
+#[derive(Default)]
+pub struct CallRepair {}
 
-    pub fn mend(&mut self, _: u32, _: Sleep) {}
+impl CallRepair {
+    pub fn repair(&mut self, _: u32, _: Sleep, _: Option<u64>) {}
 }
 
 pub fn program_registers(_: u32, registers: Registers) -> Registers {

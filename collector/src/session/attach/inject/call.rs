@@ -1,28 +1,29 @@
 //! Has one of a process's threads call a function.
 
 use std::hash::{BuildHasher, RandomState};
-use std::io;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail};
 use heaptrace_shared::attach::ENTRY;
+use nix::libc;
+use nix::sys::ptrace;
 
-use super::arch::{self, Job, Mail, Progress};
-use super::memory::Memory;
+use super::layout::Layout;
 use super::safe_point::{Verdict, judge};
 use super::seccomp;
-use super::survey::Survey;
-use super::thread::Stopped;
-use crate::process::procfs::Status;
-use crate::process::tracer::calls::Sleep;
-use crate::session::attach::Process;
+use crate::process::LiveMemory;
+use crate::process::arch::Registers;
+use crate::process::arch::stub::{self, Job, Mail, Progress};
+use crate::process::procfs::{Status, pid};
+use crate::process::tracer::calls::{Sleep, program_registers};
+use crate::process::tracer::stop::StoppedThread;
 
 /// The thread waits no longer than this for another one to leave the loader.
-const LOCK_PATIENCE: Duration = Duration::from_millis(20);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(20);
 /// Loading the library can mean waiting for a disk.
-const JOB_PATIENCE: Duration = Duration::from_secs(20);
-/// After this long, the survey may be out of date.
+const JOB_TIMEOUT: Duration = Duration::from_secs(20);
+/// After this long, the layout may be out of date.
 const ROUND: Duration = Duration::from_millis(150);
 /// glibc's signal that makes every thread change its user. Its sender holds a lock of the loader's.
 const SIGSETXID: i32 = 33;
@@ -43,17 +44,16 @@ pub enum Argument<'a> {
 
 pub enum Outcome {
     Returned(i64),
-    /// In the loader's words.
+    /// With the loader's error message.
     NotLoaded(String),
 }
 
 pub struct Call<'a> {
-    pub process: Process,
-    pub survey: &'a Survey,
+    pub layout: &'a Layout,
     pub function: Function<'a>,
     pub arguments: [Argument<'a>; 3],
     /// Makes do with a thread that is in a signal handler, or whose stack can't be read to its end.
-    pub is_desperate: bool,
+    pub accepts_unsure: bool,
 }
 
 impl Call<'_> {
@@ -62,9 +62,9 @@ impl Call<'_> {
         let (job, began) = (self.job()?, Instant::now());
         while began.elapsed() < ROUND {
             for id in self.candidates().into_iter().take_while(|_| began.elapsed() < ROUND * 4) {
+                let send = |thread: &_, registers| self.send(thread, registers, job);
                 if Sleep::before_stop(id).is_ok()
-                    && let Some(thread) = Stopped::new(self.process, id, self.survey)?
-                    && let Some(ticket) = self.send(thread, job)?
+                    && let Some(ticket) = self.layout.with_stopped(id, send)?
                 {
                     return self.collect(ticket);
                 }
@@ -76,8 +76,8 @@ impl Call<'_> {
 
     /// The parts that are the same for every thread.
     fn job(&self) -> Result<Job> {
-        let function = |name| self.survey.function(name).unwrap_or(0);
-        let mailbox = &self.survey.mailbox;
+        let function = |name| self.layout.function(name).unwrap_or(0);
+        let mailbox = &self.layout.mailbox;
         let mut job = Job {
             mail: mailbox.start,
             text_room: mailbox.end - mailbox.start - size_of::<Mail>() as u64,
@@ -92,13 +92,13 @@ impl Call<'_> {
         };
         // Before glibc 2.34, a program has these only with libpthread and libdl.
         if job.timedlock != 0 {
-            job.lock = self.survey.loader_lock.unwrap_or(0);
+            job.lock = self.layout.loader_lock.unwrap_or(0);
         }
         if job.dlopen == 0 {
             (job.dlopen, job.dlsym) = (function("__libc_dlopen_mode"), function("__libc_dlsym"));
             job.open_flags |= RTLD_DLOPEN;
         }
-        if [job.errno_location, job.dlopen, job.dlsym].contains(&0) && self.survey.is_same_program()
+        if [job.errno_location, job.dlopen, job.dlsym].contains(&0) && self.layout.is_same_program()
         {
             bail!("its C library has no way to load another library");
         }
@@ -108,24 +108,29 @@ impl Call<'_> {
     /// Threads that wait come first, as they lose nothing by the call.
     fn candidates(&self) -> Vec<u32> {
         let rank = |id: u32| "SR".find(Status::of(id)?.state());
-        let threads = self.process.threads().into_iter();
+        let threads = self.layout.process.threads().into_iter();
         let mut ranked: Vec<_> = threads.filter_map(|id| Some((rank(id)?, id))).collect();
         ranked.sort_unstable();
         ranked.into_iter().map(|(_, id)| id).collect()
     }
 
     /// Sends the thread to the stub if it is at a safe point, and returns the job's ticket.
-    fn send(&self, thread: Stopped, mut job: Job) -> Result<Option<u64>> {
-        let is_safe = match judge(self.survey, &thread.program_registers) {
+    fn send(
+        &self,
+        thread: &StoppedThread,
+        registers: Registers,
+        mut job: Job,
+    ) -> Result<Option<u64>> {
+        let is_safe = match judge(self.layout, &program_registers(thread.tid, registers)) {
             Verdict::Safe => true,
-            Verdict::Unsure => self.is_desperate,
+            Verdict::Unsure => self.accepts_unsure,
             Verdict::Unsafe => false,
         };
-        if !is_safe || !thread.is_ours() {
+        if !is_safe || !thread.was_only_interrupted() {
             return Ok(None);
         }
-        seccomp::check(&thread)?;
-        job.ticket = RandomState::new().hash_one(thread.id);
+        seccomp::check(thread)?;
+        let ticket = RandomState::new().hash_one(thread.tid);
         let fill = |push: &mut dyn FnMut(&[u8]) -> u64| {
             match self.function {
                 Function::At(address) => job.function = address,
@@ -137,53 +142,48 @@ impl Call<'_> {
                 Argument::Number(number) => number,
                 Argument::Text(text) => push(text.as_bytes()),
             });
-            let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_PATIENCE;
-            Job { deadline: [deadline.as_secs(), deadline.subsec_nanos().into()], ..job }
+            let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_TIMEOUT;
+            Job { deadline: [deadline.as_secs(), deadline.subsec_nanos().into()], ticket, ..job }
         };
-        Ok(self.divert(&thread, fill).ok())
+        Ok(self.divert(thread, registers, fill).map(|()| ticket))
     }
 
     fn divert(
         &self,
-        thread: &Stopped,
+        thread: &StoppedThread,
+        registers: Registers,
         job: impl FnOnce(&mut dyn FnMut(&[u8]) -> u64) -> Job,
-    ) -> io::Result<u64> {
+    ) -> Option<()> {
         let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, SIGSETXID];
         let own_mask = thread.signal_mask()?;
         let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
-        let (code, mut ticket) = (self.survey.stub_space, 0);
-        let diversion = arch::divert(thread.registers, code, [own_mask, mask], |push| {
-            let job = job(push);
-            ticket = job.ticket;
-            job
-        });
-        thread.provide_stub(self.survey)?;
-        // Unlike ptrace, this does not write to a guard page.
-        Memory::write_as_owner(thread.id, diversion.address, &diversion.bytes)?;
-        thread.set_registers(diversion.registers)?;
+        let diversion = stub::divert(registers, self.layout.stub_space, [own_mask, mask], job);
+        thread.write_code(&*self.layout.memory, self.layout.stub_space, stub::code())?;
+        LiveMemory(thread.tid).write(diversion.address, &diversion.bytes)?;
+        ptrace::setregs(pid(thread.tid), diversion.registers.0).ok()?;
         // The stub does this too, but a signal could come first.
-        _ = thread.set_signal_mask(mask);
-        Ok(ticket)
+        thread.set_signal_mask(mask);
+        Some(())
     }
 
+    /// Waits for the stub to leave the result of the job with this ticket in the mailbox.
     fn collect(&self, ticket: u64) -> Result<Option<Outcome>> {
-        let (memory, mailbox, began) = (&self.survey.memory, &self.survey.mailbox, Instant::now());
+        let (memory, mailbox, began) = (&self.layout.memory, &self.layout.mailbox, Instant::now());
         loop {
             // Without its memory, the process has ended or begun another program.
-            let Some(found) = memory.read::<u64>(mailbox.start) else { return Ok(None) };
+            let Some(found) = memory.word(mailbox.start) else { return Ok(None) };
             if found == ticket {
                 break;
             }
-            if began.elapsed() > JOB_PATIENCE {
+            if began.elapsed() > JOB_TIMEOUT {
                 bail!("its thread has not finished loading our library; it may be frozen");
             }
             thread::sleep(Duration::from_micros(100) + began.elapsed() / 20);
         }
-        let Some(mail) = memory.array::<u64>(mailbox.start, 3) else { return Ok(None) };
-        let mail = Mail { ticket, progress: mail[1], result: mail[2] as i64 };
-        Ok(match mail.progress {
+        let Some([_, progress, result]) = memory.fields(mailbox.start) else { return Ok(None) };
+        Ok(match progress {
             step if step == Progress::Mapping as u64 => bail!("it has no memory left to map"),
-            step if step == Progress::Called as u64 => Some(Outcome::Returned(mail.result)),
+            step if step == Progress::Called as u64 => Some(Outcome::Returned(result as i64)),
             step if step == Progress::Loading as u64 => {
                 let start = mailbox.start + size_of::<Mail>() as u64;
                 let text = memory.array(start, (mailbox.end - start) as usize).unwrap_or_default();

@@ -6,9 +6,13 @@ use std::os::fd::OwnedFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use rustix::fs::{AtFlags, Mode, OFlags, StatVfsMountFlags};
+use nix::fcntl::{self, AtFlags, FcntlArg, OFlag};
+use nix::libc;
+use nix::sys::stat::{FileStat, Mode, fstatat};
+use nix::sys::statvfs::{FsFlags, fstatvfs};
+use nix::unistd::{UnlinkatFlags, unlinkat};
 
-use crate::session::attach::Process;
+use crate::process::{Process, procfs};
 use crate::session::launch::library;
 use crate::system::files::is_same_file;
 
@@ -27,14 +31,14 @@ pub fn place_at_root(process: Process) -> Option<String> {
 }
 
 fn is_within_reach(process: Process, path: &str) -> bool {
-    let root = process.path("root");
-    let user = process.live_thread().map(|(_, status)| status.number("Uid"));
+    let (id, status) = process.live_thread().unzip();
+    let (id, user) = (id.unwrap_or(process.pid), status.map(|it| it.number("Uid")));
     let is_open = |part: &Path| {
         let needed = if part == Path::new(path) { 0o4 } else { 0o1 };
-        let status = root.join(part.strip_prefix("/").unwrap_or(part)).metadata();
+        let status = procfs::in_root(id, part).metadata();
         status.is_ok_and(|it| it.mode() & needed != 0 || Some(it.uid().into()) == user)
     };
-    is_same_file(&root.join(path.trim_start_matches('/')), path.as_ref())
+    is_same_file(&procfs::in_root(id, path), path.as_ref())
         && Path::new(path).ancestors().all(is_open)
 }
 
@@ -42,26 +46,26 @@ fn copy(process: Process, folder: &str) -> io::Result<String> {
     // The tree may be somebody else's, so no link in it is followed.
     let mut parent = OwnedFd::from(File::open(process.path("root"))?);
     for name in Path::new(folder) {
-        let flags = OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-        parent = rustix::fs::openat(&parent, name, flags, Mode::empty())?;
+        let flags = OFlag::O_DIRECTORY | OFlag::O_NOFOLLOW | OFlag::O_CLOEXEC;
+        parent = fcntl::openat(&parent, name, flags, Mode::empty())?;
     }
-    if rustix::fs::fstatvfs(&parent)?.f_flag.contains(StatVfsMountFlags::NOEXEC) {
+    if fstatvfs(&parent)?.flags().contains(FsFlags::ST_NOEXEC) {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let user = nix::unistd::geteuid();
     let name = format!("libheaptrace-{user}-{:08x}.so", crc32fast::hash(library::CARRIED));
-    let is_ours = |status: rustix::fs::Stat| {
+    let is_ours = |status: FileStat| {
         (status.st_uid, status.st_mode) == (user.as_raw(), libc::S_IFREG | 0o755)
             && status.st_size as usize == library::CARRIED.len()
     };
-    if !rustix::fs::statat(&parent, &name, AtFlags::SYMLINK_NOFOLLOW).is_ok_and(is_ours) {
+    if !fstatat(&parent, &*name, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok_and(is_ours) {
         let draft = format!("{name}.{}", std::process::id());
-        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        let mut file = File::from(rustix::fs::openat(&parent, &draft, flags, Mode::RUSR)?);
+        let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
+        let mut file = File::from(fcntl::openat(&parent, &*draft, flags, Mode::S_IRUSR)?);
         file.write_all(library::CARRIED)
             .and_then(|()| file.set_permissions(Permissions::from_mode(0o755)))
-            .and_then(|()| Ok(rustix::fs::renameat(&parent, &draft, &parent, &name)?))
-            .inspect_err(|_| _ = rustix::fs::unlinkat(&parent, &draft, AtFlags::empty()))?;
+            .and_then(|()| Ok(fcntl::renameat(&parent, &*draft, &parent, &*name)?))
+            .inspect_err(|_| _ = unlinkat(&parent, &*draft, UnlinkatFlags::NoRemoveDir))?;
     }
     Ok(Path::new("/").join(folder).join(name).to_string_lossy().into_owned())
 }
@@ -77,12 +81,11 @@ pub fn is_memory_file(process: Process, file: u64) -> bool {
 /// Writes the library to that memfd, and returns its path for the process.
 pub fn fill_memory_file(process: Process, file: u64) -> Option<String> {
     is_memory_file(process, file).then_some(())?;
-    let flags = OFlags::WRONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
-    let opened =
-        rustix::fs::open(process.path(&format!("fd/{file}")), flags, Mode::empty()).ok()?;
+    let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
+    let opened = fcntl::open(&process.path(&format!("fd/{file}")), flags, Mode::empty()).ok()?;
     // The program may have reused the number since. Only a memfd has seals.
-    rustix::fs::fcntl_get_seals(&opened).ok()?;
+    fcntl::fcntl(&opened, FcntlArg::F_GET_SEALS).ok()?;
     File::from(opened).write_all(library::CARRIED).ok()?;
     // The loader remembers the name, so it is not one that the program would use for its own.
-    Some(format!("/proc/self/./fd/{file}"))
+    procfs::own_path(&format!("./fd/{file}")).into_os_string().into_string().ok()
 }

@@ -1,36 +1,31 @@
 //! Brings the library into a running process, and calls it there. This runs in the tracer.
 //!
 //! ```text
-//! survey -> stop one thread -> safe_point -> stub: take the loader's lock, dlopen, call, resume
+//! layout -> stop one thread -> safe_point -> stub: take the loader's lock, dlopen, call, resume
 //! ```
 
-mod arch;
 mod call;
 mod delivery;
-mod elf;
-mod memory;
+mod layout;
 mod refusal;
 mod safe_point;
 mod seccomp;
-mod stack;
-mod survey;
-mod thread;
 
-use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
 use heaptrace_shared::attach::outcome;
+use nix::libc;
 
-use super::Process;
+use crate::process::{MemoryFile, Process};
 use call::{Argument, Call, Function, Outcome};
-use memory::Memory;
-use survey::Survey;
+use layout::Layout;
 
-const ATTACH_PATIENCE: Duration = Duration::from_secs(10);
-const DETACH_PATIENCE: Duration = Duration::from_secs(3);
-const CHOOSY: Duration = Duration::from_millis(100);
+const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
+const DETACH_TIMEOUT: Duration = Duration::from_secs(3);
+/// After this long, a thread that is not known to be unsafe will do.
+const ONLY_SAFE_POINTS: Duration = Duration::from_millis(100);
 /// glibc takes time in proportion to its free blocks to tell its size, and holds a lock meanwhile.
 const MAX_MEASURED_HEAP: u64 = 32 << 20;
 const GIVEN_UP: &str = "the recording was stopped first";
@@ -42,22 +37,22 @@ pub fn start_recording(
     session: &str,
     is_wanted: &dyn Fn() -> bool,
 ) -> Result<()> {
-    let injector = Injector::new(process, ATTACH_PATIENCE, is_wanted)?;
-    let survey = injector.survey()?;
+    let injector = Injector::new(process, ATTACH_TIMEOUT, is_wanted)?;
+    let layout = injector.layout()?;
     ensure!(
-        !survey.has_own_malloc,
+        !layout.has_own_malloc,
         "its malloc is linked into the executable, where calls to it can't be redirected; link \
          the allocator as a shared library"
     );
-    seccomp::check_all(process, &survey)?;
-    let lasting = if survey.is_preloaded { None } else { delivery::place(process) };
+    seccomp::check_all(&layout)?;
+    let lasting = if layout.is_preloaded { None } else { delivery::place(process) };
     let may_measure = Argument::Number((process.anonymous_bytes() < MAX_MEASURED_HEAP).into());
     let enter = |path: &str, lasting: &str| {
         let arguments = [Argument::Text(session), Argument::Text(lasting), may_measure];
         injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
     };
     let mut attempts = Vec::new();
-    if survey.entry.is_some() || lasting.is_some() {
+    if layout.entry.is_some() || lasting.is_some() {
         let path = lasting.as_deref().unwrap_or_default();
         attempts.push(enter(path, path)?);
     }
@@ -102,45 +97,46 @@ fn interpret(result: isize) -> Result<()> {
 
 /// Takes the hooks out of a process that is no longer recorded. False if it has none, or still is.
 pub fn remove_hooks(process: Process) -> Result<bool> {
-    let injector = Injector::new(process, DETACH_PATIENCE, &|| true)?;
-    let survey = injector.survey()?;
-    if survey.is_preloaded || survey.entry.is_none() {
+    let injector = Injector::new(process, DETACH_TIMEOUT, &|| true)?;
+    let layout = injector.layout()?;
+    if layout.is_preloaded || layout.entry.is_none() {
         return Ok(false);
     }
-    let left = injector.call([NOTHING; 3], |survey| survey.entry.map(Function::At))?;
+    let left = injector.call([NOTHING; 3], |layout| layout.entry.map(Function::At))?;
     Ok(matches!(left, Outcome::Returned(result) if result as isize == outcome::DONE))
 }
 
 struct Injector<'w> {
     process: Process,
-    patience: Duration,
+    timeout: Duration,
     is_wanted: &'w dyn Fn() -> bool,
-    /// Locked, so that two of us do not share the mailbox.
-    _turn: File,
+    /// Locked, so that two tracers do not share the mailbox.
+    _lock: MemoryFile,
 }
 
 impl<'w> Injector<'w> {
-    fn new(process: Process, patience: Duration, is_wanted: &'w dyn Fn() -> bool) -> Result<Self> {
-        let turn = open_memory(process).map(|memory| memory.file);
+    fn new(process: Process, timeout: Duration, is_wanted: &'w dyn Fn() -> bool) -> Result<Self> {
+        let lock =
+            MemoryFile::open(process.live_id()).map_err(|it| refusal::of_memory(process, it));
         let began = Instant::now();
-        while turn.as_ref().is_ok_and(|it| it.try_lock().is_err()) && began.elapsed() < patience {
+        while lock.as_ref().is_ok_and(|it| it.0.try_lock().is_err()) && began.elapsed() < timeout {
             std::thread::sleep(Duration::from_millis(2));
         }
         refusal::of_process(process)?;
-        Ok(Self { process, patience, is_wanted, _turn: turn? })
+        Ok(Self { process, timeout, is_wanted, _lock: lock? })
     }
 
-    fn survey(&self) -> Result<Survey> {
+    fn layout(&self) -> Result<Layout> {
         let began = Instant::now();
         loop {
             refusal::of_process(self.process)?;
-            if !self.process.borrows_its_memory()
-                && let Some(survey) = Survey::take(self.process, open_memory(self.process)?)?
+            if !self.process.shares_parents_memory()
+                && let Some(layout) = Layout::read(self.process)?
             {
-                return Ok(survey);
+                return Ok(layout);
             }
             ensure!(
-                began.elapsed() < self.patience,
+                began.elapsed() < self.timeout,
                 "it has not loaded glibc, which our library needs"
             );
             ensure!((self.is_wanted)(), GIVEN_UP);
@@ -151,14 +147,14 @@ impl<'w> Injector<'w> {
     fn call<'a>(
         &self,
         arguments: [Argument<'a>; 3],
-        function: impl Fn(&Survey) -> Option<Function<'a>>,
+        function: impl Fn(&Layout) -> Option<Function<'a>>,
     ) -> Result<Outcome> {
         let began = Instant::now();
-        while began.elapsed() < self.patience {
-            let (process, survey) = (self.process, &self.survey()?);
-            let Some(function) = function(survey) else { bail!("it has begun another program") };
-            let is_desperate = began.elapsed() > CHOOSY;
-            let call = Call { process, survey, function, arguments, is_desperate };
+        while began.elapsed() < self.timeout {
+            let layout = &self.layout()?;
+            let Some(function) = function(layout) else { bail!("it has begun another program") };
+            let accepts_unsure = began.elapsed() > ONLY_SAFE_POINTS;
+            let call = Call { layout, function, arguments, accepts_unsure };
             if let Some(outcome) = call.try_for_a_round()? {
                 return Ok(outcome);
             }
@@ -167,7 +163,7 @@ impl<'w> Injector<'w> {
         bail!(
             "for {} s, no thread of it was outside the allocator and the loader while the loader was \
              free; try again",
-            self.patience.as_secs()
+            self.timeout.as_secs()
         )
     }
 
@@ -178,7 +174,7 @@ impl<'w> Injector<'w> {
     ) -> Result<Option<Outcome>> {
         let system_call = |number: i64, first, second| {
             let arguments = [Argument::Number(number as u64), first, Argument::Number(second)];
-            self.call(arguments, |survey| survey.function("syscall").map(Function::At))
+            self.call(arguments, |layout| layout.function("syscall").map(Function::At))
         };
         let name = Argument::Text(delivery::MEMORY_FILE_NAME);
         let made = system_call(libc::SYS_memfd_create, name, libc::MFD_CLOEXEC.into())?;
@@ -189,12 +185,4 @@ impl<'w> Injector<'w> {
         }
         outcome.transpose()
     }
-}
-
-fn open_memory(process: Process) -> Result<Memory> {
-    Memory::open(process).or_else(|error| match error.kind() {
-        _ if process.live_thread().is_none() => bail!("it has ended"),
-        ErrorKind::PermissionDenied => Err(refusal::of_permission(process)),
-        _ => bail!("its memory can't be read: {error}"),
-    })
 }

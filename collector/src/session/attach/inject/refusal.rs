@@ -1,19 +1,18 @@
 //! Why a process can't be attached to, and what to do about it. Each completes "can't attach: ...".
 
 use std::ffi::CString;
-use std::fs;
 use std::io::{self, ErrorKind};
 use std::os::unix::ffi::OsStringExt;
 use std::time::Duration;
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
 use heaptrace_shared::program::{self, Obstacle};
+use nix::errno::Errno;
 
-use super::arch;
-use crate::process::procfs::Status;
-use crate::session::attach::Process;
+use crate::process::Process;
+use crate::process::arch::stub;
+use crate::process::procfs::{self, Status};
 
-const PTRACE_SCOPE: &str = "/proc/sys/kernel/yama/ptrace_scope";
 const CAP_SYS_PTRACE: u32 = 19;
 
 /// What can be told without touching the process.
@@ -34,7 +33,7 @@ pub fn of_process(process: Process) -> Result<()> {
             bail!("it is a 32-bit program, or one for another processor; build it for 64 bits")
         }
         Some(obstacle @ (Obstacle::Sanitizer | Obstacle::Heaptrace)) => bail!(obstacle.reason()),
-        _ => arch::check(&status),
+        _ => stub::check(&status),
     }
 }
 
@@ -55,9 +54,9 @@ fn of_tracer(id: u32) -> Result<()> {
 }
 
 /// The thread could not be stopped. `Ok` if another try may work.
-pub fn of_thread(process: Process, id: u32, error: &io::Error) -> Result<()> {
+pub fn of_thread(process: Process, id: u32, error: Errno) -> Result<()> {
     let status = Status::of(id).filter(Status::is_alive);
-    match status.filter(|_| error.kind() == ErrorKind::PermissionDenied) {
+    match status.filter(|_| matches!(error, Errno::EPERM | Errno::EACCES)) {
         Some(status) if status.number("TracerPid") != 0 => of_tracer(id),
         // A thread that is ending refuses too, so only the main one is believed.
         Some(_) if id == process.pid => Err(of_permission(process)),
@@ -65,17 +64,25 @@ pub fn of_thread(process: Process, id: u32, error: &io::Error) -> Result<()> {
     }
 }
 
-pub fn of_permission(process: Process) -> Error {
+/// Its memory or its mappings could not be opened.
+pub fn of_memory(process: Process, error: io::Error) -> Error {
+    match error.kind() {
+        _ if process.live_thread().is_none() => anyhow!("it has ended"),
+        ErrorKind::PermissionDenied => of_permission(process),
+        _ => anyhow!("its memory can't be read: {error}"),
+    }
+}
+
+fn of_permission(process: Process) -> Error {
     let user = nix::unistd::geteuid().as_raw();
     let owner = Status::of(process.pid).map_or(0, |status| status.number("Uid") as u32);
     let capabilities = Status::of(std::process::id())
         .and_then(|status| u64::from_str_radix(status.field("CapEff"), 16).ok());
     let is_capable = capabilities.is_some_and(|set| set >> CAP_SYS_PTRACE & 1 == 1);
-    let scope = fs::read_to_string(PTRACE_SCOPE).ok().and_then(|it| it.trim().parse().ok());
-    anyhow!("no permission: {}", explain(user, owner, is_capable, scope.unwrap_or(0)))
+    anyhow!("no permission: {}", explain(user, owner, is_capable, procfs::ptrace_scope()))
 }
 
-fn explain(user: u32, owner: u32, is_capable: bool, scope: u8) -> String {
+fn explain(user: u32, owner: u32, is_capable: bool, scope: u64) -> String {
     let paused = "start the program with HEAPTRACE_PAUSED=1, which needs no ptrace";
     match scope {
         3.. => format!("Yama forbids all use of ptrace (kernel.yama.ptrace_scope is 3); {paused}"),

@@ -3,10 +3,14 @@
 //! It may not while it is in the loader, the allocator, `fork` or our own library, nor in a signal
 //! handler that has interrupted any of them. A child that was forked in a handler never leaves that.
 
-use super::arch::{self, FrameRegisters, Registers, SignalContext, SystemCall};
-use super::stack::{self, End};
-use super::survey::Survey;
+use nix::libc;
 
+use super::layout::Layout;
+use crate::process::arch::{GeneralRegisters, Registers, STACK_POINTER, SignalContext, SystemCall};
+use crate::process::elf::ElfImage;
+use crate::process::unwind::{Step, Unwinder};
+
+const MAX_FRAMES: usize = 256;
 /// No more signal handlers are looked through.
 const MAX_NESTING: usize = 8;
 /// What the stub may take of an alternate stack, with room to spare.
@@ -20,57 +24,89 @@ pub enum Verdict {
     Unsafe,
 }
 
-pub fn judge(survey: &Survey, registers: &Registers) -> Verdict {
-    let (mut frame, mut call) = (registers.for_unwinding(), registers.system_call());
-    let stack_pointer = frame[arch::STACK_POINTER];
+/// How a walk of the stack has ended.
+enum End {
+    Outermost,
+    /// In the frame of a signal, whose context is at this address. The last frame is not the
+    /// program's, but the return to the kernel.
+    SignalHandler(u64),
+    Unknown,
+}
+
+pub fn judge(layout: &Layout, registers: &Registers) -> Verdict {
+    let (mut code, mut frame) = (registers.instruction_pointer(), registers.general());
+    let (stack_pointer, mut call) = (frame[STACK_POINTER], registers.system_call());
     for nesting in 0..MAX_NESTING {
-        let context = match judge_up_to_signal(survey, frame, call.take(), nesting > 0) {
+        let context = match judge_up_to_signal(layout, code, frame, call.take(), nesting > 0) {
             None => break,
             Some(End::Outermost) if nesting == 0 => return Verdict::Safe,
             Some(End::Outermost | End::Unknown) => return Verdict::Unsure,
             Some(End::SignalHandler(context)) => context,
         };
-        let Some(words) = survey.memory.array(context, SignalContext::WORDS) else { break };
-        let SignalContext { registers, alternate_stack: stack } = SignalContext::new(&words);
+        let Some(context) = layout.memory.fields(context).map(SignalContext::new) else { break };
+        let stack = context.alternate_stack;
         if stack.contains(&stack_pointer) && stack_pointer - stack.start < STUB_STACK {
             break;
         }
-        frame = registers;
+        (code, frame) = (context.instruction_pointer, context.registers);
     }
     Verdict::Unsafe
 }
 
 /// Judges the frames up to the next signal. `None` if they are unsafe, or else how they end.
 fn judge_up_to_signal(
-    survey: &Survey,
-    registers: FrameRegisters,
+    layout: &Layout,
+    innermost: u64,
+    registers: GeneralRegisters,
     call: Option<SystemCall>,
     is_interrupted: bool,
 ) -> Option<End> {
-    let is_delicate = |&address: &u64| {
-        survey.delicate_objects.iter().any(|object| object.holds(address))
-            || survey.delicate_functions.iter().any(|function| function.contains(&address))
+    let is_unsafe = |&address: &u64| {
+        layout.unsafe_objects.iter().any(|object| object.holds(address))
+            || layout.unsafe_functions.iter().any(|function| function.contains(&address))
     };
-    let innermost = registers[arch::RETURN_ADDRESS];
-    if is_delicate(&innermost) {
+    if is_unsafe(&innermost) {
         return None;
     }
-    let stack = stack::walk(&survey.memory, registers);
-    let in_c_library = |&address: &u64| survey.c_library.iter().any(|it| it.holds(address));
-    let is_lockless = |address| survey.lockless_functions.iter().any(|it| it.contains(address));
+    let (addresses, end) = walk(layout, innermost, registers);
+    let in_c_library = |&address: &u64| layout.c_library.iter().any(|it| it.holds(address));
+    let is_lockless = |address| layout.lockless_functions.iter().any(|it| it.contains(address));
     // A handler that ends with a call into the C library may have left no frame of its own.
-    let handler = matches!(stack.end, End::SignalHandler(_)).then(|| stack.addresses.len() - 1);
-    let depth = stack.addresses.iter().position(|it| !in_c_library(it));
+    let handler = matches!(end, End::SignalHandler(_)).then(|| addresses.len() - 1);
+    let depth = addresses.iter().position(|it| !in_c_library(it));
     let depth = depth.or(handler.filter(|&depth| depth > 0))?;
     // The allocator's inner functions have no names, and `free` jumps to them without a frame.
     let is_harmless = match (depth, call) {
         (0, _) => true,
         (_, Some(call)) => is_harmless(&call),
         // A signal's frame does not say which system call it has interrupted.
-        (depth, None) if is_interrupted && is_lockless(&stack.addresses[depth - 1]) => true,
-        (depth, None) => depth == 1 && !survey.near_malloc.contains(&innermost),
+        (depth, None) if is_interrupted && is_lockless(&addresses[depth - 1]) => true,
+        (depth, None) => depth == 1 && !layout.near_malloc.contains(&innermost),
     };
-    (is_harmless && !stack.addresses.iter().any(is_delicate)).then_some(stack.end)
+    (is_harmless && !addresses.iter().any(is_unsafe)).then_some(end)
+}
+
+/// The address of each frame's code, innermost first. Only the plain rules of an unwind table are
+/// followed, because a wrong frame could make a thread seem safe.
+fn walk(layout: &Layout, code: u64, registers: GeneralRegisters) -> (Vec<u64>, End) {
+    let (memory, mut objects, mut addresses) =
+        (&*layout.memory, Vec::<ElfImage>::new(), Vec::new());
+    let mut unwinder = Unwinder::new(memory, &layout.mappings, |code| {
+        if !objects.iter().any(|object| object.holds(code)) {
+            objects.extend(ElfImage::around(memory, &layout.mappings, code));
+        }
+        objects.iter().find(|object| object.holds(code))?.unwind_index
+    });
+    let end = unwinder.frames(code, registers).take(MAX_FRAMES).find_map(|frame| {
+        addresses.push(frame.code);
+        match frame.step.filter(|step| step.is_plain) {
+            _ if frame.is_signal => Some(End::SignalHandler(frame.registers[STACK_POINTER])),
+            Some(Step { return_address: None | Some(0), .. }) => Some(End::Outermost),
+            Some(_) => None,
+            None => Some(End::Unknown),
+        }
+    });
+    (addresses, end.unwrap_or(End::Unknown))
 }
 
 /// Whether the C library does not make this call with one of its inner locks held.

@@ -5,25 +5,24 @@ use heaptrace_shared::seccomp::{
     EXITING, FOLLOWING, IDENTIFYING, LOADING, PATCHING, RECORDING, Verdict,
 };
 
-use super::survey::Survey;
-use super::thread::Stopped;
+use super::layout::Layout;
 use crate::process::tracer::inherited::surely_has_only_our_filters;
 use crate::process::tracer::sandbox::Sandbox;
-use crate::session::attach::Process;
+use crate::process::tracer::stop::StoppedThread;
 
 /// Each thread has filters of its own, and any of them may run a hook.
-pub fn check_all(process: Process, survey: &Survey) -> Result<()> {
-    for id in process.threads().into_iter().filter(|&id| !surely_has_only_our_filters(id)) {
-        Stopped::new(process, id, survey)?.iter().try_for_each(check)?;
+pub fn check_all(layout: &Layout) -> Result<()> {
+    for id in layout.process.threads().into_iter().filter(|&id| !surely_has_only_our_filters(id)) {
+        layout.with_stopped(id, |thread, _| check(thread).map(Some))?;
     }
     Ok(())
 }
 
-pub fn check(thread: &Stopped) -> Result<()> {
-    if surely_has_only_our_filters(thread.id) {
+pub fn check(thread: &StoppedThread) -> Result<()> {
+    if surely_has_only_our_filters(thread.tid) {
         return Ok(());
     }
-    let sandbox = Sandbox::read(thread.id);
+    let sandbox = Sandbox::read(thread.tid);
     if matches!(sandbox, Sandbox::Unknown) {
         bail!(
             "its seccomp sandbox might kill it for our system calls; as root outside any \

@@ -1,5 +1,7 @@
-//! The code that a thread is sent to. It does its job and puts the thread back as it was, all by
-//! itself: the one step that changes the program is setting the registers, so we may die at any time.
+//! The code with which a thread of another process calls a function for us, on x86-64.
+//!
+//! It does its job and puts the thread back as it was, all by itself. The one step that changes the
+//! program is setting the registers, so we may die at any time.
 //!
 //! ```text
 //!   the thread's stack:  strings | Frame ... saved registers | red zone | the program's frames
@@ -12,10 +14,12 @@ use std::arch::global_asm;
 use std::mem::offset_of;
 use std::slice;
 
-use super::x86_64::Registers;
-use crate::process::arch::{
-    ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS, RED_ZONE,
-};
+use anyhow::{Result, ensure};
+use nix::libc;
+
+use super::common::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS};
+use super::x86_64::{RED_ZONE, Registers};
+use crate::process::procfs::Status;
 
 const STACK_BYTES: usize = 256 << 10;
 const SYSCALL_LENGTH: u64 = 2;
@@ -48,7 +52,7 @@ pub struct Job {
     pub dlerror: u64,
 }
 
-/// What the stub leaves behind. The loader's error message follows it.
+/// What the stub leaves in the mailbox. The loader's error message follows it.
 #[repr(C)]
 pub struct Mail {
     /// Written last.
@@ -198,7 +202,7 @@ global_asm!(
 );
 
 /// Whole words, which run at any address.
-pub fn stub() -> &'static [u8] {
+pub fn code() -> &'static [u8] {
     unsafe extern "C" {
         static heaptrace_stub: u8;
         static heaptrace_stub_end: u8;
@@ -274,4 +278,17 @@ pub fn divert(
         ..own
     };
     Diversion { address, bytes: [&below, frame].concat(), registers: Registers(registers) }
+}
+
+/// Refuses what the stub can't work with.
+pub fn check(status: &Status) -> Result<()> {
+    ensure!(
+        is_x86_feature_detected!("xsave"),
+        "this processor lacks XSAVE; start the program with HEAPTRACE_PAUSED=1 instead"
+    );
+    ensure!(
+        !status.field("x86_Thread_features").contains("shstk"),
+        "it runs with a shadow stack; start it with HEAPTRACE_PAUSED=1 instead"
+    );
+    Ok(())
 }

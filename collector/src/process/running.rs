@@ -1,14 +1,11 @@
-//! A running process, as `/proc` shows it.
+//! A running process, which `/proc` shows through any thread that is still alive.
 
-use std::fs;
-
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Result, anyhow};
+use nix::libc;
 
-use crate::process::procfs::DELETED;
-use crate::process::procfs::{Status, children, thread_ids};
-use crate::system::files::is_same_file;
+use super::procfs::{self, Status, children, thread_ids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
@@ -38,28 +35,40 @@ impl Process {
     }
 
     pub fn path(self, name: &str) -> PathBuf {
-        format!("/proc/{}/{name}", self.live_id()).into()
+        procfs::path(self.live_id(), name)
     }
 
     pub fn command(self) -> Vec<String> {
-        let words = fs::read(self.path("cmdline")).unwrap_or_default();
-        let words = String::from_utf8_lossy(&words);
+        let words = procfs::read(self.live_id(), "cmdline").unwrap_or_default();
         // A program that has set its title leaves padding behind.
         words.trim_end_matches(['\0', ' ']).split('\0').map(str::to_owned).collect()
     }
 
     pub fn executable(self) -> String {
-        let path = fs::read_link(self.path("exe")).unwrap_or_default();
-        path.to_string_lossy().trim_end_matches(DELETED).to_owned()
+        procfs::executable(self.live_id()).unwrap_or_default()
     }
 
     /// Whether the entry, such as `exe` or `ns/net`, leads to the same thing as ours does.
     pub fn shares(self, name: &str) -> bool {
-        is_same_file(&self.path(name), &Path::new("/proc/self").join(name))
+        procfs::shares(self.live_id(), name)
     }
 
     /// The children of any of `parents`.
     pub fn children_of(parents: &[Self]) -> Vec<Self> {
         children(|pid| parents.contains(&Self { pid })).map(|pid| Self { pid }).collect()
+    }
+
+    /// Its private memory that is not backed by a file, resident or swapped out.
+    pub fn anonymous_bytes(self) -> u64 {
+        let kibibytes = |status: Status| status.number("RssAnon") + status.number("VmSwap");
+        self.live_thread().map_or(0, |(_, status)| kibibytes(status) << 10)
+    }
+
+    /// Whether it is a child of `vfork` that still runs in its parent's memory.
+    pub fn shares_parents_memory(self) -> bool {
+        const KCMP_VM: i32 = 1;
+        let parent = procfs::parent(self.pid).unwrap_or(0);
+        // SAFETY: the call takes no pointers.
+        unsafe { libc::syscall(libc::SYS_kcmp, self.pid, parent, KCMP_VM, 0, 0) == 0 }
     }
 }
