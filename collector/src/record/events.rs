@@ -20,6 +20,9 @@ use crate::trace::{Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 /// No address space is larger.
 pub const MAX_SIZE: u64 = 1 << 57;
 
+/// How many words are applied before the clock is read to see whether a heartbeat is due.
+pub const WORDS_PER_STEP: u64 = 1 << 12;
+
 /// A ring, and what its events so far have set up.
 pub struct Lane {
     pub reader: RingReader,
@@ -104,8 +107,8 @@ impl Tracker {
         let mut words = lane.reader.consumer.unread();
         let unread = words.len();
         // The thread gets its room back in between.
-        let stretch =
-            lane.reader.consumer.before_wrap().min(lane.reader.consumer.ring.capacity / 8);
+        let step = WORDS_PER_STEP.min(lane.reader.consumer.ring.capacity / 8);
+        let stretch = lane.reader.consumer.before_wrap().min(step);
         let rest = unread.saturating_sub(stretch as usize);
         while words.len() > rest {
             let Some(stamp) = Event::stamp(words).filter(|&stamp| stamp <= last) else { break };

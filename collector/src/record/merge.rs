@@ -4,14 +4,16 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use super::Books;
+use super::events::WORDS_PER_STEP;
 use super::image::Image;
 use crate::trace::Time;
 
 /// Stands in the place of a lane, for the end of its image.
 const END: u32 = u32::MAX;
 
-/// A long pass shows that it makes progress, also to threads whose turn has yet to come.
-const WORDS_PER_BEAT: u64 = 1 << 16;
+/// A thread that waits for room drops its events after a second without a heartbeat. So a long pass
+/// beats by the clock, not by the work done: on an overloaded machine a little work can take seconds.
+const BEAT_INTERVAL: Time = Time::from_millis(10);
 
 /// The next stamp of a lane, then the indexes of the image and the lane.
 type Turn = Reverse<(u64, u32, u32)>;
@@ -31,15 +33,19 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
     let mut next = turns.pop();
     // The only image whose heap may have changes queued.
     let mut unsettled = 0;
-    let mut until_beat = WORDS_PER_BEAT;
+    let (mut budget, mut last_beat) = (WORDS_PER_STEP, books.timebase.cut.time);
     while let Some(Reverse((stamp, index, number))) = next.filter(|turn| turn.0.0 < cut) {
         if index != unsettled {
             images[std::mem::replace(&mut unsettled, index) as usize].flush(books);
         }
         advance(images, books.timebase.time_of(stamp), books);
-        if until_beat == 0 {
-            until_beat = WORDS_PER_BEAT;
-            images.iter().for_each(Image::beat);
+        if budget == 0 {
+            budget = WORDS_PER_STEP;
+            let now = books.timebase.now();
+            if now.0 - last_beat.0 >= BEAT_INTERVAL.0 {
+                last_beat = now;
+                images.iter().for_each(Image::beat);
+            }
         }
         let image = &mut images[index as usize];
         let follower = if number == END {
@@ -50,7 +56,7 @@ pub fn merge(images: &mut [Image], books: &mut Books) -> Vec<usize> {
             None
         } else {
             let last = turns.peek().map_or(u64::MAX, |turn| turn.0.0).min(cut - 1);
-            match take_turn(image, number as usize, last, &mut until_beat, books) {
+            match take_turn(image, number as usize, last, &mut budget, books) {
                 Some(stamp) => Some(Reverse((stamp, index, number))),
                 None => end_turn(image, index),
             }
