@@ -1,7 +1,25 @@
-//! Which allocator a process has, its entry points, and the walk of its heap.
+//! Which allocators a process has, and all that depends on their kind. Code outside this folder
+//! never asks which allocator it deals with.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `allocator` | The trait: an allocator's entry points, the memory that it owns, and its blocks |
+//! | `glibc`, `opaque` | Its implementations: glibc's `malloc`, and those whose heap we can't read |
+//! | `detect` | Decides which allocators a process has |
+//! | `heaps` | The heaps of all of them together, for a heap graph |
+//! | `owners` | Whose each mapping is, for the split of resident memory |
+//! | `search` | Finds the modules that allocate without passing the hooks |
 
-pub(crate) mod glibc;
+mod allocator;
+mod detect;
+mod glibc;
+mod heaps;
+mod opaque;
+mod owners;
 mod search;
 
-pub use search::unhooked_entry_point;
+pub(crate) use allocator::{OwnedArea, Owner, RecordedBlocks, State, StoppedProcess};
+pub use detect::unhooked_entry_point;
+pub(crate) use heaps::{HeapLayout, Heaps, may_be_heap};
+pub(crate) use owners::{owned_areas, taken_with_sbrk, with_overhead};
 pub(crate) use search::{AllocatorSearch, Program};

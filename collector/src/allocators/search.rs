@@ -1,12 +1,11 @@
-//! Finds the modules whose allocations pass the hooks by, from their files alone.
+//! Finds the modules that allocate without passing the hooks, from their files alone.
 //!
 //! Such a module may never call `malloc`, so it can't be left until it shows in a stack.
 
 use std::fs::File;
 use std::io::Read;
 use std::num::NonZeroUsize;
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::sync::Arc;
 
 use gimli::Reader;
 use hashbrown::HashSet;
@@ -16,11 +15,16 @@ use object::LittleEndian;
 use object::elf::Sym64;
 use object::read::elf::Sym;
 
+use super::allocator::Allocator;
+use super::detect::{others, replacement, unhooked_entry_point};
+use super::glibc::Glibc;
+use super::opaque::KNOWN;
 use crate::process::maps::mappings;
+use crate::process::modules::file::open_plain;
 use crate::process::procfs;
-use crate::symbols::ModuleFile;
 use crate::symbols::elf::Elf;
-use crate::system::files::{descriptor_path, file_name};
+use crate::symbols::{FileStamp, ModuleFile};
+use crate::system::files::file_name;
 use crate::system::panics;
 use crate::trace::{AllocatorSign, Notice};
 
@@ -28,64 +32,6 @@ use crate::trace::{AllocatorSign, Notice};
 const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
 /// A section is searched in pieces of this size.
 const PIECE: u64 = 1 << 20;
-
-struct Allocator {
-    name: &'static str,
-    /// The ends of symbols that it has when linked in, under any prefix.
-    symbols: &'static [&'static str],
-    /// Text that is still there after stripping.
-    message: &'static str,
-}
-
-const ALLOCATORS: [Allocator; 5] = [
-    Allocator {
-        name: "jemalloc",
-        symbols: &["_rjem_mallocx", "je_mallocx"],
-        message: "<jemalloc>: Error",
-    },
-    Allocator {
-        name: "mimalloc",
-        symbols: &["mi_malloc_aligned", "_mi_malloc_generic"],
-        message: "mimalloc: error: ",
-    },
-    Allocator { name: "tcmalloc", symbols: &["tc_memalign"], message: "in page heap freelist" },
-    Allocator { name: "snmalloc", symbols: &["sn_rust_alloc"], message: "snmalloc pagemap" },
-    Allocator { name: "rpmalloc", symbols: &["rpmalloc_initialize"], message: "rpmalloc-page" },
-];
-
-/// The allocator whose own interface has this function, if that allocates or frees.
-pub fn unhooked_entry_point(symbol: &str) -> Option<&'static str> {
-    const VERBS: [&str; 9] =
-        ["alloc", "free", "new", "delete", "memalign", "dup", "expand", "realpath", "destroy"];
-    const QUERIES: [&str; 6] = ["_size", "_stats", "nallocx", "sallocx", "_conf", "_message"];
-    // Other libraries use these names for other things, so our library must not export them.
-    if ["_aligned_malloc", "reallocarr", "reallocf", "vfree"].contains(&symbol) {
-        return Some("mimalloc");
-    }
-    let (allocator, function) = match symbol.trim_start_matches('_').split_once('_') {
-        Some(("je" | "rjem", function)) => ("jemalloc", function),
-        Some(("mi", function)) => ("mimalloc", function),
-        Some(("tc", function)) => ("tcmalloc", function),
-        None if symbol.ends_with("allocx") => ("jemalloc", symbol),
-        _ => return None,
-    };
-    let frees = function.contains("free") || function.contains("delete");
-    let only_asks = !frees && QUERIES.iter().any(|it| function.contains(it));
-    (VERBS.iter().any(|verb| function.contains(verb)) && !only_asks).then_some(allocator)
-}
-
-/// glibc's own names for its functions. They reach the hooks if the process has had them from its
-/// start, and its allocator has these names too.
-const SECOND_NAMES: [&str; 7] = [
-    "__libc_malloc",
-    "__libc_calloc",
-    "__libc_realloc",
-    "__libc_memalign",
-    "__libc_valloc",
-    "__libc_pvalloc",
-    "__libc_free",
-];
-const GLIBC: &str = "glibc";
 
 /// A process to search.
 pub struct Program {
@@ -97,10 +43,10 @@ pub struct Program {
 }
 
 pub struct AllocatorSearch {
-    /// By device, inode and time of change: whether the file reports its blocks itself.
-    searched: LruCache<(u64, u64, i64, i64), bool>,
-    /// The allocators that have been seen as shared libraries, and glibc if its second names are unseen.
-    shared: HashSet<&'static str>,
+    /// For each file, whether it reports its blocks itself.
+    searched: LruCache<FileStamp, bool>,
+    /// The allocators that are loaded as shared libraries, and whose entry points are not hooked.
+    unhooked: HashSet<&'static str>,
     /// A module, an allocator and its function. The name means that allocator only if it is loaded.
     imports: Vec<(String, &'static str, String)>,
     reported: HashSet<String>,
@@ -112,7 +58,7 @@ impl Default for AllocatorSearch {
     fn default() -> Self {
         Self {
             searched: LruCache::new(REMEMBERED),
-            shared: HashSet::new(),
+            unhooked: HashSet::new(),
             imports: Vec::new(),
             reported: HashSet::new(),
             notices: Vec::new(),
@@ -124,38 +70,36 @@ impl AllocatorSearch {
     /// Searches the executable, and the libraries if the process still runs.
     pub fn in_program(&mut self, program: &Program) {
         let Program { pid, executable, has_own_malloc, is_attached } = program;
-        self.shared.extend(is_attached.then_some(GLIBC));
+        self.unhooked.extend(is_attached.then_some(Glibc.name()));
         let is_same = procfs::executable(*pid).as_ref() == Some(executable);
         let place = if is_same { procfs::path(*pid, "exe") } else { executable.into() };
-        if !self.in_file(executable, &place) && *has_own_malloc {
+        if !self.in_file(executable, open_plain(&place).map(Arc::new)) && *has_own_malloc {
             self.report(executable, AllocatorSign::OwnMalloc);
         }
         for mapping in mappings(*pid).into_iter().flatten() {
             if mapping.executable && mapping.name.starts_with('/') {
-                self.in_file(&mapping.name, &procfs::in_root(*pid, &mapping.name));
+                let file = open_plain(&procfs::in_root(*pid, &mapping.name));
+                self.in_file(&mapping.name, file.map(Arc::new));
             }
         }
     }
 
     /// For a library that was loaded later, or by a process that has ended.
     pub fn in_module(&mut self, module: &ModuleFile) {
-        if let Some(file) = module.file() {
-            self.in_file(&module.path, &descriptor_path(&*file));
-        }
+        self.in_file(&module.path, module.file());
     }
 
     /// Returns whether the file uses `heaptrace.h` or `Traced`, and so reports its own blocks.
-    fn in_file(&mut self, module: &str, place: &Path) -> bool {
-        let Some(status) = place.metadata().ok().filter(|it| it.is_file()) else { return false };
-        let key = (status.dev(), status.ino(), status.mtime(), status.mtime_nsec());
-        if let Some(&reports_itself) = self.searched.get(&key) {
-            return reports_itself;
-        }
-        let Ok(file) = File::open(place) else { return false };
-        let search = || Elf::new(file).is_some_and(|elf| self.in_elf(module, &elf));
-        let reports_itself = panics::contain(search).unwrap_or(false);
-        self.searched.put(key, reports_itself);
-        reports_itself
+    fn in_file(&mut self, module: &str, file: Option<Arc<File>>) -> bool {
+        let Some((stamp, file)) = file.and_then(|it| Some((FileStamp::of(&it)?, it))) else {
+            return false;
+        };
+        self.searched.get(&stamp).copied().unwrap_or_else(|| {
+            let search = || Elf::new(file).is_some_and(|elf| self.in_elf(module, &elf));
+            let reports_itself = panics::contain(search).unwrap_or(false);
+            self.searched.put(stamp, reports_itself);
+            reports_itself
+        })
     }
 
     fn in_elf(&mut self, module: &str, elf: &Elf) -> bool {
@@ -168,36 +112,32 @@ impl AllocatorSearch {
         if elf.section(".note.heaptrace").is_some() {
             return false;
         }
-        let is_library = file_name(module).contains(".so");
         let offered = exports.iter().find_map(|it| unhooked_entry_point(it));
         let is_named = offered.is_some_and(|allocator| file_name(module).contains(allocator));
-        if is_library && (is_named || exports.contains("malloc")) {
-            self.shared.extend(offered);
+        let replaces_malloc = replacement(module, Some(exports.contains("malloc"))).is_some();
+        if file_name(module).contains(".so") && (is_named || replaces_malloc) {
+            self.unhooked.extend(offered);
             // An old loader has a `malloc` of its own, but no `memalign`.
-            if exports.contains("memalign") && !exports.contains(SECOND_NAMES[0]) {
-                self.shared.insert(GLIBC);
+            if exports.contains("memalign") && !exports.contains("__libc_malloc") {
+                self.unhooked.insert(Glibc.name());
             }
             self.report_imports();
             return false;
         }
-        for allocator in &ALLOCATORS {
-            let is_its = |name: &&String| unhooked_entry_point(name) == Some(allocator.name);
+        // jemalloc lacks glibc's names, so calls to those pass the hooks once it is loaded.
+        let libraries = others().map(|it| (it, it.name())).chain([(&Glibc as _, "jemalloc")]);
+        for (allocator, library) in libraries {
+            // A module that wraps a function only passes its calls on.
+            let is_wrapped = |name: &str| exports.contains(name.trim_start_matches("__libc_"));
+            let called =
+                imports.iter().filter(|it| allocator.is_entry_point(it) && !is_wrapped(it));
             // One that allocates says the most.
             let rank =
-                |it: &&String| (!it.contains("malloc"), !it.contains("align"), (*it).clone());
-            let Some(function) = imports.iter().filter(is_its).min_by_key(rank) else { continue };
-            self.imports.push((module.into(), allocator.name, function.clone()));
-            if find(elf, ".dynstr", &[format!("lib{}", allocator.name)])[0] {
-                self.shared.insert(allocator.name);
-            }
-        }
-        // One that wraps a function only passes its calls on.
-        let is_wrapped = |name: &str| exports.contains(name.trim_start_matches("__libc_"));
-        let direct = SECOND_NAMES.into_iter().find(|&it| imports.contains(it) && !is_wrapped(it));
-        if let Some(function) = direct {
-            self.imports.push((module.into(), GLIBC, function.into()));
-            if find(elf, ".dynstr", &["libjemalloc".into()])[0] {
-                self.shared.insert(GLIBC);
+                |it: &str| (!it.contains("malloc"), !it.contains("align"), it.contains("free"));
+            let Some(function) = called.min_by_key(|&it| (rank(it), it)) else { continue };
+            self.imports.push((module.into(), allocator.name(), function.clone()));
+            if find(elf, ".dynstr", &[format!("lib{library}")])[0] {
+                self.unhooked.insert(allocator.name());
             }
         }
         self.report_imports();
@@ -208,7 +148,7 @@ impl AllocatorSearch {
     }
 
     fn report_imports(&mut self) {
-        let loaded = self.imports.extract_if(.., |it| self.shared.contains(it.1));
+        let loaded = self.imports.extract_if(.., |it| self.unhooked.contains(it.1));
         for (module, allocator, function) in Vec::from_iter(loaded) {
             self.report(&module, AllocatorSign::Calls { allocator: allocator.into(), function });
         }
@@ -221,6 +161,7 @@ impl AllocatorSearch {
     }
 }
 
+/// The sign that the file has an allocator inside it, if it shows one.
 fn linked_in(
     elf: &Elf,
     imports: &HashSet<String>,
@@ -230,7 +171,7 @@ fn linked_in(
     if exports.contains("Py_Initialize") && !exports.contains("_Py_DecRefShared") {
         return None;
     }
-    let marks: Vec<_> = (ALLOCATORS.iter())
+    let marks: Vec<_> = (KNOWN.iter())
         .flat_map(|it| it.symbols.iter().map(|&symbol| (it.name, symbol)))
         .filter(|(_, symbol)| !imports.iter().any(|name| name.ends_with(symbol)))
         .collect();
@@ -241,8 +182,8 @@ fn linked_in(
     let by_message = || {
         // Every allocator gives memory back in this way. Few other files need be read.
         imports.get("madvise")?;
-        let found = find(elf, ".rodata", &ALLOCATORS.map(|it| it.message.to_owned()));
-        ALLOCATORS.iter().zip(found).find(|it| it.1).map(|it| it.0.name)
+        let found = find(elf, ".rodata", &KNOWN.each_ref().map(|it| it.message.to_owned()));
+        KNOWN.iter().zip(found).find(|it| it.1).map(|it| it.0.name)
     };
     match by_symbol.or_else(by_message) {
         Some(name) => Some(AllocatorSign::LinkedIn(name.into())),

@@ -1,14 +1,19 @@
-//! All that is taken from a process while it is stopped. The rest of an inspection works on this.
+//! All that is taken from a process while it is stopped. All later steps work on this.
+
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 
+use super::copy_buffer::CopyBuffer;
 use super::memory_copy::MemoryCopy;
 use super::progress::Progress;
-use super::room::Room;
-use crate::allocators::glibc::Arenas;
+use crate::allocators::{Heaps, StoppedProcess};
 use crate::process::kernel::KernelWords;
-use crate::process::maps::{Mapping, mapping_at, mappings};
-use crate::process::{LoadedModule, Memory, Modules, Thread};
+use crate::process::maps::{Mapping, mappings};
+use crate::process::{LiveMemory, Memory, Modules, Thread};
+
+/// A copy, and for how long its process was stopped.
+pub type Copied = Result<(ProcessCopy, Duration)>;
 
 /// Threads are in the order of their ids, mappings and modules in that of their addresses.
 pub struct ProcessCopy {
@@ -16,30 +21,31 @@ pub struct ProcessCopy {
     pub mappings: Vec<Mapping>,
     pub modules: Modules,
     pub memory: MemoryCopy,
-    pub arenas: Box<Arenas>,
+    pub heaps: Heaps,
     pub kernel: KernelWords,
 }
 
 impl ProcessCopy {
     /// `threads` are all threads of a process, and are stopped.
-    pub fn take(threads: Vec<Thread>, room: Option<Room>, progress: &Progress) -> Result<Self> {
+    pub fn take(
+        threads: Vec<Thread>,
+        buffer: Option<CopyBuffer>,
+        progress: &Progress,
+    ) -> Result<Self> {
         // Under its pid, a process whose main thread has ended shows no memory.
         let tid = threads.first().context("it has ended")?.tid;
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
-        let arenas = Box::new(Arenas::find(tid, &modules));
-        let memory = MemoryCopy::copy(tid, &mappings, &arenas, room, progress)?;
+        let heaps = Heaps::find(&LiveMemory(tid), &mappings, &modules);
+        let memory = MemoryCopy::copy(tid, &mappings, &heaps, buffer, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);
-        Ok(Self { threads, mappings, modules, memory, arenas, kernel })
+        Ok(Self { threads, mappings, modules, memory, heaps, kernel })
     }
 
-    pub fn mapping_at(&self, address: u64) -> Option<&Mapping> {
-        mapping_at(&self.mappings, address)
-    }
-
-    pub fn module_at(&self, address: u64) -> Option<&LoadedModule> {
-        self.modules.at(address)
+    pub fn as_process(&self) -> StoppedProcess<'_> {
+        let Self { threads, mappings, modules, memory, .. } = self;
+        StoppedProcess { memory, memory_size: memory.length as u64, mappings, modules, threads }
     }
 }
 
@@ -49,7 +55,7 @@ impl Memory for ProcessCopy {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         match self.memory.bytes(address, buffer.len()) {
             Some(bytes) => buffer.copy_from_slice(bytes),
-            None => self.module_at(address)?.read(address, buffer)?,
+            None => self.modules.at(address)?.read(address, buffer)?,
         }
         Some(())
     }

@@ -4,13 +4,9 @@
 use super::reach::reach;
 use crate::trace::{Edge, Edges, Graph, Id, Node, NodeId, OriginId, Table};
 
-/// The nodes of origin `inherited` are the inherited ones.
-pub fn keep_only_links(graph: Graph, inherited: OriginId) -> Graph {
+/// The nodes of origin `inherited` are the inherited ones. A root reaches each that `is_held`.
+pub fn keep_only_links(graph: Graph, is_held: &[bool], inherited: OriginId) -> Graph {
     let is_own = |node: NodeId| graph.nodes[node].origin != inherited;
-    let count = graph.nodes.len();
-    let targets = |node: NodeId| graph.edges.of(node).iter().map(|edge| edge.to);
-    let is_held = reach(count, graph.root_edges.all().iter().map(|edge| edge.to), targets);
-
     let from_links = graph.edges.iter().filter(|&(from, _)| !is_own(from) && is_held[from.index()]);
     let mut backwards: Vec<_> = from_links.map(|(from, edge)| (edge.to, from)).collect();
     backwards.sort_unstable();
@@ -18,8 +14,8 @@ pub fn keep_only_links(graph: Graph, inherited: OriginId) -> Graph {
         let later = backwards[backwards.partition_point(|it| it.0 < node)..].iter();
         later.take_while(move |it| it.0 == node).map(|it| it.1)
     };
-    let own = (0..count).map(NodeId::from_index).filter(|&node| is_own(node));
-    let is_kept = reach(count, own, sources);
+    let mut is_kept = vec![false; graph.nodes.len()];
+    reach(&mut is_kept, graph.nodes.entries().map(|it| it.0).filter(|&it| is_own(it)), sources);
 
     let mut kept = Graph::default();
     let keep = |(id, &node): (NodeId, &Node)| {

@@ -8,9 +8,9 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use memmap2::MmapMut;
 
+use super::copy_buffer::CopyBuffer;
 use super::progress::Progress;
-use super::room::Room;
-use crate::allocators::glibc::{Arenas, SMALLEST_HEAP_LIMIT};
+use crate::allocators::{Heaps, may_be_heap};
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::page_map::{PageMap, pieces};
 use crate::process::{LiveMemory, Memory, arch, page_size};
@@ -18,13 +18,14 @@ use crate::process::{LiveMemory, Memory, arch, page_size};
 /// How much is read with one call, and kept or left out as a whole.
 const BATCH: u64 = 256 << 10;
 /// How much of the page map is read with one call.
-const SURVEY: u64 = 256 << 20;
+const PAGE_MAP_BATCH: u64 = 256 << 20;
 
 pub struct MemoryCopy {
     bytes: MmapMut,
     /// In the order of their addresses. No two touch.
     runs: Vec<Run>,
-    length: usize,
+    /// How many bytes were copied.
+    pub length: usize,
 }
 
 struct Run {
@@ -51,33 +52,30 @@ impl Memory for MemoryCopy {
     }
 }
 
-impl MemoryCopy {
-    /// Makes room for the heaps of a running process. Having the kernel supply the pages takes
-    /// longer than filling them, and this way the program need not wait for it.
-    pub fn make_room(pid: u32, progress: &Progress) -> Result<Room> {
-        let mappings = mappings(pid)?;
-        let used = used_pages(pid, &mappings, progress)?;
-        let is_heap = |it: &Mapping| {
-            it.name == "[heap]" || it.range.start.is_multiple_of(SMALLEST_HEAP_LIMIT)
-        };
-        let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
-        let mut room = Room::new(total + total / 4)?;
-        room.fill(heaps, progress)?;
-        Ok(room)
-    }
+/// Prepares a buffer for the heaps of a running process. Having the kernel supply the pages takes
+/// longer than filling them, and this way the program need not wait for it.
+pub fn prepare_buffer(pid: u32, progress: &Progress) -> Result<CopyBuffer> {
+    let mappings = mappings(pid)?;
+    let (used, is_heap) = (used_pages(pid, &mappings, progress)?, may_be_heap(&mappings));
+    let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
+    let mut buffer = CopyBuffer::new(total + total / 4)?;
+    buffer.fill(heaps, progress)?;
+    Ok(buffer)
+}
 
+impl MemoryCopy {
     /// `tid` is a thread of a process that is stopped.
     pub fn copy(
         tid: u32,
         mappings: &[Mapping],
-        arenas: &Arenas,
-        room: Option<Room>,
+        heaps: &Heaps,
+        prepared: Option<CopyBuffer>,
         progress: &Progress,
     ) -> Result<Self> {
         let wanted = used_pages(tid, mappings, progress)?;
         let total = size(&wanted);
-        let room = room.filter(|room| room.bytes.len() >= total);
-        let Room { bytes, limit } = room.map_or_else(|| Room::new(total), Ok)?;
+        let prepared = prepared.filter(|it| it.bytes.len() >= total);
+        let CopyBuffer { bytes, limit } = prepared.map_or_else(|| CopyBuffer::new(total), Ok)?;
         let mut memory = Self { bytes, runs: Vec::new(), length: 0 };
         let addresses = Addresses::of(mappings);
         for (index, (mapping, range)) in wanted.iter().enumerate() {
@@ -92,7 +90,7 @@ impl MemoryCopy {
                     LiveMemory(tid).read_some(at, buffer).context("can't read its memory")?;
                 let copied = &buffer[..read];
                 if read > 0
-                    && (is_small || arenas.need(mapping, at, copied) || addresses.are_in(copied))
+                    && (is_small || heaps.need(mapping, at, copied) || addresses.are_in(copied))
                 {
                     memory.keep(at, read);
                 }
@@ -115,11 +113,6 @@ impl MemoryCopy {
             None => self.runs.push(Run { range: address..end, at: self.length }),
         }
         self.length += length;
-    }
-
-    /// How many bytes were copied.
-    pub fn length(&self) -> u64 {
-        self.length as u64
     }
 
     /// Fills `range` with zeros, in the copy.
@@ -163,8 +156,11 @@ impl MemoryCopy {
 
     /// The first two words of each page in `range` that was copied, after its address.
     pub fn page_heads(&self, range: Range<u64>) -> impl Iterator<Item = (u64, [u64; 2])> {
-        self.parts(range).flat_map(|(start, bytes)| {
-            page_heads(bytes).map(move |(offset, head)| (start + offset, head))
+        let size = page_size() as usize;
+        let pages =
+            self.parts(range).flat_map(move |(at, it)| (at..).step_by(size).zip(it.chunks(size)));
+        pages.filter_map(|(at, page)| {
+            Some((at, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
         })
     }
 }
@@ -178,7 +174,7 @@ fn used_pages<'a>(
 ) -> Result<Vec<Batch<'a>>> {
     let (mut page_map, mut batches) = (PageMap::open(tid), Vec::new());
     for mapping in mappings.iter().filter(|mapping| mapping.may_hold_pointers()) {
-        for part in pieces(mapping.range.clone(), SURVEY) {
+        for part in pieces(mapping.range.clone(), PAGE_MAP_BATCH) {
             progress.report("finding the pages in use")?;
             let used = page_map.used(mapping, part).into_iter();
             batches.extend(used.flat_map(|used| pieces(used, BATCH)).map(|it| (mapping, it)));
@@ -189,14 +185,6 @@ fn used_pages<'a>(
 
 fn size<'a>(batches: impl IntoIterator<Item = &'a Batch<'a>>) -> usize {
     batches.into_iter().map(|(_, range)| (range.end - range.start) as usize).sum()
-}
-
-/// `bytes` starts with a page.
-pub fn page_heads(bytes: &[u8]) -> impl Iterator<Item = (u64, [u64; 2])> {
-    let page = page_size() as usize;
-    (0..).step_by(page).zip(bytes.chunks(page)).filter_map(|(offset, page)| {
-        Some((offset, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
-    })
 }
 
 /// A quick and generous test for words that point into a process's mappings.

@@ -1,4 +1,4 @@
-//! How far an inspection has come, and whether it is still wanted.
+//! How far the work on a graph has come, and whether it is still wanted.
 
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
@@ -10,16 +10,16 @@ use anyhow::{Result, ensure};
 pub struct Progress {
     cancelled: AtomicBool,
     reports: AtomicU32,
-    news: Mutex<Option<String>>,
+    latest: Mutex<Option<String>>,
 }
 
 impl Progress {
-    /// Says what is being done. Fails once the inspection is cancelled.
+    /// Says what is being done. Fails once the graph is cancelled.
     pub fn report(&self, what: &str) -> Result<()> {
         ensure!(!self.is_cancelled(), "it was cancelled");
         self.reports.fetch_add(1, Relaxed);
-        if let Ok(mut news) = self.news.lock() {
-            *news = Some(what.to_owned());
+        if let Ok(mut latest) = self.latest.lock() {
+            *latest = Some(what.to_owned());
         }
         Ok(())
     }
@@ -34,8 +34,8 @@ impl Progress {
     }
 
     /// The latest report, if there has been one since the last call.
-    pub fn take_news(&self) -> Option<String> {
-        self.news.lock().ok()?.take()
+    pub fn take_report(&self) -> Option<String> {
+        self.latest.lock().ok()?.take()
     }
 
     pub fn cancel(&self) {

@@ -2,17 +2,16 @@
 
 use crate::trace::{Id, NodeId};
 
-/// For each of `count` nodes, whether steps lead to it from one of `starts`.
+/// Marks `starts` and each node that steps lead to from them. A node that is marked already is not
+/// followed again.
 pub fn reach<Steps: Iterator<Item = NodeId>>(
-    count: usize,
+    reached: &mut [bool],
     starts: impl Iterator<Item = NodeId>,
     steps: impl Fn(NodeId) -> Steps,
-) -> Vec<bool> {
-    let mut reached = vec![false; count];
+) {
     let mut is_new = |node: &NodeId| !std::mem::replace(&mut reached[node.index()], true);
     let mut pending: Vec<NodeId> = starts.filter(&mut is_new).collect();
     while let Some(node) = pending.pop() {
         pending.extend(steps(node).filter(&mut is_new));
     }
-    reached
 }

@@ -1,4 +1,8 @@
-//! A graph beside the memory that it was read from, and the scan of its blocks for pointers.
+//! The scan of all blocks for pointers.
+//!
+//! It is conservative: any aligned word that holds the address of a byte of a block counts as a
+//! pointer to it. An address with a tag in its high bits and the end of an empty array are only
+//! guesses, which `roots` drops where something else leads to the block.
 
 use anyhow::{Result, ensure};
 
@@ -7,7 +11,7 @@ use super::index::NodeIndex;
 use super::reach::reach;
 use crate::graph::progress::Progress;
 use crate::process::arch;
-use crate::trace::{Edge, Edges, Graph, Node, NodeId};
+use crate::trace::{Edge, Edges, Graph, Id, Node, NodeId};
 
 /// Progress is reported each time that so many bytes have been scanned.
 const STRIDE: u64 = 4 << 20;
@@ -16,52 +20,53 @@ const TAGGED_REACH: u64 = 128;
 /// The largest header of an empty array, which is as large as its elements' alignment.
 const LARGEST_COOKIE: u64 = 128;
 
-/// What the steps that follow the scan work on. They may give nodes types, and edges fields and
-/// the weak flag, but move no node. The nodes get their ids last, when the copy is gone.
-pub struct Capture {
+/// A graph in the making, beside the memory that it is read from. The steps that follow the scan
+/// add roots, edges, types and fields, but move no node.
+pub struct Draft {
     pub copy: ProcessCopy,
     pub graph: Graph,
-    pub(super) index: NodeIndex,
+    pub index: NodeIndex,
+    /// For each node, whether one of the roots found so far leads to it.
+    pub reached: Vec<bool>,
 }
 
-impl Capture {
+impl Draft {
     /// Finds the edges between `nodes`, which are in the order of their addresses.
-    pub(super) fn scan(copy: ProcessCopy, nodes: Vec<Node>, progress: &Progress) -> Result<Self> {
-        let index = NodeIndex::new(&nodes);
-        let mut capture =
-            Self { copy, graph: Graph { nodes: nodes.into(), ..Graph::default() }, index };
+    pub fn scan(copy: ProcessCopy, nodes: Vec<Node>, progress: &Progress) -> Result<Self> {
+        let (index, count) = (NodeIndex::new(&nodes), nodes.len());
+        let graph = Graph { nodes: nodes.into(), ..Graph::default() };
+        let mut draft = Self { copy, graph, index, reached: vec![false; count] };
         let (mut edges, mut unreported) = (Edges::default(), 0);
-        for (from, node) in capture.graph.nodes.entries() {
-            let words = capture.copy.memory.words(node.address..node.address + node.size);
-            words.for_each(|(address, word)| {
-                if let Some(edge) = capture.edge(address - node.address, word) {
-                    edges.push(from, edge);
+        for (from, node) in draft.graph.nodes.entries() {
+            draft.copy.memory.words(node.range()).for_each(|(address, word)| {
+                if let Some(edge) = draft.edge(word) {
+                    edges.push(from, at_offset(edge, address - node.address));
                 }
             });
             unreported += node.size;
             if unreported >= STRIDE {
                 unreported = 0;
                 ensure!(edges.all().len() < 1 << 31, "it has over 2 billion pointers");
-                progress.report_share(
-                    "scanning blocks",
-                    from.0 as usize,
-                    capture.graph.nodes.len(),
-                )?;
+                progress.report_share("scanning blocks", from.index(), count)?;
             }
         }
-        capture.graph.edges = edges;
-        Ok(capture)
+        draft.graph.edges = edges;
+        Ok(draft)
     }
 
-    pub(super) fn into_graph(self) -> Graph {
-        self.graph
+    /// Marks all that these edges of roots lead to, but not through a guess.
+    pub fn reach_from<'a>(&mut self, edges: impl IntoIterator<Item = &'a Edge>) {
+        let sure = |edge: &Edge| (!edge.weak).then_some(edge.to);
+        let steps = |node| self.graph.edges.of(node).iter().filter_map(sure);
+        reach(&mut self.reached, edges.into_iter().filter_map(sure), steps);
     }
 
-    /// For each node, whether a root leads to it.
-    pub(super) fn reached(&self) -> Vec<bool> {
-        let starts = self.graph.root_edges.all().iter().map(|edge| edge.to);
-        let steps = |node| self.graph.edges.of(node).iter().map(|edge| edge.to);
-        reach(self.graph.nodes.len(), starts, steps)
+    /// To be called once the graph has got more edges.
+    pub fn reach_along_new_edges(&mut self) {
+        let (graph, is_reached) = (&self.graph, |node: NodeId| self.reached[node.index()]);
+        let outward = graph.edges.iter().filter(|it| is_reached(it.0) && !is_reached(it.1.to));
+        let starts = Vec::from_iter(outward.map(|it| it.1).chain(graph.root_edges.all().to_vec()));
+        self.reach_from(&starts);
     }
 
     /// The block that `address` points into.
@@ -70,22 +75,20 @@ impl Capture {
         self.index.find(&self.graph.nodes, address)
     }
 
-    /// The edge that `word` makes, which lies at `offset` in its block or root. Until the roots are
-    /// known, the weak flag marks a guess.
+    /// The edge that `word` makes, at offset 0. Until the roots are known, the weak flag marks a guess.
     #[inline]
-    pub(super) fn edge(&self, offset: u64, word: u64) -> Option<Edge> {
+    pub fn edge(&self, word: u64) -> Option<Edge> {
         let (to, address, weak) = match (self.node_at(word), arch::untagged(word)) {
             (Some(to), _) => (to, word, false),
             (None, Some(address)) => (self.node_near_start(address)?, address, true),
             (None, None) => (self.empty_array(word)?, word, true),
         };
-        Some(Edge {
-            offset: offset.try_into().unwrap_or(u32::MAX),
-            to,
-            interior: address != self.graph.nodes[to].address,
-            weak,
-            ..Edge::default()
-        })
+        let interior = address != self.graph.nodes[to].address;
+        Some(Edge { to, interior, weak, ..Edge::default() })
+    }
+
+    pub fn edges(&self, words: impl Iterator<Item = u64>) -> impl Iterator<Item = Edge> {
+        words.filter_map(|word| self.edge(word))
     }
 
     fn node_near_start(&self, address: u64) -> Option<NodeId> {
@@ -103,4 +106,9 @@ impl Capture {
                 && self.copy.memory.word(count) == Some(0)
         })
     }
+}
+
+#[inline]
+pub fn at_offset(edge: Edge, offset: u64) -> Edge {
+    Edge { offset: offset.try_into().unwrap_or(u32::MAX), ..edge }
 }

@@ -8,65 +8,58 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
-use super::Capture;
-use super::names::Names;
+use super::scan::{Draft, at_offset};
+use super::symbols::SymbolCache;
 use crate::graph::progress::Progress;
 use crate::process::Role;
 use crate::symbols::SymbolKind;
 use crate::trace::{Edge, Edges, Id, NodeId, Root, RootKind};
 
 /// Adds an edge for each such pointer in a block or in a global variable.
-pub fn add_edges(capture: &mut Capture, names: &mut Names, progress: &Progress) -> Result<()> {
-    let mut in_blocks = Vec::new();
-    for (address, to) in search(capture, progress)? {
-        let edge = |start: u64| Edge {
-            offset: (address - start).try_into().unwrap_or(u32::MAX),
-            to,
-            ..Edge::default()
-        };
-        if let Some(from) = capture.node_at(address) {
-            in_blocks.push((from, edge(capture.graph.nodes[from].address)));
+pub fn add_edges(draft: &mut Draft, symbols: &mut SymbolCache, progress: &Progress) -> Result<()> {
+    let (found, mut in_blocks) = (search(draft, progress)?, Vec::new());
+    for &(address, to) in &found {
+        let edge = |start: u64| at_offset(Edge { to, ..Edge::default() }, address - start);
+        if let Some(from) = draft.node_at(address) {
+            in_blocks.push((from, edge(draft.graph.nodes[from].address)));
         } else if let Some(module) =
-            capture.copy.module_at(address).filter(|it| it.role == Role::Program)
+            draft.copy.modules.at(address).filter(|it| it.role == Role::Program)
         {
-            let symbol = names.symbol(module, SymbolKind::Variable, module.bias, address);
+            let symbol = symbols.symbol(module, SymbolKind::Variable, module.bias, address);
             let (name, start) =
                 symbol.map_or_else(|| (module.label(address), address), |it| (it.0, it.1.start));
-            let graph = &mut capture.graph;
-            let is_same =
-                graph.roots.last().is_some_and(|it| it.address == start && it.name == name);
-            if !is_same {
-                graph.roots.push(Root {
-                    kind: RootKind::Global,
-                    name,
-                    thread: None,
-                    address: start,
-                });
+            let graph = &mut draft.graph;
+            let root = Root { kind: RootKind::Global, name, thread: None, address: start };
+            if graph.roots.last() != Some(&root) {
+                graph.roots.push(root);
             }
             graph.root_edges.push(Id::from_index(graph.roots.len() - 1), edge(start));
         }
     }
     if !in_blocks.is_empty() {
-        capture.graph.edges = merge(&capture.graph.edges, in_blocks);
+        draft.graph.edges = merge(&draft.graph.edges, in_blocks);
+    }
+    if !found.is_empty() {
+        draft.reach_along_new_edges();
     }
     Ok(())
 }
 
-/// Where each lies and what it points to, in the order of the first.
-fn search(capture: &Capture, progress: &Progress) -> Result<Vec<(u64, NodeId)>> {
-    let (reached, nodes) = (capture.reached(), &capture.graph.nodes);
-    let lost = nodes.iter().zip(&reached).filter(|it| !it.1);
+/// The address of each such pointer and the block that it points to, sorted.
+fn search(draft: &Draft, progress: &Progress) -> Result<Vec<(u64, NodeId)>> {
+    let (reached, nodes) = (&draft.reached, &draft.graph.nodes);
+    let lost = nodes.iter().zip(reached).filter(|it| !it.1);
     let halves: BTreeSet<u32> = lost.map(|(node, _)| (node.address >> 32) as u32).collect();
     let mut found = Vec::new();
     for half in halves.into_iter().filter(|&half| half != 0).map(u32::to_le_bytes) {
         let finder = memchr::memmem::Finder::new(&half);
-        for (start, bytes) in capture.copy.memory.parts(0..u64::MAX) {
+        for (start, bytes) in draft.copy.memory.parts(0..u64::MAX) {
             progress.report("scanning packed structs")?;
             let places = finder.find_iter(bytes).filter_map(|at| at.checked_sub(4));
             found.extend(places.filter(|at| at % 8 != 0).filter_map(|at| {
                 let word = u64::from_le_bytes(*bytes[at..].first_chunk()?);
                 let is_lost = |it: &NodeId| nodes[*it].address == word && !reached[it.index()];
-                Some((start + at as u64, capture.node_at(word).filter(is_lost)?))
+                Some((start + at as u64, draft.node_at(word).filter(is_lost)?))
             }));
         }
     }

@@ -20,8 +20,6 @@ pub struct Area {
     pub resident: u64,
     /// It was made with `MAP_NORESERVE`.
     pub unreserved: bool,
-    /// Its first words are those of a heap of glibc, or of a block with a mapping to itself.
-    pub is_mallocs: bool,
     /// Its first page is closed with `MADV_GUARD_INSTALL`, as in a stack from glibc 2.42.
     pub starts_with_guard: bool,
     shares_pages: bool,

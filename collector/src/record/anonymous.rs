@@ -1,10 +1,9 @@
 //! Compares a process's anonymous memory with its heap, to notice memory that no hook has seen.
 
 use super::resident::Private;
+use crate::allocators::with_overhead;
 use crate::trace::{Amount, Time};
 
-/// What an allocator may add to a block for its header and by rounding.
-const OVERHEAD_PER_BLOCK: u64 = 32;
 /// Less is not worth a record.
 const LEAST: u64 = 4 << 20;
 
@@ -79,8 +78,4 @@ impl AnonymousGrowth {
             self.highest
         })
     }
-}
-
-pub(super) fn with_overhead(heap: Amount) -> u64 {
-    heap.bytes.saturating_add(heap.count.saturating_mul(OVERHEAD_PER_BLOCK))
 }

@@ -29,11 +29,13 @@ pub struct SharedHeader {
     closed: AtomicBool,
 }
 
-impl SharedHeader {
-    pub fn heartbeat(&self) -> u32 {
-        self.get().heartbeat.load(Relaxed)
+impl AsRef<Header> for SharedHeader {
+    fn as_ref(&self) -> &Header {
+        self.get()
     }
+}
 
+impl SharedHeader {
     pub fn get(&self) -> &Header {
         // SAFETY: the mapping is that long, can't shrink, and any bytes are a valid Header.
         unsafe { &*self.map.as_ptr().cast() }

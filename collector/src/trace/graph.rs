@@ -104,6 +104,21 @@ pub struct Node {
 }
 
 impl Node {
+    pub fn range(&self) -> std::ops::Range<u64> {
+        self.address..self.address + self.size
+    }
+
+    /// Whether it is older than the recording.
+    pub fn is_older(&self) -> bool {
+        self.born.0 == 0
+    }
+
+    /// The one of the sorted `nodes` that `address` points into. Only its start points into an empty one.
+    pub fn containing(nodes: &[Self], address: u64) -> Option<&Self> {
+        let before = &nodes[..nodes.partition_point(|node| node.address <= address)];
+        before.last().filter(|node| address - node.address < node.size.max(1))
+    }
+
     /// The blocks and bytes that the node stands for, in a recording with this mean distance between samples.
     pub fn amount(&self, sample_bytes: Option<u64>) -> Amount {
         Amount::of_block(self.size, self.born, sample_bytes.unwrap_or(0))

@@ -8,12 +8,9 @@ use std::ops::Range;
 
 use object::elf::PF_W;
 
-use super::mapped::ends_with_header;
+use super::chunk::{FLAGS, HEADER, PAGE};
 use super::totals::{Totals, word};
-use super::{FLAGS, HEADER, PAGE, mapped_length, may_be_mallocs};
-use crate::graph::memory_copy::page_heads;
-use crate::process::maps::Mapping;
-use crate::process::{LiveMemory, LoadedModule, Role};
+use crate::process::{LoadedModule, Memory, Role};
 
 /// A heap is aligned to its largest size: 64 MiB, or up to glibc 2.42 four huge pages if it uses those.
 pub const SMALLEST_HEAP_LIMIT: u64 = 8 << 20;
@@ -36,33 +33,35 @@ const MOST_ARENAS: usize = 1 << 16;
 const MOST_HEAPS: usize = 1 << 20;
 const MOST_VARIABLES: u64 = 4 << 20;
 
-/// Those of all libcs.
+/// The arenas of all libcs that a process has loaded.
 #[derive(Default)]
 pub struct Arenas {
     /// Among libc's variables. Empty if `malloc` has never been called, or is not of a known shape.
     pub main: Vec<Range<u64>>,
     /// In the order of their addresses.
-    pub(super) heaps: Vec<Heap>,
-    pub(super) scattered: Vec<Scattered>,
+    pub heaps: Vec<Region>,
+    pub scattered: Vec<Scattered>,
     /// Where the heads of each arena's fast bins lie.
-    pub(super) fast_bins: Vec<u64>,
+    pub fast_bins: Vec<u64>,
     /// The number and bytes of the chunks with a mapping to themselves, if known.
-    pub(super) mapped: Option<(u64, u64)>,
-    pub(super) lacks_heaps: bool,
-    /// The heaps of an arena are not as large as it says.
-    pub(super) has_wrong_total: bool,
+    pub mapped: Option<(u64, u64)>,
+    /// Some heap of an arena was not found.
+    pub lacks_heaps: bool,
+    /// The heaps of an arena are not as large as it says, as may be in the middle of a call.
+    pub has_wrong_total: bool,
 }
 
+/// One heap of an arena, or one segment of a scattered heap.
 #[derive(Clone)]
-pub struct Heap {
+pub struct Region {
     /// All that it has taken from the system.
     pub range: Range<u64>,
     /// Its chunks, but for the top one.
-    pub(super) chunks: Range<u64>,
+    pub chunks: Range<u64>,
 }
 
 /// A main arena that is not contiguous.
-pub(super) struct Scattered {
+pub struct Scattered {
     pub first_break: u64,
     pub top: u64,
     pub bytes: u64,
@@ -80,10 +79,8 @@ pub fn heap_length(start: u64, [arena, previous, size, writable]: [u64; 4]) -> O
 }
 
 impl Arenas {
-    /// `tid` is a thread of a process that is stopped.
-    pub fn find(tid: u32, modules: &[LoadedModule]) -> Self {
-        let (process, mut arenas) =
-            (Process(tid), Self { mapped: Some((0, 0)), ..Self::default() });
+    pub fn find(memory: &dyn Memory, modules: &[LoadedModule]) -> Self {
+        let mut arenas = Self { mapped: Some((0, 0)), ..Self::default() };
         for module in modules.iter().filter(|module| module.role == Role::CLibrary) {
             for segment in module.segments.iter().filter(|it| it.flags.contains(PF_W)) {
                 let start = segment.range.start.next_multiple_of(8);
@@ -91,11 +88,11 @@ impl Arenas {
                     |end: u64| vec![0; end.saturating_sub(start).min(MOST_VARIABLES) as usize];
                 let in_file = segment.file_range.end - segment.file_range.start;
                 let mut data = buffer(segment.range.end);
-                _ = LiveMemory(tid).read_some(start, &mut data);
-                let Some((ring, offset)) = process.arenas_among(start, &data) else { continue };
+                _ = memory.read(start, &mut data);
+                let Some((ring, offset)) = arenas_among(memory, start, &data) else { continue };
                 let mut initial = buffer(segment.range.start.saturating_add(in_file));
                 _ = module.read(start, &mut initial);
-                arenas.add(process, &ring, offset, Totals::find(&data, &initial));
+                arenas.add(memory, &ring, offset, Totals::find(&data, &initial));
             }
         }
         arenas.heaps.sort_by_key(|heap| heap.range.start);
@@ -105,17 +102,8 @@ impl Arenas {
         arenas
     }
 
-    /// Whether a walk may need these `bytes`, which lie at `address`, though they hold no pointer.
-    pub fn need(&self, mapping: &Mapping, address: u64, bytes: &[u8]) -> bool {
-        let heap = self.heaps.get(self.heaps.partition_point(|heap| heap.range.end <= address));
-        heap.is_some_and(|heap| heap.range.start < address + bytes.len() as u64)
-            || (!self.scattered.is_empty() && may_be_mallocs(mapping))
-            || page_heads(bytes).any(|(_, head)| mapped_length(head).is_some())
-            || bytes.chunks(PAGE as usize).any(ends_with_header)
-    }
-
     /// Adds the arenas of one libc, which have their bins at `offset`.
-    fn add(&mut self, process: Process, ring: &[u64], offset: u64, totals: Option<Totals>) {
+    fn add(&mut self, memory: &dyn Memory, ring: &[u64], offset: u64, totals: Option<Totals>) {
         self.main.push(ring[0]..ring[0] + offset + ARENA_END);
         self.mapped = self.mapped.zip(totals).map(|((count, bytes), it)| {
             (count + it.mapped_count, bytes.saturating_add(it.mapped_bytes))
@@ -123,10 +111,10 @@ impl Arenas {
         for (index, &arena) in ring.iter().enumerate() {
             let bins = arena + offset;
             self.fast_bins.extend((offset > FAST_BINS_BEFORE).then(|| bins - FAST_BINS_BEFORE));
-            let fields = process.word(bins - TOP_BEFORE).zip(process.word(bins + SYSTEM_BYTES));
+            let fields = memory.word(bins - TOP_BEFORE).zip(memory.word(bins + SYSTEM_BYTES));
             let adds_up = fields.and_then(|(top, bytes)| match index {
-                0 => self.add_main_heap(process, arena, top, bytes, totals),
-                _ => Some(self.add_heaps(process, arena..bins + ARENA_END, top)? == bytes),
+                0 => self.add_main_heap(memory, arena, top, bytes, totals),
+                _ => Some(self.add_heaps(memory, arena..bins + ARENA_END, top)? == bytes),
             });
             self.lacks_heaps |= adds_up.is_none();
             self.has_wrong_total |= adds_up == Some(false);
@@ -136,7 +124,7 @@ impl Arenas {
     /// Returns whether it has the `bytes` that its arena says.
     fn add_main_heap(
         &mut self,
-        process: Process,
+        memory: &dyn Memory,
         arena: u64,
         top: u64,
         bytes: u64,
@@ -146,23 +134,23 @@ impl Arenas {
         if bytes == 0 {
             return Some(true);
         }
-        if process.word(arena)? & NOT_CONTIGUOUS != 0 {
+        if memory.word(arena)? & NOT_CONTIGUOUS != 0 {
             self.scattered.push(Scattered { first_break: first_break.unwrap_or(0), top, bytes });
             return Some(true);
         }
-        let top_end = top.checked_add(process.word(top.checked_add(8)?)? & !FLAGS);
+        let top_end = top.checked_add(memory.word(top.checked_add(8)?)? & !FLAGS);
         let start = first_break.or_else(|| top_end?.checked_sub(bytes))?;
         let end = start.checked_add(bytes)?;
         (start..end).contains(&top).then_some(())?;
-        self.heaps.push(Heap { range: start..end, chunks: start.next_multiple_of(16)..top });
+        self.heaps.push(Region { range: start..end, chunks: start.next_multiple_of(16)..top });
         Some(top_end == Some(end))
     }
 
     /// Each heap starts with its arena, the heap before, its size and its writable size. Returns the
     /// sum of the sizes.
-    fn add_heaps(&mut self, process: Process, arena: Range<u64>, top: u64) -> Option<u64> {
+    fn add_heaps(&mut self, memory: &dyn Memory, arena: Range<u64>, top: u64) -> Option<u64> {
         let header = |heap: u64| {
-            let words = process.words(heap).filter(|words| words[0] == arena.start)?;
+            let words = memory.fields(heap).filter(|words| words[0] == arena.start)?;
             heap_length(heap, words).map(|_| words)
         };
         let limits = SMALLEST_HEAP_LIMIT.ilog2()..=LARGEST_HEAP_LIMIT.ilog2();
@@ -175,52 +163,38 @@ impl Arenas {
             let start = if previous == 0 { arena.end } else { heap + arena.start % PAGE };
             // A heap that has no top ends with an empty header.
             let chunks = start.next_multiple_of(16)..top.take().unwrap_or(heap + size - HEADER);
-            self.heaps.push(Heap { range: heap..heap + writable, chunks });
+            self.heaps.push(Region { range: heap..heap + writable, chunks });
             (heap, sum) = (previous, sum + size);
         }
         Some(sum)
     }
 }
 
-#[derive(Clone, Copy)]
-struct Process(u32);
+/// If `data`, which lies at `start`, has a main arena: all arenas, that one first, and the offset
+/// of their bins.
+fn arenas_among(memory: &dyn Memory, start: u64, data: &[u8]) -> Option<(Vec<u64>, u64)> {
+    let field = |address: u64| word(data, address.checked_sub(start)? as usize);
+    // An empty bin points at itself twice, as if it were a chunk. The last bin is never used.
+    let is_empty = |bin: u64| field(bin) == Some(bin.wrapping_sub(HEADER));
+    let is_bin = |bin: u64| {
+        let links = field(bin).zip(field(bin + 8));
+        links.is_some_and(|(a, b)| a != 0 && b != 0 && (is_empty(bin) || a % 16 == 0))
+    };
+    let last_bins = (start..start + data.len() as u64).step_by(8).filter(|&it| is_empty(it));
+    (last_bins.filter_map(|last| last.checked_sub(16 * (BINS - 1))))
+        .filter(|bins| (0..BINS).all(|index| is_bin(bins + 16 * index)))
+        .find_map(|bins| BINS_OFFSETS.iter().find_map(|&it| Some((ring(memory, bins, it)?, it))))
+}
 
-impl Process {
-    fn words<const N: usize>(self, address: u64) -> Option<[u64; N]> {
-        let mut words = [[0; 8]; N];
-        let read = LiveMemory(self.0).read_some(address, words.as_flattened_mut()).ok()?;
-        (read == 8 * N).then(|| words.map(u64::from_ne_bytes))
-    }
-
-    fn word(self, address: u64) -> Option<u64> {
-        self.words(address).map(|[word]| word)
-    }
-
-    /// If `data`, which lies at `start`, has a main arena: all arenas, that one first, and the offset
-    /// of their bins.
-    fn arenas_among(self, start: u64, data: &[u8]) -> Option<(Vec<u64>, u64)> {
-        let field = |address: u64| word(data, address.checked_sub(start)? as usize);
-        // An empty bin points at itself twice, as if it were a chunk. The last bin is never used.
-        let is_empty = |bin: u64| field(bin) == Some(bin.wrapping_sub(HEADER));
-        let is_bin = |bin: u64| {
-            let links = field(bin).zip(field(bin + 8));
-            links.is_some_and(|(a, b)| a != 0 && b != 0 && (is_empty(bin) || a % 16 == 0))
-        };
-        let last_bins = (start..start + data.len() as u64).step_by(8).filter(|&it| is_empty(it));
-        (last_bins.filter_map(|last| last.checked_sub(16 * (BINS - 1))))
-            .filter(|bins| (0..BINS).all(|index| is_bin(bins + 16 * index)))
-            .find_map(|bins| BINS_OFFSETS.iter().find_map(|&it| Some((self.ring(bins, it)?, it))))
-    }
-
-    fn ring(self, bins: u64, offset: u64) -> Option<Vec<u64>> {
-        let mut ring = vec![bins.checked_sub(offset)?];
-        while ring.len() < MOST_ARENAS {
-            match self.word(ring.last()? + offset + NEXT_ARENA)? {
-                next if next == ring[0] => return Some(ring),
-                next if HEAP_HEADERS.contains(&(next % SMALLEST_HEAP_LIMIT)) => ring.push(next),
-                _ => break,
-            }
+/// The arenas are linked in a ring.
+fn ring(memory: &dyn Memory, bins: u64, offset: u64) -> Option<Vec<u64>> {
+    let mut ring = vec![bins.checked_sub(offset)?];
+    while ring.len() < MOST_ARENAS {
+        match memory.word(ring.last()? + offset + NEXT_ARENA)? {
+            next if next == ring[0] => return Some(ring),
+            next if HEAP_HEADERS.contains(&(next % SMALLEST_HEAP_LIMIT)) => ring.push(next),
+            _ => break,
         }
-        None
     }
+    None
 }

@@ -7,7 +7,9 @@
 
 use std::ops::Range;
 
-use super::{Chunk, HEADER, Malloc, SMALLEST_CHUNK, State};
+use super::chunk::{Chunk, HEADER, SMALLEST_CHUNK};
+use super::heaps::Walker;
+use crate::allocators::allocator::State;
 
 const FAST_BINS: u64 = 10;
 /// So many of a cache's lists hold one size each.
@@ -27,50 +29,40 @@ const LAYOUTS: [Layout; 3] = [
     Layout { sizes: 0x300..0x330, count_bytes: 2, lists: 76 },
 ];
 
-/// Sorted.
-#[derive(Default)]
-pub struct Caches(Vec<u64>);
-
-impl Caches {
-    /// `locals` are the words in libc's thread-local variables, sorted.
-    pub fn find(malloc: &Malloc, fast_bins: &[u64], locals: &[u64]) -> Self {
-        let mut chunks = Vec::new();
-        for heads in fast_bins {
-            for index in 0..FAST_BINS {
-                let head = malloc.memory.word(heads + 8 * index).unwrap_or(0);
-                chunks.extend(malloc.list(head, 0, Some(SMALLEST_CHUNK + 16 * index)));
-            }
+/// Their addresses, sorted. `locals` are the words in libc's thread-local variables, sorted.
+pub fn cached_chunks(walker: &Walker, fast_bins: &[u64], locals: &[u64]) -> Vec<u64> {
+    let mut chunks = Vec::new();
+    for heads in fast_bins {
+        for index in 0..FAST_BINS {
+            let head = walker.memory.word(heads + 8 * index).unwrap_or(0);
+            chunks.extend(walker.list(head, 0, Some(SMALLEST_CHUNK + 16 * index)));
         }
-        for chunk in malloc.chunks(|_| None).filter(|chunk| chunk.state == State::InUse) {
-            chunks.extend(malloc.thread_cache(&chunk, locals).into_iter().flatten());
-        }
-        chunks.sort_unstable();
-        Self(chunks)
     }
-
-    pub fn has(&self, chunk: u64) -> bool {
-        self.0.binary_search(&chunk).is_ok()
+    for chunk in walker.chunks(|_| None).filter(|chunk| chunk.state == State::InUse) {
+        chunks.extend(walker.thread_cache(&chunk, locals).into_iter().flatten());
     }
+    chunks.sort_unstable();
+    chunks
 }
 
-impl Chunk {
-    fn cache_layout(&self) -> Option<&'static Layout> {
-        LAYOUTS.iter().find(|it| it.sizes.contains(&(self.range.end - self.range.start)))
-    }
-
-    /// Whether it is large enough for a thread's cache, but has the size of none that is known.
-    pub fn may_be_unknown_cache(&self) -> bool {
-        self.range.end - self.range.start >= LAYOUTS[0].sizes.start && self.cache_layout().is_none()
-    }
+/// Whether a thread points to it and it is large enough for a cache, but no known one has its size.
+pub fn may_be_unknown_cache(chunk: &Chunk, locals: &[u64]) -> bool {
+    chunk.state == State::InUse
+        && chunk.range.end - chunk.range.start >= LAYOUTS[0].sizes.start
+        && layout_of(chunk).is_none()
+        && locals.binary_search(&chunk.block().start).is_ok()
 }
 
-impl Malloc<'_> {
+fn layout_of(chunk: &Chunk) -> Option<&'static Layout> {
+    LAYOUTS.iter().find(|it| it.sizes.contains(&(chunk.range.end - chunk.range.start)))
+}
+
+impl Walker<'_> {
     /// If `chunk` is a thread's cache: itself and the chunks in it. One that no thread points to, as
     /// after `fork`, is known by its counts, and so only if it is not empty.
     fn thread_cache(&self, chunk: &Chunk, locals: &[u64]) -> Option<Vec<u64>> {
-        let (&Layout { count_bytes, lists, .. }, start) =
-            (chunk.cache_layout()?, chunk.block().start);
-        let counts = self.memory.bytes(start, (count_bytes * lists) as usize)?;
+        let (&Layout { count_bytes, lists, .. }, start) = (layout_of(chunk)?, chunk.block().start);
+        let counts = self.memory.array::<u8>(start, (count_bytes * lists) as usize)?;
         let is_pointed_to = locals.binary_search(&start).is_ok();
         let (mut chunks, mut capacity) = (vec![chunk.range.start], None);
         for (index, count) in (0..).zip(counts.chunks(count_bytes as usize)) {
@@ -96,7 +88,8 @@ impl Malloc<'_> {
                 link.checked_sub(offset).filter(|&chunk| chunk % 16 == 0 && self.holds(chunk))?;
             (size.is_none() || self.size_at(chunk) == size).then_some(chunk)
         };
-        // A double free closes the list to a ring, which comes back to a mark that moves ever less often.
+        // A double free closes the list to a ring. Brent's algorithm notices that: it comes back to
+        // a mark that moves ever less often.
         let (mut mark, mut steps) = (0, 0u64);
         std::iter::successors(member(head), move |&chunk| {
             steps += 1;

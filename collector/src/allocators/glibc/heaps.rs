@@ -1,52 +1,50 @@
-//! Walks the heaps in a copy of a process.
+//! Walks the heaps chunk by chunk.
 //!
 //! A main heap that is scattered, or that the program's own `sbrk` has interrupted, consists of
 //! segments. Each ends with the top chunk, or with fences: bare headers up to the end of a page.
 
-use super::arenas::{Heap, Scattered};
-use super::caches::Caches;
-use super::{Chunk, FLAGS, HEADER, PAGE, PREVIOUS_IN_USE, SMALLEST_CHUNK, State, may_be_mallocs};
-use crate::graph::copy::ProcessCopy;
-use crate::graph::memory_copy::MemoryCopy;
+use super::arenas::{Arenas, Region, Scattered};
+use super::chunk::{Chunk, FLAGS, HEADER, PAGE, PREVIOUS_IN_USE, SMALLEST_CHUNK, may_hold_chunks};
+use crate::allocators::allocator::{State, StoppedProcess};
+use crate::process::Memory;
+use crate::process::maps::Mapping;
 
-pub struct Malloc<'a> {
-    pub(super) memory: &'a MemoryCopy,
+pub struct Walker<'a> {
+    pub memory: &'a dyn Memory,
     /// In the order of their addresses.
-    pub heaps: Vec<Heap>,
+    pub heaps: Vec<Region>,
     /// Every heap of every arena was found.
     pub has_all_heaps: bool,
-    /// Each arena's heaps are as large as it says. That need not hold in the middle of a call.
-    pub adds_up: bool,
-    pub(super) caches: Caches,
+    /// The chunks that count as free though they are marked as in use, sorted.
+    pub cached: Vec<u64>,
+    /// How many chunks a search for segments may pass: several times as many as there can be.
+    most_steps: u64,
 }
 
-impl<'a> Malloc<'a> {
-    /// `locals` are the words in libc's thread-local variables, sorted.
-    pub fn new(copy: &'a ProcessCopy, locals: &[u64]) -> Self {
-        let arenas = &copy.arenas;
-        let mut malloc = Self {
-            memory: &copy.memory,
+impl<'a> Walker<'a> {
+    pub fn new(arenas: &Arenas, process: &StoppedProcess<'a>) -> Self {
+        let mut walker = Self {
+            memory: process.memory,
             heaps: arenas.heaps.clone(),
             has_all_heaps: !arenas.lacks_heaps,
-            adds_up: !arenas.has_wrong_total,
-            caches: Caches::default(),
+            cached: Vec::new(),
+            most_steps: process.memory_size / 8,
         };
         if !arenas.scattered.is_empty() {
-            malloc.add_segments(copy, &arenas.scattered);
+            walker.add_segments(process.mappings, &arenas.scattered);
         }
-        malloc.caches = Caches::find(&malloc, &arenas.fast_bins, locals);
-        malloc
+        walker
     }
 
-    fn add_segments(&mut self, copy: &ProcessCopy, arenas: &[Scattered]) {
+    fn add_segments(&mut self, mappings: &[Mapping], arenas: &[Scattered]) {
         let tops: Vec<u64> = arenas.iter().map(|arena| arena.top).collect();
-        let mappings = copy.mappings.iter().filter(|it| may_be_mallocs(it));
+        let mappings = mappings.iter().filter(|it| may_hold_chunks(it));
         let heads = mappings.flat_map(|mapping| self.memory.page_heads(mapping.range.clone()));
         let mut starts: Vec<u64> = (heads.filter(|it| is_first(it.1)).map(|it| it.0))
             .chain(arenas.iter().map(|arena| arena.first_break))
             .collect();
         starts.sort_unstable();
-        let (mut segments, mut steps) = (Vec::<Heap>::new(), self.patience());
+        let (mut segments, mut steps) = (Vec::<Region>::new(), self.most_steps);
         for start in starts {
             if segments.last().is_none_or(|last| last.range.end <= start) && !self.holds(start) {
                 segments.extend(self.segment(start, &tops, &mut steps));
@@ -59,13 +57,8 @@ impl<'a> Malloc<'a> {
         self.heaps.sort_by_key(|heap| heap.range.start);
     }
 
-    /// How many chunks a search for segments may pass: several times as many as there can be.
-    fn patience(&self) -> u64 {
-        self.memory.length() / 8
-    }
-
     /// The segment that begins at `start`, if its chunks lead to its end within so many `steps`.
-    fn segment(&self, start: u64, tops: &[u64], steps: &mut u64) -> Option<Heap> {
+    fn segment(&self, start: u64, tops: &[u64], steps: &mut u64) -> Option<Region> {
         let first = start.checked_next_multiple_of(16)?;
         let mut at = first;
         loop {
@@ -73,16 +66,16 @@ impl<'a> Malloc<'a> {
             let size = self.memory.word(at.checked_add(8)?)? & !PREVIOUS_IN_USE;
             let end = at.checked_add(size).filter(|_| size > 0 && size.is_multiple_of(16))?;
             if tops.contains(&at) {
-                return Some(Heap { range: start..end, chunks: first..at });
+                return Some(Region { range: start..end, chunks: first..at });
             }
             if ends_segment(at, end) {
-                return Some(Heap { range: start..end, chunks: first..end });
+                return Some(Region { range: start..end, chunks: first..end });
             }
             at = end;
         }
     }
 
-    /// The chunks of all heaps, in the order of their addresses. Where the walk loses its way,
+    /// The chunks of all heaps, in the order of their addresses. Where the headers make no sense,
     /// `next_block` may know the address of a later block.
     pub fn chunks(
         &self,
@@ -106,7 +99,7 @@ impl<'a> Malloc<'a> {
 
     /// What lies between the end of a segment and the start of the next.
     fn foreign(&self, start: u64, top: u64) -> Option<Chunk> {
-        let mut steps = self.patience();
+        let mut steps = self.most_steps;
         let sizes = self.memory.words(start..top + HEADER).filter(|&(at, _)| at % 16 == 8);
         let mut firsts = sizes
             .filter_map(|(at, size)| is_first([self.memory.word(at - 8)?, size]).then_some(at - 8));
@@ -122,7 +115,8 @@ impl<'a> Malloc<'a> {
         }
         let next = self.memory.word(range.end + 8)?;
         let is_fence = range.end == limit && next & !FLAGS == 0;
-        let in_use = !is_fence && next & PREVIOUS_IN_USE != 0 && !self.caches.has(start);
+        let in_use =
+            !is_fence && next & PREVIOUS_IN_USE != 0 && self.cached.binary_search(&start).is_err();
         let state = if in_use { State::InUse } else { State::Free };
         (size >= SMALLEST_CHUNK).then_some(Chunk { range, state })
     }
@@ -133,7 +127,7 @@ impl<'a> Malloc<'a> {
         heap.is_some_and(|heap| heap.range.contains(&address))
     }
 
-    pub(super) fn size_at(&self, chunk: u64) -> Option<u64> {
+    pub fn size_at(&self, chunk: u64) -> Option<u64> {
         Some(self.memory.word(chunk.checked_add(8)?)? & !FLAGS)
     }
 }

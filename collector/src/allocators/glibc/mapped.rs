@@ -3,14 +3,15 @@
 //! The kernel merges such a mapping with its neighbours, and splits it where the program changes a
 //! part's protection. So a chunk is known by its header alone, at the start of a page.
 
-use super::{Chunk, FLAGS, HEADER, IS_MAPPED, PAGE, State, may_be_mallocs};
-use crate::graph::copy::ProcessCopy;
-use crate::graph::memory_copy::MemoryCopy;
+use super::arenas::Arenas;
+use super::chunk::{Chunk, FLAGS, HEADER, IS_MAPPED, PAGE, may_hold_chunks};
+use crate::allocators::allocator::{State, StoppedProcess};
+use crate::process::Memory;
 
 /// From glibc 2.43, a flag in the distance from the start of the mapping.
 const HAS_HUGE_PAGES: u64 = 1;
 /// A smaller one is rare, and more easily confused with data.
-const USUAL_LENGTH: u64 = 32 << 10;
+pub const USUAL_LENGTH: u64 = 32 << 10;
 
 /// If this is the header of such a chunk: its distance from the start of its mapping, and the length
 /// of that. From glibc 2.43, a chunk ends one header before its mapping.
@@ -26,65 +27,69 @@ pub fn mapped_length(head: [u64; 2]) -> Option<u64> {
     place(head).filter(|&(offset, _)| offset == 0).map(|(_, length)| length)
 }
 
-/// Whether a page ends with the header of a block that `memalign` has put on the next one.
-pub(super) fn ends_with_header(page: &[u8]) -> bool {
-    let header = page.as_chunks().0.last_chunk().map(|it| it.map(u64::from_ne_bytes));
-    header.and_then(place).is_some_and(|(offset, _)| offset % PAGE == PAGE - HEADER)
-}
-
-fn place_at(memory: &MemoryCopy, chunk: u64) -> Option<(u64, u64)> {
-    place([memory.word(chunk)?, memory.word(chunk.checked_add(8)?)?])
+/// Whether a page of `bytes` starts with the header of such a chunk, or ends with that of a block
+/// which `memalign` has put on the next page.
+pub fn has_mapped_header(bytes: &[u8]) -> bool {
+    let offset = |header: Option<&[[u8; 8]; 2]>| Some(place(header?.map(u64::from_ne_bytes))?.0);
+    bytes.chunks(PAGE as usize).map(|page| page.as_chunks().0).any(|words| {
+        offset(words.first_chunk()) == Some(0)
+            || offset(words.last_chunk()).is_some_and(|it| it % PAGE == PAGE - HEADER)
+    })
 }
 
 /// Whether the block at `address` has the header of such a chunk.
-pub fn is_mapped(memory: &MemoryCopy, address: u64) -> bool {
+pub fn is_mapped(memory: &dyn Memory, address: u64) -> bool {
     let chunk = address.wrapping_sub(HEADER);
-    place_at(memory, chunk).is_some_and(|(offset, _)| chunk.wrapping_sub(offset) % PAGE == 0)
-}
-
-struct Found {
-    chunk: Chunk,
-    length: u64,
+    memory
+        .fields(chunk)
+        .and_then(place)
+        .is_some_and(|(offset, _)| chunk.wrapping_sub(offset) % PAGE == 0)
 }
 
 /// Those whose mapping starts at no address that `is_taken`, and whether they add up to what `malloc`
 /// says. Each of `calls` that are in progress may have one more or less.
 pub fn mapped_chunks(
-    copy: &ProcessCopy,
+    arenas: &Arenas,
+    process: &StoppedProcess,
     is_taken: impl Fn(u64) -> bool,
     calls: u64,
 ) -> (Vec<Chunk>, bool) {
-    let adds_up = |found: &[Found]| {
-        let Some((count, bytes)) = copy.arenas.mapped else { return false };
-        let sum: u64 = found.iter().map(|it| it.length).sum();
+    let adds_up = |found: &[(Chunk, u64)]| {
+        let Some((count, bytes)) = arenas.mapped else { return false };
+        let sum: u64 = found.iter().map(|it| it.1).sum();
         // glibc 2.43 counts one header too many with each `mremap`.
-        let ends_early = copy.arenas.fast_bins.is_empty();
+        let ends_early = arenas.fast_bins.is_empty();
         count.abs_diff(found.len() as u64) <= calls
             && (calls > 0 || sum == bytes || (ends_early && sum < bytes))
     };
-    let mut found = search(copy, &is_taken, 0);
+    let mut found = search(process, &is_taken, 0);
     if !adds_up(&found) {
-        found = search(copy, &is_taken, USUAL_LENGTH);
+        found = search(process, &is_taken, USUAL_LENGTH);
     }
     let adds_up = adds_up(&found);
-    (found.into_iter().map(|it| it.chunk).collect(), adds_up)
+    (found.into_iter().map(|it| it.0).collect(), adds_up)
 }
 
-fn search(copy: &ProcessCopy, is_taken: &impl Fn(u64) -> bool, shortest: u64) -> Vec<Found> {
-    let mappings: Vec<_> = copy.mappings.iter().filter(|it| may_be_mallocs(it)).collect();
-    let mut found: Vec<Found> = Vec::new();
+/// Each comes with the length of its mapping.
+fn search(
+    process: &StoppedProcess,
+    is_taken: &impl Fn(u64) -> bool,
+    shortest: u64,
+) -> Vec<(Chunk, u64)> {
+    let mappings: Vec<_> = process.mappings.iter().filter(|it| may_hold_chunks(it)).collect();
+    let mut found: Vec<(Chunk, u64)> = Vec::new();
     for stretch in mappings.chunk_by(|a, b| a.range.end == b.range.start) {
         let end = stretch[stretch.len() - 1].range.end;
-        for (start, head) in copy.memory.page_heads(stretch[0].range.start..end) {
+        for (start, head) in process.memory.page_heads(stretch[0].range.start..end) {
             let Some(length) = mapped_length(head) else { continue };
             let (offset, length) =
-                aligned(&copy.memory, start, length.min(end - start)).unwrap_or((0, length));
+                aligned(process.memory, start, length.min(end - start)).unwrap_or((0, length));
             if (shortest..=end - start).contains(&length)
-                && found.last().is_none_or(|last| last.chunk.range.end <= start)
+                && found.last().is_none_or(|last| last.0.range.end <= start)
                 && !is_taken(start)
             {
                 let chunk = Chunk { range: start + offset..start + length, state: State::Mapped };
-                found.push(Found { chunk, length });
+                found.push((chunk, length));
             }
         }
     }
@@ -93,9 +98,9 @@ fn search(copy: &ProcessCopy, is_taken: &impl Fn(u64) -> bool, shortest: u64) ->
 
 /// `memalign` writes a second header further on, and only that one is kept up to date. Once `mremap`
 /// has moved the block, it is aligned to no more than a page.
-fn aligned(memory: &MemoryCopy, start: u64, length: u64) -> Option<(u64, u64)> {
+fn aligned(memory: &dyn Memory, start: u64, length: u64) -> Option<(u64, u64)> {
     let in_first_page = (5..PAGE.ilog2()).flat_map(|bits| [1 << bits, 2 << bits]);
     let blocks = in_first_page.chain((PAGE..=length).step_by(PAGE as usize));
     let mut offsets = blocks.map(|block| block - HEADER).filter(|&it| it < length);
-    offsets.find_map(|offset| place_at(memory, start + offset).filter(|it| it.0 == offset))
+    offsets.find_map(|offset| place(memory.fields(start + offset)?).filter(|it| it.0 == offset))
 }

@@ -1,80 +1,63 @@
-//! Reads glibc's private structures: those of `malloc`, and those of threads.
+//! glibc's `malloc`.
 //!
-//! A stripped libc has no symbols for them, so they are found by their shape, and checked against the
-//! totals that `malloc` keeps. A process may be stopped in the middle of a call, or be corrupt: what
-//! makes no sense is reported as such, never trusted.
+//! A stripped libc has no symbols for its structures, so they are found by their shape, and checked
+//! against the totals that `malloc` keeps. A process may be stopped in the middle of a call, or be
+//! corrupt: what makes no sense is reported as such, never trusted.
 //!
 //! | Module | Finds |
 //! |---|---|
+//! | `chunk` | The layout that all the others share |
+//! | `areas` | The mappings that are `malloc`'s, in a running process |
 //! | `arenas`, `totals` | Where the heaps lie and what they must add up to, before the memory is copied |
 //! | `heaps` | The chunks in them |
 //! | `caches` | Those of them that are free, though marked as in use |
 //! | `mapped` | The chunks that have a mapping to themselves |
-//! | `threads` | The stacks of threads, also of ended ones |
-//!
-//! ```text
-//! chunk:  size of the chunk before, if that is free | size and flags | the block ...
-//! ```
+//! | `walk` | All blocks in use, and whether they add up |
 
+mod areas;
 mod arenas;
 mod caches;
-mod headers;
+mod chunk;
 mod heaps;
 mod mapped;
 mod totals;
+mod walk;
 
-use std::ops::Range;
+pub use chunk::HEADER;
 
-pub use arenas::{Arenas, SMALLEST_HEAP_LIMIT, heap_length};
-pub use headers::areas;
-pub use heaps::Malloc;
-pub use mapped::{is_mapped, mapped_chunks, mapped_length};
-
+use super::allocator::{Allocator, Heap, OwnedArea};
 use crate::process::maps::Mapping;
+use crate::process::{Memory, Modules};
 
-/// From a chunk to its block.
-pub const HEADER: u64 = 16;
-const SMALLEST_CHUNK: u64 = 32;
-/// Every size of a page is a multiple of this.
-const PAGE: u64 = 4096;
+pub struct Glibc;
 
-// The flags in a chunk's size.
-const PREVIOUS_IN_USE: u64 = 1;
-const IS_MAPPED: u64 = 2;
-const FLAGS: u64 = 7;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Chunk {
-    /// From its header to that of the next.
-    pub range: Range<u64>,
-    pub state: State,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum State {
-    InUse,
-    /// It has a mapping to itself.
-    Mapped,
-    Free,
-    /// No chunk, but what the program has taken with `sbrk` between two parts of the main heap.
-    Foreign,
-    /// No chunk, but a stretch in which the walk lost its way.
-    Unreadable,
-}
-
-impl Chunk {
-    /// The bytes that the program may use.
-    pub fn block(&self) -> Range<u64> {
-        match self.state {
-            State::InUse => self.range.start + HEADER..self.range.end + 8,
-            State::Mapped => self.range.start + HEADER..self.range.end,
-            State::Free | State::Foreign | State::Unreadable => self.range.clone(),
-        }
+impl Allocator for Glibc {
+    fn name(&self) -> &'static str {
+        "glibc"
     }
-}
 
-/// Whether `malloc` may have got this memory from the kernel.
-fn may_be_mallocs(mapping: &Mapping) -> bool {
-    let has_huge_pages = mapping.name.starts_with("/anon_hugepage");
-    !mapping.shared && (mapping.is_anonymous() || has_huge_pages || mapping.name == "[heap]")
+    /// These names reach the hooks only if the process has had the hooks from its start, and the
+    /// allocator behind them has these names too.
+    fn is_entry_point(&self, symbol: &str) -> bool {
+        let functions = ["malloc", "calloc", "realloc", "memalign", "valloc", "pvalloc", "free"];
+        symbol.strip_prefix("__libc_").is_some_and(|it| functions.contains(&it))
+    }
+
+    fn mark_areas(
+        &self,
+        areas: Vec<OwnedArea>,
+        memory: &dyn Memory,
+        has_unknown_blocks: bool,
+        go_on: &dyn Fn() -> bool,
+    ) -> Option<Vec<OwnedArea>> {
+        areas::mark_by_headers(areas, memory, has_unknown_blocks, go_on).map(areas::mark_by_place)
+    }
+
+    fn may_be_heap(&self, mapping: &Mapping) -> bool {
+        mapping.name == "[heap]" || mapping.range.start.is_multiple_of(arenas::SMALLEST_HEAP_LIMIT)
+    }
+
+    fn find_heap(&self, memory: &dyn Memory, modules: &Modules) -> Option<Box<dyn Heap>> {
+        Some(Box::new(arenas::Arenas::find(memory, modules)))
+    }
 }

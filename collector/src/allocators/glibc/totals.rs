@@ -26,9 +26,9 @@ impl Totals {
     /// `data` are libc's variables. `initial` are the same as its file has them, before the program
     /// could change a setting.
     pub fn find(data: &[u8], initial: &[u8]) -> Option<Self> {
-        let limit = place_of_limit(initial).or_else(|| place_of_limit(data))?;
-        let (count, most) = (half_word(data, limit - 4)?, half_word(data, limit + 4)?);
-        let bytes = (limit + 12).next_multiple_of(8);
+        let mmaps_max = find_mmaps_max(initial).or_else(|| find_mmaps_max(data))?;
+        let (count, most) = (half_word(data, mmaps_max - 4)?, half_word(data, mmaps_max + 4)?);
+        let bytes = (mmaps_max + 12).next_multiple_of(8);
         (count <= most).then_some(Self {
             mapped_count: count.into(),
             mapped_bytes: word(data, bytes)?,
@@ -37,7 +37,7 @@ impl Totals {
     }
 }
 
-fn place_of_limit(data: &[u8]) -> Option<usize> {
+fn find_mmaps_max(data: &[u8]) -> Option<usize> {
     let is_arena_test = |&at: &usize| {
         word(data, at) == Some(ARENA_TEST)
             && word(data, at - 8).is_some_and(|it| MMAP_THRESHOLDS.contains(&it))
@@ -47,7 +47,7 @@ fn place_of_limit(data: &[u8]) -> Option<usize> {
         .find(|&at| half_word(data, at) == Some(MOST_MAPPED))
 }
 
-pub(super) fn word(data: &[u8], at: usize) -> Option<u64> {
+pub fn word(data: &[u8], at: usize) -> Option<u64> {
     Some(u64::from_ne_bytes(*data.get(at..)?.first_chunk()?))
 }
 

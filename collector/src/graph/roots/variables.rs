@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Finder, Trust, at_offset};
+use super::finder::{Finder, Trust, root};
+use crate::graph::scan::at_offset;
 use crate::process::LoadedModule;
 use crate::symbols::SymbolKind;
 use crate::trace::RootKind;
@@ -14,25 +15,23 @@ const NEIGHBOURHOOD: u64 = 4096;
 
 impl Finder<'_> {
     /// Scans `range`, which holds variables of `module` whose symbols count from `base`.
-    pub(super) fn scan_variables(
+    pub fn scan_variables(
         &mut self,
         module: &LoadedModule,
-        symbols: SymbolKind,
+        table: SymbolKind,
         base: u64,
         range: Range<u64>,
         thread: Option<&str>,
     ) {
         let kind = if thread.is_some() { RootKind::ThreadLocal } else { RootKind::Global };
-        let is_allocator = self.heaps.other_allocator == Some(module.range.start);
-        let trust = if is_allocator && module.name().contains(".so") {
-            Trust::Doubtful
-        } else {
-            Trust::Firm
-        };
-        let pointers = self.claim_pointers(range);
+        // The variables of an allocator's library point into its free memory too.
+        let is_allocator = self.unrecorded.layout.opaque_module == Some(module.range.start)
+            && module.name().contains(".so");
+        let trust = if is_allocator { Trust::Doubtful } else { Trust::Firm };
+        let pointers = self.take_pointers(range);
         let (mut rest, mut nameless) = (&pointers[..], 0);
         while let Some(&(address, _)) = rest.first() {
-            let (name, start, count) = match self.names.symbol(module, symbols, base, address) {
+            let (name, start, count) = match self.symbols.symbol(module, table, base, address) {
                 Some((name, range)) => {
                     (name, range.start, rest.partition_point(|it| it.0 < range.end))
                 }
@@ -41,7 +40,7 @@ impl Finder<'_> {
                     let is_neighbour = |pair: &&[(u64, _)]| {
                         nameless > SINGLE_WORDS
                             && pair[1].0 - pair[0].0 <= NEIGHBOURHOOD
-                            && self.names.symbol(module, symbols, base, pair[1].0).is_none()
+                            && self.symbols.symbol(module, table, base, pair[1].0).is_none()
                     };
                     let name = match thread {
                         Some(_) => format!("{}+tls+{:#x}", module.name(), address - base),
@@ -53,7 +52,7 @@ impl Finder<'_> {
             let (own, later) = rest.split_at(count.max(1));
             let edges =
                 own.iter().map(|&(address, edge)| at_offset(edge, address.wrapping_sub(start)));
-            self.add(kind, thread, start, trust, edges.collect(), |_| name);
+            self.add(root(kind, &name, thread, start), trust, edges);
             rest = later;
         }
     }

@@ -8,10 +8,10 @@
 
 use hashbrown::HashMap;
 
-use super::spelling::title;
-use super::{Guess, Typer};
+use super::spelling::display_name;
+use super::typer::{Guess, Typer, near};
 use crate::graph::copy::ProcessCopy;
-use crate::graph::names::Names;
+use crate::graph::symbols::SymbolCache;
 use crate::process::Memory;
 use crate::symbols::types::TypeKey;
 use crate::symbols::{SymbolKind, demangle};
@@ -30,16 +30,20 @@ struct Class {
 }
 
 impl Typer<'_> {
-    pub(super) fn name_classes(&mut self, names: &mut Names) -> anyhow::Result<()> {
+    pub fn name_classes(&mut self, symbols: &mut SymbolCache) -> anyhow::Result<()> {
         let (copy, mut classes) = (self.copy, HashMap::new());
         for node in (0..self.graph.nodes.len()).map(NodeId::from_index) {
             self.tick()?;
             let block = self.graph.nodes[node];
             let first = copy.memory.word(block.address).filter(|it| it % 8 == 0 && block.size >= 8);
-            let Some(vptr) = first.filter(|&it| copy.module_at(it).is_some()) else { continue };
+            let Some(vptr) = first.filter(|&it| copy.modules.at(it).is_some()) else { continue };
             let class = classes.entry(vptr).or_insert_with(|| {
-                let name = class_name(copy, names, vptr)?;
-                Some(Class { layout: self.layout(vptr, &name), name: title(&name), id: None })
+                let name = class_name(copy, symbols, vptr)?;
+                Some(Class {
+                    layout: self.layout(vptr, &name),
+                    name: display_name(&name),
+                    id: None,
+                })
             });
             let Some(class) = class else { continue };
             let is_whole = match class.layout {
@@ -48,11 +52,14 @@ impl Typer<'_> {
             };
             match class.layout {
                 _ if is_whole => {
-                    let id = class.id.get_or_insert_with(|| self.titles.id(&class.name));
+                    let id = class.id.get_or_insert_with(|| self.names.id(&class.name));
                     self.graph.nodes[node].type_id = *id;
                     class.layout.into_iter().for_each(|key| self.queue_object(node, key));
                 }
-                Some(key) if self.is_second(block.address, key, vptr) => {
+                // Another object of the class follows.
+                Some(key)
+                    if near(copy, block.address)(self.types.get(key).size as i64) == Some(vptr) =>
+                {
                     self.guesses.push(Guess { node, key, is_counted: true });
                 }
                 // Perhaps an object whose first member this is.
@@ -62,23 +69,18 @@ impl Typer<'_> {
         Ok(())
     }
 
-    /// Whether another object of the class follows the one at `address`.
-    fn is_second(&mut self, address: u64, key: TypeKey, vptr: u64) -> bool {
-        self.copy.memory.word(address.saturating_add(self.types.get(key).size)) == Some(vptr)
-    }
-
+    /// The class in the debug information, which is found through one of its methods.
     fn layout(&mut self, vptr: u64, name: &str) -> Option<TypeKey> {
         let copy = self.copy;
-        let methods = (0..MOST_METHODS).map_while(|index| {
+        let mut methods = (0..MOST_METHODS).map_while(|index| {
             let code = copy.word(vptr + 8 * index)?;
-            Some((copy.module_at(code)?, code))
+            Some((copy.modules.at(code)?, code))
         });
-        let mut found = methods.filter_map(|(module, code)| {
+        methods.find_map(|(module, code)| {
             let source = self.source(module)?;
             let key = self.types.class_of_method(source, code.wrapping_sub(module.bias), name)?;
             (self.types.get(key).size > 0).then_some(key)
-        });
-        found.next()
+        })
     }
 }
 
@@ -88,13 +90,13 @@ fn repeats(copy: &ProcessCopy, address: u64, size: u64, vptr: u64) -> bool {
     words.any(|(at, word)| word == vptr && size.is_multiple_of(at - address))
 }
 
-fn class_name(copy: &ProcessCopy, names: &mut Names, vptr: u64) -> Option<String> {
+fn class_name(copy: &ProcessCopy, symbols: &mut SymbolCache, vptr: u64) -> Option<String> {
     (copy.word(vptr.checked_sub(16)?)? == 0).then_some(())?;
     let typeinfo = copy.word(vptr - 8)?;
     if typeinfo == 0 {
         // Compiled with -fno-rtti.
-        let module = copy.module_at(vptr)?;
-        let (symbol, range) = names.symbol(module, SymbolKind::Variable, module.bias, vptr)?;
+        let module = copy.modules.at(vptr)?;
+        let (symbol, range) = symbols.symbol(module, SymbolKind::Variable, module.bias, vptr)?;
         let name = symbol.strip_prefix("vtable for ")?;
         return (vptr == range.start + 16).then(|| name.into());
     }
@@ -106,9 +108,9 @@ fn class_name(copy: &ProcessCopy, names: &mut Names, vptr: u64) -> Option<String
 
 /// It is read from a module's file, so nothing that the program has written can pass for a name.
 fn mangled_name(copy: &ProcessCopy, typeinfo: u64) -> Option<String> {
-    copy.module_at(typeinfo)?;
+    copy.modules.at(typeinfo)?;
     let address = copy.word(typeinfo + 8)?;
-    let module = copy.module_at(address)?;
+    let module = copy.modules.at(address)?;
     let segment = module.segments.iter().find(|it| it.range.contains(&address))?;
     let in_file = segment.file_range.end - segment.file_range.start;
     let left = in_file.checked_sub(address - segment.range.start)?;

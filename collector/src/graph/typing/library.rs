@@ -13,8 +13,9 @@ const LARGER: &str = "larger";
 const CHUNK: &str = "pointer to a chunk";
 
 /// What a pointer leads to. Distances count from the pointer, to other words of its holder.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub enum Target {
+    #[default]
     Unknown,
     /// Nothing that it keeps alive.
     Weak,

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use hashbrown::HashMap;
 
 use super::library::{self, Target, Word};
-use super::spelling::{bare, is_counted, is_library, short};
+use super::spelling::{is_counted, is_library, short_name, without_arguments};
 use crate::symbols::types::{DebugTypes, Guard, Shape, Test, Type, TypeKey};
 use crate::trace::FieldId;
 
@@ -17,8 +17,12 @@ const MOST_DEPTH: usize = 48;
 /// The most words that are looked up for one graph.
 const MOST_WORDS: usize = 200_000;
 
+/// Reads the word at a distance from a pointer, in the object that holds the pointer.
+pub trait Nearby: Fn(i64) -> Option<u64> {}
+impl<F: Fn(i64) -> Option<u64>> Nearby for F {}
+
 /// One meaning that a word can have.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Slot {
     /// The outermost of the program's own types around it.
     owner: String,
@@ -40,8 +44,8 @@ impl Slot {
         format!("{owner}{}{path}", if in_array { "[]" } else { "" })
     }
 
-    /// `read` gives the word at a distance from this one.
-    fn holds(&self, read: &impl Fn(i64) -> Option<u64>) -> bool {
+    /// Whether the word has this meaning now.
+    fn holds(&self, read: &impl Nearby) -> bool {
         self.guards.iter().all(|guard| {
             let mask = u64::MAX >> (64 - 8 * guard.size);
             read(guard.offset as i64).is_some_and(|word| match &guard.test {
@@ -55,10 +59,7 @@ impl Slot {
 
 /// The meaning that a word has now, and its target. The members of a union leave the target open,
 /// and the field too unless they agree on it.
-pub fn choose<'a>(
-    slots: &'a [Slot],
-    read: &impl Fn(i64) -> Option<u64>,
-) -> Option<(&'a Slot, Target)> {
+pub fn choose<'a>(slots: &'a [Slot], read: &impl Nearby) -> Option<(&'a Slot, Target)> {
     let mut possible = slots.iter().filter(|slot| slot.holds(read));
     let first = possible.next()?;
     possible.try_fold((first, first.target), |(_, target), other| {
@@ -96,14 +97,7 @@ impl Slots {
         }
         Rc::clone(self.known.entry((key, offset)).or_insert_with(|| {
             let mut walk = Walk { types, repeats, word: offset, found: Vec::new(), steps: 0 };
-            let (owner, path, wrapper) = Default::default();
-            let (guards, fields) = Default::default();
-            let slot = Slot { owner, path, wrapper, target: Target::Unknown, guards, fields };
-            walk.enter(
-                key,
-                offset,
-                Way { slot, target: None, in_library: false, is_plain: true, depth: 0 },
-            );
+            walk.enter(key, offset, Descent { is_plain: true, ..Descent::default() });
             if walk.steps > MOST_STEPS { Rc::default() } else { walk.found.into() }
         }))
     }
@@ -119,9 +113,9 @@ pub fn is_open_ended(types: &mut DebugTypes, record: &Type) -> bool {
     })
 }
 
-/// What has been learnt on the way into a type.
-#[derive(Clone)]
-struct Way {
+/// What has been learnt from the types that enclose a word, going from the outermost inwards.
+#[derive(Clone, Default)]
+struct Descent {
     slot: Slot,
     /// What a container has said of the pointers in it.
     target: Option<Target>,
@@ -131,6 +125,7 @@ struct Way {
     depth: usize,
 }
 
+/// The search for all meanings of one word.
 struct Walk<'a> {
     types: &'a mut DebugTypes,
     repeats: &'a mut Vec<Repeat>,
@@ -141,16 +136,17 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    fn enter(&mut self, key: TypeKey, offset: u64, mut way: Way) {
-        (self.steps, way.depth) = (self.steps + 1, way.depth + 1);
-        if self.steps > MOST_STEPS || way.depth > MOST_DEPTH {
+    fn enter(&mut self, key: TypeKey, offset: u64, mut descent: Descent) {
+        (self.steps, descent.depth) = (self.steps + 1, descent.depth + 1);
+        if self.steps > MOST_STEPS || descent.depth > MOST_DEPTH {
             return;
         }
         let entered = self.types.get(key);
         match entered.shape {
             Shape::Pointer(pointee) if offset == 0 => {
-                let target = way.target.or_else(|| self.declared(key, pointee?, way.in_library));
-                self.found.push(Slot { target: target.unwrap_or(Target::Unknown), ..way.slot });
+                let target =
+                    descent.target.or_else(|| self.declared(key, pointee?, descent.in_library));
+                self.found.push(Slot { target: target.unwrap_or_default(), ..descent.slot });
             }
             Shape::Array(element) => {
                 let (stride, start) = (self.types.get(element).size, self.word - offset);
@@ -160,13 +156,13 @@ impl Walk<'_> {
                 let range = self.word - inside..start.saturating_add(length);
                 let is_known =
                     self.repeats.iter().any(|it| it.0.contains(&self.word) && it.1 == stride);
-                if way.is_plain && !is_known && (entered.size > stride || offset >= stride) {
+                if descent.is_plain && !is_known && (entered.size > stride || offset >= stride) {
                     self.repeats.push((range, stride));
                 }
-                way.slot.path += "[]";
-                self.enter(element, inside, way);
+                descent.slot.path += "[]";
+                self.enter(element, inside, descent);
             }
-            Shape::Record(_) => self.enter_record(&entered, offset, way),
+            Shape::Record(_) => self.enter_record(&entered, offset, descent),
             _ => {}
         }
     }
@@ -177,19 +173,24 @@ impl Walk<'_> {
         (!is_erased).then(|| library::plain_target(self.types, key, pointee))
     }
 
-    fn enter_record(&mut self, entered: &Type, offset: u64, mut way: Way) {
-        let (Some(record), owner) = (entered.record(), &*bare(&entered.name)) else { return };
+    fn enter_record(&mut self, entered: &Type, offset: u64, mut descent: Descent) {
+        let (Some(record), owner) = (entered.record(), &*without_arguments(&entered.name)) else {
+            return;
+        };
         if let Some(stored) = library::stored(owner, record) {
-            return self.enter(stored, offset, way);
+            return self.enter(stored, offset, descent);
         }
         let label = library::node_label(owner);
         let is_fat_pointer = entered.name.starts_with(['&', '*']);
-        way.in_library = is_library(owner) || is_fat_pointer;
-        let is_shown = !way.in_library || label.is_some() || owner == "std::pair";
-        if is_shown && way.slot.owner.is_empty() && way.slot.path.is_empty() {
-            way.slot.owner = label.map_or_else(|| short(owner), String::from);
-        } else if way.slot.wrapper.is_empty() && way.depth == 1 && !is_counted(&entered.name) {
-            way.slot.wrapper = short(owner);
+        descent.in_library = is_library(owner) || is_fat_pointer;
+        let is_shown = !descent.in_library || label.is_some() || owner == "std::pair";
+        if is_shown && descent.slot.owner.is_empty() && descent.slot.path.is_empty() {
+            descent.slot.owner = label.map_or_else(|| short_name(owner), String::from);
+        } else if descent.slot.wrapper.is_empty()
+            && descent.depth == 1
+            && !is_counted(&entered.name)
+        {
+            descent.slot.wrapper = short_name(owner);
         }
         let is_open =
             offset >= entered.size.saturating_sub(8) && is_open_ended(self.types, entered);
@@ -200,23 +201,27 @@ impl Walk<'_> {
             Some(it.offset) == nearest || it.offset <= offset && it.name.is_empty()
         });
         let near: Vec<_> = near.collect();
-        way.is_plain &= near.len() == 1 || near.iter().all(|it| it.1.name.is_empty());
+        descent.is_plain &= near.len() == 1 || near.iter().all(|it| it.1.name.is_empty());
         for (index, member) in near {
             let inside = offset - member.offset;
             if inside >= self.types.get(member.key).size && !(is_open && index == last) {
                 continue;
             }
-            let (word, mut way) = (Word { owner, record, member, offset }, way.clone());
-            way.target = way.target.or_else(|| word.target(self.types));
+            let (word, mut descent) = (Word { owner, record, member, offset }, descent.clone());
+            descent.target = descent.target.or_else(|| word.target(self.types));
             if let Some(guard) = word.guard(self.types) {
-                way.slot.guards.push(Guard { offset: guard.offset.wrapping_sub(offset), ..guard });
-                way.is_plain = false;
+                descent
+                    .slot
+                    .guards
+                    .push(Guard { offset: guard.offset.wrapping_sub(offset), ..guard });
+                descent.is_plain = false;
             }
             if is_shown && !member.name.is_empty() {
                 let index = member.name.strip_prefix("__").filter(|it| it.parse::<u32>().is_ok());
-                way.slot.path = format!("{}.{}", way.slot.path, index.unwrap_or(&member.name));
+                descent.slot.path =
+                    format!("{}.{}", descent.slot.path, index.unwrap_or(&member.name));
             }
-            self.enter(member.key, inside, way);
+            self.enter(member.key, inside, descent);
         }
     }
 }

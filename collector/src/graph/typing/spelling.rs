@@ -67,19 +67,18 @@ fn first_argument(text: &str) -> &str {
     end.map_or(text, |(at, ..)| &text[..at - 1])
 }
 
-/// Without template arguments.
-pub fn bare(name: &str) -> String {
+pub fn without_arguments(name: &str) -> String {
     let outside = nesting(name).filter(|it| it.2 == 0).map(|it| it.1);
     String::from_iter(outside).replace("::__cxx11::", "::")
 }
 
-/// Without scopes too, as it stands before a field.
-pub fn short(name: &str) -> String {
-    bare(name).rsplit("::").next().unwrap_or_default().into()
+/// Without template arguments and scopes, as it stands before a field.
+pub fn short_name(name: &str) -> String {
+    without_arguments(name).rsplit("::").next().unwrap_or_default().into()
 }
 
 /// What a block of this type is called.
-pub fn title(name: &str) -> String {
+pub fn display_name(name: &str) -> String {
     let name = tidy(name);
     let held = COUNTED.iter().find_map(|prefix| name.strip_prefix(prefix));
     held.map_or(&*name, first_argument).into()
@@ -120,7 +119,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn titles_read_as_in_the_source() {
+    fn display_names_read_as_in_the_source() {
         let string =
             "std::__cxx11::basic_string<char, std::char_traits<char>, std::allocator<char> >";
         for (name, expected) in [
@@ -132,8 +131,8 @@ mod tests {
             ("alloc::sync::ArcInner<(u8, fn(u8) -> u8)>", "(u8, fn(u8) -> u8)"),
             ("a<b, std::less<", "a<b"),
         ] {
-            assert_eq!(title(name), expected);
+            assert_eq!(display_name(name), expected);
         }
-        assert_eq!(short("(anonymous namespace)::Tree<a::b>::Node<c::d>"), "Node");
+        assert_eq!(short_name("(anonymous namespace)::Tree<a::b>::Node<c::d>"), "Node");
     }
 }

@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 use super::library::Target;
 use super::slots::choose;
 use super::spelling::is_library;
-use super::{Typer, near};
+use super::typer::{Typer, near};
 use crate::process::arch::{CALLEE_SAVED, STACK_POINTER};
 use crate::process::{Frame, LoadedModule, Role, StackReader, ThreadLocals};
 use crate::symbols::types::{Base, Local, Position, Storage, TypeKey};
@@ -21,13 +21,14 @@ enum Held {
 }
 
 impl Typer<'_> {
-    pub(super) fn start_from_globals(&mut self) {
+    pub fn start_from_globals(&mut self) {
         let (copy, locals) = (self.copy, ThreadLocals::new(&self.copy.memory, &self.copy.modules));
         let mut blocks = Vec::from_iter(copy.threads.iter().flat_map(|thread| locals.of(thread)));
         blocks.sort_by_key(|(_, block)| block.start);
         let place = |kind: RootKind, address: u64| match kind {
             RootKind::Global => copy
-                .module_at(address)
+                .modules
+                .at(address)
                 .map(|it| (it, Storage::Static(address.wrapping_sub(it.bias)))),
             RootKind::ThreadLocal => {
                 let (module, block) =
@@ -47,7 +48,7 @@ impl Typer<'_> {
         }
     }
 
-    pub(super) fn variable(&mut self, module: &LoadedModule, storage: Storage) -> Option<TypeKey> {
+    pub fn variable(&mut self, module: &LoadedModule, storage: Storage) -> Option<TypeKey> {
         let source = self.source(module)?;
         self.types.variable(source, storage)
     }
@@ -63,7 +64,7 @@ impl Typer<'_> {
                 self.name_root_edge(root, index, &format!("{name}{}", slot.path));
             }
             self.graph.root_edges.of_mut(root)[index].weak = target == Target::Weak;
-            self.claim(edge.to, target, &read);
+            self.assign(edge.to, target, &read);
         }
     }
 
@@ -72,7 +73,7 @@ impl Typer<'_> {
     }
 
     /// The variables of library functions are left out, as they see half-made containers.
-    pub(super) fn start_from_locals(&mut self) -> anyhow::Result<()> {
+    pub fn start_from_locals(&mut self) -> anyhow::Result<()> {
         let (copy, mut known) = (self.copy, HashMap::new());
         let mut unwinder = StackReader::new(copy, &copy.mappings, &copy.modules);
         let frames = self.graph.roots.entries().filter(|it| it.1.kind == RootKind::Stack);
@@ -87,13 +88,13 @@ impl Typer<'_> {
                     continue;
                 }
                 let locals = known.entry(frame.code).or_insert_with(|| {
-                    let module = copy.module_at(frame.code)?;
+                    let module = copy.modules.at(frame.code)?;
                     let (source, code) =
                         (self.source(module)?, frame.code.wrapping_sub(module.bias));
                     Some(self.types.locals(source, code, |name| !is_library(name)))
                 });
                 locals.iter().flatten().for_each(|local| self.follow_local(frame, root, local));
-                self.spread()?;
+                self.propagate()?;
             }
         }
         Ok(())
@@ -135,7 +136,7 @@ impl Typer<'_> {
             if let Some((root, index)) = edge {
                 self.name_root_edge(root, index, &format!("{}{}", local.name, slot.path));
             }
-            self.claim(node, target, &read);
+            self.assign(node, target, &read);
         }
     }
 }

@@ -1,6 +1,6 @@
 //! A `snapshot --graph` that waits for its answer.
 
-use crate::graph::progress::Progress;
+use crate::graph::Progress;
 use crate::record::Books;
 use crate::record::image::Image;
 use crate::record::requests::{confirm, take_snapshot};
@@ -31,7 +31,7 @@ impl Asked {
     pub fn keep_in_touch(&self, progress: &Progress) {
         if self.call.is_cancelled() {
             progress.cancel();
-        } else if let Some(text) = progress.take_news() {
+        } else if let Some(text) = progress.take_report() {
             self.call.reply(&Reply::Progress(text));
         }
     }

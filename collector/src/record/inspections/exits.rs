@@ -14,8 +14,8 @@ use anyhow::Result;
 use hashbrown::HashMap;
 use heaptrace_shared::layout::exit_stop;
 
-use super::workers::HeldExit;
-use super::{Inspections, Order, place_of};
+use super::{Inspections, Order, place_of, recorded};
+use crate::graph::HeldExit;
 use crate::record::image::Image;
 use crate::record::{Books, resident};
 use crate::trace::{GraphReason, Notice, ProcessId, Record};
@@ -82,7 +82,7 @@ impl Inspections {
                 continue;
             }
             if (pid == self.root_pid || self.exits.has_room())
-                && self.workers.watch_exit(process, image).is_ok()
+                && self.workers.watch_exit(process, recorded(image)).is_ok()
             {
                 self.exits.admitted.insert(process, Exit { name: image.name(), pid, held: None });
                 self.waiting.retain(|order| order.process != process || order.asked.is_some());

@@ -14,7 +14,6 @@ mod asked;
 mod exits;
 mod inventory;
 mod subject;
-mod workers;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -26,15 +25,16 @@ use crossbeam_channel::Sender;
 use exits::Exits;
 use hashbrown::HashMap;
 use subject::Subject;
-use workers::{Copied, News, Workers};
 
 use super::Books;
 use super::image::Image;
 use super::merge::advance;
 use super::{Options, Remote};
-use crate::graph::progress::Progress;
-use crate::graph::{Inventory, MadeGraph};
+use crate::graph::{
+    BuiltGraph, Copied, Inventory, Progress, RecordedProcess, WorkerEvent, Workers,
+};
 use crate::process::arch;
+use crate::process::tracer::Target;
 use crate::session::control::Call;
 use crate::system::panics::contain;
 use crate::trace::{Amount, GraphReason, Node, Notice, ProcessId, Record, Time};
@@ -100,6 +100,11 @@ fn place_of(process: ProcessId, images: &[Image]) -> Option<usize> {
     })
 }
 
+fn recorded(image: &Image) -> RecordedProcess {
+    let target = Target { pid: image.watch.pid, resume_code: image.memory.resume_code() };
+    RecordedProcess { target, header: image.memory.shared_header() }
+}
+
 impl Inspections {
     pub fn new(options: &Options, root_pid: u32, remote: Arc<Remote>) -> Self {
         Self {
@@ -116,7 +121,7 @@ impl Inspections {
             announced: Vec::new(),
             exits: Exits::default(),
             root_pid,
-            workers: Workers::new(remote, options.graph || root_pid == 1),
+            workers: Workers::new(move || remote.wake(), options.graph || root_pid == 1),
         }
     }
 
@@ -148,12 +153,17 @@ impl Inspections {
 
     /// To be taken before a pass and given to [`Self::follow`] after it. By then, all events of a
     /// process that has stopped are in the books.
-    pub fn news(&self) -> Vec<News> {
-        self.workers.news.try_iter().collect()
+    pub fn news(&self) -> Vec<WorkerEvent> {
+        self.workers.events.try_iter().collect()
     }
 
     /// Returns how long the loop may sleep.
-    pub fn follow(&mut self, news: Vec<News>, images: &mut [Image], books: &mut Books) -> Duration {
+    pub fn follow(
+        &mut self,
+        news: Vec<WorkerEvent>,
+        images: &mut [Image],
+        books: &mut Books,
+    ) -> Duration {
         news.into_iter().for_each(|news| self.hear(news, images, books));
         let stopped = self.stop.iter().map(|stop| &stop.order);
         for order in self.waiting.iter().chain(stopped).chain(&self.making) {
@@ -225,16 +235,14 @@ impl Inspections {
                 self.subjects
                     .entry(order.process)
                     .or_insert_with(|| Subject::new(image, self.attached));
-                if let Some(held) = self.exits.held(order.process) {
-                    return self.workers.copy_at_exit(held, image, order.progress.clone());
-                }
-                ensure!(!self.exits.has(order.process), "it is exiting");
+                let held = self.exits.held(order.process);
+                ensure!(held.is_some() || !self.exits.has(order.process), "it is exiting");
                 // A peak does not wait.
                 let has_time = matches!(order.reason, GraphReason::Requested | GraphReason::Period);
                 let tracker = image.tracker.as_ref().filter(|_| self.sample_bytes.is_none());
                 let blocks =
                     has_time.then(|| tracker.map_or(0, |it| it.heap.live().count as usize));
-                self.workers.stop(image, blocks, order.progress.clone())
+                self.workers.copy(recorded(image), held, blocks, order.progress.clone())
             });
         match started {
             Ok(hold) => self.stop = Some(Stop { order, hold: Some(hold), inventory: None }),
@@ -242,10 +250,10 @@ impl Inspections {
         }
     }
 
-    fn hear(&mut self, news: News, images: &mut [Image], books: &mut Books) {
+    fn hear(&mut self, news: WorkerEvent, images: &mut [Image], books: &mut Books) {
         match news {
-            News::Stopped(nodes) => self.take_stock(nodes, images, books),
-            News::Resumed(copied) => {
+            WorkerEvent::Stopped(nodes) => self.take_stock(nodes, images, books),
+            WorkerEvent::Resumed(copied) => {
                 let Some(Stop { order, inventory, .. }) = self.stop.take() else { return };
                 if let Some(subject) = self.subjects.get_mut(&order.process) {
                     let pause = copied.as_ref().map_or(Duration::ZERO, |(_, pause)| *pause);
@@ -253,8 +261,8 @@ impl Inspections {
                 }
                 self.hand_over(order, copied, inventory, images, books);
             }
-            News::Exited(process, held) => self.take_exit(process, held, images, books),
-            News::Made(graph) => {
+            WorkerEvent::Exited(process, held) => self.take_exit(process, held, images, books),
+            WorkerEvent::Built(graph) => {
                 let Some(order) = self.making.pop_front() else { return };
                 self.conclude(order, graph, images, books);
             }
@@ -305,7 +313,7 @@ impl Inspections {
             return self.conclude(order, Err(error), images, books);
         };
         self.end_pause(&order, images);
-        match self.workers.make(copied, inventory, order.progress.clone()) {
+        match self.workers.build(copied, inventory, order.progress.clone()) {
             Ok(()) => self.making.push_back(order),
             Err(error) => self.conclude(order, Err(error), images, books),
         }
@@ -314,7 +322,7 @@ impl Inspections {
     fn conclude(
         &mut self,
         order: Order,
-        graph: Result<MadeGraph>,
+        graph: Result<BuiltGraph>,
         images: &mut [Image],
         books: &mut Books,
     ) {
@@ -372,7 +380,7 @@ impl Inspections {
         self.automatic = false;
         self.stop.iter_mut().for_each(|stop| stop.hold = None);
         while self.is_busy() {
-            let news = self.workers.news.recv_timeout(CALM_NAP);
+            let news = self.workers.events.recv_timeout(CALM_NAP);
             self.follow(news.into_iter().collect(), &mut [], books);
         }
     }

@@ -3,16 +3,14 @@
 //! The kernel tells which pages are resident, and the books tell where the live blocks lie. An
 //! exiting process waits only while the kernel is asked.
 
-mod owners;
 mod recent;
 mod split;
 
 pub use recent::{Recent, refresh};
 
-use self::owners::Owner;
 use super::Books;
 use super::image::Image;
-use crate::process::Area;
+use crate::allocators::{OwnedArea, Owner, owned_areas, taken_with_sbrk};
 use crate::trace::{Record, Resident, Time};
 
 /// A smaller process is not measured...
@@ -83,9 +81,9 @@ pub struct Private {
 
 pub fn private(image: &Image) -> Option<Private> {
     let go_on = beat(std::slice::from_ref(image));
-    let areas = crate::allocators::glibc::areas(image.watch.pid, has_unknown_blocks(image), go_on)?;
+    let areas = owned_areas(image.watch.pid, has_unknown_blocks(image), go_on)?;
     let mut private = Private::default();
-    for (area, owner) in areas.iter().zip(owners::owners(&areas)) {
+    for OwnedArea { area, owner, .. } in areas {
         match owner {
             _ if area.mapping.shared || !area.mapping.writable => {}
             Owner::Allocator => {}
@@ -106,9 +104,9 @@ fn beat(images: &[Image]) -> impl Fn() -> bool {
     }
 }
 
-fn look(image: &Image, go_on: impl Fn() -> bool) -> Option<Vec<Area>> {
+fn look(image: &Image, go_on: impl Fn() -> bool) -> Option<Vec<OwnedArea>> {
     (image.is_running() && image.tracker.is_some()).then_some(())?;
-    crate::allocators::glibc::areas(image.watch.pid, has_unknown_blocks(image), go_on)
+    owned_areas(image.watch.pid, has_unknown_blocks(image), go_on)
 }
 
 fn has_unknown_blocks(image: &Image) -> bool {
@@ -117,7 +115,7 @@ fn has_unknown_blocks(image: &Image) -> bool {
 
 fn write(
     index: usize,
-    areas: &Option<Vec<Area>>,
+    areas: &Option<Vec<OwnedArea>>,
     snapshot: Option<Time>,
     images: &mut [Image],
     books: &mut Books,
@@ -134,7 +132,7 @@ fn write(
 
 fn measure(
     image: &Image,
-    areas: &Option<Vec<Area>>,
+    areas: &Option<Vec<OwnedArea>>,
     time: Option<Time>,
     go_on: impl Fn() -> bool,
     books: &Books,
@@ -148,7 +146,7 @@ fn measure(
         resident.pinned.clear();
     }
     if !has_unknown_blocks && !books.catalog.has_paused {
-        let own = owners::own_break(areas, tracker.heap.allocated());
+        let own = taken_with_sbrk(areas, tracker.heap.allocated());
         let own = own.min(resident.parts.allocator_free);
         resident.parts.allocator_free -= own;
         resident.parts.mapped += own;

@@ -5,10 +5,8 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::owners::{Owner, has_other_allocator, may_be_glibc_heap, owners};
 use crate::aging::{Block, CounterId, Extent, Heap, Timeline};
-use crate::allocators::glibc;
-use crate::process::Area;
+use crate::allocators::{OwnedArea, Owner};
 use crate::trace::{OriginId, Resident, ResidentParts};
 
 /// A larger block is not said to pin anything.
@@ -21,11 +19,10 @@ const LARGE: u64 = 64 << 10;
 const ORIGINS: usize = 512;
 
 struct Walk<'a> {
-    areas: &'a [Area],
+    areas: &'a [OwnedArea],
     timeline: &'a Timeline,
     owners: Vec<Owner>,
     page: u64,
-    other_allocator: bool,
     /// The first area that does not end before the latest extent.
     place: usize,
     /// Where the extent before it in that area ends, and its block.
@@ -38,7 +35,7 @@ struct Walk<'a> {
 
 /// `go_on` is asked every so often.
 pub fn split(
-    areas: &[Area],
+    areas: &[OwnedArea],
     heap: &Heap,
     timeline: &Timeline,
     go_on: impl Fn() -> bool,
@@ -46,9 +43,8 @@ pub fn split(
     let mut walk = Walk {
         areas,
         timeline,
-        owners: owners(areas),
+        owners: areas.iter().map(|it| it.owner).collect(),
         page: rustix::param::page_size() as u64,
-        other_allocator: has_other_allocator(areas),
         place: 0,
         previous: None,
         live: vec![0; areas.len()],
@@ -76,18 +72,20 @@ pub fn split(
 impl Walk<'_> {
     fn add(&mut self, extent: &Extent) {
         let Extent { range, block, .. } = extent;
-        while self.areas.get(self.place).is_some_and(|it| it.mapping.range.end <= range.start) {
+        while self.areas.get(self.place).is_some_and(|it| it.area.mapping.range.end <= range.start)
+        {
             (self.place, self.previous) = (self.place + 1, None);
         }
         let areas = &self.areas[self.place..];
-        let Some(area) = areas.first().filter(|it| it.mapping.range.start <= range.start) else {
+        let Some(owned) = areas.first().filter(|it| it.area.mapping.range.start <= range.start)
+        else {
             return;
         };
         let length = (range.end - range.start).max(1);
         let bytes = block.map_or(extent.bytes, |block| self.timeline.amount_of(block).bytes);
         let mut touched = 0u64;
-        let crossed = areas.iter().take_while(|it| it.mapping.range.start < range.end);
-        for (area, live) in crossed.zip(&mut self.live[self.place..]) {
+        let crossed = areas.iter().take_while(|it| it.area.mapping.range.start < range.end);
+        for (OwnedArea { area, .. }, live) in crossed.zip(&mut self.live[self.place..]) {
             let share = match area.resident_in(range) {
                 resident if resident == length => bytes,
                 resident => (bytes as f64 * resident as f64 / length as f64) as u64,
@@ -98,13 +96,10 @@ impl Walk<'_> {
             let sum = self.untouched.entry(block.counter).or_default();
             *sum = sum.saturating_add(bytes - touched);
         }
-        // The kernel merges a mapping that glibc makes for one block with the program's own.
-        let is_alone = block.is_some_and(|it| it.size >= self.page)
-            || [0, glibc::HEADER].contains(&(range.start % self.page));
-        if area.mapping.is_anonymous() && (area.unreserved || !is_alone) {
+        if owned.is_heap_with(range.start, block.map(|it| it.size)) {
             self.owners[self.place] = Owner::Allocator;
         }
-        let (end, before) = self.previous.unwrap_or((area.mapping.range.start, None));
+        let (end, before) = self.previous.unwrap_or((owned.area.mapping.range.start, None));
         if self.owners[self.place] == Owner::Allocator && end < range.start {
             self.charge(end..range.start, before, *block);
         }
@@ -113,16 +108,15 @@ impl Walk<'_> {
 
     /// Blames a hole on the blocks at its ends.
     fn charge(&mut self, hole: Range<u64>, before: Option<Block>, after: Option<Block>) {
-        let (length, area) = (hole.end - hole.start, &self.areas[self.place]);
+        let (length, owned) = (hole.end - hole.start, &self.areas[self.place]);
         let pins = |block: &Block| block.size <= SMALL && length >= block.size.max(SMALLEST_HOLE);
         let (before, after) = (before.filter(pins), after.filter(pins));
         let mut blame = |block: Option<Block>, range: Range<u64>| {
             if let Some(block) = block {
-                *self.pinned.entry(block.counter).or_default() += area.resident_in(&range);
+                *self.pinned.entry(block.counter).or_default() += owned.area.resident_in(&range);
             }
         };
-        // Others give free pages back wherever they lie. glibc only shortens its heaps.
-        if self.other_allocator || !may_be_glibc_heap(area) {
+        if !owned.shrinks_at_end {
             let middle = hole.start.next_multiple_of(self.page).min(hole.end);
             blame(before, hole.start..middle);
             blame(after, (hole.end - hole.end % self.page).max(middle)..hole.end);
@@ -135,7 +129,9 @@ impl Walk<'_> {
         let mut parts = ResidentParts::default();
         // An estimate from samples errs both ways, so it is capped for all heaps together.
         let (mut heaps, mut in_heaps) = (0, 0u64);
-        for ((area, owner), &live) in self.areas.iter().zip(&self.owners).zip(&self.live) {
+        for ((OwnedArea { area, .. }, owner), &live) in
+            self.areas.iter().zip(&self.owners).zip(&self.live)
+        {
             let part = match owner {
                 Owner::Allocator => {
                     (heaps, in_heaps) = (heaps + area.resident, in_heaps.saturating_add(live));

@@ -1,11 +1,10 @@
-//! Erases, in the copy, what lies in blocks that glibc holds but that hold nothing of the program.
+//! Erases leftovers in the copy. Some blocks belong to the C library or the loader, and are in use,
+//! but the pointers in them are stale: they would hide leaks.
 
 use std::ops::Range;
 
 use super::copy::ProcessCopy;
-use super::heaps::node_containing;
-use crate::process::Descriptor;
-use crate::process::Role;
+use crate::process::{Descriptor, Role};
 use crate::trace::Node;
 
 /// The loader's tables of modules start with their links to each other.
@@ -14,9 +13,10 @@ const TABLE_LINKS: u64 = 16;
 /// `nodes` are in the order of their addresses.
 pub fn erase(copy: &mut ProcessCopy, threads: &[Descriptor], nodes: &[Node]) {
     let locals = threads.iter().flat_map(|thread| thread.dead_locals(&copy.memory));
-    let mut dead: Vec<_> = locals.filter_map(|it| node_containing(nodes, it)).map(bytes).collect();
-    dead.extend(left_by_attach(copy, nodes).into_iter().flatten());
-    dead.into_iter().for_each(|range| copy.memory.erase(range));
+    let mut stale: Vec<_> =
+        locals.filter_map(|it| Node::containing(nodes, it)).map(Node::range).collect();
+    stale.extend(left_by_attach(copy, nodes).into_iter().flatten());
+    stale.into_iter().for_each(|range| copy.memory.erase(range));
 }
 
 /// To load our library, the loader has taken blocks that the program had freed, and has not filled
@@ -25,19 +25,16 @@ fn left_by_attach(copy: &ProcessCopy, nodes: &[Node]) -> Option<Vec<Range<u64>>>
     let maps: Vec<_> = copy.modules.link_maps(&copy.memory).collect();
     let &(own, _) = maps.iter().find(|it| it.1.is_some_and(|module| module.role == Role::Own))?;
     let older = |address: u64| {
-        let block = node_containing(nodes, address).filter(|node| node.born.0 == 0).map(bytes)?;
+        let block =
+            Node::containing(nodes, address).filter(|node| node.is_older()).map(Node::range)?;
         (!maps.iter().any(|(map, _)| block.contains(map))).then_some(block)
     };
     let words = |range: Range<u64>| copy.memory.words(range).map(|(_, word)| word);
-    let of_library = words(bytes(node_containing(nodes, own)?))
+    let of_library = words(Node::containing(nodes, own)?.range())
         .filter_map(|word| older(word).filter(|block| block.start == word));
     let loader = copy.modules.iter().filter(|module| module.role == Role::Loader);
     let tables = (loader.flat_map(|module| module.data()).flat_map(words))
         .filter_map(|word| older(word).map(|block| word + TABLE_LINKS..block.end))
         .filter(|table| !table.is_empty() && words(table.clone()).any(|word| word == own));
     Some(of_library.chain(tables).collect())
-}
-
-fn bytes(node: &Node) -> Range<u64> {
-    node.address..node.address + node.size
 }

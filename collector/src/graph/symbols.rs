@@ -11,15 +11,15 @@ use crate::process::LoadedModule;
 use crate::symbols::{FileStamp, Identity, LinkerNames, SymbolKind};
 use crate::system::descriptors;
 
-/// Each keeps a file open.
+/// The tables of each module keep a file open.
 const MOST_MODULES: usize = 512;
-/// Of those that the process at hand does not have.
+/// So many are kept of the modules that the process at hand has not loaded.
 const MOST_OTHER_MODULES: usize = 16;
 
 /// Each module's tables, with the stamp of the file that they were read from.
-pub struct Names(LruCache<Identity, (LinkerNames, Option<FileStamp>)>);
+pub struct SymbolCache(LruCache<Identity, (LinkerNames, Option<FileStamp>)>);
 
-impl Default for Names {
+impl Default for SymbolCache {
     fn default() -> Self {
         let most = NonZeroUsize::new(descriptors::share(8, MOST_MODULES));
         Self(LruCache::new(most.unwrap_or(NonZeroUsize::MIN)))
@@ -31,7 +31,7 @@ pub fn stamps(copy: &ProcessCopy) -> HashMap<&Identity, Option<FileStamp>> {
     copy.modules.iter().map(|it| (&it.identity, it.file.as_ref().and_then(FileStamp::of))).collect()
 }
 
-impl Names {
+impl SymbolCache {
     /// Prepares for a graph. Drops the tables of files that have changed, and of most other programs.
     pub fn renew(&mut self, copy: &ProcessCopy) {
         let (loaded, mut others) = (stamps(copy), 0);
@@ -69,7 +69,7 @@ impl Names {
     }
 
     pub fn function(&mut self, copy: &ProcessCopy, code: u64) -> String {
-        let Some(module) = copy.module_at(code) else { return "[generated]".into() };
+        let Some(module) = copy.modules.at(code) else { return "[generated]".into() };
         let symbol = self.symbol(module, SymbolKind::Function, module.bias, code);
         symbol.map_or_else(|| module.label(code), |(name, _)| name)
     }

@@ -1,11 +1,11 @@
-//! Decides whether a block is what a pointer to it says.
+//! Decides whether a block has the type that a pointer to it promises.
 
 use super::library::{self, Target, Used};
-use super::slots::is_open_ended;
-use super::spelling::{full_name, title};
-use super::{Guess, Live, Run, Typer};
+use super::slots::{Nearby, is_open_ended};
+use super::spelling::{display_name, full_name};
+use super::typer::{Form, Guess, InUse, Run, Typer};
 use crate::symbols::types::{Shape, Storage, TypeKey};
-use crate::trace::{Node, NodeId, Time, TypeId};
+use crate::trace::{NodeId, TypeId};
 
 /// How many control bytes hashbrown reads at once, by processor.
 const GROUPS: [u64; 2] = [16, 8];
@@ -16,75 +16,56 @@ const COMPARED: usize = 64;
 /// Where the length of an array is looked for, from the pointer to it.
 const NEIGHBOURS: [i64; 9] = [8, 12, 16, 20, 24, -4, -8, -12, -16];
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Form {
-    Object,
-    Array,
-    Table,
-}
-
-/// Whether `size` bytes were asked for. A block that is older than the recording has the size that
-/// glibc rounded it to.
-fn has_size(block: Node, size: u64) -> bool {
-    let rounded = || (size.saturating_add(23) & !15).max(32) - 8;
-    size > 0 && (block.size == size || block.born == Time(0) && block.size == rounded())
-}
-
-/// How many elements fill the block, if they do.
-fn count(block: Node, stride: u64) -> Option<u64> {
-    let count = block.size.checked_div(stride)?;
-    has_size(block, count * stride).then_some(count)
-}
-
 impl Typer<'_> {
-    /// Gives a block the type that a pointer says, if it has none and its size agrees. `read` gives
-    /// the word at a distance from the pointer.
-    pub(super) fn claim(
-        &mut self,
-        node: NodeId,
-        target: Target,
-        read: &impl Fn(i64) -> Option<u64>,
-    ) {
+    /// Whether `size` bytes were asked for. A block that is older than the recording has the size
+    /// that its allocator rounded it to.
+    fn has_size(&self, node: NodeId, size: u64) -> bool {
+        let block = self.graph.nodes[node];
+        size > 0
+            && (block.size == size || block.is_older() && self.copy.heaps.round(size, block.size))
+    }
+
+    /// How many elements fill the block, if they do.
+    fn count(&self, node: NodeId, stride: u64) -> Option<u64> {
+        let count = self.graph.nodes[node].size.checked_div(stride)?;
+        self.has_size(node, count * stride).then_some(count)
+    }
+
+    /// Gives a block the type that a pointer promises, if it has none and its size agrees.
+    pub fn assign(&mut self, node: NodeId, target: Target, read: &impl Nearby) {
         let block = self.graph.nodes[node];
         if block.type_id != TypeId::UNKNOWN {
             return;
         }
         let Some(inside) = read(0).map(|it| it.wrapping_sub(block.address)) else { return };
         _ = match target {
-            Target::Table { entry, mask } => self.claim_table(node, entry, inside, read(mask)),
-            Target::Object(key) if inside == 0 => self.claim_object(node, key, read),
+            Target::Table { entry, mask } => self.assign_table(node, entry, inside, read(mask)),
+            Target::Object(key) if inside == 0 => self.assign_object(node, key, read),
             Target::Elements(key, used) if inside == 0 => {
-                self.claim_elements(node, key, used, read)
+                self.assign_elements(node, key, used, read)
             }
             Target::Dynamic { vtable, header } if inside == 0 => {
-                self.claim_dynamic(node, read(vtable), header)
+                self.assign_dynamic(node, read(vtable), header)
             }
             _ => None,
         };
     }
 
-    pub(super) fn fits(&mut self, node: NodeId, key: TypeKey) -> bool {
-        let (block, claimed) = (self.graph.nodes[node], self.types.get(key));
-        has_size(block, claimed.size)
-            || block.size >= claimed.size.saturating_sub(7) && is_open_ended(self.types, &claimed)
+    pub fn fits(&mut self, node: NodeId, key: TypeKey) -> bool {
+        let (block, declared) = (self.graph.nodes[node], self.types.get(key));
+        self.has_size(node, declared.size)
+            || block.size >= declared.size.saturating_sub(7) && is_open_ended(self.types, &declared)
     }
 
-    fn claim_object(
-        &mut self,
-        node: NodeId,
-        key: TypeKey,
-        read: &impl Fn(i64) -> Option<u64>,
-    ) -> Option<()> {
-        let claimed = self.types.get(key);
-        let is_record = claimed.record().is_some();
-        if is_record && self.fits(node, key) {
+    fn assign_object(&mut self, node: NodeId, key: TypeKey, read: &impl Nearby) -> Option<()> {
+        let declared = self.types.get(key);
+        let is_record = declared.record().is_some();
+        let fits = is_record && self.fits(node, key);
+        if let Some(key) = if fits { Some(key) } else { library::larger(self.types, key) } {
+            (fits || self.fits(node, key)).then_some(())?;
             return self.name(node, key, Form::Object).map(|()| self.queue_object(node, key));
         }
-        if let Some(key) = library::larger(self.types, key) {
-            self.fits(node, key).then_some(())?;
-            return self.name(node, key, Form::Object).map(|()| self.queue_object(node, key));
-        }
-        let count = count(self.graph.nodes[node], claimed.size)?;
+        let count = self.count(node, declared.size)?;
         let is_counted = is_record
             && NEIGHBOURS
                 .iter()
@@ -93,15 +74,15 @@ impl Typer<'_> {
         Some(())
     }
 
-    fn claim_elements(
+    fn assign_elements(
         &mut self,
         node: NodeId,
         key: TypeKey,
         used: Used,
-        read: &impl Fn(i64) -> Option<u64>,
+        read: &impl Nearby,
     ) -> Option<()> {
         let (block, stride) = (self.graph.nodes[node], self.types.get(key).size);
-        let count = count(block, stride)?;
+        let count = self.count(node, stride)?;
         let index = |distance: i64, otherwise: u64| {
             let offset = read(distance)?.wrapping_sub(block.address);
             Some(if offset <= block.size { offset / stride } else { otherwise })
@@ -109,7 +90,7 @@ impl Typer<'_> {
         let (first, length) = match used {
             Used::All => (0, count),
             Used::Exactly(length) => {
-                (0, read(length).filter(|it| has_size(block, it.saturating_mul(stride)))?)
+                (0, read(length).filter(|it| self.has_size(node, it.saturating_mul(stride)))?)
             }
             Used::First(length) => (0, read(length)?),
             Used::Ring { head, length } => (read(head)?, read(length)?),
@@ -119,12 +100,13 @@ impl Typer<'_> {
             }
         };
         (first <= count && length <= count).then_some(())?;
-        self.name(node, key, Form::Array)?;
-        self.queue_run(Run { node, key, start: 0, count, live: Live::Ring { first, length } });
-        Some(())
+        self.accept(
+            Form::Array,
+            Run { node, key, start: 0, count, in_use: InUse::Ring { first, length } },
+        )
     }
 
-    fn claim_table(
+    fn assign_table(
         &mut self,
         node: NodeId,
         key: TypeKey,
@@ -132,33 +114,29 @@ impl Typer<'_> {
         mask: Option<u64>,
     ) -> Option<()> {
         let count = mask?.checked_add(1).filter(|it| it.is_power_of_two())?;
-        let (block, stride) = (self.graph.nodes[node], self.types.get(key).size);
+        let stride = self.types.get(key).size;
         let start = control.checked_sub(count.checked_mul(stride)?).filter(|&it| it < 64)?;
         let end = control.checked_add(count)?;
-        GROUPS.iter().find(|&&group| has_size(block, end.saturating_add(group)))?;
-        self.name(node, key, Form::Table)?;
-        self.queue_run(Run { node, key, start, count, live: Live::Table });
-        Some(())
+        GROUPS.iter().find(|&&group| self.has_size(node, end.saturating_add(group)))?;
+        self.accept(Form::Table, Run { node, key, start, count, in_use: InUse::Table })
     }
 
-    fn claim_dynamic(&mut self, node: NodeId, vtable: Option<u64>, header: u64) -> Option<()> {
-        let (vtable, module) = (vtable?, self.copy.module_at(vtable?)?);
+    fn assign_dynamic(&mut self, node: NodeId, vtable: Option<u64>, header: u64) -> Option<()> {
+        let (vtable, module) = (vtable?, self.copy.modules.at(vtable?)?);
         let table = self.variable(module, Storage::Static(vtable.wrapping_sub(module.bias)))?;
         let key = self.types.get(table).record()?.implementor?;
         let size = self.types.get(key).size.checked_add(header)?;
         let size = if header > 0 { size.checked_next_multiple_of(8)? } else { size };
-        has_size(self.graph.nodes[node], size).then_some(())?;
-        self.name(node, key, Form::Object)?;
-        self.queue_run(Run { node, key, start: header, count: 1, live: Live::One });
-        Some(())
+        self.has_size(node, size).then_some(())?;
+        self.accept(Form::Object, Run { node, key, start: header, count: 1, in_use: InUse::One })
     }
 
     /// A plain pointer to a block of several times its type's size leads to an array, or else to
     /// the first member of something larger. It is believed if the block's pointers bear it out.
-    pub(super) fn try_guess(&mut self, Guess { node, key, is_counted }: Guess) -> Option<()> {
-        let (block, element) = (self.graph.nodes[node], self.types.get(key));
-        (block.type_id == TypeId::UNKNOWN).then_some(())?;
-        let count = count(block, element.size)?;
+    pub fn try_guess(&mut self, Guess { node, key, is_counted }: Guess) -> Option<()> {
+        (self.graph.nodes[node].type_id == TypeId::UNKNOWN).then_some(())?;
+        let element = self.types.get(key);
+        let count = self.count(node, element.size)?;
         if element.record().is_some() && !is_counted && count < MANY {
             return None;
         }
@@ -178,21 +156,22 @@ impl Typer<'_> {
                 (!is_doubtful).then_some(())?;
             }
         }
-        self.name(node, key, if count == 1 { Form::Object } else { Form::Array })?;
-        self.queue_run(Run {
-            node,
-            key,
-            start: 0,
-            count,
-            live: Live::Ring { first: 0, length: count },
-        });
+        let form = if count == 1 { Form::Object } else { Form::Array };
+        let in_use = InUse::Ring { first: 0, length: count };
+        self.accept(form, Run { node, key, start: 0, count, in_use })
+    }
+
+    /// Gives a block its type, and has its pointers followed.
+    fn accept(&mut self, form: Form, run: Run) -> Option<()> {
+        self.name(run.node, run.key, form)?;
+        self.runs.extend((!self.graph.edges.of(run.node).is_empty()).then_some(run));
         Some(())
     }
 
     fn name(&mut self, node: NodeId, key: TypeKey, form: Form) -> Option<()> {
         let id = self.ids.entry((key, form)).or_insert_with(|| {
-            let name = title(&full_name(self.types, key)?);
-            Some(self.titles.id(&match form {
+            let name = display_name(&full_name(self.types, key)?);
+            Some(self.names.id(&match form {
                 Form::Object => name,
                 Form::Array => name + "[]",
                 Form::Table => name.trim_end_matches("::entry").into(),

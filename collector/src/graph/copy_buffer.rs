@@ -1,4 +1,4 @@
-//! Room for a copy, within what the collector can take before the kernel starts to kill.
+//! The memory for a copy, within what the collector can take before the kernel starts to kill.
 
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
@@ -10,15 +10,15 @@ use crate::process::page_size;
 /// More than this gets huge pages, and is checked against the memory that is free.
 const LARGE: usize = 16 << 20;
 
-pub struct Room {
+pub struct CopyBuffer {
     /// Takes up memory only as far as it is written to.
-    pub(super) bytes: MmapMut,
+    pub bytes: MmapMut,
     /// How many of the bytes may be.
-    pub(super) limit: usize,
+    pub limit: usize,
 }
 
-impl Room {
-    pub(super) fn new(length: usize) -> Result<Self> {
+impl CopyBuffer {
+    pub fn new(length: usize) -> Result<Self> {
         let bytes = MmapOptions::new().len(length).no_reserve_swap().map_anon();
         let bytes = bytes.context("the collector has no room for a copy of its memory")?;
         _ = bytes.advise(Advice::DontDump);
@@ -32,7 +32,7 @@ impl Room {
     }
 
     /// Has the kernel supply the first `length` bytes, if that many are allowed.
-    pub(super) fn fill(&mut self, length: usize, progress: &Progress) -> Result<()> {
+    pub fn fill(&mut self, length: usize, progress: &Progress) -> Result<()> {
         let length = if length <= self.limit { length } else { 0 };
         for (index, part) in self.bytes[..length].chunks_mut(LARGE).enumerate() {
             progress.report_share("making room", index * LARGE, length)?;

@@ -1,0 +1,93 @@
+//! Whose each mapping of a running process is, as far as its name, first words, flags and
+//! neighbours tell. Each allocator marks its own, and the rest is sorted here.
+
+use super::allocator::{OwnedArea, Owner};
+use super::detect::loaded;
+use super::glibc::HEADER;
+use crate::process::{self, Area, page_size};
+use crate::trace::Amount;
+
+/// What an allocator may add to a block for its header and by rounding.
+const OVERHEAD_PER_BLOCK: u64 = 32;
+const HUGE_PAGE: u64 = 2 << 20;
+const LARGEST_GUARD: u64 = 64 << 10;
+/// A larger mapping after a library's data is taken for the program's, not for its variables.
+const LARGEST_VARIABLES: u64 = 8 << 20;
+
+/// In the order of their addresses. `None` if the process is gone or closed to us, or once `go_on`
+/// says no. `has_unknown_blocks` if the caller can't place all live blocks itself.
+pub fn owned_areas(
+    pid: u32,
+    has_unknown_blocks: bool,
+    go_on: impl Fn() -> bool,
+) -> Option<Vec<OwnedArea>> {
+    let (areas, memory) = process::areas(pid, &go_on)?;
+    let allocators = loaded(areas.iter().map(|area| &area.mapping));
+    let unmarked = |area| OwnedArea { area, owner: Owner::Program, shrinks_at_end: false };
+    let mut areas = Vec::from_iter(areas.into_iter().map(unmarked));
+    for allocator in allocators {
+        areas = allocator.mark_areas(areas, &memory, has_unknown_blocks, &go_on)?;
+    }
+    let executable = areas.iter().position(|it| it.area.mapping.name.starts_with('/'));
+    for index in 0..areas.len() {
+        let executable = executable.map(|it| &areas[it].area.mapping.name);
+        areas[index].owner = owner(&areas[index], areas[..index].last(), executable);
+    }
+    Some(areas)
+}
+
+fn owner(owned: &OwnedArea, before: Option<&OwnedArea>, executable: Option<&String>) -> Owner {
+    let area @ Area { mapping, .. } = &owned.area;
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|it| mapping.name.starts_with(it));
+    let below = before.filter(|it| it.area.mapping.range.end == mapping.range.start);
+    let is_guard = |OwnedArea { area, .. }: &OwnedArea| {
+        area.mapping.is_anonymous() && !area.mapping.readable && area.size() <= LARGEST_GUARD
+    };
+    // A module's zeroed variables are an anonymous mapping just after its data.
+    let is_data = |it: &&OwnedArea| {
+        let data = &it.area.mapping;
+        (data.writable && data.name.starts_with('/'))
+            && (area.size() <= LARGEST_VARIABLES || Some(&data.name) == executable)
+    };
+    if starts(&["/memfd:heaptrace"]) || mapping.name.contains("libheaptrace") {
+        Owner::Profiler
+    } else if owned.owner == Owner::Allocator {
+        Owner::Allocator
+    } else if starts(&["[stack"]) {
+        Owner::Stack
+    } else if starts(&["/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"]) {
+        Owner::Program
+    } else if !mapping.is_anonymous() {
+        Owner::File
+    } else if area.starts_with_guard || below.is_some_and(is_guard) {
+        Owner::Stack
+    } else {
+        below.filter(is_data).map_or(Owner::Program, |data| data.owner)
+    }
+}
+
+impl OwnedArea {
+    /// Whether live blocks from `address` on show this to be an allocator's heap. `size` is that of
+    /// the block, if it is only one.
+    pub fn is_heap_with(&self, address: u64, size: Option<u64>) -> bool {
+        // The kernel merges a mapping that glibc makes for one block with the program's own.
+        let page = page_size();
+        let is_alone = size.is_some_and(|it| it >= page) || [0, HEADER].contains(&(address % page));
+        self.area.mapping.is_anonymous() && (self.area.unreserved || !is_alone)
+    }
+}
+
+/// The most memory that an allocator needs for these blocks.
+pub fn with_overhead(blocks: Amount) -> u64 {
+    blocks.bytes.saturating_add(blocks.count.saturating_mul(OVERHEAD_PER_BLOCK))
+}
+
+/// How much of the `brk` heap the program has taken itself, at least: glibc can't have touched more
+/// of it than was ever `allocated`, with headers and a last huge page. Another allocator can.
+pub fn taken_with_sbrk(areas: &[OwnedArea], allocated: Amount) -> u64 {
+    let areas = || areas.iter().map(|it| &it.area);
+    let resident: u64 =
+        areas().filter(|it| it.mapping.name == "[heap]").map(|it| it.resident).sum();
+    let most = with_overhead(allocated).saturating_add(HUGE_PAGE);
+    if loaded(areas().map(|it| &it.mapping)).len() > 1 { 0 } else { resident.saturating_sub(most) }
+}

@@ -1,0 +1,65 @@
+//! What the recording knows of a process at the moment of its copy.
+
+use super::ids::Moves;
+use super::labels::Label;
+use crate::trace::{BlindSpot, GraphReason, Node, OriginId, ProcessId, Time};
+
+pub struct Inventory {
+    pub process: ProcessId,
+    pub time: Time,
+    pub reason: GraphReason,
+    /// The live blocks, in any order.
+    pub nodes: Vec<Node>,
+    /// The blocks that `realloc` is at work on. Their memory may already be another's.
+    pub reallocating: Vec<Node>,
+    /// The blocks of the program's pools.
+    pub pooled: Vec<Node>,
+    pub labels: Vec<(u64, Label)>,
+    /// Since the inventory before.
+    pub moves: Option<Moves>,
+    /// The origin for blocks that are older than the recording or inherited, if there can be any.
+    pub older: Option<OriginId>,
+    pub forked: bool,
+    /// The mean distance between samples.
+    pub sample_bytes: Option<u64>,
+    pub lost_events: bool,
+}
+
+impl Inventory {
+    pub(super) fn is_sampled(&self) -> bool {
+        self.sample_bytes.is_some()
+    }
+
+    pub(super) fn blind_spots(&self) -> impl Iterator<Item = BlindSpot> {
+        let sampled = "only the sampled blocks are in the graph, so amounts are estimates";
+        let lost = "events were lost, so blocks are missing or already freed";
+        let forked = "blocks inherited through fork are left out, but for those that hold newer \
+                      ones, which count as empty";
+        [
+            (self.is_sampled(), sampled, true),
+            (self.lost_events, lost, true),
+            (self.forked, forked, false),
+        ]
+        .into_iter()
+        .filter(|spot| spot.0)
+        .map(|(_, text, hides_pointers)| BlindSpot { text: text.into(), hides_pointers })
+    }
+}
+
+/// Adds to the sorted `nodes` those of `more` that overlap no other block, and leaves those in `more`.
+pub fn add_unless_overlapping(nodes: &mut Vec<Node>, more: &mut Vec<Node>) {
+    let end_of = |node: &Node| node.address + node.size.max(1);
+    let mut end = 0;
+    more.sort_by_key(|block| block.address);
+    more.retain(|block| {
+        let before = &nodes[..nodes.partition_point(|node| node.address < end_of(block))];
+        let is_free =
+            end <= block.address && before.last().is_none_or(|node| end_of(node) <= block.address);
+        end = if is_free { end_of(block) } else { end };
+        is_free
+    });
+    if !more.is_empty() {
+        nodes.extend(&*more);
+        nodes.sort_by_key(|node| node.address);
+    }
+}

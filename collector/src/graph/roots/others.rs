@@ -1,0 +1,56 @@
+//! The roots that belong to no thread and no variable.
+
+use std::ops::Range;
+
+use super::finder::Trust::{Doubtful, Firm};
+use super::finder::{Finder, pointers, root};
+use crate::graph::inventory::Inventory;
+use crate::trace::RootKind::{Mapping, Untracked};
+
+impl<'a> Finder<'a> {
+    /// Heap memory that is no node, and the words that the kernel keeps for the program.
+    pub fn scan_untracked(&mut self, inventory: &Inventory) {
+        let (draft, unrecorded, kernel) = (self.draft, self.unrecorded, &self.draft.copy.kernel);
+        let named = |name| root(Untracked, name, None, 0);
+        let within = |ranges: &'a [Range<u64>]| {
+            ranges.iter().flat_map(|range| pointers(draft, range.clone())).map(|(_, edge)| edge)
+        };
+        let (name, trust) = match inventory.is_sampled() {
+            true => ("blocks that were not sampled", Firm),
+            // They are mostly being allocated or freed, and have what they last held.
+            false => ("blocks that the recording did not see", Doubtful),
+        };
+        self.add(named(name), trust, within(&unrecorded.blocks));
+        let slack = draft.edges(unrecorded.slack_words.iter().copied());
+        self.add(named("room beyond a block's requested size"), Doubtful, slack);
+        let moving = draft.edges(inventory.reallocating.iter().map(|node| node.address));
+        self.add(named("a call of realloc"), Doubtful, moving);
+        self.add(named("memory from sbrk"), Doubtful, within(&unrecorded.foreign));
+        for (name, words) in [
+            ("an epoll set", &kernel.of_epoll_sets),
+            ("a POSIX timer", &kernel.of_timers),
+            ("an io_uring", &kernel.of_rings),
+        ] {
+            self.add(named(name), Doubtful, draft.edges(words.iter().copied()));
+        }
+    }
+
+    /// All memory that no other root has taken.
+    pub fn scan_mappings(&mut self) {
+        for mapping in &self.draft.copy.mappings {
+            let (kind, trust, name) = match (&*mapping.name, self.unrecorded.layout.opaque_module) {
+                ("" | "[heap]", Some(_)) => {
+                    (Untracked, Doubtful, "the allocator's memory, or a mapping")
+                }
+                ("[heap]", None) => (Untracked, Doubtful, "memory from sbrk"),
+                ("", None) => (Mapping, Firm, "anonymous mapping"),
+                (name, _) => (Mapping, Firm, name),
+            };
+            self.add_range(
+                root(kind, name, None, mapping.range.start),
+                trust,
+                mapping.range.clone(),
+            );
+        }
+    }
+}

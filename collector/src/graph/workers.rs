@@ -1,0 +1,232 @@
+//! The threads that stop a process, copy it and build its graph, while the recording goes on.
+//!
+//! ```text
+//! stopper thread   stop all threads -> copy memory ----------------> resume
+//! recording              Stopped -> list the live blocks -^          Resumed      Built -> write it
+//! builder thread                                                       -> build -^
+//! ```
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+use crossbeam_channel::{Receiver, Sender, bounded, unbounded};
+use heaptrace_shared::layout::{Header, exit_stop};
+use nix::libc;
+
+use super::builder::{Builder, BuiltGraph};
+use super::copy::{Copied, ProcessCopy};
+use super::copy_buffer::CopyBuffer;
+use super::inventory::Inventory;
+use super::memory_copy::prepare_buffer;
+use super::progress::Progress;
+use crate::process::cgroup::has_memory_limit;
+use crate::process::tracer::{Pause, Target, Tracer};
+use crate::system::panics::contain;
+use crate::trace::{Node, ProcessId};
+
+/// For how long a process stays stopped while the copy or the recording makes no progress.
+const STALL_LIMIT: Duration = Duration::from_secs(3);
+/// The same for process 1, which stays stopped while the trace is finished.
+const INIT_STALL_LIMIT: Duration = Duration::from_secs(10);
+
+pub struct RecordedProcess {
+    pub target: Target,
+    /// Of the memory that it shares with the collector.
+    pub header: Arc<dyn AsRef<Header> + Send + Sync>,
+}
+
+pub enum WorkerEvent {
+    /// With an empty list for the live blocks.
+    Stopped(Vec<Node>),
+    /// Follows every attempt to stop.
+    Resumed(Copied),
+    Built(Result<BuiltGraph>),
+    /// Follows every call of [`Workers::watch_exit`].
+    Exited(ProcessId, Result<HeldExit>),
+}
+
+/// Sends an event to the recording, and wakes it.
+type Notify = Arc<dyn Fn(WorkerEvent) + Send + Sync>;
+type BuilderJob = Box<dyn FnOnce(&mut Builder) + Send>;
+
+/// A process that stays stopped at the end of its exit until this is dropped.
+pub struct HeldExit(Sender<CopyJob>);
+
+pub struct Workers {
+    pub events: Receiver<WorkerEvent>,
+    notify: Notify,
+    /// `None` until the first graph.
+    builder: Option<Sender<BuilderJob>>,
+    spare: SpareTracer,
+}
+
+/// A tracer that is started ahead, as a peak or an exit does not wait. `None` if none is wanted.
+///
+/// Under a memory limit it also shields the program. The kernel counts the process that it has
+/// killed as gone a moment before its pages are free, and may kill a second one then. The tracer
+/// has the collector's high OOM score, so it is that second one.
+#[derive(Clone)]
+struct SpareTracer(Option<Arc<Mutex<Option<Tracer>>>>);
+
+impl SpareTracer {
+    fn take(&self) -> Result<Tracer> {
+        let spare = self.0.as_ref().and_then(|it| it.lock().ok()?.take());
+        spare.filter(Tracer::is_alive).map_or_else(Tracer::start, Ok)
+    }
+
+    fn refill(&self) {
+        if let Some(Ok(mut spare)) = self.0.as_ref().map(|it| it.lock())
+            && spare.is_none()
+        {
+            *spare = Tracer::start().ok();
+        }
+    }
+}
+
+impl RecordedProcess {
+    fn header(&self) -> &Header {
+        (*self.header).as_ref()
+    }
+
+    /// It changes for as long as the recording is at work.
+    fn heartbeat(&self) -> u32 {
+        self.header().heartbeat.load(Relaxed)
+    }
+}
+
+/// What it takes to copy a process once that has stopped.
+struct CopyJob {
+    notify: Notify,
+    process: RecordedProcess,
+    progress: Arc<Progress>,
+    /// Closes when the recording has listed the live blocks.
+    listing: Receiver<()>,
+}
+
+impl CopyJob {
+    fn run(
+        &self,
+        pause: &Pause,
+        buffer: Option<CopyBuffer>,
+        nodes: Vec<Node>,
+    ) -> Result<ProcessCopy> {
+        (self.notify)(WorkerEvent::Stopped(nodes));
+        let take = || contain(|| ProcessCopy::take(pause.threads.clone(), buffer, &self.progress))?;
+        let copy = pause.hold_during(STALL_LIMIT, || self.progress.reports(), take);
+        pause.hold_during(STALL_LIMIT, || self.process.heartbeat(), || _ = self.listing.recv());
+        pause.confirm().and(copy)
+    }
+}
+
+impl Workers {
+    /// `wake` is called after each event.
+    pub fn new(wake: impl Fn() + Send + Sync + 'static, expects_stops: bool) -> Self {
+        let (sender, events) = unbounded();
+        let notify = Arc::new(move |event| {
+            _ = sender.send(event);
+            wake();
+        });
+        let spare = SpareTracer((expects_stops || has_memory_limit()).then(Arc::default));
+        spare.refill();
+        Self { events, notify, builder: None, spare }
+    }
+
+    /// Copies a process, which it stops unless that is `held` at its exit. The process resumes once
+    /// it has been copied and the result is dropped. If there is time to prepare, which shortens
+    /// the pause, `blocks` is about how many it has.
+    pub fn copy(
+        &self,
+        process: RecordedProcess,
+        held: Option<&HeldExit>,
+        blocks: Option<usize>,
+        progress: Arc<Progress>,
+    ) -> Result<Sender<()>> {
+        let ((hold, listing), target, spare) = (bounded(0), process.target, self.spare.clone());
+        let job = CopyJob { notify: self.notify.clone(), process, progress, listing };
+        if let Some(held) = held {
+            return held.0.send(job).ok().context("it has ended").map(|()| hold);
+        }
+        spawn("stopper", move || {
+            let buffer = blocks
+                .and_then(|_| contain(|| prepare_buffer(target.pid, &job.progress)).ok()?.ok());
+            let count = blocks.unwrap_or(0);
+            let mut nodes = Vec::with_capacity(count + count / 4);
+            // Not zeros, which would leave the pages untouched.
+            nodes.resize(count, Node { size: 1, ..Node::default() });
+            nodes.clear();
+            let copied = spare.take().and_then(|tracer| {
+                let began = Instant::now();
+                let pause = tracer.stop(target)?;
+                Ok((job.run(&pause, buffer, nodes)?, began.elapsed()))
+            });
+            (job.notify)(WorkerEvent::Resumed(copied));
+            spare.refill();
+        })?;
+        Ok(hold)
+    }
+
+    /// Answers a process that asks to be stopped as its exit ends.
+    pub fn watch_exit(&self, id: ProcessId, process: RecordedProcess) -> Result<()> {
+        let (notify, spare, target) = (self.notify.clone(), self.spare.clone(), process.target);
+        let limit = if target.pid == 1 { INIT_STALL_LIMIT } else { STALL_LIMIT };
+        spawn("exit", move || {
+            let let_go = || {
+                process.header().answer_exit_stop(exit_stop::ARRANGED);
+                spare.refill();
+            };
+            let pause = match spare.take().and_then(|tracer| tracer.stop_at_exit(target, let_go)) {
+                Ok(pause) => pause,
+                Err(error) => {
+                    process.header().answer_exit_stop(exit_stop::DECLINED);
+                    return notify(WorkerEvent::Exited(id, Err(error)));
+                }
+            };
+            let (held, jobs) = unbounded();
+            notify(WorkerEvent::Exited(id, Ok(HeldExit(held))));
+            while let Ok(job) = pause.hold_during(limit, || process.heartbeat(), || jobs.recv()) {
+                let began = Instant::now();
+                let copy = job.run(&pause, None, Vec::new());
+                notify(WorkerEvent::Resumed(copy.map(|copy| (copy, began.elapsed()))));
+            }
+        })
+    }
+
+    pub fn build(
+        &mut self,
+        copied: Copied,
+        inventory: Inventory,
+        progress: Arc<Progress>,
+    ) -> Result<()> {
+        if self.builder.is_none() {
+            let (sender, jobs) = unbounded::<BuilderJob>();
+            // Otherwise our own `malloc` learns to keep large blocks, and one graph's garbage adds
+            // to the next.
+            // SAFETY: the call has no preconditions.
+            unsafe { libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20) };
+            spawn("graphs", move || {
+                let mut builder = Builder::default();
+                jobs.iter().for_each(|job| job(&mut builder));
+            })?;
+            self.builder = Some(sender);
+        }
+        let notify = self.notify.clone();
+        self.send(move |it| notify(WorkerEvent::Built(it.build(copied, inventory, &progress))));
+        Ok(())
+    }
+
+    /// The process has ended.
+    pub fn forget(&self, process: ProcessId) {
+        self.send(move |builder| _ = builder.ids.remove(&process));
+    }
+
+    fn send(&self, job: impl FnOnce(&mut Builder) + Send + 'static) {
+        _ = self.builder.as_ref().map(|jobs| jobs.send(Box::new(job)));
+    }
+}
+
+fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
+    thread::Builder::new().name(name.into()).spawn(work).map(drop).context("can't start a thread")
+}
