@@ -9,7 +9,7 @@ use super::demangle::{demangle, is_mangled, without_suffixes};
 /// Allocators export each of these under several names.
 const ALLOCATING: [&str; 7] =
     ["malloc", "calloc", "realloc", "memalign", "posix_memalign", "aligned_alloc", "valloc"];
-/// A frame shows no more names.
+/// The most names that one frame shows.
 const SHOWN: usize = 3;
 
 pub struct Alias {
@@ -30,7 +30,7 @@ impl Alias {
         (!name.is_empty()).then(|| Self { name: name.into(), range, is_local, is_weak, is_current })
     }
 
-    /// The lowest is the one that a programmer would have written.
+    /// Orders the names of one address. The lowest is the one that a programmer would write.
     pub fn rank(&self) -> impl Ord {
         (
             self.is_local,

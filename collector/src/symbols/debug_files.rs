@@ -1,6 +1,5 @@
 //! Finds the files that hold a module's debug information, and checks that they belong to it.
 
-use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -11,7 +10,7 @@ use super::{Offered, debuginfod};
 use crate::process::modules::file::open_plain;
 use crate::trace::Module;
 
-/// Where one module's files may be.
+/// The places in which to look for one module's files.
 pub struct Search {
     module: PathBuf,
     build_id: Vec<u8>,
@@ -29,9 +28,10 @@ impl Search {
         Self { offered, ..self }
     }
 
-    /// Files that may be the module itself, some time after it ran.
-    pub fn copies(&self) -> impl Iterator<Item = File> {
-        self.copy_paths().filter_map(|path| open_plain(path))
+    /// The module's own file, some time after it ran: at its old path, or among those offered.
+    pub fn same_build(&self) -> Option<Elf> {
+        let mut copies = self.copy_paths().filter_map(|path| Elf::new(open_plain(path)?));
+        copies.find(|elf| elf.build_id() == self.build_id)
     }
 
     fn copy_paths(&self) -> impl Iterator<Item = &PathBuf> {

@@ -19,7 +19,7 @@ use ureq::http::Uri;
 use super::elf::{self, Elf};
 use crate::system::http;
 
-// What holds unless `DEBUGINFOD_TIMEOUT`, `DEBUGINFOD_MAXTIME` or `DEBUGINFOD_MAXSIZE` is set.
+// The defaults, unless `DEBUGINFOD_TIMEOUT`, `DEBUGINFOD_MAXTIME` or `DEBUGINFOD_MAXSIZE` is set.
 const SILENCE_SECONDS: u64 = 10;
 const DOWNLOAD_SECONDS: u64 = 300;
 const SIZE_LIMIT: u64 = 8 << 30;
@@ -28,8 +28,8 @@ const LONGEST_SECONDS: u64 = 1 << 24;
 const GRACE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 
-/// The names of a file in the cache. Other programs trust the first, so the second is for a file
-/// whose signature they would have checked.
+/// The names of a file in the cache. gdb and elfutils trust a file with the first name. We check no
+/// signatures, so a file from a server for which the user demands them gets the second.
 const CACHE_NAMES: [&str; 2] = ["debuginfo", "debuginfo.unverified"];
 
 #[derive(Clone, PartialEq)]
@@ -38,7 +38,7 @@ struct Server {
     wants_signatures: bool,
 }
 
-/// Those that have not failed. Each wait for a dead one would delay the trace.
+/// The servers that have not failed. Asking a dead one again would delay the trace.
 static SERVERS: LazyLock<Mutex<Vec<Server>>> = LazyLock::new(|| Mutex::new(listed_servers()));
 
 static AGENT: LazyLock<Agent> = LazyLock::new(|| {
@@ -133,7 +133,7 @@ fn download(server: &str, build_id: &[u8]) -> Result<Option<NamedTempFile>> {
     });
     let file = in_cache.map_or_else(NamedTempFile::new, Ok).context("it can't be saved")?;
 
-    // A transfer can't be interrupted, but a thread of its own can be left behind.
+    // ureq can't interrupt a transfer, so it runs on a thread that we can abandon.
     let (output, (done, outcome)) = (file.as_file().try_clone()?, crossbeam_channel::bounded(1));
     thread::Builder::new()
         .name("download".into())

@@ -1,13 +1,11 @@
-//! Names for a trace that is already recorded, from files that were not at hand then.
+//! Names for a trace that is already recorded, from files that were missing during the recording.
 
-use std::fs::File;
 use std::rc::Rc;
 
 use super::debug_files::Search;
-use super::elf::Elf;
 use super::module::ModuleNames;
-use super::{Offered, Symbolizer, build_id, module};
-use crate::trace::{DebugInfo, Location, LocationId, ModuleId, Names, Symbol, Table, Trace};
+use super::{Offered, Symbolizer, module};
+use crate::trace::{Location, LocationId, ModuleId, Names, Symbol, Table, Trace};
 
 /// What was found for one module that lacked lines.
 pub struct Finding {
@@ -18,7 +16,8 @@ pub struct Finding {
     pub lacking: usize,
 }
 
-/// Only names that say more than the trace's are returned, as a record to follow all others.
+/// Looks up all locations that lack a line. Returns the names that say more than the trace's, as a
+/// record to append to it.
 pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
     let mut wanted: Table<ModuleId, Vec<(LocationId, u64)>> =
         trace.modules.iter().map(|_| Vec::new()).collect();
@@ -32,27 +31,23 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
     let (mut all, mut findings) = (Names::default(), Vec::new());
     for (id, module) in trace.modules.entries() {
         let best = if module::is_c_library(module.path.as_ref()) { 1 } else { 2 };
-        if wanted[id].iter().all(|&(location, _)| worth(known(location)) >= best) {
+        if wanted[id].iter().all(|&(location, _)| detail(known(location)) >= best) {
             continue;
         }
         // Without a build id, nothing shows that a file is still the one that ran.
-        let is_ours = |file: &File| {
-            !module.build_id.is_empty() && build_id(file) == Some(module.build_id.clone())
-        };
         let search = Search::new(module, None).offering(Rc::clone(&offered));
-        let own = search.copies().find(is_ours);
-        let (open, mut names) =
-            (|| ModuleNames::open(search, own.and_then(Elf::new)), Names::default());
+        let own = search.same_build().filter(|_| !module.build_id.is_empty());
+        let (open, mut names) = (|| ModuleNames::open(search, own), Names::default());
         symbolizer.name_in_module((id, &module.path), open, &mut wanted[id], &mut names);
         names.locations.sort_unstable_by_key(|&(id, _)| id);
 
-        let lacks_line = |(at, new): &&(_, Vec<_>)| worth(new).max(worth(known(*at))) < best;
+        let lacks_line = |(at, new): &&(_, Vec<_>)| detail(new).max(detail(known(*at))) < best;
         let lacking = names.locations.iter().filter(lacks_line).count();
         names
             .locations
-            .retain(|(at, new)| (worth(new), new.len()) > (worth(known(*at)), known(*at).len()));
+            .retain(|(at, new)| (detail(new), new.len()) > (detail(known(*at)), known(*at).len()));
         findings.push(Finding { module: id, improved: names.locations.len(), lacking });
-        names.modules.retain(|&(_, new)| rank(Some(new)) > rank(trace.debug_info[id]));
+        names.modules.retain(|&(_, new)| Some(new) > trace.debug_info[id]);
         all.strings.append(&mut names.strings);
         all.locations.append(&mut names.locations);
         all.modules.append(&mut names.modules);
@@ -60,11 +55,7 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
     (all, findings)
 }
 
-/// 0 for nothing, 1 for a name, 2 for a line too.
-fn worth(symbols: &[Symbol]) -> u8 {
+/// How much is known of a location: 0 for nothing, 1 for a name, 2 for a line too.
+fn detail(symbols: &[Symbol]) -> u8 {
     symbols.first().map_or(0, |symbol| 1 + u8::from(symbol.line != 0))
-}
-
-fn rank(debug_info: Option<DebugInfo>) -> Option<u8> {
-    debug_info.map(|debug_info| debug_info as u8)
 }

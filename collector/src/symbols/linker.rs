@@ -13,7 +13,7 @@ use super::demangle::{demangle, without_suffixes};
 use super::elf::Elf;
 use super::table::{SymbolKind, SymbolTable};
 
-/// Nothing is read before it is needed.
+/// One module's symbol tables. Each is read at its first use.
 pub struct LinkerNames {
     search: Search,
     own: Option<Elf>,

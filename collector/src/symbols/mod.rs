@@ -30,7 +30,6 @@ pub use crate::process::modules::Identity;
 pub use debuginfod::{hurry_downloads, may_download, take_warnings};
 pub use demangle::demangle;
 pub use dwarf::types;
-pub use elf::build_id;
 pub use functions::has_function;
 pub use heaptrace_shared::event::FileStamp;
 pub use later::{Finding, improve};

@@ -1,4 +1,4 @@
-//! One module's sources of names, and which of them to believe.
+//! One module's sources of names, and the choice among them.
 
 use std::path::Path;
 
@@ -15,12 +15,12 @@ use crate::trace::DebugInfo;
 
 pub struct ModuleNames {
     dwarf: Option<Dwarf>,
-    /// In the order in which they are asked.
+    /// The first table that knows an address names it.
     tables: Vec<SymbolTable>,
     debug_info: DebugInfo,
     /// The C library has many names for one function, and folds none.
     may_fold: bool,
-    /// For the caller to take.
+    /// The caller takes these, and writes them to the trace.
     pub warnings: Vec<String>,
     /// What to say, once, if split DWARF turns out to be missing.
     without_split: Option<String>,

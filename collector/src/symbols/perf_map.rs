@@ -8,14 +8,18 @@ use std::io::{BufRead, BufReader, Read};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::time::{Duration, SystemTime};
 
+use nix::libc::{O_NOFOLLOW, O_NONBLOCK};
+use nix::time::ClockId;
+use nix::unistd::{SysconfVar, geteuid, sysconf};
+
 use super::call::{Call, Place};
 use crate::process::procfs::{Status, in_root, start_ticks};
 use crate::trace::LocationId;
 
 /// The rest of a longer line is passed over.
 const LINE_LIMIT: u64 = 16 << 10;
-/// How much older than the first sight of its process a file may be. Older ones are left from
-/// another process with that pid.
+/// How much older than its process a file may be. An older file is left from an earlier process
+/// with the same pid.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
 
 pub struct PerfMap {
@@ -29,11 +33,11 @@ pub struct PerfMap {
     line: Vec<u8>,
     /// From start to end and name. The ranges don't overlap.
     code: BTreeMap<u64, (u64, Box<str>)>,
-    /// The file may yet come to name them.
+    /// Locations without a name so far. A later line of the file may name them.
     unnamed: Vec<(LocationId, u64)>,
 }
 
-/// A process as it sees itself.
+/// The process that writes the file, with the pid that it has in its own namespace.
 #[derive(Clone, Copy)]
 struct Owner {
     pid: u32,
@@ -121,11 +125,9 @@ fn owner(pid: u32) -> Option<Owner> {
     let status = Status::of(pid)?;
     let last = |name| Some(status.numbers(name).last()? as u32);
     let started = || {
-        let ticks = start_ticks(pid)?;
-        let uptime: Duration =
-            rustix::time::clock_gettime(rustix::time::ClockId::Boottime).try_into().ok()?;
-        let after_boot =
-            Duration::from_millis(ticks * 1000 / rustix::param::clock_ticks_per_second());
+        let uptime = Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?);
+        let ticks_per_second = sysconf(SysconfVar::CLK_TCK).ok()?? as u64;
+        let after_boot = Duration::from_millis(start_ticks(pid)? * 1000 / ticks_per_second);
         SystemTime::now().checked_sub(uptime.saturating_sub(after_boot))
     };
     Some(Owner { pid: last("NSpid").unwrap_or(pid), uid: last("Uid")?, started: started() })
@@ -133,13 +135,13 @@ fn owner(pid: u32) -> Option<Owner> {
 
 /// Anybody can put anything in `/tmp`, so it must be a plain file of the process's user or root.
 fn open(pid: u32, owner: Option<Owner>, seen: SystemTime) -> Option<File> {
-    let us = Owner { pid, uid: rustix::process::geteuid().as_raw(), started: None };
+    let us = Owner { pid, uid: geteuid().as_raw(), started: None };
     let Owner { pid: own_pid, uid, started } = owner.unwrap_or(us);
     let paths =
         [in_root(pid, format!("/tmp/perf-{own_pid}.map")), format!("/tmp/perf-{pid}.map").into()];
     paths.iter().filter(|path| fs::symlink_metadata(path).is_ok_and(|it| it.is_file())).find_map(
         |path| {
-            let flags = libc::O_NOFOLLOW | libc::O_NONBLOCK;
+            let flags = O_NOFOLLOW | O_NONBLOCK;
             let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
             let status = file.metadata().ok()?;
             let is_fresh = status.modified().ok()? + CLOCK_SLACK >= started.unwrap_or(seen);

@@ -14,7 +14,7 @@ use crate::system::files::file_name;
 use crate::system::{descriptors, panics};
 use crate::trace::{DebugInfo, Location, LocationId, ModuleId, Names, ProcessId};
 
-/// The tables of no more modules are kept. Each has a few files open.
+/// The most modules whose tables are kept. Each has a few files open.
 const MOST_MODULES: usize = 256;
 
 /// Locations in one module, with their addresses.
@@ -36,8 +36,9 @@ pub struct Symbolizer {
     /// For the processes that run generated code.
     perf_maps: HashMap<ProcessId, PerfMap>,
     strings: Strings,
-    has_forfeited: bool,
-    /// About the modules that have been read, for the caller to take.
+    /// Whether the user has been told that files were closed before their names were read.
+    has_warned_of_closed_files: bool,
+    /// The caller takes these, and writes them to the trace.
     pub warnings: Vec<String>,
 }
 
@@ -51,7 +52,7 @@ impl Symbolizer {
             failed: HashSet::new(),
             perf_maps: HashMap::new(),
             strings: Strings::after(strings),
-            has_forfeited: false,
+            has_warned_of_closed_files: false,
             warnings: Vec::new(),
         }
     }
@@ -124,8 +125,8 @@ impl Symbolizer {
         };
         if module.debug_info() == DebugInfo::FileMissing {
             self.unnamed.entry(id).or_default().extend(wanted);
-            // It had been found, so it was closed to make room.
-            if stamp.is_some() && !std::mem::replace(&mut self.has_forfeited, true) {
+            // A stamp means that the file was once open, so it was closed to save descriptors.
+            if stamp.is_some() && !std::mem::replace(&mut self.has_warned_of_closed_files, true) {
                 self.warnings.push(format!(
                     "some deleted programs or libraries have no names, as more of them waited to be \
                      read than the collector keeps open with a limit of {} file descriptors",

@@ -11,7 +11,7 @@ use super::aliases::Alias;
 use super::bytes::Bytes;
 use super::elf::Elf;
 
-/// No more names are read for one address.
+/// The most names that are read for one address.
 const ALIASES_COMPARED: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

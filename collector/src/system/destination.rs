@@ -6,11 +6,11 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use anyhow::{Context, Result};
-use nix::sys::signal::{SigSet, SigmaskHow};
 use serde::Serialize;
 
 use super::content::Content;
 use super::progress::Progress;
+use super::signals::without_signals;
 
 const BUFFER: usize = 64 << 10;
 
@@ -81,7 +81,7 @@ fn is_closed_pipe(error: &(dyn std::error::Error + 'static)) -> bool {
     json.or(error.downcast_ref().map(io::Error::kind)) == Some(ErrorKind::BrokenPipe)
 }
 
-/// The draft has no name, so it vanishes however the process ends.
+/// Writes to a file without a name first, so that nothing is left behind if the process is killed.
 fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
     let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
     let mut draft = BufWriter::with_capacity(BUFFER, tempfile::tempfile_in(folder)?);
@@ -96,12 +96,4 @@ fn to_file(path: &Path, write: impl FnOnce(&mut dyn Write) -> Result<()>) -> Res
         named.persist(path).map_err(|failure| failure.error)?;
         Ok(())
     })
-}
-
-/// Holds back signals from this thread, and for good from any that `work` starts.
-pub(super) fn without_signals<T>(work: impl FnOnce() -> T) -> T {
-    let before = SigSet::all().thread_swap_mask(SigmaskHow::SIG_BLOCK);
-    let result = work();
-    _ = before.and_then(|before| before.thread_set_mask());
-    result
 }

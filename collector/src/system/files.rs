@@ -6,14 +6,14 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 /// The last part of a path.
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// The same for all the names of one file.
+/// The device and inode, which are the same for all the names of one file.
 pub fn identity(status: Metadata) -> (u64, u64) {
     (status.dev(), status.ino())
 }
@@ -42,6 +42,6 @@ pub fn current_path(file: &File) -> io::Result<PathBuf> {
 
 /// Lets us open as many files as the hard limit allows.
 pub fn raise_descriptor_limit() {
-    let limit = getrlimit(Resource::Nofile).maximum;
-    _ = setrlimit(Resource::Nofile, Rlimit { current: limit, maximum: limit });
+    let limit = Resource::RLIMIT_NOFILE;
+    _ = getrlimit(limit).and_then(|(_, hard)| setrlimit(limit, hard, hard));
 }

@@ -9,8 +9,8 @@ use ureq::tls::{Certificate, RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
 /// A client that trusts the system's certificates, or Mozilla's on a system without any, and gives
-/// up on a server that is silent for `patience`.
-pub fn client(patience: Duration) -> ConfigBuilder<AgentScope> {
+/// up on a server that is silent for `timeout`.
+pub fn client(timeout: Duration) -> ConfigBuilder<AgentScope> {
     let system = rustls_native_certs::load_native_certs().certs;
     let roots = match system.is_empty() {
         true => RootCerts::WebPki,
@@ -25,10 +25,10 @@ pub fn client(patience: Duration) -> ConfigBuilder<AgentScope> {
     Agent::config_builder()
         .tls_config(tls.build())
         .user_agent(concat!("heaptrace/", env!("CARGO_PKG_VERSION")))
-        .timeout_resolve(Some(patience))
-        .timeout_connect(Some(patience))
-        .timeout_per_read(Some(patience))
-        .timeout_per_write(Some(patience))
+        .timeout_resolve(Some(timeout))
+        .timeout_connect(Some(timeout))
+        .timeout_per_read(Some(timeout))
+        .timeout_per_write(Some(timeout))
 }
 
 /// Names a server in a message. The rest of a URL may hold a password.

@@ -1,4 +1,4 @@
-//! What several stages ask of the operating system. Nothing here knows about traces.
+//! What all folders ask of the operating system for our own process: files, output and HTTP.
 
 pub mod content;
 pub mod descriptors;
@@ -7,3 +7,4 @@ pub mod files;
 pub mod http;
 pub mod panics;
 pub mod progress;
+pub mod signals;

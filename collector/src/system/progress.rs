@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
-use super::destination::without_signals;
+use super::signals::without_signals;
 
 const DELAY: Duration = Duration::from_millis(700);
 const TICK: Duration = Duration::from_millis(100);

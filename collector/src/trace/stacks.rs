@@ -99,8 +99,8 @@ pub struct Symbol {
     pub column: u32,
 }
 
-/// The best source of names that was found for a module.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// The best source of names that was found for a module. A later variant is a better one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum DebugInfo {
     /// The file was gone, unreadable or replaced by another build.
     FileMissing,
