@@ -33,7 +33,7 @@ pub fn answer(method: &str, target: &str, totals: &SharedTotals) -> Response {
     let (path, query) = target.split_once('?').unwrap_or((target, ""));
     let made = match path.trim_end_matches('/') {
         "" | "/debug/pprof" => return Response::text(StatusCode::OK, INDEX),
-        "/metrics" => figures(totals),
+        "/metrics" => prometheus_text(totals),
         "/debug/pprof/heap" | "/debug/pprof/allocs" if asks_for_difference(query) => {
             let advice =
                 "seconds= is not supported; fetch two profiles and compare them with -base";
@@ -58,7 +58,7 @@ fn profile(totals: &SharedTotals, shown: Metric) -> Result<Response> {
     Ok(Response { status: StatusCode::OK, content_type: "application/octet-stream", body })
 }
 
-fn figures(totals: &SharedTotals) -> Result<Response> {
+fn prometheus_text(totals: &SharedTotals) -> Result<Response> {
     let (mut totals, mut body) = (totals.lock(), Vec::new());
     let overall = totals.overall();
     metrics::write(&totals.profile(&Checkpoint::default()).everything(), overall, &mut body)?;

@@ -7,6 +7,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -25,6 +26,8 @@ pub const FINAL_WAIT: Duration = Duration::from_secs(10);
 /// What the recording and the writing thread tell each other.
 #[derive(Default)]
 pub struct Status {
+    /// About how many bytes of records wait to be written.
+    pub backlog: AtomicUsize,
     /// Why the stream was closed early.
     pub failure: OnceLock<String>,
     /// When recording ended.

@@ -27,7 +27,6 @@ pub struct LiveStream {
     path: PathBuf,
     /// `None` once nothing more will be sent.
     records: Option<Sender<Message>>,
-    backlog: Arc<AtomicUsize>,
     status: Arc<Status>,
     /// Disconnects when the writing thread ends.
     running: Receiver<()>,
@@ -37,20 +36,20 @@ pub struct LiveStream {
 impl LiveStream {
     /// An existing file keeps its content until the first record.
     pub fn start(path: PathBuf) -> Result<Self> {
-        let (status, backlog) = (Arc::<Status>::default(), Arc::<AtomicUsize>::default());
+        let status = Arc::<Status>::default();
         let file = StreamFile::open(&path, Arc::clone(&status))
             .with_context(|| format!("can't write the stream to {}", path.display()))?;
         let (records, inbox) = crossbeam_channel::unbounded();
         let (alive, running) = crossbeam_channel::bounded(0);
-        let shared = (Arc::clone(&status), Arc::clone(&backlog));
+        let shared = Arc::clone(&status);
         std::thread::Builder::new().name("stream".into()).spawn(move || {
-            let ((status, backlog), _alive) = (shared, alive);
+            let _alive = alive;
             _ = SigSet::from(Signal::SIGPIPE).thread_block();
-            if let Err(error) = write_all(&inbox, file, &backlog) {
-                _ = status.failure.set(error.to_string());
+            if let Err(error) = write_all(&inbox, file, &shared.backlog) {
+                _ = shared.failure.set(error.to_string());
             }
         })?;
-        Ok(Self { path, records: Some(records), backlog, status, running, warned: false })
+        Ok(Self { path, records: Some(records), status, running, warned: false })
     }
 
     fn stop(&mut self) {
@@ -68,7 +67,7 @@ impl Follower for LiveStream {
     fn push(&mut self, record: &Record) {
         if self.status.failure.get().is_some() {
             self.records = None;
-        } else if self.backlog.fetch_add(queued_size(record), Relaxed) > BACKLOG_LIMIT {
+        } else if self.status.backlog.fetch_add(queued_size(record), Relaxed) > BACKLOG_LIMIT {
             _ = self.status.failure.set("its reader fell behind".into());
         } else if let Some(records) = &self.records {
             _ = records.send(Message::Record(record.clone()));

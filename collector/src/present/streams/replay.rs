@@ -10,7 +10,7 @@ use crate::analysis::{Moment, Selection};
 use crate::trace::{Chunk, PackedGraph, Time};
 
 /// The emissions that `--stream` gave, for the chosen blocks. What is live at the chosen moment, or
-/// where the trace is cut off, is flushed too, so the chunks still add up.
+/// where the trace is cut off, goes out too, so the chunks still add up.
 pub fn replay(selection: &Selection, mut emit: impl FnMut(Emission) -> Result<()>) -> Result<()> {
     let (trace, born) = (selection.trace, selection.born());
     let keep = |chunk: &Chunk| {
