@@ -6,6 +6,9 @@
 //!    left. JSON, exports and `leaks` give that sum.
 //! 3. A server that forks for each request then has more live than it ever had. So a screen narrows
 //!    `end` to the [`last_processes`], and says what it has left out.
+//!
+//! `running/totals.rs` keeps no record of ended processes, so it can't apply 3. Its last profile
+//! counts those that ended in the recording's last second.
 
 use std::cmp::Reverse;
 
