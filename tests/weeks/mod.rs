@@ -91,10 +91,10 @@ fn assert_same_figures(whole: &trace::Trace, rolled: &trace::Trace) {
 
     // A process keeps its peak, and a sum of children has that of one of them.
     let peaks = theirs.by_process();
-    for group in ours.by_process() {
-        let process = &rolled.processes[group.key];
-        let mut same = peaks.iter().filter(|it| it.figures.peak == group.figures.peak);
-        assert!(same.any(|it| process.merged > 0 || whole.processes[it.key].pid == process.pid));
+    for (id, figures) in ours.by_process() {
+        let process = &rolled.processes[id];
+        let mut same = peaks.iter().filter(|it| it.1.peak == figures.peak);
+        assert!(same.any(|it| process.merged > 0 || whole.processes[it.0].pid == process.pid));
     }
     // What a process left is in its end, and nothing else.
     let left = rolled.process_ends.iter().flat_map(|end| &end.as_ref().unwrap().live);

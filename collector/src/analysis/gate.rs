@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use anyhow::{Context, Result};
 
 use super::heap::{Graphs, Leaks};
-use super::{Estimate, Gap, GapName, Measure, Metric, Selection};
+use super::{Estimate, Gap, GapName, Metric, Selection};
 use crate::symbols::has_function;
 use crate::trace::Trace;
 
@@ -74,7 +74,7 @@ pub struct Verdict<'s> {
 /// Which figure it is, with what explains it.
 pub enum Gated<'s> {
     /// With the selection that it is from, and the baseline's.
-    Measure(Measure, Vec<Cow<'s, Selection<'s>>>),
+    Metric(Metric, Vec<Cow<'s, Selection<'s>>>),
     /// With the gaps of the graphs, in the order of [`Judgement::gaps`].
     Leaked(Graphs<'s>, Leaks, Vec<Gaps<'s>>),
 }
@@ -121,7 +121,7 @@ impl Gate {
             let before = peaks.get(1).map(|it| it.at_most);
             let sides = peaks.into_iter().map(|it| it.selection).collect();
             verdicts.push(verdict(
-                Gated::Measure(Measure::PeakBytes, sides),
+                Gated::Metric(Metric::PeakBytes, sides),
                 value,
                 at_least,
                 limit,
@@ -129,9 +129,9 @@ impl Gate {
             ));
         }
         if let Some(limit) = self.max_allocations {
-            let measure = Measure::Of(Metric::Allocations);
-            let value = selection.total.measure(measure, selection.sample_bytes());
-            let figure = Gated::Measure(measure, sides().map(Cow::Borrowed).collect());
+            let metric = Metric::Allocations;
+            let value = selection.total.estimate(metric, selection.sample_bytes());
+            let figure = Gated::Metric(metric, sides().map(Cow::Borrowed).collect());
             let before = baseline.map(|it| it.total.allocated.count);
             verdicts.push(verdict(figure, value, value.value, limit, before));
         }

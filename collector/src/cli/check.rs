@@ -6,7 +6,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 use clap::Args;
 
-use super::arguments::{self, Reading, gap_name, limit};
+use super::arguments::gate::{bytes_limit, count_limit, gap_name};
+use super::arguments::{self, Reading};
 use super::output::print_page;
 use crate::analysis::gate::{Gate, Limit};
 use crate::analysis::{GapName, Profile};
@@ -26,13 +27,13 @@ pub struct Check {
     #[arg(long, value_name = "TRACE")]
     baseline: Option<PathBuf>,
     /// The highest peak that passes
-    #[arg(long, value_name = "LIMIT", value_parser = limit::of_bytes, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LIMIT", value_parser = bytes_limit, allow_hyphen_values = true)]
     max_peak: Option<Limit>,
     /// The most allocations that pass
-    #[arg(long, value_name = "LIMIT", value_parser = limit::of_count, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LIMIT", value_parser = count_limit, allow_hyphen_values = true)]
     max_allocations: Option<Limit>,
     /// The most leaked bytes that pass; needs a heap graph
-    #[arg(long, value_name = "LIMIT", value_parser = limit::of_bytes, allow_hyphen_values = true)]
+    #[arg(long, value_name = "LIMIT", value_parser = bytes_limit, allow_hyphen_values = true)]
     max_leaked: Option<Limit>,
     /// Pass in spite of this gap in what was seen; may be repeated
     #[arg(long, value_name = "GAP", value_delimiter = ',', value_parser = gap_name)]

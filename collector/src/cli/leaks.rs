@@ -32,7 +32,7 @@ impl Leaks {
             let found = graphs.leaks()?;
             drop(progress);
             if self.json {
-                return print_json(selection, json::Leaks::new(&graphs, &found));
+                return print_json(selection, json::leaks(&graphs, &found));
             }
             let mut page = Page::new(Screen::stdout());
             intro::header(&mut page, &graphs);

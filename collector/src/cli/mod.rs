@@ -29,12 +29,7 @@ use std::process::ExitCode;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
-pub(crate) use output::tell;
-
-/// The status of a command that failed.
-const ERROR: u8 = 2;
-/// The same for `run`, which leaves the usual statuses to the user's command.
-const RUN_ERROR: u8 = crate::session::launch::NOT_STARTED;
+pub(crate) use output::{ERROR, RUN_ERROR, tell};
 
 /// A heap profiler for native Linux programs
 #[derive(Parser)]

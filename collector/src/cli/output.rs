@@ -1,4 +1,4 @@
-//! Where the commands' answers and messages go.
+//! What the commands give back: answers, messages and the status of a failure.
 //!
 //! An answer is printed only if the trace's file could be read again whenever it was needed.
 
@@ -12,6 +12,11 @@ use crate::analysis::Selection;
 use crate::present::terminal::Page;
 use crate::present::terminal::text::safe;
 use crate::system::destination;
+
+/// The status of a command that failed.
+pub const ERROR: u8 = 2;
+/// The same for `run`, which leaves the usual statuses to the user's command.
+pub const RUN_ERROR: u8 = crate::session::launch::NOT_STARTED;
 
 pub fn print_page(selection: &Selection, page: Page) -> Result<ExitCode> {
     destination::print(&selection.checked(page.finish())?).map(|()| ExitCode::SUCCESS)

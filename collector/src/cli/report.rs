@@ -9,7 +9,7 @@ use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
 use crate::present::report::heap::types;
-use crate::present::report::{self, header, json_report};
+use crate::present::report::{self, header};
 use crate::present::terminal::{Page, Screen};
 use crate::system::progress::Progress;
 
@@ -43,9 +43,7 @@ pub struct Report {
 impl Report {
     pub fn run(self) -> Result<ExitCode> {
         self.reading.with(|selection| match self.json {
-            true => {
-                print_json(selection, json_report::Report::new(selection, self.by, self.resident)?)
-            }
+            true => print_json(selection, report::json_report(selection, self.by, self.resident)?),
             false => print_page(selection, self.text(selection)?),
         })
     }

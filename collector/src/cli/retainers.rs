@@ -37,7 +37,7 @@ impl Retainers {
             let found = graphs.retainers(site)?;
             drop(progress);
             if self.json {
-                return print_json(selection, json::Retainers::new(&graphs, site, &found));
+                return print_json(selection, json::retainers(&graphs, site, &found));
             }
             let mut page = Page::new(Screen::stdout());
             intro::header(&mut page, &graphs);

@@ -51,7 +51,8 @@ impl Show {
         })
     }
 
-    /// It is site 0 in JSON, but a real site only once a heap graph holds its blocks.
+    /// The memory from before an attach is site 0 in JSON, but a real site
+    /// only once a heap graph holds its blocks.
     fn refuse_earlier_memory(&self, selection: &Selection) -> Result<()> {
         let Some((bytes, _)) = selection.earlier() else { return Ok(()) };
         let (name, asked) = (Pseudo::AllocatedBeforeCollection.name(), self.site.trim());

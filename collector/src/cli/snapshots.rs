@@ -13,7 +13,7 @@ use super::output::{print_json, print_page};
 use super::tell;
 use crate::analysis::{Moment, Query, Selection};
 use crate::present::report;
-use crate::present::report::snapshots::Listing;
+
 use crate::present::terminal::{Page, Screen};
 use crate::process::procfs::lock_holder;
 use crate::session::control::{Collector, Request};
@@ -77,14 +77,12 @@ impl Snapshots {
     }
 
     fn list(&self, selection: &Selection) -> Result<ExitCode> {
-        let listing = Listing::new(selection);
         if self.json {
-            return print_json(selection, listing);
+            return print_json(selection, report::snapshots::json(selection));
         }
         let mut page = Page::new(Screen::stdout());
-        listing.write(&mut page, selection);
-        if let Some(last) = listing.snapshots.last() {
-            report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {}", last.id));
+        if let Some(last) = report::snapshots::write(&mut page, selection) {
+            report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {last}"));
         }
         print_page(selection, page)
     }
@@ -107,7 +105,7 @@ fn find_only<'t>(trace: &'t Trace, name: &str) -> Result<&'t Snapshot> {
     find(trace, name)
 }
 
-/// Whoever holds the lock does it: we, or else the collector.
+/// Only the holder of the lock may rewrite a trace: we, or else the collector, which is then asked.
 fn delete(path: &Path, chosen: &[Snapshot]) -> Result<()> {
     if let Some(old) = lock_for_writing(path, || File::open(path))? {
         let new = Replacement::begin(&old)?;

@@ -34,14 +34,3 @@ pub enum AllocatorSign {
     /// It sets a global allocator in Rust, which may yet pass its calls on to `malloc`.
     RustGlobal,
 }
-
-impl Notice {
-    /// Whether it shows by itself that calls of an allocator are missing.
-    pub fn is_incomplete(&self) -> bool {
-        match self {
-            Self::Untraced { .. } | Self::Incomplete(_) | Self::UntracedChildren(_) => true,
-            Self::Allocator { sign, .. } => *sign != AllocatorSign::RustGlobal,
-            Self::Warning(_) | Self::UnexplainedGrowth { .. } => false,
-        }
-    }
-}

@@ -35,7 +35,7 @@ impl Ranking {
     pub fn estimate(self, site: &RankedSite, sample: Option<u64>) -> Estimate {
         match self {
             Self::Growth | Self::Steady => site.figures.bytes_estimate(site.size(), sample),
-            Self::Peak => site.figures.peak_estimate(sample),
+            Self::Peak => site.figures.estimate(Metric::PeakBytes, sample),
             Self::Live => site.figures.estimate(Metric::LiveBytes, sample),
             Self::Busy => site.figures.estimate(Metric::Allocations, sample),
             Self::ShortLived => site.figures.brief_estimate(sample),

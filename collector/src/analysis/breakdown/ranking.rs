@@ -1,4 +1,4 @@
-//! The sites of a selection with their trends, in the order of a report.
+//! The sites of a selection with their trends, in the order of a report, and finding one by name.
 
 use std::cmp::Reverse;
 use std::ops::Range;
@@ -11,7 +11,7 @@ use crate::analysis::replay::births::BirthRange;
 use crate::analysis::replay::ended::life;
 use crate::analysis::replay::sums;
 use crate::analysis::{
-    CallId, Figures, Moment, Selection, Site, SiteId, Trend, TrendSummary, plain_function,
+    CallId, Figures, Selection, Site, SiteId, Trend, TrendSummary, plain_function,
 };
 use crate::trace::{Amount, Span, Table, Time};
 
@@ -26,14 +26,8 @@ pub struct RankedSite {
 impl RankedSite {
     /// A site whose blocks are only seen in a heap graph.
     pub fn without_history(id: SiteId, live: Amount) -> Self {
-        let over_time = TrendSummary {
-            trend: Trend::Steady,
-            bytes_per_second: 0.0,
-            held: live.bytes,
-            highest: live.bytes,
-            since: Time(0),
-            cleaned_up: false,
-        };
+        let (held, highest) = (live.bytes, live.bytes);
+        let over_time = TrendSummary { held, highest, ..TrendSummary::default() };
         Self { id, figures: Figures { live, ..Figures::default() }, over_time }
     }
 
@@ -132,10 +126,8 @@ impl Selection<'_> {
             })
             .collect();
         ranked.sort_by_cached_key(|site| {
-            let Figures { allocated, live, peak, .. } = site.figures;
             let growth = (site.over_time.trend == Trend::Growing).then(|| site.size());
-            let chosen = if self.query.at == Moment::End { peak } else { live };
-            Reverse((growth, chosen.bytes, live.bytes, allocated.count))
+            (Reverse(growth), self.rank(&site.figures))
         });
         ranked
     }

@@ -65,7 +65,7 @@ impl Selection<'_> {
             let sum = &mut recent[sites.of_origin[origin]];
             *sum = sum.wrapping_add(change.bytes.cast_signed());
         };
-        self.changes_since(Time(span.end.0.saturating_sub(RECENT.0)), |_| span.end, add);
+        self.changes(Time(span.end.0.saturating_sub(RECENT.0)), span.end, add);
 
         let mut leaders = Vec::new();
         let mut row_of: Table<SiteId, Option<usize>> = sites.all.iter().map(|_| None).collect();

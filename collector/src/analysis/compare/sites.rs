@@ -6,7 +6,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::pairing::{self, SharedCall};
-use crate::analysis::{CallId, Estimate, Figures, Measure, Metric, Selection, SiteId};
+use crate::analysis::{CallId, Estimate, Figures, Metric, Selection, SiteId};
 
 /// The indexes of the two sides in every pair.
 pub const OLD: usize = 0;
@@ -93,8 +93,8 @@ impl<'s> Comparison<'s> {
         Self { sides, sites }
     }
 
-    pub fn change(&self, figures: &[Figures; 2], measure: Measure) -> Change {
-        Change([OLD, NEW].map(|at| figures[at].measure(measure, self.sides[at].sample_bytes())))
+    pub fn change(&self, figures: &[Figures; 2], metric: Metric) -> Change {
+        Change([OLD, NEW].map(|at| figures[at].estimate(metric, self.sides[at].sample_bytes())))
     }
 
     pub fn totals(&self) -> [Figures; 2] {
@@ -103,19 +103,17 @@ impl<'s> Comparison<'s> {
 
     /// The sites where any figure changed: by live bytes, then by peak bytes, then by allocations.
     pub fn all_changed(&self) -> Vec<&SitePair> {
-        let size =
-            |site: &SitePair, measure| self.change(&site.figures, measure).difference().abs();
-        let has_changed = |site: &&SitePair| Measure::ALL.iter().any(|&it| size(site, it) != 0);
+        let size = |site: &SitePair, metric| self.change(&site.figures, metric).difference().abs();
+        let has_changed = |site: &&SitePair| Metric::ALL.iter().any(|&it| size(site, it) != 0);
         let mut sites: Vec<_> = self.sites.iter().filter(has_changed).collect();
-        let order =
-            [Measure::Of(Metric::LiveBytes), Measure::PeakBytes, Measure::Of(Metric::Allocations)];
-        sites.sort_by_cached_key(|site| order.map(|measure| -size(site, measure)));
+        let order = [Metric::LiveBytes, Metric::PeakBytes, Metric::Allocations];
+        sites.sort_by_cached_key(|site| order.map(|metric| -size(site, metric)));
         sites
     }
 
     /// The sites where a figure changed, the largest change in either direction first.
-    pub fn changed(&self, measure: Measure) -> Vec<(&SitePair, Change)> {
-        let changes = self.sites.iter().map(|site| (site, self.change(&site.figures, measure)));
+    pub fn changed(&self, metric: Metric) -> Vec<(&SitePair, Change)> {
+        let changes = self.sites.iter().map(|site| (site, self.change(&site.figures, metric)));
         let mut changes: Vec<_> = changes.filter(|(_, change)| change.difference() != 0).collect();
         changes.sort_by_key(|(_, change)| (-change.difference().abs(), -change.difference()));
         changes

@@ -3,7 +3,9 @@
 use std::fmt;
 
 use crate::system::files::file_name;
-use crate::trace::{AllocatorSign, Amount, DebugInfo, ModuleId, ProcessId, Pseudo, Rollup, Time};
+use crate::trace::{
+    AllocatorSign, Amount, DebugInfo, ModuleId, Notice, ProcessId, Pseudo, Rollup, Time,
+};
 
 /// The name by which a gate is told to accept a gap. The gravest comes first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,27 +20,16 @@ pub enum GapKind {
 }
 
 impl GapKind {
-    pub const ALL: [Self; 7] = [
-        Self::Events,
-        Self::Allocator,
-        Self::Untraced,
-        Self::Unexplained,
-        Self::Crash,
-        Self::NoMatch,
-        Self::Graph,
+    /// In the order of the variants.
+    pub const NAMES: [(Self, &str); 7] = [
+        (Self::Events, "events"),
+        (Self::Allocator, "allocator"),
+        (Self::Untraced, "untraced"),
+        (Self::Unexplained, "unexplained"),
+        (Self::Crash, "crash"),
+        (Self::NoMatch, "no-match"),
+        (Self::Graph, "graph"),
     ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Events => "events",
-            Self::Allocator => "allocator",
-            Self::Untraced => "untraced",
-            Self::Unexplained => "unexplained",
-            Self::Crash => "crash",
-            Self::NoMatch => "no-match",
-            Self::Graph => "graph",
-        }
-    }
 }
 
 /// A kind of gap, in one program or in any: `untraced:git`, or `untraced`.
@@ -56,7 +47,7 @@ impl GapName {
 
 impl fmt::Display for GapName {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.kind.name())?;
+        formatter.write_str(GapKind::NAMES[self.kind as usize].1)?;
         self.program.iter().try_for_each(|program| write!(formatter, ":{program}"))
     }
 }
@@ -67,7 +58,7 @@ pub enum Gap {
     StillRecording,
     CutOff,
     LostEvents(u64),
-    /// In the collector's words.
+    /// The text is the collector's.
     Incomplete(String),
     Allocator {
         module: String,
@@ -78,7 +69,7 @@ pub enum Gap {
         reason: String,
         pids: Vec<u32>,
     },
-    /// In the collector's words.
+    /// The text is the collector's.
     UntracedChildren(String),
     NothingTraced,
     /// The anonymous memory of these processes grew by up to `bytes` more than their heaps.
@@ -98,12 +89,12 @@ pub enum Gap {
     NoMatch,
     /// The range of births holds no time of the recording.
     NoBirths,
-    /// A graph may lack pointers or hide leaks. In the collector's words.
+    /// A graph may lack pointers or hide leaks. The text is the collector's.
     BlindGraph(String),
     /// The process has ended, and its last graph is from this earlier time.
     NoGraphAtEnd(ProcessId, Time),
     NoGraph(Unexamined),
-    /// In the collector's words.
+    /// The text is the collector's.
     Warning(String),
     Attached,
     /// Old detail was coarsened or dropped, and this many process images were summed with others.
@@ -130,7 +121,20 @@ pub struct Unexamined {
 }
 
 impl Gap {
-    /// `None` for a note.
+    /// `None` for unexplained growth, which is judged only together with the process's heap.
+    pub(crate) fn of_notice(notice: &Notice) -> Option<Self> {
+        Some(match notice.clone() {
+            Notice::Untraced { pid, program, reason } => {
+                Self::Untraced { program, reason, pids: vec![pid] }
+            }
+            Notice::Incomplete(text) => Self::Incomplete(text),
+            Notice::Warning(text) => Self::Warning(text),
+            Notice::UntracedChildren(text) => Self::UntracedChildren(text),
+            Notice::Allocator { module, sign } => Self::Allocator { module, sign },
+            Notice::UnexplainedGrowth { .. } => return None,
+        })
+    }
+    /// `None` for a mere note, which fails no gate.
     pub fn kind(&self) -> Option<GapKind> {
         Some(match self {
             Self::Damaged(_)

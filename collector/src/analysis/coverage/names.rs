@@ -8,7 +8,8 @@ use crate::trace::{DebugInfo, Location, ModuleId, Pseudo};
 impl Selection<'_> {
     pub(super) fn stack_gaps(&self, gaps: &mut Vec<Gap>) {
         let trace = self.trace;
-        // Only `_start` lies beyond it, and some toolchains give that no unwind table.
+        // A stack that reaches `__libc_start_main` is whole: only `_start` lies beyond it, and some
+        // toolchains give that no unwind table.
         let calls = &self.profile.calls;
         let is_start =
             |at| calls.at(at).iter().any(|&id| calls[id].function.starts_with("__libc_start_main"));
@@ -37,7 +38,8 @@ impl Selection<'_> {
         gaps.extend((guessed > 0).then_some(Gap::Guessed(guessed)));
     }
 
-    /// The runtime's lack of lines is not worth a word, as its frames are passed over.
+    /// The modules without lines that have at least 1% of the figures. The runtime's don't count,
+    /// as no site is named after its frames.
     pub(super) fn name_gaps(&self, gaps: &mut Vec<Gap>) {
         let (sites, calls) = (self.profile.sites(), &self.profile.calls);
         // A compiler gives no line to a call that it has merged from several, but it names the file.

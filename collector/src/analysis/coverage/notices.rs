@@ -16,30 +16,18 @@ impl Selection<'_> {
         let (mut gaps, mut seen) = (Vec::new(), HashSet::new());
         let mut untraced = HashMap::new();
         for notice in &self.trace.notices {
-            let gap = match notice {
-                Notice::Untraced { pid, .. } if !self.query.filter.has_pid(*pid) => continue,
+            match notice {
+                Notice::Untraced { pid, .. } if !self.query.filter.has_pid(*pid) => {}
                 Notice::Untraced { pid, program, reason } => {
-                    let position = *untraced.entry((program, reason)).or_insert_with(|| {
-                        let (program, reason) = (program.clone(), reason.clone());
-                        gaps.push(Gap::Untraced { program, reason, pids: Vec::new() });
-                        gaps.len() - 1
-                    });
-                    if let Gap::Untraced { pids, .. } = &mut gaps[position] {
-                        pids.push(*pid);
+                    let position = *untraced.entry((program, reason)).or_insert(gaps.len());
+                    match gaps.get_mut(position) {
+                        Some(Gap::Untraced { pids, .. }) => pids.push(*pid),
+                        _ => gaps.extend(Gap::of_notice(notice)),
                     }
-                    continue;
                 }
-                Notice::UnexplainedGrowth { .. } => continue,
-                _ if !seen.insert(notice) => continue,
-                Notice::Incomplete(text) => Gap::Incomplete(text.clone()),
-                Notice::Warning(text) => Gap::Warning(text.clone()),
-                Notice::UntracedChildren(_) if !self.query.filter.pids.is_empty() => continue,
-                Notice::UntracedChildren(text) => Gap::UntracedChildren(text.clone()),
-                Notice::Allocator { module, sign } => {
-                    Gap::Allocator { module: module.clone(), sign: sign.clone() }
-                }
-            };
-            gaps.push(gap);
+                Notice::UntracedChildren(_) if !self.query.filter.pids.is_empty() => {}
+                _ => gaps.extend(Gap::of_notice(notice).filter(|_| seen.insert(notice))),
+            }
         }
         self.drop_harmless_allocators(&mut gaps);
         let unexplained = self.unexplained_growth(&gaps);
@@ -125,8 +113,8 @@ impl Selection<'_> {
         programs.into_iter().map(gap).collect()
     }
 
-    /// The allocator's free memory explains growth too. After an attach, what
-    /// looks free may be blocks that passed the hooks by.
+    /// The growth that is left once the allocator's free memory is taken off. Not so after an attach,
+    /// where what looks free may be blocks that were never recorded.
     fn less_explained(&self, bytes: u64, Resident { parts, .. }: &Resident) -> u64 {
         let free = if self.trace.start.attached { 0 } else { parts.allocator_free };
         bytes.saturating_sub(free).max(bytes.min(parts.mapped))

@@ -65,8 +65,8 @@ impl Selection<'_> {
         Coverage { complete, lost_events, traced_processes, processes, gaps }
     }
 
-    /// A parent may end its children with SIGKILL, but the first process gets that for lack of
-    /// memory or time. A shell passes its child's signal on as a status.
+    /// SIGKILL is a crash only in the first process, which gets it for lack of memory or time: a
+    /// parent may well end its children with it. A shell exits with 128 plus its child's signal.
     fn crashes(&self) -> Vec<Gap> {
         let trace = self.trace;
         let ends = (trace.process_ends.iter().flatten())

@@ -26,7 +26,7 @@ impl<'s> Selection<'s> {
     /// `at` is the chosen moment or the peak.
     pub fn graphs_at(&'s self, at: &Moment) -> Result<Graphs<'s>> {
         let trace = self.trace;
-        // A program may free everything right after its peak, so there it is size that is near.
+        // A program may free everything right after its peak, so the largest graph counts as nearest.
         let distance = |graph: &PackedGraph| match at {
             Moment::End => u64::MAX - graph.info.time.0,
             Moment::Peak => u64::MAX - graph.info.live.bytes,

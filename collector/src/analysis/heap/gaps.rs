@@ -25,7 +25,7 @@ impl Graphs<'_> {
             let is_outdated = match ending {
                 // The heap of an image that ends in `exec` goes with it.
                 None | Some(Ending::Exec) => false,
-                // It has no end, so the user's choice of a moment stands.
+                // The process ran on, so a graph that the user asked for is as good as any.
                 Some(Ending::StillRunning) if info.reason == GraphReason::Requested => false,
                 Some(_) => info.reason != GraphReason::End,
             };

@@ -1,4 +1,7 @@
 //! Who holds the memory: holders, and the routes from each to its blocks.
+//!
+//! A *route* is a set of blocks that are held in the same way, such as all nodes of one list. The
+//! routes form trees, and a *path* is the pointers from a root down to one of them.
 
 use std::cmp::Reverse;
 
@@ -20,7 +23,7 @@ pub struct Holders {
     pub routes: Vec<Route>,
     /// The unreachable blocks of the graphs that prove leaks, by site.
     pub leaked: HashMap<SiteId, Amount>,
-    /// Those of the other graphs.
+    /// The unreachable blocks of the graphs that may lack pointers.
     pub unreached: HashMap<SiteId, Amount>,
 }
 
@@ -61,7 +64,7 @@ pub struct Route {
     pub sites: Vec<(SiteId, Amount)>,
     /// The later routes of the same holder, largest first.
     pub children: Vec<usize>,
-    /// With those, and theirs.
+    /// Its own blocks, and those of all its descendants.
     pub total: Amount,
     /// The chosen bytes that its blocks dominate. Only [`Graphs::retainers`] finds them.
     pub retained_bytes: u64,

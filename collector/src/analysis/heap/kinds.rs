@@ -63,7 +63,7 @@ impl RuntimePaths {
     }
 }
 
-/// Sets of kinds that stand in for each other, like the nodes of a list that come from two sites.
+/// Sets of kinds that play the same part in a structure, like the nodes of a list that come from two sites.
 #[derive(Default)]
 pub struct Families {
     /// A forest in which each kind points to a lower one.

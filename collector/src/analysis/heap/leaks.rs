@@ -15,7 +15,7 @@ use crate::trace::{Amount, Id, NodeId, Table};
 #[derive(Default)]
 pub struct Leaks {
     pub total: Amount,
-    /// The sums of those of the groups.
+    /// These two are summed over the groups, and add up to `total`.
     pub direct: Amount,
     pub indirect: Amount,
     /// Largest first.

@@ -20,7 +20,7 @@ const MANY_ROOTS: OwnerId = OwnerId(1);
 #[derive(Clone, Default)]
 pub struct Owner {
     pub roots: Vec<RootId>,
-    /// There are too many to list, and `roots` has only a near one.
+    /// Too many roots lead to its blocks to list them, and `roots` has only the nearest.
     pub has_many_roots: bool,
 }
 

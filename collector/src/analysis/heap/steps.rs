@@ -1,4 +1,4 @@
-//! Folds the shortest paths to blocks into a small tree of steps.
+//! Folds the shortest paths to blocks into a small tree of steps. Each step becomes a route.
 //!
 //! Blocks of one kind, reached from one step by the same field, make one step. A block of a kind
 //! that its path has passed already joins that earlier step, so a list or a tree is one step.
@@ -32,7 +32,7 @@ pub struct Step {
     /// Where the path to it begins.
     pub root: RootId,
     pub owner: OwnerId,
-    /// That of its first block.
+    /// The class of its first block.
     pub class: Class,
     /// The pointers that lead into it.
     pub entry: Links,
@@ -54,7 +54,7 @@ pub struct Steps {
 }
 
 impl Steps {
-    /// Has the paths to the reachable blocks that are `wanted`.
+    /// The steps on the paths to the reachable blocks that are `wanted`.
     pub fn new(
         reach: &Reach,
         owners: &Owners,

@@ -6,6 +6,7 @@ use hashbrown::hash_map::Entry;
 use crate::analysis::replay::apportion::ApportionPass;
 use crate::analysis::replay::arithmetic::at_least_zero;
 use crate::analysis::replay::ended::end_before;
+use crate::analysis::replay::peaks;
 use crate::analysis::{Columns, Selection};
 use crate::trace::{Amount, Bucket, Chunk, OriginId, Table};
 
@@ -62,9 +63,8 @@ impl<'a> ColumnFinder<'a> {
         surplus: Amount,
         mut visit: impl FnMut(usize, Amount),
     ) {
-        let first = bucket.deaths.partition_point(|chunk| chunk.origin < origin);
         let mut old = Vec::new();
-        for chunk in bucket.deaths[first..].iter().take_while(|it| it.origin == origin).take(1024) {
+        for chunk in peaks::deaths_of(bucket, origin) {
             self.pieces(chunk, |column, piece| old.push((column, at_least_zero(piece))));
         }
         let old_bytes: f64 = old.iter().map(|(_, piece)| piece.bytes as f64).sum();

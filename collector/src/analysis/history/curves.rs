@@ -19,7 +19,7 @@ impl History {
     }
 
     /// The column that holds a time.
-    pub fn column(span: Span, columns: usize, time: Time) -> usize {
+    fn column(span: Span, columns: usize, time: Time) -> usize {
         let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
         ((fraction * columns as f64) as usize).min(columns - 1)
     }
@@ -35,30 +35,17 @@ impl Selection<'_> {
             .unwrap_or(Span { start: Time(0), end: self.trace.ending_time() })
     }
 
-    /// Calls `visit` with each change to the chosen live blocks over the whole run, in order for
-    /// each origin. A change has the time of its bucket's start; a decrease is a wrapped amount.
-    /// If an origin's process ends before the time that `until` gives, what it left is freed then.
-    pub fn changes(
-        &self,
-        until: impl Fn(OriginId) -> Time,
-        visit: impl FnMut(Time, OriginId, Amount),
-    ) {
-        self.changes_since(Time(0), until, visit);
-    }
-
-    /// The same for the changes from a time on.
-    pub fn changes_since(
-        &self,
-        since: Time,
-        until: impl Fn(OriginId) -> Time,
-        mut visit: impl FnMut(Time, OriginId, Amount),
-    ) {
+    /// Calls `visit` with each change to the chosen live blocks, in order for each origin. A change
+    /// has the time of its bucket's start; a decrease is a wrapped amount.
+    /// Only the changes from `since` on are given. A process that ends before `until` frees what it left.
+    pub fn changes(&self, since: Time, until: Time, mut visit: impl FnMut(Time, OriginId, Amount)) {
         self.bucket_changes(&self.range, since, &mut visit);
-        self.process_end_changes(&self.range, until, |time, origin, change| {
+        let recent = |time, origin, change| {
             if time >= since {
                 visit(time, origin, change);
             }
-        });
+        };
+        self.process_end_changes(&self.range, |_| until, recent);
     }
 
     fn bucket_changes(

@@ -65,8 +65,7 @@ impl LiveChunks {
             self.chunks.range((origin, Time(0))..(origin, born.end)).next_back()
             && other.born.end > born.start
         {
-            born =
-                Span { start: born.start.min(other.born.start), end: born.end.max(other.born.end) };
+            born = born.union(other.born);
             amount += other.amount;
             self.chunks.remove(&key);
         }

@@ -10,7 +10,7 @@ use hashbrown::{HashMap, HashSet};
 use crate::analysis::replay::births::BirthRange;
 use crate::analysis::replay::ended::ended_before;
 use crate::analysis::replay::sums;
-use crate::analysis::{Estimate, Selection};
+use crate::analysis::{Estimate, Metric, Selection};
 use crate::trace::{Amount, Bucket, OriginId, ProcessId, Table, ThreadId, Time};
 
 pub struct OwnPeak<'s, 'p> {
@@ -26,7 +26,7 @@ impl OwnPeak<'_, '_> {
     pub fn estimate(&self) -> Estimate {
         let (total, sample) = (&self.selection.total, self.selection.sample_bytes());
         match total.peak.bytes == self.at_most {
-            true => total.peak_estimate(sample),
+            true => total.estimate(Metric::PeakBytes, sample),
             false => total.bytes_estimate(self.at_most, sample),
         }
     }
@@ -82,7 +82,7 @@ impl<'p> Selection<'p> {
                     replay.add(id, gone, self.kept[id]);
                 }
             }
-            // What the other blocks kept all through the bucket left only so much of the peak.
+            // The chosen blocks had at most the peak, less what the others kept all through the bucket.
             let room = scope.saturating_sub(others.saturating_sub(others_freed).max(0));
             let bound = bound.min(room).max(0).cast_unsigned();
             if bound > at_most {

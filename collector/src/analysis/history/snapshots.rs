@@ -17,10 +17,9 @@ impl<'t> Selection<'t> {
         let mut snapshots: Vec<_> = self.trace.snapshots.iter().filter(is_past).collect();
         snapshots.sort_by_key(|snapshot| snapshot.time);
         let mut changes = vec![Amount::ZERO; snapshots.len() + 1];
-        self.changes(
-            |_| Time(u64::MAX),
-            |time, _, change| changes[snapshots.partition_point(|it| it.time <= time)] += change,
-        );
+        self.changes(Time(0), Time(u64::MAX), |time, _, change| {
+            changes[snapshots.partition_point(|it| it.time <= time)] += change
+        });
         let mut sum = Amount::ZERO;
         let figures = snapshots.into_iter().zip(changes).map(|(snapshot, change)| {
             sum += change;

@@ -52,18 +52,15 @@ impl Selection<'_> {
     ) -> Vec<Vec<u64>> {
         let mut rows = vec![vec![0u64; groups]; points.len()];
         let last = self.time.min(self.span().end);
-        self.changes(
-            |_| last,
-            |time, origin, change| {
-                let row = points.partition_point(|point| match point.kind {
-                    PointKind::Last => point.time < time,
-                    _ => point.time <= time,
-                });
-                if let Some(row) = rows.get_mut(row) {
-                    row[group_of(origin)] = row[group_of(origin)].wrapping_add(change.bytes);
-                }
-            },
-        );
+        self.changes(Time(0), last, |time, origin, change| {
+            let row = points.partition_point(|point| match point.kind {
+                PointKind::Last => point.time < time,
+                _ => point.time <= time,
+            });
+            if let Some(row) = rows.get_mut(row) {
+                row[group_of(origin)] = row[group_of(origin)].wrapping_add(change.bytes);
+            }
+        });
         let mut sums = vec![0u64; groups];
         for (point, row) in points.iter().zip(&mut rows) {
             for (sum, cell) in sums.iter_mut().zip(row.iter_mut()) {
@@ -95,18 +92,15 @@ impl Selection<'_> {
     ) -> Vec<Vec<(usize, i64)>> {
         let mut all: Vec<Vec<(usize, i64)>> = vec![Vec::new(); groups];
         let end = columns.edges()[columns.count()];
-        self.changes(
-            |_| end,
-            |time, origin, change| {
-                let Some(group) = group_of(origin) else { return };
-                let (changes, column) = (&mut all[group], columns.of(time));
-                let at = changes.binary_search_by_key(&column, |it| it.0).unwrap_or_else(|at| {
-                    changes.insert(at, (column, 0));
-                    at
-                });
-                changes[at].1 = changes[at].1.wrapping_add(change.bytes.cast_signed());
-            },
-        );
+        self.changes(Time(0), end, |time, origin, change| {
+            let Some(group) = group_of(origin) else { return };
+            let (changes, column) = (&mut all[group], columns.of(time));
+            let at = changes.binary_search_by_key(&column, |it| it.0).unwrap_or_else(|at| {
+                changes.insert(at, (column, 0));
+                at
+            });
+            changes[at].1 = changes[at].1.wrapping_add(change.bytes.cast_signed());
+        });
         all.iter_mut().for_each(|changes| changes.retain(|&(_, change)| change != 0));
         all
     }

@@ -20,10 +20,11 @@ pub const MIN_LIFE: Time = Time::from_millis(50);
 const MIN_STEPS: usize = 3;
 const MIN_RISE: u64 = 256;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Trend {
     Growing,
+    #[default]
     Steady,
     Transient,
 }
@@ -39,7 +40,7 @@ impl Trend {
 }
 
 /// What a history shows.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct TrendSummary {
     pub trend: Trend,
     /// 0 unless it is growing.
@@ -83,7 +84,7 @@ pub fn summarize(
         .flatten();
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
 
-    // A spike is no less of one for coming late.
+    // What is held only for a moment is transient, even if that moment is near the end.
     let lasts = history[COLUMNS - 1] >= held / 2
         || history.iter().filter(|&&bytes| bytes >= held / 2).count() >= SETTLED;
     let stays =

@@ -7,7 +7,7 @@ use super::arithmetic::at_least_zero;
 use super::births::BirthRange;
 use super::ended::ended_before;
 use super::sums::{self, OriginSums};
-use crate::trace::{Amount, Bucket, OriginId, PeakAt, ProcessId, Table, Trace};
+use crate::trace::{Amount, Bucket, Chunk, OriginId, PeakAt, ProcessId, Table, Trace};
 
 /// Each origin's share of one peak. `sums` are those up to the end of its bucket.
 pub fn at_peak(
@@ -31,7 +31,8 @@ pub fn at_own_peaks(trace: &Trace, range: &BirthRange) -> Table<OriginId, Amount
     shares(trace, range, &peaks, &sums, |process| own(process).is_some())
 }
 
-/// Corrects what is live at the end of the peaks' buckets. The peaks are in the order of those.
+/// Applies the peaks' corrections to what is live at the end of their buckets. `peaks` are in the
+/// order of their buckets.
 fn shares(
     trace: &Trace,
     range: &BirthRange,
@@ -69,8 +70,7 @@ fn correction(bucket: &Bucket, range: &BirthRange, origin: OriginId, amount: Amo
     }
     let births = bucket.births.binary_search_by_key(&origin, |births| births.origin);
     let brief = births.map_or(0.0, |index| bucket.births[index].died.bytes as f64);
-    let first = bucket.deaths.partition_point(|chunk| chunk.origin < origin);
-    let chunks = bucket.deaths[first..].iter().take_while(|it| it.origin == origin).take(1024);
+    let chunks = deaths_of(bucket, origin);
     let mut pass = range.pass();
     let (old, old_inside) = chunks.fold((0.0, 0.0), |(all, inside), chunk| {
         (all + chunk.amount.bytes as f64, inside + at_least_zero(pass.part(chunk)).bytes as f64)
@@ -89,4 +89,10 @@ fn correction(bucket: &Bucket, range: &BirthRange, origin: OriginId, amount: Amo
             Amount { count, bytes: bytes as u64 }
         }
     }
+}
+
+/// The chunks of an origin that died in a bucket. Their number is capped, to bound the work.
+pub fn deaths_of(bucket: &Bucket, origin: OriginId) -> impl Iterator<Item = &Chunk> {
+    let first = bucket.deaths.partition_point(|chunk| chunk.origin < origin);
+    bucket.deaths[first..].iter().take_while(move |it| it.origin == origin).take(1024)
 }

@@ -11,11 +11,11 @@ use std::collections::VecDeque;
 use hashbrown::HashMap;
 
 use super::definitions::RunningDefinitions;
-use crate::analysis::Profile;
 use crate::analysis::select::figures::classes_in;
+use crate::analysis::{Gap, Profile};
 use crate::trace::{
-    Amount, Births, Bucket, Id, Location, Origin, OriginId, ProcessEnd, ProcessId, Record, Span,
-    StackId, Table, Tally, ThreadId, Time, Variance,
+    AllocatorSign, Amount, Births, Bucket, Id, Location, Notice, Origin, OriginId, ProcessEnd,
+    ProcessId, Record, Span, StackId, Table, Tally, ThreadId, Time, Variance,
 };
 
 /// The processes that end this close to the last one count as the last processes.
@@ -77,7 +77,11 @@ impl RunningTotals {
             Record::End(_) => {
                 return self.left.drain(..).for_each(|(_, at, amount)| self.live[at] += amount);
             }
-            Record::Notice(notice) => self.has_gap |= notice.is_incomplete(),
+            // Only the stacks of a whole trace tell whether Rust's global allocator bypasses `malloc`.
+            Record::Notice(Notice::Allocator { sign: AllocatorSign::RustGlobal, .. }) => {}
+            Record::Notice(notice) => {
+                self.has_gap |= Gap::of_notice(notice).is_some_and(|it| it.is_incomplete())
+            }
             Record::Origins(origins) => origins.iter().for_each(|it| self.add_stack(it)),
             // The first process stands for all, with one thread.
             Record::Process(_) if self.definitions.trace.processes.is_empty() => {

@@ -12,32 +12,21 @@ pub enum Metric {
     AllocatedBytes,
     LiveCount,
     LiveBytes,
-}
-
-impl Metric {
-    pub fn is_bytes(self) -> bool {
-        matches!(self, Self::AllocatedBytes | Self::LiveBytes)
-    }
-}
-
-/// A metric, or the share of the peak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Measure {
-    Of(Metric),
+    /// The share of the peak. `--metric` does not offer it.
     PeakBytes,
 }
 
-impl Measure {
+impl Metric {
     pub const ALL: [Self; 5] = [
-        Self::Of(Metric::Allocations),
-        Self::Of(Metric::AllocatedBytes),
-        Self::Of(Metric::LiveCount),
-        Self::Of(Metric::LiveBytes),
+        Self::Allocations,
+        Self::AllocatedBytes,
+        Self::LiveCount,
+        Self::LiveBytes,
         Self::PeakBytes,
     ];
 
     pub fn is_bytes(self) -> bool {
-        !matches!(self, Self::Of(metric) if !metric.is_bytes())
+        !matches!(self, Self::Allocations | Self::LiveCount)
     }
 }
 
@@ -51,20 +40,11 @@ pub struct Figures {
     pub peak: Amount,
     /// How many of `allocated` were freed within a millisecond.
     pub brief: u64,
-    pub(crate) variances: Variances,
-}
-
-/// All zero unless the trace is sampled.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Variances {
-    pub allocations: f32,
-    pub allocated_bytes: f32,
-    pub live_count: f32,
-    pub live_bytes: f32,
-    pub peak_bytes: f32,
-    pub brief: f32,
+    /// By metric. This and the next two are zero unless the trace is sampled.
+    pub(crate) variances: [f32; 5],
+    pub(crate) brief_variance: f32,
     /// One bit for each size class that was seen.
-    pub size_classes: u64,
+    pub(crate) size_classes: u64,
 }
 
 /// A figure with its 95% interval, which has no width if the figure is exact.
@@ -93,6 +73,7 @@ impl Figures {
             Metric::AllocatedBytes => self.allocated.bytes,
             Metric::LiveCount => self.live.count,
             Metric::LiveBytes => self.live.bytes,
+            Metric::PeakBytes => self.peak.bytes,
         }
     }
 
@@ -101,46 +82,27 @@ impl Figures {
     }
 
     pub fn estimate(&self, metric: Metric, sample_bytes: Option<u64>) -> Estimate {
-        let variance = self.variance(Measure::Of(metric));
-        self.interval(self.get(metric), variance, metric.is_bytes(), sample_bytes)
+        self.interval(self.get(metric), self.variance(metric), metric.is_bytes(), sample_bytes)
     }
 
-    pub fn measure(&self, measure: Measure, sample_bytes: Option<u64>) -> Estimate {
-        match measure {
-            Measure::Of(metric) => self.estimate(metric, sample_bytes),
-            Measure::PeakBytes => self.peak_estimate(sample_bytes),
-        }
-    }
-
-    pub fn variance(&self, measure: Measure) -> f32 {
-        match measure {
-            Measure::Of(Metric::Allocations) => self.variances.allocations,
-            Measure::Of(Metric::AllocatedBytes) => self.variances.allocated_bytes,
-            Measure::Of(Metric::LiveCount) => self.variances.live_count,
-            Measure::Of(Metric::LiveBytes) => self.variances.live_bytes,
-            Measure::PeakBytes => self.variances.peak_bytes,
-        }
+    pub fn variance(&self, metric: Metric) -> f32 {
+        self.variances[metric as usize]
     }
 
     /// The size classes of the sampled blocks.
     pub fn size_classes(&self) -> impl Iterator<Item = u8> + use<> {
-        classes_in(self.variances.size_classes)
-    }
-
-    pub fn peak_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
-        self.interval(self.peak.bytes, self.variances.peak_bytes, true, sample_bytes)
+        classes_in(self.size_classes)
     }
 
     pub fn brief_estimate(&self, sample_bytes: Option<u64>) -> Estimate {
-        self.interval(self.brief, self.variances.brief, false, sample_bytes)
+        self.interval(self.brief, self.brief_variance, false, sample_bytes)
     }
 
     /// For other bytes of the same blocks, such as the most that they ever held.
     pub fn bytes_estimate(&self, bytes: u64, sample_bytes: Option<u64>) -> Estimate {
-        let per_byte = |variance: f32, amount: Amount| variance / amount.bytes.max(1) as f32;
-        let per_byte = per_byte(self.variances.allocated_bytes, self.allocated)
-            .max(per_byte(self.variances.live_bytes, self.live))
-            .max(per_byte(self.variances.peak_bytes, self.peak));
+        let per_byte = |metric| self.variance(metric) / self.get(metric).max(1) as f32;
+        let per_byte =
+            Metric::ALL.into_iter().filter(|it| it.is_bytes()).map(per_byte).fold(0.0, f32::max);
         self.interval(bytes, bytes as f32 * per_byte, true, sample_bytes)
     }
 
@@ -154,9 +116,9 @@ impl Figures {
             Input::Value => value as f64,
             Input::Variance => variance.into(),
             Input::Allocated => self.get(allocated) as f64,
-            Input::AllocatedVariance => self.variance(Measure::Of(allocated)).into(),
+            Input::AllocatedVariance => self.variance(allocated).into(),
             Input::AllocatedBytes => self.allocated.bytes as f64,
-            Input::SizeClasses => self.variances.size_classes.count_ones().into(),
+            Input::SizeClasses => self.size_classes.count_ones().into(),
             Input::SampleBytes => sample_bytes as f64,
         };
         let [low, high] = ends.map(|end| end.evaluate(&input) as u64);
@@ -176,13 +138,9 @@ impl AddAssign<&Self> for Figures {
         self.live += other.live;
         self.peak += other.peak;
         self.brief = self.brief.wrapping_add(other.brief);
-        self.variances.allocations += other.variances.allocations;
-        self.variances.allocated_bytes += other.variances.allocated_bytes;
-        self.variances.live_count += other.variances.live_count;
-        self.variances.live_bytes += other.variances.live_bytes;
-        self.variances.peak_bytes += other.variances.peak_bytes;
-        self.variances.brief += other.variances.brief;
-        self.variances.size_classes |= other.variances.size_classes;
+        self.variances.iter_mut().zip(other.variances).for_each(|(sum, it)| *sum += it);
+        self.brief_variance += other.brief_variance;
+        self.size_classes |= other.size_classes;
     }
 }
 

@@ -27,7 +27,7 @@ pub struct Selection<'p> {
     pub total: Figures,
     /// Set by [`Self::of_last_processes`].
     pub ended_earlier: Option<EndedEarlier>,
-    /// The bytes at the peak, whatever the filters within a process.
+    /// The bytes of all blocks at that peak, chosen or not.
     pub(crate) scope_peak: u64,
     pub(crate) matches_nothing: bool,
     /// The chosen processes whose blocks are in the live figures.
@@ -163,6 +163,7 @@ impl<'p> Selection<'p> {
         }
     }
 
+    /// Replaces each origin's share of the peak.
     /// Only the bytes are known, so the blocks are taken to be of their origin's mean size.
     pub(crate) fn set_peak_shares(&mut self, shares: &Table<OriginId, u64>) {
         for (id, &bytes) in shares.entries() {

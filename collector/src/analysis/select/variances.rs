@@ -17,20 +17,20 @@ pub(super) fn add(trace: &Trace, all: &mut Table<OriginId, Figures>) {
             continue;
         }
         let rates = Rates::new(run.born, run.count_variance, run.bytes_variance);
-        let variances = &mut figures.variances;
-        variances.allocations = figures.allocated.count as f32 * rates.per_block;
-        variances.allocated_bytes = figures.allocated.bytes as f32 * rates.per_byte;
-        (variances.live_count, variances.live_bytes) = rates.of_part(figures.live, distance);
-        variances.peak_bytes = rates.of_part(figures.peak, distance).1;
-        variances.brief = figures.brief as f32 * rates.per_block;
-        variances.size_classes = run.size_classes;
+        let allocations = figures.allocated.count as f32 * rates.per_block;
+        let allocated_bytes = figures.allocated.bytes as f32 * rates.per_byte;
+        let (live_count, live_bytes) = rates.of_part(figures.live, distance);
+        let peak_bytes = rates.of_part(figures.peak, distance).1;
+        figures.variances = [allocations, allocated_bytes, live_count, live_bytes, peak_bytes];
+        figures.brief_variance = figures.brief as f32 * rates.per_block;
+        figures.size_classes = run.size_classes;
     }
 }
 
 impl Figures {
     /// The variances of the count and of the bytes of some of these blocks.
     pub fn variances_of(&self, part: Amount, sample_bytes: u64) -> (f32, f32) {
-        let (count, bytes) = (self.variances.allocations, self.variances.allocated_bytes);
+        let [count, bytes, ..] = self.variances;
         Rates::new(self.allocated, count, bytes).of_part(part, sample_bytes)
     }
 }

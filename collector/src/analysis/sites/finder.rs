@@ -149,7 +149,7 @@ impl Finder<'_> {
         if candidate.callers.len() != 1 {
             return candidate.is_helper();
         }
-        // A wrapper may have one caller only: the wrapper around it.
+        // Its only caller may be another wrapper, so the callers of that one decide.
         let mut set = set.to_vec();
         for _ in 0..helpers::MAX_CHAIN {
             let Some(caller) = set.iter().find_map(Member::call) else { break };

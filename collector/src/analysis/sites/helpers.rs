@@ -106,7 +106,7 @@ fn lifetimes_differ<'a>(callers: impl Iterator<Item = &'a Behaviour> + Clone) ->
         .any(|(least, most)| most - least >= 0.2)
 }
 
-/// The least and the most of something for each block.
+/// The least and the most that a total comes to per block, among the callers.
 fn extremes<'a>(
     callers: impl Iterator<Item = &'a Behaviour>,
     total: impl Fn(&Behaviour) -> f64,

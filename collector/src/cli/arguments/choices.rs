@@ -13,7 +13,8 @@ macro_rules! choices {
             }
 
             fn to_possible_value(&self) -> Option<PossibleValue> {
-                Some(PossibleValue::new(match self { $(Self::$variant => $word),* }))
+                let mut words = [$((Self::$variant, $word)),*].into_iter();
+                words.find(|it| it.0 == *self).map(|it| PossibleValue::new(it.1))
             }
         }
     )*};

@@ -32,6 +32,7 @@ pub fn estimate(
         Metric::AllocatedBytes => "allocated_bytes",
         Metric::LiveCount => "live_count",
         Metric::LiveBytes => "live_bytes",
+        Metric::PeakBytes => "peak_bytes",
     };
     (key, figures.estimate(metric, selection.sample_bytes()))
 }

@@ -5,7 +5,7 @@ use super::numbers::figure;
 use super::{diff, site_table, warnings};
 use crate::analysis::compare::Comparison;
 use crate::analysis::gate::{Gaps, Gated, Judgement, Verdict};
-use crate::analysis::{GapKind, Measure, Ranking, Selection};
+use crate::analysis::{GapKind, Metric, Ranking, Selection};
 use crate::present::terminal::text::quoted;
 use crate::present::terminal::{Page, Tone, units};
 
@@ -24,8 +24,8 @@ pub fn write(page: &mut Page, judgement: &Judgement) {
         write_verdict(page, verdict);
         match &verdict.figure {
             _ if verdict.excess() == 0 => {}
-            Gated::Measure(measure, sides) => {
-                causes(page, &sides[0], sides.get(1).map(|it| &**it), *measure)
+            Gated::Metric(metric, sides) => {
+                causes(page, &sides[0], sides.get(1).map(|it| &**it), *metric)
             }
             Gated::Leaked(graphs, found, _) => {
                 leaks::table(page, graphs.selection.profile, found, ROWS)
@@ -41,8 +41,8 @@ fn write_verdict(page: &mut Page, verdict: &Verdict) {
         false => units::bytes,
     };
     let (name, unit): (_, fn(u64) -> String) = match verdict.figure {
-        Gated::Measure(Measure::PeakBytes, _) => ("peak", bytes),
-        Gated::Measure(..) => ("allocations", units::exact),
+        Gated::Metric(Metric::PeakBytes, _) => ("peak", bytes),
+        Gated::Metric(..) => ("allocations", units::exact),
         Gated::Leaked(..) => ("leaked", bytes),
     };
     let bound = if at_least < value.value { "at most " } else { "" };
@@ -92,20 +92,20 @@ fn write_gaps(page: &mut Page, sides: &[Gaps]) {
 }
 
 /// Lists the sites that rose most above the baseline, or else the largest ones.
-fn causes(page: &mut Page, selection: &Selection, baseline: Option<&Selection>, measure: Measure) {
+fn causes(page: &mut Page, selection: &Selection, baseline: Option<&Selection>, metric: Metric) {
     let mut table = site_table::new();
     if let Some(baseline) = baseline {
         let comparison = Comparison::new(baseline, selection);
-        let mut rises = comparison.changed(measure);
+        let mut rises = comparison.changed(metric);
         rises.retain(|(_, change)| change.difference() > 0);
         for &(site, change) in rises.iter().take(ROWS) {
-            table.row(diff::site_row(&comparison, site, change, measure));
+            table.row(diff::site_row(&comparison, site, change, metric));
         }
         if !rises.is_empty() {
             return table.write(page);
         }
     }
-    let ranking = if measure == Measure::PeakBytes { Ranking::Peak } else { Ranking::Busy };
+    let ranking = if metric == Metric::PeakBytes { Ranking::Peak } else { Ranking::Busy };
     for site in &ranking.leading(&selection.sites(), ROWS, true)[0] {
         table.row(site_table::row(selection, site, ranking, " ".into()));
     }

@@ -2,21 +2,20 @@
 
 use serde::Serialize;
 
-use super::json::{Frame, Numbers, PerMeasure, SCHEMA};
+use super::json::{Frame, Numbers, PerMetric, SCHEMA, object};
 use super::numbers::marked;
 use super::places::{place, via_helpers};
 use super::{header, heap, numbers, site_table, warnings};
 use crate::analysis::compare::{Change, Comparison, HolderChanges, NEW, OLD, SitePair};
-use crate::analysis::{Figures, Measure, Metric, SiteId};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::analysis::{Figures, Metric, SiteId};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted};
 
 const SIDES: [&str; 2] = ["old", "new"];
-const LISTS: [(&str, Measure); 4] = [
-    ("LIVE", Measure::Of(Metric::LiveBytes)),
-    ("PEAK", Measure::PeakBytes),
-    ("ALLOCATIONS", Measure::Of(Metric::Allocations)),
-    ("ALLOCATED", Measure::Of(Metric::AllocatedBytes)),
+const LISTS: [(&str, Metric); 4] = [
+    ("LIVE", Metric::LiveBytes),
+    ("PEAK", Metric::PeakBytes),
+    ("ALLOCATIONS", Metric::Allocations),
+    ("ALLOCATED", Metric::AllocatedBytes),
 ];
 
 /// `names` are the sides as they were typed. Returns the first site shown.
@@ -41,16 +40,16 @@ pub fn write<'c>(
 
     let mut table = site_table::new();
     let mut first = None;
-    for (title, measure) in LISTS {
-        let changed = comparison.changed(measure);
+    for (title, metric) in LISTS {
+        let changed = comparison.changed(metric);
         // The last list is for a change of size that none of the others shows.
-        if changed.is_empty() || (measure == LISTS[3].1 && first.is_some()) {
+        if changed.is_empty() || (metric == LISTS[3].1 && first.is_some()) {
             continue;
         }
         let sites = counted(changed.len() as u64, "site");
         table.heading(title, Tone::Strong, &format!("changed at {sites}"));
         for &(site, change) in changed.iter().take(rows) {
-            table.row(site_row(comparison, site, change, measure));
+            table.row(site_row(comparison, site, change, metric));
             first.get_or_insert(site);
         }
     }
@@ -66,28 +65,28 @@ fn totals(page: &mut Page, comparison: &Comparison) {
     use Column::{Left, Optional, Right};
     let mut table = Table::new(&[Left, Right, Right, Right, Right, Optional]);
     table.titles(&["", SIDES[OLD], SIDES[NEW], "change"]);
-    for (name, measure) in [
-        ("peak", Measure::PeakBytes),
-        ("live", Measure::Of(Metric::LiveBytes)),
-        ("allocations", Measure::Of(Metric::Allocations)),
-        ("allocated", Measure::Of(Metric::AllocatedBytes)),
+    for (name, metric) in [
+        ("peak", Metric::PeakBytes),
+        ("live", Metric::LiveBytes),
+        ("allocations", Metric::Allocations),
+        ("allocated", Metric::AllocatedBytes),
     ] {
         // A trace has one peak, which belongs to neither of two moments.
         let [old, new] = comparison.sides.map(|side| side.trace);
-        if measure == Measure::PeakBytes && std::ptr::eq(old, new) {
+        if metric == Metric::PeakBytes && std::ptr::eq(old, new) {
             continue;
         }
-        let change = comparison.change(&comparison.totals(), measure);
-        let [old, new] = change.0.map(|side| marked(side, numbers::unit(measure)));
-        let [difference, margin] = difference(change, measure);
+        let change = comparison.change(&comparison.totals(), metric);
+        let [old, new] = change.0.map(|side| marked(side, numbers::unit(metric)));
+        let [difference, margin] = difference(change, metric);
         let relative = change.percent().map_or(String::new(), |it| format!("{it:+.1}%"));
         table.row([name.into(), old.into(), new.into(), difference, margin, relative.into()]);
     }
     table.write(page);
 }
 
-fn difference(change: Change, measure: Measure) -> [Cell; 2] {
-    let unit = numbers::unit(measure);
+fn difference(change: Change, metric: Metric) -> [Cell; 2] {
+    let unit = numbers::unit(metric);
     let size = change.difference().unsigned_abs() as u64;
     let (sign, tone) = match change.difference() {
         0 => ("", Tone::Plain),
@@ -104,12 +103,12 @@ pub(super) fn site_row(
     comparison: &Comparison,
     site: &SitePair,
     change: Change,
-    measure: Measure,
+    metric: Metric,
 ) -> [Cell; 8] {
     let profile = comparison.sides[site.side].profile;
     let (&call, helpers) = site.calls.split_last().expect("a site has a call");
-    let [old, new] = change.0.map(|side| marked(side, numbers::unit(measure)));
-    let [difference, margin] = difference(change, measure);
+    let [old, new] = change.0.map(|side| marked(side, numbers::unit(metric)));
+    let [difference, margin] = difference(change, metric);
     let absent = |side: usize, word: &str| {
         let word = if comparison.sides[side].sample_bytes().is_some() {
             format!("no samples in the {} one", SIDES[side])
@@ -150,56 +149,30 @@ fn sentences(comparison: &Comparison) -> Vec<(&'static str, String)> {
     shared.chain(only(OLD)).chain(only(NEW)).collect()
 }
 
-#[derive(Serialize)]
-struct Json<'a> {
-    schema: u32,
-    complete: bool,
-    warnings: Vec<String>,
-    totals: Pair,
-    sites: Vec<Site<'a>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    holders: Option<Vec<heap::diff::Json<'a>>>,
-}
-
-#[derive(Serialize)]
-struct Site<'a> {
-    id: Option<u64>,
-    old_id: Option<u64>,
-    frames: Vec<Frame<'a>>,
-    #[serde(flatten)]
-    pair: Pair,
-}
-
-#[derive(Serialize)]
-struct Pair {
-    #[serde(flatten)]
-    differences: PerMeasure<i64>,
-    old: Numbers,
-    new: Numbers,
-}
-
-pub fn json<'c>(
-    comparison: &'c Comparison,
-    holders: Option<&'c HolderChanges>,
-) -> impl Serialize + 'c {
+pub fn json(comparison: &Comparison, holders: Option<&HolderChanges>) -> impl Serialize {
     let pair = |figures: &[Figures; 2]| {
-        let [old, new] =
-            [OLD, NEW].map(|at| Numbers::new(&figures[at], comparison.sides[at].sample_bytes()));
-        let differences = Measure::ALL.map(|it| comparison.change(figures, it).difference() as i64);
-        Pair { differences: differences.into(), old, new }
+        let numbers = |at: usize| Numbers::new(&figures[at], comparison.sides[at].sample_bytes());
+        let differences = Metric::ALL.map(|it| comparison.change(figures, it).difference() as i64);
+        object! {
+            #[serde(flatten)] differences: PerMetric::from(differences),
+            old: numbers(OLD),
+            new: numbers(NEW),
+        }
     };
-    let site = |site: &SitePair| Site {
-        id: site.ids[NEW].map(SiteId::number),
-        old_id: site.ids[OLD].map(SiteId::number),
-        frames: Frame::list(comparison.sides[site.side].profile, site.calls.iter().copied()),
-        pair: pair(&site.figures),
+    let site = |site: &SitePair| {
+        object! {
+            id: site.ids[NEW].map(SiteId::number),
+            old_id: site.ids[OLD].map(SiteId::number),
+            frames: Frame::list(comparison.sides[site.side].profile, site.calls.iter().copied()),
+            #[serde(flatten)] pair: pair(&site.figures),
+        }
     };
-    Json {
+    object! {
         schema: SCHEMA,
         complete: comparison.sides.iter().all(|side| side.coverage().complete),
-        warnings: sentences(comparison).into_iter().map(|it| it.1).collect(),
+        warnings: Vec::from_iter(sentences(comparison).into_iter().map(|it| it.1)),
         totals: pair(&comparison.totals()),
-        sites: comparison.all_changed().into_iter().map(site).collect(),
-        holders: holders.map(heap::diff::json),
+        sites: Vec::from_iter(comparison.all_changed().into_iter().map(site)),
+        #[serde(flatten)] holders: holders.map(heap::diff::json),
     }
 }

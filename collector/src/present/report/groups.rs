@@ -2,44 +2,36 @@
 
 use super::header::moment;
 use super::numbers;
-use crate::analysis::{Figures, Group, Grouping, Metric, Selection};
+use crate::analysis::{Figures, Grouping, Metric, Selection};
 use crate::present::terminal::text::quoted;
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted};
+use crate::trace::{ModuleId, ProcessId, ThreadId};
 
-/// A group under its name.
-pub(super) struct Named {
-    pub name: String,
-    /// For a process.
-    pub pid: Option<u32>,
-    pub figures: Figures,
-}
-
-/// Largest first. Sites are not groups.
-pub(super) fn named(selection: &Selection, grouping: Grouping) -> Vec<Named> {
-    fn all<K>(groups: Vec<Group<K>>, name: impl Fn(K) -> (String, Option<u32>)) -> Vec<Named> {
-        let named = |Group { key, figures }| {
-            let (name, pid) = name(key);
-            Named { name, pid, figures }
-        };
-        groups.into_iter().map(named).collect()
-    }
+/// Each group's name, its pid if it is one process, and its figures. Sites are not groups.
+pub(super) fn named(
+    selection: &Selection,
+    grouping: Grouping,
+) -> Vec<(String, Option<u32>, Figures)> {
     let trace = selection.trace;
+    let of_type = |(_, sum)| ("unknown".into(), None, sum);
+    let of_thread = |(id, sum): (ThreadId, _)| (trace.threads[id].clone(), None, sum);
+    let of_module = |(id, sum): (Option<ModuleId>, _)| {
+        (id.map_or("[no module]", |id| &trace.modules[id].path).into(), None, sum)
+    };
+    let of_process = |(id, sum): (ProcessId, _)| {
+        let process = &trace.processes[id];
+        let command = Vec::from_iter(process.command.iter().map(|word| quoted(word))).join(" ");
+        match process.merged {
+            0 => (command, Some(process.pid), sum),
+            count => (format!("{} of {command}", counted(count, "process")), None, sum),
+        }
+    };
     match grouping {
         Grouping::Site => Vec::new(),
-        Grouping::Type => all(selection.by_type(), |_| ("unknown".into(), None)),
-        Grouping::Thread => all(selection.by_thread(), |id| (trace.threads[id].clone(), None)),
-        Grouping::Module => all(selection.by_module(), |id| {
-            (id.map_or("[no module]", |id| &trace.modules[id].path).into(), None)
-        }),
-        Grouping::Process => all(selection.by_process(), |id| {
-            let process = &trace.processes[id];
-            let words: Vec<_> = process.command.iter().map(|word| quoted(word)).collect();
-            match process.merged {
-                0 => (words.join(" "), Some(process.pid)),
-                count => (format!("{} of {}", counted(count, "process"), words.join(" ")), None),
-            }
-        }),
+        Grouping::Type => selection.by_type().into_iter().map(of_type).collect(),
+        Grouping::Thread => selection.by_thread().into_iter().map(of_thread).collect(),
+        Grouping::Module => selection.by_module().into_iter().map(of_module).collect(),
+        Grouping::Process => selection.by_process().into_iter().map(of_process).collect(),
     }
 }
 
@@ -56,15 +48,12 @@ pub fn groups(page: &mut Page, selection: &Selection, grouping: Grouping, rows: 
     let pid = if grouping == Grouping::Process { "pid" } else { "" };
     table.titles(&[peak, &live, "allocations", "allocated", pid, title]);
     let groups = named(selection, grouping);
-    for Named { name, pid, figures } in groups.iter().take(rows) {
-        table.row([
-            numbers::peak(selection, figures).into(),
-            numbers::of(selection, figures, Metric::LiveBytes).into(),
-            numbers::of(selection, figures, Metric::Allocations).into(),
-            numbers::of(selection, figures, Metric::AllocatedBytes).into(),
-            pid.map_or(String::new(), |pid| pid.to_string()).into(),
-            Cell(name.clone(), Tone::Strong),
-        ]);
+    for (name, pid, figures) in groups.iter().take(rows) {
+        let metrics =
+            [Metric::PeakBytes, Metric::LiveBytes, Metric::Allocations, Metric::AllocatedBytes];
+        let cells = metrics.map(|it| numbers::of(selection, figures, it).into());
+        let pid = pid.map_or(String::new(), |pid| pid.to_string());
+        table.row(cells.into_iter().chain([pid.into(), Cell(name.clone(), Tone::Strong)]));
     }
     table.rest(groups.len(), rows, title);
     page.gap();

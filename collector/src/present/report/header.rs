@@ -5,8 +5,7 @@ use super::places::processes;
 use super::{numbers, warnings};
 use crate::analysis::{Coverage, Figures, Metric, Moment, Selection, outlived_at};
 use crate::present::terminal::text::{keep_start, width};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Page, Tone, units};
+use crate::present::terminal::{Page, Tone, counted, units};
 use crate::trace::{Ending, Pseudo, Time, Trace};
 
 const CHART: usize = 16;
@@ -37,14 +36,14 @@ pub fn write(page: &mut Page, selection: &Selection) {
     warnings::write(page, selection.trace, &coverage);
 }
 
-/// Says which processes the live figures leave out.
+/// Writes [`left_out`], if there are any.
 pub fn ended_earlier(page: &mut Page, selection: &Selection) {
     if let Some(text) = left_out(selection) {
         page.field("ended", Tone::Faint, &text);
     }
 }
 
-/// The same as a sentence, less its full stop.
+/// The processes that the live figures leave out, as a sentence without its full stop.
 pub fn left_out(selection: &Selection) -> Option<String> {
     let ended = selection.ended_earlier?;
     let (count, bytes) = (counted(ended.processes, "process"), units::bytes(ended.largest));
@@ -134,8 +133,8 @@ pub fn filters(selection: &Selection) -> Vec<String> {
 fn totals(selection: &Selection) -> String {
     let (total, at) = (&selection.total, moment(selection));
     let peak = match selection.query.filter.divides_processes() {
-        true => format!("{} of the peak", numbers::peak(selection, total)),
-        false => format!("peak {}", numbers::peak(selection, total)),
+        true => format!("{} of the peak", numbers::of(selection, total, Metric::PeakBytes)),
+        false => format!("peak {}", numbers::of(selection, total, Metric::PeakBytes)),
     };
     let live = numbers::of(selection, total, Metric::LiveBytes);
     let until = if selection.query.at == Moment::End { "" } else { " by then" };

@@ -2,10 +2,25 @@
 
 use serde::Serialize;
 
-use crate::analysis::{CallId, Figures, Measure, Profile, RankedSite, Selection, SiteId, Trend};
+use crate::analysis::{CallId, Figures, Metric, Profile, RankedSite, Selection, SiteId, Trend};
 use crate::trace::Pseudo;
 
 pub const SCHEMA: u32 = 1;
+
+/// A JSON object with these keys in this order. Unlike `serde_json::json!` it builds no map, and
+/// can borrow its values. A flattened `None` adds no keys.
+macro_rules! object {
+    ($($(#[$attribute:meta])* $key:ident: $value:expr),* $(,)?) => {{
+        #[allow(non_camel_case_types)]
+        let object = {
+            #[derive(serde::Serialize)]
+            struct Object<$($key),*> { $($(#[$attribute])* $key: $key),* }
+            Object { $($key: $value),* }
+        };
+        object
+    }};
+}
+pub(super) use object;
 
 #[derive(Serialize)]
 pub struct Site<'a> {
@@ -28,15 +43,15 @@ pub struct Frame<'a> {
 #[derive(Serialize)]
 pub struct Numbers {
     #[serde(flatten)]
-    values: PerMeasure<u64>,
+    values: PerMetric<u64>,
     short_lived_count: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    intervals: Option<PerMeasure<[u64; 2]>>,
+    intervals: Option<PerMetric<[u64; 2]>>,
 }
 
-/// Something about each figure, in the order of [`Measure::ALL`].
+/// Something about each figure, in the order of [`Metric::ALL`].
 #[derive(Serialize)]
-pub struct PerMeasure<T> {
+pub struct PerMetric<T> {
     allocations: T,
     allocated_bytes: T,
     live_count: T,
@@ -44,7 +59,7 @@ pub struct PerMeasure<T> {
     peak_bytes: T,
 }
 
-impl<T> From<[T; 5]> for PerMeasure<T> {
+impl<T> From<[T; 5]> for PerMetric<T> {
     fn from([allocations, allocated_bytes, live_count, live_bytes, peak_bytes]: [T; 5]) -> Self {
         Self { allocations, allocated_bytes, live_count, live_bytes, peak_bytes }
     }
@@ -52,7 +67,7 @@ impl<T> From<[T; 5]> for PerMeasure<T> {
 
 impl Numbers {
     pub fn new(figures: &Figures, sample_bytes: Option<u64>) -> Self {
-        let estimates = Measure::ALL.map(|measure| figures.measure(measure, sample_bytes));
+        let estimates = Metric::ALL.map(|metric| figures.estimate(metric, sample_bytes));
         Self {
             values: estimates.map(|it| it.value).into(),
             short_lived_count: figures.brief,

@@ -3,103 +3,56 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::groups::Named;
-use super::heap::json::Types;
-use super::json::{Numbers, SCHEMA, Site};
-use super::{groups, resident, warnings};
+use super::json::{Numbers, SCHEMA, Site, object};
+use super::{groups, heap, resident, warnings};
 use crate::analysis::{Figures, Grouping, Selection};
+use crate::trace::{ProcessId, Time};
 
-#[derive(Serialize)]
-pub struct Report<'a> {
-    schema: u32,
-    complete: bool,
-    gaps: Vec<String>,
-    warnings: Vec<String>,
-    sample_bytes: Option<u64>,
-    time_ms: u64,
-    peak_time_ms: Option<u64>,
-    processes: Vec<Process<'a>>,
-    totals: Totals,
-    sites: Vec<Site<'a>>,
-    #[serde(flatten)]
-    types: Option<Types>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    threads: Option<Vec<Group>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    modules: Option<Vec<Group>>,
-    /// `Some(None)` if it was asked for, but not measured.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[allow(clippy::option_option)]
-    resident: Option<Option<resident::Json<'a>>>,
-}
-
-#[derive(Serialize)]
-struct Process<'a> {
-    pid: u32,
-    parent_pid: u32,
-    command: &'a [String],
-    #[serde(flatten)]
-    numbers: Numbers,
-}
-
-#[derive(Serialize)]
-struct Totals {
-    #[serde(flatten)]
-    numbers: Numbers,
-    lost_events: u64,
-}
-
-#[derive(Serialize)]
-struct Group {
-    name: String,
-    #[serde(flatten)]
-    numbers: Numbers,
-}
-
-impl<'a> Report<'a> {
-    pub fn new(selection: &'a Selection, grouping: Grouping, resident: bool) -> Result<Self> {
-        let (trace, sample_bytes) = (selection.trace, selection.sample_bytes());
-        let coverage = selection.coverage();
-        let numbers = |figures: &Figures| Numbers::new(figures, sample_bytes);
-        let groups = |kind: Grouping| {
-            let group = |Named { name, figures, .. }| Group { name, numbers: numbers(&figures) };
-            (kind == grouping)
-                .then(|| groups::named(selection, kind).into_iter().map(group).collect())
-        };
-        let mut processes = selection.by_process();
-        processes.sort_by_key(|group| group.key);
-        let processes = processes.iter().map(|group| {
-            let process = &trace.processes[group.key];
-            Process {
-                pid: process.pid,
-                parent_pid: process.parent_pid,
-                command: &process.command,
-                numbers: numbers(&group.figures),
-            }
-        });
-        let mut warnings = warnings::sentences(trace, &coverage);
-        let types = (grouping == Grouping::Type).then(|| Types::new(selection, &mut warnings));
-        let resident = resident.then(|| resident::Json::new(selection, &mut warnings));
-        Ok(Self {
-            schema: SCHEMA,
-            complete: coverage.complete,
-            gaps: coverage.names(),
-            warnings,
-            sample_bytes,
-            time_ms: selection.time.min(trace.last_time()).millis(),
-            peak_time_ms: selection.peak_time.map(|time| time.millis()),
-            processes: processes.collect(),
-            totals: Totals {
-                numbers: numbers(&selection.total),
-                lost_events: coverage.lost_events,
-            },
-            sites: (selection.sites().iter().map(|site| Site::new(selection, site)))
-                .chain(selection.earlier().map(|(bytes, _)| Site::earlier(bytes)))
-                .collect(),
-            types: types.transpose()?,
-            threads: groups(Grouping::Thread),
-            modules: groups(Grouping::Module),
-            resident,
-        })
-    }
+pub fn json_report<'a>(
+    selection: &'a Selection,
+    grouping: Grouping,
+    resident: bool,
+) -> Result<impl Serialize + 'a> {
+    let (trace, sample_bytes) = (selection.trace, selection.sample_bytes());
+    let coverage = selection.coverage();
+    let numbers = |figures: Figures| Numbers::new(&figures, sample_bytes);
+    let groups = || {
+        let group = |(name, _, sum)| object! { name: name, #[serde(flatten)] sum: numbers(sum) };
+        Vec::from_iter(groups::named(selection, grouping).into_iter().map(group))
+    };
+    let mut processes = selection.by_process();
+    processes.sort_by_key(|&(id, _)| id);
+    let process = |(id, figures): (ProcessId, _)| {
+        object! {
+            pid: trace.processes[id].pid,
+            parent_pid: trace.processes[id].parent_pid,
+            command: &trace.processes[id].command,
+            #[serde(flatten)] numbers: numbers(figures),
+        }
+    };
+    let sites = selection.sites().into_iter().map(|site| Site::new(selection, &site));
+    let earlier = selection.earlier().map(|(bytes, _)| Site::earlier(bytes));
+    let mut warnings = warnings::sentences(trace, &coverage);
+    let is = |kind| grouping == kind;
+    let types = is(Grouping::Type).then(|| heap::json::types(selection, &mut warnings));
+    let resident = resident.then(|| resident::json(selection, &mut warnings));
+    Ok(object! {
+        schema: SCHEMA,
+        complete: coverage.complete,
+        gaps: coverage.names(),
+        warnings: warnings,
+        sample_bytes: sample_bytes,
+        time_ms: selection.time.min(trace.last_time()).millis(),
+        peak_time_ms: selection.peak_time.map(Time::millis),
+        processes: Vec::from_iter(processes.into_iter().map(process)),
+        totals: object! {
+            #[serde(flatten)] numbers: numbers(selection.total),
+            lost_events: coverage.lost_events,
+        },
+        sites: Vec::from_iter(sites.chain(earlier)),
+        #[serde(flatten)] types: types.transpose()?,
+        #[serde(flatten)] threads: is(Grouping::Thread).then(|| object! { threads: groups() }),
+        #[serde(flatten)] modules: is(Grouping::Module).then(|| object! { modules: groups() }),
+        #[serde(flatten)] resident: resident.map(|split| object! { resident: split }),
+    })
 }

@@ -9,7 +9,7 @@ mod groups;
 pub mod header;
 pub mod heap;
 mod json;
-pub mod json_report;
+mod json_report;
 mod next_step;
 pub mod numbers;
 pub mod places;
@@ -23,6 +23,7 @@ mod tree;
 pub mod warnings;
 
 pub use groups::groups;
+pub use json_report::json_report;
 pub use next_step::{suggest, suggest_site};
 pub use sections::sections;
 pub use summary::summary;

@@ -1,11 +1,11 @@
 //! Figures as text. An estimate has `~` before it, and may have its margin after it.
 
-use crate::analysis::{Estimate, Figures, Measure, Metric, Selection};
+use crate::analysis::{Estimate, Figures, Metric, Selection};
 use crate::present::terminal::units::{self, counted};
 use crate::trace::Amount;
 
-pub fn unit(measure: Measure) -> fn(u64) -> String {
-    if measure.is_bytes() { units::bytes } else { units::count }
+pub fn unit(metric: Metric) -> fn(u64) -> String {
+    if metric.is_bytes() { units::bytes } else { units::count }
 }
 
 /// A figure, marked if it is an estimate.
@@ -40,11 +40,7 @@ pub fn figure(estimate: Estimate, unit: fn(u64) -> String) -> String {
 
 /// One of the figures, with its margin.
 pub fn of(selection: &Selection, figures: &Figures, metric: Metric) -> String {
-    figure(figures.estimate(metric, selection.sample_bytes()), unit(Measure::Of(metric)))
-}
-
-pub fn peak(selection: &Selection, figures: &Figures) -> String {
-    figure(figures.peak_estimate(selection.sample_bytes()), units::bytes)
+    figure(figures.estimate(metric, selection.sample_bytes()), unit(metric))
 }
 
 /// `1.0 KiB in 3 blocks`

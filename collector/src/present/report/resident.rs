@@ -2,14 +2,14 @@
 
 use serde::Serialize;
 
-use super::json::Frame;
+use super::json::{Frame, object};
 use super::places::{place, via};
 use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
+use crate::trace::Time;
 
-const BAR: u64 = 20;
+const BAR: usize = 20;
 
 type SiteBytes<'s> = &'s [(SiteId, u64)];
 
@@ -99,7 +99,7 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
     let mut table = Table::new(&[Left, Right, Right, Left, Notes]);
     table.heading("RESIDENT", Tone::Strong, &headline(&split));
     for (name, bytes) in parts(&split) {
-        let bar = "█".repeat((bytes as f64 / total.max(1) as f64 * BAR as f64).round() as usize);
+        let bar = units::bar(bytes, total, BAR);
         let (size, share) = (Cell(units::bytes(bytes), Tone::Strong), units::percent(bytes, total));
         table.row([" ".into(), size, share.into(), name.into(), Cell(bar, Tone::Faint)]);
     }
@@ -151,57 +151,32 @@ pub fn summarize(page: &mut Page, selection: &Selection) {
     page.field("resident", Tone::Strong, &format!("{headline}: {phrases} (see report --resident)"));
 }
 
-#[derive(Serialize)]
-pub struct Json<'a> {
-    rss_bytes: u64,
-    heap_bytes: u64,
-    allocator_free_bytes: u64,
-    mapped_bytes: u64,
-    profiler_bytes: u64,
-    other_bytes: u64,
-    file_bytes: u64,
-    stack_bytes: u64,
-    snapshot: Option<&'a str>,
-    measured_at_ms: Option<u64>,
-    processes: usize,
-    pinning: Vec<Site<'a>>,
-    untouched: Vec<Site<'a>>,
-}
-
-#[derive(Serialize)]
-struct Site<'a> {
-    id: u64,
-    frames: Vec<Frame<'a>>,
-    bytes: u64,
-}
-
-impl<'a> Json<'a> {
-    pub fn new(selection: &'a Selection, warnings: &mut Vec<String>) -> Option<Self> {
-        let Some(split) = selection.resident_split() else {
-            warnings.push(absence(selection).into());
-            return None;
-        };
-        warnings.extend(caveats(selection, &split));
-        let site = |&(id, bytes): &(SiteId, u64)| Site {
-            id: id.number(),
-            frames: Frame::of_site(selection.profile, id),
-            bytes,
-        };
-        let parts = split.parts;
-        Some(Self {
-            rss_bytes: parts.total(),
-            heap_bytes: parts.heap,
-            allocator_free_bytes: parts.allocator_free,
-            mapped_bytes: parts.mapped,
-            profiler_bytes: parts.profiler,
-            other_bytes: split.other_bytes(),
-            file_bytes: parts.files,
-            stack_bytes: parts.stacks,
-            snapshot: split.snapshot.map(|it| it.name.as_str()),
-            measured_at_ms: split.before_end.map(|time| time.millis()),
-            processes: split.processes,
-            pinning: split.pinned.iter().map(site).collect(),
-            untouched: split.untouched.iter().map(site).collect(),
-        })
-    }
+/// `None` if it was not measured.
+pub fn json<'a>(
+    selection: &'a Selection<'a>,
+    warnings: &mut Vec<String>,
+) -> Option<impl Serialize + use<'a>> {
+    let Some(split) = selection.resident_split() else {
+        warnings.push(absence(selection).into());
+        return None;
+    };
+    warnings.extend(caveats(selection, &split));
+    let site = |&(id, bytes): &(SiteId, u64)| {
+        object! { id: id.number(), frames: Frame::of_site(selection.profile, id), bytes: bytes }
+    };
+    Some(object! {
+        rss_bytes: split.parts.total(),
+        heap_bytes: split.parts.heap,
+        allocator_free_bytes: split.parts.allocator_free,
+        mapped_bytes: split.parts.mapped,
+        profiler_bytes: split.parts.profiler,
+        other_bytes: split.other_bytes(),
+        file_bytes: split.parts.files,
+        stack_bytes: split.parts.stacks,
+        snapshot: split.snapshot.map(|it| it.name.as_str()),
+        measured_at_ms: split.before_end.map(Time::millis),
+        processes: split.processes,
+        pinning: Vec::from_iter(split.pinned.iter().map(site)),
+        untouched: Vec::from_iter(split.untouched.iter().map(site)),
+    })
 }

@@ -4,8 +4,7 @@ use super::header::moment;
 use super::numbers::{figure, mark};
 use super::{numbers, site_table};
 use crate::analysis::{Metric, Moment, Ranking, Selection, SiteId};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Page, Tone, units};
+use crate::present::terminal::{Cell, Page, Tone, counted, units};
 
 const ROWS: usize = 5;
 
@@ -70,7 +69,7 @@ fn heading(selection: &Selection, ranking: Ranking, sites: usize) -> (&'static s
         },
         Ranking::Peak => {
             let time = units::time(selection.peak_time.unwrap_or_default().0);
-            ("PEAK", format!("{} at {time}", numbers::peak(selection, total)))
+            ("PEAK", format!("{} at {time}", numbers::of(selection, total, Metric::PeakBytes)))
         }
         Ranking::Live => {
             ("LIVE", format!("{} {}", numbers::live(selection, total), moment(selection)))

@@ -3,8 +3,7 @@
 use super::numbers::{blocks, margin, marked};
 use super::places::{place, via};
 use crate::analysis::{Metric, RankedSite, Ranking, Role, Selection, mean_size};
-use crate::present::terminal::units::percent;
-use crate::present::terminal::{Cell, Column, Table, Tone, units};
+use crate::present::terminal::{Cell, Column, Table, Tone, percent, units};
 
 pub fn unit(ranking: Ranking) -> fn(u64) -> String {
     if matches!(ranking, Ranking::Busy | Ranking::ShortLived) { units::count } else { units::bytes }

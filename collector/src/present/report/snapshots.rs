@@ -2,82 +2,66 @@
 
 use serde::Serialize;
 
-use super::json::SCHEMA;
+use super::json::{SCHEMA, object};
 use super::{header, numbers, warnings};
 use crate::analysis::{Selection, SnapshotFigures};
 use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
+use crate::trace::Time;
 
-#[derive(Serialize)]
-pub struct Listing<'a> {
-    schema: u32,
-    warnings: Vec<String>,
-    sample_bytes: Option<u64>,
-    pub snapshots: Vec<Entry<'a>>,
+fn date(selection: &Selection, time: Time) -> String {
+    units::date(selection.trace.start.unix_millis.saturating_add(time.millis()))
 }
 
-#[derive(Serialize)]
-pub struct Entry<'a> {
-    pub id: &'a str,
-    name: &'a str,
-    time_ms: u64,
-    date: String,
-    live_count: u64,
-    live_bytes: u64,
-    graphs: usize,
+pub fn json(selection: &Selection) -> impl Serialize {
+    let entries = selection.snapshots().into_iter().map(|it| {
+        object! {
+            id: &it.snapshot.id,
+            name: &it.snapshot.name,
+            time_ms: it.snapshot.time.millis(),
+            date: date(selection, it.snapshot.time),
+            live_count: it.live.count,
+            live_bytes: it.live.bytes,
+            graphs: it.graphs,
+        }
+    });
+    let gaps = selection.gaps_in_counts();
+    object! {
+        schema: SCHEMA,
+        warnings: Vec::from_iter(gaps.iter().map(|gap| warnings::sentence(selection.trace, gap))),
+        sample_bytes: selection.sample_bytes(),
+        snapshots: Vec::from_iter(entries),
+    }
 }
 
-impl<'a> Listing<'a> {
-    pub fn new(selection: &Selection<'a>) -> Self {
-        let trace = selection.trace;
-        let entry = |SnapshotFigures { snapshot, live, graphs }: SnapshotFigures<'a>| {
-            let millis = trace.start.unix_millis.saturating_add(snapshot.time.millis());
-
-            Entry {
-                id: &snapshot.id,
-                name: &snapshot.name,
-                time_ms: snapshot.time.millis(),
-                date: units::date(millis),
-                live_count: live.count,
-                live_bytes: live.bytes,
-                graphs,
-            }
-        };
-        let gaps = selection.gaps_in_counts();
-        Self {
-            schema: SCHEMA,
-            warnings: gaps.iter().map(|gap| warnings::sentence(trace, gap)).collect(),
-            sample_bytes: selection.sample_bytes(),
-            snapshots: selection.snapshots().into_iter().map(entry).collect(),
-        }
+/// Returns the id of the last snapshot.
+pub fn write(page: &mut Page, selection: &Selection) -> Option<String> {
+    use Column::{Left, Optional, Right, Text};
+    header::title(page, selection);
+    for gap in selection.gaps_in_counts().iter().filter(|gap| gap.kind().is_some()) {
+        page.field("warning", Tone::Warning, &warnings::sentence(selection.trace, gap));
     }
-
-    pub fn write(&self, page: &mut Page, selection: &Selection) {
-        use Column::{Left, Optional, Right, Text};
-        header::title(page, selection);
-        for gap in selection.gaps_in_counts().iter().filter(|gap| gap.kind().is_some()) {
-            page.field("warning", Tone::Warning, &warnings::sentence(selection.trace, gap));
-        }
-        page.gap();
-        if self.snapshots.is_empty() {
-            let advice = "no snapshots; `heaptrace snapshot PID` takes one while recording";
-            return page.paragraph(advice, Tone::Plain);
-        }
-        let mark = numbers::mark(selection);
-        let any_graph = self.snapshots.iter().any(|entry| entry.graphs > 0);
-        let mut table = Table::new(&[Left, Right, Optional, Right, Optional, Optional, Text]);
-        let graphs = if any_graph { "graphs" } else { "" };
-        table.titles(&["id", "at", "date", "live", "blocks", graphs, "name"]);
-        for entry in &self.snapshots {
-            table.row([
-                entry.id.into(),
-                units::time(entry.time_ms * 1_000_000).into(),
-                entry.date.as_str().into(),
-                format!("{mark}{}", units::bytes(entry.live_bytes)).into(),
-                format!("{mark}{}", units::count(entry.live_count)).into(),
-                if any_graph { entry.graphs.to_string() } else { String::new() }.into(),
-                Cell(entry.name.into(), Tone::Strong),
-            ]);
-        }
-        table.write(page);
+    page.gap();
+    let (snapshots, mark) = (selection.snapshots(), numbers::mark(selection));
+    let Some(last) = snapshots.last() else {
+        let advice = "no snapshots; `heaptrace snapshot PID` takes one while recording";
+        page.paragraph(advice, Tone::Plain);
+        return None;
+    };
+    let any_graph = snapshots.iter().any(|it| it.graphs > 0);
+    let mut table = Table::new(&[Left, Right, Optional, Right, Optional, Optional, Text]);
+    let graphs = if any_graph { "graphs" } else { "" };
+    table.titles(&["id", "at", "date", "live", "blocks", graphs, "name"]);
+    for SnapshotFigures { snapshot, live, graphs } in &snapshots {
+        table.row([
+            snapshot.id.as_str().into(),
+            units::time(Time::from_millis(snapshot.time.millis()).0).into(),
+            date(selection, snapshot.time).into(),
+            format!("{mark}{}", units::bytes(live.bytes)).into(),
+            format!("{mark}{}", units::count(live.count)).into(),
+            if any_graph { graphs.to_string() } else { String::new() }.into(),
+            Cell(snapshot.name.clone(), Tone::Strong),
+        ]);
     }
+    table.write(page);
+    Some(last.snapshot.id.clone())
 }

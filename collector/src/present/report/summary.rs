@@ -5,8 +5,7 @@ use std::path::Path;
 use super::heap::held_by::HeldBy;
 use super::{header, site_table, suggest, suggest_site};
 use crate::analysis::{Highlights, Profile, Ranking};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Page, Screen, Tone};
+use crate::present::terminal::{Cell, Page, Screen, Tone, counted};
 use crate::trace::Trace;
 
 /// The text is laid out for standard error.

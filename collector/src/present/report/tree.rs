@@ -5,10 +5,9 @@ use anyhow::Result;
 use super::header::moment;
 use super::numbers::{figure, margin, marked, unit};
 use super::places::place;
-use crate::analysis::{Direction, Measure, Metric, Selection};
+use crate::analysis::{Direction, Metric, Selection};
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::units::{counted, percent};
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, percent};
 
 /// Deeper branches are not indented further.
 const INDENT_LIMIT: usize = 12;
@@ -20,13 +19,14 @@ pub fn tree(
     metric: Metric,
     rows: usize,
 ) -> Result<()> {
-    let unit = unit(Measure::Of(metric));
+    let unit = unit(metric);
     let sample = selection.sample_bytes();
     let what = match metric {
         Metric::Allocations => "allocations".into(),
         Metric::AllocatedBytes => "allocated".into(),
         Metric::LiveCount => format!("blocks live {}", moment(selection)),
         Metric::LiveBytes => format!("live {}", moment(selection)),
+        Metric::PeakBytes => "at the peak".into(),
     };
     let (title, below) = match direction {
         Direction::TopDown => ("TOP-DOWN", "what it calls"),

@@ -5,8 +5,7 @@ use nix::sys::signal::Signal;
 use super::numbers::amount;
 use super::places::{process, processes};
 use crate::analysis::{Coverage, Gap, Unexamined};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Page, Tone, units};
+use crate::present::terminal::{Page, Tone, counted, units};
 use crate::system::files::file_name;
 use crate::trace::{AllocatorSign, DebugInfo, Ending, ModuleId, Pseudo, Rollup, Trace};
 

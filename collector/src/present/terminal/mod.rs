@@ -8,3 +8,4 @@ pub mod units;
 
 pub use screen::{Page, Screen, Tone};
 pub use table::{Cell, Column, Table};
+pub use units::{counted, percent};

@@ -89,6 +89,11 @@ pub fn percent(part: u64, whole: u64) -> String {
     }
 }
 
+/// A bar that is `width` long for the whole.
+pub fn bar(part: u64, whole: u64, width: usize) -> String {
+    "█".repeat((part as f64 / whole.max(1) as f64 * width as f64).round() as usize)
+}
+
 /// A chart one line high, from zero to the highest value.
 pub fn sparkline(values: &[u64]) -> String {
     const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];

@@ -12,13 +12,13 @@ pub(super) struct Overview {
     pub totals: String,
     pub warnings: Vec<String>,
     pub recording: bool,
-    /// Until the next one.
+    /// The time until the next update.
     pub pause: Duration,
     pub sample_bytes: Option<u64>,
     pub span: Span,
     pub curve: Vec<u64>,
     pub rows: Vec<Row>,
-    /// With those that lead in no order and so have no row.
+    /// All sites, also those that lead in no order and so have no row.
     pub site_count: usize,
 }
 
@@ -84,7 +84,7 @@ fn totals(selection: &Selection) -> String {
         "live {} in {} blocks, peak {}, {} allocations{}",
         of(Metric::LiveBytes),
         of(Metric::LiveCount),
-        numbers::peak(selection, &selection.total),
+        numbers::of(selection, &selection.total, Metric::PeakBytes),
         of(Metric::Allocations),
         resident.map(|bytes| format!(", resident {}", units::bytes(bytes))).unwrap_or_default(),
     )

@@ -8,7 +8,7 @@ use ratatui::widgets::{self, Table};
 use super::chart::resample;
 use super::overview::{Overview, Row};
 use crate::analysis::{Metric, Order, Trend};
-use crate::present::report::numbers::marked;
+use crate::present::report::numbers::{marked, unit};
 use crate::present::terminal::text::{safe, short_function, short_path};
 use crate::present::terminal::{text, units};
 
@@ -81,7 +81,7 @@ pub(super) fn name(row: &Row, room: usize) -> Line<'static> {
 pub(super) fn figure(overview: &Overview, row: &Row, order: Order) -> Span<'static> {
     let (figures, over_time, sample) =
         (&row.watched.site.figures, &row.watched.site.over_time, overview.sample_bytes);
-    let of = |metric, unit| marked(figures.estimate(metric, sample), unit).into();
+    let of = |metric| marked(figures.estimate(metric, sample), unit(metric)).into();
     let about = if sample.is_some() { "~" } else { "" };
     match order {
         Order::Growth if over_time.trend == Trend::Growing => {
@@ -93,9 +93,9 @@ pub(super) fn figure(overview: &Overview, row: &Row, order: Order) -> Span<'stat
             let sign = if row.watched.recent < 0 { '-' } else { '+' };
             format!("{about}{sign}{}", units::bytes(row.watched.recent.unsigned_abs())).into()
         }
-        Order::Live => of(Metric::LiveBytes, units::bytes),
-        Order::Blocks => of(Metric::LiveCount, units::count),
-        Order::Peak => marked(figures.peak_estimate(sample), units::bytes).into(),
-        Order::Allocations => of(Metric::Allocations, units::count),
+        Order::Live => of(Metric::LiveBytes),
+        Order::Blocks => of(Metric::LiveCount),
+        Order::Peak => of(Metric::PeakBytes),
+        Order::Allocations => of(Metric::Allocations),
     }
 }

@@ -15,7 +15,7 @@ use ratatui::crossterm::{cursor, execute};
 
 use super::events::{Event, spawn_source};
 
-/// Those that people and shells send, and that would end or stop us.
+/// The signals that people and shells send, and that would end or stop us.
 const SIGNALS: [Signal; 9] = [
     Signal::SIGHUP,
     Signal::SIGINT,
@@ -82,7 +82,7 @@ fn take_over() -> io::Result<()> {
     execute!(stdout(), EnterAlternateScreen)
 }
 
-/// The terminal may be gone.
+/// Errors are ignored, as the terminal may be gone.
 fn give_back() {
     _ = execute!(stdout(), LeaveAlternateScreen, cursor::Show);
     _ = disable_raw_mode();

@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(250);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
 /// A pause is this many times as long as the work before it.
 const REST: u32 = 10;
-/// While the program allocates nothing, only the clock has news, which can wait so many pauses.
+/// While the program allocates nothing only the time changes, so an update waits this many pauses.
 const IDLE_PAUSES: u32 = 6;
 
 /// `requests` names the site whose stacks are on the screen, if any.

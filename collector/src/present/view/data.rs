@@ -12,8 +12,7 @@ use super::sites::{Site, SiteTable};
 use super::split::Split;
 use super::tree::Tree;
 use crate::analysis::{
-    self, Cohort, Figures, INTERVAL_FORMULAS, IntervalFormulas, Measure, Metric, Moment, Query,
-    Selection,
+    self, Cohort, Figures, INTERVAL_FORMULAS, IntervalFormulas, Metric, Moment, Query, Selection,
 };
 use crate::present::terminal::units::{LIFETIME_LABELS, size_labels};
 use crate::trace::{Amount, OriginId, Time};
@@ -167,11 +166,11 @@ impl Stacks {
     fn new(all: &[((usize, usize), Figures)], sampled: bool) -> Self {
         let sampled = || all.iter().filter(|_| sampled).map(|(_, figures)| figures);
         let variances = [
-            ("allocations", Measure::Of(Metric::Allocations)),
-            ("allocated-bytes", Measure::Of(Metric::AllocatedBytes)),
-            ("live-count", Measure::Of(Metric::LiveCount)),
-            ("live-bytes", Measure::Of(Metric::LiveBytes)),
-            ("peak-bytes", Measure::PeakBytes),
+            ("allocations", Metric::Allocations),
+            ("allocated-bytes", Metric::AllocatedBytes),
+            ("live-count", Metric::LiveCount),
+            ("live-bytes", Metric::LiveBytes),
+            ("peak-bytes", Metric::PeakBytes),
         ]
         .map(|(name, measure)| (name, sampled().map(|it| it.variance(measure)).collect()));
         Self {

@@ -55,7 +55,7 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
             let sample_bytes = selection.sample_bytes();
             for (site, figures) in selection.site_sums() {
                 let estimates = [
-                    ("peak_bytes", figures.peak_estimate(sample_bytes)),
+                    ("peak_bytes", figures.estimate(Metric::PeakBytes, sample_bytes)),
                     labels::estimate(selection, &figures, Metric::LiveBytes),
                 ];
                 if estimates.iter().any(|(_, estimate)| estimate.value > 0) {

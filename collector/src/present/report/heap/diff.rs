@@ -3,35 +3,25 @@
 use serde::Serialize;
 
 use super::{intro, names};
-use crate::analysis::compare::{HolderChange, HolderChanges, NEW, OLD};
+use crate::analysis::compare::{HolderChanges, NEW, OLD};
 use crate::analysis::heap::Holder;
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, units};
+use crate::present::report::json::object;
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
 
-#[derive(Serialize)]
-pub struct Json<'a> {
-    name: &'a str,
-    kind: &'static str,
-    thread: Option<&'a str>,
-    retained_count: i64,
-    retained_bytes: i64,
-    old_retained_bytes: u64,
-    new_retained_bytes: u64,
-    path: Option<String>,
-}
-
-pub fn json<'a>(all: &'a HolderChanges) -> Vec<Json<'a>> {
-    let json = |change: &'a HolderChange| Json {
-        name: change.holder.as_ref().map_or("(leaked)", |it| &it.name),
-        kind: change.holder.as_ref().map_or("leaked", Holder::kind_name),
-        thread: change.holder.as_ref().and_then(|it| it.thread.as_deref()),
-        retained_count: change.blocks(),
-        retained_bytes: change.bytes(),
-        old_retained_bytes: change.retained[OLD].bytes,
-        new_retained_bytes: change.retained[NEW].bytes,
-        path: change.route.map(|(side, id)| names::hops(&all.found[side], id).join(" -> ")),
-    };
-    all.changes.iter().map(json).collect()
+pub fn json(all: &HolderChanges) -> impl Serialize {
+    let changes = all.changes.iter().map(|change| {
+        object! {
+            name: change.holder.as_ref().map_or("(leaked)", |it| &it.name),
+            kind: change.holder.as_ref().map_or("leaked", Holder::kind_name),
+            thread: change.holder.as_ref().and_then(|it| it.thread.as_deref()),
+            retained_count: change.blocks(),
+            retained_bytes: change.bytes(),
+            old_retained_bytes: change.retained[OLD].bytes,
+            new_retained_bytes: change.retained[NEW].bytes,
+            path: change.route.map(|(side, id)| names::hops(&all.found[side], id).join(" -> ")),
+        }
+    });
+    object! { holders: Vec::from_iter(changes) }
 }
 
 pub fn write(page: &mut Page, all: &HolderChanges, rows: usize) {

@@ -5,8 +5,7 @@ use crate::analysis::heap::Graphs;
 use crate::present::report::numbers::amount;
 use crate::present::report::places::process;
 use crate::present::report::{header, warnings};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Page, Tone, units};
+use crate::present::terminal::{Page, Tone, counted, units};
 use crate::trace::{GraphInfo, GraphReason};
 
 /// A page shows no more than this many, so that the answer stays on the first screen.

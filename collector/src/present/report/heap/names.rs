@@ -4,8 +4,7 @@ use crate::analysis::heap::{Class, Holder, Holders, Route};
 use crate::analysis::{Profile, SiteId};
 use crate::present::report::places::place;
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Tone, units};
+use crate::present::terminal::{Cell, Tone, counted, units};
 use crate::trace::RootKind;
 
 /// The room for one name inside a longer text.

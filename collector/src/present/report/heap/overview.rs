@@ -5,8 +5,7 @@ use super::retainers::{unreachable, whose};
 use crate::analysis::heap::{Graphs, Holders};
 use crate::analysis::{Profile, SiteId, first_and_rest};
 use crate::present::terminal::text::{keep_start, width};
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Page, Tone, units};
+use crate::present::terminal::{Page, Tone, counted, units};
 
 /// How many routes are shown for each holder that was asked for.
 const ROUTES_PER_ROW: usize = 3;

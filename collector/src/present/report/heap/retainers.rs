@@ -5,8 +5,7 @@ use crate::analysis::heap::{Graphs, Holder, Holders};
 use crate::analysis::{Moment, SiteId, first_and_rest};
 use crate::present::report::numbers::amount;
 use crate::present::report::places::process;
-use crate::present::terminal::units::{counted, percent};
-use crate::present::terminal::{Page, Tone, units};
+use crate::present::terminal::{Page, Tone, counted, percent, units};
 use crate::trace::Amount;
 
 /// Its thread and process, where they tell it apart.

@@ -1,9 +1,8 @@
 //! A site's history and histograms, drawn in block letters.
 
-use crate::analysis::{Histograms, Selection};
+use crate::analysis::{Histograms, Selection, saturating_sum};
 use crate::present::report::numbers::mark;
-use crate::present::terminal::units::{self, percent};
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, percent, units};
 use crate::trace::OriginId;
 
 const HEIGHT: usize = 4;
@@ -39,9 +38,9 @@ pub fn histograms(page: &mut Page, selection: &Selection, histograms: &Histogram
     let mark = mark(selection);
     let mut bars = |title: &str, text: &str, rows: Vec<(String, u64)>| {
         table.heading(title, Tone::Strong, text);
-        let all = rows.iter().fold(0u64, |sum, row| sum.saturating_add(row.1));
+        let all = saturating_sum(rows.iter().map(|row| row.1));
         for (label, count) in rows.into_iter().filter(|row| row.1 > 0) {
-            let bar = "█".repeat((count as f64 / all as f64 * BAR as f64).round() as usize);
+            let bar = units::bar(count, all, BAR);
             let cells = [format!("  {label}"), format!("{mark}{}", units::count(count))];
             table.row(cells.into_iter().chain([percent(count, all), bar]).map(Cell::from));
         }

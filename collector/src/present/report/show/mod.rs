@@ -9,49 +9,18 @@ use serde::Serialize;
 
 use super::header::moment;
 use super::heap::held_by::HeldBy;
+use super::json::object;
 use super::places::place;
 use super::{header, json, site_table, warnings};
 use crate::analysis::{Histograms, Metric, RankedSite, Ranking, Selection, SiteId, Trend};
 use crate::present::report::numbers::{self, amount};
-use crate::present::terminal::units::percent;
-use crate::present::terminal::{Page, Tone, text};
+use crate::present::terminal::{Page, Tone, percent, text};
 use crate::trace::{LIFETIME_LIMITS, OriginId};
 
 pub struct Details<'s> {
     selection: &'s Selection<'s>,
     site: RankedSite,
     held_by: HeldBy,
-}
-
-#[derive(Serialize)]
-struct Json<'a> {
-    schema: u32,
-    complete: bool,
-    warnings: Vec<String>,
-    sample_bytes: Option<u64>,
-    site: json::Site<'a>,
-    sizes: Vec<SizeClass>,
-    lifetimes: Vec<LifetimeClass>,
-    stacks: Vec<Stack<'a>>,
-}
-
-#[derive(Serialize)]
-struct SizeClass {
-    up_to_bytes: Option<u64>,
-    count: u64,
-}
-
-#[derive(Serialize)]
-struct LifetimeClass {
-    below_ns: Option<u64>,
-    count: u64,
-}
-
-#[derive(Serialize)]
-struct Stack<'a> {
-    frames: Vec<json::Frame<'a>>,
-    #[serde(flatten)]
-    numbers: json::Numbers,
 }
 
 impl<'s> Details<'s> {
@@ -118,7 +87,7 @@ impl<'s> Details<'s> {
             Trend::Transient => (Tone::Faint, [Some("transient".into()), None]),
         };
         page.field("trend", tone, &trend.into_iter().flatten().collect::<Vec<_>>().join("; "));
-        let peak = numbers::peak(selection, figures);
+        let peak = numbers::of(selection, figures, Metric::PeakBytes);
         let share = percent(figures.peak.bytes, selection.total.peak.bytes);
         page.field("peak", Tone::Faint, &format!("{peak}, {share} of the peak"));
         let live = numbers::live(selection, figures);
@@ -144,27 +113,29 @@ impl<'s> Details<'s> {
         let (selection, profile) = (self.selection, self.selection.profile);
         let coverage = selection.coverage();
         let Histograms { sizes, lifetimes } = self.histograms();
-        let size = |(class, &count): (usize, &u64)| SizeClass {
-            up_to_bytes: (class + 1 < sizes.len()).then(|| 1 << class),
-            count,
+        let size = |(class, count): (usize, u64)| {
+            object! { up_to_bytes: (class + 1 < sizes.len()).then(|| 1u64 << class), count: count }
         };
-        let lifetime =
-            |(limit, count)| LifetimeClass { below_ns: (limit < u64::MAX).then_some(limit), count };
-        let stack = |(id, figures)| Stack {
-            frames: json::Frame::list(profile, profile.calls.stack(id)),
-            numbers: json::Numbers::new(&figures, selection.sample_bytes()),
+        let lifetime = |(limit, count): (u64, u64)| {
+            object! { below_ns: (limit < u64::MAX).then_some(limit), count: count }
         };
+        let stack = |(id, figures)| {
+            object! {
+                frames: json::Frame::list(profile, profile.calls.stack(id)),
+                #[serde(flatten)] numbers: json::Numbers::new(&figures, selection.sample_bytes()),
+            }
+        };
+        let lifetimes = LIFETIME_LIMITS.into_iter().zip(lifetimes).filter(|it| it.1 > 0);
         let stacks = selection.merged_stacks_of(self.site.id, true).into_iter().take(stacks);
-        let lifetimes = LIFETIME_LIMITS.into_iter().zip(lifetimes).map(lifetime);
-        Json {
+        object! {
             schema: json::SCHEMA,
             complete: coverage.complete,
             warnings: warnings::sentences(selection.trace, &coverage),
             sample_bytes: selection.sample_bytes(),
             site: json::Site::new(selection, &self.site),
-            sizes: sizes.iter().enumerate().map(size).filter(|it| it.count > 0).collect(),
-            lifetimes: lifetimes.filter(|it| it.count > 0).collect(),
-            stacks: stacks.map(stack).collect(),
+            sizes: Vec::from_iter(sizes.into_iter().enumerate().filter(|it| it.1 > 0).map(size)),
+            lifetimes: Vec::from_iter(lifetimes.map(lifetime)),
+            stacks: Vec::from_iter(stacks.map(stack)),
         }
     }
 }

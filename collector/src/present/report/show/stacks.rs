@@ -4,8 +4,7 @@ use crate::analysis::{CallId, Metric, Role, Selection, SiteId};
 use crate::present::report::header::moment;
 use crate::present::report::numbers::{self, blocks};
 use crate::present::report::places::place;
-use crate::present::terminal::units::counted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted};
 
 /// The most lines that a stack takes, unless all frames are asked for.
 const LINES: usize = 12;
@@ -17,7 +16,7 @@ pub fn write(page: &mut Page, selection: &Selection, site: SiteId, top: usize, a
     for (number, (id, figures)) in (1..).zip(&stacks).take(top) {
         let text = format!(
             "{} at the peak, {} live {}, {} allocated",
-            numbers::peak(selection, figures),
+            numbers::of(selection, figures, Metric::PeakBytes),
             numbers::of(selection, figures, Metric::LiveBytes),
             moment(selection),
             blocks(figures.estimate(Metric::Allocations, sample)),

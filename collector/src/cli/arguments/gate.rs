@@ -1,15 +1,27 @@
-//! The limits of `check`, as people type them.
+//! The limits of `check` and the gaps that it is to accept, as people type them.
 
 use anyhow::Result;
 
 use super::values;
 use crate::analysis::gate::Limit;
+use crate::analysis::{GapKind, GapName};
 
-pub fn of_bytes(text: &str) -> Result<Limit, String> {
+/// Reads `untraced`, or `untraced:git`.
+pub fn gap_name(text: &str) -> Result<GapName, String> {
+    let (kind, program) = text.split_once(':').unwrap_or((text, ""));
+    let named = GapKind::NAMES.into_iter().find(|it| it.1.eq_ignore_ascii_case(kind.trim()));
+    let Some((kind, _)) = named else {
+        let names = GapKind::NAMES.map(|it| it.1).join(", ");
+        return Err(format!("expected one of {names}, perhaps followed by :PROGRAM"));
+    };
+    Ok(GapName { kind, program: Some(program.trim().to_owned()).filter(|it| !it.is_empty()) })
+}
+
+pub fn bytes_limit(text: &str) -> Result<Limit, String> {
     parse(text, values::size)
 }
 
-pub fn of_count(text: &str) -> Result<Limit, String> {
+pub fn count_limit(text: &str) -> Result<Limit, String> {
     parse(text, count)
 }
 
@@ -58,12 +70,12 @@ mod tests {
 
     #[test]
     fn limits_are_read_as_typed() {
-        let over = |text| of_count(text).map(|limit| limit.over(1000));
+        let over = |text| count_limit(text).map(|limit| limit.over(1000));
         for text in ["1100", "1,100", " 1 100 ", "1.1k", "1.1e3", "+100", "+10%", "+ 10.0 %"] {
             assert_eq!(over(text), Ok(1100), "{text}");
         }
         assert_eq!((over("-5%"), over("+0%"), over("-2k")), (Ok(950), Ok(1000), Ok(0)));
-        assert_eq!(of_bytes("+1k").map(|limit| limit.over(1000)), Ok(2024));
+        assert_eq!(bytes_limit("+1k").map(|limit| limit.over(1000)), Ok(2024));
         for text in ["", "5%", "+%", "1,1k", "1.100", "+-5%", "nan", "10kk", "many"] {
             assert!(over(text).is_err(), "{text}");
         }
