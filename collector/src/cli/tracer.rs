@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use crate::process::tracer::{Job, Server, inherited};
+use crate::process::tracer::{Job, Server, seccomp};
 use crate::session::attach::{self, Process};
 
 #[derive(Args)]
@@ -25,7 +25,7 @@ impl Tracer {
                     &is_wanted,
                 ));
             }
-            Job::TryCopy => _ = server.answer(Ok(inherited::try_copy())),
+            Job::TryCopy => _ = server.answer(Ok(seccomp::try_copy())),
             Job::Detach { pid } => _ = server.answer(attach::inject::remove_hooks(Process { pid })),
         }
         Ok(ExitCode::SUCCESS)

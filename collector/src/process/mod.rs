@@ -9,7 +9,7 @@
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
 //! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
 //! | `elf`, `modules` | The objects that it has loaded, and their files |
-//! | `arch`, `thread`, `pthread`, `tls` | A thread's registers, and glibc's data for it |
+//! | `arch`, `threads` | A thread's registers, and glibc's data for it |
 //! | `unwind`, `stack` | A thread's frames, and what each of them holds |
 //! | `kernel` | The pointers that it has left with the kernel |
 //! | `tracer` | Stopping its threads with ptrace |
@@ -23,12 +23,10 @@ mod memory;
 pub mod modules;
 pub mod page_map;
 pub mod procfs;
-mod pthread;
 mod resident;
 mod running;
 mod stack;
-mod thread;
-mod tls;
+mod threads;
 pub mod tracer;
 pub mod unwind;
 pub mod watch;
@@ -36,9 +34,7 @@ pub mod watch;
 pub use maps::page_size;
 pub use memory::{LiveMemory, Memory, MemoryFile};
 pub use modules::{LoadedModule, Modules, Role};
-pub use pthread::{Descriptor, descriptors};
 pub use resident::{Area, areas};
 pub use running::Process;
 pub use stack::{Frame, Stack, StackReader};
-pub use thread::Thread;
-pub use tls::ThreadLocals;
+pub use threads::{Descriptor, Thread, ThreadLocals, descriptors};

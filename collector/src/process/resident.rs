@@ -9,7 +9,8 @@ use super::procfs;
 
 /// How many entries of the page map are read with one call.
 const BATCH: u64 = 1 << 14;
-/// The page map of a mapping is read if that is no larger than this, or not much emptier.
+/// Reading the page map takes time by the size of a mapping, however empty. So a larger mapping is
+/// skipped if its size is over `EMPTIEST` times what is resident.
 const ALWAYS_READ: u64 = 4 << 30;
 const EMPTIEST: u64 = 64;
 

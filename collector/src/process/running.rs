@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Result, anyhow};
 use nix::libc;
 
-use super::procfs::{self, Status, children, thread_ids};
+use super::procfs::{self, Status, thread_ids};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Process {
@@ -19,14 +19,10 @@ impl Process {
         Ok(Self { pid: status.number("Tgid") as u32 })
     }
 
-    pub fn threads(self) -> Vec<u32> {
-        thread_ids(self.pid)
-    }
-
     /// A thread that is alive, which the main one need not be.
     pub fn live_thread(self) -> Option<(u32, Status)> {
         let alive = |id| Some((id, Status::of(id).filter(Status::is_alive)?));
-        alive(self.pid).or_else(|| self.threads().into_iter().find_map(alive))
+        alive(self.pid).or_else(|| thread_ids(self.pid).into_iter().find_map(alive))
     }
 
     /// The id under which `/proc` still shows its memory and files.
@@ -51,11 +47,6 @@ impl Process {
     /// Whether the entry, such as `exe` or `ns/net`, leads to the same thing as ours does.
     pub fn shares(self, name: &str) -> bool {
         procfs::shares(self.live_id(), name)
-    }
-
-    /// The children of any of `parents`.
-    pub fn children_of(parents: &[Self]) -> Vec<Self> {
-        children(|pid| parents.contains(&Self { pid })).map(|pid| Self { pid }).collect()
     }
 
     /// Its private memory that is not backed by a file, resident or swapped out.

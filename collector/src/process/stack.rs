@@ -6,7 +6,7 @@ use super::arch::{CALLEE_SAVED, GeneralRegisters, REGISTER_NAMES, STACK_POINTER}
 use super::maps::{Mapping, mapping_at};
 use super::memory::Memory;
 use super::modules::{Modules, Role};
-use super::thread::Thread;
+use super::threads::Thread;
 use super::unwind::{RawFrame, Unwinder};
 
 const MOST_FRAMES: usize = 4096;

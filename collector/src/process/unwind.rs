@@ -63,49 +63,42 @@ impl<'a> Unwinder<'a> {
     }
 
     /// Innermost first. There is at least one, and a corrupt stack may give them without end.
-    pub fn frames(
-        &mut self,
-        code: u64,
-        registers: GeneralRegisters,
-    ) -> impl Iterator<Item = RawFrame> {
-        let mut next = Some((code, registers));
+    pub fn frames(&mut self, code: u64, start: GeneralRegisters) -> impl Iterator<Item = RawFrame> {
+        let mut next = Some((code, start));
         std::iter::from_fn(move || {
-            let (code, registers) = next?;
-            let (is_signal, by_table) = self.by_table(code, &registers).unwrap_or_default();
+            let frame = next.map(|(code, registers)| self.frame(code, registers))?;
             // A return address follows the call, but a signal interrupts the instruction itself.
-            let back = u64::from(!is_signal || by_table.is_none());
-            let step = by_table.or_else(|| self.by_frame_pointer(&registers));
-            next = step
-                .as_ref()
-                .and_then(|it| Some((it.return_address?.wrapping_sub(back), it.registers)));
-            Some(RawFrame { code, registers, is_signal, step })
+            let code =
+                |step: &Step| Some(step.return_address?.wrapping_sub((!frame.is_signal).into()));
+            next = frame.step.as_ref().and_then(|step| Some((code(step)?, step.registers)));
+            Some(frame)
         })
     }
 
-    /// Whether `code` returns from a signal, and the step. `None` if no table covers it.
-    fn by_table(
-        &mut self,
-        code: u64,
-        registers: &GeneralRegisters,
-    ) -> Option<(bool, Option<Step>)> {
+    fn frame(&mut self, code: u64, registers: GeneralRegisters) -> RawFrame {
+        let mut is_signal = false;
         let find = || Entry::find(self.memory, (self.index_of)(code)?, code);
-        let Entry { bytes, offset, base } =
-            self.entries.entry(code).or_insert_with(find).as_ref()?;
-        let mut section = EhFrame::new(bytes, NativeEndian);
-        section.set_vendor(DWARF_VENDOR);
-        let bases = BaseAddresses::default().set_eh_frame(*base);
-        let entry =
-            section.fde_from_offset(&bases, EhFrameOffset(*offset), EhFrame::cie_from_offset);
-        let entry = entry.ok().filter(|entry| entry.contains(code))?;
-        let row = entry.unwind_info_for_address(&section, &bases, &mut self.context, code);
-        let rules =
-            Rules { memory: self.memory, registers, section: &section, common: entry.cie() };
-        Some((entry.is_signal_trampoline(), row.ok().and_then(|row| rules.apply(row))))
+        let step = self.entries.entry(code).or_insert_with(find).as_ref().and_then(|entry| {
+            let mut section = EhFrame::new(&entry.bytes, NativeEndian);
+            section.set_vendor(DWARF_VENDOR);
+            let bases = BaseAddresses::default().set_eh_frame(entry.base);
+            let entry = section.fde_from_offset(&bases, entry.offset, EhFrame::cie_from_offset);
+            let entry = entry.ok().filter(|entry| entry.contains(code))?;
+            is_signal = entry.is_signal_trampoline();
+            let row = entry.unwind_info_for_address(&section, &bases, &mut self.context, code);
+            Rules { memory: self.memory, registers, section, common: entry.cie() }.apply(row.ok()?)
+        });
+        RawFrame {
+            code,
+            registers,
+            is_signal,
+            step: step.or_else(|| self.by_frame_pointer(registers)),
+        }
     }
 
     /// A frame pointer leads to the caller's, and the return address follows that.
-    fn by_frame_pointer(&self, registers: &GeneralRegisters) -> Option<Step> {
-        let (frame, mut registers) = (registers[FRAME_POINTER], *registers);
+    fn by_frame_pointer(&self, mut registers: GeneralRegisters) -> Option<Step> {
+        let frame = registers[FRAME_POINTER];
         let stack = mapping_at(self.mappings, registers[STACK_POINTER])?;
         (registers[STACK_POINTER]..stack.range.end).contains(&frame).then_some(())?;
         let [outer_frame, return_address] = self.memory.fields(frame)?;
@@ -122,7 +115,7 @@ impl<'a> Unwinder<'a> {
 struct Entry {
     bytes: Vec<u8>,
     /// Where the function's entry starts in `bytes`.
-    offset: usize,
+    offset: EhFrameOffset,
     /// The address for `bytes` that leaves the function's entry where the process has it.
     base: u64,
 }
@@ -147,13 +140,10 @@ impl Entry {
         let mut function = read(address)?;
         let distance: &mut [u8; 4] = function.get_mut(4..)?.first_chunk_mut()?;
         let common = read((address + 4).checked_sub(u32::from_ne_bytes(*distance).into())?)?;
-        let offset = common.len();
-        *distance = (offset as u32 + 4).to_ne_bytes();
-        Some(Self {
-            bytes: [common, function].concat(),
-            offset,
-            base: address.wrapping_sub(offset as u64),
-        })
+        *distance = (common.len() as u32 + 4).to_ne_bytes();
+        let (offset, base) =
+            (EhFrameOffset(common.len()), address.wrapping_sub(common.len() as u64));
+        Some(Self { bytes: [common, function].concat(), offset, base })
     }
 }
 
@@ -162,47 +152,42 @@ type Slice<'a> = EndianSlice<'a, NativeEndian>;
 /// What the rules of a table's row refer to.
 struct Rules<'a> {
     memory: &'a dyn Memory,
-    registers: &'a GeneralRegisters,
-    section: &'a EhFrame<Slice<'a>>,
+    registers: GeneralRegisters,
+    section: EhFrame<Slice<'a>>,
     common: &'a gimli::CommonInformationEntry<Slice<'a>>,
 }
 
 impl Rules<'_> {
     fn apply(&self, row: &gimli::UnwindTableRow<usize>) -> Option<Step> {
-        let (frame_end, is_plain) = match *row.cfa() {
+        let mut is_plain = matches!(row.cfa(), CfaRule::RegisterAndOffset { .. });
+        let frame_end = match *row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
-                (self.value(register)?.wrapping_add_signed(offset), true)
+                self.value(register)?.wrapping_add_signed(offset)
             }
-            CfaRule::Expression(expression) => (self.evaluate(expression, None)?, false),
+            CfaRule::Expression(expression) => self.evaluate(expression, None)?,
         };
         let link = self.common.return_address_register();
-        let (mut registers, mut return_address) = (*self.registers, self.value(link));
-        let (mut saved, mut is_plain) = (Vec::new(), is_plain);
+        let (mut registers, mut return_address, mut saved) =
+            (self.registers, self.value(link), Vec::new());
         registers[STACK_POINTER] = frame_end;
-        for &(register, ref rule) in row.registers() {
-            let number = usize::from(register.0);
-            if number >= registers.len() && register != link {
-                continue;
-            }
-            let slot = match *rule {
-                RegisterRule::Offset(offset) => Some(frame_end.wrapping_add_signed(offset)),
-                RegisterRule::Expression(expression) => self.evaluate(expression, Some(frame_end)),
+        let rules = row.registers().filter(|it| it.0 == link || self.value(it.0).is_some());
+        for &(register, ref rule) in rules {
+            let mut load = |slot: u64| {
+                saved.push((usize::from(register.0), slot));
+                self.memory.word(slot)
+            };
+            let value = match *rule {
+                RegisterRule::Undefined | RegisterRule::SameValue => continue,
+                RegisterRule::Offset(offset) => Some(load(frame_end.wrapping_add_signed(offset))?),
+                RegisterRule::Register(other) => self.value(other),
+                RegisterRule::Expression(it) => Some(load(self.evaluate(it, Some(frame_end))?)?),
                 _ => None,
             };
-            let value = match (rule, slot) {
-                (_, Some(slot)) => Some(self.memory.word(slot)?),
-                (&RegisterRule::Register(other), _) => self.value(other),
-                _ => None,
-            };
-            is_plain &= match rule {
-                RegisterRule::Offset(_) | RegisterRule::Register(_) => value.is_some(),
-                rule => matches!(rule, RegisterRule::Undefined | RegisterRule::SameValue),
-            };
-            saved.extend(slot.map(|slot| (number, slot)));
+            is_plain &= value.is_some() && !matches!(rule, RegisterRule::Expression(_));
             if register == link {
                 return_address = value;
             }
-            if let Some((known, value)) = registers.get_mut(number).zip(value) {
+            if let Some((known, value)) = registers.get_mut(usize::from(register.0)).zip(value) {
                 *known = value;
             }
         }
@@ -219,7 +204,7 @@ impl Rules<'_> {
 
     /// The address that an expression yields. It starts with `first` on its stack.
     fn evaluate(&self, expression: UnwindExpression<usize>, first: Option<u64>) -> Option<u64> {
-        let mut run = expression.get(self.section).ok()?.evaluation(self.common.encoding());
+        let mut run = expression.get(&self.section).ok()?.evaluation(self.common.encoding());
         run.set_max_iterations(MOST_OPERATIONS);
         first.into_iter().for_each(|first| run.set_initial_value(first));
         let mut state = run.evaluate();

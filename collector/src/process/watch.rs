@@ -33,11 +33,9 @@ impl Watch {
     /// The process that connected a socket.
     pub fn peer(socket: &OwnedFd) -> Option<Self> {
         let pid = getsockopt(socket, sockopt::PeerCredentials).ok()?.pid() as u32;
-        // Where the kernel has it, this one is right even if the pid has since been given away.
-        Some(
-            getsockopt(socket, sockopt::PeerPidfd)
-                .map_or_else(|_| Self::new(pid), |it| Self { pid, pidfd: Some(it) }),
-        )
+        // Where the kernel has it, this pidfd is right even if the pid has since been given away.
+        let pidfd = getsockopt(socket, sockopt::PeerPidfd).ok();
+        Some(if pidfd.is_some() { Self { pid, pidfd } } else { Self::new(pid) })
     }
 
     pub fn has_ended(&self) -> bool {

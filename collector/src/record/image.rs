@@ -15,7 +15,7 @@ use super::resident::{self, Recent};
 use crate::aging::Heap;
 use crate::allocators::Program;
 use crate::present::terminal::units::counted;
-use crate::process::tracer::inherited::may_copy_memory;
+use crate::process::tracer::seccomp::may_copy_memory;
 use crate::process::watch::Watch;
 use crate::system::files::file_name;
 use crate::trace::{Amount, Earlier, Ending, Notice, Process, Record, Time};

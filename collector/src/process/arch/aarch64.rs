@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::common::{ERESTARTSYS, SystemCall, as_words, register_set};
 use crate::process::memory::{LiveMemory, Memory};
 
-/// What whoever takes a heap graph must be told.
+/// A warning for the user who takes a heap graph on this processor.
 pub const CAVEAT: Option<&str> = Some(
     "heap graphs are experimental on aarch64: the regular tests can't take any, and each stop \
      makes calls such as epoll_wait fail with EINTR, as under a debugger",

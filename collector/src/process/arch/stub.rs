@@ -212,72 +212,81 @@ pub fn code() -> &'static [u8] {
     unsafe { slice::from_raw_parts(start, end as usize - start as usize) }
 }
 
-/// What to write to a thread's stack, and the registers that then send it to the stub.
+/// What to write to a thread's stack, below its red zone, to send it to the stub.
 pub struct Diversion {
+    own: libc::user_regs_struct,
     pub address: u64,
     pub bytes: Vec<u8>,
-    pub registers: Registers,
 }
 
-/// `job` is given a function that puts bytes on the stack and returns their address. `masks` are
-/// the thread's own signal mask, and the one for the job.
-pub fn divert(
-    Registers(own): Registers,
-    stub_address: u64,
-    masks: [u64; 2],
-    job: impl FnOnce(&mut dyn FnMut(&[u8]) -> u64) -> Job,
-) -> Diversion {
-    let frame_address = own.rsp.wrapping_sub(RED_ZONE + size_of::<Frame>() as u64);
-    let mut below = Vec::new();
-    let mut push = |bytes: &[u8]| {
-        let padding = vec![0; 8 - bytes.len() % 8];
-        below = [bytes, &padding, &below].concat();
-        frame_address.wrapping_sub(below.len() as u64)
-    };
-    let mut frame = Frame {
-        job: job(&mut push),
-        own_mask: masks[0],
-        signals: masks[1],
-        interrupted_rax: own.rax,
-        interrupted_rip: own.rip,
-        others: [own.r15, own.r14, own.r13, own.r12, own.r11, own.rbp, own.rbx, own.rcx],
-        rdx: own.rdx,
-        rdi: own.rdi,
-        rsi: own.rsi,
-        r10: own.r10,
-        r8: own.r8,
-        r9: own.r9,
-        rax: own.rax,
-        flags: own.eflags,
-        rip: own.rip,
-        ..Frame::default()
-    };
-    // The kernel would start the system call again. Now the stub has to.
-    if let Some(call) = Registers(own).system_call()
-        && (call.was_blocked() || call.result == ERESTARTNOINTR)
-    {
-        (frame.rax, frame.rip) = (own.orig_rax, own.rip - SYSCALL_LENGTH);
-        frame.interrupted_rax = -libc::EINTR as u64;
-        match call.result {
-            ERESTARTSYS => frame.restart_flag = libc::SA_RESTART as u64,
-            ERESTART_RESTARTBLOCK => frame.rax = libc::SYS_restart_syscall as u64,
-            ERESTARTNOHAND => {}
-            _ => (frame.interrupted_rax, frame.interrupted_rip) = (frame.rax, frame.rip),
-        }
+impl Diversion {
+    pub fn new(Registers(own): Registers) -> Self {
+        let address = own.rsp.wrapping_sub(RED_ZONE + size_of::<Frame>() as u64);
+        Self { own, address, bytes: Vec::new() }
     }
-    // SAFETY: a Frame is nothing but words.
-    let frame = unsafe { slice::from_raw_parts((&raw const frame).cast(), size_of::<Frame>()) };
-    let address = frame_address.wrapping_sub(below.len() as u64);
-    let registers = libc::user_regs_struct {
-        rip: stub_address,
-        rsp: address,
-        rbx: frame_address,
-        rax: 0,
-        orig_rax: u64::MAX,
-        eflags: own.eflags & !DIRECTION_FLAG,
-        ..own
-    };
-    Diversion { address, bytes: [&below, frame].concat(), registers: Registers(registers) }
+
+    /// Returns where the thread will find the text, with a zero after it.
+    pub fn push(&mut self, text: &str) -> u64 {
+        let padded = [text.as_bytes(), &[0; 8][text.len() % 8..]].concat();
+        self.address = self.address.wrapping_sub(padded.len() as u64);
+        self.bytes.splice(..0, padded);
+        self.address
+    }
+
+    /// Adds the job, and returns the registers that start it. `signals` are blocked during the job,
+    /// and those of `own_mask` after it.
+    pub fn finish(
+        &mut self,
+        job: Job,
+        stub_address: u64,
+        own_mask: u64,
+        signals: u64,
+    ) -> Registers {
+        let (own, frame_address) = (self.own, self.address.wrapping_add(self.bytes.len() as u64));
+        let mut frame = Frame {
+            job,
+            own_mask,
+            signals,
+            interrupted_rax: own.rax,
+            interrupted_rip: own.rip,
+            others: [own.r15, own.r14, own.r13, own.r12, own.r11, own.rbp, own.rbx, own.rcx],
+            rdx: own.rdx,
+            rdi: own.rdi,
+            rsi: own.rsi,
+            r10: own.r10,
+            r8: own.r8,
+            r9: own.r9,
+            rax: own.rax,
+            flags: own.eflags,
+            rip: own.rip,
+            ..Frame::default()
+        };
+        // The kernel would start the system call again. Now the stub has to.
+        if let Some(call) = Registers(own).system_call()
+            && (call.was_blocked() || call.result == ERESTARTNOINTR)
+        {
+            (frame.rax, frame.rip) = (own.orig_rax, own.rip - SYSCALL_LENGTH);
+            frame.interrupted_rax = -libc::EINTR as u64;
+            match call.result {
+                ERESTARTSYS => frame.restart_flag = libc::SA_RESTART as u64,
+                ERESTART_RESTARTBLOCK => frame.rax = libc::SYS_restart_syscall as u64,
+                ERESTARTNOHAND => {}
+                _ => (frame.interrupted_rax, frame.interrupted_rip) = (frame.rax, frame.rip),
+            }
+        }
+        // SAFETY: a Frame is nothing but words.
+        let frame = unsafe { slice::from_raw_parts((&raw const frame).cast(), size_of::<Frame>()) };
+        self.bytes.extend_from_slice(frame);
+        Registers(libc::user_regs_struct {
+            rip: stub_address,
+            rsp: self.address,
+            rbx: frame_address,
+            rax: 0,
+            orig_rax: u64::MAX,
+            eflags: own.eflags & !DIRECTION_FLAG,
+            ..own
+        })
+    }
 }
 
 /// Refuses what the stub can't work with.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::common::{SystemCall, as_words, register_set};
 
-/// What whoever takes a heap graph must be told.
+/// A warning for the user who takes a heap graph on this processor.
 pub const CAVEAT: Option<&str> = None;
 
 /// The general registers, by their DWARF numbers.

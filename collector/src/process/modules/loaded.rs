@@ -24,7 +24,7 @@ pub struct Modules {
     pages: Vec<(Range<u64>, usize)>,
 }
 
-/// An [`ElfImage`] with its file.
+/// An [`ElfImage`], whose fields and methods it has too, with its file.
 pub struct LoadedModule {
     image: ElfImage,
     pub identity: Identity,
@@ -117,35 +117,23 @@ impl Deref for Modules {
     }
 }
 
-impl<'a> IntoIterator for &'a Modules {
-    type Item = &'a LoadedModule;
-    type IntoIter = std::slice::Iter<'a, LoadedModule>;
-
-    fn into_iter(self) -> Self::IntoIter {
-        self.list.iter()
-    }
-}
-
 impl LoadedModule {
     /// The module that starts with the first of `mappings`, if one does.
     fn at(tid: u32, mappings: &[Mapping]) -> Option<Self> {
         let image = ElfImage::read(&LiveMemory(tid), mappings)?;
-        let segments = &image.segments;
-        let range = mappings[0].range.start..segments.iter().map(|it| it.range.end).max()?;
+        let (first, segments) = (&mappings[0], &image.segments);
+        let range = first.range.start..segments.iter().map(|it| it.range.end).max()?;
         let mapping_of = |segment: &Segment| mapping_at(mappings, segment.range.start);
         // A file that the program has mapped as data has nothing executable.
         mapping_of(segments.iter().find(|it| it.flags.contains(elf::PF_X))?)
             .filter(|it| it.executable)?;
         // The code may have been moved, as for huge pages, so a later segment names the file.
-        let (first, mapped) = (
-            &mappings[0],
-            segments.iter().rev().find_map(|segment| {
-                mapping_of(segment).filter(|it| {
-                    let offset = it.file_offset.wrapping_add(segment.range.start - it.range.start);
-                    it.name.starts_with('/') && offset == segment.file_range.start
-                })
-            })?,
-        );
+        let mapped = segments.iter().rev().find_map(|segment| {
+            let mapping = mapping_of(segment).filter(|it| it.name.starts_with('/'))?;
+            let offset =
+                mapping.file_offset.wrapping_add(segment.range.start - mapping.range.start);
+            (offset == segment.file_range.start).then_some(mapping)
+        })?;
         (first.executable || first.inode == mapped.inode).then_some(())?;
 
         let build_id = image.build_id(&LiveMemory(tid)).unwrap_or_default();
@@ -156,10 +144,7 @@ impl LoadedModule {
         Some(Self {
             file: module.open(),
             root: module.root(),
-            role: match holds_rings {
-                true => Role::Own,
-                false => Role::by_name(file_name(&module.identity.path)),
-            },
+            role: if holds_rings { Role::Own } else { Role::by_name(&module.identity.path) },
             identity: module.identity,
             range,
             image,
@@ -190,8 +175,8 @@ impl LoadedModule {
 }
 
 impl Role {
-    fn by_name(name: &str) -> Self {
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
+    fn by_name(path: &str) -> Self {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|it| file_name(path).starts_with(it));
         if starts(&["libc.so", "libc-2.", "libpthread.so", "libpthread-2."]) {
             Self::CLibrary
         } else if starts(&["ld-linux", "ld-2."]) {

@@ -18,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use super::protocol::{HEARTBEAT, Job, STILL_STOPPED, Target, receive, send};
 use crate::process::procfs::{own_path, pid};
-use crate::process::thread::Thread;
+use crate::process::threads::Thread;
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_millis(100);
 const WANTED_POLL_MILLIS: u8 = 50;

@@ -20,7 +20,7 @@ use super::deadline;
 use super::protocol::Target;
 use super::tracee::{self, Event, Stop};
 use crate::process::procfs::Status;
-use crate::process::thread::Thread;
+use crate::process::threads::Thread;
 
 /// For so long, exit handlers may run with their signals passing through us.
 const LONGEST_EXIT: Duration = Duration::from_secs(60);

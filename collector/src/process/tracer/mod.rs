@@ -2,7 +2,7 @@
 //!
 //! All of it happens in the tracer: a small process that the collector starts for one [`Job`]. It
 //! lets the program go when the collector says so, dies or falls silent for a second, and the kernel
-//! kills it if it falls silent itself. So no stop outlasts its deadline, whatever happens to either.
+//! kills it if it gets stuck. So no stop outlasts its deadline, whatever happens to either.
 //!
 //! | Module | Runs in | Job |
 //! |---|---|---|
@@ -10,8 +10,8 @@
 //! | `client` | The collector | Starts a tracer, and keeps a pause alive |
 //! | `server`, `deadline` | The tracer | Serves the collector, for as long as that answers |
 //! | `stop`, `exit` | The tracer | Stops threads: now, or as the process exits |
-//! | `tracee`, `sandbox` | The tracer | ptrace on one thread, and the system calls that it may make |
-//! | `inherited` | Both | The seccomp filters that a program has in common with us |
+//! | `tracee` | The tracer | ptrace on one thread |
+//! | `seccomp` | Both | The system calls that a thread may make |
 //! | `calls` | The tracer | Hides a stop from the system call that a thread is in |
 
 #[cfg_attr(not(target_arch = "x86_64"), path = "calls/unsupported.rs")]
@@ -19,9 +19,8 @@ pub mod calls;
 mod client;
 mod deadline;
 mod exit;
-pub mod inherited;
 mod protocol;
-pub mod sandbox;
+pub mod seccomp;
 mod server;
 pub mod stop;
 mod tracee;

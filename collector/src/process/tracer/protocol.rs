@@ -27,7 +27,7 @@ pub enum Job {
     Detach {
         pid: u32,
     },
-    /// Answered by `inherited::try_copy`.
+    /// Answered by `seccomp::try_copy`.
     TryCopy,
 }
 

@@ -11,7 +11,6 @@ use nix::sys::ptrace::{self, Options};
 use super::calls::{CallRepair, Sleep};
 use super::deadline;
 use super::tracee::{self, Event, Stop};
-use crate::process::arch::Registers;
 use crate::process::memory::Memory;
 use crate::process::procfs::{pid, thread_ids};
 
@@ -92,11 +91,6 @@ impl StoppedThread {
     /// It stopped for no other reason than that we asked.
     pub fn was_only_interrupted(&self) -> bool {
         self.stop == Stop::INTERRUPTED
-    }
-
-    /// Those with which it would go on, perhaps to finish a system call.
-    pub fn registers(&self) -> Option<Registers> {
-        Registers::of(pid(self.tid)).ok()
     }
 
     pub fn signal_mask(&self) -> Option<u64> {

@@ -15,7 +15,7 @@ use nix::sys::ptrace::{self, Options};
 use super::{calls, deadline};
 use crate::process::arch::{self, Registers};
 use crate::process::procfs::{Status, pid, thread_ids};
-use crate::process::thread::Thread;
+use crate::process::threads::Thread;
 
 /// How long a thread may take to stop: one that is stuck in the kernel, and one that waits for a
 /// processor.
@@ -135,11 +135,11 @@ pub fn wait_for_stop(tid: u32, began: Instant) -> Result<Option<Stop>> {
 /// A stopped thread as the program has left it. `None` if it has ended.
 pub fn describe(tid: u32) -> Result<Option<Thread>> {
     deadline::extend()?;
-    let read = || Ok((Registers::of(pid(tid))?, arch::vector_registers(pid(tid))?));
-    let (registers, vectors) = match read() {
-        Err(Errno::ESRCH) => return Ok(None),
-        registers => registers.context("can't read its registers")?,
-    };
+    let read = Registers::of(pid(tid)).and_then(|it| Ok((it, arch::vector_registers(pid(tid))?)));
+    if matches!(read, Err(Errno::ESRCH)) {
+        return Ok(None);
+    }
+    let (registers, vectors) = read.context("can't read its registers")?;
     let name = Status::of(tid).unwrap_or_default().field("Name").to_owned();
     let registers = calls::program_registers(tid, registers);
     Ok(Some(Thread { tid, name, registers, vectors }))

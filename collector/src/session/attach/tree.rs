@@ -102,8 +102,10 @@ fn spawn_or_run<'s>(scope: &'s Scope<'s, '_>, work: impl FnOnce() + Send + Copy 
 fn descendants(mut parents: Vec<Process>, known: &mut HashSet<u32>) -> Vec<Process> {
     let mut all = Vec::new();
     while !parents.is_empty() {
-        parents = Process::children_of(&parents);
-        parents.retain(|process| !process.shares("exe") && known.insert(process.pid));
+        let children =
+            procfs::children(|pid| parents.contains(&Process { pid })).map(|pid| Process { pid });
+        // heaptrace's own processes are left out.
+        parents = children.filter(|it| !it.shares("exe") && known.insert(it.pid)).collect();
         all.extend(&parents);
     }
     all

@@ -56,21 +56,14 @@ impl Resuming {
             }
             now.rax = 0;
         }
-        let mut call = Call {
-            tid,
-            number: frame.number as i64,
-            arguments: frame.arguments,
-            done,
-            interruption: (result < 0).then_some(result),
-            began: Some(frame.began),
-        };
-        if result > 0
-            && !timeouts::has_one(call.number)
-            && !transfers::has_one_timeout_for_all_parts(&call)
-        {
-            call.began = None;
-        }
-        Some(call)
+        let (number, arguments) = (frame.number as i64, frame.arguments);
+        let interruption = (result < 0).then_some(result);
+        let call = Call { tid, number, arguments, done, interruption, began: None };
+        // With progress, most timeouts start over.
+        let keeps_timeout = result <= 0
+            || timeouts::has_one(number)
+            || transfers::has_one_timeout_for_all_parts(&call);
+        Some(Call { began: keeps_timeout.then_some(frame.began), ..call })
     }
 }
 

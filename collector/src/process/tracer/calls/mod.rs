@@ -32,7 +32,7 @@ pub use self::frame::program_registers;
 use self::plan::Plan;
 pub use self::sleep::Sleep;
 use super::protocol::Target;
-use super::sandbox::Sandbox;
+use super::seccomp::Sandbox;
 use crate::process::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, Registers};
 use crate::process::memory::LiveMemory;
 use crate::process::procfs::{self, thread_ids};
@@ -83,9 +83,8 @@ impl CallRepair {
     fn plan(&mut self, call: &Call, program: &user_regs_struct, sleep: &Sleep) -> Option<Plan> {
         let mut new_plan = || {
             let now = monotonic_nanos();
-            let began = call
-                .began
-                .unwrap_or_else(|| now - self.clocks.nanos_asleep(call.tid, sleep).min(now));
+            let fell_asleep = || now - self.clocks.nanos_asleep(call.tid, sleep).min(now);
+            let began = call.began.unwrap_or_else(fell_asleep);
             Plan::new(program.rsp, began, now)
         };
         if call.interruption == Some(ERESTART_RESTARTBLOCK) {

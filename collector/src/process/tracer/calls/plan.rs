@@ -77,12 +77,9 @@ impl Plan {
         };
         // SAFETY: a Frame is nothing but words.
         let mut words = unsafe { std::mem::transmute::<Frame, [u64; FRAME_WORDS]>(frame) }.to_vec();
+        let done = rsp.wrapping_add(offset_of!(Frame, done) as u64);
         for Step { number, arguments, kind, value } in self.steps {
-            let kind = if kind == COUNTS {
-                rsp.wrapping_add(offset_of!(Frame, done) as u64)
-            } else {
-                kind
-            };
+            let kind = if kind == COUNTS { done } else { kind };
             words.extend([number].into_iter().chain(arguments).chain([kind, value]));
         }
         words.extend([END].into_iter().chain(self.data));

@@ -21,6 +21,7 @@ struct LastRun {
     processor: usize,
     /// How often the thread had gone to sleep in its life.
     sleeps: u64,
+    is_asleep: bool,
 }
 
 impl Sleep {
@@ -31,7 +32,7 @@ impl Sleep {
             "a stop would put off the timeout of its thread {tid} for a second time; try again \
              once that call has returned"
         );
-        Ok(Self(last_run(tid).filter(|it| it.1).map(|it| it.0)))
+        Ok(Self(last_run(tid).filter(|it| it.is_asleep)))
     }
 }
 
@@ -47,8 +48,7 @@ fn is_put_off(tid: u32) -> bool {
     resuming.is_some_and(|it| it.frame.is_put_off != 0)
 }
 
-/// Also returns whether the thread is asleep.
-fn last_run(tid: u32) -> Option<(LastRun, bool)> {
+fn last_run(tid: u32) -> Option<LastRun> {
     let text = procfs::read(tid, "sched")?;
     // The thread's name comes first, and may hold anything. Times are milliseconds with six decimals.
     let number = |name: &str| {
@@ -58,7 +58,7 @@ fn last_run(tid: u32) -> Option<(LastRun, bool)> {
     let (nanos, sleeps) =
         (number("se.exec_start").filter(|&it| it != 0)?, number("nr_voluntary_switches")?);
     let (state, processor) = procfs::state_and_processor(tid)?;
-    Some((LastRun { nanos, processor, sleeps }, state == 'S'))
+    Some(LastRun { nanos, processor, sleeps, is_asleep: state == 'S' })
 }
 
 /// A reading of each processor's clock, and of the monotonic one right after it.
@@ -70,12 +70,11 @@ impl Clocks {
     pub fn nanos_asleep(&mut self, tid: u32, sleep: &Sleep) -> u64 {
         let Some(before) = &sleep.0 else { return 0 };
         // The stop itself counts as one. With more, the thread has been awake in between.
-        if Status::of(tid).unwrap_or_default().number("voluntary_ctxt_switches")
-            != before.sleeps + 1
-        {
+        let sleeps = Status::of(tid).unwrap_or_default().number("voluntary_ctxt_switches");
+        if sleeps != before.sleeps + 1 {
             return 0;
         }
-        let stopped = last_run(tid).map(|it| it.0).filter(|it| it.processor == before.processor);
+        let stopped = last_run(tid).filter(|it| it.processor == before.processor);
         let now = stopped.map(|it| it.nanos).or_else(|| self.read(before.processor));
         let nanos = now.unwrap_or(0).saturating_sub(before.nanos);
         // The monotonic clock may be tuned to run slower than the scheduler's, by up to 0.05%.
@@ -88,7 +87,7 @@ impl Clocks {
             let anywhere = sched_getaffinity(own).ok()?;
             there.set(processor).and_then(|()| sched_setaffinity(own, &there)).ok()?;
             let reading =
-                last_run(gettid().as_raw() as u32).map(|it| (it.0.nanos, monotonic_nanos()));
+                last_run(gettid().as_raw() as u32).map(|it| (it.nanos, monotonic_nanos()));
             _ = sched_setaffinity(own, &anywhere);
             self.0.insert(processor, reading?);
         }

@@ -20,14 +20,13 @@ use crate::process::procfs::{self, Status};
 const MOST_BYTES: u64 = 0x7fff_f000;
 const MESSAGE_BYTES: u64 = size_of::<libc::mmsghdr>() as u64;
 const SENT_LENGTH: u64 = std::mem::offset_of!(libc::mmsghdr, msg_len) as u64;
-/// `/dev/zero`, `full`, `random` and `urandom` fill a whole buffer unless they are interrupted.
-const ENDLESS_DEVICES: [(u32, u32); 4] = [(1, 5), (1, 7), (1, 8), (1, 9)];
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
     Socket,
     Pipe,
     Terminal,
+    /// It fills a whole buffer unless it is interrupted.
     Endless,
     Plain,
 }
@@ -87,30 +86,29 @@ fn is_peek(call: &Call) -> bool {
 /// `None` if the call is no transfer, or does not block. Then a short count is not our doing.
 fn blocking_file(call: &Call) -> Option<File> {
     let [first, second, third, fourth, _, sixth] = call.arguments;
-    let waits = |flags: u64, never: i32| (flags as i32 & never == 0).then_some(());
     let is_socket = |number| kind(call, number) == Some(Kind::Socket);
-    let (number, is_read) = match call.number {
+    let has = |flags: u64, flag: i32| flags as i32 & flag != 0;
+    let (number, is_read, never_waits) = match call.number {
         libc::SYS_getrandom => return Some(File { number: 0, kind: Kind::Endless, is_read: true }),
-        libc::SYS_read | libc::SYS_readv | libc::SYS_accept | libc::SYS_accept4 => (first, true),
-        libc::SYS_write | libc::SYS_writev | libc::SYS_connect => (first, false),
-        libc::SYS_preadv2 => waits(sixth, libc::RWF_NOWAIT).map(|()| (first, true))?,
-        libc::SYS_pwritev2 => waits(sixth, libc::RWF_NOWAIT).map(|()| (first, false))?,
-        libc::SYS_recvfrom | libc::SYS_recvmmsg => {
-            waits(fourth, MSG_DONTWAIT).map(|()| (first, true))?
+        libc::SYS_read | libc::SYS_readv | libc::SYS_accept | libc::SYS_accept4 => {
+            (first, true, false)
         }
-        libc::SYS_sendto | libc::SYS_sendmmsg => {
-            waits(fourth, MSG_DONTWAIT).map(|()| (first, false))?
-        }
-        libc::SYS_recvmsg => waits(third, MSG_DONTWAIT).map(|()| (first, true))?,
-        libc::SYS_sendmsg => waits(third, MSG_DONTWAIT).map(|()| (first, false))?,
-        libc::SYS_sendfile if is_socket(second) => (second, true),
-        libc::SYS_sendfile => (first, false),
-        libc::SYS_splice if is_socket(first) => (first, true),
-        libc::SYS_splice | libc::SYS_copy_file_range => (third, false),
+        libc::SYS_write | libc::SYS_writev | libc::SYS_connect => (first, false, false),
+        libc::SYS_preadv2 => (first, true, has(sixth, libc::RWF_NOWAIT)),
+        libc::SYS_pwritev2 => (first, false, has(sixth, libc::RWF_NOWAIT)),
+        libc::SYS_recvfrom | libc::SYS_recvmmsg => (first, true, has(fourth, MSG_DONTWAIT)),
+        libc::SYS_sendto | libc::SYS_sendmmsg => (first, false, has(fourth, MSG_DONTWAIT)),
+        libc::SYS_recvmsg => (first, true, has(third, MSG_DONTWAIT)),
+        libc::SYS_sendmsg => (first, false, has(third, MSG_DONTWAIT)),
+        libc::SYS_sendfile if is_socket(second) => (second, true, false),
+        libc::SYS_sendfile => (first, false, false),
+        libc::SYS_splice if is_socket(first) => (first, true, false),
+        libc::SYS_splice | libc::SYS_copy_file_range => (third, false, false),
         _ => return None,
     };
     let info = Status::of_descriptor(call.tid, number as i32)?;
-    waits(u64::from_str_radix(info.field("flags"), 8).ok()?, libc::O_NONBLOCK)?;
+    let flags = u64::from_str_radix(info.field("flags"), 8).ok()?;
+    (!never_waits && !has(flags, libc::O_NONBLOCK)).then_some(())?;
     Some(File { number, kind: kind(call, number)?, is_read })
 }
 
@@ -119,21 +117,15 @@ fn path(call: &Call, file: u64) -> PathBuf {
 }
 
 fn kind(call: &Call, file: u64) -> Option<Kind> {
-    /// Serial lines, consoles and pseudo-terminals.
-    fn is_terminal(major: u32) -> bool {
-        matches!(major, 4 | 5 | 136..=143 | 166 | 188 | 204)
-    }
     let status = fs::metadata(path(call, file)).ok()?;
-    let (kind, major) = (status.file_type(), libc::major(status.rdev()));
-    Some(match kind {
+    let (kind, device) = (status.file_type(), status.rdev());
+    Some(match kind.is_char_device().then(|| (libc::major(device), libc::minor(device))) {
+        // `/dev/zero`, `full`, `random` and `urandom`.
+        Some((1, 5 | 7 | 8 | 9)) => Kind::Endless,
+        // Serial lines, consoles and pseudo-terminals.
+        Some((4 | 5 | 136..=143 | 166 | 188 | 204, _)) => Kind::Terminal,
         _ if kind.is_socket() => Kind::Socket,
         _ if kind.is_fifo() => Kind::Pipe,
-        _ if kind.is_char_device()
-            && ENDLESS_DEVICES.contains(&(major, libc::minor(status.rdev()))) =>
-        {
-            Kind::Endless
-        }
-        _ if kind.is_char_device() && is_terminal(major) => Kind::Terminal,
         _ => Kind::Plain,
     })
 }
@@ -270,13 +262,12 @@ fn rest_of_parts(
         .iter()
         .position(|&[_, length]| done.checked_sub(length).map(|it| done = it).is_none())?;
     let [start, length] = parts[cut];
-    let mut rest =
-        vec![([plan.push(&[start.wrapping_add(done), length - done]), 1], length - done)];
-    let (next, following) =
-        (cut as u64 + 1, parts[cut + 1..].iter().fold(0u64, |sum, it| sum.saturating_add(it[1])));
-    rest.extend(
-        (following > 0).then_some(([array.wrapping_add(16 * next), count - next], following)),
-    );
+    let first = plan.push(&[start.wrapping_add(done), length - done]);
+    let (mut rest, next) = (vec![([first, 1], length - done)], cut as u64 + 1);
+    let following = parts[cut + 1..].iter().fold(0u64, |sum, it| sum.saturating_add(it[1]));
+    if following > 0 {
+        rest.push(([array.wrapping_add(16 * next), count - next], following));
+    }
     Some(rest)
 }
 
@@ -294,12 +285,8 @@ impl Message<'_> {
         let [_, _, array, count] = self.call.words(header)?;
         for ([array, count], length) in rest_of_parts(self.call, [array, count], done, plan)? {
             let header = plan.push(&[0, 0, array, count, 0, 0, 0]);
-            plan.step(
-                self.number,
-                [self.socket, header, later_flags(self.flags), 0, 0, 0],
-                sum,
-                length,
-            );
+            let arguments = [self.socket, header, later_flags(self.flags), 0, 0, 0];
+            plan.step(self.number, arguments, sum, length);
         }
         Some(())
     }

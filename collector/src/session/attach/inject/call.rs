@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use heaptrace_shared::attach::ENTRY;
 use nix::libc;
 use nix::sys::ptrace;
@@ -14,8 +14,8 @@ use super::safe_point::{Verdict, judge};
 use super::seccomp;
 use crate::process::LiveMemory;
 use crate::process::arch::Registers;
-use crate::process::arch::stub::{self, Job, Mail, Progress};
-use crate::process::procfs::{Status, pid};
+use crate::process::arch::stub::{self, Diversion, Job, Mail, Progress};
+use crate::process::procfs::{Status, pid, thread_ids};
 use crate::process::tracer::calls::{Sleep, program_registers};
 use crate::process::tracer::stop::StoppedThread;
 
@@ -52,7 +52,7 @@ pub struct Call<'a> {
     pub layout: &'a Layout,
     pub function: Function<'a>,
     pub arguments: [Argument<'a>; 3],
-    /// Makes do with a thread that is in a signal handler, or whose stack can't be read to its end.
+    /// Also accepts a thread that is in a signal handler, or whose stack can't be read to its end.
     pub accepts_unsure: bool,
 }
 
@@ -62,7 +62,10 @@ impl Call<'_> {
         let (job, began) = (self.job()?, Instant::now());
         while began.elapsed() < ROUND {
             for id in self.candidates().into_iter().take_while(|_| began.elapsed() < ROUND * 4) {
-                let send = |thread: &_, registers| self.send(thread, registers, job);
+                let send = |thread: &_, registers| match self.is_at_safe_point(thread, registers) {
+                    true => seccomp::check(id).map(|()| self.divert(thread, registers, job)),
+                    false => Ok(None),
+                };
                 if Sleep::before_stop(id).is_ok()
                     && let Some(ticket) = self.layout.with_stopped(id, send)?
                 {
@@ -108,76 +111,54 @@ impl Call<'_> {
     /// Threads that wait come first, as they lose nothing by the call.
     fn candidates(&self) -> Vec<u32> {
         let rank = |id: u32| "SR".find(Status::of(id)?.state());
-        let threads = self.layout.process.threads().into_iter();
+        let threads = thread_ids(self.layout.process.pid).into_iter();
         let mut ranked: Vec<_> = threads.filter_map(|id| Some((rank(id)?, id))).collect();
         ranked.sort_unstable();
         ranked.into_iter().map(|(_, id)| id).collect()
     }
 
-    /// Sends the thread to the stub if it is at a safe point, and returns the job's ticket.
-    fn send(
-        &self,
-        thread: &StoppedThread,
-        registers: Registers,
-        mut job: Job,
-    ) -> Result<Option<u64>> {
-        let is_safe = match judge(self.layout, &program_registers(thread.tid, registers)) {
-            Verdict::Safe => true,
-            Verdict::Unsure => self.accepts_unsure,
-            Verdict::Unsafe => false,
-        };
-        if !is_safe || !thread.was_only_interrupted() {
-            return Ok(None);
-        }
-        seccomp::check(thread)?;
-        let ticket = RandomState::new().hash_one(thread.tid);
-        let fill = |push: &mut dyn FnMut(&[u8]) -> u64| {
-            match self.function {
-                Function::At(address) => job.function = address,
-                Function::EntryOf(path) => {
-                    (job.path, job.name) = (push(path.as_bytes()), push(ENTRY.as_bytes()));
-                }
-            }
-            job.arguments = self.arguments.map(|argument| match argument {
-                Argument::Number(number) => number,
-                Argument::Text(text) => push(text.as_bytes()),
-            });
-            let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_TIMEOUT;
-            Job { deadline: [deadline.as_secs(), deadline.subsec_nanos().into()], ticket, ..job }
-        };
-        Ok(self.divert(thread, registers, fill).map(|()| ticket))
+    fn is_at_safe_point(&self, thread: &StoppedThread, registers: Registers) -> bool {
+        let verdict = judge(self.layout, &program_registers(thread.tid, registers));
+        (verdict == Verdict::Safe || verdict == Verdict::Unsure && self.accepts_unsure)
+            && thread.was_only_interrupted()
     }
 
-    fn divert(
-        &self,
-        thread: &StoppedThread,
-        registers: Registers,
-        job: impl FnOnce(&mut dyn FnMut(&[u8]) -> u64) -> Job,
-    ) -> Option<()> {
+    /// Sends the thread to the stub, and returns the job's ticket.
+    fn divert(&self, thread: &StoppedThread, registers: Registers, mut job: Job) -> Option<u64> {
+        let mut stack = Diversion::new(registers);
+        match self.function {
+            Function::At(address) => job.function = address,
+            Function::EntryOf(path) => (job.path, job.name) = (stack.push(path), stack.push(ENTRY)),
+        }
+        job.arguments = self.arguments.map(|argument| match argument {
+            Argument::Number(number) => number,
+            Argument::Text(text) => stack.push(text),
+        });
+        let deadline = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() + LOCK_TIMEOUT;
+        job.deadline = [deadline.as_secs(), deadline.subsec_nanos().into()];
+        job.ticket = RandomState::new().hash_one(thread.tid);
+
         let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, SIGSETXID];
         let own_mask = thread.signal_mask()?;
         let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
-        let diversion = stub::divert(registers, self.layout.stub_space, [own_mask, mask], job);
+        let Registers(registers) = stack.finish(job, self.layout.stub_space, own_mask, mask);
         thread.write_code(&*self.layout.memory, self.layout.stub_space, stub::code())?;
-        LiveMemory(thread.tid).write(diversion.address, &diversion.bytes)?;
-        ptrace::setregs(pid(thread.tid), diversion.registers.0).ok()?;
+        LiveMemory(thread.tid).write(stack.address, &stack.bytes)?;
+        ptrace::setregs(pid(thread.tid), registers).ok()?;
         // The stub does this too, but a signal could come first.
         thread.set_signal_mask(mask);
-        Some(())
+        Some(job.ticket)
     }
 
     /// Waits for the stub to leave the result of the job with this ticket in the mailbox.
     fn collect(&self, ticket: u64) -> Result<Option<Outcome>> {
         let (memory, mailbox, began) = (&self.layout.memory, &self.layout.mailbox, Instant::now());
-        loop {
-            // Without its memory, the process has ended or begun another program.
-            let Some(found) = memory.word(mailbox.start) else { return Ok(None) };
-            if found == ticket {
-                break;
-            }
-            if began.elapsed() > JOB_TIMEOUT {
-                bail!("its thread has not finished loading our library; it may be frozen");
-            }
+        // Without its memory, the process has ended or begun another program.
+        while memory.word(mailbox.start).is_some_and(|found| found != ticket) {
+            ensure!(
+                began.elapsed() <= JOB_TIMEOUT,
+                "its thread has not finished loading our library; it may be frozen"
+            );
             thread::sleep(Duration::from_micros(100) + began.elapsed() / 20);
         }
         let Some([_, progress, result]) = memory.fields(mailbox.start) else { return Ok(None) };

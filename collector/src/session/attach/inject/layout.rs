@@ -15,6 +15,7 @@ use crate::process::arch::{Registers, stub};
 use crate::process::elf::ElfImage;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::modules::link_maps;
+use crate::process::procfs::pid;
 use crate::process::tracer::stop::{self, StoppedThread};
 use crate::process::{Memory, MemoryFile, Process, page_size};
 
@@ -94,7 +95,7 @@ impl Layout {
         let code_space = lasting()
             .flat_map(|object| padding(object, &mappings, PF_X))
             .find(|space| space.end - space.start >= stub_length + resume_length);
-        let mailbox = (objects[..=libc].iter().flat_map(|it| padding(it, &mappings, PF_W).last()))
+        let mailbox = (objects[..=libc].iter().flat_map(|it| padding(it, &mappings, PF_W).pop()))
             .max_by_key(|space| space.end - space.start)
             .filter(|space| space.end - space.start >= MIN_MAILBOX);
         let (code_space, mailbox) = code_space.zip(mailbox).ok_or_else(|| {
@@ -139,7 +140,7 @@ impl Layout {
         };
         let refused = |error| refusal::of_thread(self.process, tid, error);
         stop::one_thread(tid, refused, resume_code, |thread| {
-            let registers = thread.resume_code.and(thread.registers());
+            let registers = thread.resume_code.and(Registers::of(pid(tid)).ok());
             registers.map_or(Ok(None), |registers| work(thread, registers))
         })
     }
@@ -167,19 +168,16 @@ fn loaded_objects(
 }
 
 /// From the end of each segment with this flag to the end of its page.
-fn padding(
-    object: &ElfImage,
-    mappings: &[Mapping],
-    flag: ProgramFlags,
-) -> impl Iterator<Item = Range<u64>> {
-    let segments = object.segments.iter().filter(move |it| it.flags.contains(flag));
-    segments.filter_map(move |segment| {
+fn padding(object: &ElfImage, mappings: &[Mapping], flag: ProgramFlags) -> Vec<Range<u64>> {
+    let segments = object.segments.iter().filter(|it| it.flags.contains(flag));
+    let spaces = segments.filter_map(|segment| {
         let end = segment.range.end;
         let space = end.checked_next_multiple_of(8)?..end.checked_next_multiple_of(page_size())?;
         let mapping = mapping_at(mappings, space.start)?;
         let fits = if flag == PF_X { mapping.executable } else { mapping.writable };
         (fits && !space.is_empty() && !object.holds(space.end - 1)).then_some(space)
-    })
+    });
+    spaces.collect()
 }
 
 /// The address of the lock that `dlopen` holds.

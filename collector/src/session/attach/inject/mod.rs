@@ -29,7 +29,6 @@ const ONLY_SAFE_POINTS: Duration = Duration::from_millis(100);
 /// glibc takes time in proportion to its free blocks to tell its size, and holds a lock meanwhile.
 const MAX_MEASURED_HEAP: u64 = 32 << 20;
 const GIVEN_UP: &str = "the recording was stopped first";
-const NOTHING: Argument<'_> = Argument::Number(0);
 
 /// Makes the process record for `session`. After an error, it runs as it did.
 pub fn start_recording(
@@ -45,33 +44,31 @@ pub fn start_recording(
          the allocator as a shared library"
     );
     seccomp::check_all(&layout)?;
-    let lasting = if layout.is_preloaded { None } else { delivery::place(process) };
+    let lasting_path = if layout.is_preloaded { None } else { delivery::place(process) };
     let may_measure = Argument::Number((process.anonymous_bytes() < MAX_MEASURED_HEAP).into());
-    let enter = |path: &str, lasting: &str| {
-        let arguments = [Argument::Text(session), Argument::Text(lasting), may_measure];
+    let enter = |path: &str, lasting_path: &str| {
+        let arguments = [Argument::Text(session), Argument::Text(lasting_path), may_measure];
         injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
     };
+    // Each way to deliver the library is tried in turn. The first failure says the most.
     let mut attempts = Vec::new();
-    if layout.entry.is_some() || lasting.is_some() {
-        let path = lasting.as_deref().unwrap_or_default();
+    let has_failed = |attempts: &[Outcome]| !matches!(attempts.last(), Some(Outcome::Returned(_)));
+    if layout.entry.is_some() || lasting_path.is_some() {
+        let path = lasting_path.as_deref().unwrap_or_default();
         attempts.push(enter(path, path)?);
     }
-    let result = |attempts: &[Outcome]| match attempts.last() {
-        Some(&Outcome::Returned(result)) => Some(result as isize),
-        _ => None,
-    };
-    if result(&attempts).is_none() {
+    if has_failed(&attempts) {
         attempts.extend(injector.through_memory_file(|path| enter(path, ""))?);
     }
-    if result(&attempts).is_none()
-        && lasting.is_none()
+    if has_failed(&attempts)
+        && lasting_path.is_none()
         && let Some(path) = delivery::place_at_root(process)
     {
         attempts.push(enter(&path, &path)?);
     }
-    match (result(&attempts), attempts.first()) {
-        (Some(result), _) => interpret(result),
-        (None, Some(Outcome::NotLoaded(cause))) => bail!("it could not load our library: {cause}"),
+    match &attempts[..] {
+        [.., Outcome::Returned(result)] => interpret(*result as isize),
+        [Outcome::NotLoaded(cause), ..] => bail!("it could not load our library: {cause}"),
         _ => bail!("it has nowhere to load our library from; give it a writable /tmp, or /proc"),
     }
 }
@@ -102,10 +99,12 @@ pub fn remove_hooks(process: Process) -> Result<bool> {
     if layout.is_preloaded || layout.entry.is_none() {
         return Ok(false);
     }
-    let left = injector.call([NOTHING; 3], |layout| layout.entry.map(Function::At))?;
-    Ok(matches!(left, Outcome::Returned(result) if result as isize == outcome::DONE))
+    let outcome =
+        injector.call([Argument::Number(0); 3], |layout| layout.entry.map(Function::At))?;
+    Ok(matches!(outcome, Outcome::Returned(result) if result as isize == outcome::DONE))
 }
 
+/// Waits for a safe point in the process, and makes calls there.
 struct Injector<'w> {
     process: Process,
     timeout: Duration,

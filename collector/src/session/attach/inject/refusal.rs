@@ -15,7 +15,7 @@ use crate::process::procfs::{self, Status};
 
 const CAP_SYS_PTRACE: u32 = 19;
 
-/// What can be told without touching the process.
+/// The reasons that show without stopping the process.
 pub fn of_process(process: Process) -> Result<()> {
     let Some((_, status)) = process.live_thread() else { bail!("it has ended") };
     ensure!(!status.field("VmSize").is_empty(), "it has ended, or is a part of the kernel");
@@ -37,7 +37,7 @@ pub fn of_process(process: Process) -> Result<()> {
     }
 }
 
-/// Another heaptrace traces it only for a moment.
+/// Fails if a debugger traces it. Another heaptrace does so only for a moment, which is waited out.
 fn of_tracer(id: u32) -> Result<()> {
     let tracer = || Status::of(id).map_or(0, |status| status.number("TracerPid") as u32);
     for _ in 0..20 {
@@ -58,7 +58,7 @@ pub fn of_thread(process: Process, id: u32, error: Errno) -> Result<()> {
     let status = Status::of(id).filter(Status::is_alive);
     match status.filter(|_| matches!(error, Errno::EPERM | Errno::EACCES)) {
         Some(status) if status.number("TracerPid") != 0 => of_tracer(id),
-        // A thread that is ending refuses too, so only the main one is believed.
+        // A thread that is ending refuses too, so only a refusal by the main thread counts.
         Some(_) if id == process.pid => Err(of_permission(process)),
         _ => Ok(()),
     }

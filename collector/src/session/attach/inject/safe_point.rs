@@ -19,7 +19,7 @@ const STUB_STACK: u64 = 8 << 10;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Verdict {
     Safe,
-    /// Nothing speaks against it, but it is in a signal handler or a part of its stack is unreadable.
+    /// No frame is unsafe, but it is in a signal handler or a part of its stack is unreadable.
     Unsure,
     Unsafe,
 }

@@ -6,23 +6,24 @@ use heaptrace_shared::seccomp::{
 };
 
 use super::layout::Layout;
-use crate::process::tracer::inherited::surely_has_only_our_filters;
-use crate::process::tracer::sandbox::Sandbox;
-use crate::process::tracer::stop::StoppedThread;
+use crate::process::procfs::thread_ids;
+use crate::process::tracer::seccomp::{Sandbox, surely_has_only_our_filters};
 
 /// Each thread has filters of its own, and any of them may run a hook.
 pub fn check_all(layout: &Layout) -> Result<()> {
-    for id in layout.process.threads().into_iter().filter(|&id| !surely_has_only_our_filters(id)) {
-        layout.with_stopped(id, |thread, _| check(thread).map(Some))?;
-    }
-    Ok(())
+    let mut threads = thread_ids(layout.process.pid);
+    threads.retain(|&tid| !surely_has_only_our_filters(tid));
+    threads
+        .into_iter()
+        .try_for_each(|tid| layout.with_stopped(tid, |_, _| check(tid).map(Some)).map(drop))
 }
 
-pub fn check(thread: &StoppedThread) -> Result<()> {
-    if surely_has_only_our_filters(thread.tid) {
+/// `tid` is stopped.
+pub fn check(tid: u32) -> Result<()> {
+    if surely_has_only_our_filters(tid) {
         return Ok(());
     }
-    let sandbox = Sandbox::read(thread.tid);
+    let sandbox = Sandbox::read(tid);
     if matches!(sandbox, Sandbox::Unknown) {
         bail!(
             "its seccomp sandbox might kill it for our system calls; as root outside any \

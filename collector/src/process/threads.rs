@@ -1,19 +1,16 @@
-//! glibc's `struct pthread` of each thread, also of those that have ended.
-//!
-//! It keeps them on lists: those with its own stacks, those with the program's, and the ended ones
-//! whose stacks it will use again. Mappings can't tell where a stack lies, as a guard may be missing
-//! or be no mapping of its own.
+//! A stopped process's threads, and glibc's data for each: its descriptor and its thread-local
+//! variables.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::arch::{self, DESCRIPTOR_TID};
-use super::memory::Memory;
-use super::modules::{Modules, Role};
-use super::thread::Thread;
-use super::tls::table_entries;
+use serde::{Deserialize, Serialize};
 
-// Its fields, which lie alike from glibc 2.28 to 2.43.
+use super::arch::{self, DESCRIPTOR_TID, Registers};
+use super::memory::Memory;
+use super::modules::{LoadedModule, Modules, Role};
+
+// The fields of `struct pthread`, which lie alike from glibc 2.28 to 2.43.
 const LIST: u64 = DESCRIPTOR_TID - 16;
 const CANCEL_HANDLING: u64 = DESCRIPTOR_TID + 56;
 /// The values of the first keys, and then the table that starts with a pointer to them.
@@ -26,7 +23,19 @@ const STACK_FIELDS: Range<u64> = KEYS + 256..KEYS + 448;
 const TERMINATED: u64 = 1 << 5;
 /// A descriptor lies at the end of its stack, but for the thread-local variables.
 const MOST_ABOVE: u64 = 64 << 20;
+/// A longer table of thread-local blocks is corrupt.
+const MOST_ENTRIES: u64 = 1 << 14;
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Thread {
+    pub tid: u32,
+    pub name: String,
+    pub registers: Registers,
+    /// The vector registers, as words.
+    pub vectors: Vec<u64>,
+}
+
+/// glibc's `struct pthread`.
 pub struct Descriptor {
     pub range: Range<u64>,
     pub thread_pointer: u64,
@@ -37,7 +46,11 @@ pub struct Descriptor {
     pub is_released: bool,
 }
 
-/// In the order of their addresses.
+/// In the order of their addresses, also those of threads that have ended.
+///
+/// glibc keeps them on lists: those with its own stacks, those with the program's, and the ended ones
+/// whose stacks it will use again. Mappings can't tell where a stack lies, as a guard may be missing
+/// or be no mapping of its own.
 pub fn descriptors(memory: &dyn Memory, threads: &[Thread], modules: &Modules) -> Vec<Descriptor> {
     let mut found = BTreeMap::new();
     for pointer in threads.iter().map(|thread| thread.registers.thread_pointer()) {
@@ -94,4 +107,36 @@ impl Descriptor {
         let dead = entries.take_while(|_| self.has_ended && self.is_released);
         dead.filter_map(|entry| memory.word(entry.wrapping_add(8)).filter(|&it| it != 0))
     }
+}
+
+/// Finds each module's thread-local variables in a thread, through the loader's tables.
+pub struct ThreadLocals<'a> {
+    memory: &'a dyn Memory,
+    /// Those with thread-local variables, in the order of their entries in a thread's table.
+    modules: Vec<&'a LoadedModule>,
+}
+
+impl<'a> ThreadLocals<'a> {
+    pub fn new(memory: &'a dyn Memory, modules: &'a Modules) -> Self {
+        let modules = modules.link_maps(memory).filter_map(|(_, module)| module);
+        Self { memory, modules: modules.filter(|module| module.tls_size > 0).collect() }
+    }
+
+    /// The blocks that `thread` has so far.
+    pub fn of(&self, thread: &Thread) -> Vec<(&'a LoadedModule, Range<u64>)> {
+        let entries = table_entries(self.memory, thread.registers.thread_pointer());
+        let blocks = entries.zip(&self.modules).filter_map(|(entry, &module)| {
+            let start = self.memory.word(entry).filter(|&start| start != 0)?;
+            Some((module, start..start.checked_add(module.tls_size)?))
+        });
+        blocks.collect()
+    }
+}
+
+/// The addresses of the entries in a thread's table of thread-local blocks, which glibc calls its
+/// DTV. An entry is the address of a module's variables, and then what is to be freed for them.
+fn table_entries(memory: &dyn Memory, thread_pointer: u64) -> impl Iterator<Item = u64> {
+    let table = memory.word(arch::tls_table_slot(thread_pointer)).unwrap_or(0);
+    let length = memory.word(table.wrapping_sub(16)).unwrap_or(0).min(MOST_ENTRIES);
+    (1..=length).map(move |number| table.wrapping_add(16 * number))
 }
