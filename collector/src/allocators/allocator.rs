@@ -14,16 +14,8 @@ pub trait Allocator: Sync {
     /// and the other standard names, such a name may lead past the hooks.
     fn is_entry_point(&self, symbol: &str) -> bool;
 
-    /// Marks the areas of a running process that it owns, and cuts those that it shares with
-    /// others. `has_unknown_blocks` if the caller can't place all live blocks itself. Returns `None`
-    /// once `go_on` says no.
-    fn mark_areas(
-        &self,
-        areas: Vec<OwnedArea>,
-        memory: &dyn Memory,
-        has_unknown_blocks: bool,
-        go_on: &dyn Fn() -> bool,
-    ) -> Option<Vec<OwnedArea>>;
+    /// Marks the areas that it owns, and cuts those that it shares. `None` if that was called off.
+    fn mark_areas(&self, areas: Areas, process: &RunningProcess) -> Option<Areas>;
 
     /// A quick guess at whether the walk of its heap will need a copy of all of this mapping.
     fn may_be_heap(&self, _: &Mapping) -> bool {
@@ -67,6 +59,14 @@ pub enum State {
     Unreadable,
 }
 
+pub struct RunningProcess<'a> {
+    pub memory: &'a dyn Memory,
+    /// The recording does not know all live blocks, so large ones must be found by their headers.
+    pub has_unknown_blocks: bool,
+    /// To be asked every so often.
+    pub go_on: &'a dyn Fn() -> bool,
+}
+
 /// A process at one instant. `mappings` are in the order of their addresses.
 pub struct StoppedProcess<'a> {
     pub memory: &'a dyn Memory,
@@ -97,6 +97,9 @@ pub struct Walk {
     /// Why the walk can't be trusted. It completes "the heap could not be walked, as ...".
     pub flaw: Option<&'static str>,
 }
+
+/// In the order of their addresses.
+pub type Areas = Vec<OwnedArea>;
 
 /// A mapping or a part of one, and whose it is.
 pub struct OwnedArea {

@@ -3,7 +3,7 @@
 
 use super::allocator::Allocator;
 use super::glibc::Glibc;
-use super::opaque::{KNOWN, UNKNOWN};
+use super::opaque::KNOWN;
 use crate::process::maps::Mapping;
 
 /// The allocators other than glibc's that we know by name.
@@ -11,22 +11,22 @@ pub fn others() -> impl Iterator<Item = &'static dyn Allocator> {
     KNOWN.iter().map(|it| it as &dyn Allocator)
 }
 
-/// The allocator that the module at `path` puts in the place of glibc's, if it does. Where there is
-/// no time to read its symbols, `exports_malloc` is `None`, and its name must do.
-pub fn replacement(path: &str, exports_malloc: Option<bool>) -> Option<&'static dyn Allocator> {
-    let named =
-        others().find(|it| path.split("/lib").skip(1).any(|name| name.starts_with(it.name())));
-    exports_malloc.map_or(named, |exports| exports.then(|| named.unwrap_or(&UNKNOWN)))
+/// Whether a module with these `exports` takes the place of glibc's `malloc`. It need not be an
+/// allocator that we know.
+pub fn replaces_malloc(exports: impl FnOnce(&'static str) -> bool) -> bool {
+    exports("malloc")
 }
 
-/// The allocators of a process with these mappings, each once, and glibc's first.
-pub fn loaded<'a>(mappings: impl IntoIterator<Item = &'a Mapping>) -> Vec<&'static dyn Allocator> {
-    let mut found: Vec<_> =
-        mappings.into_iter().filter_map(|it| replacement(&it.name, None)).collect();
-    found.sort_by_key(|it| it.name());
-    found.dedup_by_key(|it| it.name());
-    found.insert(0, &Glibc);
-    found
+/// The allocators that a process has loaded, glibc's first. It goes by the names of the mappings,
+/// as it is asked where there is no time to read a file.
+pub fn loaded<'a>(
+    mappings: impl Iterator<Item = &'a Mapping> + Clone,
+) -> Vec<&'static dyn Allocator> {
+    let is_mapped = |allocator: &&dyn Allocator| {
+        let library = format!("/lib{}", allocator.name());
+        mappings.clone().any(|mapping| mapping.name.contains(&library))
+    };
+    std::iter::once(&Glibc as _).chain(others().filter(is_mapped)).collect()
 }
 
 /// The name of the allocator that has this entry point, if the hooks never see calls to it.

@@ -1,9 +1,10 @@
-//! The heaps of all allocators in a stopped process, as a heap graph sees them.
+//! The heaps of all allocators in a stopped process, as a heap graph sees them. Where `malloc`
+//! comes from an allocator that has no walk, known to us or not, the graph gets a blind spot.
 
 use std::ops::Range;
 
 use super::allocator::{Heap, RecordedBlocks, StoppedProcess, Visit};
-use super::detect::{loaded, replacement};
+use super::detect::{loaded, replaces_malloc};
 use crate::process::maps::Mapping;
 use crate::process::{LoadedModule, Memory, Modules, Role};
 use crate::trace::BlindSpot;
@@ -24,14 +25,14 @@ pub struct HeapLayout {
 
 /// A quick guess, for any of a process's `mappings`, at whether a walk will need all of it.
 pub fn may_be_heap(mappings: &[Mapping]) -> impl Fn(&Mapping) -> bool {
-    let allocators = loaded(mappings);
+    let allocators = loaded(mappings.iter());
     move |mapping| allocators.iter().any(|it| it.may_be_heap(mapping))
 }
 
 impl Heaps {
     /// To be called before the copy is made, so that the copy can have all that a walk needs.
     pub fn find(memory: &dyn Memory, mappings: &[Mapping], modules: &Modules) -> Self {
-        let allocators = loaded(mappings).into_iter();
+        let allocators = loaded(mappings.iter()).into_iter();
         Self(
             allocators.filter_map(|it| Some((it.name(), it.find_heap(memory, modules)?))).collect(),
         )
@@ -56,7 +57,7 @@ impl Heaps {
         &self,
         process: &StoppedProcess,
         recorded: &RecordedBlocks,
-        mut exports_malloc: impl FnMut(&LoadedModule) -> bool,
+        mut exports: impl FnMut(&LoadedModule, &'static str) -> bool,
         visit: Visit,
     ) -> HeapLayout {
         let (mut layout, mut causes, mut count) = (HeapLayout::default(), Vec::new(), 0);
@@ -72,11 +73,8 @@ impl Heaps {
         }
         // A library that exports `malloc` may only pass calls on, so where the blocks lie decides.
         let mut modules = process.modules.iter().filter(|module| module.role == Role::Program);
-        let is_allocator = |module: &&LoadedModule| {
-            replacement(&module.identity.path, Some(exports_malloc(module))).is_some()
-        };
         if (count == 0 || count < recorded.nodes.len())
-            && let Some(module) = modules.find(is_allocator)
+            && let Some(module) = modules.find(|it| replaces_malloc(|name| exports(it, name)))
         {
             layout.opaque_module = Some(module.range.start);
             let name = module.name();

@@ -1,8 +1,6 @@
-//! The allocators whose heaps we can't walk. Some are known by their names, and any other by its
-//! `malloc`.
+//! The allocators that we know by name, but whose heaps we can't walk.
 
-use super::allocator::{Allocator, OwnedArea, Owner};
-use crate::process::Memory;
+use super::allocator::{Allocator, Areas, Owner, RunningProcess};
 
 pub struct Opaque {
     pub name: &'static str,
@@ -16,8 +14,8 @@ pub struct Opaque {
     pub message: &'static str,
 }
 
-pub const UNKNOWN: Opaque =
-    Opaque { name: "unknown", prefixes: &[], plain_names: &[], symbols: &[], message: "" };
+const BLANK: Opaque =
+    Opaque { name: "", prefixes: &[], plain_names: &[], symbols: &[], message: "" };
 
 pub static KNOWN: [Opaque; 5] = [
     Opaque {
@@ -38,21 +36,16 @@ pub static KNOWN: [Opaque; 5] = [
     Opaque {
         name: "tcmalloc",
         prefixes: &["tc_"],
-        plain_names: &[],
         symbols: &["tc_memalign"],
         message: "in page heap freelist",
+        ..BLANK
     },
-    Opaque {
-        name: "snmalloc",
-        symbols: &["sn_rust_alloc"],
-        message: "snmalloc pagemap",
-        ..UNKNOWN
-    },
+    Opaque { name: "snmalloc", symbols: &["sn_rust_alloc"], message: "snmalloc pagemap", ..BLANK },
     Opaque {
         name: "rpmalloc",
         symbols: &["rpmalloc_initialize"],
         message: "rpmalloc-page",
-        ..UNKNOWN
+        ..BLANK
     },
 ];
 
@@ -74,13 +67,7 @@ impl Allocator for Opaque {
     }
 
     /// These allocators reserve address space with `MAP_NORESERVE`, which few programs do.
-    fn mark_areas(
-        &self,
-        mut areas: Vec<OwnedArea>,
-        _: &dyn Memory,
-        _: bool,
-        _: &dyn Fn() -> bool,
-    ) -> Option<Vec<OwnedArea>> {
+    fn mark_areas(&self, mut areas: Areas, _: &RunningProcess) -> Option<Areas> {
         for owned in &mut areas {
             owned.shrinks_at_end = false;
             if owned.area.unreserved && owned.area.mapping.is_anonymous() {

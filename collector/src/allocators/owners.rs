@@ -1,7 +1,7 @@
 //! Whose each mapping of a running process is, as far as its name, first words, flags and
 //! neighbours tell. Each allocator marks its own, and the rest is sorted here.
 
-use super::allocator::{OwnedArea, Owner};
+use super::allocator::{Areas, OwnedArea, Owner, RunningProcess};
 use super::detect::loaded;
 use super::glibc::HEADER;
 use crate::process::{self, Area, page_size};
@@ -14,19 +14,16 @@ const LARGEST_GUARD: u64 = 64 << 10;
 /// A larger mapping after a library's data is taken for the program's, not for its variables.
 const LARGEST_VARIABLES: u64 = 8 << 20;
 
-/// In the order of their addresses. `None` if the process is gone or closed to us, or once `go_on`
-/// says no. `has_unknown_blocks` if the caller can't place all live blocks itself.
-pub fn owned_areas(
-    pid: u32,
-    has_unknown_blocks: bool,
-    go_on: impl Fn() -> bool,
-) -> Option<Vec<OwnedArea>> {
+/// `None` if the process is gone or closed to us, or once `go_on` says no. It `has_unknown_blocks`
+/// if the recording does not know all that are live.
+pub fn owned_areas(pid: u32, has_unknown_blocks: bool, go_on: impl Fn() -> bool) -> Option<Areas> {
     let (areas, memory) = process::areas(pid, &go_on)?;
     let allocators = loaded(areas.iter().map(|area| &area.mapping));
     let unmarked = |area| OwnedArea { area, owner: Owner::Program, shrinks_at_end: false };
     let mut areas = Vec::from_iter(areas.into_iter().map(unmarked));
+    let process = RunningProcess { memory: &memory, has_unknown_blocks, go_on: &go_on };
     for allocator in allocators {
-        areas = allocator.mark_areas(areas, &memory, has_unknown_blocks, &go_on)?;
+        areas = allocator.mark_areas(areas, &process)?;
     }
     let executable = areas.iter().position(|it| it.area.mapping.name.starts_with('/'));
     for index in 0..areas.len() {

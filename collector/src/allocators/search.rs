@@ -4,19 +4,17 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use gimli::Reader;
-use hashbrown::HashSet;
-use lru::LruCache;
+use hashbrown::{HashMap, HashSet};
 use memchr::memmem;
 use object::LittleEndian;
 use object::elf::Sym64;
 use object::read::elf::Sym;
 
 use super::allocator::Allocator;
-use super::detect::{others, replacement, unhooked_entry_point};
+use super::detect::{others, replaces_malloc, unhooked_entry_point};
 use super::glibc::Glibc;
 use super::opaque::KNOWN;
 use crate::process::maps::mappings;
@@ -28,10 +26,12 @@ use crate::system::files::file_name;
 use crate::system::panics;
 use crate::trace::{AllocatorSign, Notice};
 
-/// No more files are remembered as searched.
-const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+/// Once so many files have been searched, all are forgotten.
+const REMEMBERED: usize = 4096;
 /// A section is searched in pieces of this size.
 const PIECE: u64 = 1 << 20;
+
+type Names = HashSet<String>;
 
 /// A process to search.
 pub struct Program {
@@ -42,9 +42,10 @@ pub struct Program {
     pub is_attached: bool,
 }
 
+#[derive(Default)]
 pub struct AllocatorSearch {
     /// For each file, whether it reports its blocks itself.
-    searched: LruCache<FileStamp, bool>,
+    searched: HashMap<FileStamp, bool>,
     /// The allocators that are loaded as shared libraries, and whose entry points are not hooked.
     unhooked: HashSet<&'static str>,
     /// A module, an allocator and its function. The name means that allocator only if it is loaded.
@@ -52,18 +53,6 @@ pub struct AllocatorSearch {
     reported: HashSet<String>,
     /// For the caller to take.
     pub notices: Vec<Notice>,
-}
-
-impl Default for AllocatorSearch {
-    fn default() -> Self {
-        Self {
-            searched: LruCache::new(REMEMBERED),
-            unhooked: HashSet::new(),
-            imports: Vec::new(),
-            reported: HashSet::new(),
-            notices: Vec::new(),
-        }
-    }
 }
 
 impl AllocatorSearch {
@@ -97,13 +86,16 @@ impl AllocatorSearch {
         self.searched.get(&stamp).copied().unwrap_or_else(|| {
             let search = || Elf::new(file).is_some_and(|elf| self.in_elf(module, &elf));
             let reports_itself = panics::contain(search).unwrap_or(false);
-            self.searched.put(stamp, reports_itself);
+            if self.searched.len() == REMEMBERED {
+                self.searched.clear();
+            }
+            self.searched.insert(stamp, reports_itself);
             reports_itself
         })
     }
 
     fn in_elf(&mut self, module: &str, elf: &Elf) -> bool {
-        let Linkage { imports, exports } = Linkage::of(elf).unwrap_or_default();
+        let [imports, exports] = dynamic_symbols(elf).unwrap_or_default();
         // The calls of the API go through this function of the C library.
         if imports.contains("memfrob") {
             return true;
@@ -114,8 +106,8 @@ impl AllocatorSearch {
         }
         let offered = exports.iter().find_map(|it| unhooked_entry_point(it));
         let is_named = offered.is_some_and(|allocator| file_name(module).contains(allocator));
-        let replaces_malloc = replacement(module, Some(exports.contains("malloc"))).is_some();
-        if file_name(module).contains(".so") && (is_named || replaces_malloc) {
+        let is_allocator = is_named || replaces_malloc(|name| exports.contains(name));
+        if file_name(module).contains(".so") && is_allocator {
             self.unhooked.extend(offered);
             // An old loader has a `malloc` of its own, but no `memalign`.
             if exports.contains("memalign") && !exports.contains("__libc_malloc") {
@@ -162,18 +154,15 @@ impl AllocatorSearch {
 }
 
 /// The sign that the file has an allocator inside it, if it shows one.
-fn linked_in(
-    elf: &Elf,
-    imports: &HashSet<String>,
-    exports: &HashSet<String>,
-) -> Option<AllocatorSign> {
+fn linked_in(elf: &Elf, imports: &Names, exports: &Names) -> Option<AllocatorSign> {
     // CPython carries mimalloc, but uses it by default only if it is built without the GIL.
     if exports.contains("Py_Initialize") && !exports.contains("_Py_DecRefShared") {
         return None;
     }
+    let is_imported = |symbol: &str| imports.iter().any(|name| name.ends_with(symbol));
     let marks: Vec<_> = (KNOWN.iter())
         .flat_map(|it| it.symbols.iter().map(|&symbol| (it.name, symbol)))
-        .filter(|(_, symbol)| !imports.iter().any(|name| name.ends_with(symbol)))
+        .filter(|(_, symbol)| !is_imported(symbol))
         .collect();
     // Rust's entry point, and the default behind it, unless LTO has inlined that.
     let symbols = marks.iter().map(|it| it.1).chain(["__rust_alloc", "__rdl_alloc"]);
@@ -185,40 +174,26 @@ fn linked_in(
         let found = find(elf, ".rodata", &KNOWN.each_ref().map(|it| it.message.to_owned()));
         KNOWN.iter().zip(found).find(|it| it.1).map(|it| it.0.name)
     };
-    match by_symbol.or_else(by_message) {
-        Some(name) => Some(AllocatorSign::LinkedIn(name.into())),
-        None => {
-            let is_imported = imports.iter().any(|name| name.ends_with("__rust_alloc"));
-            (found[marks.len()..] == [true, false] && !is_imported)
-                .then_some(AllocatorSign::RustGlobal)
-        }
-    }
+    let is_rust_global = found[marks.len()..] == [true, false] && !is_imported("__rust_alloc");
+    let linked_in = by_symbol.or_else(by_message).map(|name| AllocatorSign::LinkedIn(name.into()));
+    linked_in.or(is_rust_global.then_some(AllocatorSign::RustGlobal))
 }
 
-/// The names in a file's dynamic symbol table.
-#[derive(Default)]
-struct Linkage {
-    imports: HashSet<String>,
-    exports: HashSet<String>,
-}
-
-impl Linkage {
-    /// Leaves out C++ names, of which a library can have millions.
-    fn of(elf: &Elf) -> Option<Self> {
-        let (entries, names) = (elf.section(".dynsym")?, elf.section(".dynstr")?);
-        let (entries, names) = (entries.to_slice().ok()?, names.to_slice().ok()?);
-        let mut linkage = Self::default();
-        for symbol in object::slice_from_all_bytes::<Sym64<LittleEndian>>(&entries).ok()? {
-            let rest = names.get(symbol.st_name(LittleEndian) as usize..)?;
-            let name = &rest[..memchr::memchr(0, &rest[..rest.len().min(256)]).unwrap_or(0)];
-            if !name.starts_with(b"_Z") {
-                let is_import = symbol.is_undefined(LittleEndian);
-                let set = if is_import { &mut linkage.imports } else { &mut linkage.exports };
-                set.insert(String::from_utf8_lossy(name).into_owned());
-            }
+/// The names that a file imports, and those that it exports. Leaves out C++ names, of which a library
+/// can have millions.
+fn dynamic_symbols(elf: &Elf) -> Option<[Names; 2]> {
+    let (entries, names) = (elf.section(".dynsym")?, elf.section(".dynstr")?);
+    let (entries, names) = (entries.to_slice().ok()?, names.to_slice().ok()?);
+    let [mut imports, mut exports] = [Names::new(), Names::new()];
+    for symbol in object::slice_from_all_bytes::<Sym64<LittleEndian>>(&entries).ok()? {
+        let rest = names.get(symbol.st_name(LittleEndian) as usize..)?;
+        let name = &rest[..memchr::memchr(0, &rest[..rest.len().min(256)]).unwrap_or(0)];
+        if !name.starts_with(b"_Z") {
+            let set = if symbol.is_undefined(LittleEndian) { &mut imports } else { &mut exports };
+            set.insert(String::from_utf8_lossy(name).into_owned());
         }
-        Some(linkage)
     }
+    Some([imports, exports])
 }
 
 /// Whether each text is in the section.

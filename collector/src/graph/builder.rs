@@ -83,7 +83,7 @@ impl Builder {
         blind_spots.extend(hidden_by_kernel(&draft));
         blind_spots.extend(self.typing.apply(&mut draft, symbols, progress)?);
         blind_spots.extend(inventory.blind_spots());
-        let Draft { copy, mut graph, index, reached } = draft;
+        let Draft { copy, mut graph, index, reached, .. } = draft;
         drop((copy, index));
         if let Some(origin) = inventory.older.filter(|_| inventory.forked) {
             graph = inherited::keep_only_links(graph, &reached, origin);

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 
-use super::copy_buffer::CopyBuffer;
 use super::memory_copy::MemoryCopy;
 use super::progress::Progress;
 use crate::allocators::{Heaps, StoppedProcess};
@@ -29,7 +28,7 @@ impl ProcessCopy {
     /// `threads` are all threads of a process, and are stopped.
     pub fn take(
         threads: Vec<Thread>,
-        buffer: Option<CopyBuffer>,
+        prepared: Option<MemoryCopy>,
         progress: &Progress,
     ) -> Result<Self> {
         // Under its pid, a process whose main thread has ended shows no memory.
@@ -37,7 +36,7 @@ impl ProcessCopy {
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
         let heaps = Heaps::find(&LiveMemory(tid), &mappings, &modules);
-        let memory = MemoryCopy::copy(tid, &mappings, &heaps, buffer, progress)?;
+        let memory = MemoryCopy::copy(tid, &mappings, &heaps, prepared, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);
         Ok(Self { threads, mappings, modules, memory, heaps, kernel })

@@ -6,11 +6,11 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use memmap2::MmapMut;
+use memmap2::{Advice, MmapMut, MmapOptions};
 
-use super::copy_buffer::CopyBuffer;
 use super::progress::Progress;
 use crate::allocators::{Heaps, may_be_heap};
+use crate::process::cgroup::free_bytes;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::page_map::{PageMap, pieces};
 use crate::process::{LiveMemory, Memory, arch, page_size};
@@ -19,9 +19,14 @@ use crate::process::{LiveMemory, Memory, arch, page_size};
 const BATCH: u64 = 256 << 10;
 /// How much of the page map is read with one call.
 const PAGE_MAP_BATCH: u64 = 256 << 20;
+/// A larger copy gets huge pages, and is checked against the memory that is free.
+const LARGE: usize = 16 << 20;
 
 pub struct MemoryCopy {
+    /// Takes up memory only as far as it is written to.
     bytes: MmapMut,
+    /// How many of the bytes the collector can use before the kernel might start to kill.
+    limit: usize,
     /// In the order of their addresses. No two touch.
     runs: Vec<Run>,
     /// How many bytes were copied.
@@ -40,7 +45,7 @@ impl Memory for MemoryCopy {
     }
 
     fn word(&self, address: u64) -> Option<u64> {
-        self.word(address)
+        Some(u64::from_ne_bytes(*self.bytes(address, 8)?.first_chunk()?))
     }
 
     fn words(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, u64)> + '_> {
@@ -48,35 +53,56 @@ impl Memory for MemoryCopy {
     }
 
     fn page_heads(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, [u64; 2])> + '_> {
-        Box::new(self.page_heads(range))
+        let size = page_size() as usize;
+        let pages =
+            self.parts(range).flat_map(move |(at, it)| (at..).step_by(size).zip(it.chunks(size)));
+        Box::new(pages.filter_map(|(at, page)| {
+            Some((at, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
+        }))
     }
 }
 
-/// Prepares a buffer for the heaps of a running process. Having the kernel supply the pages takes
-/// longer than filling them, and this way the program need not wait for it.
-pub fn prepare_buffer(pid: u32, progress: &Progress) -> Result<CopyBuffer> {
-    let mappings = mappings(pid)?;
-    let (used, is_heap) = (used_pages(pid, &mappings, progress)?, may_be_heap(&mappings));
-    let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
-    let mut buffer = CopyBuffer::new(total + total / 4)?;
-    buffer.fill(heaps, progress)?;
-    Ok(buffer)
-}
-
 impl MemoryCopy {
+    fn with_capacity(capacity: usize) -> Result<Self> {
+        let bytes = MmapOptions::new().len(capacity).no_reserve_swap().map_anon();
+        let bytes = bytes.context("the collector has no room for a copy of its memory")?;
+        _ = bytes.advise(Advice::DontDump);
+        let mut limit = usize::MAX;
+        if capacity > LARGE {
+            _ = bytes.advise(Advice::HugePage);
+            // The nodes and edges need room too.
+            limit = free_bytes().map_or(limit, |free| (free / 2) as usize);
+        }
+        Ok(Self { bytes, limit, runs: Vec::new(), length: 0 })
+    }
+
+    /// An empty copy with room for the heaps of a running process. Having the kernel supply the
+    /// pages takes longer than filling them, and this way the program need not wait for it.
+    pub fn prepare(pid: u32, progress: &Progress) -> Result<Self> {
+        let mappings = mappings(pid)?;
+        let (used, is_heap) = (used_pages(pid, &mappings, progress)?, may_be_heap(&mappings));
+        let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
+        let mut memory = Self::with_capacity(total + total / 4)?;
+        let length = if heaps <= memory.limit { heaps } else { 0 };
+        for (index, part) in memory.bytes[..length].chunks_mut(LARGE).enumerate() {
+            progress.report_share("making room", index * LARGE, length)?;
+            part.iter_mut().step_by(page_size() as usize).for_each(|byte| *byte = 1);
+        }
+        Ok(memory)
+    }
+
     /// `tid` is a thread of a process that is stopped.
     pub fn copy(
         tid: u32,
         mappings: &[Mapping],
         heaps: &Heaps,
-        prepared: Option<CopyBuffer>,
+        prepared: Option<Self>,
         progress: &Progress,
     ) -> Result<Self> {
         let wanted = used_pages(tid, mappings, progress)?;
         let total = size(&wanted);
         let prepared = prepared.filter(|it| it.bytes.len() >= total);
-        let CopyBuffer { bytes, limit } = prepared.map_or_else(|| CopyBuffer::new(total), Ok)?;
-        let mut memory = Self { bytes, runs: Vec::new(), length: 0 };
+        let mut memory = prepared.map_or_else(|| Self::with_capacity(total), Ok)?;
         let addresses = Addresses::of(mappings);
         for (index, (mapping, range)) in wanted.iter().enumerate() {
             if index % 64 == 0 {
@@ -98,7 +124,7 @@ impl MemoryCopy {
                 at += (read + page_size() as usize) as u64;
             }
             ensure!(
-                memory.length <= limit,
+                memory.length <= memory.limit,
                 "a copy of its memory needs up to {} MiB, which is over half of what is free",
                 total >> 20
             );
@@ -142,25 +168,12 @@ impl MemoryCopy {
         (bytes.len() == length).then_some(bytes)
     }
 
-    pub fn word(&self, address: u64) -> Option<u64> {
-        Some(u64::from_ne_bytes(*self.bytes(address, 8)?.first_chunk()?))
-    }
-
-    /// The aligned words in `range` that were copied, each after its address.
+    /// The aligned words in `range` that were copied, each after its address. Unlike the trait's
+    /// iterator, this one can be inlined into the scan.
     pub fn words(&self, range: Range<u64>) -> impl Iterator<Item = (u64, u64)> {
         self.parts(range.start.saturating_add(7) & !7..range.end).flat_map(|(start, bytes)| {
             let words = bytes.as_chunks().0.iter().enumerate();
             words.map(move |(index, word)| (start + 8 * index as u64, u64::from_ne_bytes(*word)))
-        })
-    }
-
-    /// The first two words of each page in `range` that was copied, after its address.
-    pub fn page_heads(&self, range: Range<u64>) -> impl Iterator<Item = (u64, [u64; 2])> {
-        let size = page_size() as usize;
-        let pages =
-            self.parts(range).flat_map(move |(at, it)| (at..).step_by(size).zip(it.chunks(size)));
-        pages.filter_map(|(at, page)| {
-            Some((at, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
         })
     }
 }

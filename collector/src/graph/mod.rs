@@ -5,7 +5,7 @@
 //!
 //! | Step | Module | What happens |
 //! |---|---|---|
-//! | 1 | `copy`, `memory_copy`, `copy_buffer` | The stopped process is copied, and runs on. `builder` does the rest. |
+//! | 1 | `copy`, `memory_copy` | The stopped process is copied, and runs on. `builder` does the rest. |
 //! | 2 | `unrecorded` | A walk of the heap finds the blocks that the recording does not know. |
 //! | 3 | `stale` | Blocks that hold only leftovers are erased in the copy. |
 //! | 4 | `scan`, `index` | The words in blocks that point to blocks become edges. |
@@ -17,7 +17,6 @@
 
 mod builder;
 mod copy;
-mod copy_buffer;
 mod ids;
 mod index;
 mod inherited;

@@ -8,9 +8,9 @@ use anyhow::{Result, ensure};
 
 use super::copy::ProcessCopy;
 use super::index::NodeIndex;
+use super::progress::Progress;
 use super::reach::reach;
-use crate::graph::progress::Progress;
-use crate::process::arch;
+use crate::process::{Memory, Stack, StackReader, arch};
 use crate::trace::{Edge, Edges, Graph, Id, Node, NodeId};
 
 /// Progress is reported each time that so many bytes have been scanned.
@@ -24,6 +24,8 @@ const LARGEST_COOKIE: u64 = 128;
 /// add roots, edges, types and fields, but move no node.
 pub struct Draft {
     pub copy: ProcessCopy,
+    /// One for each of its threads.
+    pub stacks: Vec<Stack>,
     pub graph: Graph,
     pub index: NodeIndex,
     /// For each node, whether one of the roots found so far leads to it.
@@ -35,7 +37,9 @@ impl Draft {
     pub fn scan(copy: ProcessCopy, nodes: Vec<Node>, progress: &Progress) -> Result<Self> {
         let (index, count) = (NodeIndex::new(&nodes), nodes.len());
         let graph = Graph { nodes: nodes.into(), ..Graph::default() };
-        let mut draft = Self { copy, graph, index, reached: vec![false; count] };
+        let mut reader = StackReader::new(&copy, &copy.mappings, &copy.modules);
+        let stacks = copy.threads.iter().map(move |thread| reader.unwind(thread)).collect();
+        let mut draft = Self { copy, stacks, graph, index, reached: vec![false; count] };
         let (mut edges, mut unreported) = (Edges::default(), 0);
         for (from, node) in draft.graph.nodes.entries() {
             draft.copy.memory.words(node.range()).for_each(|(address, word)| {

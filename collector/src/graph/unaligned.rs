@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 
+use super::progress::Progress;
 use super::scan::{Draft, at_offset};
 use super::symbols::SymbolCache;
-use crate::graph::progress::Progress;
 use crate::process::Role;
 use crate::symbols::SymbolKind;
 use crate::trace::{Edge, Edges, Id, NodeId, Root, RootKind};

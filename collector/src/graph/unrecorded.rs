@@ -63,8 +63,8 @@ impl Unrecorded {
                 _ => found.blocks.push(block),
             }
         };
-        let exports_malloc = |module: &_| symbols.of(module).exports_malloc();
-        found.layout = copy.heaps.walk(&copy.as_process(), &recorded, exports_malloc, &mut visit);
+        let exports = |module: &_, name| symbols.of(module).exports(name);
+        found.layout = copy.heaps.walk(&copy.as_process(), &recorded, exports, &mut visit);
         // With most older blocks out of sight, the few that were found would mislead.
         if let Some(origin) = origin.filter(|_| found.layout.opaque_module.is_none()) {
             nodes.extend(older.into_iter().map(|(Range { start, end }, _)| Node {

@@ -18,9 +18,8 @@ use nix::libc;
 
 use super::builder::{Builder, BuiltGraph};
 use super::copy::{Copied, ProcessCopy};
-use super::copy_buffer::CopyBuffer;
 use super::inventory::Inventory;
-use super::memory_copy::prepare_buffer;
+use super::memory_copy::MemoryCopy;
 use super::progress::Progress;
 use crate::process::cgroup::has_memory_limit;
 use crate::process::tracer::{Pause, Target, Tracer};
@@ -110,11 +109,12 @@ impl CopyJob {
     fn run(
         &self,
         pause: &Pause,
-        buffer: Option<CopyBuffer>,
+        prepared: Option<MemoryCopy>,
         nodes: Vec<Node>,
     ) -> Result<ProcessCopy> {
         (self.notify)(WorkerEvent::Stopped(nodes));
-        let take = || contain(|| ProcessCopy::take(pause.threads.clone(), buffer, &self.progress))?;
+        let take =
+            || contain(|| ProcessCopy::take(pause.threads.clone(), prepared, &self.progress))?;
         let copy = pause.hold_during(STALL_LIMIT, || self.progress.reports(), take);
         pause.hold_during(STALL_LIMIT, || self.process.heartbeat(), || _ = self.listing.recv());
         pause.confirm().and(copy)
@@ -150,8 +150,9 @@ impl Workers {
             return held.0.send(job).ok().context("it has ended").map(|()| hold);
         }
         spawn("stopper", move || {
-            let buffer = blocks
-                .and_then(|_| contain(|| prepare_buffer(target.pid, &job.progress)).ok()?.ok());
+            let prepared = blocks.and_then(|_| {
+                contain(|| MemoryCopy::prepare(target.pid, &job.progress)).ok()?.ok()
+            });
             let count = blocks.unwrap_or(0);
             let mut nodes = Vec::with_capacity(count + count / 4);
             // Not zeros, which would leave the pages untouched.
@@ -160,7 +161,7 @@ impl Workers {
             let copied = spare.take().and_then(|tracer| {
                 let began = Instant::now();
                 let pause = tracer.stop(target)?;
-                Ok((job.run(&pause, buffer, nodes)?, began.elapsed()))
+                Ok((job.run(&pause, prepared, nodes)?, began.elapsed()))
             });
             (job.notify)(WorkerEvent::Resumed(copied));
             spare.refill();

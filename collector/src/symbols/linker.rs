@@ -19,7 +19,7 @@ pub struct LinkerNames {
     own: Option<Elf>,
     tables: HashMap<SymbolKind, Vec<SymbolTable>>,
     links: HashMap<&'static str, bool>,
-    exports_malloc: Option<bool>,
+    exported: HashMap<&'static str, bool>,
 }
 
 impl LinkerNames {
@@ -27,7 +27,13 @@ impl LinkerNames {
     pub fn new(identity: &Identity, file: Option<File>, root: Option<PathBuf>) -> Self {
         let search = Search::new(&identity.module(file.as_ref()), root);
         let own = file.and_then(|file| Elf::of_module(identity, file.into()));
-        Self { search, own, tables: HashMap::new(), links: HashMap::new(), exports_malloc: None }
+        Self {
+            search,
+            own,
+            tables: HashMap::new(),
+            links: HashMap::new(),
+            exported: HashMap::new(),
+        }
     }
 
     /// The readable name of the symbol that covers an address of the file, and its range.
@@ -54,8 +60,8 @@ impl LinkerNames {
         })
     }
 
-    pub fn exports_malloc(&mut self) -> bool {
+    pub fn exports(&mut self, name: &'static str) -> bool {
         let exports = || self.own.as_ref().and_then(SymbolTable::exports);
-        *self.exports_malloc.get_or_insert_with(|| exports().is_some_and(|it| it.has("malloc")))
+        *self.exported.entry(name).or_insert_with(|| exports().is_some_and(|it| it.has(name)))
     }
 }

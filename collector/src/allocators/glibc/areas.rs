@@ -3,12 +3,14 @@
 //!
 //! Only resident pages are read. Where they are closed to us, a heap is known by its place.
 
+use std::ops::Range;
+
 use heaptrace_shared::layout::own_mark;
 
 use super::arenas::{SMALLEST_HEAP_LIMIT, heap_length};
 use super::mapped::{USUAL_LENGTH, mapped_length};
-use crate::allocators::allocator::{OwnedArea, Owner};
-use crate::process::{Area, Memory, page_size};
+use crate::allocators::allocator::{Areas, OwnedArea, Owner, RunningProcess};
+use crate::process::{Area, page_size};
 
 /// Without huge pages, a heap is aligned to this, and its unused end is inaccessible.
 const USUAL_HEAP_LIMIT: u64 = 64 << 20;
@@ -16,21 +18,9 @@ const USUAL_HEAP_LIMIT: u64 = 64 << 20;
 /// process are tried.
 const GUESSES: u32 = 4096;
 
-struct Search<'a> {
-    memory: &'a dyn Memory,
-    wants_blocks: bool,
-    guesses: u32,
-}
-
-/// Cuts out each stretch that starts with the header of a heap, or of a block if it `wants_blocks`.
-pub fn mark_by_headers(
-    areas: Vec<OwnedArea>,
-    memory: &dyn Memory,
-    wants_blocks: bool,
-    go_on: &dyn Fn() -> bool,
-) -> Option<Vec<OwnedArea>> {
-    let mut search =
-        Search { memory, wants_blocks, guesses: if wants_blocks { GUESSES } else { 0 } };
+/// Cuts out each stretch that starts with the header of a heap, or of a block that may be unknown.
+pub fn mark_by_headers(areas: Areas, process: &RunningProcess) -> Option<Areas> {
+    let mut guesses = if process.has_unknown_blocks { GUESSES } else { 0 };
     // A change of protection splits a block's mapping, so a block may go on in the next ones.
     let joins = |a: &OwnedArea, b: &OwnedArea| touch(a, b) && b.area.mapping.is_anonymous();
     let limits: Vec<u64> = (areas.chunk_by(joins))
@@ -41,34 +31,30 @@ pub fn mark_by_headers(
         let first = area.mapping.range.start;
         let mut stretches = Vec::from_iter((first < at).then_some((first, at)));
         at = at.max(first);
-        while let Some((start, length)) = search.next(&area, at, limit) {
-            go_on().then_some(())?;
+        while let Some((start, length)) = next_header(process, &area, at..limit, &mut guesses) {
+            (process.go_on)().then_some(())?;
             at = start.saturating_add(length).min(limit);
             match stretches.last_mut().filter(|last| last.1 == start) {
                 Some(last) => last.1 = at,
                 None => stretches.push((start, at)),
             }
         }
-        let mut add = |area: Area, owner| {
-            marked.extend((area.size() > 0).then_some(OwnedArea {
-                area,
-                owner,
-                shrinks_at_end: false,
-            }));
-        };
+        let mut add = |area, owner| marked.push(OwnedArea { area, owner, shrinks_at_end: false });
         for (start, end) in stretches {
             if area.mapping.range.start < start {
                 add(area.take_below(start), owner);
             }
             add(area.take_below(end.min(area.mapping.range.end)), Owner::Allocator);
         }
-        add(area, owner);
+        if area.size() > 0 {
+            add(area, owner);
+        }
     }
     Some(marked)
 }
 
 /// Adds the main heap, and the heaps whose header could not be read.
-pub fn mark_by_place(mut areas: Vec<OwnedArea>) -> Vec<OwnedArea> {
+pub fn mark_by_place(mut areas: Areas) -> Areas {
     let is_aligned = |address: u64| address.is_multiple_of(USUAL_HEAP_LIMIT);
     for index in 0..areas.len() {
         let above = areas.get(index + 1).filter(|it| touch(&areas[index], it));
@@ -92,29 +78,34 @@ fn touch(below: &OwnedArea, above: &OwnedArea) -> bool {
     below.area.mapping.range.end == above.area.mapping.range.start
 }
 
-impl Search<'_> {
-    /// The start and the length of the first heap or block in `area` from `at` on. It ends by `limit`.
-    fn next(&mut self, area: &Area, mut at: u64, limit: u64) -> Option<(u64, u64)> {
-        (area.mapping.is_anonymous() && area.mapping.writable).then_some(())?;
-        loop {
-            at = area.next_resident(at)?;
-            let words @ [first, second, _, _] = self.memory.fields(at).unwrap_or_default();
-            let heap = heap_length(at, words).filter(|_| at.is_multiple_of(SMALLEST_HEAP_LIMIT));
-            let block = mapped_length([first, second])
-                .filter(|length| self.wants_blocks && (USUAL_LENGTH..=limit - at).contains(length));
-            if let Some(length) = heap.or(block) {
-                return Some((at, length));
-            }
-            at = match self.guesses {
-                _ if first == own_mark(at) => {
-                    at.checked_add(second.max(1))?.checked_next_multiple_of(page_size())?
-                }
-                0 => (at + 1).next_multiple_of(SMALLEST_HEAP_LIMIT),
-                _ => {
-                    self.guesses -= 1;
-                    at + page_size()
-                }
-            };
+/// The start and the length of the first heap or block that starts in `area` and lies `within`.
+fn next_header(
+    process: &RunningProcess,
+    area: &Area,
+    within: Range<u64>,
+    guesses: &mut u32,
+) -> Option<(u64, u64)> {
+    let Range { start: mut at, end: limit } = within;
+    (area.mapping.is_anonymous() && area.mapping.writable).then_some(())?;
+    loop {
+        at = area.next_resident(at)?;
+        let words @ [first, second, _, _] = process.memory.fields(at).unwrap_or_default();
+        let heap = heap_length(at, words).filter(|_| at.is_multiple_of(SMALLEST_HEAP_LIMIT));
+        let block = mapped_length([first, second]).filter(|length| {
+            process.has_unknown_blocks && (USUAL_LENGTH..=limit - at).contains(length)
+        });
+        if let Some(length) = heap.or(block) {
+            return Some((at, length));
         }
+        at = match *guesses {
+            _ if first == own_mark(at) => {
+                at.checked_add(second.max(1))?.checked_next_multiple_of(page_size())?
+            }
+            0 => (at + 1).next_multiple_of(SMALLEST_HEAP_LIMIT),
+            _ => {
+                *guesses -= 1;
+                at + page_size()
+            }
+        };
     }
 }

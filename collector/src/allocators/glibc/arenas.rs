@@ -113,7 +113,7 @@ impl Arenas {
             self.fast_bins.extend((offset > FAST_BINS_BEFORE).then(|| bins - FAST_BINS_BEFORE));
             let fields = memory.word(bins - TOP_BEFORE).zip(memory.word(bins + SYSTEM_BYTES));
             let adds_up = fields.and_then(|(top, bytes)| match index {
-                0 => self.add_main_heap(memory, arena, top, bytes, totals),
+                0 => self.add_main_heap(memory, arena, top, bytes, totals.map(|it| it.first_break)),
                 _ => Some(self.add_heaps(memory, arena..bins + ARENA_END, top)? == bytes),
             });
             self.lacks_heaps |= adds_up.is_none();
@@ -128,9 +128,8 @@ impl Arenas {
         arena: u64,
         top: u64,
         bytes: u64,
-        totals: Option<Totals>,
+        first_break: Option<u64>,
     ) -> Option<bool> {
-        let first_break = totals.map(|it| it.first_break);
         if bytes == 0 {
             return Some(true);
         }

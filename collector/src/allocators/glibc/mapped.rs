@@ -40,10 +40,8 @@ pub fn has_mapped_header(bytes: &[u8]) -> bool {
 /// Whether the block at `address` has the header of such a chunk.
 pub fn is_mapped(memory: &dyn Memory, address: u64) -> bool {
     let chunk = address.wrapping_sub(HEADER);
-    memory
-        .fields(chunk)
-        .and_then(place)
-        .is_some_and(|(offset, _)| chunk.wrapping_sub(offset) % PAGE == 0)
+    let place = memory.fields(chunk).and_then(place);
+    place.is_some_and(|(offset, _)| chunk.wrapping_sub(offset) % PAGE == 0)
 }
 
 /// Those whose mapping starts at no address that `is_taken`, and whether they add up to what `malloc`
@@ -54,46 +52,44 @@ pub fn mapped_chunks(
     is_taken: impl Fn(u64) -> bool,
     calls: u64,
 ) -> (Vec<Chunk>, bool) {
-    let adds_up = |found: &[(Chunk, u64)]| {
+    let adds_up = |found: &[Chunk], sum: u64| {
         let Some((count, bytes)) = arenas.mapped else { return false };
-        let sum: u64 = found.iter().map(|it| it.1).sum();
         // glibc 2.43 counts one header too many with each `mremap`.
         let ends_early = arenas.fast_bins.is_empty();
         count.abs_diff(found.len() as u64) <= calls
             && (calls > 0 || sum == bytes || (ends_early && sum < bytes))
     };
-    let mut found = search(process, &is_taken, 0);
-    if !adds_up(&found) {
-        found = search(process, &is_taken, USUAL_LENGTH);
-    }
-    let adds_up = adds_up(&found);
-    (found.into_iter().map(|it| it.0).collect(), adds_up)
+    let (found, sum) = search(process, &is_taken, 0);
+    let (found, sum) =
+        if adds_up(&found, sum) { (found, sum) } else { search(process, &is_taken, USUAL_LENGTH) };
+    let adds_up = adds_up(&found, sum);
+    (found, adds_up)
 }
 
-/// Each comes with the length of its mapping.
+/// The chunks, and the sum of the lengths of their mappings.
 fn search(
     process: &StoppedProcess,
-    is_taken: &impl Fn(u64) -> bool,
-    shortest: u64,
-) -> Vec<(Chunk, u64)> {
+    is_taken: impl Fn(u64) -> bool,
+    least: u64,
+) -> (Vec<Chunk>, u64) {
     let mappings: Vec<_> = process.mappings.iter().filter(|it| may_hold_chunks(it)).collect();
-    let mut found: Vec<(Chunk, u64)> = Vec::new();
+    let (mut found, mut sum) = (Vec::<Chunk>::new(), 0);
     for stretch in mappings.chunk_by(|a, b| a.range.end == b.range.start) {
         let end = stretch[stretch.len() - 1].range.end;
         for (start, head) in process.memory.page_heads(stretch[0].range.start..end) {
             let Some(length) = mapped_length(head) else { continue };
             let (offset, length) =
                 aligned(process.memory, start, length.min(end - start)).unwrap_or((0, length));
-            if (shortest..=end - start).contains(&length)
-                && found.last().is_none_or(|last| last.0.range.end <= start)
+            if (least..=end - start).contains(&length)
+                && found.last().is_none_or(|last| last.range.end <= start)
                 && !is_taken(start)
             {
-                let chunk = Chunk { range: start + offset..start + length, state: State::Mapped };
-                found.push((chunk, length));
+                found.push(Chunk { range: start + offset..start + length, state: State::Mapped });
+                sum += length;
             }
         }
     }
-    found
+    (found, sum)
 }
 
 /// `memalign` writes a second header further on, and only that one is kept up to date. Once `mremap`

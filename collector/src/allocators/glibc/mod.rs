@@ -23,11 +23,27 @@ mod mapped;
 mod totals;
 mod walk;
 
+use std::ops::Range;
+
 pub use chunk::HEADER;
 
-use super::allocator::{Allocator, Heap, OwnedArea};
+use super::allocator::{Allocator, Areas, Heap, RunningProcess};
 use crate::process::maps::Mapping;
 use crate::process::{Memory, Modules};
+
+/// The functions that take `malloc`'s locks, by the names that are never redirected to the hooks.
+const LOCKING: &str = "__libc_malloc __libc_calloc __libc_realloc __libc_free __libc_memalign \
+    __libc_valloc __libc_pvalloc posix_memalign aligned_alloc mallinfo mallinfo2 mallopt \
+    malloc_trim malloc_stats malloc_info";
+
+/// The C library's code in which a thread may hold a lock of its allocator: the entry points, and a
+/// stretch that takes in the inner functions, which have no symbols.
+pub fn locking_code(symbols: impl Fn(&str) -> Vec<Range<u64>>) -> (Vec<Range<u64>>, Range<u64>) {
+    let start = |name: &str| symbols(name).first().map_or(0, |range| range.start);
+    // These two lie near its ends.
+    let inner = start("__libc_malloc").saturating_sub(48 << 10)..start("malloc_info") + 4096;
+    (LOCKING.split_whitespace().flat_map(&symbols).collect(), inner)
+}
 
 pub struct Glibc;
 
@@ -43,14 +59,8 @@ impl Allocator for Glibc {
         symbol.strip_prefix("__libc_").is_some_and(|it| functions.contains(&it))
     }
 
-    fn mark_areas(
-        &self,
-        areas: Vec<OwnedArea>,
-        memory: &dyn Memory,
-        has_unknown_blocks: bool,
-        go_on: &dyn Fn() -> bool,
-    ) -> Option<Vec<OwnedArea>> {
-        areas::mark_by_headers(areas, memory, has_unknown_blocks, go_on).map(areas::mark_by_place)
+    fn mark_areas(&self, areas: Areas, process: &RunningProcess) -> Option<Areas> {
+        areas::mark_by_headers(areas, process).map(areas::mark_by_place)
     }
 
     fn may_be_heap(&self, mapping: &Mapping) -> bool {

@@ -8,7 +8,7 @@ use heaptrace_shared::layout::own_mark;
 use crate::graph::scan::{Draft, at_offset};
 use crate::graph::symbols::SymbolCache;
 use crate::graph::unrecorded::Unrecorded;
-use crate::process::Role;
+use crate::process::{Memory, Role};
 use crate::trace::{Edge, Node, Root, RootKind};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -74,9 +74,16 @@ impl<'a> Finder<'a> {
     }
 
     /// Takes what is left of `range` as one root.
-    pub fn add_range(&mut self, root: Root, trust: Trust, range: Range<u64>) {
-        let edges = self.take_edges(range, |_| true);
-        self.add(root, trust, edges);
+    pub fn add_range(
+        &mut self,
+        kind: RootKind,
+        name: &str,
+        thread: Option<&str>,
+        trust: Trust,
+        range: Range<u64>,
+    ) {
+        let edges = self.take_edges(range.clone(), |_| true);
+        self.add(root(kind, name, thread, range.start), trust, edges);
     }
 
     pub fn add(&mut self, root: Root, trust: Trust, edges: impl IntoIterator<Item = Edge>) {

@@ -46,11 +46,7 @@ impl<'a> Finder<'a> {
                 ("", None) => (Mapping, Firm, "anonymous mapping"),
                 (name, _) => (Mapping, Firm, name),
             };
-            self.add_range(
-                root(kind, name, None, mapping.range.start),
-                trust,
-                mapping.range.clone(),
-            );
+            self.add_range(kind, name, None, trust, mapping.range.clone());
         }
     }
 }

@@ -8,7 +8,7 @@ use super::finder::Trust::{self, Doubtful, Firm};
 use super::finder::{Finder, root};
 use crate::process::arch::{self, CALLEE_SAVED, RED_ZONE, REGISTER_NAMES};
 use crate::process::maps::mapping_at;
-use crate::process::{Descriptor, Role, Stack, StackReader, Thread, ThreadLocals};
+use crate::process::{Descriptor, Memory, Role, Stack, Thread, ThreadLocals};
 use crate::symbols::SymbolKind;
 use crate::trace::{Edge, RootKind};
 
@@ -21,18 +21,14 @@ type Caller<'a> = (&'a str, u64);
 impl Finder<'_> {
     pub fn scan_threads(&mut self, descriptors: &[Descriptor]) {
         let copy = &self.draft.copy;
-        let mut stacks = StackReader::new(copy, &copy.mappings, &copy.modules);
         let (locals, mut stale) = (ThreadLocals::new(&copy.memory, &copy.modules), Vec::new());
-        for thread in &copy.threads {
+        for (thread, stack) in copy.threads.iter().zip(&self.draft.stacks) {
             let (name, registers) = (Some(&*thread.name), &thread.registers);
             for (module, block) in locals.of(thread) {
                 if module.role == Role::Own {
                     // Our library notes there what the thread has given to `sigaltstack`.
-                    self.add_range(
-                        root(RootKind::Untracked, "a signal stack", name, 0),
-                        Doubtful,
-                        block,
-                    );
+                    let edges = self.take_edges(block, |_| true);
+                    self.add(root(RootKind::Untracked, "a signal stack", name, 0), Doubtful, edges);
                 } else {
                     self.scan_variables(module, SymbolKind::ThreadLocal, block.start, block, name);
                 }
@@ -44,18 +40,16 @@ impl Finder<'_> {
                 || arch::descriptor(pointer, |at| copy.memory.word(at)),
                 |it| it.range.clone(),
             );
-            let descriptor = root(RootKind::ThreadLocal, "pthread descriptor", name, range.start);
-            self.add_range(descriptor, Firm, range);
+            self.add_range(RootKind::ThreadLocal, "pthread descriptor", name, Firm, range);
 
-            let stack = stacks.unwind(thread);
             let is_exiting =
                 registers.system_call().is_some_and(|call| call.number == libc::SYS_exit_group);
-            self.scan_frames(thread, &stack, is_exiting);
+            self.scan_frames(thread, stack, is_exiting);
             if !is_exiting {
-                self.scan_scratch(thread, &stack);
+                self.scan_scratch(thread, stack);
             }
             let own_stack = known.and_then(|it| it.stack.clone());
-            stale.extend(self.scan_rest_of_stack(thread, &stack, own_stack));
+            stale.extend(self.scan_rest_of_stack(thread, stack, own_stack));
         }
         stale.into_iter().for_each(|range| _ = self.take(range));
         descriptors.iter().filter(|it| it.has_ended).for_each(|it| self.scan_ended_thread(it));
@@ -158,11 +152,7 @@ impl Finder<'_> {
         let (used, bottom) = on_own_stack.min_by_key(|(used, _)| used.start)?;
         let is_above_main = own_stack.is_none() && stack.is_whole;
         let name = if is_above_main { "arguments and environment" } else { "outer frames" };
-        self.add_range(
-            root(RootKind::Stack, name, Some(&thread.name), used.start),
-            Firm,
-            used.clone(),
-        );
+        self.add_range(RootKind::Stack, name, Some(&thread.name), Firm, used.clone());
 
         // `makecontext` may have put this stack into a frame, with other frames below it.
         let outermost = stack.frames.iter().rev().take(2).map(|frame| frame.role);
@@ -180,11 +170,8 @@ impl Finder<'_> {
         let Some(stack) = thread.stack.clone() else { return };
         let table = arch::tls_table_slot(thread.thread_pointer);
         let edges = self.take_edges(thread.range.clone(), |at| !thread.is_released || at == table);
-        self.add(
-            root(RootKind::ThreadLocal, "ended thread", None, thread.range.start),
-            Doubtful,
-            edges,
-        );
+        let root = root(RootKind::ThreadLocal, "ended thread", None, thread.range.start);
+        self.add(root, Doubtful, edges);
         self.take(stack);
     }
 }

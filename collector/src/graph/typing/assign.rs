@@ -40,14 +40,12 @@ impl Typer<'_> {
         let Some(inside) = read(0).map(|it| it.wrapping_sub(block.address)) else { return };
         _ = match target {
             Target::Table { entry, mask } => self.assign_table(node, entry, inside, read(mask)),
-            Target::Object(key) if inside == 0 => self.assign_object(node, key, read),
-            Target::Elements(key, used) if inside == 0 => {
-                self.assign_elements(node, key, used, read)
-            }
-            Target::Dynamic { vtable, header } if inside == 0 => {
-                self.assign_dynamic(node, read(vtable), header)
-            }
-            _ => None,
+            // All other pointers lead to the start of their block.
+            _ if inside != 0 => None,
+            Target::Object(key) => self.assign_object(node, key, read),
+            Target::Elements(key, used) => self.assign_elements(node, key, used, read),
+            Target::Dynamic { vtable, header } => self.assign_dynamic(node, read(vtable), header),
+            Target::Unknown | Target::Weak => None,
         };
     }
 
@@ -66,10 +64,8 @@ impl Typer<'_> {
             return self.name(node, key, Form::Object).map(|()| self.queue_object(node, key));
         }
         let count = self.count(node, declared.size)?;
-        let is_counted = is_record
-            && NEIGHBOURS
-                .iter()
-                .any(|&at| read(at).is_some_and(|it| u64::from(it as u32) == count));
+        let is_count = |&at: &i64| read(at).is_some_and(|it| u64::from(it as u32) == count);
+        let is_counted = is_record && NEIGHBOURS.iter().any(is_count);
         self.guesses.push(Guess { node, key, is_counted });
         Some(())
     }
@@ -100,10 +96,8 @@ impl Typer<'_> {
             }
         };
         (first <= count && length <= count).then_some(())?;
-        self.accept(
-            Form::Array,
-            Run { node, key, start: 0, count, in_use: InUse::Ring { first, length } },
-        )
+        let in_use = InUse::Ring { first, length };
+        self.accept(Form::Array, Run { node, key, start: 0, count, in_use })
     }
 
     fn assign_table(

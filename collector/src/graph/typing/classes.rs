@@ -9,7 +9,7 @@
 use hashbrown::HashMap;
 
 use super::spelling::display_name;
-use super::typer::{Guess, Typer, near};
+use super::typer::{Guess, Typer};
 use crate::graph::copy::ProcessCopy;
 use crate::graph::symbols::SymbolCache;
 use crate::process::Memory;
@@ -39,31 +39,23 @@ impl Typer<'_> {
             let Some(vptr) = first.filter(|&it| copy.modules.at(it).is_some()) else { continue };
             let class = classes.entry(vptr).or_insert_with(|| {
                 let name = class_name(copy, symbols, vptr)?;
-                Some(Class {
-                    layout: self.layout(vptr, &name),
-                    name: display_name(&name),
-                    id: None,
-                })
+                let layout = self.layout(vptr, &name);
+                Some(Class { layout, name: display_name(&name), id: None })
             });
             let Some(class) = class else { continue };
             let is_whole = match class.layout {
                 Some(key) => self.fits(node, key),
                 None => !repeats(copy, block.address, block.size, vptr),
             };
-            match class.layout {
-                _ if is_whole => {
-                    let id = class.id.get_or_insert_with(|| self.names.id(&class.name));
-                    self.graph.nodes[node].type_id = *id;
-                    class.layout.into_iter().for_each(|key| self.queue_object(node, key));
-                }
-                // Another object of the class follows.
-                Some(key)
-                    if near(copy, block.address)(self.types.get(key).size as i64) == Some(vptr) =>
-                {
-                    self.guesses.push(Guess { node, key, is_counted: true });
-                }
-                // Perhaps an object whose first member this is.
-                _ => {}
+            if is_whole {
+                let id = class.id.get_or_insert_with(|| self.names.id(&class.name));
+                self.graph.nodes[node].type_id = *id;
+                class.layout.into_iter().for_each(|key| self.queue_object(node, key));
+            } else if let Some(key) = class.layout {
+                // It is an array if a second object follows, or else perhaps a first member.
+                let second = block.address.saturating_add(self.types.get(key).size);
+                let guess = Guess { node, key, is_counted: true };
+                self.guesses.extend((copy.memory.word(second) == Some(vptr)).then_some(guess));
             }
         }
         Ok(())
@@ -111,7 +103,7 @@ fn mangled_name(copy: &ProcessCopy, typeinfo: u64) -> Option<String> {
     copy.modules.at(typeinfo)?;
     let address = copy.word(typeinfo + 8)?;
     let module = copy.modules.at(address)?;
-    let segment = module.segments.iter().find(|it| it.range.contains(&address))?;
+    let segment = module.segment_at(address)?;
     let in_file = segment.file_range.end - segment.file_range.start;
     let left = in_file.checked_sub(address - segment.range.start)?;
     let mut bytes = vec![0; LONGEST_NAME.min(left as usize)];

@@ -65,7 +65,7 @@ impl Typing {
         typer.name_classes(symbols)?;
         typer.start_from_globals();
         typer.propagate()?;
-        typer.start_from_locals()?;
+        typer.start_from_locals(&draft.stacks)?;
         while let Some(guess) = typer.guesses.pop() {
             typer.try_guess(guess);
             typer.propagate()?;

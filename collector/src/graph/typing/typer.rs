@@ -7,8 +7,8 @@ use super::slots::Slots;
 use crate::graph::copy::ProcessCopy;
 use crate::graph::index::NodeIndex;
 use crate::graph::progress::Progress;
-use crate::process::{LoadedModule, Role};
-use crate::symbols::types::{DebugTypes, SourceId, TypeKey};
+use crate::process::{LoadedModule, Memory, Role};
+use crate::symbols::types::{DebugTypes, SourceId, Storage, TypeKey};
 use crate::trace::{FieldId, Graph, NodeId, TypeId};
 
 /// Progress is reported after so many steps.
@@ -111,12 +111,16 @@ impl Typer<'_> {
         self.types.source(&module.identity, module.file.as_ref(), &module.root)
     }
 
+    pub fn variable(&mut self, module: &LoadedModule, storage: Storage) -> Option<TypeKey> {
+        let source = self.source(module)?;
+        self.types.variable(source, storage)
+    }
+
     pub fn tick(&mut self) -> Result<()> {
         self.steps += 1;
-        if self.steps.is_multiple_of(STRIDE) {
-            self.progress.report("naming types")
-        } else {
-            Ok(())
+        match self.steps % STRIDE {
+            0 => self.progress.report("naming types"),
+            _ => Ok(()),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::slots::choose;
 use super::spelling::is_library;
 use super::typer::{Typer, near};
 use crate::process::arch::{CALLEE_SAVED, STACK_POINTER};
-use crate::process::{Frame, LoadedModule, Role, StackReader, ThreadLocals};
+use crate::process::{Frame, Memory, Role, Stack, ThreadLocals};
 use crate::symbols::types::{Base, Local, Position, Storage, TypeKey};
 use crate::trace::{RootId, RootKind};
 
@@ -26,16 +26,14 @@ impl Typer<'_> {
         let mut blocks = Vec::from_iter(copy.threads.iter().flat_map(|thread| locals.of(thread)));
         blocks.sort_by_key(|(_, block)| block.start);
         let place = |kind: RootKind, address: u64| match kind {
-            RootKind::Global => copy
-                .modules
-                .at(address)
-                .map(|it| (it, Storage::Static(address.wrapping_sub(it.bias)))),
+            RootKind::Global => {
+                let module = copy.modules.at(address)?;
+                Some((module, Storage::Static(address.wrapping_sub(module.bias))))
+            }
             RootKind::ThreadLocal => {
-                let (module, block) =
-                    blocks[..blocks.partition_point(|it| it.1.start <= address)].last()?;
-                block
-                    .contains(&address)
-                    .then(|| (*module, Storage::ThreadLocal(address - block.start)))
+                let before = &blocks[..blocks.partition_point(|it| it.1.start <= address)];
+                let (module, block) = before.last().filter(|it| it.1.contains(&address))?;
+                Some((*module, Storage::ThreadLocal(address - block.start)))
             }
             _ => None,
         };
@@ -46,11 +44,6 @@ impl Typer<'_> {
                 self.follow_global(root, key);
             }
         }
-    }
-
-    pub fn variable(&mut self, module: &LoadedModule, storage: Storage) -> Option<TypeKey> {
-        let source = self.source(module)?;
-        self.types.variable(source, storage)
     }
 
     fn follow_global(&mut self, root: RootId, key: TypeKey) {
@@ -73,29 +66,23 @@ impl Typer<'_> {
     }
 
     /// The variables of library functions are left out, as they see half-made containers.
-    pub fn start_from_locals(&mut self) -> anyhow::Result<()> {
+    pub fn start_from_locals(&mut self, stacks: &[Stack]) -> anyhow::Result<()> {
         let (copy, mut known) = (self.copy, HashMap::new());
-        let mut unwinder = StackReader::new(copy, &copy.mappings, &copy.modules);
         let frames = self.graph.roots.entries().filter(|it| it.1.kind == RootKind::Stack);
         let roots: HashMap<u64, RootId> = frames.rev().map(|(id, it)| (it.address, id)).collect();
-        for thread in &copy.threads {
-            let stack = unwinder.unwind(thread);
-            for frame in stack.frames.iter().rev().filter(|frame| frame.role == Role::Program) {
-                let root = roots.get(&frame.range.start).copied();
-                if root.is_none()
-                    && frame.variables.iter().all(|it| self.node_at(it.value).is_none())
-                {
-                    continue;
-                }
-                let locals = known.entry(frame.code).or_insert_with(|| {
-                    let module = copy.modules.at(frame.code)?;
-                    let (source, code) =
-                        (self.source(module)?, frame.code.wrapping_sub(module.bias));
-                    Some(self.types.locals(source, code, |name| !is_library(name)))
-                });
-                locals.iter().flatten().for_each(|local| self.follow_local(frame, root, local));
-                self.propagate()?;
+        let frames = stacks.iter().flat_map(|stack| stack.frames.iter().rev());
+        for frame in frames.filter(|frame| frame.role == Role::Program) {
+            let root = roots.get(&frame.range.start).copied();
+            if root.is_none() && frame.variables.iter().all(|it| self.node_at(it.value).is_none()) {
+                continue;
             }
+            let locals = known.entry(frame.code).or_insert_with(|| {
+                let module = copy.modules.at(frame.code)?;
+                let (source, code) = (self.source(module)?, frame.code.wrapping_sub(module.bias));
+                Some(self.types.locals(source, code, |name| !is_library(name)))
+            });
+            locals.iter().flatten().for_each(|local| self.follow_local(frame, root, local));
+            self.propagate()?;
         }
         Ok(())
     }

@@ -11,6 +11,7 @@ use nix::libc;
 use object::elf::{PF_W, PF_X, ProgramFlags};
 
 use super::refusal;
+use crate::allocators::{locking_code, replaces_malloc};
 use crate::process::arch::{Registers, stub};
 use crate::process::elf::ElfImage;
 use crate::process::maps::{Mapping, mapping_at, mappings};
@@ -23,13 +24,11 @@ use crate::process::{Memory, MemoryFile, Process, page_size};
 const MIN_MAILBOX: u64 = 32;
 
 /// Functions of the C library that hold a lock which loading a library needs, or that are changing
-/// what it uses. The allocator's go by their second names, which are never redirected.
-const UNSAFE: &str = "__libc_malloc __libc_calloc __libc_realloc __libc_free __libc_memalign \
-    __libc_valloc __libc_pvalloc posix_memalign aligned_alloc mallinfo mallinfo2 mallopt \
-    malloc_trim malloc_stats malloc_info fork _Fork vfork \
-    posix_spawn posix_spawnp exit quick_exit abort dl_iterate_phdr dlopen dlmopen dlclose dlsym \
-    dlvsym dladdr dladdr1 dlerror pthread_create __register_atfork __lll_lock_wait_private setuid \
-    setgid seteuid setegid setreuid setregid setresuid setresgid setgroups setenv unsetenv putenv";
+/// what it uses. Those of its allocator come on top.
+const UNSAFE: &str = "fork _Fork vfork posix_spawn posix_spawnp exit quick_exit abort \
+    dl_iterate_phdr dlopen dlmopen dlclose dlsym dlvsym dladdr dladdr1 dlerror pthread_create \
+    __register_atfork __lll_lock_wait_private setuid setgid seteuid setegid setreuid setregid \
+    setresuid setresgid setgroups setenv unsetenv putenv";
 
 /// Functions of the C library in which signals mostly arrive. They hold no lock.
 const LOCKLESS: &str = "raise kill pthread_kill sigprocmask pthread_sigmask sigsetmask sigsuspend \
@@ -74,8 +73,9 @@ impl Layout {
         let defining = |name: &str| objects.iter().position(|it| it.symbol(memory, name).is_some());
         let Some(libc) = defining("gnu_get_libc_version") else { return Ok(None) };
         let own = defining(ENTRY);
-        let allocator = (0..libc)
-            .find(|&index| Some(index) != own && objects[index].symbol(memory, "malloc").is_some());
+        let is_allocator =
+            |it: &ElfImage| replaces_malloc(|name| it.symbol(memory, name).is_some());
+        let allocator = (0..libc).find(|&it| Some(it) != own && is_allocator(&objects[it]));
         let split_off = ["__pthread_key_create", "dlinfo"].into_iter().filter_map(defining);
         let mut c_library = vec![libc];
         c_library.extend(split_off.filter(|&index| index != libc && Some(index) != allocator));
@@ -83,11 +83,8 @@ impl Layout {
         let symbols = |name: &str| -> Vec<_> {
             c_library.iter().filter_map(|it| it.symbol(memory, name)).collect()
         };
-        let unsafe_functions = UNSAFE.split_whitespace().flat_map(symbols).collect();
-        // These two lie near its ends.
-        let edge = |name: &str| symbols(name).first().map_or(0, |range| range.start);
-        let near_malloc =
-            edge("__libc_malloc").saturating_sub(48 << 10)..edge("malloc_info") + 4096;
+        let (mut unsafe_functions, near_malloc) = locking_code(symbols);
+        unsafe_functions.extend(UNSAFE.split_whitespace().flat_map(symbols));
 
         // What the program started with is never unloaded.
         let lasting = || objects[..=libc].iter().chain([&loader]).rev();
