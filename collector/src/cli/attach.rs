@@ -8,10 +8,11 @@ use clap::Args;
 use super::arguments::RecordArgs;
 use super::recording::{Prepared, conclude};
 use super::tell;
-use crate::record::{Listener, Loan, Remote, Root};
+use crate::record::{RecorderHandle, Root};
 use crate::session::attach::{self, Process};
 use crate::session::control::Collector;
-use crate::session::launch::{self, Stopper};
+use crate::session::launch::{self, StopSignals};
+use crate::session::{Handoff, Sockets};
 
 #[derive(Args)]
 #[command(mut_arg("paused", |paused| paused.hide(true)))]
@@ -28,13 +29,13 @@ impl Attach {
         let process = Process::find(self.pid)?;
         let pid = process.pid;
         let refused = || format!("can't attach to process {pid}");
-        let remote = Remote::new()?;
-        Stopper::new(remote.clone(), false).listen()?;
+        let handle = RecorderHandle::new()?;
+        StopSignals::new(handle.clone(), false).listen()?;
         launch::offer_to_oom_killer();
 
-        let loan = Loan::take(pid).with_context(refused)?;
-        match &loan {
-            Some(loan) => self.record.default_to(&loan.output, loan.session.sample_bytes),
+        let handoff = Handoff::take(pid).with_context(refused)?;
+        match &handoff {
+            Some(handoff) => self.record.default_to(&handoff.output, handoff.session.sample_bytes),
             None => ensure!(
                 !Collector::find(pid).is_ok_and(|collector| collector.is_some()),
                 "{}: heaptrace is already attached to it; `heaptrace detach {pid}` ends that \
@@ -43,26 +44,26 @@ impl Attach {
             ),
         }
         self.record.attached = true;
-        let (options, needs_ptrace) = (self.record.options(), loan.is_none());
+        let (options, needs_ptrace) = (self.record.options(), handoff.is_none());
         let root = Root { pid, program: process.executable(), obstacle: None };
         let prepared = Prepared::new(&self.record, root, process.command())?;
-        let mut listener = match loan {
-            Some(loan) => Listener::borrow(loan, &options)?,
-            None => Listener::bind(&options)?,
+        let mut sockets = match handoff {
+            Some(handoff) => Sockets::take_over(handoff, &options)?,
+            None => Sockets::bind(&options)?,
         };
         if needs_ptrace {
-            attach::attach_root(process, &mut listener, &remote).with_context(refused)?;
+            attach::attach_root(process, &mut sockets.listener, &handle).with_context(refused)?;
         }
 
-        let session = listener.session;
-        let (mut recorder, written) = prepared.start(listener, remote.clone())?;
+        let session = sockets.listener.session;
+        let (mut recording, written) = prepared.start(sockets, handle.clone())?;
         // Whatever the program does after we have said "attached" must be in the trace.
-        recorder.take_in();
+        recording.recorder.pass();
         let (quiet, shown) = (self.record.quiet, written.path.display().to_string());
         let follow = std::thread::spawn(move || {
             let children = needs_ptrace && session.children;
             let others =
-                match children.then(|| attach::attach_descendants(process, session, &remote)) {
+                match children.then(|| attach::attach_descendants(process, session, &handle)) {
                     None | Some(0) => String::new(),
                     Some(1) => " and 1 descendant".to_owned(),
                     Some(count) => format!(" and {count} descendants"),
@@ -75,12 +76,12 @@ impl Attach {
             }
         });
         if needs_ptrace {
-            recorder.before_confirming_stop(|pids| {
+            recording.on_finished = Box::new(|pids| {
                 _ = follow.join();
                 attach::detach_all(pids);
             });
         }
-        let outcome = recorder.run(|_| {});
+        let outcome = recording.run(|_| {});
         let has_failed = outcome.is_err();
         conclude(outcome, &written, quiet);
         Ok(if has_failed { super::ERROR.into() } else { ExitCode::SUCCESS })

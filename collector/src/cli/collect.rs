@@ -3,7 +3,7 @@
 
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{IsTerminal, Write};
+use std::io::{IsTerminal, Write, stderr};
 use std::os::fd::FromRawFd;
 use std::process::ExitCode;
 
@@ -11,13 +11,14 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use clap::{Arg, Args, FromArgMatches};
 use heaptrace_shared::PROTOCOL;
 use nix::sys::signal::SigSet;
+use nix::unistd::{dup2_stderr, dup2_stdin, dup2_stdout};
 
 use super::arguments::RecordArgs;
-use super::recording::{Prepared, Written, conclude, tell_of_pause};
+use super::recording::{Work, conclude, tell_of_pause};
 use super::tell;
 use crate::process::procfs;
-use crate::record::{Listener, Recorder, Remote, Root, Standby};
-use crate::session::launch::{self, Stopper};
+use crate::record::{RecorderHandle, Root};
+use crate::session::launch::{self, StopSignals};
 
 #[derive(Args)]
 pub struct Collect {
@@ -35,85 +36,62 @@ impl Collect {
             number().zip(number()).context("only libheaptrace.so uses this command")?;
         launch::close_descriptors(3, pipe);
         // SAFETY: the library opened it for us, and nothing else here knows of it.
-        let mut pipe = unsafe { File::from_raw_fd(pipe) };
-        let null = File::options().read(true).write(true).open("/dev/null");
-        match start(version, pid as u32) {
-            Err(error) => {
-                pipe.write_all(format!("!{error:#}").replace(char::is_control, "?").as_bytes())?
-            }
-            Ok(Started { session, work, quiet }) => {
-                match &work {
-                    Work::Record(_, written) if !quiet => {
-                        let earlier: String =
-                            written.earlier.iter().flat_map(|it| ["; ", it]).collect();
-                        tell(&format!("tracing pid {pid} to {}{earlier}", written.path.display()));
-                    }
-                    _ => tell_of_pause(pid as u32, quiet),
-                }
-                // Whoever reads the program's output would wait for us as well. A terminal has no
-                // such reader, and gets the summary unless the program leaves a daemon behind.
-                let let_go = || _ = null.as_ref().map(rustix::stdio::dup2_stderr);
-                _ = null.as_ref().map(|null| {
-                    (rustix::stdio::dup2_stdin(null), rustix::stdio::dup2_stdout(null))
-                });
-                if !std::io::stderr().is_terminal() {
-                    let_go();
-                }
-                pipe.write_all(session.as_bytes())?;
-                drop(pipe);
-                match work {
-                    Work::Wait(standby) => standby.run(),
-                    Work::Record(recorder, written) => {
-                        let outcome = recorder.run(|_| let_go());
-                        conclude(outcome, &written, quiet || !std::io::stderr().is_terminal());
-                    }
-                }
-            }
+        let mut pipe = Some(unsafe { File::from_raw_fd(pipe) });
+        if let Err(error) = collect(version, pid as u32, &mut pipe)
+            && let Some(mut pipe) = pipe
+        {
+            pipe.write_all(format!("!{error:#}").replace(char::is_control, "?").as_bytes())?;
         }
         Ok(ExitCode::SUCCESS)
     }
 }
 
-struct Started {
-    session: String,
-    work: Work,
-    quiet: bool,
-}
-
-#[expect(clippy::large_enum_variant, reason = "there is only one")]
-enum Work {
-    Wait(Standby),
-    Record(Recorder, Written),
-}
-
-fn start(version: &str, pid: u32) -> Result<Started> {
+/// Takes the `pipe` once it has a session for the library.
+fn collect(version: &str, pid: u32, pipe: &mut Option<File>) -> Result<()> {
     ensure!(
         version == PROTOCOL,
         "the library is version {version}, but the collector is {PROTOCOL}"
     );
+    let null = File::options().read(true).write(true).open("/dev/null");
     let arguments = from_variables()?;
-    let options = arguments.options();
     // The library had every signal blocked, and the program may ignore some.
     SigSet::empty().thread_set_mask()?;
-    let remote = Remote::new()?;
-    Stopper::new(remote.clone(), true).listen()?;
+    let handle = RecorderHandle::new()?;
+    StopSignals::new(handle.clone(), true).listen()?;
     launch::offer_to_oom_killer();
 
     let words = procfs::read(pid, "cmdline").unwrap_or_default();
     let command: Vec<String> = words.split_terminator('\0').map(str::to_owned).collect();
     let root = Root { pid, program: command.first().cloned().unwrap_or_default(), obstacle: None };
-    let mut listener = Listener::bind(&options)?;
-    listener.session.paused = arguments.paused;
-    let session = listener.session.to_string();
-    let work = if arguments.paused {
-        arguments.tell_of_idle_options();
-        Work::Wait(Standby::new(listener, remote, pid, arguments.chosen_output())?)
-    } else {
-        let (recorder, written) =
-            Prepared::new(&arguments, root, command)?.start(listener, remote)?;
-        Work::Record(recorder, written)
+    let (work, session) = Work::new(&arguments, root, command, &handle)?;
+    // Whoever reads the program's output would wait for us as well. A terminal has no such reader,
+    // and gets the summary unless the program leaves a daemon behind.
+    let close_stderr = || _ = null.as_ref().map(dup2_stderr);
+    let mut release_program = || {
+        _ = null.as_ref().map(|null| (dup2_stdin(null), dup2_stdout(null)));
+        if !stderr().is_terminal() {
+            close_stderr();
+        }
+        pipe.take().map_or(Ok(()), |mut pipe| pipe.write_all(session.to_string().as_bytes()))
     };
-    Ok(Started { session, work, quiet: arguments.quiet })
+    match work {
+        Work::Wait(paused) => {
+            tell_of_pause(pid, arguments.quiet);
+            release_program()?;
+            paused.run();
+        }
+        Work::Record(prepared, sockets) => {
+            let (recording, written) = prepared.start(sockets, handle)?;
+            if !arguments.quiet {
+                let earlier: String = written.earlier.iter().flat_map(|it| ["; ", it]).collect();
+                tell(&format!("tracing pid {pid} to {}{earlier}", written.path.display()));
+            }
+            release_program()?;
+            let outcome = recording.run(|_| close_stderr());
+            conclude(outcome, &written, arguments.quiet || !stderr().is_terminal());
+        }
+    }
+    Ok(())
 }
 
 /// Each option is the variable of the same name.

@@ -7,17 +7,54 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
+use heaptrace_shared::session::Session;
 
 use super::arguments::RecordArgs;
 use super::tell;
 use crate::present::streams::LiveStream;
-use crate::record::{Listener, Options, Outcome, Recorder, Remote, Root, Sink, TraceFile};
-use crate::system::files::{file_name, raise_descriptor_limit};
-use crate::trace::{Follower, Mirror, Reader, Start, Trace, running_name};
+use crate::record::{Options, Outcome, Recorder, RecorderHandle, Root, Sink};
+use crate::session::{PausedSession, Recording, Sockets, TraceFile};
+use crate::system::files::raise_descriptor_limit;
+use crate::trace::compaction::{Limits, Store};
+use crate::trace::secrets::mask_command;
+use crate::trace::{Follower, Mirror, Reader, Start, Trace, program_name};
+
+/// What the collector of a program that is being started will do.
+#[expect(clippy::large_enum_variant, reason = "there is only one")]
+pub enum Work {
+    Wait(PausedSession),
+    Record(Prepared, Sockets),
+}
+
+impl Work {
+    /// Also returns the session that the program is to connect to.
+    pub fn new(
+        arguments: &RecordArgs,
+        root: Root,
+        command: Vec<String>,
+        handle: &Arc<RecorderHandle>,
+    ) -> Result<(Self, Session)> {
+        let mut sockets = Sockets::bind(&arguments.options())?;
+        sockets.listener.session.paused = arguments.paused;
+        let session = sockets.listener.session;
+        let work = if arguments.paused {
+            arguments.tell_of_idle_options();
+            Self::Wait(PausedSession::new(
+                sockets,
+                handle.clone(),
+                root.pid,
+                arguments.chosen_output(),
+            )?)
+        } else {
+            Self::Record(Prepared::new(arguments, root, command)?, sockets)
+        };
+        Ok((work, session))
+    }
+}
 
 /// A recording whose outputs are known to be writable, and have not been touched yet.
 pub struct Prepared {
-    pub trace: TraceFile,
+    trace: TraceFile,
     followers: Vec<Box<dyn Follower>>,
     options: Options,
     root: Root,
@@ -27,13 +64,10 @@ pub struct Prepared {
 impl Prepared {
     pub fn new(arguments: &RecordArgs, root: Root, command: Vec<String>) -> Result<Self> {
         let options = arguments.options();
-        let command = crate::record::mask_command(&command);
+        let command = mask_command(&command);
         // Each traced process takes two descriptors.
         raise_descriptor_limit();
-        let name = match options.attached {
-            true => running_name(&command, &root.program),
-            false => file_name(command.first().unwrap_or(&root.program)),
-        };
+        let name = program_name(&command, &root.program, options.attached);
         let trace = TraceFile::claim(&options.output, name, root.pid)?;
         let is_trace = |stream: &Path| {
             stream.is_file() && stream.canonicalize().ok() == trace.path.canonicalize().ok()
@@ -59,7 +93,11 @@ impl Prepared {
     }
 
     /// Replaces what the trace file held.
-    pub fn start(mut self, listener: Listener, remote: Arc<Remote>) -> Result<(Recorder, Written)> {
+    pub fn start(
+        mut self,
+        sockets: Sockets,
+        handle: Arc<RecorderHandle>,
+    ) -> Result<(Recording, Written)> {
         let start = Start {
             version: env!("CARGO_PKG_VERSION").into(),
             unix_millis: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
@@ -74,11 +112,17 @@ impl Prepared {
         if self.followers.is_empty() && self.options.max_size.is_none() {
             self.followers.push(Box::new(mirror.clone()));
         }
-        let sink = Sink::start(&mut self.trace, self.followers, start, self.options.max_size)?;
-        let recorder = Recorder::new(listener, remote, sink, self.root, &self.options)
+        let limits = Limits::new(self.options.max_size);
+        let store = (self.trace.begin().and_then(|file| Store::new(file, limits)))
+            .with_context(|| format!("can't write the trace to {:?}", self.trace.path))?;
+        let sink =
+            Sink::start(store, std::path::absolute(&self.trace.path)?, self.followers, start)
+                .context("can't start a thread")?;
+        let recorder = Recorder::new(sockets.listener, handle, sink, self.root, &self.options)
             .context("can't watch processes")?;
         let earlier = self.trace.fate_of_earlier.take();
-        Ok((recorder, Written { path: self.trace.path.clone(), earlier, mirror }))
+        let recording = Recording::new(recorder, sockets.control, self.options.duration);
+        Ok((recording, Written { path: self.trace.path.clone(), earlier, mirror }))
     }
 }
 

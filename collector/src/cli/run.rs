@@ -4,19 +4,19 @@ use std::ffi::OsString;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStrExt;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 use heaptrace_shared::LIBRARY_NAME;
 use heaptrace_shared::program::{self, Obstacle};
+use nix::libc;
 use nix::sys::signal::Signal;
 
 use super::arguments::RecordArgs;
-use super::recording::{Prepared, conclude, tell_of_pause};
+use super::recording::{Work, conclude, tell_of_pause};
 use super::tell;
-use crate::record::{Listener, Remote, Root, Standby};
-use crate::session::launch::supervisor::{self, Role, Supervised};
+use crate::record::{RecorderHandle, Root};
+use crate::session::launch::supervisor::{self, Role, SupervisorChannel};
 use crate::session::launch::{self, Child, library, signals};
 use crate::trace::Ending;
 
@@ -29,11 +29,6 @@ pub struct Run {
     command: Vec<OsString>,
 }
 
-enum Work {
-    Wait(Standby),
-    Record(Prepared, Listener, Arc<Remote>),
-}
-
 impl Run {
     pub fn run(self) -> Result<ExitCode> {
         let obstacle = obstacle(&self.command[0]);
@@ -42,15 +37,15 @@ impl Run {
         let child = Child::hold(&self.command, preload, signals::block_for_command()?)
             .context("can't start a process")?;
         match supervisor::split().context("can't start a process")? {
-            Role::Collector(supervised) => {
-                self.collect(child, obstacle, supervised).map(|()| ExitCode::SUCCESS)
+            Role::Collector(channel) => {
+                self.collect(child, obstacle, channel).map(|()| ExitCode::SUCCESS)
             }
             Role::Supervisor(supervisor) => {
                 launch::release_inherited(&[]);
                 Ok(match supervisor.run(child, tell_of_collector_end) {
                     Ending::Exited(status) => status as u8,
                     Ending::Signalled(signal) => 128 + signal as u8,
-                    _ => super::RUN_ERROR,
+                    _ => launch::NOT_STARTED,
                 }
                 .into())
             }
@@ -62,27 +57,20 @@ impl Run {
         self,
         child: Child,
         obstacle: Option<Obstacle>,
-        supervised: Supervised,
+        channel: SupervisorChannel,
     ) -> Result<()> {
         launch::offer_to_oom_killer();
         let (options, pid) = (self.record.options(), child.pid());
         let command: Vec<String> =
             self.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let program = command[0].clone();
-        let mut listener = Listener::bind(&options)?;
-        listener.session.paused = self.record.paused;
-        let (session, remote) = (listener.session, Remote::new()?);
-        supervised.obey(remote.clone()).context("can't start a thread")?;
+        let handle = RecorderHandle::new()?;
+        channel.listen(handle.clone()).context("can't start a thread")?;
         let outputs: Vec<_> =
             options.stream.as_deref().into_iter().chain([&*options.output]).collect();
         launch::release_inherited(&outputs);
         let root = Root { pid, program: program.clone(), obstacle };
-        let work = if self.record.paused {
-            self.record.tell_of_idle_options();
-            Work::Wait(Standby::new(listener, remote, root.pid, self.record.chosen_output())?)
-        } else {
-            Work::Record(Prepared::new(&self.record, root, command)?, listener, remote)
-        };
+        let (work, session) = Work::new(&self.record, root, command, &handle)?;
         if let Err(error) = child.release(&session) {
             let missing = error.kind() == ErrorKind::NotFound;
             let cause = match (missing, program.contains('/')) {
@@ -100,13 +88,13 @@ impl Run {
         }
 
         match work {
-            Work::Wait(standby) => {
+            Work::Wait(paused) => {
                 tell_of_pause(pid, self.record.quiet);
-                standby.run();
+                paused.run();
             }
-            Work::Record(prepared, listener, remote) => match prepared.start(listener, remote) {
-                Ok((recorder, written)) => conclude(
-                    recorder.run(|others| tell_of_waiting(&program, &others)),
+            Work::Record(prepared, sockets) => match prepared.start(sockets, handle) {
+                Ok((recording, written)) => conclude(
+                    recording.run(|others| tell_of_waiting(&program, &others)),
                     &written,
                     self.record.quiet,
                 ),
@@ -137,7 +125,7 @@ fn obstacle(name: &OsString) -> Option<Obstacle> {
 
 /// Our library, and then those that the user preloads, such as an allocator.
 fn preload_list() -> Result<OsString> {
-    let mut list = library::locate_or_lend()?.into_os_string();
+    let mut list = library::locate_or_share()?.into_os_string();
     let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let others = others.as_bytes().split(|byte| b" :".contains(byte));
     for other in

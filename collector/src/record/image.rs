@@ -5,58 +5,59 @@ use std::sync::atomic::Ordering::Relaxed;
 use heaptrace_shared::layout::exit_stop;
 use heaptrace_shared::ring::Corrupt;
 use heaptrace_shared::session::Hello;
+use indicatif::HumanCount;
 
-use super::Books;
-use super::anonymous::AnonymousGrowth;
-use super::events::{Lane, Tracker};
 use super::listener::Arrival;
-use super::memory::{Memory, count_up};
-use super::resident::{self, Recent};
+use super::resident::{AnonymousGrowth, Recent};
+use super::shared_memory::{SharedMemory, count_up};
+use super::sink::Naming;
+use super::state::RecordingState;
+use super::tracker::{ThreadRing, Tracker};
 use crate::aging::Heap;
 use crate::allocators::Program;
-use crate::present::terminal::units::counted;
 use crate::process::tracer::seccomp::may_copy_memory;
 use crate::process::watch::Watch;
 use crate::system::files::file_name;
-use crate::trace::{Amount, Earlier, Ending, Notice, Process, Record, Time};
+use crate::trace::{Amount, Earlier, Ending, Notice, Process, ProcessId, Record, Time};
 
 pub struct Image {
     pub watch: Watch,
     pub hello: Hello,
-    pub memory: Memory,
+    pub memory: SharedMemory,
     pub process: Process,
     /// `None` while it is not in the trace: a forked child that has not used the heap.
     pub tracker: Option<Tracker>,
-    pub lanes: Vec<Lane>,
+    pub rings: Vec<ThreadRing>,
     /// Set once it is known to be over. It ends at this stamp, or after its last event if later.
     pub end: Option<(u64, Ending)>,
     /// Its memory is no longer read.
     abandoned: bool,
     lost: u64,
-    has_judged_sandbox: bool,
+    has_checked_seccomp: bool,
     pub has_lost_events: bool,
+    /// Its resident bytes at the last sample.
     pub resident: u64,
     pub recent: Recent,
-    anonymous: AnonymousGrowth,
+    pub anonymous: AnonymousGrowth,
 }
 
 impl Image {
-    pub fn new(arrival: Arrival, books: &mut Books) -> std::io::Result<Self> {
+    pub fn new(arrival: Arrival, state: &mut RecordingState) -> std::io::Result<Self> {
         let Arrival { hello, watch, executable, command, memory } = arrival;
-        let memory = Memory::open(memory)?;
+        let memory = SharedMemory::open(memory)?;
         let has_past = hello.attached || hello.forked;
         let anonymous = has_past.then(|| watch.anonymous_bytes()).flatten().unwrap_or(0);
         if hello.attached {
             let measured = hello.earlier_bytes != 0;
             let bytes = if measured { hello.earlier_bytes } else { anonymous };
             let earlier = Earlier { pid: watch.pid, bytes, measured };
-            books.catalog.sink.write(Record::Earlier(earlier));
+            state.interner.sink.write(Record::Earlier(earlier));
         }
-        // If a borrower dies, the collector on standby tells the process.
-        if hello.pid == watch.pid && !memory.is_on_standby() {
+        // A process that was started paused relies on its first collector, which outlives us.
+        if hello.pid == watch.pid && !memory.pauses_at_end() {
             memory.header().collector.store(std::process::id() as i32, Relaxed);
         }
-        let start = books.timebase.time_of(hello.stamp.min(books.timebase.cut.stamp));
+        let start = state.timebase.time_of(hello.stamp.min(state.timebase.cutoff.stamp));
         let process = Process {
             pid: watch.pid,
             parent_pid: hello.parent_pid,
@@ -72,37 +73,46 @@ impl Image {
             memory,
             process,
             tracker: None,
-            lanes: Vec::new(),
+            rings: Vec::new(),
             end: None,
             abandoned: false,
             lost: 0,
-            has_judged_sandbox: false,
+            has_checked_seccomp: false,
             has_lost_events: false,
             resident: 0,
             recent: Recent::default(),
             anonymous: AnonymousGrowth::from(anonymous),
         };
         if !hello.forked {
-            image.tracker(books);
-            image.search_for_allocators(books);
+            image.tracker(state);
+            image.search_for_allocators(state);
         }
         Ok(image)
     }
 
-    fn search_for_allocators(&self, books: &Books) {
-        books.catalog.sink.search_for_allocators(Program {
+    fn search_for_allocators(&self, state: &RecordingState) {
+        state.interner.sink.to_namer(Naming::Allocators(Program {
             pid: self.watch.pid,
             executable: self.process.executable.clone(),
             has_own_malloc: self.hello.bypassed,
             is_attached: self.hello.attached,
-        });
+        }));
     }
 
     /// Puts it into the trace, if it is not there yet.
-    pub fn tracker(&mut self, books: &mut Books) -> &mut Tracker {
+    pub fn tracker(&mut self, state: &mut RecordingState) -> &mut Tracker {
         self.tracker.get_or_insert_with(|| {
-            Tracker::new(books.catalog.process(self.process.clone()), self.watch.pid)
+            Tracker::new(state.interner.process(self.process.clone()), self.watch.pid)
         })
+    }
+
+    /// `None` while it is not in the trace.
+    pub fn id(&self) -> Option<ProcessId> {
+        Some(self.tracker.as_ref()?.heap.process)
+    }
+
+    pub fn live(&self) -> Amount {
+        self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.live())
     }
 
     /// It has not ended, and its events are still read.
@@ -112,84 +122,84 @@ impl Image {
 
     /// The process has ended. Without a stamp of its own, it counts as live only for as long as it
     /// is known to have been.
-    pub fn mark_ended(&mut self, books: &Books) {
-        let stamp = self.memory.header().exit_stamp.load(Relaxed).min(books.timebase.clock.now());
+    pub fn mark_ended(&mut self, state: &RecordingState) {
+        let stamp = self.memory.header().exit_stamp.load(Relaxed).min(state.timebase.clock.now());
         self.end.get_or_insert_with(|| (stamp, self.watch.ending()));
     }
 
-    /// Brings new rings and events into sight.
-    pub fn look(&mut self, books: &mut Books) {
-        if !self.abandoned && self.try_look(books).is_err() {
-            self.abandon_corrupt(books);
+    /// Maps new rings, and reads how far each ring has been written.
+    pub fn refresh(&mut self, state: &mut RecordingState) {
+        if !self.abandoned && self.try_refresh(state).is_err() {
+            self.abandon_corrupt(state);
         }
     }
 
-    fn try_look(&mut self, books: &mut Books) -> Result<(), Corrupt> {
-        self.beat();
-        for index in self.lanes.len()..self.memory.ring_count(self.lanes.len())? {
-            self.tracker(books);
-            if !std::mem::replace(&mut self.has_judged_sandbox, true) {
-                self.memory
-                    .header()
-                    .may_copy
-                    .store(may_copy_memory(self.watch.pid).into(), Relaxed);
+    fn try_refresh(&mut self, state: &mut RecordingState) -> Result<(), Corrupt> {
+        self.heartbeat();
+        for index in self.rings.len()..self.memory.ring_count(self.rings.len())? {
+            self.tracker(state);
+            if !std::mem::replace(&mut self.has_checked_seccomp, true) {
+                let (pid, header) = (self.watch.pid, self.memory.shared_header());
+                state.interner.sink.run(move || {
+                    (*header).as_ref().may_copy.store(may_copy_memory(pid).into(), Relaxed);
+                });
             }
             match self.memory.map_ring(index) {
-                Ok(reader) => self.lanes.push(Lane::new(reader)),
+                Ok(reader) => self.rings.push(ThreadRing::new(reader)),
                 Err(error) => {
                     self.abandon(
                         &format!("has a ring that the collector can't map ({error})"),
-                        books,
+                        state,
                     );
                     return Ok(());
                 }
             }
         }
         let mut lost = count_up(&mut self.lost, self.memory.header().lost.load(Relaxed))?;
-        for index in self.memory.header().permit.0.reading_order(self.lanes.len()) {
-            let reader = &mut self.lanes[index].reader;
+        for index in self.memory.header().permit.0.reading_order(self.rings.len()) {
+            let reader = &mut self.rings[index].reader;
             lost += reader.newly_lost()?;
             reader.consumer.refresh()?;
         }
         if lost > 0 {
             self.has_lost_events = true;
-            let process = self.tracker(books).heap.process;
-            match books.timeline.open.lost.iter_mut().find(|(other, _)| *other == process) {
+            let process = self.tracker(state).heap.process;
+            match state.timeline.open.lost.iter_mut().find(|(other, _)| *other == process) {
                 Some((_, count)) => *count += lost,
-                None => books.timeline.open.lost.push((process, lost)),
+                None => state.timeline.open.lost.push((process, lost)),
             }
         }
         Ok(())
     }
 
-    pub fn flush(&mut self, books: &mut Books) {
-        self.tracker.iter_mut().for_each(|tracker| tracker.heap.flush(&mut books.timeline));
+    pub fn flush(&mut self, state: &mut RecordingState) {
+        self.tracker.iter_mut().for_each(|tracker| tracker.heap.flush(&mut state.timeline));
     }
 
     /// Shows the program that the collector is at work.
-    pub fn beat(&self) {
+    pub fn heartbeat(&self) {
         self.memory.header().heartbeat.fetch_add(1, Relaxed);
     }
 
-    pub fn abandon_corrupt(&mut self, books: &mut Books) {
+    pub fn abandon_corrupt(&mut self, state: &mut RecordingState) {
         self.abandon(
             "overwrote the ring that it shares with the collector, which is now corrupt",
-            books,
+            state,
         );
     }
 
-    fn abandon(&mut self, what: &str, books: &mut Books) {
+    fn abandon(&mut self, what: &str, state: &mut RecordingState) {
         self.abandoned = true;
-        self.memory.shut();
-        self.drop_lanes(books);
+        self.memory.stop_recording();
+        self.drop_rings(state);
         let text = format!("{} {what}; its later events are missing", self.name());
-        books.catalog.sink.write(Record::Notice(Notice::Incomplete(text)));
+        state.notify(Notice::Incomplete(text));
     }
 
-    fn drop_lanes(&mut self, books: &mut Books) {
-        for mut lane in self.lanes.drain(..) {
+    fn drop_rings(&mut self, state: &mut RecordingState) {
+        for mut ring in self.rings.drain(..) {
             if let Some(tracker) = &mut self.tracker {
-                tracker.cancel_realloc(&mut lane, &mut books.timeline);
+                tracker.cancel_realloc(&mut ring, &mut state.timeline);
             }
         }
     }
@@ -198,62 +208,40 @@ impl Image {
         format!("{} (pid {})", file_name(&self.process.executable), self.watch.pid)
     }
 
-    pub fn sample_resident(&mut self, books: &mut Books) {
-        let sizes = self.end.is_none().then(|| self.watch.resident_and_anonymous()).flatten();
-        let Some((bytes, anonymous)) = sizes.filter(|it| it.0 > 0) else { return };
-        if self.knows_heap(books) {
-            let live = self.tracker.as_ref().map_or(Amount::ZERO, |tracker| tracker.heap.live());
-            let look = self.anonymous.needs_look(anonymous, live);
-            let look = look.then(|| resident::private(self)).flatten();
-            self.anonymous.note(anonymous, look, books.timebase.now());
-        }
-        if let Some(tracker) = self.tracker.as_ref().filter(|_| bytes != self.resident) {
-            self.resident = bytes;
-            let resident = &mut books.timeline.open.resident;
-            resident.retain(|&(process, _)| process != tracker.heap.process);
-            resident.push((tracker.heap.process, bytes));
-        }
+    /// Whether all its allocations are still counted.
+    pub fn knows_heap(&self, state: &RecordingState) -> bool {
+        !(self.abandoned || state.interner.has_paused)
     }
 
-    fn knows_heap(&self, books: &Books) -> bool {
-        !(self.abandoned || books.catalog.has_paused)
-    }
-
-    /// Notes memory that its heap does not explain. All events up to `applied` are in the books.
-    pub fn explain_growth(&mut self, applied: Time, books: &mut Books) {
+    /// Notes memory that its heap does not explain. The events up to `applied` are counted.
+    pub fn explain_growth(&mut self, applied: Time, state: &mut RecordingState) {
         // After an `exec`, the last reading may have been of the next program.
         let is_replaced = self.end.is_some_and(|(_, ending)| ending == Ending::Exec);
-        if !is_replaced && self.knows_heap(books) {
+        if !is_replaced && self.knows_heap(state) {
             let heap = self.tracker.as_mut().map(|tracker| &mut tracker.heap);
             self.anonymous.compare(|| heap.map_or(Amount::ZERO, Heap::take_recent_peak), applied);
         }
-        if let Some(bytes) = self.anonymous.take_news(applied == Time(u64::MAX)) {
-            self.tracker(books);
+        if let Some(bytes) = self.anonymous.take_report(applied == Time(u64::MAX)) {
+            self.tracker(state);
             let (pid, start) = (self.watch.pid, self.process.start);
-            books.catalog.sink.write(Record::Notice(Notice::UnexplainedGrowth {
-                pid,
-                start,
-                bytes,
-            }));
+            state.notify(Notice::UnexplainedGrowth { pid, start, bytes });
             // A library that was loaded since may be the cause.
-            self.search_for_allocators(books);
+            self.search_for_allocators(state);
         }
     }
 
     /// Ends it in the trace, at the timeline's present time.
-    pub fn finish(&mut self, ending: Ending, books: &mut Books) {
-        self.drop_lanes(books);
-        self.flush(books);
-        self.sample_resident(books);
-        self.explain_growth(Time(u64::MAX), books);
+    pub fn finish(&mut self, ending: Ending, state: &mut RecordingState) {
+        self.drop_rings(state);
+        self.flush(state);
+        self.explain_growth(Time(u64::MAX), state);
         let Some(tracker) = self.tracker.take() else { return };
-        if let Some(split) = std::mem::take(&mut self.recent).into_record() {
-            books.catalog.write(vec![split]);
+        if let Some(split) = self.recent.split.take() {
+            state.interner.write(vec![Record::Resident(split)]);
         }
         let name = self.name();
-        let notify = |notice: Notice| books.catalog.sink.write(Record::Notice(notice));
         if tracker.wrong_stacks > 0 {
-            notify(Notice::Incomplete(format!(
+            state.notify(Notice::Incomplete(format!(
                 "{} stacks of {name} differ from a full unwind",
                 tracker.wrong_stacks
             )));
@@ -263,21 +251,21 @@ impl Image {
                 true => "a pointer to free that it copied before the attach",
                 false => "a function that heaptrace does not hook",
             };
-            notify(Notice::Incomplete(format!(
+            state.notify(Notice::Incomplete(format!(
                 "{name} freed {} or more unseen, as through {cause}; such a block looks live until its address is used again",
-                counted(tracker.heap.freed_unseen(), "block")
+                match tracker.heap.freed_unseen() { 1 => "1 block".into(), count => format!("{} blocks", HumanCount(count)) }
             )));
         }
         if self.has_lost_events && !self.memory.can_hold_a_ring() {
-            notify(Notice::Incomplete(format!(
+            state.notify(Notice::Incomplete(format!(
                 "{name} has a limit on file size (ulimit -f) that is too low for its events"
             )));
         }
         if self.memory.header().exit_stop.load(Relaxed) == exit_stop::MISSED {
-            notify(Notice::Warning(format!(
+            state.notify(Notice::Warning(format!(
                 "{name} has no heap graph at its exit, as it could not be stopped there in time (docs/reference/heap-graphs.md)"
             )));
         }
-        books.closer.end_process(&mut books.timeline, tracker.heap, ending);
+        state.closer.end_process(&mut state.timeline, tracker.heap, ending);
     }
 }

@@ -1,61 +1,54 @@
 //! Recording: from the rings of a process tree to the records of a trace.
 //!
 //! ```text
-//! listener -> roster -> image -> merge -> events -> stacks, catalog -> aging -> sink -> trace file
+//! listener -> process_table -> image -> merge -> events -> stacks, interner -> aging -> sink
 //! ```
 //!
 //! | Job | Modules |
 //! |---|---|
-//! | Setting up | `options`, `trace_file`, `kept_traces`, `secrets`; for a paused program `standby` and `loan` |
-//! | The loop | `recorder`, `pace`, `turns`, `timebase`, `remote`, `requests` |
-//! | Who is traced | `listener`, `roster`, `expected`, `watch`, `image`, `memory` |
-//! | Each event | `merge`, `events`, `reported`, `stacks`, `catalog`, `sink` |
-//! | Looking into a process | `inspections`, `resident`, `anonymous` |
+//! | One pass over all rings | `recorder`, `state`, `timebase`, `polling`, `backpressure` |
+//! | Who is traced | `listener`, `process_table`, `pending_execs`, `image`, `shared_memory` |
+//! | Each event | `merge`, `events`, `rare_events`, `tracker`, `labels`, `stacks`, `interner` |
+//! | Looking into a process | `snapshots`, `resident`, `graphs` |
+//! | Other threads | `handle`, `sink` |
 //!
-//! One thread drains all rings, in passes. Whatever can be slow runs on the sink's threads.
+//! One thread drains all rings, and a program waits when its ring is full. So that thread does
+//! nothing slow. It reads no module's file, lists no folder, and reads nothing in `/proc` whose cost
+//! grows with the process: the threads of `sink`, `resident` and `graph` do. It may use sockets and
+//! shared memory, call `fstat`, and read a process's `statm`, `stat` and `status`. It opens those
+//! each time, to save a descriptor per process. It waits for the disk only when the sink's queues
+//! are full, which bounds the collector's memory. `tests/draining.rs` checks what it opens.
 
-mod anonymous;
-mod catalog;
+mod backpressure;
 mod events;
-mod expected;
+mod graphs;
+mod handle;
 mod image;
-mod inspections;
-mod kept_traces;
+mod interner;
+mod labels;
 mod listener;
-mod loan;
-mod memory;
 mod merge;
 mod options;
-mod pace;
+mod pending_execs;
+mod polling;
+mod process_table;
+mod rare_events;
 mod recorder;
-mod remote;
-mod reported;
-mod requests;
 mod resident;
-mod roster;
-mod secrets;
+mod shared_memory;
 mod sink;
+mod snapshots;
+pub mod socket;
 mod stacks;
-mod standby;
+mod state;
 mod timebase;
-mod trace_file;
-mod turns;
+mod tracker;
 
-pub use listener::Listener;
-pub use loan::{Loan, Output};
+pub use handle::RecorderHandle;
+pub use listener::{Arrival, Listener};
 pub use options::Options;
-pub use recorder::{Outcome, Recorder};
-pub use remote::Remote;
-pub use roster::Root;
-pub use secrets::mask_command;
-pub use sink::Sink;
-pub use standby::Standby;
-pub use trace_file::TraceFile;
-
-/// What all images write to.
-struct Books {
-    timeline: crate::aging::Timeline,
-    closer: crate::aging::BucketCloser,
-    catalog: catalog::Catalog,
-    timebase: timebase::Timebase,
-}
+pub use process_table::Root;
+pub use recorder::Recorder;
+pub use shared_memory::SharedMemory;
+pub use sink::{Outcome, Sink};
+pub use snapshots::Requester;

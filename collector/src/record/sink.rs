@@ -1,5 +1,12 @@
-//! Where records go. One thread compresses and writes them and one looks up names, so that
-//! neither a slow disk nor large debug info holds up the rings.
+//! Where records go. Three threads do the slow work, so that none of it holds up the rings.
+//!
+//! ```text
+//! recorder -> "modules" --------------> "writer"   compresses, and writes the file
+//!                       \-> "symbols" -^           reads debug information
+//! ```
+//!
+//! "modules" opens each module's file before the program can delete it or end, so it can't queue
+//! behind the other two. All jobs pass through it, which keeps them in order.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -7,14 +14,14 @@ use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
 
-use super::TraceFile;
 use crate::allocators::{AllocatorSearch, Program};
-use crate::symbols::{self, ModuleFile, PerfMap, Symbolizer};
+use crate::process::modules::MappedModule;
+use crate::symbols::{self, ModuleFile, ModuleFiles, PerfMap, Symbolizer};
 use crate::system::descriptors;
-use crate::trace::compaction::{Limits, Store};
+use crate::trace::compaction::Store;
 use crate::trace::{Follower, Location, LocationId, Notice, ProcessId, Record, Snapshot, Start};
 
 /// With buckets of up to half a second, a reader is less than a second behind.
@@ -23,14 +30,15 @@ const FLUSH_DELAY: Duration = Duration::from_millis(300);
 const REWRITE_POLL: Duration = Duration::from_millis(50);
 /// How often the namer, when idle, lets go of modules that are no longer used.
 const RELEASE_POLL: Duration = Duration::from_secs(1);
-/// How many records may wait for the disk.
+/// How many jobs may wait for "modules", and how many for the disk.
 const BACKLOG: usize = 1024;
 
 /// It gets the trace's present path, unless the file has been deleted.
 type Notify = Box<dyn FnOnce(Option<PathBuf>) + Send>;
 
-enum Writing {
+pub(super) enum Writing {
     Record(Record),
+    /// See [`Follower::expect_graphs`].
     ExpectGraphs(Vec<ProcessId>),
     Flush(Notify),
     Delete(Vec<Snapshot>, Box<dyn FnOnce(Result<()>) + Send>),
@@ -38,100 +46,105 @@ enum Writing {
 
 /// The queue has no bound, as the rings must not wait. But only new code and programs add to it, and
 /// `ModuleFiles` limits the files that it keeps open.
-enum Naming {
+pub(super) enum Naming {
     Flush(Notify),
+    /// See [`Symbolizer::name`].
     Locations(Vec<(LocationId, Location)>, Vec<Arc<ModuleFile>>),
+    /// Comes before the first location in the process's generated code.
     Process(ProcessId, Box<PerfMap>),
     ProcessEnd(ProcessId),
     Allocators(Program),
 }
 
+/// An error if writing the trace failed. Otherwise, the warnings about it and its followers.
+pub type Outcome = io::Result<Option<String>>;
+
+/// The state of the thread "modules".
+struct Stage {
+    files: ModuleFiles,
+    writing: Sender<Writing>,
+    naming: Sender<Naming>,
+}
+
 pub struct Sink {
     /// Absolute, for commands in other folders.
-    pub(super) path: PathBuf,
-    records: Sender<Writing>,
-    writer: JoinHandle<io::Result<Option<String>>>,
-    naming: Sender<Naming>,
+    pub path: PathBuf,
+    jobs: Sender<Box<dyn FnOnce(&mut Stage) + Send>>,
+    writer: JoinHandle<Outcome>,
     namer: JoinHandle<()>,
+    /// For the last records, which follow all names.
+    writing: Sender<Writing>,
 }
 
 impl Sink {
     pub fn start(
-        trace: &mut TraceFile,
+        store: Store,
+        path: PathBuf,
         followers: Vec<Box<dyn Follower>>,
         start: Start,
-        max_size: Option<u64>,
-    ) -> Result<Self> {
-        let store = (trace.begin().and_then(|file| Store::new(file, Limits::new(max_size))))
-            .with_context(|| format!("can't write the trace to {:?}", trace.path))?;
-        let (records, to_write) = bounded(BACKLOG);
-        let (naming, to_name) = unbounded();
-        let names = records.clone();
-        let spawn = |name: &str| thread::Builder::new().name(name.into());
-        let path = std::path::absolute(&trace.path)?;
-        Ok(Self {
-            path: path.clone(),
-            writer: spawn("writer")
-                .spawn(move || write(store, &path, followers, start, &to_write))
-                .context("can't start a thread")?,
-            namer: spawn("symbols")
-                .spawn(move || name(&to_name, &names))
-                .context("can't start a thread")?,
-            records,
-            naming,
-        })
+    ) -> io::Result<Self> {
+        let (jobs, to_do) = bounded::<Box<dyn FnOnce(&mut Stage) + Send>>(BACKLOG);
+        let ((writing, to_write), (naming, to_name)) = (bounded(BACKLOG), unbounded());
+        let mut stage = Stage { files: ModuleFiles::default(), writing: writing.clone(), naming };
+        let thread = |name: &str| thread::Builder::new().name(name.into());
+        let (names, place) = (writing.clone(), path.clone());
+        thread("modules").spawn(move || to_do.iter().for_each(|job| job(&mut stage)))?;
+        let writer =
+            thread("writer").spawn(move || write(store, &place, followers, start, &to_write))?;
+        let namer = thread("symbols").spawn(move || name(&to_name, &names))?;
+        Ok(Self { path, jobs, writer, namer, writing })
+    }
+
+    fn send(&self, job: impl FnOnce(&mut Stage) + Send + 'static) {
+        _ = self.jobs.send(Box::new(job));
+    }
+
+    pub(super) fn to_writer(&self, job: Writing) {
+        self.send(|stage| _ = stage.writing.send(job));
+    }
+
+    pub(super) fn to_namer(&self, job: Naming) {
+        self.send(|stage| _ = stage.naming.send(job));
+    }
+
+    /// Runs a short job that reads files, on the thread "modules".
+    pub(super) fn run(&self, job: impl FnOnce() + Send + 'static) {
+        self.send(|_| job());
     }
 
     pub(super) fn write(&self, record: Record) {
-        _ = self.records.send(Writing::Record(record));
+        self.to_writer(Writing::Record(record));
     }
 
-    /// See [`Follower::expect_graphs`].
-    pub(super) fn expect_graphs(&self, processes: Vec<ProcessId>) {
-        _ = self.records.send(Writing::ExpectGraphs(processes));
+    pub(super) fn notify(&self, notice: Notice) {
+        self.write(Record::Notice(notice));
+    }
+
+    /// Opens the file of a module that a process has mapped, and defines a new one in the trace.
+    pub(super) fn open_module(&self, file: Arc<ModuleFile>, mapped: MappedModule, is_new: bool) {
+        self.send(move |stage| {
+            let has_turned_up = stage.files.open(&file, mapped);
+            if is_new {
+                _ = stage.writing.send(Writing::Record(Record::Module(file.describe())));
+            }
+            if has_turned_up {
+                _ = stage.naming.send(Naming::Locations(Vec::new(), vec![file]));
+            }
+        });
     }
 
     /// Calls `notify`, on another thread, once all records so far and their names are in the file.
-    pub(super) fn once_readable(&self, notify: impl FnOnce(Option<PathBuf>) + Send + 'static) {
-        _ = self.naming.send(Naming::Flush(Box::new(notify)));
+    pub fn once_readable(&self, notify: impl FnOnce(Option<PathBuf>) + Send + 'static) {
+        self.to_namer(Naming::Flush(Box::new(notify)));
     }
 
     /// Calls `answer`, on another thread, once the file is without these snapshots.
-    pub(super) fn delete(
+    pub fn delete(
         &self,
         snapshots: Vec<Snapshot>,
         answer: impl FnOnce(Result<()>) + Send + 'static,
     ) {
-        _ = self.records.send(Writing::Delete(snapshots, Box::new(answer)));
-    }
-
-    /// Must come before the first location in the process's generated code.
-    pub(super) fn add_perf_map(&self, process: ProcessId, map: PerfMap) {
-        _ = self.naming.send(Naming::Process(process, Box::new(map)));
-    }
-
-    pub(super) fn end_perf_map(&self, process: ProcessId) {
-        _ = self.naming.send(Naming::ProcessEnd(process));
-    }
-
-    pub(super) fn search_for_allocators(&self, program: Program) {
-        _ = self.naming.send(Naming::Allocators(program));
-    }
-
-    /// `files` is as for [`Symbolizer::name`].
-    pub(super) fn add_locations(
-        &self,
-        first: LocationId,
-        locations: Vec<Location>,
-        files: Vec<Arc<ModuleFile>>,
-    ) {
-        let numbered = (first.0..).map(LocationId).zip(locations.iter().copied());
-        let code =
-            numbered.filter(|(_, location)| !matches!(location, Location::Pseudo(_))).collect();
-        if !locations.is_empty() {
-            self.write(Record::Locations(locations));
-        }
-        _ = self.naming.send(Naming::Locations(code, files));
+        self.to_writer(Writing::Delete(snapshots, Box::new(answer)));
     }
 
     /// Writing has failed, so there is no point in recording on.
@@ -139,19 +152,25 @@ impl Sink {
         self.writer.is_finished()
     }
 
-    /// Waits for all names, and writes `last`. Returns what the followers warned of, if anything.
-    pub(super) fn finish(self, last: Record) -> io::Result<Option<String>> {
-        drop(self.naming);
-        if self.namer.join().is_err() {
-            let warning = "looking up names failed, so some frames have none".into();
-            _ = self.records.send(Writing::Record(Record::Notice(Notice::Warning(warning))));
+    /// Waits for all names, and writes `last`.
+    pub fn finish(self, last: Record) -> Outcome {
+        // That ends "modules" once its queue is empty, and with it "symbols".
+        drop(self.jobs);
+        let failure = "looking up names failed, so some frames have none";
+        let failure = self.namer.join().err().map(|_| Notice::Warning(failure.into()));
+        for record in failure.into_iter().chain(shortages()).map(Record::Notice).chain([last]) {
+            _ = self.writing.send(Writing::Record(record));
         }
-        for record in descriptors::take_notices().into_iter().map(Record::Notice).chain([last]) {
-            _ = self.records.send(Writing::Record(record));
-        }
-        drop(self.records);
+        drop(self.writing);
         self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
     }
+}
+
+/// The new effects of a lack of file descriptors.
+pub fn shortages() -> impl Iterator<Item = Notice> {
+    let notice =
+        |(text, is_loss)| if is_loss { Notice::Incomplete(text) } else { Notice::Warning(text) };
+    descriptors::take_shortages().map(notice)
 }
 
 fn write(
@@ -160,7 +179,7 @@ fn write(
     mut followers: Vec<Box<dyn Follower>>,
     start: Start,
     records: &Receiver<Writing>,
-) -> io::Result<Option<String>> {
+) -> Outcome {
     let mut all_warnings = Vec::new();
     let (mut next, mut flush_at) =
         (Ok(Writing::Record(Record::Start(start))), Some(Instant::now()));

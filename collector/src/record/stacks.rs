@@ -1,6 +1,6 @@
 //! Turns the return addresses of one process image into nodes of the trace tree.
 //!
-//! A cache in front of the catalog holds each node under a hash of its whole path. That hash needs
+//! A cache in front of the interner holds each node under a hash of its whole path. That hash needs
 //! only the addresses, so the lookups for the frames of one stack overlap in the processor instead
 //! of waiting for each other. A hit is still confirmed by its parent and its address.
 
@@ -15,19 +15,19 @@ use heaptrace_shared::event::{
 };
 use heaptrace_shared::ring::Corrupt;
 
-use super::catalog::Catalog;
+use super::interner::Interner;
 use crate::aging::CounterId;
 use crate::symbols::ModuleFile;
 use crate::trace::{Frame, LocationId, ProcessId, Pseudo, StackId, ThreadId};
 
 const FIRST_SLOTS: usize = 1 << 10;
 const MAX_SLOTS: usize = 1 << 20;
-/// In the parent of a slot that holds a thread and a counter, instead of an address and a node.
+/// Set in `Slot::parent` if the slot maps a thread to a counter, and not an address to a node.
 const TO_COUNTER: u32 = 1 << 31;
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
-    /// With its flags. 0 in an empty slot.
+    /// A return address with its flags. 0 in an empty slot.
     address: u64,
     parent: StackId,
     node: StackId,
@@ -41,25 +41,25 @@ struct Step {
 
 /// A thread's latest stack: its base, and then its frames from the outermost.
 #[derive(Default)]
-pub struct Path {
+pub struct LastStack {
     steps: Vec<Step>,
     depth: usize,
 }
 
-impl Path {
+impl LastStack {
     #[inline(never)]
     fn prepare(
         &mut self,
         change: StackChange,
         depth: usize,
-        catalog: &mut Catalog,
+        interner: &mut Interner,
     ) -> Result<(), Corrupt> {
         if usize::from(change.keep) > self.depth || depth > MAX_DEPTH {
             return Err(Corrupt);
         }
         self.steps.resize(self.steps.len().max(depth + 1), Step::default());
         if change.keep == 0 {
-            let node = base(change.end, depth == 0, catalog);
+            let node = base(change.end, depth == 0, interner);
             self.steps[0] = Step { hash: node.0.into(), node };
         }
         Ok(())
@@ -109,26 +109,26 @@ impl Stacks {
         self.used = 0;
     }
 
-    /// Applies an event's change to `path`, and returns the counter of the stack that results.
-    /// `open` makes the counter for a new one, which may be called for the same stack again.
+    /// Applies an event's change to `last`, and returns the counter of the stack that results.
+    /// `open` is called if the cache lacks the counter, so perhaps twice for one stack.
     #[inline(always)]
     pub fn follow(
         &mut self,
-        path: &mut Path,
+        last: &mut LastStack,
         (change, frames): (StackChange, &[AtomicU64]),
         thread: ThreadId,
-        catalog: &mut Catalog,
-        open: impl FnOnce(StackId, &mut Catalog) -> CounterId,
+        interner: &mut Interner,
+        open: impl FnOnce(StackId, &mut Interner) -> CounterId,
     ) -> Result<CounterId, Corrupt> {
         let (keep, depth) = (usize::from(change.keep), usize::from(change.keep) + frames.len());
-        if keep == 0 || keep > path.depth || depth >= path.steps.len() {
-            path.prepare(change, depth, catalog)?;
+        if keep == 0 || keep > last.depth || depth >= last.steps.len() {
+            last.prepare(change, depth, interner)?;
         }
-        path.depth = depth;
-        let steps = &mut path.steps[keep..=depth];
+        last.depth = depth;
+        let steps = &mut last.steps[keep..=depth];
         let known = follow_known(&self.slots, steps, frames);
         if known < frames.len() {
-            self.follow_new(&mut steps[known..], &frames[known..], catalog);
+            self.follow_new(&mut steps[known..], &frames[known..], interner);
         }
         // The thread is one more step, which leads to the counter.
         let Step { hash, node } = steps[frames.len()];
@@ -138,27 +138,27 @@ impl Stacks {
         if slot.address == address && slot.parent == parent {
             return Ok(CounterId(slot.node.0));
         }
-        Ok(CounterId(self.search(hash, address, parent, |_| StackId(open(node, catalog).0)).0))
+        Ok(CounterId(self.search(hash, address, parent, |_| StackId(open(node, interner).0)).0))
     }
 
-    /// Makes `path` a whole stack, perhaps below `[mmap]`, and returns its node.
+    /// Makes `last` a whole stack, perhaps below `[mmap]`, and returns its node.
     pub fn walk(
         &mut self,
-        path: &mut Path,
+        last: &mut LastStack,
         change: StackChange,
         frames: &[AtomicU64],
         is_mapping: bool,
-        catalog: &mut Catalog,
+        interner: &mut Interner,
     ) -> Result<StackId, Corrupt> {
-        path.prepare(change, frames.len(), catalog)?;
-        path.depth = frames.len();
+        last.prepare(change, frames.len(), interner)?;
+        last.depth = frames.len();
         if is_mapping {
-            let location = catalog.pseudo_location(Pseudo::Mapping);
-            let node = catalog.frame(Frame { parent: path.steps[0].node, location });
-            path.steps[0] = Step { hash: node.0.into(), node };
+            let location = interner.pseudo_location(Pseudo::Mapping);
+            let node = interner.frame(Frame { parent: last.steps[0].node, location });
+            last.steps[0] = Step { hash: node.0.into(), node };
         }
-        self.follow_new(&mut path.steps, frames, catalog);
-        Ok(path.steps[path.depth].node)
+        self.follow_new(&mut last.steps, frames, interner);
+        Ok(last.steps[last.depth].node)
     }
 
     /// Whether the innermost frame that is not the library's lies in one module with `address`.
@@ -172,16 +172,16 @@ impl Stacks {
         caller.is_some() && caller == module(address)
     }
 
-    /// Like [`follow_known`], to the end.
+    /// Like [`follow_known`], but also adds the frames that the cache lacks.
     #[inline(never)]
-    fn follow_new(&mut self, steps: &mut [Step], frames: &[AtomicU64], catalog: &mut Catalog) {
+    fn follow_new(&mut self, steps: &mut [Step], frames: &[AtomicU64], interner: &mut Interner) {
         let mut done = 0;
         while let Some(frame) = frames.get(done) {
             let (address, parent) = (frame.load(Relaxed), steps[done].node);
             let hash = mix(steps[done].hash, address);
             let node = self.search(hash, address, parent, |stacks| {
-                let location = stacks.locate(address, catalog);
-                location.map_or(parent, |location| catalog.frame(Frame { parent, location }))
+                let location = stacks.locate(address, interner);
+                location.map_or(parent, |location| interner.frame(Frame { parent, location }))
             });
             done += 1;
             steps[done] = Step { hash, node };
@@ -219,7 +219,7 @@ impl Stacks {
         self.slots[home].node
     }
 
-    fn locate(&mut self, flagged: u64, catalog: &mut Catalog) -> Option<LocationId> {
+    fn locate(&mut self, flagged: u64, interner: &mut Interner) -> Option<LocationId> {
         *self.locations.entry(flagged).or_insert_with(|| {
             let address = (flagged & !(FRAME_GUESSED | FRAME_GENERATED)).wrapping_sub(1);
             let module = self.modules.range(..=address).next_back().map(|(_, module)| module);
@@ -229,9 +229,9 @@ impl Stacks {
                 Some((place, _)) if place.own => None,
                 Some((place, file)) => {
                     let guessed = flagged & FRAME_GUESSED != 0;
-                    Some(catalog.code_location(file, address.wrapping_sub(place.bias), guessed))
+                    Some(interner.code_location(file, address.wrapping_sub(place.bias), guessed))
                 }
-                None => Some(catalog.generated_location(self.process, address)),
+                None => Some(interner.generated_location(self.process, address)),
             }
         })
     }
@@ -248,7 +248,7 @@ fn home(slots: &[Slot], hash: u64) -> usize {
     (hash >> 40) as usize & (slots.len() - 1)
 }
 
-/// Fills the steps after the first, for as long as each frame is at its home. Returns how many.
+/// Fills the steps after the first, for as long as each frame is in its home slot. Returns how many.
 /// It calls nothing, so that it stays in registers.
 #[inline(never)]
 fn follow_known(slots: &[Slot], steps: &mut [Step], frames: &[AtomicU64]) -> usize {
@@ -268,16 +268,11 @@ fn follow_known(slots: &[Slot], steps: &mut [Step], frames: &[AtomicU64]) -> usi
 }
 
 /// The node that a stack's outermost frame hangs from.
-fn base(cut: StackEnd, empty: bool, catalog: &mut Catalog) -> StackId {
-    match cut {
-        _ if empty => pseudo_stack(Pseudo::OutOfContext, catalog),
+fn base(end: StackEnd, empty: bool, interner: &mut Interner) -> StackId {
+    match end {
+        _ if empty => interner.pseudo_stack(Pseudo::OutOfContext),
         StackEnd::Whole => StackId::ROOT,
-        StackEnd::MaxDepth => pseudo_stack(Pseudo::CutAtMaxDepth, catalog),
-        StackEnd::Unreadable => pseudo_stack(Pseudo::CutUnreadable, catalog),
+        StackEnd::MaxDepth => interner.pseudo_stack(Pseudo::CutAtMaxDepth),
+        StackEnd::Unreadable => interner.pseudo_stack(Pseudo::CutUnreadable),
     }
-}
-
-pub fn pseudo_stack(pseudo: Pseudo, catalog: &mut Catalog) -> StackId {
-    let location = catalog.pseudo_location(pseudo);
-    catalog.frame(Frame { parent: StackId::ROOT, location })
 }

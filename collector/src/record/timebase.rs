@@ -17,7 +17,7 @@ pub struct Timebase {
     start_nanos: u64,
     pub previous: Reading,
     /// This pass applies the events stamped below it.
-    pub cut: Reading,
+    pub cutoff: Reading,
     /// Nanoseconds per tick, times 2^32.
     rate: u64,
 }
@@ -25,24 +25,24 @@ pub struct Timebase {
 impl Timebase {
     pub fn start(clock: Clock) -> Self {
         let now = Reading { stamp: clock.now(), time: Time(0) };
-        Self { clock, start_nanos: monotonic_nanos(), previous: now, cut: now, rate: 0 }
+        Self { clock, start_nanos: monotonic_nanos(), previous: now, cutoff: now, rate: 0 }
     }
 
     pub fn now(&self) -> Time {
         Time(monotonic_nanos() - self.start_nanos)
     }
 
-    pub fn next_cut(&mut self) {
-        self.previous = self.cut;
-        self.cut = Reading { stamp: self.clock.now(), time: self.now() };
+    pub fn next_cutoff(&mut self) {
+        self.previous = self.cutoff;
+        self.cutoff = Reading { stamp: self.clock.now(), time: self.now() };
         // The counter may start again after a suspend.
-        self.previous.stamp = self.previous.stamp.min(self.cut.stamp);
-        let nanos = u128::from(self.cut.time.0 - self.previous.time.0);
+        self.previous.stamp = self.previous.stamp.min(self.cutoff.stamp);
+        let nanos = u128::from(self.cutoff.time.0 - self.previous.time.0);
         self.rate =
-            ((nanos << 32) / u128::from(self.cut.stamp - self.previous.stamp).max(1)) as u64;
+            ((nanos << 32) / u128::from(self.cutoff.stamp - self.previous.stamp).max(1)) as u64;
     }
 
-    /// For a stamp up to the cut. One that was published late gets the previous cut's time.
+    /// For a stamp up to the cutoff. One that was published late gets the previous cutoff's time.
     #[inline(always)]
     pub fn time_of(&self, stamp: u64) -> Time {
         let ticks = stamp.saturating_sub(self.previous.stamp);

@@ -5,10 +5,9 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use hashbrown::{HashMap, HashSet};
+use hashbrown::HashSet;
 
 use super::FileStamp;
 use super::debug_files::Search;
@@ -16,7 +15,8 @@ use super::elf::Elf;
 use super::module::ModuleNames;
 use crate::process::modules::MappedModule;
 use crate::system::descriptors;
-use crate::trace::ModuleId;
+use crate::system::files::is_linked;
+use crate::trace::{Module, ModuleId};
 
 /// So many modules stay open after their last use, for programs that are run again and again.
 const RECENT: usize = 16;
@@ -37,6 +37,18 @@ struct State {
 }
 
 impl ModuleFile {
+    /// It has no file until [`ModuleFiles::open`].
+    pub fn new(id: ModuleId, mapped: &MappedModule) -> Arc<Self> {
+        let state = Mutex::new(State { latest: mapped.clone(), file: None, stamp: None });
+        Arc::new(Self { id, path: mapped.identity.path.clone(), state })
+    }
+
+    /// The module as the trace has it.
+    pub fn describe(&self) -> Module {
+        let state = self.state();
+        state.latest.identity.module(state.file.as_deref())
+    }
+
     /// It changes when a missing or rewritten file is found again.
     pub(super) fn stamp(&self) -> Option<FileStamp> {
         self.state().stamp
@@ -71,12 +83,11 @@ impl ModuleFile {
 
     /// Whether its file is open, and could be opened again by a name.
     fn is_linked(&self) -> bool {
-        self.state().file.as_ref().is_some_and(|it| it.metadata().is_ok_and(|it| it.nlink() > 0))
+        self.file().is_some_and(|file| is_linked(&file))
     }
 }
 
 pub struct ModuleFiles {
-    in_use: HashMap<ModuleId, Weak<ModuleFile>>,
     /// The latest is last.
     recent: VecDeque<Arc<ModuleFile>>,
     /// Those that hold a file, oldest first, and some that have been dropped.
@@ -89,7 +100,6 @@ pub struct ModuleFiles {
 impl Default for ModuleFiles {
     fn default() -> Self {
         Self {
-            in_use: HashMap::new(),
             recent: VecDeque::new(),
             open: Vec::new(),
             most_open: descriptors::share(3, MOST_OPEN),
@@ -99,25 +109,12 @@ impl Default for ModuleFiles {
 }
 
 impl ModuleFiles {
-    /// A process has the module mapped. `open` is called unless a good file is held already.
-    /// Also returns whether a file that was missing has now been found.
-    pub fn share(
-        &mut self,
-        id: ModuleId,
-        mapped: &MappedModule,
-        open: impl FnOnce() -> Option<File>,
-    ) -> (Arc<ModuleFile>, bool) {
-        let shared = self.in_use.get(&id).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let state = Mutex::new(State { latest: mapped.clone(), file: None, stamp: None });
-            let new = Arc::new(ModuleFile { id, path: mapped.identity.path.clone(), state });
-            if self.in_use.len() == self.in_use.capacity() {
-                self.in_use.retain(|_, it| it.strong_count() > 0);
-            }
-            self.in_use.insert(id, Arc::downgrade(&new));
-            new
-        });
+    /// Opens the file that a process has mapped, unless it is open and unchanged. Returns whether a
+    /// file that was missing has now been found.
+    pub fn open(&mut self, shared: &Arc<ModuleFile>, mut mapped: MappedModule) -> bool {
+        let id = shared.id;
         self.recent.retain(|it| it.id != id);
-        self.recent.push_back(Arc::clone(&shared));
+        self.recent.push_back(Arc::clone(shared));
         if self.recent.len() > RECENT {
             self.recent.pop_front();
         }
@@ -128,20 +125,21 @@ impl ModuleFiles {
             (state.file.clone(), state.stamp)
         };
         if held.as_ref().is_some_and(|file| FileStamp::of(file) == stamp) {
-            return (shared, false);
+            return false;
         }
-        let Some(file) = open() else {
+        let Some(file) = mapped.open() else {
             self.missing.extend(held.is_none().then_some(id));
-            return (shared, false);
+            return false;
         };
         if held.is_none() {
             self.make_room();
-            self.open.push(Arc::downgrade(&shared));
+            self.open.push(Arc::downgrade(shared));
         }
         let mut state = shared.state();
         (state.stamp, state.file) = (FileStamp::of(&file), Some(Arc::new(file)));
-        drop(state);
-        (shared, self.missing.remove(&id))
+        // Opening may have completed its identity.
+        state.latest = mapped;
+        self.missing.remove(&id)
     }
 
     /// Closes a file if too many are open: one that can be opened again, or else the newest.

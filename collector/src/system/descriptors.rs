@@ -1,43 +1,24 @@
-//! The collector's file descriptors: how many each cache may take, and what the trace says when
-//! they run out. The limit is the whole process's, and so is the state here.
+//! The collector's file descriptors: how many each cache may take, and what has gone wrong for lack
+//! of them. The limit is the whole process's, and so is the state here.
 
 use std::io;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU8};
 
-use rustix::process::{Resource, getrlimit};
+use nix::libc;
+use nix::sys::resource::{Resource, getrlimit};
 
-use crate::trace::Notice;
-
-/// Processes have connected, and can't be taken in yet.
-static HOLDING_BACK: AtomicBool = AtomicBool::new(false);
-static DELAY: News = News::new();
-static LOST_PROCESSES: News = News::new();
-static UNREAD_FILES: News = News::new();
-
-/// Something that is told once.
-struct News {
-    happened: AtomicBool,
-    told: AtomicBool,
-}
-
-impl News {
-    const fn new() -> Self {
-        Self { happened: AtomicBool::new(false), told: AtomicBool::new(false) }
-    }
-
-    fn note(&self) {
-        self.happened.store(true, Relaxed);
-    }
-
-    fn take(&self) -> bool {
-        self.happened.load(Relaxed) && !self.told.swap(true, Relaxed)
-    }
-}
+/// Processes have connected, and wait for descriptors.
+static DEFERRING: AtomicBool = AtomicBool::new(false);
+/// Sets of the bits below. Each is reported once.
+static HAPPENED: AtomicU8 = AtomicU8::new(0);
+static REPORTED: AtomicU8 = AtomicU8::new(0);
+const LOST_PROCESSES: u8 = 1;
+const UNREAD_FILES: u8 = 2;
+const DELAY: u8 = 4;
 
 pub fn limit() -> usize {
-    let limit = getrlimit(Resource::Nofile).current;
-    limit.and_then(|it| usize::try_from(it).ok()).unwrap_or(usize::MAX)
+    getrlimit(Resource::RLIMIT_NOFILE).map_or(usize::MAX, |(soft, _)| soft as usize)
 }
 
 /// One of so many `parts` of the limit, but at least one descriptor and at `most` so many.
@@ -50,47 +31,41 @@ pub fn opened<T>(result: io::Result<T>) -> Option<T> {
     let is_lack =
         |error: &io::Error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));
     if result.as_ref().is_err_and(is_lack) {
-        UNREAD_FILES.note();
+        HAPPENED.fetch_or(UNREAD_FILES, Relaxed);
     }
     result.ok()
 }
 
-pub fn set_holding_back(is_holding_back: bool) {
-    HOLDING_BACK.store(is_holding_back, Relaxed);
-    if is_holding_back {
-        DELAY.note();
+pub fn set_deferring(is_deferring: bool) {
+    DEFERRING.store(is_deferring, Relaxed);
+    if is_deferring {
+        HAPPENED.fetch_or(DELAY, Relaxed);
     }
 }
 
-pub fn is_holding_back() -> bool {
-    HOLDING_BACK.load(Relaxed)
+pub fn is_deferring() -> bool {
+    DEFERRING.load(Relaxed)
 }
 
 pub fn note_lost_process() {
-    LOST_PROCESSES.note();
+    HAPPENED.fetch_or(LOST_PROCESSES, Relaxed);
 }
 
-/// A sentence on what a lack of descriptors has led to.
-fn shortage(outcome: &str) -> String {
-    format!(
-        "the collector ran out of file descriptors, so {outcome}; raise the hard limit of {} \
-         (ulimit -n, or LimitNOFILE)",
-        limit()
-    )
-}
-
-/// What the trace has not been told yet.
-pub fn take_notices() -> Vec<Notice> {
-    let (incomplete, warning): (fn(_) -> _, fn(_) -> _) = (Notice::Incomplete, Notice::Warning);
+/// A sentence for each new effect of a lack of descriptors, and whether data is missing for it.
+pub fn take_shortages() -> impl Iterator<Item = (String, bool)> {
+    let happened = HAPPENED.load(Relaxed);
+    let new = happened & !REPORTED.fetch_or(happened, Relaxed);
     let all = [
-        (&LOST_PROCESSES, incomplete, "some processes are missing"),
-        (&UNREAD_FILES, incomplete, "some programs, libraries or debug files could not be read"),
-        (
-            &DELAY,
-            warning,
-            "some processes were taken in late, which shifts their times and the peak",
-        ),
+        (LOST_PROCESSES, "some processes are missing"),
+        (UNREAD_FILES, "some programs, libraries or debug files could not be read"),
+        (DELAY, "some processes were taken in late, which shifts their times and the peak"),
     ];
-    let new = all.into_iter().filter(|(news, ..)| news.take());
-    new.map(|(_, notice, outcome)| notice(shortage(outcome))).collect()
+    all.into_iter().filter(move |(bit, _)| new & bit != 0).map(|(bit, effect)| {
+        let text = format!(
+            "the collector ran out of file descriptors, so {effect}; raise the hard limit of {} \
+             (ulimit -n, or LimitNOFILE)",
+            limit()
+        );
+        (text, bit != DELAY)
+    })
 }

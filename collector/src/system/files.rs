@@ -28,6 +28,11 @@ pub fn is_at(file: &File, path: &Path) -> bool {
     file.metadata().is_ok_and(|ours| path.metadata().map(identity).ok() == Some(identity(ours)))
 }
 
+/// Whether the file has not been deleted.
+pub fn is_linked(file: &File) -> bool {
+    file.metadata().is_ok_and(|it| it.nlink() > 0)
+}
+
 /// A path that opens the file anew, wherever it is.
 pub fn descriptor_path(file: &impl AsRawFd) -> PathBuf {
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()

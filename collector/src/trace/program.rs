@@ -5,7 +5,7 @@ use crate::system::files::file_name;
 
 /// The name of a running process, whose first word may be a title that it wrote over its arguments:
 /// `nginx: master process /usr/sbin/nginx`, or `/usr/bin/redis-server 127.0.0.1:6379`.
-pub fn running_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {
+fn running_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {
     let word = command.first().map_or(executable, |word| word.trim());
     if file_name(word) == file_name(executable) {
         return file_name(word);
@@ -13,6 +13,14 @@ pub fn running_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {
     match word.split_whitespace().next() {
         Some(first) => file_name(first.trim_end_matches(':')),
         None => file_name(executable),
+    }
+}
+
+/// The name of the process that a recording begins with. Only one that has run can have a title.
+pub fn program_name<'a>(command: &'a [String], executable: &'a str, attached: bool) -> &'a str {
+    match attached {
+        true => running_name(command, executable),
+        false => file_name(command.first().map_or(executable, String::as_str)),
     }
 }
 
@@ -25,12 +33,9 @@ impl Process {
 impl Trace {
     /// The name of the process that recording began with.
     pub fn program_name(&self) -> &str {
-        let (start, command) = (&self.start, &self.start.command);
-        if !start.attached {
-            return command.first().map_or("the program", |word| file_name(word));
-        }
-        let own = self.processes.iter().find(|process| process.pid == start.pid);
-        running_name(command, own.map_or("", |process| &process.executable))
+        let own = self.processes.iter().find(|process| process.pid == self.start.pid);
+        let executable = own.map_or("the program", |process| &process.executable);
+        program_name(&self.start.command, executable, self.start.attached)
     }
 }
 

@@ -9,7 +9,8 @@ use heaptrace_shared::event::MAX_DEPTH;
 use super::fleet::FleetArgs;
 use super::values;
 use crate::cli::tell;
-use crate::record::{Options, Output};
+use crate::record::Options;
+use crate::session::Output;
 
 const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
 const DEFAULT_DEPTH: usize = 256;

@@ -5,12 +5,12 @@
 
 use std::fs::File;
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::MetadataExt;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use heaptrace_shared::event::FileStamp;
 
 use crate::system::descriptors;
+use crate::system::files::is_linked;
 
 /// No more are held, nor more than an eighth of the limit on descriptors.
 const MOST: usize = 128;
@@ -31,7 +31,7 @@ pub fn keep_received(file: OwnedFd) {
     let (stamp, mut files) = (FileStamp::of(&file), files());
     files.retain(|(_, other)| *other != stamp);
     if files.len() >= descriptors::share(8, MOST) {
-        let linked = files.iter().position(|(it, _)| it.metadata().is_ok_and(|it| it.nlink() > 0));
+        let linked = files.iter().position(|(it, _)| is_linked(it));
         files.remove(linked.unwrap_or(0));
     }
     files.push((Arc::new(file), stamp));

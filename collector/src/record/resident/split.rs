@@ -44,7 +44,7 @@ pub fn split(
         areas,
         timeline,
         owners: areas.iter().map(|it| it.owner).collect(),
-        page: rustix::param::page_size() as u64,
+        page: crate::process::page_size(),
         place: 0,
         previous: None,
         live: vec![0; areas.len()],

@@ -11,7 +11,7 @@ use heaptrace_shared::session::Session;
 
 use crate::process::tracer::{Job, Tracer};
 use crate::process::{Process, procfs};
-use crate::record::{Listener, Remote};
+use crate::record::{Listener, RecorderHandle};
 use crate::session::control;
 use crate::system::files::is_same_file;
 
@@ -19,7 +19,11 @@ use crate::system::files::is_same_file;
 const AT_ONCE: usize = 16;
 
 /// Makes `root` record for the listener's session. After an error, it runs as it did.
-pub fn attach_root(root: Process, listener: &mut Listener, recorder: &Remote) -> Result<()> {
+pub fn attach_root(
+    root: Process,
+    listener: &mut Listener,
+    recorder: &RecorderHandle,
+) -> Result<()> {
     let mut joined = vec![procfs::own_path("ns/net")];
     let mut listen_near = |process: Process, listener: &mut Listener| {
         let path = process.path("ns/net");
@@ -42,7 +46,7 @@ pub fn attach_root(root: Process, listener: &mut Listener, recorder: &Remote) ->
 
 /// Attaches to them side by side, so that one which is slow to reach holds up no other. The recorder
 /// is told of each that is not reached. Returns how many are recorded.
-pub fn attach_descendants(root: Process, session: Session, recorder: &Remote) -> usize {
+pub fn attach_descendants(root: Process, session: Session, recorder: &RecorderHandle) -> usize {
     let attach = |process: Process| {
         let name = String::from_utf8_lossy(&session.name()).into_owned();
         let has_connected = control::sessions(process.pid).is_ok_and(|all| all.contains(&name));
@@ -136,7 +140,11 @@ pub fn detach_orphans(root: Process) -> Result<bool> {
 }
 
 /// It gives up when the recording stops.
-fn start_recording(process: Process, mut session: Session, recorder: &Remote) -> Result<()> {
+fn start_recording(
+    process: Process,
+    mut session: Session,
+    recorder: &RecorderHandle,
+) -> Result<()> {
     if !process.shares("ns/pid") {
         // That is how the kernel names a peer outside the namespace.
         session.collector_pid = 0;

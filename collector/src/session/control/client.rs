@@ -1,4 +1,4 @@
-//! A command's end: from a pid to its collector.
+//! The command's end of the channel.
 
 use std::io::{self, BufRead, BufReader, ErrorKind};
 use std::net::Shutdown;
@@ -11,18 +11,19 @@ use anyhow::{Context, Result, bail, ensure};
 use heaptrace_shared::PROTOCOL;
 use nix::sys::socket::{getsockopt, sockopt};
 
-use super::{Reply, Request, address, reach, send};
+use super::locate::reach;
+use super::protocol::{Done, Reply, Request, address, send};
 use crate::process::procfs::{self, is_stopped};
 use crate::system::files::identity;
 use crate::trace::Snapshot;
 
 /// How long a program that was started a moment ago may take to reach its collector.
-const START_PATIENCE: Duration = Duration::from_millis(500);
+const START_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// How long the collector may be silent before we look whether it is stopped.
-const GLANCE: Duration = Duration::from_secs(2);
+const STOP_CHECK: Duration = Duration::from_secs(2);
 /// The same before we give up, as on one that is frozen or whose disk hangs.
-const PATIENCE: Duration = Duration::from_secs(300);
+const TIMEOUT: Duration = Duration::from_secs(300);
 
 /// A connection, good for one request.
 pub struct Collector {
@@ -30,17 +31,11 @@ pub struct Collector {
     pid: u32,
 }
 
-struct Done {
-    trace: PathBuf,
-    identity: Option<(u64, u64)>,
-    snapshot: Option<Snapshot>,
-}
-
 impl Collector {
     /// `pid` is that of a process that is being recorded, or of the collector itself.
     pub fn of(pid: u32) -> Result<Self> {
         let began = Instant::now();
-        while began.elapsed() < START_PATIENCE {
+        while began.elapsed() < START_TIMEOUT {
             if let Some(collector) = Self::find(pid)? {
                 return Ok(collector);
             }
@@ -88,9 +83,9 @@ impl Collector {
 
     fn exchange(self, request: &Request, mut on_progress: impl FnMut(String)) -> Result<Done> {
         let pid = self.pid;
-        // A collector that refuses us says so and hangs up, perhaps before we have spoken.
+        // A collector that refuses us says so and hangs up, perhaps before we have sent this.
         _ = send(&self.socket, &(PROTOCOL, request));
-        self.socket.set_read_timeout(Some(GLANCE))?;
+        self.socket.set_read_timeout(Some(STOP_CHECK))?;
         let mut replies = BufReader::new(&self.socket);
         let (mut is_taken, mut silence) = (false, None);
         loop {
@@ -108,9 +103,7 @@ impl Collector {
                 Reply::Taken => is_taken = true,
                 Reply::Progress(text) => on_progress(text),
                 Reply::Failed(cause) => bail!("process {pid}: {cause}"),
-                Reply::Done { trace, identity, snapshot } => {
-                    return Ok(Done { trace, identity, snapshot });
-                }
+                Reply::Done(done) => return Ok(done),
             }
         }
         match silence {
@@ -133,9 +126,9 @@ impl Collector {
                 "the collector of process {pid} is stopped; `kill -CONT {collector}` resumes it"
             );
             ensure!(
-                began.elapsed() < PATIENCE,
+                began.elapsed() < TIMEOUT,
                 "the collector of process {pid} has not answered for {}",
-                humantime::format_duration(PATIENCE)
+                humantime::format_duration(TIMEOUT)
             );
         }
         Ok(line.ends_with(b"\n").then_some(line))

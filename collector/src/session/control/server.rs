@@ -3,19 +3,23 @@
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use heaptrace_shared::PROTOCOL;
 use heaptrace_shared::session::Session;
-use nix::sys::socket::{getsockopt, sockopt};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Reply, Request, address, send};
+use super::protocol::{Done, Reply, Request, address, send};
+use crate::record::{RecorderHandle, Requester, socket::peer_user};
+use crate::system::files::identity;
+use crate::trace::Snapshot;
 
 const MAX_REQUEST: u64 = 64 << 10;
-const PATIENCE: Duration = Duration::from_secs(30);
-/// Bounds the time that a flood of strangers can take from one pass.
+const READ_TIMEOUT: Duration = Duration::from_secs(30);
+/// Bounds the time that a flood of connections can take from one pass.
 const ACCEPTS_PER_PASS: usize = 64;
 
 pub struct Server {
@@ -41,20 +45,20 @@ impl Server {
         Self { socket, calls: unbounded() }
     }
 
-    /// Takes in who has connected. `wake` is called once for each request that has been read.
-    pub fn accept(&self, wake: impl Fn() + Clone + Send + 'static) {
+    /// Accepts the callers that wait. The recorder is woken for each request that has been read.
+    pub fn accept(&self, handle: &Arc<RecorderHandle>) {
         for socket in self.socket.incoming().take(ACCEPTS_PER_PASS).map_while(Result::ok) {
             if let Some(refusal) = refusal(&socket) {
                 _ = send(&socket, &Reply::Failed(refusal.into()));
                 continue;
             }
-            let (calls, wake) = (self.calls.0.clone(), wake.clone());
+            let (calls, handle) = (self.calls.0.clone(), handle.clone());
             _ = std::thread::Builder::new().name("control".into()).spawn(move || {
                 match read_request(&socket) {
                     Ok(request) => _ = calls.send(Call { request, socket }),
                     Err(error) => _ = send(&socket, &Reply::Failed(error.to_string())),
                 }
-                wake();
+                handle.wake();
             });
         }
     }
@@ -65,16 +69,15 @@ impl Server {
     }
 }
 
-/// Why the peer is not heard, unless it is root or our own user.
+/// Why the peer is refused, unless it is root or our own user.
 pub fn refusal(socket: &impl AsFd) -> Option<&'static str> {
     let own = nix::unistd::geteuid().as_raw();
-    let peer = getsockopt(socket, sockopt::PeerCredentials);
-    (!peer.is_ok_and(|peer| [0, own].contains(&peer.uid())))
+    (!peer_user(socket).is_some_and(|user| [0, own].contains(&user)))
         .then_some("its collector belongs to another user; try as that user or as root")
 }
 
 fn read_request(socket: &UnixStream) -> anyhow::Result<Request> {
-    socket.set_read_timeout(Some(PATIENCE))?;
+    socket.set_read_timeout(Some(READ_TIMEOUT))?;
     socket.set_write_timeout(Some(Duration::from_millis(10)))?;
     let mut line = String::new();
     BufReader::new(socket.take(MAX_REQUEST)).read_line(&mut line)?;
@@ -87,15 +90,33 @@ fn read_request(socket: &UnixStream) -> anyhow::Result<Request> {
 }
 
 impl Call {
-    pub fn reply(&self, reply: &Reply) {
+    fn reply(&self, reply: &Reply) {
         if let Err(error) = send(&self.socket, reply) {
             _ = send(&self.socket, &Reply::Failed(error.to_string()));
         }
     }
+}
 
-    /// The caller has gone, as after Ctrl-C.
-    pub fn is_cancelled(&self) -> bool {
-        let mut socket = [PollFd::new(&self.socket, PollFlags::RDHUP)];
-        poll(&mut socket, Some(&Timespec::default())).is_ok_and(|ready| ready > 0)
+impl Requester for Call {
+    fn has_gone(&self) -> bool {
+        let hangup = PollFlags::from_bits_retain(nix::libc::POLLRDHUP);
+        let mut socket = [PollFd::new(self.socket.as_fd(), hangup)];
+        poll(&mut socket, PollTimeout::ZERO).is_ok_and(|ready| ready > 0)
+    }
+
+    fn report_progress(&self, text: String) {
+        self.reply(&Reply::Progress(text));
+    }
+
+    fn succeed(&self, trace: Option<PathBuf>, snapshot: Option<Snapshot>) {
+        let Some(trace) = trace else {
+            return self.fail("its trace has been deleted, so the recording is lost".into());
+        };
+        let identity = trace.metadata().ok().map(identity);
+        self.reply(&Reply::Done(Done { trace, identity, snapshot }));
+    }
+
+    fn fail(&self, cause: String) {
+        self.reply(&Reply::Failed(cause));
     }
 }

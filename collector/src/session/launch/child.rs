@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
 use heaptrace_shared::session::{self, Session};
+use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use nix::unistd::{ForkResult, Pid, fork};
 
@@ -40,7 +41,7 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 pub struct Child {
     pid: Pid,
-    /// Closing it without a word makes the child exit.
+    /// Closing it without writing makes the child exit.
     go: PipeWriter,
     failure: PipeReader,
 }
@@ -101,7 +102,7 @@ impl Child {
         }
     }
 
-    /// Leaves it to another process to release.
+    /// Leaves the release to another process.
     pub(super) fn leave(self) -> Pid {
         self.pid
     }

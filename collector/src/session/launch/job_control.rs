@@ -1,17 +1,16 @@
-//! A shell knows only of the supervisor, so that stops when the command does, and only then.
+//! Stops the supervisor when the command stops, and only then. A shell watches only the supervisor.
 
 use std::ffi::c_int;
 use std::fs::File;
+use std::time::Duration;
 
+use nix::libc;
 use nix::sys::signal::{SigSet, Signal, raise};
-use nix::sys::time::TimeSpec;
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid};
 use nix::unistd::{Pid, getpgrp, getpid};
 
-use super::witness::Witness;
-
-/// They are passed on like any other signal, as the command may catch or ignore them.
-pub const SIGNALS: [c_int; 4] = [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT];
+use super::signal_probe::SignalProbe;
+use super::signals::{self, JOB_CONTROL};
 
 #[derive(Default)]
 pub struct JobControl {
@@ -21,8 +20,8 @@ pub struct JobControl {
 
 impl JobControl {
     /// Call it for each signal, once that is passed on. `command` is `None` after its end.
-    pub fn follow(&mut self, signal: c_int, command: Option<Pid>, witness: Option<&mut Witness>) {
-        if SIGNALS.contains(&signal) {
+    pub fn follow(&mut self, signal: c_int, command: Option<Pid>, probe: Option<&mut SignalProbe>) {
+        if JOB_CONTROL.contains(&signal) {
             self.is_told_to_stop = signal != libc::SIGCONT;
         }
         let stop_of = |command, flags: WaitPidFlag| match waitid(
@@ -35,25 +34,27 @@ impl JobControl {
         };
         let stop = match command {
             Some(command) => stop_of(command, WaitPidFlag::WNOWAIT),
-            None => (self.is_told_to_stop && SIGNALS.contains(&signal)).then_some(Signal::SIGTSTP),
+            None => {
+                (self.is_told_to_stop && JOB_CONTROL.contains(&signal)).then_some(Signal::SIGTSTP)
+            }
         };
         // Without a shell, nobody cares whether we are stopped.
         let Some(stop) = stop.filter(|_| self.is_told_to_stop || is_a_shells_job()) else { return };
-        // A signal to stop would take back a SIGCONT that is yet to be passed on.
+        // A signal to stop would discard a SIGCONT that is yet to be passed on.
         if is_pending(Signal::SIGCONT) {
             return;
         }
-        witness.filter(|_| command.is_some()).into_iter().for_each(Witness::wake_us_with_command);
-        // It stays pending for now. A SIGCONT from here on takes it back.
+        probe
+            .filter(|_| command.is_some())
+            .into_iter()
+            .for_each(SignalProbe::resume_us_with_command);
+        // The signal is blocked, so it stays pending. A SIGCONT from here on discards it.
         _ = raise(stop);
         let set = SigSet::from(stop);
         if command.is_none_or(|command| stop_of(command, WaitPidFlag::empty()).is_some()) {
             _ = set.thread_unblock().and_then(|()| set.thread_block());
         } else {
-            // SAFETY: the pointers are valid for the call.
-            unsafe {
-                libc::sigtimedwait(set.as_ref(), std::ptr::null_mut(), TimeSpec::new(0, 0).as_ref())
-            };
+            signals::take(set, Some(Duration::ZERO));
         }
         self.is_told_to_stop = false;
     }

@@ -8,9 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use heaptrace_shared::{LIBRARY_NAME, PROTOCOL};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::statvfs::{FsFlags, statvfs};
 use nix::unistd::geteuid;
-use rustix::fs::{MemfdFlags, memfd_create};
 
 use crate::process::procfs;
 
@@ -47,13 +47,15 @@ pub fn locate() -> Result<PathBuf> {
 }
 
 /// Like [`locate`], but makes do with a path that ends with this process.
-pub fn locate_or_lend() -> Result<PathBuf> {
+pub fn locate_or_share() -> Result<PathBuf> {
     // If we are killed, another user's process may get our pid, and root could read its files.
-    locate().or_else(|error| if geteuid().is_root() { Err(error) } else { lend().or(Err(error)) })
+    locate().or_else(
+        |error| if geteuid().is_root() { Err(error) } else { share_by_memfd().or(Err(error)) },
+    )
 }
 
-fn lend() -> std::io::Result<PathBuf> {
-    let mut file = File::from(memfd_create(LIBRARY_NAME, MemfdFlags::CLOEXEC)?);
+fn share_by_memfd() -> std::io::Result<PathBuf> {
+    let mut file = File::from(memfd_create(LIBRARY_NAME, MFdFlags::MFD_CLOEXEC)?);
     file.write_all(CARRIED)?;
     Ok(fs::canonicalize(procfs::own_path(""))?.join(format!("fd/{}", file.into_raw_fd())))
 }

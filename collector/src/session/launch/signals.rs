@@ -5,16 +5,16 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::libc;
 use nix::sys::signal::{SigHandler, SigSet, SigmaskHow, Signal, signal};
 use nix::sys::time::TimeSpec;
 use nix::unistd::Pid;
 
-use super::job_control;
-use crate::record::Remote;
+use crate::record::RecorderHandle;
 
 const ENDING: [c_int; 3] = [libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
-/// With the real-time signals, all that one process sends to tell another something. Some servers
-/// take `SIGWINCH` as the order to stop.
+/// These and the real-time signals are all that processes send to each other. Some servers take
+/// `SIGWINCH` as the order to stop.
 const OTHERS: [c_int; 11] = [
     libc::SIGQUIT,
     libc::SIGABRT,
@@ -28,10 +28,13 @@ const OTHERS: [c_int; 11] = [
     libc::SIGIO,
     libc::SIGPWR,
 ];
+/// They are passed on like any other signal, as the command may catch or ignore them.
+pub(super) const JOB_CONTROL: [c_int; 4] =
+    [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCONT];
 
 /// A service is stopped by SIGTERM to all of its processes, of which we are one. They get this long
 /// to end by themselves, so that their last events are in the trace. Docker kills all after 10 s.
-const LAST_WORDS: Duration = Duration::from_secs(5);
+const GRACE_PERIOD: Duration = Duration::from_secs(5);
 
 fn handled() -> impl Iterator<Item = c_int> {
     ENDING.into_iter().chain(OTHERS).chain(libc::SIGRTMIN()..=libc::SIGRTMAX())
@@ -47,35 +50,34 @@ pub(super) fn set_of(signals: impl IntoIterator<Item = c_int>) -> SigSet {
     }
 }
 
-fn next_of(set: SigSet) -> Option<c_int> {
-    let mut signal = 0;
-    // SAFETY: the pointers are valid for the call.
-    (unsafe { libc::sigwait(set.as_ref(), &mut signal) } == 0).then_some(signal)
+/// Takes one of these blocked signals. `None` after the timeout or an interruption.
+pub(super) fn take(set: SigSet, timeout: Option<Duration>) -> Option<Received> {
+    let timeout = timeout.map(TimeSpec::from_duration);
+    let timeout = timeout.as_ref().map_or(std::ptr::null(), |it| it.as_ref());
+    // SAFETY: zeros are a valid siginfo_t, and the pointers are valid for the call.
+    unsafe {
+        let mut info: libc::siginfo_t = std::mem::zeroed();
+        let number = libc::sigtimedwait(set.as_ref(), &mut info, timeout);
+        let value = (info.si_code == libc::SI_QUEUE).then(|| info.si_value());
+        (number > 0).then_some(Received { number, value })
+    }
 }
 
-/// A signal for the supervisor, which may be `SIGCHLD`.
 #[derive(Clone, Copy)]
 pub(super) struct Received {
     pub number: c_int,
-    /// If it came by `sigqueue`, and so to us alone.
+    /// Its value if it came by `sigqueue`, and so to us alone.
     pub value: Option<libc::sigval>,
 }
 
 impl Received {
-    /// It only makes the supervisor look at its children.
+    /// No signal. It only makes the supervisor look at its children.
     pub const NONE: Self = Self { number: libc::SIGCHLD, value: None };
 
+    /// The next signal for the supervisor, which may be `SIGCHLD`.
     pub fn next(timeout: Option<Duration>) -> Self {
-        let set = set_of(handled().chain(job_control::SIGNALS).chain([libc::SIGCHLD]));
-        let timeout = timeout.map(TimeSpec::from_duration);
-        let timeout = timeout.as_ref().map_or(std::ptr::null(), |it| it.as_ref());
-        // SAFETY: zeros are a valid siginfo_t, and the pointers are valid for the call.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let number = libc::sigtimedwait(set.as_ref(), &mut info, timeout);
-            let value = (info.si_code == libc::SI_QUEUE).then(|| info.si_value());
-            if number > 0 { Self { number, value } } else { Self::NONE }
-        }
+        let set = set_of(handled().chain(JOB_CONTROL).chain([libc::SIGCHLD]));
+        take(set, timeout).unwrap_or(Self::NONE)
     }
 
     pub fn pass_to(self, process: Pid) {
@@ -89,7 +91,7 @@ impl Received {
     }
 }
 
-/// While they are blocked, each one would stay queued, and count against the user's limit.
+/// A blocked real-time signal would stay queued, and count against the user's limit.
 pub(super) fn ignore_real_time() -> io::Result<()> {
     let signals = libc::SIGRTMIN()..=libc::SIGRTMAX();
     // SAFETY: no handler is involved.
@@ -107,54 +109,55 @@ fn ignores_hangups() -> bool {
     }
 }
 
-/// Holds back all that `run` passes on, also in its children. Returns the old mask.
+/// Blocks all signals that `run` passes on, also in its children. Returns the old mask.
 pub fn block_for_command() -> io::Result<SigSet> {
-    Ok(set_of(handled().chain(job_control::SIGNALS)).thread_swap_mask(SigmaskHow::SIG_BLOCK)?)
+    Ok(set_of(handled().chain(JOB_CONTROL)).thread_swap_mask(SigmaskHow::SIG_BLOCK)?)
 }
 
-/// Past such a limit, the write fails instead.
+/// A write past `ulimit -f` then fails, instead of killing us.
 pub(super) fn survive_file_size_limit() -> io::Result<()> {
     // SAFETY: no handler is involved.
     Ok(unsafe { signal(Signal::SIGXFSZ, SigHandler::SigIgn) }.map(drop)?)
 }
 
 /// Stops a recording at the signals that ask for that.
-pub struct Stopper {
-    remote: Arc<Remote>,
-    is_patient: bool,
+pub struct StopSignals {
+    handle: Arc<RecorderHandle>,
+    grants_grace: bool,
 }
 
-impl Stopper {
+impl StopSignals {
     /// `in_service` if we are one of the traced service's processes.
-    pub fn new(remote: Arc<Remote>, in_service: bool) -> Self {
-        Self { remote, is_patient: in_service }
+    pub fn new(handle: Arc<RecorderHandle>, in_service: bool) -> Self {
+        Self { handle, grants_grace: in_service }
     }
 
-    /// Takes this process's own signals, which must have one thread so far.
+    /// Starts a thread that takes this process's signals. There must be no other thread yet.
     pub fn listen(mut self) -> io::Result<()> {
         set_of(handled()).thread_block()?;
         survive_file_size_limit()?;
-        let listen =
-            move || std::iter::from_fn(|| next_of(set_of(handled()))).for_each(|it| self.hear(it));
+        let listen = move || loop {
+            take(set_of(handled()), None).inspect(|signal| self.handle(signal.number));
+        };
         std::thread::Builder::new().name("signals".into()).spawn(listen).map(drop)
     }
 
-    pub(super) fn hear(&mut self, signal: c_int) {
-        if signal == libc::SIGTERM && std::mem::take(&mut self.is_patient) {
-            stop_later(self.remote.clone());
+    pub(super) fn handle(&mut self, signal: c_int) {
+        if signal == libc::SIGTERM && std::mem::take(&mut self.grants_grace) {
+            stop_later(self.handle.clone());
         } else if ENDING.contains(&signal) && !(signal == libc::SIGHUP && ignores_hangups()) {
-            self.remote.stop();
+            self.handle.stop();
         }
     }
 }
 
-fn stop_later(remote: Arc<Remote>) {
-    let later = remote.clone();
+fn stop_later(handle: Arc<RecorderHandle>) {
+    let later = handle.clone();
     let timer = std::thread::Builder::new().spawn(move || {
-        std::thread::sleep(LAST_WORDS);
+        std::thread::sleep(GRACE_PERIOD);
         later.stop();
     });
     if timer.is_err() {
-        remote.stop();
+        handle.stop();
     }
 }

@@ -8,18 +8,19 @@ use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use nix::libc;
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::wait::waitpid;
 use nix::unistd::{ForkResult, Pid, fork};
 
-use super::Child;
+use super::child::Child;
 use super::job_control::JobControl;
-use super::signals::{self, Received, Stopper};
-use super::witness::Witness;
-use crate::record::Remote;
+use super::signal_probe::SignalProbe;
+use super::signals::{self, Received, StopSignals};
+use crate::record::RecorderHandle;
 use crate::trace::Ending;
 
-// What the supervisor tells the collector. A number follows each.
+// The supervisor's messages to the collector. A number follows each.
 /// A signal that came after the command's end.
 const SIGNAL: u8 = 0;
 const EXITED: u8 = 1;
@@ -31,7 +32,7 @@ const ZOMBIE_TIME: Duration = Duration::from_millis(500);
 
 pub enum Role {
     Supervisor(Supervisor),
-    Collector(Supervised),
+    Collector(SupervisorChannel),
 }
 
 /// Forks the collector. This process must have one thread, and block the signals that it passes on.
@@ -40,15 +41,15 @@ pub fn split() -> io::Result<Role> {
     // SAFETY: with one thread, the child may do anything.
     Ok(match unsafe { fork() }? {
         ForkResult::Parent { child } => {
-            Role::Supervisor(Supervisor { collector: child, line: ours })
+            Role::Supervisor(Supervisor { collector: child, channel: ours })
         }
-        ForkResult::Child => Role::Collector(Supervised(theirs)),
+        ForkResult::Child => Role::Collector(SupervisorChannel(theirs)),
     })
 }
 
 pub struct Supervisor {
     collector: Pid,
-    line: UnixStream,
+    channel: UnixStream,
 }
 
 impl Supervisor {
@@ -58,7 +59,8 @@ impl Supervisor {
         let command = command.leave();
         // From here on, no end is missed.
         _ = SigSet::from(Signal::SIGCHLD).thread_block();
-        let (mut witness, mut job_control) = (Witness::start(command).ok(), JobControl::default());
+        let (mut probe, mut job_control) =
+            (SignalProbe::start(command).ok(), JobControl::default());
         let (mut ending, mut reap_at) = (None, None);
         let (mut on_collector_end, mut signal) = (Some(on_collector_end), Received::NONE);
         loop {
@@ -66,13 +68,13 @@ impl Supervisor {
                 && let Some((_, how)) = ended(Some(command))
             {
                 (ending, reap_at) = (Some(how), Some(Instant::now() + ZOMBIE_TIME));
-                self.tell_of(how);
+                self.report_ending(how);
             }
             let mut has_reached =
-                |number| witness.as_mut().is_some_and(|it| it.has_reached(command, number));
+                |number| probe.as_mut().is_some_and(|it| it.has_reached(command, number));
             match signal.number {
                 libc::SIGCHLD => {}
-                number if ending.is_some() => _ = self.line.write_all(&[SIGNAL, number as u8]),
+                number if ending.is_some() => _ = self.channel.write_all(&[SIGNAL, number as u8]),
                 number if signal.value.is_none() && has_reached(number) => {}
                 _ => signal.pass_to(command),
             }
@@ -91,24 +93,20 @@ impl Supervisor {
             if let Some(ending) = ending.filter(|_| on_collector_end.is_none()) {
                 return ending;
             }
-            job_control.follow(
-                signal.number,
-                ending.is_none().then_some(command),
-                witness.as_mut(),
-            );
+            job_control.follow(signal.number, ending.is_none().then_some(command), probe.as_mut());
             signal = Received::next(reap_at.map(|it| it.saturating_duration_since(Instant::now())));
         }
     }
 
-    fn tell_of(&mut self, ending: Ending) {
+    fn report_ending(&mut self, ending: Ending) {
         _ = match ending {
-            Ending::Exited(status) => self.line.write_all(&[EXITED, status as u8]),
-            Ending::Signalled(signal) => self.line.write_all(&[KILLED, signal as u8]),
+            Ending::Exited(status) => self.channel.write_all(&[EXITED, status as u8]),
+            Ending::Signalled(signal) => self.channel.write_all(&[KILLED, signal as u8]),
             _ => Ok(()),
         };
         // The container would have ended now, with whatever the command has left behind.
         if std::process::id() == 1 {
-            _ = self.line.shutdown(Shutdown::Write);
+            _ = self.channel.shutdown(Shutdown::Write);
         }
     }
 }
@@ -134,28 +132,28 @@ fn reap_all_but(kept: [Option<Pid>; 2]) {
     }
 }
 
-/// The collector's end of the line.
-pub struct Supervised(UnixStream);
+/// The collector's end of the channel.
+pub struct SupervisorChannel(UnixStream);
 
-impl Supervised {
-    /// Starts a thread that follows the supervisor's word. The collector's own signals stay blocked:
+impl SupervisorChannel {
+    /// Starts a thread that reads the supervisor's messages. The collector's own signals stay blocked:
     /// they are copies of those that the supervisor gets.
-    pub fn obey(mut self, remote: Arc<Remote>) -> io::Result<()> {
+    pub fn listen(mut self, handle: Arc<RecorderHandle>) -> io::Result<()> {
         signals::survive_file_size_limit()?;
         signals::ignore_real_time()?;
-        let mut stopper = Stopper::new(remote.clone(), true);
-        let obey = move || {
+        let mut stop_signals = StopSignals::new(handle.clone(), true);
+        let listen = move || {
             let mut message = [0; 2];
             while self.0.read_exact(&mut message).is_ok() {
                 match message {
-                    [EXITED, status] => remote.note_root_ending(Ending::Exited(status.into())),
-                    [KILLED, signal] => remote.note_root_ending(Ending::Signalled(signal.into())),
-                    [_, signal] => stopper.hear(signal.into()),
+                    [EXITED, status] => handle.note_root_ending(Ending::Exited(status.into())),
+                    [KILLED, signal] => handle.note_root_ending(Ending::Signalled(signal.into())),
+                    [_, signal] => stop_signals.handle(signal.into()),
                 }
             }
             // The supervisor has been killed, or must end.
-            remote.stop();
+            handle.stop();
         };
-        std::thread::Builder::new().name("signals".into()).spawn(obey).map(drop)
+        std::thread::Builder::new().name("signals".into()).spawn(listen).map(drop)
     }
 }

@@ -12,6 +12,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
+use nix::libc::{SIGHUP, SIGINT, SIGTERM};
+
 use crate::system::content::Content;
 use crate::trace::{Ending, read_end, read_start};
 
@@ -103,7 +105,7 @@ fn repeats(trace: &Path, previous: &Path) -> Option<bool> {
 
 /// Whether the trace is whole, and its program succeeded, was asked to stop, or ran on.
 pub fn has_ended_well(trace: &Path) -> bool {
-    let is_request = |signal| [libc::SIGTERM, libc::SIGINT, libc::SIGHUP].contains(&signal);
+    let is_request = |signal| [SIGTERM, SIGINT, SIGHUP].contains(&signal);
     let end = trace.is_file().then(|| read_end(&File::open(trace).ok()?)).flatten();
     end.is_some_and(|end| match end.ending {
         Ending::Exited(status) => status == 0 || is_request(status.wrapping_sub(128)),

@@ -1,17 +1,17 @@
 //! Compares a process's anonymous memory with its heap, to notice memory that no hook has seen.
 
-use super::resident::Private;
-use crate::allocators::with_overhead;
+use crate::allocators::{OwnedArea, Owner, with_overhead};
 use crate::trace::{Amount, Time};
 
 /// Less is not worth a record.
 const LEAST: u64 = 4 << 20;
 
 /// The most by which anonymous memory has grown beyond what the heap can account for.
+#[derive(Default)]
 pub struct AnonymousGrowth {
     /// What the process had when its recording began.
     baseline: u64,
-    /// How much of the growth was in stacks and globals at the last look.
+    /// How much of the growth was in stacks and globals when the areas were last read.
     explained: u64,
     /// The rest of the growth at its highest, with the time, until the events before it have been applied.
     pending: Option<(u64, Time)>,
@@ -25,30 +25,30 @@ pub struct AnonymousGrowth {
 
 impl AnonymousGrowth {
     pub fn from(baseline: u64) -> Self {
-        Self {
-            baseline,
-            explained: 0,
-            pending: None,
-            previous_peak: 0,
-            heap: 0,
-            highest: 0,
-            written: 0,
-        }
+        Self { baseline, ..Self::default() }
     }
 
     /// Whether this reading could be reported, so that it is worth finding out where the memory is.
-    /// That must be done at once: stacks go with their threads.
-    pub fn needs_look(&self, anonymous: u64, live: Amount) -> bool {
+    /// That must be done soon: stacks go with their threads.
+    pub fn needs_areas(&self, anonymous: u64, live: Amount) -> bool {
         let heap = self.heap.max(self.previous_peak).max(with_overhead(live));
         let excess = self.rest(anonymous).saturating_sub(heap);
         excess > LEAST.max(heap / 4).max(self.highest + self.highest / 4)
     }
 
-    pub fn note(&mut self, anonymous: u64, look: Option<Private>, time: Time) {
-        if let Some(Private { stacks_and_globals, mapped }) = look {
+    pub fn note(&mut self, anonymous: u64, areas: Option<&[OwnedArea]>, time: Time) {
+        if let Some(areas) = areas {
+            let private = |owners: &[Owner]| -> u64 {
+                let all = areas.iter().filter(|it| owners.contains(&it.owner)).map(|it| &it.area);
+                all.filter(|it| it.mapping.writable && !it.mapping.shared)
+                    .map(|it| it.resident)
+                    .sum()
+            };
+            let stacks_and_globals = private(&[Owner::File, Owner::Stack, Owner::Profiler]);
             // Some of them may be older than the recording, and must not excuse new mappings.
             let growth = anonymous.saturating_sub(self.baseline);
-            self.explained = stacks_and_globals.min(growth.saturating_sub(mapped));
+            self.explained =
+                stacks_and_globals.min(growth.saturating_sub(private(&[Owner::Program])));
         }
         let rest = self.rest(anonymous);
         if self.pending.is_none_or(|(earlier, _)| earlier < rest) {
@@ -71,7 +71,7 @@ impl AnonymousGrowth {
     }
 
     /// The figure to write, if it has risen by a quarter, or at the end by anything.
-    pub fn take_news(&mut self, is_last: bool) -> Option<u64> {
+    pub fn take_report(&mut self, is_last: bool) -> Option<u64> {
         let step = if is_last { 0 } else { self.written / 4 };
         (self.highest >= LEAST && self.highest > self.written + step).then(|| {
             self.written = self.highest;

@@ -1,49 +1,44 @@
-//! What a collector on standby lends to `heaptrace attach`: its sockets, and each process's memory.
+//! What the collector of a paused program hands to `heaptrace attach`: its sockets, and each
+//! process's shared memory.
 //!
 //! ```text
-//! standby -> attach    the session and the default output with its size, with the two sockets
-//!                      each process that it knows, and then a single byte
-//! attach -> standby    each process that arrives meanwhile
+//! paused -> attach    the session and the default output with its size, with the two sockets
+//!                     each process that it knows, and then a single byte
+//! attach -> paused    each process that arrives meanwhile
 //! ```
 //!
-//! The loan ends when the connection does, so also when the borrower is killed.
+//! The first collector takes over again when the connection ends, so also if `attach` is killed.
 
 use std::ffi::OsStr;
-use std::io::{self, IoSlice, IoSliceMut};
-use std::mem::MaybeUninit;
+use std::io;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use heaptrace_shared::PROTOCOL;
 use heaptrace_shared::session::{Hello, Session};
-use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
-use rustix::net::sockopt::{Timeout, set_socket_timeout};
-use rustix::net::{
-    self, RecvAncillaryBuffer, RecvAncillaryMessage, RecvFlags, SendAncillaryBuffer,
-    SendAncillaryMessage, SendFlags, SocketAddrUnix, SocketFlags,
-};
+use nix::sys::socket::{setsockopt, sockopt};
+use nix::sys::time::TimeVal;
 
-use super::listener::Arrival;
+use super::control;
 use crate::process::procfs;
 use crate::process::watch::Watch;
-use crate::session::control;
+use crate::record::{Arrival, SharedMemory, socket};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-/// Starts a message that says why there is no loan.
+const TIMEOUT: TimeVal = TimeVal::new(10, 0);
+/// Starts a message that says why there is no handoff.
 const REFUSAL: &[u8] = b"!";
 const END_OF_LIST: &[u8] = b".";
 
-pub struct Loan {
+pub struct Handoff {
     pub session: Session,
     /// What the program was started with. The path is there only if our own user did that.
     pub output: Output,
-    pub(super) line: Line,
+    pub(super) channel: HandoffChannel,
     /// For processes, and for commands.
     pub(super) sockets: [OwnedFd; 2],
-    pub(super) parked: Vec<Arrival>,
+    pub(super) paused: Vec<Arrival>,
 }
 
 /// Where a recording goes unless `attach` names a file.
@@ -53,23 +48,18 @@ pub struct Output {
 }
 
 /// Either end of the connection.
-pub struct Line(OwnedFd);
+pub struct HandoffChannel(pub OwnedFd);
 
-pub fn address(session_name: &[u8]) -> rustix::io::Result<SocketAddrUnix> {
-    SocketAddrUnix::new_abstract_name(&[session_name, b":standby"].concat())
+pub fn socket_name(session_name: &[u8]) -> Vec<u8> {
+    [session_name, b":standby"].concat()
 }
 
-impl Loan {
+impl Handoff {
     /// `None` unless the process was started paused, and its collector is still there.
     pub fn take(pid: u32) -> Result<Option<Self>> {
-        let connect = |name: &[u8]| {
-            let (family, kind) = (net::AddressFamily::UNIX, net::SocketType::SEQPACKET);
-            let socket = net::socket_with(family, kind, SocketFlags::CLOEXEC, None)?;
-            net::connect(&socket, &address(name)?)?;
-            Ok(Line::new(socket))
-        };
-        let Ok(Some(line)) = control::reach(pid, connect) else { return Ok(None) };
-        let (terms, sockets) = line.receive().context("its collector does not answer")?;
+        let connect = |name: &[u8]| Ok(HandoffChannel::new(socket::connect(&socket_name(name))?));
+        let Ok(Some(channel)) = control::reach(pid, connect) else { return Ok(None) };
+        let (terms, sockets) = channel.receive().context("its collector does not answer")?;
         if let Some(cause) = terms.strip_prefix(REFUSAL) {
             bail!("{}", String::from_utf8_lossy(cause));
         }
@@ -78,48 +68,43 @@ impl Loan {
         let Some((session, sockets)) = session.zip(sockets.try_into().ok()) else {
             bail!("its collector is not version {PROTOCOL}; use the same heaptrace for both")
         };
-        let is_own = line.peer_user() == Some(nix::unistd::geteuid().as_raw());
+        let is_own = socket::peer_user(&channel.0) == Some(nix::unistd::geteuid().as_raw());
         let path = terms.next().filter(|path| is_own && !path.is_empty());
         let max_size = terms.next().and_then(|it| it.try_into().ok()).map(u64::from_ne_bytes);
         let output = Output { path: path.map(|path| OsStr::from_bytes(path).into()), max_size };
-        let mut parked = Vec::new();
+        let mut paused = Vec::new();
         loop {
-            match line.receive().context("its collector stopped answering")? {
+            match channel.receive().context("its collector stopped answering")? {
                 (message, _) if message == END_OF_LIST => break,
-                (message, files) => parked.extend(read_process(&message, files)),
+                (message, files) => paused.extend(read_process(&message, files)),
             }
         }
-        Ok(Some(Self { session, output, line, sockets, parked }))
+        Ok(Some(Self { session, output, channel, sockets, paused }))
     }
 }
 
-impl Line {
+impl HandoffChannel {
     pub fn new(socket: OwnedFd) -> Self {
-        for direction in [Timeout::Recv, Timeout::Send] {
-            _ = set_socket_timeout(&socket, direction, Some(PATIENCE));
-        }
+        _ = setsockopt(&socket, sockopt::ReceiveTimeout, &TIMEOUT);
+        _ = setsockopt(&socket, sockopt::SendTimeout, &TIMEOUT);
         Self(socket)
-    }
-
-    fn peer_user(&self) -> Option<u32> {
-        getsockopt(&self.0, PeerCredentials).ok().map(|peer| peer.uid())
     }
 
     pub fn refuse(&self, cause: &str) {
         _ = self.send(&[REFUSAL, cause.as_bytes()], &[]);
     }
 
-    pub fn lend<'a>(
+    pub fn hand_over<'a>(
         &self,
         session: &Session,
         output: &Output,
         sockets: [BorrowedFd<'_>; 2],
-        mut parked: impl Iterator<Item = &'a Arrival>,
+        mut paused: impl Iterator<Item = &'a Arrival>,
     ) -> io::Result<()> {
         let path = output.path.as_ref().map_or(&b""[..], |path| path.as_os_str().as_bytes());
         let max_size = output.max_size.map_or(Vec::new(), |size| size.to_ne_bytes().into());
         self.send(&[session.to_string().as_bytes(), b"\0", path, b"\0", &max_size], &sockets)?;
-        parked.try_for_each(|arrival| self.send_process(arrival))?;
+        paused.try_for_each(|arrival| self.send_process(arrival))?;
         self.send(&[END_OF_LIST], &[])
     }
 
@@ -139,32 +124,36 @@ impl Line {
     }
 
     fn send(&self, parts: &[&[u8]], files: &[BorrowedFd<'_>]) -> io::Result<()> {
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut rights = SendAncillaryBuffer::new(&mut space);
-        rights.push(SendAncillaryMessage::ScmRights(files));
-        let parts: Vec<_> = parts.iter().map(|part| IoSlice::new(part)).collect();
-        Ok(net::sendmsg(&self.0, &parts, &mut rights, SendFlags::NOSIGNAL).map(drop)?)
+        Ok(socket::send(&self.0, &parts.concat(), files)?)
     }
 
     fn receive(&self) -> io::Result<(Vec<u8>, Vec<OwnedFd>)> {
         let mut message = vec![0; size_of::<u32>() + Hello::MAX_MESSAGE];
-        let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(2))];
-        let mut rights = RecvAncillaryBuffer::new(&mut space);
-        let buffers = &mut [IoSliceMut::new(&mut message)];
-        let length = net::recvmsg(&self.0, buffers, &mut rights, RecvFlags::CMSG_CLOEXEC)?.bytes;
+        let (length, files) = socket::receive(&self.0, &mut message)?;
         message.truncate(length);
-        let files = rights.drain().flat_map(|message| match message {
-            RecvAncillaryMessage::ScmRights(files) => files.collect(),
-            _ => Vec::new(),
-        });
-        let files = files.collect();
         if length == 0 { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok((message, files)) }
     }
 }
 
-impl AsFd for Line {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.0.as_fd()
+/// For `Listener::intercept`. Tells the first collector of each new process, adds the `paused` ones,
+/// and has them all record for `session`.
+pub fn resume_arrivals(
+    channel: HandoffChannel,
+    mut paused: Vec<Arrival>,
+    session: Session,
+) -> impl FnMut(&mut Vec<Arrival>) {
+    // Children are followed in any case, so that they can be resumed another time.
+    let session = Session { children: true, ..session };
+    let open = |it: &Arrival| SharedMemory::open(it.memory.as_ref()?.try_clone().ok()).ok();
+    move |arrivals| {
+        arrivals.iter().for_each(|arrival| _ = channel.send_process(arrival));
+        arrivals.splice(..0, paused.drain(..).filter(|it| open(it).is_some_and(|it| !it.is_off())));
+        for arrival in arrivals {
+            if open(arrival).is_some_and(|memory| memory.resume(&session)) {
+                arrival.hello =
+                    Hello { attached: true, forked: false, earlier_bytes: 0, ..arrival.hello };
+            }
+        }
     }
 }
 

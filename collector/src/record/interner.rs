@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use hashbrown::HashMap;
 
-use super::Sink;
-use super::secrets::mask_text;
-use crate::process::modules::MappedModule;
-use crate::symbols::{Identity, ModuleFile, ModuleFiles, PerfMap};
+use super::sink::{Naming, Sink};
+use crate::process::modules::{Identity, MappedModule};
+use crate::symbols::{ModuleFile, PerfMap};
+use crate::trace::secrets::mask_text;
 use crate::trace::{
     Frame, Id, Location, LocationId, ModuleId, Notice, Origin, OriginId, Process, ProcessId,
     Pseudo, Record, Snapshot, StackId, ThreadId, Time,
@@ -21,7 +21,7 @@ const THREAD_NAMES: usize = 1024;
 /// Ids have 32 bits, and one pass may still need some.
 const MAX_ORIGINS: usize = 4_000_000_000;
 
-pub struct Catalog {
+pub struct Interner {
     pub sink: Sink,
     /// Snapshots that programs have taken, which follow the open bucket.
     pub after_bucket: Vec<Record>,
@@ -31,9 +31,9 @@ pub struct Catalog {
     origins: usize,
     snapshots: usize,
     threads: HashMap<String, ThreadId>,
-    modules: HashMap<Identity, ModuleId>,
-    files: ModuleFiles,
-    /// Of the running processes that have shown no generated code yet.
+    modules: usize,
+    known_modules: HashMap<Identity, (ModuleId, Weak<ModuleFile>)>,
+    /// The perf maps of the running processes that have shown no generated code yet.
     perf_maps: HashMap<ProcessId, PerfMap>,
     locations: HashMap<Location, LocationId>,
     frames: HashMap<Frame, StackId>,
@@ -44,7 +44,7 @@ pub struct Catalog {
     new_origins: Vec<Origin>,
 }
 
-impl Catalog {
+impl Interner {
     pub fn new(sink: Sink) -> Self {
         Self {
             sink,
@@ -54,8 +54,8 @@ impl Catalog {
             origins: 0,
             snapshots: 0,
             threads: HashMap::new(),
-            modules: HashMap::new(),
-            files: ModuleFiles::default(),
+            modules: 0,
+            known_modules: HashMap::new(),
             perf_maps: HashMap::new(),
             locations: HashMap::new(),
             frames: HashMap::new(),
@@ -90,9 +90,9 @@ impl Catalog {
         let next = ThreadId::from_index(count);
         *self.threads.entry(name).or_insert_with_key(|name| {
             if count == THREAD_NAMES {
-                self.sink.write(Record::Notice(Notice::Warning(format!(
+                self.sink.notify(Notice::Warning(format!(
                     "threads had over {THREAD_NAMES} names, so later ones are counted together, with # for a number"
-                ))));
+)));
             }
             self.sink.write(Record::ThreadName(name.clone()));
             next
@@ -100,18 +100,17 @@ impl Catalog {
     }
 
     /// The caller keeps the result for as long as its process has the module mapped.
-    pub fn module(&mut self, mut mapped: MappedModule) -> Arc<ModuleFile> {
-        let early = (!mapped.has_build_id()).then(|| mapped.open());
-        let next = ModuleId::from_index(self.modules.len());
-        let id = *self.modules.entry(mapped.identity.clone()).or_insert_with_key(|identity| {
-            self.sink.write(Record::Module(identity.module(early.iter().flatten().next())));
-            next
-        });
-        let open = || early.unwrap_or_else(|| mapped.clone().open());
-        let (file, has_turned_up) = self.files.share(id, &mapped, open);
-        if has_turned_up {
-            self.new_files.insert(id, Arc::clone(&file));
+    pub fn module(&mut self, mapped: MappedModule) -> Arc<ModuleFile> {
+        let known = self.known_modules.get(&mapped.identity);
+        let id = known.map_or(ModuleId::from_index(self.modules), |&(id, _)| id);
+        let (is_new, file) = (known.is_none(), known.and_then(|(_, file)| file.upgrade()));
+        let file = file.unwrap_or_else(|| ModuleFile::new(id, &mapped));
+        self.modules += usize::from(is_new);
+        // With neither a build id nor a stamp, only its file could tell that it was seen before.
+        if mapped.identity.is_known() {
+            self.known_modules.insert(mapped.identity.clone(), (id, Arc::downgrade(&file)));
         }
+        self.sink.open_module(file.clone(), mapped, is_new);
         file
     }
 
@@ -131,9 +130,15 @@ impl Catalog {
 
     pub fn generated_location(&mut self, process: ProcessId, address: u64) -> LocationId {
         if let Some(map) = self.perf_maps.remove(&process) {
-            self.sink.add_perf_map(process, map);
+            self.sink.to_namer(Naming::Process(process, Box::new(map)));
         }
         self.location(Location::Generated { process, address })
+    }
+
+    /// A stack of this one pseudo-frame.
+    pub fn pseudo_stack(&mut self, pseudo: Pseudo) -> StackId {
+        let location = self.pseudo_location(pseudo);
+        self.frame(Frame { parent: StackId::ROOT, location })
     }
 
     pub fn pseudo_location(&mut self, pseudo: Pseudo) -> LocationId {
@@ -162,7 +167,7 @@ impl Catalog {
         if self.origins == MAX_ORIGINS {
             let text =
                 "recording stopped, as the trace has no ids left for the stacks of new processes";
-            self.sink.write(Record::Notice(Notice::Incomplete(text.into())));
+            self.sink.notify(Notice::Incomplete(text.into()));
         }
         OriginId::from_index(self.origins - 1)
     }
@@ -184,10 +189,14 @@ impl Catalog {
 
     /// Writes `records`, after the definitions that they may use.
     pub fn write(&mut self, records: Vec<Record>) {
-        if !(self.new_locations.is_empty() && self.new_files.is_empty()) {
-            let first = LocationId::from_index(self.locations.len() - self.new_locations.len());
+        if !self.new_locations.is_empty() {
+            let locations = std::mem::take(&mut self.new_locations);
+            let first = LocationId::from_index(self.locations.len() - locations.len());
+            let numbered = (first.0..).map(LocationId).zip(locations.iter().copied());
+            let code = numbered.filter(|(_, it)| !matches!(it, Location::Pseudo(_))).collect();
             let files = std::mem::take(&mut self.new_files).into_values().collect();
-            self.sink.add_locations(first, std::mem::take(&mut self.new_locations), files);
+            self.sink.write(Record::Locations(locations));
+            self.sink.to_namer(Naming::Locations(code, files));
         }
         if !self.new_frames.is_empty() {
             self.sink.write(Record::Frames(std::mem::take(&mut self.new_frames)));
@@ -199,7 +208,7 @@ impl Catalog {
             if let Record::ProcessEnd(end) = &record
                 && self.perf_maps.remove(&end.process).is_none()
             {
-                self.sink.end_perf_map(end.process);
+                self.sink.to_namer(Naming::ProcessEnd(end.process));
             }
             self.sink.write(record);
         }

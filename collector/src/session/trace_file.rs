@@ -47,7 +47,7 @@ impl TraceFile {
         let open = || {
             // Without O_NONBLOCK, a FIFO that nobody reads would hang us.
             let mut options = OpenOptions::new();
-            options.write(true).create(true).mode(0o600).custom_flags(libc::O_NONBLOCK);
+            options.write(true).create(true).mode(0o600).custom_flags(nix::libc::O_NONBLOCK);
             let file = options.open(path)?;
             nix::fcntl::fcntl(&file, nix::fcntl::F_SETFL(nix::fcntl::OFlag::empty()))?;
             Ok(file)

@@ -1,31 +1,28 @@
 //! Who is being traced: the images that run, those that are expected, and how each one ends.
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
 
 use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::Obstacle;
-use rustix::event::epoll::{self, CreateFlags, EventData, EventFlags};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 
-use super::Books;
-use super::expected::Expected;
+use super::handle::RecorderHandle;
 use super::image::Image;
-use super::listener::Arrival;
-use super::memory::Memory;
-use super::{Listener, Options, Remote};
+use super::listener::{Arrival, Listener};
+use super::options::Options;
+use super::pending_execs::PendingExecs;
+use super::shared_memory::SharedMemory;
+use super::state::RecordingState;
 use crate::process::watch::Watch;
-use crate::trace::{Ending, Notice, Record, Time};
+use crate::trace::{Ending, Notice, Time};
 
 const UNNAMED: &str = "some programs that could not be traced are not named, as they started faster than the collector could follow";
 
-// What woke the loop. Any other key is a pid.
-const KNOCK: u64 = u64::MAX;
+// Keys of `epoll`. Any other is a pid.
+const CONNECTION: u64 = u64::MAX;
 const WAKE: u64 = u64::MAX - 1;
-const CALL: u64 = u64::MAX - 2;
 
 /// The process that recording begins with.
 pub struct Root {
@@ -35,54 +32,49 @@ pub struct Root {
     pub obstacle: Option<Obstacle>,
 }
 
-pub struct Roster {
+pub struct ProcessTable {
     pub listener: Listener,
-    remote: Arc<Remote>,
-    epoll: OwnedFd,
+    handle: Arc<RecorderHandle>,
+    /// Readable when a process connects or ends, or another thread wakes the recorder.
+    pub epoll: Epoll,
     root: Watch,
     pub root_ending: Option<Ending>,
     pub images: Vec<Image>,
     /// The memory of images that have ended, while a child that has yet to connect still maps it.
     /// Each says whether its pids mean the same to us.
-    lingering: Vec<(Memory, bool)>,
-    pub expected: Expected,
+    lingering: Vec<(SharedMemory, bool)>,
+    pub execs: PendingExecs,
 }
 
-impl Roster {
+impl ProcessTable {
     pub fn new(
         listener: Listener,
-        remote: Arc<Remote>,
+        handle: Arc<RecorderHandle>,
         root: Root,
         options: &Options,
     ) -> io::Result<Self> {
-        let epoll = epoll::create(CreateFlags::CLOEXEC)?;
-        for socket in &listener.sockets {
-            epoll::add(&epoll, socket, EventData::new_u64(KNOCK), EventFlags::IN | EventFlags::ET)?;
-        }
-        epoll::add(&epoll, &listener.control.socket, EventData::new_u64(CALL), EventFlags::IN)?;
-        epoll::add(
-            &epoll,
-            &remote.waker,
-            EventData::new_u64(WAKE),
-            EventFlags::IN | EventFlags::ET,
-        )?;
-        let mut expected = Expected::default();
-        let news = ExecMessage { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let on_edge = |key| EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, key);
+        listener.sockets.iter().try_for_each(|socket| epoll.add(socket, on_edge(CONNECTION)))?;
+        epoll.add(&handle.waker, on_edge(WAKE))?;
+        let mut execs = PendingExecs::default();
+        let message =
+            ExecMessage { stamp: 0, pid: root.pid, failed: false, obstacle: root.obstacle };
         if !options.attached {
-            expected.announce(news, root.program, true, Time(0));
+            execs.announce(message, root.program, true, Time(0));
         }
-        let roster = Self {
+        let processes = Self {
             listener,
-            remote,
+            handle,
             epoll,
             root: Watch::new(root.pid),
             root_ending: None,
             images: Vec::new(),
             lingering: Vec::new(),
-            expected,
+            execs,
         };
-        roster.watch(&roster.root);
-        Ok(roster)
+        processes.watch(&processes.root);
+        Ok(processes)
     }
 
     /// All processes have ended, and no other is on its way.
@@ -90,7 +82,7 @@ impl Roster {
         self.root_ending.is_some()
             && self.images.is_empty()
             && self.lingering.is_empty()
-            && self.expected.is_settled(now)
+            && self.execs.is_settled(now)
             && !self.listener.expects_more()
     }
 
@@ -98,14 +90,6 @@ impl Roster {
     pub fn alive(&self) -> Vec<(&str, u32)> {
         let alive = self.images.iter().filter(|it| it.end.is_none() && !it.watch.has_ended());
         alive.map(|it| (it.process.executable.as_str(), it.watch.pid)).collect()
-    }
-
-    /// Returns early when a process connects or ends, or another thread calls.
-    pub fn sleep(&self, nap: Duration) {
-        _ = poll(
-            &mut [PollFd::new(&self.epoll, PollFlags::IN)],
-            Timespec::try_from(nap).ok().as_ref(),
-        );
     }
 
     /// Takes out the images at these indexes, which have ended in the trace.
@@ -119,49 +103,40 @@ impl Roster {
 
     fn watch(&self, watch: &Watch) {
         if let Some(pidfd) = &watch.pidfd {
-            let key = EventData::new_u64(watch.pid.into());
-            _ = epoll::add(&self.epoll, pidfd.as_fd(), key, EventFlags::IN | EventFlags::ONESHOT);
+            let once = EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT;
+            _ = self.epoll.add(pidfd, EpollEvent::new(once, watch.pid.into()));
         }
     }
 
     /// Takes in the images that have begun, and marks those that have ended. True if there were any.
-    pub fn follow(&mut self, books: &mut Books) -> bool {
+    pub fn update(&mut self, state: &mut RecordingState) -> bool {
         let known = self.images.len();
-        let changed = self.take_changes(books);
+        let changed = self.take_changes(state);
         // A new one may have ended already, and must not count beside those that came after it.
         if self.images.len() > known {
-            self.take_changes(books);
+            self.take_changes(state);
         }
         changed
     }
 
     /// Ends are polled before arrivals, so an image's successor is never still to come.
-    fn take_changes(&mut self, books: &mut Books) -> bool {
-        let mut keys = Vec::new();
+    fn take_changes(&mut self, state: &mut RecordingState) -> bool {
+        let (mut keys, mut events) = (Vec::new(), [EpollEvent::empty(); 64]);
         loop {
-            let mut events = Vec::with_capacity(64);
-            _ = epoll::wait(
-                &self.epoll,
-                rustix::buffer::spare_capacity(&mut events),
-                Some(&Timespec::default()),
-            );
-            keys.extend(events.iter().map(|event| event.data.u64()));
-            if events.len() < events.capacity() {
+            let count = self.epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
+            keys.extend(events[..count].iter().map(EpollEvent::data));
+            if count < events.len() {
                 break;
             }
-        }
-        if keys.contains(&CALL) {
-            let remote = self.remote.clone();
-            self.listener.control.accept(move || remote.wake());
         }
         let is_signalled = |watch: &Watch| {
             (watch.pidfd.is_none() || keys.contains(&watch.pid.into())) && watch.has_ended()
         };
-        let arrivals = self.listener.arrivals(keys.contains(&KNOCK), self.images.is_empty());
-        arrivals.into_iter().for_each(|arrival| self.admit(arrival, books));
+        let arrivals = self.listener.arrivals(keys.contains(&CONNECTION), self.images.is_empty());
+        arrivals.into_iter().for_each(|arrival| self.admit(arrival, state));
         for image in self.images.iter_mut().filter(|image| image.end.is_none()) {
             if is_signalled(&image.watch) {
-                image.mark_ended(books);
+                image.mark_ended(state);
             }
         }
         if self.root_ending.is_none() && is_signalled(&self.root) {
@@ -172,37 +147,39 @@ impl Roster {
         if let Some(init) = self.images.iter_mut().rfind(is_init)
             && init.memory.header().exit_stamp.load(Relaxed) != 0
         {
-            init.mark_ended(books);
+            init.mark_ended(state);
             self.root_ending = Some(Ending::Unknown);
-            self.remote.end();
+            self.handle.end();
         }
         keys.iter().any(|&key| key != WAKE)
     }
 
-    fn admit(&mut self, arrival: Arrival, books: &mut Books) {
+    fn admit(&mut self, arrival: Arrival, state: &mut RecordingState) {
         let (pid, hello, program) = (arrival.watch.pid, arrival.hello, arrival.executable.clone());
-        self.remote.note_attempt(pid, None);
-        // A process that was paused is known already, and comes with new memory when it wakes.
-        let is_asleep = |image: &&mut Image| {
+        self.handle.note_attempt(pid, None);
+        // A process that was paused is known already, and comes with new memory when it resumes.
+        let was_paused = |image: &&mut Image| {
             hello.attached
                 && image.watch.pid == pid
                 && image.end.is_none()
-                && image.lanes.is_empty()
+                && image.rings.is_empty()
         };
-        if let Some(image) = self.images.iter_mut().find(is_asleep) {
-            return Memory::open(arrival.memory).into_iter().for_each(|it| image.memory = it);
+        if let Some(image) = self.images.iter_mut().find(was_paused) {
+            return SharedMemory::open(arrival.memory).into_iter().for_each(|it| image.memory = it);
         }
         if !hello.forked {
-            self.expected.connected(hello.pid, hello.stamp, books.timebase.cut.time);
+            self.execs.connected(hello.pid, hello.stamp, state.timebase.cutoff.time);
             let earlier = self.images.iter_mut().rev().find(|image| image.watch.pid == pid);
             earlier.into_iter().for_each(|image| {
-                image.end = Some((hello.stamp.min(books.timebase.clock.now()), Ending::Exec))
+                image.end = Some((hello.stamp.min(state.timebase.clock.now()), Ending::Exec))
             });
         }
         if !self.listener.session.children && pid != self.root.pid {
-            return Memory::open(arrival.memory).iter().for_each(Memory::shut);
+            return SharedMemory::open(arrival.memory)
+                .iter()
+                .for_each(SharedMemory::stop_recording);
         }
-        match Image::new(arrival, books) {
+        match Image::new(arrival, state) {
             Ok(image) => {
                 self.watch(&image.watch);
                 self.images.push(image);
@@ -211,19 +188,19 @@ impl Roster {
                 let text = format!(
                     "the collector could not read the events of {program} (pid {pid}): {error}"
                 );
-                books.catalog.sink.write(Record::Notice(Notice::Incomplete(text)));
+                state.notify(Notice::Incomplete(text));
             }
         }
     }
 
-    /// Hears of the programs that are being started, and lets go of memory that nobody maps.
-    pub fn read_news(&mut self, books: &Books) {
-        let now = books.timebase.cut.time;
-        // Asked first: after the last mapping is gone, no more news can come.
+    /// Reads which programs are being started, and closes shared memory that nobody maps.
+    pub fn read_mailboxes(&mut self, state: &RecordingState) {
+        let now = state.timebase.cutoff.time;
+        // Asked first: after the last mapping is gone, no more messages can come.
         let unmapped: Vec<_> =
             self.lingering.extract_if(.., |(memory, _)| memory.is_unmapped()).collect();
         let replaced = |image: &Image| {
-            self.expected
+            self.execs
                 .exec_stamp(image.hello.pid, image.hello.stamp)
                 .filter(|_| image.end.is_none() && image.memory.is_unmapped())
         };
@@ -231,26 +208,26 @@ impl Roster {
         for (image, stamp) in
             self.images.iter_mut().zip(ends).filter_map(|(image, end)| Some((image, end?)))
         {
-            image.end = Some((stamp.min(books.timebase.cut.stamp), Ending::Exec));
+            image.end = Some((stamp.min(state.timebase.cutoff.stamp), Ending::Exec));
         }
 
         let running =
             self.images.iter().map(|image| (&image.memory, image.hello.pid == image.watch.pid));
-        let mut letters = Vec::new();
+        let mut messages = Vec::new();
         for (memory, watchable) in
             running.chain(self.lingering.iter().chain(&unmapped).map(|(memory, it)| (memory, *it)))
         {
-            memory.header().mailbox.take_messages(|news, path| {
-                letters.push((news, path.collect::<Vec<u8>>(), watchable))
+            memory.header().mailbox.take_messages(|message, path| {
+                messages.push((message, path.collect::<Vec<u8>>(), watchable))
             });
             if memory.header().mailbox.take_overflow() {
-                self.remote.note(Notice::UntracedChildren(UNNAMED.to_owned()));
+                state.notify(Notice::UntracedChildren(UNNAMED.to_owned()));
             }
         }
-        letters.sort_by_key(|(news, ..)| news.failed);
-        for (news, path, watchable) in letters {
-            self.expected.announce(
-                news,
+        messages.sort_by_key(|(message, ..)| message.failed);
+        for (message, path, watchable) in messages {
+            self.execs.announce(
+                message,
                 String::from_utf8_lossy(&path).into_owned(),
                 watchable,
                 now,

@@ -2,19 +2,18 @@
 
 use std::collections::BTreeMap;
 use std::io;
-use std::os::fd::OwnedFd;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use rustix::event::{EventfdFlags, eventfd};
+use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::symbols;
 use crate::trace::{Ending, Notice};
 
-pub struct Remote {
-    pub(super) waker: OwnedFd,
+pub struct RecorderHandle {
+    pub waker: EventFd,
     stop: AtomicBool,
     root_ending: OnceLock<Ending>,
     notices: (Sender<Notice>, Receiver<Notice>),
@@ -22,9 +21,9 @@ pub struct Remote {
     unreached: Mutex<BTreeMap<u32, String>>,
 }
 
-impl Remote {
+impl RecorderHandle {
     pub fn new() -> io::Result<Arc<Self>> {
-        let waker = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+        let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
         Ok(Arc::new(Self {
             waker,
             stop: AtomicBool::new(false),
@@ -35,7 +34,7 @@ impl Remote {
     }
 
     pub fn wake(&self) {
-        _ = rustix::io::write(&self.waker, &1u64.to_ne_bytes());
+        _ = self.waker.write(1);
     }
 
     /// Puts a notice into the trace.

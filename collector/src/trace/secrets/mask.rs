@@ -1,31 +1,11 @@
-//! Masks the passwords and tokens in a command line, before it goes into a trace.
-//!
-//! A secret is known by what stands before it, never by its own looks. Masking again changes nothing.
-//!
-//! | Module | Job |
-//! |---|---|
-//! | `names` | Which options, variables and headers hold a secret |
-//! | `programs` | Options that hold one only in some programs, such as `mysql -p` |
-//! | `inside` | Secrets within one word: `name=value`, headers, JSON and URLs |
-//! | `shell` | Splits a word that is a command line itself: a script, or a process title |
+//! Finds the secrets in each word of a command, and replaces them.
 
-mod inside;
-mod names;
-mod programs;
-mod shell;
-#[cfg(test)]
-mod tests;
+use super::programs::Options;
+use super::{Span, inside, names, shell};
 
-use std::ops::Range;
-
-use programs::Options;
-
-const MASK: &str = "***";
+pub(super) const MASK: &str = "***";
 /// How many command lines may lie in each other, as in `ssh host "sh -c '...'"`.
 const MOST_NESTED: usize = 4;
-
-/// Bytes of one word.
-type Span = Range<usize>;
 
 pub fn mask_command(words: &[String]) -> Vec<String> {
     let words = Vec::from_iter(words.iter().map(String::as_str));

@@ -3,19 +3,20 @@
 use crate::aging::Block;
 use crate::graph::{Inventory, Moves};
 use crate::record::image::Image;
-use crate::trace::{GraphReason, Node, Time, TypeId};
+use crate::trace::{GraphReason, Node, ProcessId, Time, TypeId};
 
 /// After so many blocks, the other processes are shown that the collector is at work.
-const BEAT: usize = 1 << 18;
+const PER_HEARTBEAT: usize = 1 << 18;
 
-/// Of `images[place]`, into the empty list `nodes`. From now on its calls of `realloc` are followed.
+/// Fills the empty list `nodes`. From now on, the process's calls of `realloc` are followed.
 pub fn take(
     images: &mut [Image],
-    place: usize,
+    process: ProcessId,
     time: Time,
     reason: GraphReason,
     mut nodes: Vec<Node>,
 ) -> Option<Inventory> {
+    let place = images.iter().position(|image| image.id() == Some(process))?;
     let moves = images[place].tracker.as_mut()?.moves.replace(Moves::since(time));
     let image = &images[place];
     let heap = &image.tracker.as_ref()?.heap;
@@ -28,16 +29,16 @@ pub fn take(
     };
     heap.blocks.iter().for_each(|block| {
         nodes.push(node(block));
-        if nodes.len().is_multiple_of(BEAT) {
-            images.iter().for_each(Image::beat);
+        if nodes.len().is_multiple_of(PER_HEARTBEAT) {
+            images.iter().for_each(Image::heartbeat);
         }
     });
     Some(Inventory {
-        process: heap.process,
+        process,
         time,
         reason,
         nodes,
-        reallocating: image.lanes.iter().filter_map(|lane| lane.reallocating).map(node).collect(),
+        reallocating: image.rings.iter().filter_map(|ring| ring.reallocating).map(node).collect(),
         pooled: heap.pooled.iter().map(|(&address, &block)| node((address, block))).collect(),
         labels: image.tracker.as_ref()?.labels.list(),
         moves,

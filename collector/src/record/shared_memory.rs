@@ -12,16 +12,16 @@ use heaptrace_shared::layout::{self, Header, MAX_RINGS, mode};
 use heaptrace_shared::ring::{Consumer, Corrupt};
 use heaptrace_shared::session::Session;
 use memmap2::{MmapOptions, MmapRaw};
-use rustix::fs::{FallocateFlags, SealFlags, fallocate, fcntl_get_seals};
+use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 
-use super::Remote;
+use super::handle::RecorderHandle;
 use crate::system::files::descriptor_path;
 
-pub struct Memory {
+pub struct SharedMemory {
     file: File,
     length: u64,
     header: Arc<SharedHeader>,
-    has_doorman: bool,
+    has_waiter: bool,
 }
 
 pub struct SharedHeader {
@@ -42,15 +42,14 @@ impl SharedHeader {
     }
 }
 
-impl Memory {
+impl SharedMemory {
     pub fn open(received: Option<OwnedFd>) -> io::Result<Self> {
-        let received = received.ok_or(rustix::io::Errno::MFILE)?;
+        let received = received.ok_or(nix::Error::EMFILE)?;
         // Unsealed, the program could cut the file short, and reading it would kill us.
-        if !fcntl_get_seals(&received)?.contains(SealFlags::SHRINK) {
+        if fcntl(&received, FcntlArg::F_GET_SEALS)? & SealFlag::F_SEAL_SHRINK.bits() == 0 {
             return Err(io::ErrorKind::InvalidData.into());
         }
         // A descriptor of our own, so that the program's lock ends with its last mapping.
-
         let file = OpenOptions::new()
             .read(true)
             .write(true)
@@ -62,7 +61,7 @@ impl Memory {
         }
         let map = MmapOptions::new().len(size_of::<Header>()).map_raw(&file)?;
         let header = Arc::new(SharedHeader { map, closed: AtomicBool::new(false) });
-        Ok(Self { file, length, header, has_doorman: false })
+        Ok(Self { file, length, header, has_waiter: false })
     }
 
     pub fn header(&self) -> &Header {
@@ -75,27 +74,32 @@ impl Memory {
     }
 
     /// Stops the program's hooks.
-    pub fn shut(&self) {
-        let shut = if self.is_on_standby() { mode::PAUSED } else { mode::OFF };
-        // A process that has shut its own gate can't count_birth to be recorded.
-        let change = |gate| (gate != mode::OFF).then_some(shut);
+    pub fn stop_recording(&self) {
+        let stopped = if self.pauses_at_end() { mode::PAUSED } else { mode::OFF };
+        // A process that has turned recording off itself must never be resumed.
+        let change = |old| (old != mode::OFF).then_some(stopped);
         _ = self.header().mode.0.fetch_update(Relaxed, Relaxed, change);
     }
 
-    pub fn is_on_standby(&self) -> bool {
+    pub fn pauses_at_end(&self) -> bool {
         self.header().pauses_at_end.load(Relaxed) != 0
     }
 
     /// Stops the hooks until the next attach, and gives the rings' memory back.
     pub fn pause(&self) {
         self.header().pauses_at_end.store(1, Relaxed);
-        self.shut();
-        let flags = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-        _ = fallocate(&self.file, flags, layout::ring_offset(0), self.length);
+        self.stop_recording();
+        let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
+        _ = fallocate(&self.file, flags, layout::ring_offset(0) as i64, self.length as i64);
     }
 
-    /// Readies it for a borrower's recording. Returns whether the process was paused.
-    pub fn borrow(&self, session: &Session) -> bool {
+    /// The process has turned recording off for good, so its rings hold only older events.
+    pub fn is_off(&self) -> bool {
+        self.header().mode.0.load(Relaxed) == mode::OFF
+    }
+
+    /// Has a paused process record for `session`. Returns whether the process was paused.
+    pub fn resume(&self, session: &Session) -> bool {
         let header = self.header();
         header.pauses_at_end.store(1, Relaxed);
         let was_paused = header.mode.0.load(Relaxed) == mode::PAUSED;
@@ -109,12 +113,12 @@ impl Memory {
         was_paused
     }
 
-    /// One that does not hold the program's lock.
+    /// A descriptor that does not hold the program's lock.
     pub fn descriptor(&self) -> io::Result<OwnedFd> {
         self.file.try_clone().map(OwnedFd::from)
     }
 
-    /// For another thread.
+    /// The header, for another thread.
     pub fn shared_header(&self) -> Arc<SharedHeader> {
         self.header.clone()
     }
@@ -149,29 +153,31 @@ impl Memory {
         Ok(RingReader { consumer: Consumer::new(ring), is_held_back: false, lost: 0, _map: map })
     }
 
-    /// Starts a thread that wakes the recorder when the program rings. Without one, the recorder
-    /// still comes by on its timer.
-    pub fn answer_bell(&mut self, remote: &Arc<Remote>) {
-        if std::mem::replace(&mut self.has_doorman, true) {
+    /// Starts a thread that wakes the recorder when the program raises its wake-up futex. Without
+    /// that thread, the recorder still polls.
+    pub fn forward_wakeups(&mut self, handle: &Arc<RecorderHandle>) {
+        if std::mem::replace(&mut self.has_waiter, true) {
             return;
         }
-        let (header, remote) = (self.header.clone(), remote.clone());
-        _ = std::thread::Builder::new().name("bell".into()).stack_size(64 << 10).spawn(move || {
-            loop {
-                let rung = header.get().wakeup.load(SeqCst);
-                if header.closed.load(SeqCst) {
-                    return;
+        let (header, handle) = (self.header.clone(), handle.clone());
+        _ = std::thread::Builder::new().name("wakeup".into()).stack_size(64 << 10).spawn(
+            move || {
+                loop {
+                    let seen = header.get().wakeup.load(SeqCst);
+                    if header.closed.load(SeqCst) {
+                        return;
+                    }
+                    handle.wake();
+                    futex::wait(&header.get().wakeup, seen, None);
                 }
-                remote.wake();
-                futex::wait(&header.get().wakeup, rung, None);
-            }
-        });
+            },
+        );
     }
 }
 
-impl Drop for Memory {
+impl Drop for SharedMemory {
     fn drop(&mut self) {
-        if self.has_doorman {
+        if self.has_waiter {
             self.header.closed.store(true, SeqCst);
             self.header().wake_collector();
         }
@@ -179,7 +185,7 @@ impl Drop for Memory {
 }
 
 pub struct RingReader {
-    pub(super) consumer: Consumer<'static>,
+    pub consumer: Consumer<'static>,
     /// Its thread is not woken when it gets room.
     pub is_held_back: bool,
     lost: u64,

@@ -5,12 +5,11 @@
 
 use std::time::Duration;
 
-use crate::record::catalog::Catalog;
 use crate::record::image::Image;
-use crate::record::stacks::pseudo_stack;
+use crate::record::interner::Interner;
 use crate::trace::{Amount, GraphReason, Origin, OriginId, ProcessId, Pseudo, Time};
 
-/// Growth that earns a graph, once the program has run for long enough since the last.
+/// Growth that calls for a graph, once the program has run for long enough since the last.
 struct Step {
     /// The heap has grown by its size divided by this, and by at least `bytes`.
     divisor: u64,
@@ -22,7 +21,7 @@ struct Step {
     most_blocks: u64,
 }
 
-/// What unseen memory is taken to consist of.
+/// Memory from before the recording is taken to consist of blocks of this size.
 const SMALL_BLOCK: u64 = 64;
 const REST: Duration = Duration::from_millis(100);
 const STEPS: [Step; 3] = [
@@ -31,9 +30,9 @@ const STEPS: [Step; 3] = [
     Step { divisor: 50, bytes: 16 << 10, pauses: 5, rest: REST, most_blocks: 50_000 },
 ];
 
-pub struct Subject {
+pub struct History {
     name: String,
-    /// Its last graph has been ordered.
+    /// Its last graph has been queued.
     pub has_ended: bool,
     /// The most that was live at any graph.
     largest: u64,
@@ -49,7 +48,7 @@ pub struct Subject {
     has_warned: bool,
 }
 
-impl Subject {
+impl History {
     pub fn new(image: &Image, attached: bool) -> Self {
         let is_late = attached || image.hello.forked;
         Self {
@@ -81,8 +80,8 @@ impl Subject {
         )
     }
 
-    /// Whether a periodic graph is due. It is not again until that is concluded.
-    pub fn take_turn(&mut self, period: Time, now: Time) -> bool {
+    /// Whether a periodic graph is due. No other is until [`Self::concluded`].
+    pub fn take_period(&mut self, period: Time, now: Time) -> bool {
         let has_rested = self.has_run_for(self.pause, now);
         self.period_start
             .take_if(|start| has_rested && now.0.saturating_sub(start.0) >= period.0)
@@ -114,18 +113,18 @@ impl Subject {
         }
     }
 
-    /// `None` after the first.
+    /// Only a process's first failure gives a warning.
     pub fn warning(&mut self, cause: &str) -> Option<String> {
         let is_first = !std::mem::replace(&mut self.has_warned, true);
         is_first.then(|| format!("a heap graph of {} could not be taken: {cause}", self.name))
     }
 
     /// The origin of its blocks that are older than the recording.
-    pub fn older_origin(&mut self, process: ProcessId, catalog: &mut Catalog) -> OriginId {
+    pub fn older_origin(&mut self, process: ProcessId, interner: &mut Interner) -> OriginId {
         *self.older.get_or_insert_with(|| {
-            let stack = pseudo_stack(Pseudo::AllocatedBeforeCollection, catalog);
-            let thread = catalog.thread("[unknown]".into());
-            catalog.origin(Origin { process, thread, stack })
+            let stack = interner.pseudo_stack(Pseudo::AllocatedBeforeCollection);
+            let thread = interner.thread("[unknown]".into());
+            interner.origin(Origin { process, thread, stack })
         })
     }
 }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::mask::MASK;
 use super::*;
 
 /// Each is a line for a shell, with its secrets between `<` and `>`.
