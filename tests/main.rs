@@ -12,6 +12,7 @@ mod coverage;
 mod custom_allocators;
 mod devtools;
 mod docs;
+mod draining;
 mod exits;
 mod exports;
 mod faults;
