@@ -1,5 +1,5 @@
 //! What the collector needs to know of an allocator. To add one, implement [`Allocator`] and list it
-//! in `detect`. A process may have several at once.
+//! in `detect::others`. A process may have several at once.
 
 use std::ops::Range;
 

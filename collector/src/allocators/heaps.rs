@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use super::allocator::{Heap, RecordedBlocks, StoppedProcess, Visit};
+use super::allocator::{Allocator, Heap, RecordedBlocks, StoppedProcess, Visit, Walk};
 use super::detect::{loaded, replaces_malloc};
 use crate::process::maps::Mapping;
 use crate::process::{LoadedModule, Memory, Modules, Role};
@@ -32,10 +32,8 @@ pub fn may_be_heap(mappings: &[Mapping]) -> impl Fn(&Mapping) -> bool {
 impl Heaps {
     /// To be called before the copy is made, so that the copy can have all that a walk needs.
     pub fn find(memory: &dyn Memory, mappings: &[Mapping], modules: &Modules) -> Self {
-        let allocators = loaded(mappings.iter()).into_iter();
-        Self(
-            allocators.filter_map(|it| Some((it.name(), it.find_heap(memory, modules)?))).collect(),
-        )
+        let heap = |it: &dyn Allocator| Some((it.name(), it.find_heap(memory, modules)?));
+        Self(loaded(mappings.iter()).into_iter().filter_map(heap).collect())
     }
 
     /// Whether a walk may need these `bytes`, which lie at `address`, though they hold no pointer.
@@ -44,7 +42,7 @@ impl Heaps {
     }
 
     /// Whether a block that a walk has found with this `size` may have been `requested` so.
-    pub fn round(&self, requested: u64, size: u64) -> bool {
+    pub fn may_round(&self, requested: u64, size: u64) -> bool {
         self.0.iter().any(|(_, heap)| heap.usable_size(requested) == size)
     }
 
@@ -53,6 +51,7 @@ impl Heaps {
         self.0.iter().map(move |(_, heap)| pointer.wrapping_add(heap.header_size()))
     }
 
+    /// Visits the blocks in use of each heap. `exports` tells whether a module exports a symbol.
     pub fn walk(
         &self,
         process: &StoppedProcess,
@@ -60,16 +59,13 @@ impl Heaps {
         mut exports: impl FnMut(&LoadedModule, &'static str) -> bool,
         visit: Visit,
     ) -> HeapLayout {
-        let (mut layout, mut causes, mut count) = (HeapLayout::default(), Vec::new(), 0);
+        let (mut layout, mut count) = (HeapLayout::default(), 0);
         for (name, heap) in &self.0 {
-            let walk = heap.walk(process, recorded, visit);
-            layout.ranges.extend(walk.ranges);
-            count += walk.recorded_count;
-            causes.extend(
-                walk.flaw.map(|flaw| {
-                    (format!("{name}'s heap could not be walked, as {flaw}"), "may be")
-                }),
-            );
+            let Walk { ranges, recorded_count, flaw } = heap.walk(process, recorded, visit);
+            layout.ranges.extend(ranges);
+            count += recorded_count;
+            let cause = flaw.map(|flaw| format!("{name}'s heap could not be walked, as {flaw}"));
+            layout.blind_spots.extend(cause.map(|cause| blind_spot(&cause, "may be missing")));
         }
         // A library that exports `malloc` may only pass calls on, so where the blocks lie decides.
         let mut modules = process.modules.iter().filter(|module| module.role == Role::Program);
@@ -77,16 +73,17 @@ impl Heaps {
             && let Some(module) = modules.find(|it| replaces_malloc(|name| exports(it, name)))
         {
             layout.opaque_module = Some(module.range.start);
-            let name = module.name();
-            causes = vec![(format!("malloc comes from {name}, whose heap can't be walked"), "are")];
+            let cause = format!("malloc comes from {}, whose heap can't be walked", module.name());
+            layout.blind_spots = vec![blind_spot(&cause, "are missing")];
         }
-        layout.blind_spots.extend(causes.into_iter().map(|(cause, are)| BlindSpot {
-            text: format!(
-                "{cause}: blocks that the recording did not see {are} missing, and free memory \
-                 can't be told from used"
-            ),
-            hides_pointers: true,
-        }));
         layout
     }
+}
+
+fn blind_spot(cause: &str, missing: &str) -> BlindSpot {
+    let text = format!(
+        "{cause}: blocks that the recording did not see {missing}, and free memory can't be told \
+         from used"
+    );
+    BlindSpot { text, hides_pointers: true }
 }

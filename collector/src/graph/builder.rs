@@ -16,7 +16,7 @@ use crate::process::descriptors;
 use crate::system::panics;
 use crate::trace::{BlindSpot, GraphInfo, PackedGraph, ProcessId, Record};
 
-/// It must be written, as later graphs rely on its types.
+/// A graph and the names of its new types. It must be written, as later graphs rely on those.
 pub struct BuiltGraph {
     types: Vec<String>,
     pub graph: PackedGraph,

@@ -1,14 +1,15 @@
 //! Gives blocks ids that last from graph to graph.
 //!
-//! The table of live blocks has no room for them. A block that was born before the last graph is
-//! the one that had its address then, so only `realloc` must be followed, and only after a graph.
+//! The table of live blocks has no room for ids, and needs none: a block that was born before the
+//! last graph is the one that had its address then. Only `realloc` breaks that rule, so its moves
+//! are noted from the first graph on.
 
 use hashbrown::HashMap;
 
 use crate::trace::{Node, Time};
 
 /// A block, by its address and its time of birth.
-pub type BlockKey = (u64, Time);
+type BlockKey = (u64, Time);
 
 /// Where `realloc` has taken the blocks that were live at one moment.
 pub struct Moves {

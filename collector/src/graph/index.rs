@@ -1,4 +1,7 @@
 //! Finds the block that an address points into, in a few steps however many blocks there are.
+//!
+//! Blocks that lie close together form a cluster. A table for each cluster says which blocks start
+//! in each KiB of it, called a grain, so only those few are searched.
 
 use crate::trace::{Id, Node, NodeId};
 

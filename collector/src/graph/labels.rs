@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::trace::{Graph, NodeId, Time, TypeId};
 
-/// It belongs to the block with this time of birth and size.
+/// What was declared of one block. A later block at its address differs in birth or size.
 #[derive(Clone, Default)]
 pub struct Label {
     pub born: Time,

@@ -28,7 +28,7 @@ impl Progress {
         self.report(&format!("{what}: {}%", done * 100 / total.max(1)))
     }
 
-    /// It rises for as long as the work goes on.
+    /// How many there have been. It rises for as long as the work goes on.
     pub fn reports(&self) -> u32 {
         self.reports.load(Relaxed)
     }

@@ -28,6 +28,7 @@ const LAYOUTS: [Layout; 3] = [
     Layout { sizes: 0x290..0x2b0, count_bytes: 2, lists: 64 },
     Layout { sizes: 0x300..0x330, count_bytes: 2, lists: 76 },
 ];
+const MOST_COUNT_BYTES: usize = (LAYOUTS[2].count_bytes * LAYOUTS[2].lists) as usize;
 
 /// Their addresses, sorted. `locals` are the words in libc's thread-local variables, sorted.
 pub fn cached_chunks(walker: &Walker, fast_bins: &[u64], locals: &[u64]) -> Vec<u64> {
@@ -62,7 +63,8 @@ impl Walker<'_> {
     /// after `fork`, is known by its counts, and so only if it is not empty.
     fn thread_cache(&self, chunk: &Chunk, locals: &[u64]) -> Option<Vec<u64>> {
         let (&Layout { count_bytes, lists, .. }, start) = (layout_of(chunk)?, chunk.block().start);
-        let counts = self.memory.array::<u8>(start, (count_bytes * lists) as usize)?;
+        let counts = &mut [0; MOST_COUNT_BYTES][..(count_bytes * lists) as usize];
+        self.memory.read(start, counts)?;
         let is_pointed_to = locals.binary_search(&start).is_ok();
         let (mut chunks, mut capacity) = (vec![chunk.range.start], None);
         for (index, count) in (0..).zip(counts.chunks(count_bytes as usize)) {

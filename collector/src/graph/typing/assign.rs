@@ -22,7 +22,8 @@ impl Typer<'_> {
     fn has_size(&self, node: NodeId, size: u64) -> bool {
         let block = self.graph.nodes[node];
         size > 0
-            && (block.size == size || block.is_older() && self.copy.heaps.round(size, block.size))
+            && (block.size == size
+                || block.is_older() && self.copy.heaps.may_round(size, block.size))
     }
 
     /// How many elements fill the block, if they do.

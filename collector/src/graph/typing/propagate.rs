@@ -34,10 +34,8 @@ impl Typer<'_> {
                 InUse::Ring { first, length } => (element + run.count - first) % run.count < length,
                 _ => {
                     let control = address + run.start + run.count * stride;
-                    self.copy
-                        .memory
-                        .bytes(control + run.count - 1 - element, 1)
-                        .is_some_and(|it| it[0] < 0x80)
+                    let byte = self.copy.memory.bytes(control + run.count - 1 - element, 1);
+                    byte.is_some_and(|it| it[0] < 0x80)
                 }
             };
         }
