@@ -53,7 +53,7 @@ impl<'a> StackReader<'a> {
     pub fn unwind(&mut self, Thread { registers, .. }: &Thread) -> Stack {
         let (mappings, mut untouched) = (self.unwinder.mappings, [true; REGISTER_NAMES.len()]);
         let mut stack = Stack { frames: Vec::new(), is_whole: false };
-        let frames = self.unwinder.frames(registers.instruction_pointer(), registers.general());
+        let frames = self.unwinder.frames(registers);
         for RawFrame { code, registers, step, .. } in frames.take(MOST_FRAMES + 1) {
             let start = registers[STACK_POINTER];
             let mapping = mapping_at(mappings, start);

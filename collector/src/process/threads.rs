@@ -53,7 +53,7 @@ pub struct Descriptor {
 /// or be no mapping of its own.
 pub fn descriptors(memory: &dyn Memory, threads: &[Thread], modules: &Modules) -> Vec<Descriptor> {
     let mut found = BTreeMap::new();
-    for pointer in threads.iter().map(|thread| thread.registers.thread_pointer()) {
+    for pointer in threads.iter().map(|thread| thread.registers.thread_pointer) {
         let start = arch::descriptor(pointer, |at| memory.word(at)).start;
         found.extend(Descriptor::at(memory, start, Some(pointer)).map(|it| (start, it)));
     }
@@ -124,7 +124,7 @@ impl<'a> ThreadLocals<'a> {
 
     /// The blocks that `thread` has so far.
     pub fn of(&self, thread: &Thread) -> Vec<(&'a LoadedModule, Range<u64>)> {
-        let entries = table_entries(self.memory, thread.registers.thread_pointer());
+        let entries = table_entries(self.memory, thread.registers.thread_pointer);
         let blocks = entries.zip(&self.modules).filter_map(|(entry, &module)| {
             let start = self.memory.word(entry).filter(|&start| start != 0)?;
             Some((module, start..start.checked_add(module.tls_size)?))

@@ -9,7 +9,7 @@ use gimli::{
 use hashbrown::HashMap;
 use heaptrace_shared::arch::unsigned;
 
-use super::arch::{DWARF_VENDOR, FRAME_POINTER, GeneralRegisters, STACK_POINTER};
+use super::arch::{DWARF_VENDOR, FRAME_POINTER, GeneralRegisters, Registers, STACK_POINTER};
 use super::maps::{Mapping, mapping_at};
 use super::memory::Memory;
 
@@ -63,8 +63,8 @@ impl<'a> Unwinder<'a> {
     }
 
     /// Innermost first. There is at least one, and a corrupt stack may give them without end.
-    pub fn frames(&mut self, code: u64, start: GeneralRegisters) -> impl Iterator<Item = RawFrame> {
-        let mut next = Some((code, start));
+    pub fn frames(&mut self, start: &Registers) -> impl Iterator<Item = RawFrame> {
+        let mut next = Some((start.instruction_pointer, start.general));
         std::iter::from_fn(move || {
             let frame = next.map(|(code, registers)| self.frame(code, registers))?;
             // A return address follows the call, but a signal interrupts the instruction itself.

@@ -92,8 +92,8 @@ fn libc_thread_locals(process: &StoppedProcess) -> Vec<u64> {
 /// How many threads are at work in libc, and so perhaps in `malloc`.
 fn calls_in_progress(process: &StoppedProcess) -> u64 {
     let working = process.threads.iter().map(|thread| &thread.registers).filter(|registers| {
-        let module = process.modules.at(registers.instruction_pointer());
-        let call = registers.system_call();
+        let module = process.modules.at(registers.instruction_pointer);
+        let call = registers.system_call;
         module.is_some_and(|it| it.role == Role::CLibrary)
             && call.is_none_or(|it| !it.was_asleep() && it.number != libc::SYS_exit_group)
     });

@@ -33,7 +33,7 @@ impl Finder<'_> {
                     self.scan_variables(module, SymbolKind::ThreadLocal, block.start, block, name);
                 }
             }
-            let pointer = registers.thread_pointer();
+            let pointer = registers.thread_pointer;
             let known = descriptors.binary_search_by_key(&pointer, |it| it.thread_pointer);
             let known = known.ok().map(|index| &descriptors[index]);
             let range = known.map_or_else(
@@ -43,7 +43,7 @@ impl Finder<'_> {
             self.add_range(RootKind::ThreadLocal, "pthread descriptor", name, Firm, range);
 
             let is_exiting =
-                registers.system_call().is_some_and(|call| call.number == libc::SYS_exit_group);
+                registers.system_call.is_some_and(|call| call.number == libc::SYS_exit_group);
             self.scan_frames(thread, stack, is_exiting);
             if !is_exiting {
                 self.scan_scratch(thread, stack);
@@ -87,7 +87,7 @@ impl Finder<'_> {
     fn scan_scratch(&mut self, thread: &Thread, stack: &Stack) {
         let (registers, frame) = (&thread.registers, &stack.frames[0]);
         let caller = (&*thread.name, frame.code);
-        if let Some(call) = registers.system_call().filter(|_| frame.role == Role::CLibrary) {
+        if let Some(call) = registers.system_call.filter(|_| frame.role == Role::CLibrary) {
             // The call into libc has ended the life of all other registers. Of the functions that
             // sleep, only those that take a lock have pointers of their own in these.
             if !call.was_asleep() || call.number == libc::SYS_futex {
@@ -96,7 +96,7 @@ impl Finder<'_> {
             return;
         }
         let trust = if frame.role == Role::Program { Firm } else { Doubtful };
-        for (register, value) in registers.general().into_iter().enumerate() {
+        for (register, value) in registers.general.into_iter().enumerate() {
             if !CALLEE_SAVED.contains(&register) {
                 self.add_register(caller, REGISTER_NAMES[register], &[value], trust);
             }
@@ -144,7 +144,7 @@ impl Finder<'_> {
         let on_own_stack = stack.frames.iter().filter_map(|frame| {
             let at = frame.range.start;
             let whole = match &own_stack {
-                Some(own) => own.start..own.end.min(thread.registers.thread_pointer()),
+                Some(own) => own.start..own.end.min(thread.registers.thread_pointer),
                 None => self.main_stack_at(at)?,
             };
             whole.contains(&at).then_some((at..whole.end, whole.start))

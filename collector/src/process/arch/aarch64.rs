@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use nix::libc;
-use nix::sys::ptrace;
+use nix::libc::{self, user_regs_struct};
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
 
-use super::common::{ERESTARTSYS, SystemCall, as_words, register_set};
+use super::common::{ERESTARTSYS, Registers, SystemCall, register_set};
 use crate::process::memory::{LiveMemory, Memory};
 
 /// A warning for the user who takes a heap graph on this processor.
@@ -49,50 +47,20 @@ const VECTOR_BYTES: usize = 32 * 16;
 /// `svc 0`
 const SYSTEM_CALL: u32 = 0xd400_0001;
 
-/// The vector registers of a stopped thread, as words.
-pub fn vector_registers(tid: Pid) -> nix::Result<Vec<u64>> {
-    register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)
-}
-
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Registers {
-    #[serde(with = "as_words")]
-    kernel: libc::user_regs_struct,
-    thread_pointer: u64,
-    call: Option<SystemCall>,
-}
-
-impl Registers {
-    /// `tid` is stopped, and traced by the calling thread.
-    pub fn of(tid: Pid) -> nix::Result<Self> {
-        let kernel = ptrace::getregs(tid)?;
-        Ok(Self {
-            kernel,
-            thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
-            call: system_call(&kernel, &LiveMemory(tid.as_raw() as u32)),
-        })
-    }
-
-    pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
-        std::array::from_fn(|index| *self.kernel.regs.get(index).unwrap_or(&self.kernel.sp))
-    }
-
-    pub fn instruction_pointer(&self) -> u64 {
-        self.kernel.pc
-    }
-
-    pub fn thread_pointer(&self) -> u64 {
-        self.thread_pointer
-    }
-
-    pub fn system_call(&self) -> Option<SystemCall> {
-        self.call
-    }
+/// Completes the `kernel`'s general registers of a stopped thread. The words are its vector registers.
+pub fn read_registers(tid: Pid, kernel: user_regs_struct) -> nix::Result<(Registers, Vec<u64>)> {
+    let registers = Registers {
+        general: std::array::from_fn(|index| *kernel.regs.get(index).unwrap_or(&kernel.sp)),
+        instruction_pointer: kernel.pc,
+        thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
+        system_call: system_call(&kernel, &LiveMemory(tid.as_raw() as u32)),
+    };
+    Ok((registers, register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?))
 }
 
 /// By the time of the stop the kernel has forgotten the call, and has moved the thread back to the
 /// instruction if it is to start again.
-fn system_call(it: &libc::user_regs_struct, memory: &dyn Memory) -> Option<SystemCall> {
+fn system_call(it: &user_regs_struct, memory: &dyn Memory) -> Option<SystemCall> {
     let is_call = |address: u64| memory.value(address) == Some(SYSTEM_CALL);
     let result = match is_call(it.pc) {
         true => ERESTARTSYS,

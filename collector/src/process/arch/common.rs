@@ -1,4 +1,4 @@
-//! What is alike on all processors: a thread's system call, and how its registers are read.
+//! What is alike on all processors: a stopped thread's registers and its system call.
 
 use nix::errno::Errno;
 use nix::libc;
@@ -15,7 +15,18 @@ pub const ERESTARTNOHAND: i64 = -514;
 /// The same, through `restart_syscall`, which knows the time that is left.
 pub const ERESTART_RESTARTBLOCK: i64 = -516;
 
-/// A system call that a thread is in.
+/// By their DWARF numbers.
+pub type GeneralRegisters = [u64; if cfg!(target_arch = "x86_64") { 16 } else { 32 }];
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Registers {
+    pub general: GeneralRegisters,
+    pub instruction_pointer: u64,
+    pub thread_pointer: u64,
+    /// The call that the thread was blocked in, or has just finished.
+    pub system_call: Option<SystemCall>,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SystemCall {
     pub number: i64,
@@ -45,25 +56,4 @@ pub(super) fn register_set(tid: Pid, kind: usize, bytes: usize) -> nix::Result<V
         libc::ptrace(libc::PTRACE_GETREGSET, tid.as_raw(), kind, &raw mut vector)
     })?;
     Ok(words)
-}
-
-/// Sends the kernel's structure of general registers through serde.
-pub(super) mod as_words {
-    use nix::libc::user_regs_struct;
-    use serde::de::Error;
-    use serde::{Deserialize, Deserializer, Serializer};
-
-    type Words = [u64; size_of::<user_regs_struct>() / 8];
-
-    pub fn serialize<S: Serializer>(it: &user_regs_struct, to: S) -> Result<S::Ok, S::Error> {
-        // SAFETY: it is nothing but words.
-        to.collect_seq(unsafe { std::mem::transmute::<user_regs_struct, Words>(*it) })
-    }
-
-    pub fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<user_regs_struct, D::Error> {
-        let words = Words::try_from(Vec::deserialize(from)?);
-        let words = words.map_err(|_| D::Error::custom("wrong number of registers"))?;
-        // SAFETY: it is nothing but words.
-        Ok(unsafe { std::mem::transmute::<Words, user_regs_struct>(words) })
-    }
 }

@@ -14,9 +14,6 @@ pub use common::*;
 #[cfg(target_arch = "x86_64")]
 pub use x86_64::*;
 
-/// By their DWARF numbers, as in [`REGISTER_NAMES`].
-pub type GeneralRegisters = [u64; REGISTER_NAMES.len()];
-
 /// The address in `word`, if that has a tag in its high bits and may point to a structure.
 #[inline]
 pub fn untagged(word: u64) -> Option<u64> {

@@ -15,10 +15,12 @@ use std::mem::offset_of;
 use std::slice;
 
 use anyhow::{Result, ensure};
-use nix::libc;
+use nix::libc::{self, user_regs_struct};
 
-use super::common::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS};
-use super::x86_64::{RED_ZONE, Registers};
+use super::common::{
+    ERESTART_RESTARTBLOCK, ERESTARTNOHAND, ERESTARTNOINTR, ERESTARTSYS, Registers,
+};
+use super::x86_64::RED_ZONE;
 use crate::process::procfs::Status;
 
 const STACK_BYTES: usize = 256 << 10;
@@ -82,13 +84,7 @@ struct Frame {
     interrupted_rax: u64,
     interrupted_rip: u64,
     // In the order in which they are popped.
-    others: [u64; 8],
-    rdx: u64,
-    rdi: u64,
-    rsi: u64,
-    r10: u64,
-    r8: u64,
-    r9: u64,
+    others: [u64; 14],
     rax: u64,
     flags: u64,
     rip: u64,
@@ -214,13 +210,13 @@ pub fn code() -> &'static [u8] {
 
 /// What to write to a thread's stack, below its red zone, to send it to the stub.
 pub struct Diversion {
-    own: libc::user_regs_struct,
+    own: user_regs_struct,
     pub address: u64,
     pub bytes: Vec<u8>,
 }
 
 impl Diversion {
-    pub fn new(Registers(own): Registers) -> Self {
+    pub fn new(own: user_regs_struct) -> Self {
         let address = own.rsp.wrapping_sub(RED_ZONE + size_of::<Frame>() as u64);
         Self { own, address, bytes: Vec::new() }
     }
@@ -241,7 +237,7 @@ impl Diversion {
         stub_address: u64,
         own_mask: u64,
         signals: u64,
-    ) -> Registers {
+    ) -> user_regs_struct {
         let (own, frame_address) = (self.own, self.address.wrapping_add(self.bytes.len() as u64));
         let mut frame = Frame {
             job,
@@ -249,20 +245,17 @@ impl Diversion {
             signals,
             interrupted_rax: own.rax,
             interrupted_rip: own.rip,
-            others: [own.r15, own.r14, own.r13, own.r12, own.r11, own.rbp, own.rbx, own.rcx],
-            rdx: own.rdx,
-            rdi: own.rdi,
-            rsi: own.rsi,
-            r10: own.r10,
-            r8: own.r8,
-            r9: own.r9,
+            others: [
+                own.r15, own.r14, own.r13, own.r12, own.r11, own.rbp, own.rbx, own.rcx, own.rdx,
+                own.rdi, own.rsi, own.r10, own.r8, own.r9,
+            ],
             rax: own.rax,
             flags: own.eflags,
             rip: own.rip,
             ..Frame::default()
         };
         // The kernel would start the system call again. Now the stub has to.
-        if let Some(call) = Registers(own).system_call()
+        if let Some(call) = Registers::from(own).system_call
             && (call.was_blocked() || call.result == ERESTARTNOINTR)
         {
             (frame.rax, frame.rip) = (own.orig_rax, own.rip - SYSCALL_LENGTH);
@@ -277,7 +270,7 @@ impl Diversion {
         // SAFETY: a Frame is nothing but words.
         let frame = unsafe { slice::from_raw_parts((&raw const frame).cast(), size_of::<Frame>()) };
         self.bytes.extend_from_slice(frame);
-        Registers(libc::user_regs_struct {
+        user_regs_struct {
             rip: stub_address,
             rsp: self.address,
             rbx: frame_address,
@@ -285,7 +278,7 @@ impl Diversion {
             orig_rax: u64::MAX,
             eflags: own.eflags & !DIRECTION_FLAG,
             ..own
-        })
+        }
     }
 }
 

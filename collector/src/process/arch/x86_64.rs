@@ -2,12 +2,10 @@
 
 use std::ops::Range;
 
-use nix::libc;
-use nix::sys::ptrace;
+use nix::libc::{self, user_regs_struct};
 use nix::unistd::Pid;
-use serde::{Deserialize, Serialize};
 
-use super::common::{SystemCall, as_words, register_set};
+use super::common::{Registers, SystemCall, register_set};
 
 /// A warning for the user who takes a heap graph on this processor.
 pub const CAVEAT: Option<&str> = None;
@@ -36,45 +34,23 @@ const NT_X86_XSTATE: usize = 0x202;
 /// Enough for all vector registers. Matrix tiles follow them.
 const XSTATE_BYTES: usize = 2688;
 
-/// The vector registers of a stopped thread, as words.
-pub fn vector_registers(tid: Pid) -> nix::Result<Vec<u64>> {
-    register_set(tid, NT_X86_XSTATE, XSTATE_BYTES)
-        .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize, XSTATE_BYTES))
+/// Completes the `kernel`'s general registers of a stopped thread. The words are its vector registers.
+pub fn read_registers(tid: Pid, kernel: user_regs_struct) -> nix::Result<(Registers, Vec<u64>)> {
+    let vectors = register_set(tid, NT_X86_XSTATE, XSTATE_BYTES)
+        .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize, XSTATE_BYTES))?;
+    Ok((kernel.into(), vectors))
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize)]
-pub struct Registers(#[serde(with = "as_words")] pub libc::user_regs_struct);
-
-impl Registers {
-    /// `tid` is stopped, and traced by the calling thread.
-    pub fn of(tid: Pid) -> nix::Result<Self> {
-        ptrace::getregs(tid).map(Self)
-    }
-
-    pub fn general(&self) -> [u64; REGISTER_NAMES.len()] {
-        let it = &self.0;
-        [
+impl From<user_regs_struct> for Registers {
+    fn from(it: user_regs_struct) -> Self {
+        let general = [
             it.rax, it.rdx, it.rcx, it.rbx, it.rsi, it.rdi, it.rbp, it.rsp, it.r8, it.r9, it.r10,
             it.r11, it.r12, it.r13, it.r14, it.r15,
-        ]
-    }
-
-    pub fn instruction_pointer(&self) -> u64 {
-        self.0.rip
-    }
-
-    pub fn thread_pointer(&self) -> u64 {
-        self.0.fs_base
-    }
-
-    /// The call that the thread was blocked in, or has just finished.
-    pub fn system_call(&self) -> Option<SystemCall> {
-        let it = &self.0;
-        (it.orig_rax as i64 >= 0).then_some(SystemCall {
-            number: it.orig_rax as i64,
-            arguments: [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9],
-            result: it.rax as i64,
-        })
+        ];
+        let (number, result) = (it.orig_rax as i64, it.rax as i64);
+        let arguments = [it.rdi, it.rsi, it.rdx, it.r10, it.r8, it.r9];
+        let system_call = (number >= 0).then_some(SystemCall { number, arguments, result });
+        Self { general, instruction_pointer: it.rip, thread_pointer: it.fs_base, system_call }
     }
 }
 
@@ -93,26 +69,16 @@ pub fn thread_pointer(descriptor: u64, word: impl Fn(u64) -> Option<u64>) -> Opt
     word(descriptor).filter(|&itself| itself == descriptor)
 }
 
-/// What a signal has interrupted, as its frame has it.
-pub struct SignalContext {
-    pub instruction_pointer: u64,
-    pub registers: [u64; REGISTER_NAMES.len()],
-    /// The thread's alternate stack, if it has one.
-    pub alternate_stack: Range<u64>,
-}
-
-impl SignalContext {
-    /// A `ucontext_t` starts with flags, a link and the stack, and then has the general registers.
-    pub fn new(words: [u64; 5 + 17]) -> Self {
-        use libc::*;
-        let order = [
-            REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
-            REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
-        ];
-        Self {
-            instruction_pointer: words[5 + REG_RIP as usize],
-            registers: order.map(|index| words[5 + index as usize]),
-            alternate_stack: words[2]..words[2].saturating_add(words[4]),
-        }
-    }
+/// The registers that a signal has interrupted, and the thread's alternate stack if it has one.
+/// `words` start a `ucontext_t`: flags, a link, the stack, and then the general registers.
+pub fn signal_context(words: [u64; 5 + 17]) -> (Registers, Range<u64>) {
+    use libc::*;
+    let order = [
+        REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP, REG_R8, REG_R9,
+        REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+    ];
+    let value = |index: i32| words[5 + index as usize];
+    let (general, instruction_pointer) = (order.map(value), value(REG_RIP));
+    let stack = words[2]..words[2].saturating_add(words[4]);
+    (Registers { general, instruction_pointer, ..Registers::default() }, stack)
 }

@@ -100,7 +100,7 @@ impl ExitWatch {
             libc::PTRACE_EVENT_EXIT => {
                 self.running.remove(&tid);
                 let ends_alone = |thread: &Thread| {
-                    thread.registers.system_call().is_some_and(|it| it.number == libc::SYS_exit)
+                    thread.registers.system_call.is_some_and(|it| it.number == libc::SYS_exit)
                 };
                 match tracee::describe(tid)? {
                     Some(thread) if !ends_alone(&thread) => self.stopped.push(thread),

@@ -13,7 +13,7 @@ use nix::libc;
 use nix::sys::ptrace::{self, Options};
 
 use super::{calls, deadline};
-use crate::process::arch::{self, Registers};
+use crate::process::arch;
 use crate::process::procfs::{Status, pid, thread_ids};
 use crate::process::threads::Thread;
 
@@ -135,12 +135,12 @@ pub fn wait_for_stop(tid: u32, began: Instant) -> Result<Option<Stop>> {
 /// A stopped thread as the program has left it. `None` if it has ended.
 pub fn describe(tid: u32) -> Result<Option<Thread>> {
     deadline::extend()?;
-    let read = Registers::of(pid(tid)).and_then(|it| Ok((it, arch::vector_registers(pid(tid))?)));
+    let general = ptrace::getregs(pid(tid)).map(|now| calls::program_registers(tid, now));
+    let read = general.and_then(|general| arch::read_registers(pid(tid), general));
     if matches!(read, Err(Errno::ESRCH)) {
         return Ok(None);
     }
     let (registers, vectors) = read.context("can't read its registers")?;
     let name = Status::of(tid).unwrap_or_default().field("Name").to_owned();
-    let registers = calls::program_registers(tid, registers);
     Ok(Some(Thread { tid, name, registers, vectors }))
 }

@@ -26,7 +26,7 @@ pub struct Call {
 impl Call {
     /// For a thread that has not been stopped in this call before. `None` if the call has failed.
     pub fn new(tid: u32, registers: Registers) -> Option<Self> {
-        let SystemCall { number, arguments, result } = registers.system_call()?;
+        let SystemCall { number, arguments, result } = registers.system_call?;
         let (done, interruption) = (result.max(0) as u64, (result < 0).then_some(result));
         let call = Self { tid, number, arguments, done, interruption, began: None };
         interruption.is_none_or(is_interruption).then_some(call)

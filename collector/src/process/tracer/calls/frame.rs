@@ -7,7 +7,6 @@ use nix::libc::user_regs_struct;
 
 use super::call::{Call, EINTR, FRAME_WORDS, STEP_WORDS, is_interruption, leaving_call, words};
 use super::{timeouts, transfers};
-use crate::process::arch::Registers;
 use crate::process::memory::LiveMemory;
 
 pub(super) struct Resuming {
@@ -68,6 +67,6 @@ impl Resuming {
 }
 
 /// A stopped thread's registers as the program has left them, before any repair of its call.
-pub fn program_registers(tid: u32, Registers(now): Registers) -> Registers {
-    Registers(Resuming::find(tid, &now).map_or(now, |it| it.program_registers(&now)))
+pub fn program_registers(tid: u32, now: user_regs_struct) -> user_regs_struct {
+    Resuming::find(tid, &now).map_or(now, |it| it.program_registers(&now))
 }

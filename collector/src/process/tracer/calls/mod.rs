@@ -33,7 +33,7 @@ use self::plan::Plan;
 pub use self::sleep::Sleep;
 use super::protocol::Target;
 use super::seccomp::Sandbox;
-use crate::process::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND, Registers};
+use crate::process::arch::{ERESTART_RESTARTBLOCK, ERESTARTNOHAND};
 use crate::process::memory::LiveMemory;
 use crate::process::procfs::{self, thread_ids};
 
@@ -63,7 +63,7 @@ impl CallRepair {
         let resuming = Resuming::find(tid, &now);
         let call = match &resuming {
             Some(resuming) => resuming.call_so_far(&mut now),
-            None => Call::new(tid, Registers(now)),
+            None => Call::new(tid, now.into()),
         };
         let Some(call) = call else { return };
         let program = resuming.map_or(now, |it| it.program_registers(&now));

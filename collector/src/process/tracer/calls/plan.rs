@@ -15,6 +15,7 @@ pub const COUNTS: u64 = u64::MAX;
 /// As a step's value: no other step follows.
 pub const LAST: u64 = u64::MAX;
 
+#[derive(Default)]
 pub struct Plan {
     /// The address of the first word of `data`.
     bottom: u64,
@@ -31,15 +32,9 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(stack_pointer: u64, began: u64, now: u64) -> Self {
-        Self {
-            bottom: stack_pointer.wrapping_sub(RED_ZONE) & !7,
-            data: Vec::new(),
-            steps: Vec::new(),
-            began,
-            waited: Duration::from_nanos(now.saturating_sub(began)),
-            is_put_off: false,
-            starts_over: false,
-        }
+        let bottom = stack_pointer.wrapping_sub(RED_ZONE) & !7;
+        let waited = Duration::from_nanos(now.saturating_sub(began));
+        Self { bottom, began, waited, ..Self::default() }
     }
 
     /// Returns where the thread will find these words.

@@ -1,9 +1,9 @@
 //! Stands in for `calls` on the processors that have no code to finish a system call.
 
 use anyhow::Result;
+use nix::libc::user_regs_struct;
 
 use super::protocol::Target;
-use crate::process::arch::Registers;
 
 #[derive(Default)]
 pub struct Sleep {}
@@ -25,6 +25,6 @@ impl CallRepair {
     pub fn repair(&mut self, _: u32, _: Sleep, _: Option<u64>) {}
 }
 
-pub fn program_registers(_: u32, registers: Registers) -> Registers {
+pub fn program_registers(_: u32, registers: user_regs_struct) -> user_regs_struct {
     registers
 }

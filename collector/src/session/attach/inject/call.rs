@@ -6,14 +6,12 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use heaptrace_shared::attach::ENTRY;
-use nix::libc;
+use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 
 use super::layout::Layout;
-use super::safe_point::{Verdict, judge};
-use super::seccomp;
+use super::{safe_point, seccomp};
 use crate::process::LiveMemory;
-use crate::process::arch::Registers;
 use crate::process::arch::stub::{self, Diversion, Job, Mail, Progress};
 use crate::process::procfs::{Status, pid, thread_ids};
 use crate::process::tracer::calls::{Sleep, program_registers};
@@ -52,7 +50,7 @@ pub struct Call<'a> {
     pub layout: &'a Layout,
     pub function: Function<'a>,
     pub arguments: [Argument<'a>; 3],
-    /// Also accepts a thread that is in a signal handler, or whose stack can't be read to its end.
+    /// As for [`safe_point::is_safe`].
     pub accepts_unsure: bool,
 }
 
@@ -117,14 +115,19 @@ impl Call<'_> {
         ranked.into_iter().map(|(_, id)| id).collect()
     }
 
-    fn is_at_safe_point(&self, thread: &StoppedThread, registers: Registers) -> bool {
-        let verdict = judge(self.layout, &program_registers(thread.tid, registers));
-        (verdict == Verdict::Safe || verdict == Verdict::Unsure && self.accepts_unsure)
-            && thread.was_only_interrupted()
+    fn is_at_safe_point(&self, thread: &StoppedThread, registers: user_regs_struct) -> bool {
+        let program = program_registers(thread.tid, registers).into();
+        thread.was_only_interrupted()
+            && safe_point::is_safe(self.layout, program, self.accepts_unsure)
     }
 
     /// Sends the thread to the stub, and returns the job's ticket.
-    fn divert(&self, thread: &StoppedThread, registers: Registers, mut job: Job) -> Option<u64> {
+    fn divert(
+        &self,
+        thread: &StoppedThread,
+        registers: user_regs_struct,
+        mut job: Job,
+    ) -> Option<u64> {
         let mut stack = Diversion::new(registers);
         match self.function {
             Function::At(address) => job.function = address,
@@ -141,7 +144,7 @@ impl Call<'_> {
         let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, SIGSETXID];
         let own_mask = thread.signal_mask()?;
         let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
-        let Registers(registers) = stack.finish(job, self.layout.stub_space, own_mask, mask);
+        let registers = stack.finish(job, self.layout.stub_space, own_mask, mask);
         thread.write_code(&*self.layout.memory, self.layout.stub_space, stub::code())?;
         LiveMemory(thread.tid).write(stack.address, &stack.bytes)?;
         ptrace::setregs(pid(thread.tid), registers).ok()?;

@@ -25,11 +25,6 @@ pub fn place(process: Process) -> Option<String> {
         .or_else(|| FOLDERS.into_iter().find_map(|folder| copy(process, folder).ok()))
 }
 
-/// For a jail that has neither those folders nor `/proc`.
-pub fn place_at_root(process: Process) -> Option<String> {
-    copy(process, "").ok()
-}
-
 fn is_within_reach(process: Process, path: &str) -> bool {
     let (id, status) = process.live_thread().unzip();
     let (id, user) = (id.unwrap_or(process.pid), status.map(|it| it.number("Uid")));
@@ -42,7 +37,8 @@ fn is_within_reach(process: Process, path: &str) -> bool {
         && Path::new(path).ancestors().all(is_open)
 }
 
-fn copy(process: Process, folder: &str) -> io::Result<String> {
+/// Writes the library to `folder` under the process's root, and returns its path there.
+pub fn copy(process: Process, folder: &str) -> io::Result<String> {
     // The tree may be somebody else's, so no link in it is followed.
     let mut parent = OwnedFd::from(File::open(process.path("root"))?);
     for name in Path::new(folder) {

@@ -7,12 +7,13 @@ use anyhow::{Result, anyhow};
 use heaptrace_shared::arch::resume;
 use heaptrace_shared::attach::ENTRY;
 use heaptrace_shared::loader_lock;
-use nix::libc;
+use nix::libc::{self, user_regs_struct};
+use nix::sys::ptrace;
 use object::elf::{PF_W, PF_X, ProgramFlags};
 
 use super::refusal;
 use crate::allocators::{locking_code, replaces_malloc};
-use crate::process::arch::{Registers, stub};
+use crate::process::arch::stub;
 use crate::process::elf::ElfImage;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::modules::link_maps;
@@ -128,7 +129,7 @@ impl Layout {
     pub fn with_stopped<T>(
         &self,
         tid: u32,
-        work: impl FnOnce(&StoppedThread, Registers) -> Result<Option<T>>,
+        work: impl FnOnce(&StoppedThread, user_regs_struct) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
         let resume_code = |thread: &StoppedThread| {
             self.is_same_program().then_some(())?;
@@ -137,7 +138,7 @@ impl Layout {
         };
         let refused = |error| refusal::of_thread(self.process, tid, error);
         stop::one_thread(tid, refused, resume_code, |thread| {
-            let registers = thread.resume_code.and(Registers::of(pid(tid)).ok());
+            let registers = thread.resume_code.and(ptrace::getregs(pid(tid)).ok());
             registers.map_or(Ok(None), |registers| work(thread, registers))
         })
     }

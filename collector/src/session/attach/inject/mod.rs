@@ -60,9 +60,10 @@ pub fn start_recording(
     if has_failed(&attempts) {
         attempts.extend(injector.through_memory_file(|path| enter(path, ""))?);
     }
+    // A jail may have neither the usual folders nor `/proc`.
     if has_failed(&attempts)
         && lasting_path.is_none()
-        && let Some(path) = delivery::place_at_root(process)
+        && let Ok(path) = delivery::copy(process, "")
     {
         attempts.push(enter(&path, &path)?);
     }

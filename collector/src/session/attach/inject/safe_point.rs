@@ -6,7 +6,7 @@
 use nix::libc;
 
 use super::layout::Layout;
-use crate::process::arch::{GeneralRegisters, Registers, STACK_POINTER, SignalContext, SystemCall};
+use crate::process::arch::{Registers, STACK_POINTER, SystemCall, signal_context};
 use crate::process::elf::ElfImage;
 use crate::process::unwind::{Step, Unwinder};
 
@@ -15,14 +15,6 @@ const MAX_FRAMES: usize = 256;
 const MAX_NESTING: usize = 8;
 /// What the stub may take of an alternate stack, with room to spare.
 const STUB_STACK: u64 = 8 << 10;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Verdict {
-    Safe,
-    /// No frame is unsafe, but it is in a signal handler or a part of its stack is unreadable.
-    Unsure,
-    Unsafe,
-}
 
 /// How a walk of the stack has ended.
 enum End {
@@ -33,34 +25,29 @@ enum End {
     Unknown,
 }
 
-pub fn judge(layout: &Layout, registers: &Registers) -> Verdict {
-    let (mut code, mut frame) = (registers.instruction_pointer(), registers.general());
-    let (stack_pointer, mut call) = (frame[STACK_POINTER], registers.system_call());
+/// With `accepts_unsure`, it is enough that no frame is unsafe, though the thread is in a signal
+/// handler or a part of its stack is unreadable.
+pub fn is_safe(layout: &Layout, mut registers: Registers, accepts_unsure: bool) -> bool {
+    let stack_pointer = registers.general[STACK_POINTER];
     for nesting in 0..MAX_NESTING {
-        let context = match judge_up_to_signal(layout, code, frame, call.take(), nesting > 0) {
+        let context = match judge_up_to_signal(layout, &registers, nesting > 0) {
             None => break,
-            Some(End::Outermost) if nesting == 0 => return Verdict::Safe,
-            Some(End::Outermost | End::Unknown) => return Verdict::Unsure,
-            Some(End::SignalHandler(context)) => context,
+            Some(End::Outermost) if nesting == 0 => return true,
+            Some(End::Outermost | End::Unknown) => return accepts_unsure,
+            Some(End::SignalHandler(context)) => layout.memory.fields(context),
         };
-        let Some(context) = layout.memory.fields(context).map(SignalContext::new) else { break };
-        let stack = context.alternate_stack;
+        let Some((interrupted, stack)) = context.map(signal_context) else { break };
         if stack.contains(&stack_pointer) && stack_pointer - stack.start < STUB_STACK {
             break;
         }
-        (code, frame) = (context.instruction_pointer, context.registers);
+        registers = interrupted;
     }
-    Verdict::Unsafe
+    false
 }
 
 /// Judges the frames up to the next signal. `None` if they are unsafe, or else how they end.
-fn judge_up_to_signal(
-    layout: &Layout,
-    innermost: u64,
-    registers: GeneralRegisters,
-    call: Option<SystemCall>,
-    is_interrupted: bool,
-) -> Option<End> {
+fn judge_up_to_signal(layout: &Layout, registers: &Registers, is_interrupted: bool) -> Option<End> {
+    let innermost = registers.instruction_pointer;
     let is_unsafe = |&address: &u64| {
         layout.unsafe_objects.iter().any(|object| object.holds(address))
             || layout.unsafe_functions.iter().any(|function| function.contains(&address))
@@ -68,7 +55,7 @@ fn judge_up_to_signal(
     if is_unsafe(&innermost) {
         return None;
     }
-    let (addresses, end) = walk(layout, innermost, registers);
+    let (addresses, end) = walk(layout, registers);
     let in_c_library = |&address: &u64| layout.c_library.iter().any(|it| it.holds(address));
     let is_lockless = |address| layout.lockless_functions.iter().any(|it| it.contains(address));
     // A handler that ends with a call into the C library may have left no frame of its own.
@@ -76,7 +63,7 @@ fn judge_up_to_signal(
     let depth = addresses.iter().position(|it| !in_c_library(it));
     let depth = depth.or(handler.filter(|&depth| depth > 0))?;
     // The allocator's inner functions have no names, and `free` jumps to them without a frame.
-    let is_harmless = match (depth, call) {
+    let is_harmless = match (depth, registers.system_call) {
         (0, _) => true,
         (_, Some(call)) => is_harmless(&call),
         // A signal's frame does not say which system call it has interrupted.
@@ -88,7 +75,7 @@ fn judge_up_to_signal(
 
 /// The address of each frame's code, innermost first. Only the plain rules of an unwind table are
 /// followed, because a wrong frame could make a thread seem safe.
-fn walk(layout: &Layout, code: u64, registers: GeneralRegisters) -> (Vec<u64>, End) {
+fn walk(layout: &Layout, registers: &Registers) -> (Vec<u64>, End) {
     let (memory, mut objects, mut addresses) =
         (&*layout.memory, Vec::<ElfImage>::new(), Vec::new());
     let mut unwinder = Unwinder::new(memory, &layout.mappings, |code| {
@@ -97,7 +84,7 @@ fn walk(layout: &Layout, code: u64, registers: GeneralRegisters) -> (Vec<u64>, E
         }
         objects.iter().find(|object| object.holds(code))?.unwind_index
     });
-    let end = unwinder.frames(code, registers).take(MAX_FRAMES).find_map(|frame| {
+    let end = unwinder.frames(registers).take(MAX_FRAMES).find_map(|frame| {
         addresses.push(frame.code);
         match frame.step.filter(|step| step.is_plain) {
             _ if frame.is_signal => Some(End::SignalHandler(frame.registers[STACK_POINTER])),
