@@ -4,7 +4,7 @@ use libc::{SIGCONT, SIGHUP, SIGINT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1};
 
 use crate::support::{
     Puppet, Running, Scratch, Start, Trace, binary, children, have, have_root, is_stopped,
-    proc_file, puppet, send_signal, status, wait_until,
+    proc_file, puppet, send_signal, source_path, status, wait_until,
 };
 
 /// Asserts that the trace is incomplete, for a reason that holds `words`.
@@ -93,6 +93,37 @@ fn the_trace_is_finished_if_run_itself_is_killed() {
     assert_eq!(puppet.trace.sums("live-count").of("site_kept"), 500);
     assert!(puppet.trace.text(&[]).contains("ran on"));
     puppet.process.finish().exits(137);
+}
+
+/// The child returns from the handler into the parent's wait, for a ring that nobody will read.
+#[test]
+fn a_child_that_is_forked_during_a_wait_for_room_does_not_wait_on() {
+    let source = r#"
+        #include "case.h"
+        #include <sys/time.h>
+        static volatile long turns, seen = -1;
+        static volatile pid_t child = -1;
+        static void fork_if_stuck(int number) {
+            if (turns == seen && child < 0 && (child = fork())) write(1, "forked\n", 7);
+            seen = turns;
+        }
+        int main(void) {
+            void *volatile block = malloc(1);
+            puts("ready"), fflush(stdout), getchar();
+            signal(SIGALRM, fork_if_stuck);
+            setitimer(ITIMER_REAL, &(struct itimerval){{0, 50000}, {0, 50000}}, NULL);
+            for (; child < 0; turns++) free(block), block = malloc(1);
+            if (child) reap(child);
+        }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &["-I", &source_path("cases")]);
+    let (mut program, trace) = dir.record(&[&app]).spawn();
+    program.line(1);
+    let collector = trace.collector_pid();
+    send_signal(collector, SIGSTOP);
+    program.ask("");
+    send_signal(collector, SIGCONT);
+    program.finish().success();
 }
 
 #[test]

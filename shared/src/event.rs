@@ -73,36 +73,16 @@ pub enum Kind {
     /// Like `Map`, before that outcome: where `mremap` has put them.
     Remap,
     Unmapped,
+    /// The last kind, as `from_byte` knows.
     UnmapFailed,
 }
 
 impl Kind {
     #[inline(always)]
     fn from_byte(byte: u8) -> Option<Self> {
-        Some(match byte {
-            1 => Self::Free,
-            2 => Self::ReallocBegin,
-            3 => Self::ReallocFailed,
-            4 => Self::ReallocFreed,
-            5 => Self::WrongStack,
-            6 => Self::Allocate,
-            7 => Self::Reallocate,
-            8 => Self::Thread,
-            9 => Self::Module,
-            10 => Self::PoolAllocate,
-            11 => Self::PoolFree,
-            12 => Self::PoolMove,
-            13 => Self::Type,
-            14 => Self::Weak,
-            15 => Self::Snapshot,
-            16 => Self::Pause,
-            17 => Self::Map,
-            18 => Self::UnmapBegin,
-            19 => Self::Remap,
-            20 => Self::Unmapped,
-            21 => Self::UnmapFailed,
-            _ => return None,
-        })
+        let is_kind = (Self::Free as u8..=Self::UnmapFailed as u8).contains(&byte);
+        // SAFETY: the kinds are numbered without a gap.
+        is_kind.then(|| unsafe { std::mem::transmute::<u8, Self>(byte) })
     }
 }
 

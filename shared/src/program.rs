@@ -27,27 +27,15 @@ pub enum Obstacle {
     Sandboxed,
     /// The same, for following its children.
     ChildrenSandboxed,
-    /// A running process has a second C library, from `dlmopen`.
+    /// A running process has a second C library, from `dlmopen`. The last, as `from_byte` knows.
     OtherNamespace,
 }
 
 impl Obstacle {
     pub fn from_byte(byte: u8) -> Option<Self> {
-        [
-            Self::Static,
-            Self::Setuid,
-            Self::OtherProcessor,
-            Self::Musl,
-            Self::LibraryUnreadable,
-            Self::Sanitizer,
-            Self::Heaptrace,
-            Self::Unreachable,
-            Self::Sandboxed,
-            Self::ChildrenSandboxed,
-            Self::OtherNamespace,
-        ]
-        .into_iter()
-        .find(|&obstacle| obstacle as u8 == byte)
+        let is_obstacle = (Self::Static as u8..=Self::OtherNamespace as u8).contains(&byte);
+        // SAFETY: the obstacles are numbered without a gap.
+        is_obstacle.then(|| unsafe { std::mem::transmute::<u8, Self>(byte) })
     }
 
     /// Completes "not traced: ...", or for a running process follows the name of the program.
@@ -132,13 +120,8 @@ pub fn pid_of(pidfd: i32) -> Option<u32> {
 }
 
 fn open(path: &CStr) -> Option<Fd> {
-    fs::open(
-        path,
-        OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY,
-        Mode::empty(),
-    )
-    .ok()
-    .map(Fd::from)
+    let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+    fs::open(path, flags, Mode::empty()).ok().map(Fd::from)
 }
 
 /// Whether the kernel will tell the loader to distrust the environment.

@@ -162,44 +162,20 @@ pub enum Verdict {
 pub fn verdict(filter: &[sock_filter], call: &Call) -> Verdict {
     const LENGTH: usize = libc::BPF_MAXINSNS as usize;
     // A filter only jumps forward, so one pass sees every way to an instruction before it.
-    let mut reached = [Accumulator::UNREACHED; LENGTH];
-    reached[0] = Accumulator::known(0);
+    // For each that is reached, this has the accumulator, if it is known and the same on all ways.
+    let mut reached: [Option<Option<u32>>; LENGTH] = [None; LENGTH];
+    reached[0] = Some(Some(0));
     let mut worst = Verdict::Passes;
     for (position, instruction) in filter.iter().enumerate().take(LENGTH) {
-        let accumulator = reached[position];
-        if accumulator == Accumulator::UNREACHED {
-            continue;
-        }
-        let ending = run(instruction, accumulator.value(), call, |skipped, value| {
+        let Some(accumulator) = reached[position] else { continue };
+        let ending = run(instruction, accumulator, call, |skipped, value| {
             if let Some(next) = reached.get_mut(position + 1 + skipped) {
-                next.merge(value);
+                *next = Some(value.filter(|_| next.is_none_or(|earlier| earlier == value)));
             }
         });
         worst = worst.max(ending.unwrap_or(Verdict::Passes));
     }
     worst
-}
-
-/// What a filter's accumulator holds on all the ways to one instruction.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Accumulator(u64);
-
-impl Accumulator {
-    const UNREACHED: Self = Self(0);
-    const UNKNOWN: Self = Self(1);
-
-    fn known(value: u32) -> Self {
-        Self(u64::from(value) + 2)
-    }
-
-    fn value(self) -> Option<u32> {
-        Some(self.0.checked_sub(2)? as u32)
-    }
-
-    fn merge(&mut self, value: Option<u32>) {
-        let new = value.map_or(Self::UNKNOWN, Self::known);
-        *self = if [Self::UNREACHED, new].contains(self) { new } else { Self::UNKNOWN };
-    }
 }
 
 /// Returns the verdict if the instruction ends the filter. Otherwise calls `go_on` for each way on,

@@ -1,51 +1,41 @@
 //! Asks the allocator how much of the heap is in use before recording begins.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
-use std::mem::transmute;
+use std::ffi::{c_int, c_void};
 use std::ptr::null_mut;
 
-use crate::exclusive::exclusive;
-use crate::loader::next;
+use crate::loader::next::{self, call_address};
+use crate::sys::critical_section;
 
 /// 0 if the allocator can't tell. glibc walks all its free blocks for this, so it is asked only
 /// if `may_walk`.
 pub fn bytes_in_use(may_walk: bool) -> u64 {
-    let [jemalloc, tcmalloc, glibc] = exclusive(|_| {
-        let allocator = next::find("malloc").map(|(object, _)| object);
+    let [jemalloc, tcmalloc, glibc] = critical_section(|_| {
+        let allocator = next::allocator();
         ["mallctl", "MallocExtension_GetNumericProperty", "mallinfo"]
             .map(|name| allocator?.definition(name))
     });
+    let mut bytes = 0u64;
     // SAFETY: each function has the type that its allocator documents.
-    let bytes = unsafe {
+    unsafe {
         match (jemalloc, tcmalloc, glibc) {
-            (Some(control), ..) => from_jemalloc(transmute::<usize, Control>(control)),
+            (Some(control), ..) => {
+                let (mut epoch, mut length, none) = (1u64, size_of::<u64>(), null_mut::<c_void>());
+                // Writing the epoch renews the statistics.
+                let name = c"epoch".as_ptr();
+                call_address!(control, (name, none, none, &raw mut epoch, length) -> c_int);
+                let name = c"stats.allocated".as_ptr();
+                call_address!(control, (name, &raw mut bytes, &raw mut length, none, 0usize) -> c_int);
+            }
             (_, Some(property), _) => {
-                let (property, mut bytes) = (transmute::<usize, Property>(property), 0);
-                property(c"generic.current_allocated_bytes".as_ptr(), &mut bytes);
-                bytes
+                let name = c"generic.current_allocated_bytes".as_ptr();
+                call_address!(property, (name, &raw mut bytes) -> c_int);
             }
             (.., Some(information)) if may_walk => {
-                let heap = transmute::<usize, Information>(information)();
-                heap.uordblks as u32 as usize + heap.hblkhd as u32 as usize
+                let heap = call_address!(information, () -> libc::mallinfo);
+                bytes = u64::from(heap.uordblks as u32) + u64::from(heap.hblkhd as u32);
             }
-            _ => 0,
+            _ => {}
         }
-    };
-    bytes as u64
-}
-
-type Control =
-    unsafe extern "C" fn(*const c_char, *mut c_void, *mut usize, *mut c_void, usize) -> c_int;
-type Property = unsafe extern "C" fn(*const c_char, *mut usize) -> c_int;
-type Information = unsafe extern "C" fn() -> libc::mallinfo;
-
-unsafe fn from_jemalloc(control: Control) -> usize {
-    let (mut epoch, mut bytes, mut length) = (1u64, 0usize, size_of::<usize>());
-    let name: &CStr = c"stats.allocated";
-    // SAFETY: the values have the sizes given. Writing the epoch renews the statistics.
-    unsafe {
-        control(c"epoch".as_ptr(), null_mut(), null_mut(), (&raw mut epoch).cast(), 8);
-        control(name.as_ptr(), (&raw mut bytes).cast(), &mut length, null_mut(), 0);
     }
     bytes
 }

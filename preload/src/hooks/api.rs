@@ -13,19 +13,19 @@ use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::event::{Head, Kind, byte_payload};
 use heaptrace_shared::layout::mode;
 
-use super::hold::wait_while;
 use super::stale;
-use crate::arch::Caller;
-use crate::output::is_stalled;
-use crate::recorder::{Hook, is_recording, takes_allocation, takes_free};
-use crate::{process, sampler};
+use crate::record::{Hook, should_record, should_record_allocation, should_record_free};
+use crate::session::heartbeat::{is_stalled, wait_while};
+use crate::session::{self, header, sampled};
+use crate::sys;
+use crate::unwind::Caller;
 
 const KEY: usize = 0x6865_6170_7472_6331;
 const MAX_NAME: usize = 255;
 /// Keeps a pool's block apart from `malloc`'s among the sampled addresses. Events drop this bit.
 const POOLED: usize = 1 << 63;
 
-/// Snapshots may hold the program for so long, and beyond that for one part in so many of its time.
+/// Snapshots may delay the program by half a second, and beyond that by a twentieth of its time.
 const WAIT_CREDIT_NANOS: u64 = 500_000_000;
 const WAIT_SHARE: u64 = 20;
 
@@ -49,7 +49,7 @@ unsafe extern "C" {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn memfrob(bytes: *mut u8, length: usize) -> *mut u8 {
-    if (bytes as usize, length) == (KEY, 0) && is_recording() {
+    if (bytes as usize, length) == (KEY, 0) && should_record() {
         return heaptrace_private_call as *mut u8;
     }
     for index in 0..length {
@@ -62,7 +62,7 @@ unsafe extern "C" fn memfrob(bytes: *mut u8, length: usize) -> *mut u8 {
 unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Caller) -> usize {
     let send = |kind: Kind, value: usize, text: &[u8]| {
         let head = Head { kind, address: block as u64, value: value as u64, detail: 0 };
-        Hook::enter(caller).inspect(|hook| hook.send(head, byte_payload(text)));
+        Hook::enter(caller).inspect(|hook| hook.long(head, byte_payload(text)));
     };
     let name = || {
         // SAFETY: the calls that take a name pass a C string or null.
@@ -75,16 +75,16 @@ unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Cal
         SNAPSHOT => snapshot(name(), caller),
         PAUSE | RESUME => send(Kind::Pause, (number == PAUSE).into(), &[]),
         _ if block == 0 => {}
-        ALLOC if takes_allocation(other) => {
+        ALLOC if should_record_allocation(other) => {
             if let Some(hook) = Hook::enter(caller) {
                 hook.allocated(Kind::PoolAllocate, block | POOLED, other);
             }
         }
-        FREE if takes_free(block | POOLED) => send(Kind::PoolFree, 1, &[]),
+        FREE if should_record_free(block | POOLED) => send(Kind::PoolFree, 1, &[]),
         FREE_RANGE => send(Kind::PoolFree, other, &[]),
-        MOVE if other != 0 && takes_free(block | POOLED) => {
-            if process::mode() == mode::SAMPLING {
-                sampler::insert(other | POOLED);
+        MOVE if other != 0 && should_record_free(block | POOLED) => {
+            if session::mode() == mode::SAMPLING {
+                sampled::insert(other | POOLED);
             }
             send(Kind::PoolMove, other, &[]);
         }
@@ -97,16 +97,16 @@ unsafe extern "C" fn call(number: usize, block: usize, other: usize, caller: Cal
 
 /// Waits while resident memory is measured, unless the program has spent too much time on that.
 fn snapshot(name: &[u8], caller: Caller) {
-    /// When the time spent so far will have been earned back.
+    /// When the waits so far will be no more than their share of the time.
     static EVEN_AT: AtomicU64 = AtomicU64::new(0);
     let Some(hook) = Hook::enter(caller) else { return };
-    let (measured, start) = (&process::header().snapshots_measured, monotonic_nanos());
+    let (measured, start) = (&header().snapshots_measured, monotonic_nanos());
     let waits = EVEN_AT.load(Relaxed) <= start + WAIT_CREDIT_NANOS * WAIT_SHARE && !is_stalled();
     let head = Head { kind: Kind::Snapshot, address: 0, value: waits.into(), detail: 0 };
     let before = measured.load(Relaxed);
-    hook.send(head, byte_payload(name));
+    hook.long(head, byte_payload(name));
     drop(hook);
-    if waits && !is_stalled() && process::is_own_image() {
+    if waits && !is_stalled() && sys::owns_memory() {
         wait_while(measured, before, Duration::MAX);
         let spent = monotonic_nanos() - start;
         EVEN_AT.store(EVEN_AT.load(Relaxed).max(start) + spent * WAIT_SHARE, Relaxed);
@@ -114,7 +114,7 @@ fn snapshot(name: &[u8], caller: Caller) {
 }
 
 fn may_be_known(block: usize) -> bool {
-    process::mode() != mode::SAMPLING || sampler::may_hold(block)
+    session::mode() != mode::SAMPLING || sampled::may_hold(block)
 }
 
 /// How the wrapper's structure begins.
@@ -130,21 +130,18 @@ unsafe fn exchange(old: usize, work: *const Work, caller: Caller) -> usize {
     // SAFETY: the caller vouches for `work`, and each way below runs it once.
     let (size, real) = unsafe { ((*work).size, || ((*work).run)(work)) };
     let Some(hook) = Hook::enter(caller) else { return real() };
-    let (takes_old, takes_new) = (old != 0 && takes_free(old), size != 0 && takes_allocation(size));
-    if takes_old {
-        hook.note(if size == 0 { Kind::Free } else { Kind::ReallocBegin }, old);
+    let wants_old = old != 0 && should_record_free(old);
+    if size == 0 {
+        wants_old.then(|| hook.short(Kind::Free, old));
+        return real();
     }
-    let block = real();
-    if takes_new && block != 0 {
-        if old == 0 {
+    let wants_new = should_record_allocation(size);
+    hook.reallocate((old, wants_old), (size, wants_new), || {
+        let block = real();
+        if wants_new && block != 0 && old == 0 {
             // SAFETY: it has just been allocated.
             unsafe { stale::clear(block as *mut _, size) };
         }
-        hook.allocated(if takes_old { Kind::Reallocate } else { Kind::Allocate }, block, size);
-    } else if takes_old && block != 0 {
-        hook.note(Kind::ReallocFreed, old);
-    } else if takes_old && size != 0 {
-        hook.realloc_failed(old);
-    }
-    block
+        block
+    })
 }

@@ -10,13 +10,13 @@ use heaptrace_shared::layout::mode;
 use heaptrace_shared::mailbox::ExecMessage;
 use heaptrace_shared::program::{self, Obstacle};
 
-use super::environment::adjust_own_environment;
-use super::{Detour, Preload, with_environment};
-use crate::arch::Caller;
-use crate::loader::next::{self, Next, call_next};
-use crate::process::sandbox::{self, Allowed};
-use crate::process::{self, Strings, environment, header, identity, strings, variable};
-use crate::sys;
+use super::export::Detour;
+use crate::loader::next::{self, Next, call_address, call_next};
+use crate::record::ensure_started;
+use crate::session::environment::{Preload, adjust_own_environment, environment, with_environment};
+use crate::session::sandbox::{self, Work};
+use crate::session::{self, current_session, header, identity, launch};
+use crate::sys::{self, Strings, strings, variable};
 
 /// How a call names its program.
 #[derive(Clone, Copy)]
@@ -56,24 +56,24 @@ impl Program {
 struct Plan<'a> {
     /// `None` leaves the environment alone.
     preload: Option<Preload>,
-    news: Option<(ExecMessage, &'a CStr)>,
+    message: Option<(ExecMessage, &'a CStr)>,
 }
 
 impl<'a> Plan<'a> {
     fn new(program: Program, in_child: bool, buffer: &'a mut [u8]) -> Self {
-        process::ensure_started();
-        let Some(session) = process::session() else {
+        ensure_started();
+        let Some(session) = current_session() else {
             // Each descendant would only fail in the same way, and say so again.
             return Self {
-                preload: process::has_no_collector().then_some(Preload::Remove),
-                news: None,
+                preload: launch::has_no_collector().then_some(Preload::Remove),
+                message: None,
             };
         };
-        if process::mode() == mode::OFF
-            || !sandbox::allows(Allowed::Everything)
-            || (!session.children && (in_child || !process::is_own_image()))
+        if session::mode() == mode::OFF
+            || !sandbox::allows(Work::FollowChildren)
+            || (!session.children && (in_child || !sys::owns_memory()))
         {
-            return Self { preload: Some(Preload::Remove), news: None };
+            return Self { preload: Some(Preload::Remove), message: None };
         }
         let path = program.path(buffer);
         // This asks as the real user and without capabilities, which is how `exec` leaves a process.
@@ -82,10 +82,10 @@ impl<'a> Plan<'a> {
             Err(_) => Some(Obstacle::LibraryUnreadable),
         };
         let adds = obstacle.is_none_or(Obstacle::tolerates_preload);
-        let news = ExecMessage { stamp: session.clock.now(), pid: 0, failed: false, obstacle };
+        let message = ExecMessage { stamp: session.clock.now(), pid: 0, failed: false, obstacle };
         Self {
             preload: Some(if adds { Preload::Add } else { Preload::Remove }),
-            news: path.map(|path| (news, path)),
+            message: path.map(|path| (message, path)),
         }
     }
 
@@ -96,12 +96,12 @@ impl<'a> Plan<'a> {
         }
     }
 
-    /// Returns whether the collector will hear of it.
+    /// Returns whether the collector will get the message.
     fn post(&self, pid: impl FnOnce() -> u32, failed: bool) -> bool {
-        let Some((news, path)) = self.news else { return false };
-        let posted = header().post(ExecMessage { pid: pid(), failed, ..news }, path.to_bytes());
+        let Some((message, path)) = self.message else { return false };
+        let posted = header().post(ExecMessage { pid: pid(), failed, ..message }, path.to_bytes());
         // A program that connects wakes the collector itself.
-        if failed || news.obstacle.is_some() {
+        if failed || message.obstacle.is_some() {
             header().wake_collector();
         }
         posted
@@ -122,36 +122,21 @@ pub fn exec(program: Program, environment: Strings, call: impl FnOnce(Strings) -
     result
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn execve(
-    path: *const c_char,
-    arguments: Strings,
-    environment: Strings,
-) -> c_int {
-    // SAFETY: it is the program's call, passed on.
-    exec(Program::Path(path), environment, |it| unsafe {
-        call_next!(EXECVE(path, arguments, it) -> c_int)
-    })
+macro_rules! executors {
+    ($($name:ident($first:ident: $type:ty) = $next:ident, $program:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name($first: $type, arguments: Strings, environment: Strings) -> c_int {
+            // SAFETY: it is the program's call, passed on.
+            let call = |it: Strings| unsafe { call_next!($next($first, arguments, it) -> c_int) };
+            exec($program, environment, call)
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn execvpe(
-    name: *const c_char,
-    arguments: Strings,
-    environment: Strings,
-) -> c_int {
-    // SAFETY: it is the program's call, passed on.
-    exec(Program::Searched(name), environment, |it| unsafe {
-        call_next!(EXECVPE(name, arguments, it) -> c_int)
-    })
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn fexecve(file: c_int, arguments: Strings, environment: Strings) -> c_int {
-    // SAFETY: it is the program's call, passed on.
-    exec(Program::At(file, c"".as_ptr()), environment, |it| unsafe {
-        call_next!(FEXECVE(file, arguments, it) -> c_int)
-    })
+executors! {
+    execve(path: *const c_char) = EXECVE, Program::Path(path);
+    execvpe(name: *const c_char) = EXECVPE, Program::Searched(name);
+    fexecve(file: c_int) = FEXECVE, Program::At(file, c"".as_ptr());
 }
 
 #[unsafe(no_mangle)]
@@ -190,15 +175,6 @@ unsafe extern "C" fn execle(path: *const c_char, arguments: Strings) -> c_int {
     unsafe { execve(path, arguments, *arguments.add(strings(arguments).count() + 1).cast()) }
 }
 
-type Spawn = unsafe extern "C" fn(
-    *mut c_int,
-    *const c_char,
-    *const c_void,
-    *const c_void,
-    Strings,
-    Strings,
-) -> c_int;
-
 /// Each function stores a handle of the child, from which `$pid_of` gets its pid.
 macro_rules! spawners {
     ($($name:ident = $next:ident, $program:ident, $pid_of:expr;)*) => {$(
@@ -213,14 +189,14 @@ macro_rules! spawners {
         ) -> c_int {
             let mut buffer = [0; PATH_BYTES];
             let plan = Plan::new(Program::$program(path), true, &mut buffer);
-            // Where glibc lacks it, only a caller that found ours before it was withdrawn gets here.
-            let Some(real) = next::$next.get::<Spawn>() else { return libc::ENOSYS };
+            // Where glibc lacks it, only a caller that found ours before it was hidden gets here.
+            let real @ 1.. = next::$next.address() else { return libc::ENOSYS };
             let mut own_pid = 0;
             let is_pid = stringify!($name).starts_with("posix");
             let child = if child.is_null() && is_pid { &raw mut own_pid } else { child };
             // SAFETY: it is the program's call, passed on.
             let error = plan.run(environment, |it| unsafe {
-                real(child, path, actions, attributes, arguments, it)
+                call_address!(real, (child, path, actions, attributes, arguments, it) -> c_int)
             });
             if error == 0 {
                 // SAFETY: the call has filled it in.
@@ -241,11 +217,11 @@ spawners! {
 export_with_detour!("system", system);
 export_with_detour!("popen", popen);
 
-extern "C" fn system(_: usize, _: usize, _: Caller) -> Detour {
+extern "C" fn system() -> Detour {
     shell(&next::SYSTEM)
 }
 
-extern "C" fn popen(_: usize, _: usize, _: Caller) -> Detour {
+extern "C" fn popen() -> Detour {
     shell(&next::POPEN)
 }
 

@@ -1,30 +1,71 @@
-//! The start of the process, and changes of thread names.
+//! The start and the end of the process, and a thread's name and signal stack.
 
 use std::ffi::{c_char, c_int};
-use std::mem::transmute;
 
-use crate::loader::next;
-use crate::process;
+use libc::stack_t;
+
+use super::export::Detour;
+use crate::loader::next::{self, call_address, call_next};
+use crate::record::{ensure_started, thread};
+use crate::session::exit;
+use crate::sys;
 
 #[used]
 #[unsafe(link_section = ".init_array")]
-static START: extern "C" fn() = {
+static CONSTRUCTOR: extern "C" fn() = {
     extern "C" fn constructor() {
-        process::ensure_started();
-        super::exit::notice_return_from_main();
+        ensure_started();
+        exit::notice_return_from_main();
     }
     constructor
 };
 
+#[used]
+#[unsafe(link_section = ".fini_array")]
+static DESTRUCTOR: extern "C" fn() = exit::prepare_end;
+
+/// AddressSanitizer would end the program on finding a library loaded before its own.
+#[unsafe(no_mangle)]
+extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
+}
+
+export_with_detour!("exit", begin_exit);
+
+extern "C" fn begin_exit() -> Detour {
+    ensure_started();
+    exit::begin();
+    Detour::to(next::EXIT.address())
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _exit(status: c_int) -> ! {
+    ensure_started();
+    exit::exit_now();
+    // SAFETY: it is the program's call, passed on.
+    unsafe { call_next!(EXIT_NOW(status) -> !) }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn pthread_setname_np(thread: libc::pthread_t, name: *const c_char) -> c_int {
-    process::ensure_started();
-    type SetName = unsafe extern "C" fn(libc::pthread_t, *const c_char) -> c_int;
-    let address = next::PTHREAD_SETNAME.or_find("pthread_setname_np");
-    // SAFETY: it is that function's address or 0, and the program's call is passed on.
-    let result = unsafe {
-        transmute::<usize, Option<SetName>>(address).map_or(libc::ENOSYS, |it| it(thread, name))
+    ensure_started();
+    let result = match next::PTHREAD_SETNAME.find_late() {
+        0 => libc::ENOSYS,
+        // SAFETY: it is the program's call, passed on.
+        real => unsafe { call_address!(real, (thread, name) -> c_int) },
     };
-    process::refresh_threads();
+    sys::next_epoch();
     result
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn sigaltstack(new: *const stack_t, old: *mut stack_t) -> c_int {
+    // SAFETY: it is the program's call, passed on. If that succeeds, the kernel could read `new`.
+    unsafe {
+        let result = call_next!(early SIGALTSTACK(new, old) -> c_int);
+        if result == 0 && !new.is_null() {
+            thread::note_signal_stack(new.read_unaligned());
+        }
+        result
+    }
 }

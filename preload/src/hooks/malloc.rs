@@ -7,18 +7,18 @@ use heaptrace_shared::event::Kind;
 use heaptrace_shared::layout::mode;
 
 use super::stale;
-use crate::arch::Caller;
-use crate::exclusive::exclusive;
+use crate::loader;
 use crate::loader::next::{self, call_next};
-use crate::local::{INTERNAL, local};
-use crate::process::sandbox::{self, Allowed};
-use crate::recorder::{Hook, takes_allocation, takes_free};
-use crate::{loader, process, sampler, unwind};
+use crate::record::{Hook, ensure_started, sampler, should_record_allocation, should_record_free};
+use crate::session::sandbox::{self, Work};
+use crate::session::{self, sampled};
+use crate::sys::{INTERNAL, critical_section, local};
+use crate::unwind::{Caller, files, modules};
 
 type Block = *mut c_void;
 
 export_malloc!(malloc);
-export_free!(free);
+export_release!("free", 1, free);
 export_with_caller!("calloc", 2, calloc);
 export_with_caller!("realloc", 2, realloc);
 export_with_caller!("reallocarray", 3, reallocarray);
@@ -37,11 +37,11 @@ pub fn allocate(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Bl
 
 #[inline(always)]
 fn obtain<const NEW: bool>(size: usize, caller: Caller, real: impl FnOnce() -> Block) -> Block {
-    let passes = match process::mode() {
-        mode::SAMPLING => local().countdown.passes(size),
+    let skips = match session::mode() {
+        mode::SAMPLING => sampler::skips(size),
         mode => mode == mode::PAUSED || mode == mode::OFF,
     };
-    if passes { real() } else { allocate_slowly::<NEW>(size, caller, real) }
+    if skips { real() } else { allocate_slowly::<NEW>(size, caller, real) }
 }
 
 #[inline(never)]
@@ -50,7 +50,7 @@ fn allocate_slowly<const NEW: bool>(
     caller: Caller,
     real: impl FnOnce() -> Block,
 ) -> Block {
-    let Some(hook) = takes_allocation(size).then(|| Hook::enter(caller)).flatten() else {
+    let Some(hook) = should_record_allocation(size).then(|| Hook::enter(caller)).flatten() else {
         return real();
     };
     let block = real();
@@ -81,7 +81,7 @@ unsafe extern "C" fn calloc(count: usize, size: usize, caller: Caller) -> Block 
 #[inline(always)]
 fn watch_loader(caller: Caller) {
     if loader::is_loader_code(caller.return_address()) {
-        unwind::notice_loading();
+        files::notice_loading();
     }
 }
 
@@ -122,36 +122,19 @@ unsafe extern "C" fn realloc(old: Block, size: usize, caller: Caller) -> Block {
     if old.is_null() {
         return allocate(size, caller, real);
     }
-    if process::mode() == mode::SAMPLING && !sampler::may_hold(old as usize) {
+    if session::mode() == mode::SAMPLING && !sampled::may_hold(old as usize) {
         return obtain::<false>(size, caller, real);
     }
-    let (takes_old, takes_new) = (takes_free(old as usize), takes_allocation(size));
-    let Some(hook) = (takes_old || takes_new).then(|| Hook::enter(caller)).flatten() else {
-        return real();
-    };
-    // Another thread may be given the old address before the real call returns.
-    if takes_old {
-        hook.note(Kind::ReallocBegin, old as usize);
+    let old = (old as usize, should_record_free(old as usize));
+    let new = (size, should_record_allocation(size));
+    match (old.1 || new.1).then(|| Hook::enter(caller)).flatten() {
+        Some(hook) => hook.reallocate(old, new, || real() as usize) as Block,
+        None => real(),
     }
-    let block = real();
-    if block.is_null() && size != 0 {
-        if takes_old {
-            hook.realloc_failed(old as usize);
-        }
-    } else if takes_new && !block.is_null() {
-        hook.allocated(
-            if takes_old { Kind::Reallocate } else { Kind::Allocate },
-            block as usize,
-            size,
-        );
-    } else if takes_old {
-        hook.note(Kind::ReallocFreed, old as usize);
-    }
-    block
 }
 
 unsafe extern "C" fn reallocarray(old: Block, count: usize, size: usize, caller: Caller) -> Block {
-    process::ensure_started();
+    ensure_started();
     // SAFETY: it is the program's call, passed on. glibc's function calls whichever realloc is first.
     unsafe {
         match count.checked_mul(size) {
@@ -163,12 +146,12 @@ unsafe extern "C" fn reallocarray(old: Block, count: usize, size: usize, caller:
 
 #[inline(always)]
 pub unsafe extern "C" fn release(block: Block, caller: Caller) {
-    let passes = match process::mode() {
-        mode::SAMPLING => !sampler::may_hold(block as usize),
+    let skips = match session::mode() {
+        mode::SAMPLING => !sampled::may_hold(block as usize),
         mode => mode == mode::PAUSED || mode == mode::OFF,
     };
     // SAFETY: it is the program's call, passed on.
-    unsafe { if passes { call_next!(FREE(block)) } else { release_slowly(block, caller) } }
+    unsafe { if skips { call_next!(FREE(block)) } else { release_slowly(block, caller) } }
 }
 
 #[inline(never)]
@@ -176,10 +159,10 @@ unsafe extern "C" fn release_slowly(block: Block, caller: Caller) {
     if block.is_null() {
         return;
     }
-    if takes_free(block as usize)
+    if should_record_free(block as usize)
         && let Some(hook) = Hook::enter(caller)
     {
-        hook.note(Kind::Free, block as usize);
+        hook.short(Kind::Free, block as usize);
     }
     // SAFETY: it is the program's call, passed on.
     unsafe { call_next!(FREE(block)) }
@@ -201,8 +184,8 @@ unsafe extern "C" fn free(block: Block, caller: Caller) {
 #[cold]
 #[inline(never)]
 unsafe extern "C" fn free_for_loader(block: Block, caller: Caller) {
-    if !block.is_null() && local().busy.get() != INTERNAL && sandbox::allows(Allowed::Recording) {
-        exclusive(|state| state.modules.forget_object(block as usize));
+    if !block.is_null() && local().busy.get() != INTERNAL && sandbox::allows(Work::Record) {
+        critical_section(|section| modules::forget(section, block as usize));
     }
     // SAFETY: it is the loader's call, passed on.
     unsafe { release(block, caller) }

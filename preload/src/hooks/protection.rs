@@ -3,9 +3,9 @@
 
 use std::ffi::c_int;
 
-use super::mappings::real;
-use crate::loader::next;
-use crate::local::local;
+use crate::loader::next::call_next;
+use crate::record::thread;
+use crate::sys::local;
 
 /// `MADV_GUARD_INSTALL` and `MADV_GUARD_REMOVE`.
 const GUARD_ADVICE: [c_int; 2] = [102, 103];
@@ -14,43 +14,28 @@ const GUARD_ADVICE: [c_int; 2] = [102, 103];
 pub fn changed(address: usize, length: usize) {
     if local().busy.get() == 0 {
         // SAFETY: it is this thread's, and no hook is at work on this thread.
-        if let Some(thread) = unsafe { local().thread.get().as_mut() } {
+        if let Some(thread) = unsafe { thread::current().as_mut() } {
             thread.stack.protection_changed(address..address.saturating_add(length));
         }
     }
 }
 
-type OnRange = unsafe extern "C" fn(usize, usize, c_int) -> c_int;
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn mprotect(address: usize, length: usize, access: c_int) -> c_int {
-    // SAFETY: it is the program's call, passed on.
-    let result = unsafe { real::<OnRange>(&next::MPROTECT, "mprotect")(address, length, access) };
-    changed(address, length);
-    result
+macro_rules! protectors {
+    ($($name:ident($($more:ident),*) = $next:ident, $may_protect:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        unsafe extern "C" fn $name(address: usize, length: usize, $($more: c_int),*) -> c_int {
+            // SAFETY: it is the program's call, passed on.
+            let result = unsafe { call_next!(early $next(address, length, $($more),*) -> c_int) };
+            if $may_protect {
+                changed(address, length);
+            }
+            result
+        }
+    )*};
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn madvise(address: usize, length: usize, advice: c_int) -> c_int {
-    // SAFETY: it is the program's call, passed on.
-    let result = unsafe { real::<OnRange>(&next::MADVISE, "madvise")(address, length, advice) };
-    if GUARD_ADVICE.contains(&advice) {
-        changed(address, length);
-    }
-    result
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pkey_mprotect(
-    address: usize,
-    length: usize,
-    access: c_int,
-    key: c_int,
-) -> c_int {
-    let real: unsafe extern "C" fn(usize, usize, c_int, c_int) -> c_int =
-        real(&next::PKEY_MPROTECT, "pkey_mprotect");
-    // SAFETY: it is the program's call, passed on.
-    let result = unsafe { real(address, length, access, key) };
-    changed(address, length);
-    result
+protectors! {
+    mprotect(access) = MPROTECT, true;
+    pkey_mprotect(access, key) = PKEY_MPROTECT, true;
+    madvise(advice) = MADVISE, GUARD_ADVICE.contains(&advice);
 }

@@ -5,7 +5,7 @@
 
 use std::slice;
 
-use crate::process;
+use crate::session::current_session;
 
 /// Larger blocks are mostly fresh mappings, which reading would only fault in.
 const LIMIT: usize = 1 << 20;
@@ -15,7 +15,7 @@ const STRETCH: usize = 256;
 /// The allocator has just returned `block` for `size` bytes, and the program has not seen it yet.
 #[inline(always)]
 pub unsafe fn clear(block: *mut u8, size: usize) {
-    if process::session().is_some_and(|session| session.takes_graphs) && size <= LIMIT {
+    if current_session().is_some_and(|session| session.takes_graphs) && size <= LIMIT {
         // SAFETY: the bytes are the caller's alone.
         clear_used(unsafe { slice::from_raw_parts_mut(block, size) });
     }

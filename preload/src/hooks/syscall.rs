@@ -4,8 +4,9 @@ use std::ffi::{c_int, c_long};
 
 use super::exec::{Program, exec};
 use crate::loader::next::{self, call_next};
-use crate::process::sandbox::{self, Allowed};
-use crate::{arch, process};
+use crate::record::ensure_started;
+use crate::session::sandbox;
+use crate::sys;
 
 export_for_numbers!(
     "syscall",
@@ -26,7 +27,7 @@ unsafe extern "C" fn syscall(
 ) -> c_long {
     // SAFETY: it is the program's call, passed on; the location of errno is the thread's own.
     let call = |arguments: [usize; 6]| unsafe {
-        arch::syscall(number, arguments).map_or_else(
+        sys::syscall(number, arguments).map_or_else(
             |error| {
                 *libc::__errno_location() = error;
                 -1
@@ -46,10 +47,8 @@ unsafe extern "C" fn syscall(
         }
         libc::SYS_prctl => control(a as c_int, b, c, unchanged),
         libc::SYS_seccomp => match a as u32 {
-            libc::SECCOMP_SET_MODE_STRICT => sandbox::restrict(|| Allowed::Nothing, unchanged),
-            libc::SECCOMP_SET_MODE_FILTER => {
-                sandbox::restrict(|| sandbox::under_filter(c), unchanged)
-            }
+            libc::SECCOMP_SET_MODE_STRICT => sandbox::restrict(None, unchanged),
+            libc::SECCOMP_SET_MODE_FILTER => sandbox::restrict(Some(c), unchanged),
             _ => unchanged(),
         },
         _ => unchanged(),
@@ -64,18 +63,16 @@ unsafe extern "C" fn prctl(option: c_int, a: usize, b: usize, c: usize, d: usize
 }
 
 fn control(option: c_int, a: usize, b: usize, call: impl FnOnce() -> c_long) -> c_long {
-    process::ensure_started();
+    ensure_started();
     match (option, a as u32) {
-        (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => {
-            sandbox::restrict(|| sandbox::under_filter(b), call)
-        }
-        (libc::PR_SET_SECCOMP, _) => sandbox::restrict(|| Allowed::Nothing, call),
+        (libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER) => sandbox::restrict(Some(b), call),
+        (libc::PR_SET_SECCOMP, _) => sandbox::restrict(None, call),
         (libc::PR_SET_TSC, _) if a as c_int == libc::PR_TSC_SIGSEGV => {
-            sandbox::restrict(|| Allowed::Nothing, call)
+            sandbox::restrict(None, call)
         }
         (libc::PR_SET_NAME, _) => {
             let result = call();
-            process::refresh_threads();
+            sys::next_epoch();
             result
         }
         _ => call(),

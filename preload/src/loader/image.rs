@@ -6,7 +6,8 @@ use std::slice;
 
 use libc::{Elf64_Ehdr, Elf64_Phdr};
 
-use super::{Object, next, objects};
+use super::next::{self, call_address};
+use super::object::{Object, objects};
 use crate::sys;
 
 #[derive(Clone, Copy)]
@@ -29,30 +30,34 @@ impl Image {
     /// The object that has `address` in one of its segments.
     pub fn at(address: usize) -> Option<Self> {
         let holds = |image: &Self| image.segment_at(address).is_some();
-        let likeliest =
-            match next::FIND_OBJECT.get::<unsafe extern "C" fn(usize, *mut Found) -> c_int>() {
-                // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
-                Some(find) => unsafe {
-                    let mut found: Found = std::mem::zeroed();
-                    let is_known = find(address, &raw mut found) == 0;
-                    let object = found.object.as_ref().filter(|_| is_known);
-                    object.and_then(|object| Self::with_header(object, found.start))
-                },
-                // Before glibc 2.35. A shared library's ELF header lies at its bias.
-                None => (objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias))
-                    .and_then(Self::of),
-            };
+        let likeliest = match next::FIND_OBJECT.address() {
+            // Before glibc 2.35. A shared library's ELF header lies at its bias.
+            0 => (objects().filter(|it| it.bias <= address).max_by_key(|it| it.bias))
+                .and_then(Self::at_bias),
+            // SAFETY: zeros are a valid Found, and the object is as long-lived as its code.
+            find => unsafe {
+                let mut found: Found = std::mem::zeroed();
+                let is_known = call_address!(find, (address, &raw mut found) -> c_int) == 0;
+                let object = found.object.as_ref().filter(|_| is_known);
+                object.and_then(|object| Self::with_header(object, found.start))
+            },
+        };
         // One object may lie in a gap between another's segments, and be taken for it. Nor does
         // glibc know an object that is being relocated, whose resolvers may run.
         likeliest.filter(holds).or_else(|| {
             let around = |it: &&Object| {
                 it.is_executable() || (it.bias..=it.dynamic as usize).contains(&address)
             };
-            objects().filter(around).filter_map(Self::of).find(holds)
+            objects().filter(around).filter_map(Self::at_bias).find(holds)
         })
     }
 
     pub fn of(object: &'static Object) -> Option<Self> {
+        Self::at(object.dynamic as usize).or_else(|| Self::at_bias(object))
+    }
+
+    /// Not for a library whose first address is above 0.
+    pub fn at_bias(object: &'static Object) -> Option<Self> {
         Self::with_header(object, object.bias)
     }
 
@@ -60,8 +65,8 @@ impl Image {
         // SAFETY: the kernel describes the executable's headers; the others are checked first.
         let segments = unsafe {
             if object.is_executable() {
-                let count = libc::getauxval(libc::AT_PHNUM) as usize;
-                slice::from_raw_parts(libc::getauxval(libc::AT_PHDR) as *const _, count)
+                let count = sys::aux_value(libc::AT_PHNUM);
+                slice::from_raw_parts(sys::aux_value(libc::AT_PHDR) as *const _, count)
             } else {
                 let elf = sys::is_readable(header).then(|| &*(header as *const Elf64_Ehdr))?;
                 let (offset, count) = (elf.e_phoff as usize, usize::from(elf.e_phnum));

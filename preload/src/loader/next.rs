@@ -4,39 +4,42 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::{Object, objects};
-use crate::exclusive::exclusive;
+use super::object::{Object, objects};
+use crate::sys::critical_section;
 
-#[repr(transparent)]
-pub struct Next(AtomicUsize);
+#[repr(C)]
+pub struct Next {
+    /// It comes first, as entry points jump through it.
+    address: AtomicUsize,
+    name: &'static str,
+}
 
 impl Next {
+    /// 0 before the library has started, or if nothing defines the function.
     #[inline(always)]
     pub fn address(&self) -> usize {
-        self.0.load(Relaxed)
+        self.address.load(Relaxed)
+    }
+
+    /// For a hook that may be called first of all, and must not start the library.
+    pub fn find_early(&self) -> usize {
+        if self.address() == 0 { self.look_up() } else { self.address() }
     }
 
     /// For a function whose library, before glibc 2.34, may be loaded later. 0 until then.
-    pub fn or_find(&self, name: &str) -> usize {
-        match self.address() {
-            0 => exclusive(|_| find(name).map_or(0, |(_, address)| address)),
-            address => address,
-        }
+    pub fn find_late(&self) -> usize {
+        if self.address() == 0 { critical_section(|_| self.look_up()) } else { self.address() }
     }
 
-    /// `F` is the function's pointer type, which is unsafe to call.
-    #[inline(always)]
-    pub fn get<F: Copy>(&self) -> Option<F> {
-        const { assert!(size_of::<Option<F>>() == size_of::<usize>()) };
-        // SAFETY: an optional function pointer is an address or 0.
-        unsafe { std::mem::transmute_copy(&self.address()) }
+    fn look_up(&self) -> usize {
+        find(self.name).map_or(0, |(_, address)| address)
     }
 }
 
 macro_rules! functions {
     ($($next:ident = $name:literal,)*) => {
-        $(pub static $next: Next = Next(AtomicUsize::new(0));)*
-        static FUNCTIONS: &[(&Next, &str)] = &[$((&$next, $name),)*];
+        $(pub static $next: Next = Next { address: AtomicUsize::new(0), name: $name };)*
+        static FUNCTIONS: &[&Next] = &[$(&$next,)*];
     };
 }
 
@@ -81,12 +84,23 @@ functions! {
     THREAD_COUNT = "__nptl_nthreads",
 }
 
-/// Calls the next definition of a function that every supported glibc has.
+/// Calls the next definition of a function that every supported glibc has. Before the library has
+/// started, that takes the word `early`.
 macro_rules! call_next {
-    ($next:ident($($argument:expr),*) $(-> $result:ty)?) => {
-        ($crate::loader::next::$next
-            .get::<unsafe extern "C" fn($($crate::loader::next::inferred!($argument)),*) $(-> $result)?>()
-            .unwrap_unchecked())($($argument),*)
+    (early $next:ident $($call:tt)*) => {
+        $crate::loader::next::call_address!($crate::loader::next::$next.find_early(), $($call)*)
+    };
+    ($next:ident $($call:tt)*) => {
+        $crate::loader::next::call_address!($crate::loader::next::$next.address(), $($call)*)
+    };
+}
+/// Calls the C function at an address, which is not 0. The arguments' types give its own.
+macro_rules! call_address {
+    ($address:expr, ($($argument:expr),*) $(-> $result:ty)?) => {
+        std::mem::transmute::<
+            usize,
+            unsafe extern "C" fn($($crate::loader::next::inferred!($argument)),*) $(-> $result)?,
+        >($address)($($argument),*)
     };
 }
 macro_rules! inferred {
@@ -94,7 +108,7 @@ macro_rules! inferred {
         _
     };
 }
-pub(crate) use {call_next, inferred};
+pub(crate) use {call_address, call_next, inferred};
 
 /// The program's own `malloc` family comes before ours.
 static BYPASSED: AtomicBool = AtomicBool::new(false);
@@ -116,18 +130,26 @@ pub fn find(name: &str) -> Option<(&'static Object, usize)> {
     after_us().chain(before_us()).find_map(|object| Some((object, object.definition(name)?)))
 }
 
+/// The object whose `malloc` the hooks call.
+pub fn allocator() -> Option<&'static Object> {
+    find("malloc").map(|(object, _)| object)
+}
+
+/// A sanitizer checks every use of memory, ours included, and must own the heap. So where one is
+/// loaded all the same, as under plain preloading, the library only passes calls on.
+pub fn has_sanitizer() -> bool {
+    objects().any(|object| object.definition("__sanitizer_get_allocated_size").is_some())
+}
+
 /// Whether we come before the C library, as we do when preloaded.
 pub fn is_preloaded() -> bool {
     !before_us().any(Object::is_c_library)
 }
 
 pub fn resolve() {
-    for (next, name) in FUNCTIONS {
-        next.0.store(find(name).map_or(0, |(_, address)| address), Relaxed);
-    }
+    FUNCTIONS.iter().for_each(|next| next.address.store(next.look_up(), Relaxed));
     let allocates = |object: &Object| {
         ["malloc", "realloc", "free"].iter().any(|name| object.definition(name).is_some())
     };
     BYPASSED.store(is_preloaded() && before_us().any(allocates), Relaxed);
-    super::find_loader();
 }

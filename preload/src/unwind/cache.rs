@@ -4,7 +4,8 @@ use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::arch::{INSTRUCTION_ALIGNMENT, Rule};
+use super::arch::INSTRUCTION_ALIGNMENT;
+use super::rule::Rule;
 
 const SET_BITS: u32 = 14;
 const WAYS: usize = 6;

@@ -13,19 +13,16 @@ use heaptrace_shared::program;
 use heaptrace_shared::seccomp::OPEN_TO_READ;
 use rustix::fs::{self, AtFlags, CWD};
 
-use crate::exclusive::exclusive;
 use crate::loader::{Image, Object, holds_lock, objects};
-use crate::local::{INTERNAL, local};
-use crate::process::sandbox::{self, Allowed};
-use crate::process::{self, Connection};
-use crate::sys;
+use crate::session::sandbox::{self, Work};
+use crate::session::{self, connection, current_session};
+use crate::sys::{self, CriticalSection, Guarded, INTERNAL, PATH_MAX, critical_section, local};
 
-pub const PATH_MAX: usize = libc::PATH_MAX as usize;
 /// So many stamps are kept. Other files are stamped when they show up, if they are still there.
 const CAPACITY: usize = 1024;
 
-/// All zeros is empty. Objects go by the addresses of the loader's entries.
-pub struct Files {
+/// Objects go by their [`Object::id`].
+struct Files {
     /// The end of the loader's list when it was last looked at.
     last: usize,
     count: usize,
@@ -33,34 +30,38 @@ pub struct Files {
     stamps: [(usize, FileStamp); CAPACITY],
 }
 
+// SAFETY: zeros are an empty list, and its users below do not call each other.
+static FILES: Guarded<Files> = unsafe { Guarded::zeroed() };
+
 /// For when the loader allocates. It does so before it maps a library, and again before any code
 /// of that library runs. It also allocates for threads, while another may be unloading a library.
 #[cold]
 #[inline(never)]
 pub fn notice_loading() {
-    if local().busy.get() != INTERNAL && sandbox::allows(Allowed::Recording) && holds_lock() {
-        exclusive(|state| state.modules.files.look(&mut state.connection));
+    if local().busy.get() != INTERNAL && sandbox::allows(Work::Record) && holds_lock() {
+        critical_section(|section| FILES.with(section, |files| files.add_new(section)));
     }
 }
 
 impl Files {
-    fn look(&mut self, connection: &mut Connection) {
+    fn add_new(&mut self, section: CriticalSection) {
         let last = self.last;
-        for object in objects().skip_while(|&it| key(it) != last).skip(1) {
-            self.retain(|other| other != key(object));
-            if sandbox::allows_files() {
-                self.add(object, connection);
+        for object in objects().skip_while(|&it| it.id() != last).skip(1) {
+            self.retain(|other| other != object.id());
+            if sandbox::allows(Work::ReadFiles) {
+                self.add(object, section);
             }
         }
-        self.last = objects().last().map_or(0, key);
+        self.last = objects().last().map_or(0, Object::id);
     }
 
-    fn add(&mut self, object: &'static Object, connection: &mut Connection) -> Option<()> {
-        let image = object.image()?;
+    fn add(&mut self, object: &'static Object, section: CriticalSection) -> Option<()> {
+        let image = Image::of(object)?;
         let has_id = image.build_id().is_some();
         // These stay where they are.
         let is_installed = [&b"/usr/"[..], b"/lib"].iter().any(|it| object.name().starts_with(it));
-        let wanted = process::is_open() && sandbox::allows(Allowed::Everything) && !is_installed;
+        let wanted =
+            session::is_recording() && sandbox::allows(Work::FollowChildren) && !is_installed;
         (wanted || !has_id).then_some(())?;
         let file = open(program::join(&[object.name()], &mut [0; PATH_MAX])?)?;
         if !has_id {
@@ -70,7 +71,7 @@ impl Files {
             (!is_deleted || status.st_nlink == 0).then_some(())?;
             self.remember(object, FileStamp::new(&status));
         }
-        connection.hand_over(&file, process::session().filter(|_| wanted)?);
+        connection::send_file(section, &file, current_session().filter(|_| wanted)?);
         Some(())
     }
 
@@ -79,7 +80,7 @@ impl Files {
             self.retain(is_listed);
         }
         if let Some(free) = self.stamps.get_mut(self.count) {
-            *free = (key(object), stamp);
+            *free = (object.id(), stamp);
             self.count += 1;
         }
     }
@@ -92,44 +93,40 @@ impl Files {
             }
         }
     }
-
-    /// For when libraries may have come and gone unseen.
-    pub fn forget_all(&mut self) {
-        (self.last, self.count) = (0, 0);
-    }
-
-    /// The stamp of the very file that is mapped.
-    pub fn stamp(&self, image: &Image) -> Option<FileStamp> {
-        let known = self.stamps[..self.count].iter().find(|it| it.0 == key(image.object));
-        if let Some(&(_, stamp)) = known.filter(|it| is_listed(it.0)) {
-            return Some(stamp);
-        }
-        sandbox::allows_files().then_some(())?;
-        let stamp =
-            |path: &CStr| Some(FileStamp::new(&fs::statat(CWD, path, AtFlags::empty()).ok()?));
-        // With no interpreter, the loader was run by hand and is what the kernel takes for the program.
-        // SAFETY: the call has no preconditions.
-        if image.object.is_executable() && unsafe { libc::getauxval(libc::AT_BASE) } != 0 {
-            return stamp(c"/proc/self/exe");
-        }
-        let stamp = stamp(mapped_path(image, &mut [0; PATH_MAX])?)?;
-        // Asked again, as the name may have gone to another file in between.
-        (!is_deleted(mapped_path(image, &mut [0; PATH_MAX])?)).then_some(stamp)
-    }
 }
 
-fn key(object: &Object) -> usize {
-    std::ptr::from_ref(object) as usize
+/// For when libraries may have come and gone unseen.
+pub(super) fn forget_all(section: CriticalSection) {
+    FILES.with(section, |files| (files.last, files.count) = (0, 0));
 }
 
-/// Libraries in other namespaces are not.
+/// The stamp of the very file that is mapped.
+pub(super) fn stamp(section: CriticalSection, image: &Image) -> Option<FileStamp> {
+    let id = image.object.id();
+    let known =
+        FILES.with(section, |it| it.stamps[..it.count].iter().find(|it| it.0 == id).copied());
+    if let Some((_, stamp)) = known.filter(|_| is_listed(id)) {
+        return Some(stamp);
+    }
+    sandbox::allows(Work::ReadFiles).then_some(())?;
+    let stamp = |path: &CStr| Some(FileStamp::new(&fs::statat(CWD, path, AtFlags::empty()).ok()?));
+    // With no interpreter, the loader was run by hand and is what the kernel takes for the program.
+    if image.object.is_executable() && sys::aux_value(libc::AT_BASE) != 0 {
+        return stamp(c"/proc/self/exe");
+    }
+    let stamp = stamp(mapped_path(image, &mut [0; PATH_MAX])?)?;
+    // Asked again, as the name may have gone to another file in between.
+    (!is_deleted(mapped_path(image, &mut [0; PATH_MAX])?)).then_some(stamp)
+}
+
+/// False for a library that is gone, or in another namespace.
 fn is_listed(object: usize) -> bool {
-    objects().any(|it| key(it) == object)
+    objects().any(|it| it.id() == object)
 }
 
 /// With the loader's own arguments, which a sandbox has just let pass.
 fn open(path: &CStr) -> Option<Fd> {
-    let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, OPEN_TO_READ as usize, 0];
+    let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, OPEN_TO_READ as usize];
     // SAFETY: the path is a C string, and the new descriptor is ours.
     unsafe {
         Some(OwnedFd::from_raw_fd(sys::syscall(libc::SYS_openat, arguments).ok()? as i32).into())

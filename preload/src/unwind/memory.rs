@@ -8,7 +8,8 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::process::sandbox;
+use crate::session::header;
+use crate::session::sandbox::{self, Work};
 use crate::sys::{self, MIN_PAGE};
 
 const WORD: usize = size_of::<usize>();
@@ -52,8 +53,9 @@ impl<'a> StackMemory<'a> {
         static CANNOT_COPY: AtomicBool = AtomicBool::new(false);
         let page = address & !(MIN_PAGE - 1);
         address.is_multiple_of(WORD).then_some(())?;
-        let copied = (sandbox::allows_copy() && !CANNOT_COPY.load(Relaxed))
-            .then(|| sys::copy_own_memory(page, self.copy));
+        let may_copy = header().may_copy.load(Relaxed) != 0 && sandbox::allows(Work::CopyMemory);
+        let copied =
+            (may_copy && !CANNOT_COPY.load(Relaxed)).then(|| sys::copy_own_memory(page, self.copy));
         let bytes = match copied {
             Some(Ok(())) => self.copy.as_ptr() as usize,
             Some(Err(libc::EFAULT)) => return None,

@@ -1,66 +1,104 @@
-//! The segments of modules that have shown up on a stack. The collector hears of each before any
-//! rule of it is cached, and so before any stack through it is recorded.
+//! The segments of modules that have shown up on a stack. Each is announced to the collector before
+//! any rule of it is cached, and so before any stack through it is recorded.
 
 use std::ops::Range;
 
-use heaptrace_shared::event::{FileStamp, ModuleEvent, byte_payload};
+use heaptrace_shared::event::{FRAME_GENERATED, FileStamp, ModuleEvent, byte_payload};
 
-use super::files::{Files, PATH_MAX, mapped_path};
+use super::files::{self, mapped_path};
+use super::rule::Rule;
 use super::{cache, table};
-use crate::arch::Rule;
-use crate::exclusive::exclusive;
 use crate::loader::{self, Image};
-use crate::output::Output;
-use crate::process::{self, header, identity};
-use crate::sys;
+use crate::session::{Output, header, identity, sampled};
+use crate::sys::{self, CriticalSection, Guarded, PATH_MAX, critical_section};
 
 /// Past this many, one is forgotten to make room, and is announced again when it next shows up.
 const CAPACITY: usize = 2048;
 
 struct Segment {
-    /// The address of the loader's entry.
+    /// Its [`Object::id`](loader::Object::id).
     object: usize,
     range: Range<usize>,
     announced: bool,
 }
 
-/// All zeros is empty.
-pub struct Modules {
+struct Modules {
     count: usize,
     list: [Segment; CAPACITY],
-    pub(super) files: Files,
 }
 
-/// The rule for a return address that is not in the cache. `None` if its module could
-/// not be announced.
-#[inline(never)]
-pub fn find_rule(address: usize, output: &mut Output) -> Option<Rule> {
-    exclusive(|state| {
-        let rule = state.modules.derive_rule(address, output)?;
-        if rule != Rule::INVALID {
-            cache::insert(address, rule);
-        }
-        Some(rule)
+fn with_modules<R>(section: CriticalSection, work: impl FnOnce(&mut Modules) -> R) -> R {
+    // SAFETY: zeros are an empty list, and its users below do not call each other.
+    static MODULES: Guarded<Modules> = unsafe { Guarded::zeroed() };
+    if MODULES.is_torn(section) {
+        cache::forget_rules(0..usize::MAX);
+    }
+    MODULES.with(section, work)
+}
+
+/// The rule for a return address. `None` if its module could not be announced.
+#[inline(always)]
+pub(super) fn find_rule(address: usize, output: &mut Output) -> Option<Rule> {
+    cache::find(address).or_else(|| {
+        critical_section(|section| {
+            let rule = with_modules(section, |it| it.derive_rule(section, address, output))?;
+            if rule != Rule::INVALID {
+                cache::insert(address, rule);
+            }
+            Some(rule)
+        })
     })
 }
 
+/// Forgets the module with this [`Object::id`](loader::Object::id), if there is one.
+pub fn forget(section: CriticalSection, object: usize) {
+    with_modules(section, |modules| modules.forget(object));
+}
+
+/// For when libraries may have been unloaded unseen.
+pub fn forget_all(section: CriticalSection) {
+    files::forget_all(section);
+    with_modules(section, |modules| {
+        if std::mem::take(&mut modules.count) > 0 {
+            cache::forget_rules(0..usize::MAX);
+        }
+    });
+}
+
+/// A new connection knows of no module.
+pub fn announce_again(section: CriticalSection) {
+    with_modules(section, |it| it.list[..it.count].iter_mut().for_each(|it| it.announced = false));
+}
+
+/// Tells the collector of the modules that it does not know. False if the ring had no room.
+pub fn announce(section: CriticalSection, output: &mut Output) -> bool {
+    with_modules(section, |modules| modules.announce(section, output))
+}
+
 impl Modules {
-    fn derive_rule(&mut self, address: usize, output: &mut Output) -> Option<Rule> {
+    fn derive_rule(
+        &mut self,
+        section: CriticalSection,
+        address: usize,
+        output: &mut Output,
+    ) -> Option<Rule> {
         let pc = address.wrapping_sub(1);
         let Some(image) = Image::at(pc) else {
-            let guess = if sys::is_readable(pc & !7) { Rule::GENERATED } else { Rule::INVALID };
+            let generated = Rule::GUESSED.with_frame_flag(FRAME_GENERATED);
+            let guess = if sys::is_readable(pc & !7) { generated } else { Rule::INVALID };
             return Some(Rule::for_code(address).unwrap_or(guess));
         };
-        let object = std::ptr::from_ref(image.object) as usize;
+        let object = image.object.id();
         let range = image.segment_at(pc)?;
         if !self.list[..self.count].iter().any(|it| it.object == object && it.range == range) {
             if self.count == CAPACITY {
-                self.forget_object(self.list[address % CAPACITY].object);
+                self.forget(self.list[address % CAPACITY].object);
             }
             self.list[self.count] = Segment { object, range, announced: false };
             self.count += 1;
-            crate::sampler::watch(object);
-            self.announce(output).then_some(())?;
+            // The loader frees this address as it unloads the module, and our hook must see that.
+            sampled::watch(object);
+            self.announce(section, output).then_some(())?;
         }
         // The loader's entry point, which calls the constructors, has no table in some versions.
         let without_table =
@@ -69,46 +107,25 @@ impl Modules {
         Some(rule.unwrap_or(without_table))
     }
 
-    fn position(&self, object: usize) -> Option<usize> {
-        self.list[..self.count].iter().position(|module| module.object == object)
-    }
-
-    /// Forgets the module whose loader entry is at `object`, if there is one.
-    pub fn forget_object(&mut self, object: usize) {
-        while let Some(index) = self.position(object) {
+    fn forget(&mut self, object: usize) {
+        while let Some(index) = self.list[..self.count].iter().position(|it| it.object == object) {
             cache::forget_rules(self.list[index].range.clone());
             self.count -= 1;
             self.list.swap(index, self.count);
-            process::refresh_threads();
+            sys::next_epoch();
         }
     }
 
-    /// For when libraries may have been unloaded unseen.
-    pub fn forget_all(&mut self) {
-        self.files.forget_all();
-        if std::mem::take(&mut self.count) > 0 {
-            cache::forget_rules(0..usize::MAX);
-        }
-    }
-
-    /// A new connection knows of no module.
-    pub fn announce_again(&mut self) {
-        for module in &mut self.list[..self.count] {
-            module.announced = false;
-        }
-    }
-
-    /// Tells the collector of the modules that it does not know. False if the ring had no room.
-    pub fn announce(&mut self, output: &mut Output) -> bool {
-        if crate::thread::is_retired() {
-            process::refresh_threads();
+    fn announce(&mut self, section: CriticalSection, output: &mut Output) -> bool {
+        if output.is_retired() {
+            sys::next_epoch();
             return false;
         }
         for module in self.list[..self.count].iter_mut().filter(|module| !module.announced) {
             if let Some(image) = Image::at(module.range.start)
-                && !write_module(&image, &module.range, &self.files, output)
+                && !write_module(section, &image, &module.range, output)
             {
-                process::refresh_threads();
+                sys::next_epoch();
                 return false;
             }
             module.announced = true;
@@ -117,9 +134,15 @@ impl Modules {
     }
 }
 
-fn write_module(image: &Image, segment: &Range<usize>, files: &Files, output: &mut Output) -> bool {
+fn write_module(
+    section: CriticalSection,
+    image: &Image,
+    segment: &Range<usize>,
+    output: &mut Output,
+) -> bool {
     let build_id = image.build_id().unwrap_or_default();
-    let stamp = FileStamp::to_bytes(build_id.is_empty().then(|| files.stamp(image)).flatten());
+    let stamp =
+        FileStamp::to_bytes(build_id.is_empty().then(|| files::stamp(section, image)).flatten());
     let mut payload = [0; FileStamp::BYTES + u8::MAX as usize + PATH_MAX];
     let (head, path) = payload.split_at_mut(stamp.len() + build_id.len());
     head.iter_mut().zip(stamp.iter().chain(build_id)).for_each(|(to, &byte)| *to = byte);

@@ -9,8 +9,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rustix::process::{Resource, getrlimit};
 
-use crate::arch::{MOST_ABOVE_HANDLE, STACK_FIELDS};
-use crate::process;
+use super::arch::{MOST_ABOVE_HANDLE, STACK_FIELDS};
 use crate::sys::{self, MIN_PAGE};
 
 static MAIN_BOTTOM: AtomicUsize = AtomicUsize::new(0);
@@ -20,7 +19,7 @@ const MAIN_RESERVE: u64 = 128 << 20;
 
 pub fn find_main_stack() {
     let size = getrlimit(Resource::Stack).current.unwrap_or(MAIN_RESERVE).min(MAIN_RESERVE);
-    MAIN_BOTTOM.store(process::stack_end() - size as usize, Relaxed);
+    MAIN_BOTTOM.store(sys::stack_end() - size as usize, Relaxed);
 }
 
 #[derive(Default)]
@@ -47,7 +46,7 @@ impl OwnStack {
     #[cold]
     #[inline(never)]
     fn explore(&mut self, sp: usize) -> bool {
-        let main = MAIN_BOTTOM.load(Relaxed)..process::stack_end();
+        let main = MAIN_BOTTOM.load(Relaxed)..sys::stack_end();
         let Some(stack) = [&self.bounds, &main].into_iter().find(|it| it.contains(&sp)) else {
             return false;
         };

@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use heaptrace_shared::event::StackEnd;
 
 use super::stack::{Frame, Stack};
+use crate::sys;
 
 const GO_ON: c_int = 0;
 const STOP: c_int = 4;
@@ -39,7 +40,7 @@ pub fn matches_reference(stack: &Stack) -> bool {
         differs: false,
     };
     // SAFETY: the comparison outlives the call.
-    crate::sys::keeping_errno(|| unsafe { _Unwind_Backtrace(visit, (&raw mut comparison).cast()) });
+    sys::keeping_errno(|| unsafe { _Unwind_Backtrace(visit, (&raw mut comparison).cast()) });
     !comparison.differs && comparison.rest.is_empty()
 }
 

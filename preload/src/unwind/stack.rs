@@ -19,11 +19,12 @@ use std::slice;
 
 use heaptrace_shared::event::{FRAME_FLAGS_SHIFT, Head, MAX_DEPTH, StackChange, StackEnd};
 
+use super::arch::Registers;
 use super::memory::{PageCopy, StackMemory};
 use super::own_stack::OwnStack;
-use super::{Step, cache, modules};
-use crate::arch::{Registers, Rule};
-use crate::output::Output;
+use super::rule::{Rule, Step};
+use super::{cache, modules};
+use crate::session::Output;
 
 #[derive(Clone, Copy)]
 pub struct Frame {
@@ -97,11 +98,12 @@ impl Stack {
         }
     }
 
-    /// Starts over for the thread with this handle.
+    /// Starts over for the thread with this `pthread_t`.
     pub fn move_to(&mut self, handle: usize) {
         self.own = OwnStack::new(handle);
     }
 
+    /// Makes the next walk a whole one.
     pub fn forget(&mut self) {
         self.reusable = 0;
     }
@@ -269,10 +271,7 @@ impl Stack {
         let (mut count, mut reusable) = (0, true);
         // The end is lasting if it depends on nothing but the last frame's address.
         let (end, lasting) = loop {
-            let rule = match cache::find(registers.address) {
-                Some(rule) => rule,
-                None => modules::find_rule(registers.address, output)?,
-            };
+            let rule = modules::find_rule(registers.address, output)?;
             let Some(frame) = self.walked.get_mut(count) else { break (StackEnd::MaxDepth, false) };
             *frame = Walked { registers, rule };
             count += 1;
@@ -316,8 +315,7 @@ impl Stack {
             StackMemory::new(registers.sp - 8, self.own.top(registers.sp), self.page_copy);
         let is_below = registers.sp < outer_sp;
         for _ in 0..MAX_DEPTH {
-            let rule = cache::find(registers.address)
-                .or_else(|| modules::find_rule(registers.address, output));
+            let rule = modules::find_rule(registers.address, output);
             match rule.map(|rule| rule.step(registers, &mut memory)) {
                 Some(Step::Interrupted(_)) => return true,
                 Some(Step::Caller(caller)) if !is_below || caller.sp < outer_sp => {

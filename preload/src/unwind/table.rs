@@ -1,22 +1,10 @@
 //! Finds the row for an address in a module's `.eh_frame`, in memory.
 
-use gimli::{
-    BaseAddresses, EhFrame, EhFrameHdr, Encoding, NativeEndian, UnwindContext, UnwindSection,
-    UnwindTableRow,
-};
+use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindContext, UnwindSection};
 
-use crate::arch::{DWARF_VENDOR, Rule};
+use super::arch::DWARF_VENDOR;
+use super::rule::{Row, Rule};
 use crate::loader::Image;
-
-#[cfg_attr(target_arch = "aarch64", expect(dead_code, reason = "its rules take only the row"))]
-pub struct Row<'a> {
-    pub table: &'a UnwindTableRow<usize>,
-    pub is_signal_trampoline: bool,
-    pub image: &'a Image,
-    pub index: &'static [u8],
-    pub frames: &'static [u8],
-    pub encoding: Encoding,
-}
 
 /// The rule for a return address, or `None` if no table covers it.
 pub fn rule(image: &Image, address: usize) -> Option<Rule> {
