@@ -3,7 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use crate::support::{Scratch, Start, Sums, Trace, have, have_root, is_platform, source_path};
+use crate::support::{
+    Scratch, Start, Sums, Trace, have, have_root, is_platform, skip, source_path,
+};
 
 const METRICS: [&str; 4] = ["allocations", "allocated_bytes", "live_count", "live_bytes"];
 
@@ -14,13 +16,19 @@ struct Case {
 }
 
 impl Case {
-    /// `None` if the case does not apply to the platform under test.
+    /// Skips, and returns `None`, if the case can't run here.
     fn build(name: &str, more_flags: &[&str]) -> Option<Self> {
         let sources = ["c", "cpp"].map(|ending| source_path(&format!("cases/{name}.{ending}")));
         let source = sources.into_iter().find(|path| Path::new(path).exists()).unwrap();
         let case =
             Self { text: fs::read_to_string(&source).unwrap(), source, built: Scratch::new() };
-        if case.headers("not-on").any(|it| is_platform(it.split_once(", ").unwrap().0)) {
+        if let Some(line) =
+            case.headers("not-on").find(|it| is_platform(it.split(", ").next().unwrap()))
+        {
+            skip(&format!("{name} can't run on {line}"));
+            return None;
+        }
+        if case.headers("needs").next().is_some() && !have_root() {
             return None;
         }
         for plugin in case.headers("plugin") {
@@ -39,7 +47,14 @@ impl Case {
 
     fn headers(&self, key: &str) -> impl Iterator<Item = &str> {
         let prefix = format!("// {key}: ");
-        self.text.lines().filter_map(move |line| line.strip_prefix(&prefix))
+        self.text.lines().filter_map(move |line| {
+            let value = line.strip_prefix(&prefix)?;
+            let Some((usual, exception)) = value.split_once("; but on ") else {
+                return Some(value);
+            };
+            let (platform, there) = exception.split_once(": ").unwrap();
+            Some(if is_platform(platform) { there } else { usual })
+        })
     }
 
     /// Each run gets a fresh folder, as some cases change theirs.
@@ -112,9 +127,6 @@ fn is_release() -> bool {
 
 fn check_every_way(name: &str) {
     let Some(case) = Case::build(name, &[]) else { return };
-    if case.headers("needs").next().is_some() && !have_root() {
-        return;
-    }
     let is_verifiable = case.headers("unverifiable").next().is_none() && !is_release();
     case.check(Start::Preload, &[]);
     if is_verifiable {

@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::support::{
-    Running, Scratch, Trace, assert_has, binary, have, is_own_platform, list, wait_until,
+    Running, Scratch, Trace, assert_has, binary, have, is_own_platform, list, skip, wait_until,
 };
 
 fn sum(value: &Value, key: &str) -> u64 {
@@ -21,7 +21,10 @@ fn group<'a>(leaks: &'a Value, function: &str) -> &'a Value {
 /// Compares the totals, and the bytes that are leaked directly.
 #[track_caller]
 fn assert_as_memcheck(dir: &Scratch, app: &str, leaks: &Value) {
-    if !is_own_platform() || !have("valgrind") {
+    if !is_own_platform() {
+        return skip("valgrind runs only on this machine's own glibc");
+    }
+    if !have("valgrind") {
         return;
     }
     // Now and then a random number points into a block, which Memcheck then calls possibly lost.

@@ -28,6 +28,11 @@
     for (int fd = (first); fd < 64; fd++) posix_spawn_file_actions_addclose(actions, fd)
 #endif
 
+// 1 under qemu-user, where a case does less, or expects what the emulator does differently.
+#ifndef EMULATED
+#define EMULATED 0
+#endif
+
 // A function that keeps its name and its frame.
 #ifdef __cplusplus
 #define SITE extern "C" __attribute__((noipa, optimize("no-optimize-sibling-calls")))

@@ -3,8 +3,8 @@
 // expect: site_callback allocations=1 allocated_bytes=83 live_count=1 live_bytes=83
 // expect-or-warn: via_namespace allocations=2
 // warning: called dlmopen
-// stack: main via_namespace site_callback
-// not-on: glibc-2.28, whose loader does not list the objects of other namespaces
+// stack: main via_namespace site_callback; but on glibc-2.28: site_callback
+// That loader does not list the objects of other namespaces, so their frames have no names.
 #include "case.h"
 
 #ifdef PLUGIN

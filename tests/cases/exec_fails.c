@@ -1,5 +1,4 @@
 // An exec that fails gives the right errno and does not end the image.
-// not-on: qemu-aarch64, whose posix_spawn can't tell of a failure
 // expect: site_before allocations=1 allocated_bytes=45 live_count=0 live_bytes=0
 // expect: site_after allocations=1 allocated_bytes=46 live_count=1 live_bytes=46
 #include "case.h"
@@ -28,7 +27,9 @@ int main(int argc, char **argv) {
     CHECK(execv(guarded(4096) - 1, argv) == -1 && errno == EFAULT);
     CHECK(execvp("no-such-program-anywhere", argv) == -1 && errno == ENOENT);
     CHECK(execvp("", argv) == -1 && errno == ENOENT);
-    CHECK(posix_spawn(&child, "./missing", NULL, NULL, argv, empty) == ENOENT);
+    int error = posix_spawn(&child, "./missing", NULL, NULL, argv, empty), status;
+    // The emulator's child has no memory in common with its parent, to leave the error in.
+    CHECK(EMULATED ? !error && wait(&status) == child && status == 127 << 8 : error == ENOENT);
     site_after();
     free(block);
 }

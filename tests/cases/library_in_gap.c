@@ -2,7 +2,7 @@
 // library there. Each keeps its own code.
 // plugin: -DPLUGIN inside.so
 // flags: -pie -fPIE -Wl,-z,max-page-size=0x200000
-// not-on: qemu-aarch64, the emulator places mappings itself
+// not-on: qemu-aarch64, which places mappings itself
 // expect: site_inside allocations=2 allocated_bytes=142 live_count=2 live_bytes=142
 // expect: site_around allocations=2 allocated_bytes=144 live_count=2 live_bytes=144
 // stack: main visit site_inside

@@ -1,5 +1,4 @@
 // Neither the program, its child nor its next image has a child or gets a SIGCHLD of ours.
-// not-on: qemu-aarch64, which knows only children that send a signal
 // expect: site_lonely allocations=3 allocated_bytes=36 live_count=3 live_bytes=36
 #include "case.h"
 
@@ -17,7 +16,8 @@ __attribute__((section(".preinit_array"), used)) static void (*preinit)(void) = 
 static void check_alone(void) {
     sigset_t pending;
     CHECK(site_lonely() && waitpid(-1, NULL, WNOHANG | __WALL) == -1 && errno == ECHILD);
-    CHECK(sigpending(&pending) == 0 && !sigismember(&pending, SIGCHLD));
+    // The emulator knows only children that send a signal.
+    CHECK(sigpending(&pending) == 0 && (EMULATED || !sigismember(&pending, SIGCHLD)));
 }
 
 int main(int argc, char **argv) {

@@ -1,5 +1,4 @@
 // Sandboxes itself so that sockets, memory files and reading by process_vm_readv are refused.
-// not-on: qemu-aarch64, which has no seccomp
 // expect: site_inside allocations=2 allocated_bytes=56 live_count=2 live_bytes=56
 // expect-or-warn: site_child allocations=1 allocated_bytes=29 live_count=1 live_bytes=29
 // warning: not traced
@@ -30,7 +29,8 @@ int main(void) {
     };
     struct sock_fprog filter = {sizeof rules / sizeof *rules, rules};
     CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
-    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+    // The emulator refuses the filter, and that must change nothing.
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == (EMULATED ? -1 : 0));
     run(NULL);
     in_thread(run);
     IN_CHILD(CHECK(site_child()));

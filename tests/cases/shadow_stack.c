@@ -1,7 +1,7 @@
 // Keeps a shadow stack for a child, by stepping through it: each `ret` in the hooks must go back to
 // its own `call`. The library must also say so, or the loader would turn a real one off.
+// On aarch64, whose guard is branch target identification, each entry point needs a landing pad.
 // expect: site_stepped allocations=2 allocated_bytes=57 live_count=0
-// not-on: qemu-aarch64, which has no ptrace
 // unverifiable: libgcc's unwinder takes too many steps
 #include "case.h"
 
@@ -66,5 +66,10 @@ int main(void) {
     _exit(0);
 }
 #else
-int main(void) { site_stepped(); }
+int main(void) {
+    const char *entries[] = {"malloc", "free", "_Znwm", "_ZdlPv", "strdup", "execl", "syscall"};
+    const uint32_t bti_c = 0xd503245f;
+    REPEAT(7) CHECK(*(uint32_t *)dlsym(RTLD_DEFAULT, entries[turn]) == bti_c);
+    site_stepped();
+}
 #endif

@@ -1,5 +1,4 @@
 // A fast timer without SA_RESTART interrupts whatever waits inside the hooks, in new children.
-// not-on: qemu-aarch64, which takes longer for a signal than the timer does
 // expect: site_hurried allocations=400000 allocated_bytes=36400000 live_count=0 live_bytes=0
 #include "case.h"
 #include <sys/time.h>
@@ -9,7 +8,8 @@ MALLOC_SITE(site_hurried, 91)
 static void ignore(int number) { (void)number; }
 
 static void hurry(void) {
-    setitimer(ITIMER_REAL, &(struct itimerval){{0, 100}, {0, 10}}, NULL);
+    // The emulator would never get out of the handler at that rate.
+    setitimer(ITIMER_REAL, &(struct itimerval){{0, EMULATED ? 5000 : 100}, {0, 10}}, NULL);
     REPEAT(100000) free(site_hurried());
 }
 

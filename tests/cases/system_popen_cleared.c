@@ -1,14 +1,20 @@
 // system and popen, first as they come and then after clearenv, which must stay in effect.
-// not-on: qemu-aarch64, where the shell's vfork is a fork that ignores MADV_WIPEONFORK
 // expect: site_image allocations=4 allocated_bytes=232 live_count=4 live_bytes=232
 #include "case.h"
 
 MALLOC_SITE(site_image, 58)
 
+// Under the emulator the shell's vfork is a fork that can't be noticed, so it must make none.
+#if EMULATED
+#define AGAIN "exec ./case again"
+#else
+#define AGAIN "./case again"
+#endif
+
 static void use_the_shell(void) {
     char line[16];
-    CHECK(system(NULL) && system("./case again >/dev/null") == 5 << 8);
-    FILE *pipe = popen("./case again", "r");
+    CHECK(system(NULL) && system(AGAIN " >/dev/null") == 5 << 8);
+    FILE *pipe = popen(AGAIN, "r");
     CHECK(pipe && fgets(line, sizeof line, pipe) && !strcmp(line, "again\n"));
     CHECK(pclose(pipe) == 5 << 8);
 }
