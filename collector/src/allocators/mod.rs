@@ -19,9 +19,8 @@ mod owners;
 mod search;
 
 pub(crate) use allocator::{OwnedArea, Owner, RecordedBlocks, State, StoppedProcess};
-pub(crate) use detect::replaces_malloc;
-pub use detect::unhooked_entry_point;
-pub(crate) use glibc::locking_code;
+pub use detect::{replaces_malloc, unhooked_entry_point};
+pub use glibc::locking_code;
 pub(crate) use heaps::{HeapLayout, Heaps, may_be_heap};
 pub(crate) use owners::{owned_areas, taken_with_sbrk, with_overhead};
 pub(crate) use search::{AllocatorSearch, Program};
