@@ -4,14 +4,17 @@
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
+use heaptrace_shared::layout::Header;
 use heaptrace_shared::session::{Hello, Session};
 use nix::errno::Errno;
 use nix::libc;
 use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{SockFlag, accept4};
+use nix::sys::uio::pwrite;
 
 use super::socket::{self, is_readable, peer_user};
 use super::timebase::Timebase;
@@ -39,6 +42,8 @@ pub struct Listener {
     pub(super) timebase: Timebase,
     /// Connections that have sent nothing yet.
     silent: Vec<(OwnedFd, Instant)>,
+    /// Those that are yet to be listed. They wait here if they came during a long pass.
+    arrived: Vec<Arrival>,
     /// Gets each list of arrivals, even an empty one, and may change it.
     pub intercept: Box<dyn FnMut(&mut Vec<Arrival>)>,
     /// Connections may be queued on the socket.
@@ -65,6 +70,7 @@ impl Listener {
             sockets: vec![socket],
             timebase,
             silent: Vec::new(),
+            arrived: Vec::new(),
             intercept,
             queued: false,
         }
@@ -81,10 +87,11 @@ impl Listener {
         Ok(())
     }
 
-    /// Whether a process of ours has connected and is yet to send its hello.
+    /// Whether a process of ours has connected and is yet to be listed by [`Self::arrivals`].
     pub fn expects_more(&self) -> bool {
         let is_ours = |socket| peer_user(socket) == Some(self.session.collector_uid);
         self.queued
+            || !self.arrived.is_empty()
             || self
                 .silent
                 .iter()
@@ -97,6 +104,24 @@ impl Listener {
     /// queued, with their events in their rings, until other processes end. `idle` says that no
     /// process is left to end, so that one must be let in.
     pub fn arrivals(&mut self, has_connected: bool, idle: bool) -> Vec<Arrival> {
+        self.receive_all(has_connected, idle);
+        let mut arrivals = std::mem::take(&mut self.arrived);
+        arrivals.sort_by_key(|arrival| arrival.hello.stamp);
+        (self.intercept)(&mut arrivals);
+        arrivals
+    }
+
+    /// For a long pass: gives a heartbeat to the processes that have connected since it began. They
+    /// may have filled a ring already, and would else take the collector for stalled.
+    pub fn heartbeat(&mut self) {
+        self.receive_all(true, false);
+        let beat = (self.timebase.now().0 >> 20) as u32;
+        for memory in self.arrived.iter().flat_map(|arrival| &arrival.memory) {
+            _ = pwrite(memory, &beat.to_ne_bytes(), offset_of!(Header, heartbeat) as i64);
+        }
+    }
+
+    fn receive_all(&mut self, has_connected: bool, idle: bool) {
         let earlier = std::mem::take(&mut self.silent);
         self.queued |= has_connected;
         let attempts = if self.queued { ACCEPTS_PER_PASS } else { 0 };
@@ -111,10 +136,9 @@ impl Listener {
             self.queued = socket.is_ok() || !(idle || matches!(socket, Err(Errno::EAGAIN)));
             Some((socket.ok()?, Instant::now()))
         };
-        let mut arrivals = Vec::new();
         for (socket, since) in earlier.into_iter().chain((0..attempts).map_while(accept)) {
             match receive(&socket, self.session.token) {
-                Ok(arrival) => arrivals.extend(arrival),
+                Ok(arrival) => self.arrived.extend(arrival),
                 Err(Errno::EAGAIN) if since.elapsed() < SILENCE => {
                     if self.silent.len() == MAX_SILENT {
                         self.silent.remove(0);
@@ -127,9 +151,6 @@ impl Listener {
         }
         let may_be_short = !has_room.get() || descriptors::is_deferring();
         descriptors::set_deferring(may_be_short && self.sockets.iter().any(is_readable));
-        arrivals.sort_by_key(|arrival| arrival.hello.stamp);
-        (self.intercept)(&mut arrivals);
-        arrivals
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::BinaryHeap;
 
 use super::events::{WORDS_PER_STEP, drain};
 use super::image::Image;
+use super::listener::Listener;
 use super::state::RecordingState;
 use crate::trace::Time;
 
@@ -18,8 +19,12 @@ const HEARTBEAT_INTERVAL: Time = Time::from_millis(10);
 /// The next stamp of a ring, then the indexes of the image and the ring.
 type Next = Reverse<(u64, u32, u32)>;
 
-/// Returns the indexes of the images that have ended.
-pub fn merge(images: &mut [Image], state: &mut RecordingState) -> Vec<usize> {
+/// Returns the indexes of the images that have ended. The `listener` gets a long pass's heartbeats too.
+pub fn merge(
+    images: &mut [Image],
+    mut listener: Option<&mut Listener>,
+    state: &mut RecordingState,
+) -> Vec<usize> {
     let cutoff = state.timebase.cutoff.stamp;
     let mut queue: BinaryHeap<Next> = BinaryHeap::new();
     for (index, image) in (0..).zip(&*images) {
@@ -45,6 +50,7 @@ pub fn merge(images: &mut [Image], state: &mut RecordingState) -> Vec<usize> {
             if now.0 - last_beat.0 >= HEARTBEAT_INTERVAL.0 {
                 last_beat = now;
                 images.iter().for_each(Image::heartbeat);
+                listener.iter_mut().for_each(|listener| listener.heartbeat());
             }
         }
         let image = &mut images[index as usize];

@@ -76,6 +76,10 @@ impl Recorder {
     /// Takes in new processes, and applies all events so far. Everything is looked at after the
     /// cutoff has been set, so nothing that happened before it is missed.
     pub fn pass(&mut self) {
+        self.pass_once(false);
+    }
+
+    fn pass_once(&mut self, is_last: bool) {
         let Self { processes, state, polling, meter, graphs, handle, .. } = self;
         // If one says that a process has stopped, this pass applies all its events.
         let worker_events = graphs.take_events();
@@ -94,7 +98,8 @@ impl Recorder {
             }
         }
         meter.sample(images, state);
-        let ended = merge(images, state);
+        // What connects during the last pass must stay queued, for whoever listens next.
+        let ended = merge(images, (!is_last).then_some(&mut processes.listener), state);
         polling.wake_threads(images, &state.timebase);
         processes.remove(ended);
 
@@ -158,7 +163,7 @@ impl Recorder {
         let stops = is_stopping && self.graphs.wind_down() || self.state.interner.must_stop();
         if stops {
             self.processes.images.iter().for_each(|image| image.memory.stop_recording());
-            self.pass();
+            self.pass_once(true);
         }
         stops
     }
