@@ -1,4 +1,4 @@
-//! The parts that the JSON of all commands shares. `docs/json.md` has the keys.
+//! The parts that the JSON of all commands shares. `docs/reference/json.md` has the keys.
 
 use serde::Serialize;
 

@@ -1,4 +1,4 @@
-//! `report --json`. `docs/json.md` has the keys.
+//! `report --json`. `docs/reference/json.md` has the keys.
 
 use anyhow::Result;
 use serde::Serialize;
