@@ -20,7 +20,6 @@ use crate::trace::secrets::mask_command;
 use crate::trace::{Follower, Mirror, Reader, Start, Trace, program_name};
 
 /// What the collector of a program that is being started will do.
-#[expect(clippy::large_enum_variant, reason = "there is only one")]
 pub enum Work {
     Wait(PausedSession),
     Record(Prepared, Sockets),

@@ -34,6 +34,9 @@ const ACCEPTS_PER_PASS: usize = 2048;
 /// Descriptors kept for the memory that comes with a connection, and for reading modules.
 const SPARE_DESCRIPTORS: i32 = 32;
 
+/// Gets each list of arrivals, even an empty one, and may change it.
+type Intercept = Box<dyn FnMut(&mut Vec<Arrival>)>;
+
 pub struct Listener {
     pub session: Session,
     /// One for each network namespace, ours first.
@@ -44,8 +47,7 @@ pub struct Listener {
     silent: Vec<(OwnedFd, Instant)>,
     /// Those that are yet to be listed. They wait here if they came during a long pass.
     arrived: Vec<Arrival>,
-    /// Gets each list of arrivals, even an empty one, and may change it.
-    pub intercept: Box<dyn FnMut(&mut Vec<Arrival>)>,
+    pub intercept: Intercept,
     /// Connections may be queued on the socket.
     queued: bool,
 }

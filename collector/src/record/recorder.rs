@@ -107,12 +107,12 @@ impl Recorder {
         images.iter_mut().for_each(|image| image.explain_growth(now, state));
         let notices = untraced.into_iter().chain(shortages()).chain(handle.take_notices());
         notices.for_each(|notice| state.notify(notice));
-        meter.update(images, state);
+        let is_exiting = meter.update(images, state);
         if !graphs.needs_processes() {
             meter.measure_periodically(images, polling.slack, state);
         }
         let longest = graphs.update(worker_events, &mut Applied { images, state, meter });
-        let is_ending = images.iter().any(|image| image.end.is_some());
+        let is_ending = is_exiting || images.iter().any(|image| image.end.is_some());
         polling.sleep = if is_ending { Duration::ZERO } else { polling.sleep.min(longest) };
         self.confirm_snapshots();
     }

@@ -21,8 +21,11 @@ use crate::allocators::{AllocatorSearch, Program};
 use crate::process::modules::MappedModule;
 use crate::symbols::{self, ModuleFile, ModuleFiles, PerfMap, Symbolizer};
 use crate::system::descriptors;
+use crate::system::panics::contain;
 use crate::trace::compaction::Store;
-use crate::trace::{Follower, Location, LocationId, Notice, ProcessId, Record, Snapshot, Start};
+use crate::trace::{
+    Follower, Location, LocationId, Module, Notice, ProcessId, Record, Snapshot, Start,
+};
 
 /// With buckets of up to half a second, a reader is less than a second behind.
 const FLUSH_DELAY: Duration = Duration::from_millis(300);
@@ -66,10 +69,12 @@ struct Stage {
     naming: Sender<Naming>,
 }
 
+type Job = Box<dyn FnOnce(&mut Stage) + Send>;
+
 pub struct Sink {
     /// Absolute, for commands in other folders.
     pub path: PathBuf,
-    jobs: Sender<Box<dyn FnOnce(&mut Stage) + Send>>,
+    jobs: Sender<Job>,
     writer: JoinHandle<Outcome>,
     namer: JoinHandle<()>,
     /// For the last records, which follow all names.
@@ -83,7 +88,7 @@ impl Sink {
         followers: Vec<Box<dyn Follower>>,
         start: Start,
     ) -> io::Result<Self> {
-        let (jobs, to_do) = bounded::<Box<dyn FnOnce(&mut Stage) + Send>>(BACKLOG);
+        let (jobs, to_do) = bounded::<Job>(BACKLOG);
         let ((writing, to_write), (naming, to_name)) = (bounded(BACKLOG), unbounded());
         let mut stage = Stage { files: ModuleFiles::default(), writing: writing.clone(), naming };
         let thread = |name: &str| thread::Builder::new().name(name.into());
@@ -109,7 +114,7 @@ impl Sink {
 
     /// Runs a short job that reads files, on the thread "modules".
     pub(super) fn run(&self, job: impl FnOnce() + Send + 'static) {
-        self.send(|_| job());
+        self.send(|_| _ = contain(job));
     }
 
     pub(super) fn write(&self, record: Record) {
@@ -123,9 +128,12 @@ impl Sink {
     /// Opens the file of a module that a process has mapped, and defines a new one in the trace.
     pub(super) fn open_module(&self, file: Arc<ModuleFile>, mapped: MappedModule, is_new: bool) {
         self.send(move |stage| {
-            let has_turned_up = stage.files.open(&file, mapped);
+            let has_turned_up = contain(|| stage.files.open(&file, mapped)).unwrap_or(false);
             if is_new {
-                _ = stage.writing.send(Writing::Record(Record::Module(file.describe())));
+                // Even after a panic, as later ids count on it.
+                let bare = |_| Module { path: file.path.clone(), build_id: Vec::new() };
+                let module = contain(|| file.describe()).unwrap_or_else(bare);
+                _ = stage.writing.send(Writing::Record(Record::Module(module)));
             }
             if has_turned_up {
                 _ = stage.naming.send(Naming::Locations(Vec::new(), vec![file]));

@@ -39,7 +39,7 @@ impl Applied<'_> {
         let time = self.split_bucket();
         let snapshot = self.state.interner.snapshot(name, time);
         self.state.interner.write(vec![Record::Snapshot(snapshot.clone())]);
-        (snapshot, self.meter.measure_all(Some(time), self.images))
+        (snapshot, self.meter.measure_all(Some(time), self.images, self.state))
     }
 }
 

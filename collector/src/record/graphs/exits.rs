@@ -17,7 +17,7 @@ use heaptrace_shared::layout::exit_stop;
 use super::job::{find_alive, recorded};
 use crate::graph::{HeldExit, Workers};
 use crate::record::image::Image;
-use crate::record::resident::{ResidentMeter, Ticket};
+use crate::record::resident::{Purpose, ResidentMeter, Ticket};
 use crate::record::snapshots::Applied;
 use crate::record::state::RecordingState;
 use crate::trace::{Notice, ProcessId};
@@ -105,7 +105,8 @@ impl Exits {
                 exit.held = Some((held, Instant::now()));
                 let image = find_alive(process, applied.images);
                 let image = image.filter(|image| image.memory.header().is_split_wanted());
-                let ticket = image.map(|image| applied.meter.measure_exit(image));
+                let ticket =
+                    image.map(|it| applied.meter.request(it, Purpose::Exit, applied.state));
                 self.measuring.push((process, ticket.unwrap_or_default()));
             }
             Err(error) => {

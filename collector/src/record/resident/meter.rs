@@ -1,7 +1,7 @@
 //! Decides when resident memory is measured: at snapshots, at an exit, and now and then before it.
 //!
 //! A measurement is a request to the [`Reader`], and a later pass lays the live blocks over its
-//! result. By then, all events of a process that waits for the measurement have been applied.
+//! result. All events of a process that waits for a measurement are applied before the request.
 
 use std::collections::VecDeque;
 use std::io;
@@ -31,7 +31,7 @@ const BYTES_PER_MICRO: u64 = 128 << 10;
 const REST_PER_COST: u64 = 25;
 
 #[derive(PartialEq)]
-enum Purpose {
+pub enum Purpose {
     /// The process waits at its exit, or is stopped there.
     Exit,
     /// The snapshot of this time, or else the end of the recording.
@@ -55,14 +55,16 @@ pub struct ResidentMeter {
     /// What the reader is yet to answer, oldest first.
     pending: VecDeque<(Key, Purpose)>,
     answered: u64,
+    /// Those that have just begun to wait at their exits. The next pass applies their last events.
+    exiting: Vec<Key>,
     sample_due: Time,
     periodic_due: Time,
 }
 
 impl ResidentMeter {
     pub fn start(handle: Arc<RecorderHandle>) -> io::Result<Self> {
-        let (reader, pending) = (Reader::start(handle)?, VecDeque::new());
-        Ok(Self { reader, pending, answered: 0, sample_due: Time(0), periodic_due: Time(0) })
+        let (reader, (pending, exiting, answered)) = (Reader::start(handle)?, Default::default());
+        Ok(Self { reader, pending, exiting, answered, sample_due: Time(0), periodic_due: Time(0) })
     }
 
     /// Whether the results of those requests are in the trace.
@@ -79,29 +81,30 @@ impl ResidentMeter {
         Ticket(self.answered + self.pending.len() as u64)
     }
 
-    fn request(&mut self, image: &Image, purpose: Purpose) {
+    pub fn request(&mut self, image: &Image, purpose: Purpose, state: &RecordingState) -> Ticket {
         let (pid, is_optional) = (image.watch.pid, purpose == Purpose::Periodic);
         let request = Request { pid, has_unknown_blocks: has_unknown_blocks(image), is_optional };
-        self.reader.request(request, self.pending.is_empty());
+        self.reader.request(request, self.pending.is_empty(), &state.interner.sink);
         self.pending.push_back((key(image), purpose));
+        self.ticket()
     }
 
     fn is_pending(&self, image: &Image, purpose: Purpose) -> bool {
         self.pending.contains(&(key(image), purpose))
     }
 
-    pub fn measure_exit(&mut self, image: &Image) -> Ticket {
-        self.request(image, Purpose::Exit);
-        self.ticket()
-    }
-
     /// At the snapshot of this time, or else as the recording stops.
-    pub fn measure_all(&mut self, snapshot: Option<Time>, images: &[Image]) -> Ticket {
+    pub fn measure_all(
+        &mut self,
+        time: Option<Time>,
+        images: &[Image],
+        state: &RecordingState,
+    ) -> Ticket {
         for image in images {
             // Or the report would show the snapshot in place of the end.
             image.memory.header().want_split();
             if image.is_running() && image.tracker.is_some() {
-                self.request(image, Purpose::Moment(snapshot));
+                self.request(image, Purpose::Moment(time), state);
             }
         }
         self.ticket()
@@ -128,7 +131,7 @@ impl ResidentMeter {
         let Some((bytes, anonymous)) = sizes.filter(|it| it.0 > 0) else { return };
         if image.knows_heap(state) && !self.is_pending(image, Purpose::Growth) {
             match image.anonymous.needs_areas(anonymous, image.live()) {
-                true => self.request(image, Purpose::Growth),
+                true => _ = self.request(image, Purpose::Growth, state),
                 false => image.anonymous.note(anonymous, None, state.timebase.now()),
             }
         }
@@ -139,18 +142,22 @@ impl ResidentMeter {
         }
     }
 
-    /// Applies the readings that have come, and measures the processes that wait for it.
-    pub fn update(&mut self, images: &mut [Image], state: &mut RecordingState) {
+    /// Applies the readings that have come, and measures the processes that wait for it. Returns
+    /// whether the next pass should follow at once.
+    pub fn update(&mut self, images: &mut [Image], state: &mut RecordingState) -> bool {
         while let Ok(reading) = self.reader.readings.try_recv() {
             self.apply(reading, images, state);
         }
-        let has_stalled = self.reader.has_stalled();
+        let (exiting, has_stalled) = (std::mem::take(&mut self.exiting), self.reader.has_stalled());
         for image in images {
             let header = image.memory.header();
             if header.awaits_split() && !self.is_pending(image, Purpose::Exit) {
                 match self.pending.iter().filter(|it| it.1 == Purpose::Exit).count() {
-                    ..MOST_EXITS => self.request(image, Purpose::Exit),
-                    _ => header.finish_split(),
+                    MOST_EXITS.. => header.finish_split(),
+                    _ if exiting.contains(&key(image)) => {
+                        _ = self.request(image, Purpose::Exit, state)
+                    }
+                    _ => self.exiting.push(key(image)),
                 }
             }
             // That wait has no limit of its own while the heartbeat goes on.
@@ -160,11 +167,11 @@ impl ResidentMeter {
                 header.finish_snapshot();
             }
             let times = image.tracker.as_mut().map(|it| std::mem::take(&mut it.awaited));
-            times
-                .into_iter()
-                .flatten()
-                .for_each(|it| self.request(image, Purpose::OwnSnapshot(it)));
+            for time in times.into_iter().flatten() {
+                self.request(image, Purpose::OwnSnapshot(time), state);
+            }
         }
+        !self.exiting.is_empty()
     }
 
     /// Measures the process that has waited longest, if any has changed. The kernel locks a process's
@@ -187,14 +194,14 @@ impl ResidentMeter {
         });
         if let Some(image) = due.min_by_key(|image| image.recent.due) {
             self.sample_one(image, state);
-            self.request(image, Purpose::Periodic);
+            self.request(image, Purpose::Periodic, state);
         }
     }
 
     /// Measures all processes for the last time, and waits for that. No ring is drained any more.
     pub fn finish(&mut self, images: &mut [Image], state: &mut RecordingState) {
         images.iter_mut().for_each(|image| self.sample_one(image, state));
-        self.measure_all(None, images);
+        self.measure_all(None, images, state);
         while !self.pending.is_empty()
             && let Ok(reading) = self.reader.readings.recv()
         {

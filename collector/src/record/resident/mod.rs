@@ -15,6 +15,6 @@ mod recent;
 mod split;
 
 pub use growth::AnonymousGrowth;
-pub use meter::ResidentMeter;
+pub use meter::{Purpose, ResidentMeter};
 pub use reader::Ticket;
 pub use recent::Recent;

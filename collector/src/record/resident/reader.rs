@@ -13,6 +13,7 @@ use heaptrace_shared::clock::monotonic_nanos;
 use crate::allocators::{OwnedArea, owned_areas};
 use crate::process::watch::Watch;
 use crate::record::handle::RecorderHandle;
+use crate::record::sink::Sink;
 use crate::system::panics::contain;
 
 /// After so long without progress, no program is kept waiting for the thread.
@@ -69,12 +70,14 @@ impl Reader {
         Ok(reader)
     }
 
-    /// `is_idle` if all earlier readings have been taken.
-    pub fn request(&self, request: Request, is_idle: bool) {
+    /// `is_idle` if all earlier readings have been taken. The request queues behind the sink's
+    /// modules, so a program that waits for it can't delete a file before that is open.
+    pub fn request(&self, request: Request, is_idle: bool, sink: &Sink) {
         if is_idle {
             self.progress.store(monotonic_nanos(), Relaxed);
         }
-        _ = self.requests.send(request);
+        let requests = self.requests.clone();
+        sink.run(move || _ = requests.send(request));
     }
 
     /// Only meaningful while a reading is due.
