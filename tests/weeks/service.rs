@@ -177,7 +177,7 @@ impl Service {
                 _ => self.records.push(Record::Origins(vec![origin])),
             }
             self.origins += 1;
-            heap.add_counter(OriginId(self.origins - 1), origin.thread)
+            heap.counters.add(OriginId(self.origins - 1), origin.thread)
         });
         heap.allocate(&mut self.timeline, address, size, counter);
     }
@@ -189,7 +189,7 @@ impl Service {
         let (id, name) = (format!("s{number:012x}"), format!("snapshot-{number}"));
         let Image { heap, counters, .. } = &self.images[0];
         // Some of these origins are younger than children, so a rollup gives them other numbers.
-        let origins = counters.iter().flatten().map(|&counter| heap.origin(counter));
+        let origins = counters.iter().flatten().map(|&counter| heap.counters.origin(counter));
         let pinned: Vec<_> = origins.zip(1000..).collect();
         self.records.push(Record::Resident(Box::new(Resident {
             process: heap.process,
@@ -205,7 +205,8 @@ impl Service {
         blocks.sort_by_key(|&(address, _)| address);
         let (mut graph, mut live) = (Graph::default(), Amount::ZERO);
         for (address, block) in blocks {
-            let (size, born, origin) = (block.size, block.born, heap.origin(block.counter));
+            let (size, born, origin) =
+                (block.size, block.born, heap.counters.origin(block.counter));
             graph.nodes.push(Node { address, size, born, origin, type_id: TypeId::UNKNOWN });
             graph.ids.push(address);
             live += Amount { count: 1, bytes: size };

@@ -44,7 +44,11 @@ impl BucketCloser {
         let mut bucket = std::mem::replace(&mut timeline.open, next);
         let mut overall = timeline.gauge.take_peak(None);
         let (peak, mut corrections) = (overall.as_ref().map(|peak| peak.live.bytes), Vec::new());
-        let mut close = |heap: &mut Heap| heap.close_bucket(&mut bucket, peak, &mut corrections);
+        let mut close = |heap: &mut Heap| {
+            if heap.counters.close_bucket(heap.process, &mut bucket, peak, &mut corrections) {
+                heap.blocks.sweep();
+            }
+        };
         heaps.into_iter().for_each(&mut close);
         self.ended.iter_mut().for_each(|(heap, _)| close(heap));
 
@@ -68,8 +72,9 @@ impl BucketCloser {
             return Vec::new();
         }
         self.written = bucket.span.end;
-        let ends = (self.ended.drain(..))
-            .flat_map(|(heap, end)| [Record::OwnPeaks(heap.own_peaks()), Record::ProcessEnd(end)]);
+        let ends = (self.ended.drain(..)).flat_map(|(heap, end)| {
+            [Record::OwnPeaks(heap.counters.own_peaks(end.process)), Record::ProcessEnd(end)]
+        });
         std::iter::once(Record::Bucket(Box::new(bucket))).chain(ends).collect()
     }
 }

@@ -91,7 +91,7 @@ pub struct Counters {
 }
 
 impl Counters {
-    pub fn open(&mut self, origin: OriginId, thread: ThreadId) -> CounterId {
+    pub fn add(&mut self, origin: OriginId, thread: ThreadId) -> CounterId {
         let thread = *self.thread_places.entry(thread).or_insert_with(|| {
             self.threads.push(Level::default());
             self.threads.len() as u32 - 1
@@ -100,7 +100,7 @@ impl Counters {
         CounterId(self.counters.len() as u32 - 1)
     }
 
-    pub fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         self.counters.len()
     }
 

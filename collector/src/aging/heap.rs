@@ -13,43 +13,25 @@ use super::shard::BATCH;
 use super::table::{Applied, BlockTable};
 use super::timeline::Timeline;
 use crate::trace::coarsen::coarsen;
-use crate::trace::{Amount, Bucket, Chunk, OriginId, OwnPeaks, ProcessId, Share, ThreadId};
+use crate::trace::{Amount, Chunk, ProcessId};
 
 /// How many chunks an origin may have among the blocks that a process leaves behind.
 const SURVIVOR_CHUNKS: usize = 1024;
 
+#[derive(Default)]
 pub struct Heap {
     pub process: ProcessId,
     pub blocks: BlockTable,
     /// The blocks of pools, which the program reports through `heaptrace.h`, by address.
     pub pooled: BTreeMap<u64, Block>,
     pub mappings: Mappings,
-    counters: Counters,
+    pub counters: Counters,
     queue: Vec<Change>,
 }
 
 impl Heap {
     pub fn new(process: ProcessId) -> Self {
-        Self {
-            process,
-            blocks: BlockTable::default(),
-            pooled: BTreeMap::new(),
-            mappings: Mappings::default(),
-            counters: Counters::default(),
-            queue: Vec::new(),
-        }
-    }
-
-    pub fn add_counter(&mut self, origin: OriginId, thread: ThreadId) -> CounterId {
-        self.counters.open(origin, thread)
-    }
-
-    pub fn allocated(&self) -> Amount {
-        self.counters.allocated()
-    }
-
-    pub fn freed_unseen(&self) -> u64 {
-        self.counters.freed_unseen
+        Self { process, ..Self::default() }
     }
 
     /// The highest live total since the last call.
@@ -57,16 +39,8 @@ impl Heap {
         std::mem::replace(&mut self.counters.recent_peak, self.counters.gauge.live)
     }
 
-    pub(super) fn own_peaks(&self) -> OwnPeaks {
-        self.counters.own_peaks(self.process)
-    }
-
     pub fn live(&self) -> Amount {
         self.counters.gauge.live
-    }
-
-    pub fn origin(&self, counter: CounterId) -> OriginId {
-        self.counters.origin(counter)
     }
 
     /// Queues a birth at the timeline's present time. A block that is still live at the same address
@@ -124,7 +98,7 @@ impl Heap {
 
     #[inline(never)]
     fn count_applied(&mut self, timeline: &mut Timeline, mut applied: Applied) {
-        for batch in applied.changes().chunks(BATCH) {
+        for batch in applied.changes.clone().chunks(BATCH) {
             batch.iter().for_each(|it| self.counters.note(timeline, it, applied.found_by(it)));
             self.counters.add_up_deltas(timeline);
         }
@@ -189,18 +163,6 @@ impl Heap {
         }
     }
 
-    /// See [`Counters::close_bucket`].
-    pub(super) fn close_bucket(
-        &mut self,
-        bucket: &mut Bucket,
-        overall_peak: Option<u64>,
-        overall: &mut Vec<Share>,
-    ) {
-        if self.counters.close_bucket(self.process, bucket, overall_peak, overall) {
-            self.blocks.sweep();
-        }
-    }
-
     /// The live blocks, by origin and time of birth.
     pub fn survivors(&self, timeline: &Timeline) -> Vec<Chunk> {
         let mut chunks = Chunks::default();
@@ -210,7 +172,7 @@ impl Heap {
         let amounts = blocks.map(|block| (block, timeline.amount_of(block)));
         amounts.chain(self.mappings.survivors()).for_each(|(block, amount)| {
             let last = &mut last[block.counter.0 as usize];
-            *chunks.find(last, self.origin(block.counter), block.born, timeline) += amount;
+            *chunks.find(last, self.counters.origin(block.counter), block.born, timeline) += amount;
         });
         coarsen(chunks.list, timeline.now(), timeline.schedule.latest_splits(), SURVIVOR_CHUNKS)
     }

@@ -18,15 +18,11 @@ pub struct BlockTable {
 
 /// Changes that the workers have applied, and the block that each found, shard by shard.
 pub(super) struct Applied {
-    changes: Arc<Vec<Change>>,
+    pub changes: Arc<Vec<Change>>,
     found: Vec<std::vec::IntoIter<Option<Block>>>,
 }
 
 impl Applied {
-    pub fn changes(&self) -> Arc<Vec<Change>> {
-        self.changes.clone()
-    }
-
     /// Must be called for each change in turn.
     #[inline(always)]
     pub fn found_by(&mut self, change: &Change) -> Option<Block> {

@@ -148,7 +148,7 @@ proptest! {
         let mut heaps: Vec<_> = (0..PROCESSES).map(|it| Some(Heap::new(ProcessId(it as u32)))).collect();
         let origin_of = |process: usize, origin: usize| OriginId((process * ORIGINS + origin) as u32);
         let counters: Vec<Vec<_>> = (heaps.iter_mut().flatten().enumerate())
-            .map(|(process, heap)| (0..ORIGINS).map(|it| heap.add_counter(origin_of(process, it), crate::trace::ThreadId(0))).collect())
+            .map(|(process, heap)| (0..ORIGINS).map(|it| heap.counters.add(origin_of(process, it), crate::trace::ThreadId(0))).collect())
             .collect();
         let (mut model, mut closer, mut records) = (Model::default(), BucketCloser::default(), Vec::new());
         for (process, step) in steps.into_iter().chain((0..PROCESSES).map(|it| (it, Step::Exit))) {

@@ -27,7 +27,7 @@ impl Detach {
         let line = if unhooked {
             format!("detached from pid {pid}, whose collector was gone")
         } else {
-            let (trace, _) = Collector::of(pid)?.ask(&Request::Stop, drop)?;
+            let trace = Collector::of(pid)?.ask(&Request::Stop, drop)?.trace;
             format!("detached from pid {pid}; the trace is {}", trace.display())
         };
         _ = writeln!(std::io::stdout(), "{}", safe(&line));

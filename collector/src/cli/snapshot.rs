@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish};
 
 use super::arguments::values;
 use crate::present::terminal::text::safe;
-use crate::session::control::{Collector, Request};
+use crate::session::control::{Collector, Done, Request};
 
 const MAX_NAME: usize = 200;
 
@@ -46,7 +46,7 @@ impl Snapshot {
         let Self { pid, name, graph } = self;
         let request = if graph { Request::Graph { name, pid } } else { Request::Snapshot { name } };
         let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
-        let (trace, snapshot) =
+        let Done { trace, snapshot, .. } =
             Collector::of(pid)?.ask(&request, move |text| progress.set_message(text))?;
         let snapshot = snapshot.context("the collector took no snapshot")?;
         let line = format!(

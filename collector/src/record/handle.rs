@@ -6,79 +6,60 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use crate::symbols;
 use crate::trace::{Ending, Notice};
 
+/// The program of each pid that is yet to be attached to, and a notice for each that has refused.
+type Attempts = (BTreeMap<u32, String>, Vec<Notice>);
+
 pub struct RecorderHandle {
     pub waker: EventFd,
     stop: AtomicBool,
-    root_ending: OnceLock<Ending>,
-    notices: (Sender<Notice>, Receiver<Notice>),
-    /// The pid and program of each process that is yet to be attached to.
-    unreached: Mutex<BTreeMap<u32, String>>,
+    /// From the supervisor, as the kernel may tell only a process's parent how that has ended.
+    pub root_ending: OnceLock<Ending>,
+    attempts: Mutex<Attempts>,
 }
 
 impl RecorderHandle {
     pub fn new() -> io::Result<Arc<Self>> {
         let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-        Ok(Arc::new(Self {
-            waker,
-            stop: AtomicBool::new(false),
-            root_ending: OnceLock::new(),
-            notices: unbounded(),
-            unreached: Mutex::default(),
-        }))
+        let (stop, root_ending, attempts) = Default::default();
+        Ok(Arc::new(Self { waker, stop, root_ending, attempts }))
     }
 
     pub fn wake(&self) {
         _ = self.waker.write(1);
     }
 
-    /// Puts a notice into the trace.
-    pub fn note(&self, notice: Notice) {
-        _ = self.notices.0.send(notice);
-    }
-
-    pub(super) fn take_notices(&self) -> impl Iterator<Item = Notice> {
-        self.notices.1.try_iter()
-    }
-
     /// The trace will name the process as not traced, unless [`Self::note_attempt`] comes first.
     pub fn expect_attempt(&self, pid: u32, program: String) {
-        self.unreached().insert(pid, program);
+        self.attempts().0.insert(pid, program);
     }
 
     /// The process is recorded or has ended, or else there is a `refusal`.
     pub fn note_attempt(&self, pid: u32, refusal: Option<String>) {
-        let mut unreached = self.unreached();
-        if let Some((program, reason)) = unreached.remove(&pid).zip(refusal) {
-            self.note(Notice::Untraced { pid, program, reason });
-        }
+        let (unreached, refused) = &mut *self.attempts();
+        let notice = |(program, reason)| Notice::Untraced { pid, program, reason };
+        refused.extend(unreached.remove(&pid).zip(refusal).map(notice));
     }
 
-    /// The last notices, with one for each process that is neither `recorded` nor refused yet.
+    pub(super) fn take_refusals(&self) -> Vec<Notice> {
+        std::mem::take(&mut self.attempts().1)
+    }
+
+    /// The last refusals, and a notice for each process that is neither `recorded` nor refused yet.
     pub(super) fn take_unreached(&self, recorded: &[u32]) -> Vec<Notice> {
         let reason = "the recording ended before heaptrace could attach to it";
-        let unreached = std::mem::take(&mut *self.unreached()).into_iter();
-        let unreached = unreached.filter(|(pid, _)| !recorded.contains(pid));
+        let (unreached, refused) = std::mem::take(&mut *self.attempts());
+        let unreached = unreached.into_iter().filter(|(pid, _)| !recorded.contains(pid));
         let notice = |(pid, program)| Notice::Untraced { pid, program, reason: reason.into() };
-        self.take_notices().chain(unreached.map(notice)).collect()
+        refused.into_iter().chain(unreached.map(notice)).collect()
     }
 
-    fn unreached(&self) -> MutexGuard<'_, BTreeMap<u32, String>> {
-        self.unreached.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// The kernel may tell only a process's parent how that has ended.
-    pub fn note_root_ending(&self, ending: Ending) {
-        _ = self.root_ending.set(ending);
-    }
-
-    pub(super) fn root_ending(&self) -> Option<Ending> {
-        self.root_ending.get().copied()
+    fn attempts(&self) -> MutexGuard<'_, Attempts> {
+        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn is_stopping(&self) -> bool {

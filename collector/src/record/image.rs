@@ -246,14 +246,14 @@ impl Image {
                 tracker.wrong_stacks
             )));
         }
-        if tracker.heap.freed_unseen() > 0 && !self.has_lost_events {
+        if tracker.heap.counters.freed_unseen > 0 && !self.has_lost_events {
             let cause = match self.hello.attached {
                 true => "a pointer to free that it copied before the attach",
                 false => "a function that heaptrace does not hook",
             };
             state.notify(Notice::Incomplete(format!(
                 "{name} freed {} or more unseen, as through {cause}; such a block looks live until its address is used again",
-                match tracker.heap.freed_unseen() { 1 => "1 block".into(), count => format!("{} blocks", HumanCount(count)) }
+                match tracker.heap.counters.freed_unseen { 1 => "1 block".into(), count => format!("{} blocks", HumanCount(count)) }
             )));
         }
         if self.has_lost_events && !self.memory.can_hold_a_ring() {

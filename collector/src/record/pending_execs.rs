@@ -64,14 +64,8 @@ impl PendingExecs {
         let watch = (watchable && message.pid != 0).then(|| watch(message.pid));
         let timeout =
             if watch.is_some() && message.obstacle.is_none() { TIMEOUT } else { SHORT_TIMEOUT };
-        self.pending.push(Pending {
-            message,
-            program,
-            watch,
-            deadline: Time(now.0 + timeout.0),
-            ended: false,
-            deferred,
-        });
+        let deadline = Time(now.0 + timeout.0);
+        self.pending.push(Pending { message, program, watch, deadline, ended: false, deferred });
     }
 
     pub fn connected(&mut self, pid: u32, stamp: u64, now: Time) {

@@ -199,16 +199,10 @@ impl ProcessTable {
         // Asked first: after the last mapping is gone, no more messages can come.
         let unmapped: Vec<_> =
             self.lingering.extract_if(.., |(memory, _)| memory.is_unmapped()).collect();
-        let replaced = |image: &Image| {
-            self.execs
-                .exec_stamp(image.hello.pid, image.hello.stamp)
-                .filter(|_| image.end.is_none() && image.memory.is_unmapped())
-        };
-        let ends: Vec<_> = self.images.iter().map(replaced).collect();
-        for (image, stamp) in
-            self.images.iter_mut().zip(ends).filter_map(|(image, end)| Some((image, end?)))
-        {
-            image.end = Some((stamp.min(state.timebase.cutoff.stamp), Ending::Exec));
+        for image in self.images.iter_mut().filter(|image| image.end.is_none()) {
+            let stamp = self.execs.exec_stamp(image.hello.pid, image.hello.stamp);
+            let stamp = stamp.filter(|_| image.memory.is_unmapped());
+            image.end = stamp.map(|it| (it.min(state.timebase.cutoff.stamp), Ending::Exec));
         }
 
         let running =
@@ -226,12 +220,8 @@ impl ProcessTable {
         }
         messages.sort_by_key(|(message, ..)| message.failed);
         for (message, path, watchable) in messages {
-            self.execs.announce(
-                message,
-                String::from_utf8_lossy(&path).into_owned(),
-                watchable,
-                now,
-            );
+            let program = String::from_utf8_lossy(&path).into_owned();
+            self.execs.announce(message, program, watchable, now);
         }
     }
 }

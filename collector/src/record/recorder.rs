@@ -105,7 +105,7 @@ impl Recorder {
 
         let (images, untraced) = (&mut processes.images, processes.execs.take_untraced(now));
         images.iter_mut().for_each(|image| image.explain_growth(now, state));
-        let notices = untraced.into_iter().chain(shortages()).chain(handle.take_notices());
+        let notices = untraced.into_iter().chain(shortages()).chain(handle.take_refusals());
         notices.for_each(|notice| state.notify(notice));
         let is_exiting = meter.update(images, state);
         if !graphs.needs_processes() {
@@ -192,7 +192,7 @@ impl Recorder {
         records.extend(execs.finish(waited).chain(unreached).map(Record::Notice));
         state.interner.write(records);
         let ending = match root_ending {
-            Some(Ending::Unknown) => self.handle.root_ending().unwrap_or(Ending::Unknown),
+            Some(Ending::Unknown) => *self.handle.root_ending.get().unwrap_or(&Ending::Unknown),
             ending => ending.unwrap_or(Ending::StillRunning),
         };
         (self.state.interner.sink, Record::End(End { time, ending }), running)

@@ -123,10 +123,6 @@ impl SharedMemory {
         self.header.clone()
     }
 
-    pub fn resume_code(&self) -> u64 {
-        self.header().resume_code.load(Relaxed)
-    }
-
     /// The program's limit on file size applies to its memory file too.
     pub fn can_hold_a_ring(&self) -> bool {
         layout::ring_offset(1) <= self.length

@@ -123,7 +123,7 @@ impl Tracker {
                     stack
                 };
                 let origin = Origin { process: self.heap.process, thread, stack };
-                self.heap.add_counter(interner.origin(origin), thread)
+                self.heap.counters.add(interner.origin(origin), thread)
             })
         };
         let change = (StackChange::from_detail(event.head.detail), event.payload);
@@ -147,7 +147,7 @@ impl Tracker {
         }
         let stack = self.stacks.walk(&mut LastStack::default(), change, frames, true, interner)?;
         let origin = Origin { process: self.heap.process, thread, stack };
-        let open = || self.heap.add_counter(interner.origin(origin), thread);
+        let open = || self.heap.counters.add(interner.origin(origin), thread);
         Ok(Some(*self.counters.entry((stack, thread)).or_insert_with(open)))
     }
 

@@ -24,7 +24,7 @@ pub fn take(
         address,
         size,
         born,
-        origin: heap.origin(counter),
+        origin: heap.counters.origin(counter),
         type_id: TypeId::UNKNOWN,
     };
     heap.blocks.iter().for_each(|block| {

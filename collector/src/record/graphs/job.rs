@@ -1,6 +1,7 @@
 //! One graph that is to be taken, and how to find its process.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::request::GraphRequest;
 use crate::graph::{Progress, RecordedProcess};
@@ -33,6 +34,7 @@ pub fn find_alive(process: ProcessId, images: &[Image]) -> Option<&Image> {
 }
 
 pub fn recorded(image: &Image) -> RecordedProcess {
-    let target = Target { pid: image.watch.pid, resume_code: image.memory.resume_code() };
+    let resume_code = image.memory.header().resume_code.load(Relaxed);
+    let target = Target { pid: image.watch.pid, resume_code };
     RecordedProcess { target, header: image.memory.shared_header() }
 }

@@ -215,7 +215,10 @@ impl ResidentMeter {
         let Some(index) = images.iter().position(|image| key(image) == wanted) else { return };
         let (image, areas) = (&images[index], reading.areas.as_deref());
         let (header, now) = (image.memory.header(), state.timeline.now());
-        let heartbeat = || images.iter().for_each(Image::heartbeat);
+        let heartbeat = || {
+            images.iter().for_each(Image::heartbeat);
+            true
+        };
         let time = match purpose {
             Purpose::Exit => {
                 header.finish_split();
@@ -237,10 +240,7 @@ impl ResidentMeter {
                 let (began, before) = (Instant::now(), Vec::from_iter(wakeups()));
                 let mut headers = images.iter().map(|image| image.memory.header());
                 let is_awaited = headers.any(|it| it.awaits_split() || it.asks_for_exit_stop());
-                let go_on = || {
-                    heartbeat();
-                    !is_awaited && wakeups().eq(before.iter().copied())
-                };
+                let go_on = || heartbeat() && !is_awaited && wakeups().eq(before.iter().copied());
                 let split = measure(image, areas, Some(now), go_on, state);
                 let (sizes, start) = ([image.resident, image.live().bytes], image.process.start);
                 images[index].recent.note(split, sizes, start, now);
@@ -248,11 +248,8 @@ impl ResidentMeter {
                 return self.periodic_due = Time(now.0 + REST_PER_COST * cost);
             }
         };
-        let go_on = || {
-            heartbeat();
-            true
-        };
-        if let Some(resident) = measure(image, areas, time, go_on, state) {
+
+        if let Some(resident) = measure(image, areas, time, heartbeat, state) {
             images[index].recent.supersede(time.is_none());
             state.interner.write(vec![Record::Resident(resident)]);
         }
@@ -283,7 +280,7 @@ fn measure(
         resident.pinned.clear();
     }
     if !has_unknown_blocks && !state.interner.has_paused {
-        let own = taken_with_sbrk(areas, tracker.heap.allocated());
+        let own = taken_with_sbrk(areas, tracker.heap.counters.allocated());
         let own = own.min(resident.parts.allocator_free);
         resident.parts.allocator_free -= own;
         resident.parts.mapped += own;

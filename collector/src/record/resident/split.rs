@@ -54,7 +54,8 @@ pub fn split(
     heap.blocks.each_extent(go_on, |extent| walk.add(&extent))?;
     let largest = |sums: &HashMap<CounterId, u64>| {
         let sums = sums.iter().filter(|&(_, &bytes)| bytes >= walk.page);
-        let mut list: Vec<(OriginId, u64)> = sums.map(|(&id, &it)| (heap.origin(id), it)).collect();
+        let mut list: Vec<(OriginId, u64)> =
+            sums.map(|(&id, &it)| (heap.counters.origin(id), it)).collect();
         list.sort_unstable_by_key(|&(origin, bytes)| (Reverse(bytes), origin));
         list.truncate(ORIGINS);
         list

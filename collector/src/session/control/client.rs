@@ -15,7 +15,6 @@ use super::locate::reach;
 use super::protocol::{Done, Reply, Request, address, send};
 use crate::process::procfs::{self, is_stopped};
 use crate::system::files::identity;
-use crate::trace::Snapshot;
 
 /// How long a program that was started a moment ago may take to reach its collector.
 const START_TIMEOUT: Duration = Duration::from_millis(500);
@@ -50,22 +49,13 @@ impl Collector {
         Ok(socket.map(|socket| Self { socket, pid }))
     }
 
-    /// Returns the path of the trace as the collector sees it, and the snapshot if one was asked for.
-    pub fn ask(
-        self,
-        request: &Request,
-        on_progress: impl FnMut(String),
-    ) -> Result<(PathBuf, Option<Snapshot>)> {
-        self.exchange(request, on_progress).map(|done| (done.trace, done.snapshot))
-    }
-
     /// A path that leads from here to the trace of process `pid`. Its collector may be in a
     /// container, or outside the process's.
     pub fn trace_of(pid: u32) -> Result<PathBuf> {
         let mut named = PathBuf::new();
         // A rollup may replace the file at any moment.
         for _ in 0..3 {
-            let done = Self::of(pid)?.exchange(&Request::Status, drop)?;
+            let done = Self::of(pid)?.ask(&Request::Status, drop)?;
             let inside = procfs::in_root(pid, &done.trace);
             named.clone_from(&done.trace);
             let is_it = |path: &PathBuf| {
@@ -81,7 +71,7 @@ impl Collector {
         )
     }
 
-    fn exchange(self, request: &Request, mut on_progress: impl FnMut(String)) -> Result<Done> {
+    pub fn ask(self, request: &Request, mut on_progress: impl FnMut(String)) -> Result<Done> {
         let pid = self.pid;
         // A collector that refuses us says so and hangs up, perhaps before we have sent this.
         _ = send(&self.socket, &(PROTOCOL, request));

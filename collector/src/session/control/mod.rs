@@ -11,5 +11,5 @@ mod server;
 
 pub use client::Collector;
 pub use locate::{reach, sessions};
-pub use protocol::Request;
+pub use protocol::{Done, Request};
 pub use server::{Call, Server, refusal};

@@ -146,8 +146,10 @@ impl SupervisorChannel {
             let mut message = [0; 2];
             while self.0.read_exact(&mut message).is_ok() {
                 match message {
-                    [EXITED, status] => handle.note_root_ending(Ending::Exited(status.into())),
-                    [KILLED, signal] => handle.note_root_ending(Ending::Signalled(signal.into())),
+                    [EXITED, status] => _ = handle.root_ending.set(Ending::Exited(status.into())),
+                    [KILLED, signal] => {
+                        _ = handle.root_ending.set(Ending::Signalled(signal.into()))
+                    }
                     [_, signal] => stop_signals.handle(signal.into()),
                 }
             }
