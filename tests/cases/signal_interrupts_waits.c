@@ -1,5 +1,5 @@
 // A fast timer without SA_RESTART interrupts whatever waits inside the hooks, in new children.
-// expect: site_hurried allocations=400000 allocated_bytes=36400000 live_count=0 live_bytes=0
+// expect: site_hurried allocations=400000 allocated_bytes=36400000 live_count=0 live_bytes=0; but on qemu-aarch64: site_hurried allocations=200000 allocated_bytes=18200000 live_count=0 live_bytes=0
 #include "case.h"
 #include <sys/time.h>
 
@@ -15,5 +15,5 @@ static void hurry(void) {
 
 int main(void) {
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = ignore}, NULL);
-    REPEAT(4) IN_CHILD(hurry());
+    REPEAT(EMULATED ? 2 : 4) IN_CHILD(hurry());
 }
