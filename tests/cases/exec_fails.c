@@ -27,7 +27,7 @@ int main(int argc, char **argv) {
     CHECK(execv(guarded(4096) - 1, argv) == -1 && errno == EFAULT);
     CHECK(execvp("no-such-program-anywhere", argv) == -1 && errno == ENOENT);
     CHECK(execvp("", argv) == -1 && errno == ENOENT);
-    int error = posix_spawn(&child, "./missing", NULL, NULL, argv, empty), status;
+    int error = posix_spawn(&child, "./missing", NULL, NULL, argv, empty), status = 0;
     // The emulator's child has no memory in common with its parent, to leave the error in.
     CHECK(EMULATED ? !error && wait(&status) == child && status == 127 << 8 : error == ENOENT);
     site_after();
