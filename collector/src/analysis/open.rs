@@ -3,7 +3,6 @@
 //! A collector holds an exclusive `flock` on its file. While its program runs, the trace is read
 //! as far as it goes. Once the program has ended, the rest is about to arrive and is waited for.
 
-use crate::system::files::identity;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::Path;
@@ -17,8 +16,8 @@ use anyhow::{Context, Result};
 
 use crate::process::procfs::lock_holder;
 use crate::process::procfs::{is_running, is_stopped};
-use crate::system::files::is_at;
-use crate::trace::{Reader, Time, Trace, is_locked};
+use crate::system::files::{identity, is_at, is_locked};
+use crate::trace::{Reader, Time, Trace};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.

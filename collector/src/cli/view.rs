@@ -10,7 +10,7 @@ use super::arguments::Reading;
 use super::tell;
 
 use crate::present::view;
-use crate::system::destination;
+use crate::system::{content, destination};
 
 #[derive(Args)]
 pub struct View {
@@ -46,7 +46,7 @@ fn beside(trace: &Path) -> Result<PathBuf> {
         _ => trace.with_added_extension("html"),
     };
     ensure!(
-        !page.is_file() || view::is_page(&page),
+        !page.is_file() || std::fs::File::open(&page).is_ok_and(content::is_page),
         "{} exists and was not written by heaptrace; choose a file with -o",
         page.display()
     );

@@ -1,12 +1,14 @@
 //! Tells by its first bytes whether a file is of a kind that heaptrace writes, and so may be replaced.
 
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::os::unix::fs::FileTypeExt;
 use std::path::Path;
 
 use flate2::read::GzDecoder;
 use memchr::memmem;
+
+use super::files::is_locked;
 
 /// One line of folded stacks can be this long.
 const LONGEST_LINE: u64 = 8 << 20;
@@ -27,15 +29,14 @@ impl Content {
     /// Fails if writing this content to `path` would destroy something else, or a recording.
     pub fn check_replaces(self, path: &Path) -> io::Result<()> {
         self.check_kind(path)?;
-        let is_locked =
-            |file: File| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-        if self == Self::Trace && path.is_file() && File::open(path).is_ok_and(is_locked) {
+        if self == Self::Trace && path.is_file() && File::open(path).is_ok_and(|it| is_locked(&it))
+        {
             return Err(io::Error::other("it is still being recorded"));
         }
         Ok(())
     }
 
-    /// The same for whoever holds the file's lock.
+    /// Like [`Self::check_replaces`], for a caller that holds the file's lock itself.
     pub fn check_kind(self, path: &Path) -> io::Result<()> {
         let Ok(status) = path.metadata() else { return Ok(()) };
         if status.file_type().is_block_device() {
@@ -64,7 +65,7 @@ impl Content {
             return Ok(Some(Self::Stream));
         }
         if starts(&["desc: heaptrace", "JOB \"", r#"{"snapshot":{"#])
-            || memmem::find(&head, br#"<meta name="generator" content="heaptrace""#).is_some()
+            || is_page(&head[..])
             || is_pprof(&head)
         {
             return Ok(Some(Self::Export));
@@ -87,6 +88,13 @@ impl Content {
             Self::Sheet => "part of an export",
         }
     }
+}
+
+/// Whether it starts as a page of `heaptrace view` does.
+pub fn is_page(content: impl Read) -> bool {
+    let mut head = Vec::new();
+    _ = content.take(HEAD).read_to_end(&mut head);
+    memmem::find(&head, br#"<meta name="generator" content="heaptrace""#).is_some()
 }
 
 /// A gzipped message that starts with a sample, or with the type of one.

@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicU8};
 use nix::libc;
 use nix::sys::resource::{Resource, getrlimit};
 
-/// Processes have connected, and wait for descriptors.
+/// Whether processes have connected that can't be accepted until descriptors are free.
 static DEFERRING: AtomicBool = AtomicBool::new(false);
-/// Sets of the bits below. Each is reported once.
+/// The effects of a shortage that have happened and that have been reported, as the bits below.
 static HAPPENED: AtomicU8 = AtomicU8::new(0);
 static REPORTED: AtomicU8 = AtomicU8::new(0);
 const LOST_PROCESSES: u8 = 1;
@@ -21,12 +21,12 @@ pub fn limit() -> usize {
     getrlimit(Resource::RLIMIT_NOFILE).map_or(usize::MAX, |(soft, _)| soft as usize)
 }
 
-/// One of so many `parts` of the limit, but at least one descriptor and at `most` so many.
+/// How many descriptors a cache may hold: the limit divided by `parts`, from 1 up to `most`.
 pub fn share(parts: usize, most: usize) -> usize {
     (limit() / parts).clamp(1, most)
 }
 
-/// The file, if it could be opened. A lack of descriptors goes into the trace.
+/// The file, if it could be opened. A failure for lack of descriptors is noted for the trace.
 pub fn opened<T>(result: io::Result<T>) -> Option<T> {
     let is_lack =
         |error: &io::Error| matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE));

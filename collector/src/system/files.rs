@@ -1,6 +1,6 @@
 //! Paths and descriptors, and which file they lead to.
 
-use std::fs::{self, File, Metadata};
+use std::fs::{self, File, Metadata, TryLockError};
 use std::io;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
@@ -31,6 +31,13 @@ pub fn is_at(file: &File, path: &Path) -> bool {
 /// Whether the file has not been deleted.
 pub fn is_linked(file: &File) -> bool {
     file.metadata().is_ok_and(|it| it.nlink() > 0)
+}
+
+/// Whether another has an exclusive `flock` on the file, as whoever writes a trace does.
+pub fn is_locked(file: &File) -> bool {
+    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
+    _ = file.unlock();
+    locked
 }
 
 /// A path that opens the file anew, wherever it is.

@@ -1,4 +1,4 @@
-//! A sign of life on standard error during long work.
+//! A spinner on standard error during long work.
 
 use std::io::{IsTerminal, stderr};
 use std::sync::mpsc::{self, RecvTimeoutError, Sender};

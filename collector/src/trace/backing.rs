@@ -11,14 +11,14 @@ use std::sync::OnceLock;
 use anyhow::{Result, anyhow};
 
 use super::Record;
-use super::file::{Block, Place};
+use super::file::{Block, Position};
 
 const HELD_BYTES: usize = 64 << 20;
 
 #[derive(Clone, Debug)]
 pub enum Stored<T> {
     Held(T),
-    InFile(Place),
+    InFile(Position),
 }
 
 #[derive(Debug, Default)]
@@ -41,7 +41,7 @@ impl Backing {
     }
 
     /// `bytes` is what `item` takes in memory.
-    pub fn store<T>(&mut self, item: T, bytes: usize, place: Option<Place>) -> Stored<T> {
+    pub fn store<T>(&mut self, item: T, bytes: usize, place: Option<Position>) -> Stored<T> {
         match place.filter(|_| self.is_full() && self.file.is_some()) {
             Some(place) => Stored::InFile(place),
             None => {
@@ -51,8 +51,8 @@ impl Backing {
         }
     }
 
-    pub fn pass(&self) -> Pass<'_> {
-        Pass { backing: self, block: None }
+    pub fn rereader(&self) -> Rereader<'_> {
+        Rereader { backing: self, block: None }
     }
 
     pub fn check(&self) -> Result<()> {
@@ -61,12 +61,12 @@ impl Backing {
 }
 
 /// Reads records in the order of the file, and unpacks each of their blocks once.
-pub(super) struct Pass<'b> {
+pub(super) struct Rereader<'b> {
     backing: &'b Backing,
     block: Option<Block>,
 }
 
-impl Pass<'_> {
+impl Rereader<'_> {
     /// `from_record` takes the item out of its record. [`Backing::check`] repeats any failure.
     pub fn get<'s, T: Clone>(
         &mut self,
@@ -84,7 +84,7 @@ impl Pass<'_> {
         }
     }
 
-    fn read(&mut self, place: Place) -> Result<Record> {
+    fn read(&mut self, place: Position) -> Result<Record> {
         let block = match self.block.take().filter(|block| block.holds(place)) {
             Some(block) => block,
             None => Block::read(self.backing.file.as_ref().expect("a place has a file"), place)?,

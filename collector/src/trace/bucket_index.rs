@@ -7,7 +7,7 @@ use std::mem::take;
 use std::ops::Deref;
 
 use super::backing::{Backing, Stored};
-use super::file::Place;
+use super::file::Position;
 use super::{Amount, Bucket, Id, OriginId, Peak, ProcessId, Span, Totals};
 
 /// What is known of a bucket without its rows.
@@ -65,7 +65,7 @@ impl Buckets {
         mut bucket: Box<Bucket>,
         origins: usize,
         backing: &mut Backing,
-        place: Option<Place>,
+        place: Option<Position>,
     ) {
         self.totals.resize(origins, Totals::default());
         Totals::add_bucket(&mut self.totals, &bucket);

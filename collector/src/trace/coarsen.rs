@@ -17,11 +17,8 @@ pub fn coarsen(mut chunks: Vec<Chunk>, now: Time, edges: &[Time], limit: usize) 
             let cell = move |chunk: &Chunk| {
                 let age = now.0.saturating_sub(chunk.born.start.0).max(1);
                 let width = age.ilog2().saturating_sub(detail);
-                (
-                    width,
-                    chunk.born.start.0 >> width,
-                    edges.partition_point(|&it| it <= chunk.born.start),
-                )
+                let edges_before = edges.partition_point(|&it| it <= chunk.born.start);
+                (width, chunk.born.start.0 >> width, edges_before)
             };
             group.chunk_by(move |a, b| cell(a) == cell(b))
         };

@@ -4,17 +4,17 @@
 //! a file that was cut anywhere is good up to its last whole block.
 
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::Record;
+use super::{End, Record, Start};
 
 const MAGIC: &[u8; 8] = b"HEAPTRC\n";
 const VERSION: u32 = 2;
-pub(super) const FILE_HEADER: usize = 12;
-pub(super) const BLOCK_HEADER: usize = 8;
+const FILE_HEADER: usize = 12;
+const BLOCK_HEADER: usize = 8;
 
 /// A block is closed once its records reach this size.
 const BLOCK_TARGET: usize = 1 << 20;
@@ -72,7 +72,7 @@ pub enum Stop {
 
 /// Where a record lies in its file.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Place {
+pub struct Position {
     payload: Payload,
     /// Within the block's content.
     position: u32,
@@ -92,7 +92,7 @@ pub(super) struct Block {
 }
 
 impl Block {
-    pub fn read(file: &File, Place { payload, .. }: Place) -> Result<Self> {
+    pub fn read(file: &File, Position { payload, .. }: Position) -> Result<Self> {
         let mut packed = vec![0; payload.length as usize];
         match file.read_exact_at(&mut packed, payload.offset) {
             Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => bail!("it has shrunk"),
@@ -103,11 +103,11 @@ impl Block {
         Ok(Self { payload, records })
     }
 
-    pub fn holds(&self, place: Place) -> bool {
+    pub fn holds(&self, place: Position) -> bool {
         self.payload == place.payload
     }
 
-    pub fn record(&self, place: Place) -> Result<Record> {
+    pub fn record(&self, place: Position) -> Result<Record> {
         let bytes = self.records.get(place.position as usize..).unwrap_or_default();
         postcard::from_bytes(bytes).context("a record can't be decoded")
     }
@@ -122,7 +122,7 @@ pub struct Reader<R> {
     records: Vec<u8>,
     position: usize,
     allowance: u64,
-    last: Place,
+    last: Position,
 }
 
 impl<R: Read> Reader<R> {
@@ -145,7 +145,7 @@ impl<R: Read> Reader<R> {
             records: Vec::new(),
             position: 0,
             allowance: EXPANSION_ALLOWANCE,
-            last: Place::default(),
+            last: Position::default(),
         })
     }
 
@@ -155,7 +155,7 @@ impl<R: Read> Reader<R> {
     }
 
     /// Where the last record lies.
-    pub(super) fn place(&self) -> Place {
+    pub(super) fn place(&self) -> Position {
         self.last
     }
 
@@ -205,6 +205,33 @@ impl<R: Read> Reader<R> {
     fn damaged(&self, cause: &str) -> Stop {
         Stop::Damaged { offset: self.offset, cause: cause.to_owned() }
     }
+}
+
+/// The first record of a trace.
+pub fn read_start(mut file: &File) -> Option<Start> {
+    file.rewind().ok()?;
+    match Reader::new(file).ok()?.next_record() {
+        Ok(Record::Start(start)) => Some(start),
+        _ => None,
+    }
+}
+
+/// The last record, read without unpacking earlier blocks. `None` if the trace is cut off or damaged.
+pub fn read_end(file: &File) -> Option<End> {
+    let (mut input, mut header) = (BufReader::new(file), [0; FILE_HEADER]);
+    input.rewind().and_then(|()| input.read_exact(&mut header)).ok()?;
+    let (mut last, mut next, mut block) = (None, FILE_HEADER as u64, [0; BLOCK_HEADER]);
+    while input.read_exact(&mut block).is_ok() {
+        let length = u32::from_le_bytes(*block.first_chunk()?);
+        input.seek_relative(length.into()).ok()?;
+        (last, next) = (Some(next), next + BLOCK_HEADER as u64 + u64::from(length));
+    }
+    input.seek(SeekFrom::Start(last?)).ok()?;
+    let mut reader = Reader::new(header.chain(input)).ok()?;
+    std::iter::from_fn(|| reader.next_record().ok()).find_map(|record| match record {
+        Record::End(end) => Some(end),
+        _ => None,
+    })
 }
 
 pub(super) fn unpack(packed: &[u8], limit: u64) -> Option<Vec<u8>> {

@@ -1,15 +1,16 @@
 //! Loads a trace record by record. Each record is checked first, and the first bad one ends the load.
 
+use std::cell::Cell;
 use std::fs::File;
 use std::io::Read;
 
 use anyhow::{Result, bail, ensure};
 
 use super::backing::Backing;
-use super::file::Place;
+use super::file::Position;
 use super::{
     Bucket, Chunk, Id, LIFETIME_LIMITS, Location, Names, PackedGraph, Reader, Record, SIZE_CLASSES,
-    StackId, Stop, Time, Trace,
+    StackId, Stop, Tally, Time, Trace,
 };
 
 impl Trace {
@@ -46,8 +47,12 @@ impl Trace {
         self.add_from(record, None)
     }
 
-    fn add_from(&mut self, mut record: Record, place: Option<Place>) -> Result<()> {
+    fn add_from(&mut self, mut record: Record, place: Option<Position>) -> Result<()> {
         self.numbering.apply(&mut record);
+        // A graph's process may have been merged away, which is no damage.
+        if !matches!(record, Record::Graph(_)) {
+            self.check_processes_and_origins(&mut record)?;
+        }
         match record {
             Record::Start(_) => bail!("the first record is repeated"),
             Record::Process(process) => {
@@ -61,11 +66,9 @@ impl Trace {
             }
             Record::Locations(locations) => {
                 for location in locations {
-                    defined(match location {
-                        Location::Code { module, .. } => self.modules.has(module),
-                        Location::Generated { process, .. } => self.processes.has(process),
-                        Location::Pseudo(_) => true,
-                    })?;
+                    if let Location::Code { module, .. } = location {
+                        defined(self.modules.has(module))?;
+                    }
                     self.locations.push(location);
                     self.symbols.push(None);
                 }
@@ -78,7 +81,7 @@ impl Trace {
             }
             Record::Origins(origins) => {
                 for origin in origins {
-                    defined(self.processes.has(origin.process) && self.threads.has(origin.thread))?;
+                    defined(self.threads.has(origin.thread))?;
                     defined(self.frames.has(origin.stack) && origin.stack != StackId::ROOT)?;
                     self.origins.push(origin);
                 }
@@ -89,7 +92,6 @@ impl Trace {
                 self.buckets.push(bucket, self.origins.len(), &mut self.backing, place);
             }
             Record::ProcessEnd(end) => {
-                defined(self.processes.has(end.process))?;
                 self.check_chunks(&end.live)?;
                 let process = end.process;
                 self.process_ends[process] = Some(end);
@@ -109,23 +111,14 @@ impl Trace {
                     return Ok(());
                 }
                 defined(is_own)?;
-                self.graphs
-                    .push(PackedGraph { info, parts: std::mem::take(&mut self.graph_parts) });
+                let parts = std::mem::take(&mut self.graph_parts);
+                self.graphs.push(PackedGraph { info, parts });
             }
             Record::Earlier(earlier) => self.earlier.push(earlier),
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
-            Record::Resident(resident) => {
-                let mut sites = resident.pinned.iter().chain(&resident.untouched);
-                defined(self.processes.has(resident.process))?;
-                defined(sites.all(|&(origin, _)| self.origins.has(origin)))?;
-                self.resident.push(*resident);
-            }
-            Record::OwnPeaks(peaks) => {
-                defined(self.processes.has(peaks.process))?;
-                defined(peaks.origins.iter().all(|it| self.origins.has(it.origin)))?;
-                self.own_peaks.push(peaks);
-            }
+            Record::Resident(resident) => self.resident.push(*resident),
+            Record::OwnPeaks(peaks) => self.own_peaks.push(peaks),
             Record::Skip { .. } => {}
             Record::Rollup(rollup) => self.rollup = Some(rollup),
             Record::End(end) => self.end = Some(end),
@@ -151,36 +144,26 @@ impl Trace {
         Ok(())
     }
 
+    fn check_processes_and_origins(&self, record: &mut Record) -> Result<()> {
+        let known = Cell::new(true);
+        let require = |is_known: bool| known.set(known.get() & is_known);
+        record.renumber(|id| require(self.processes.has(*id)), |id| require(self.origins.has(*id)));
+        defined(known.get())
+    }
+
     fn check_bucket(&self, bucket: &Bucket) -> Result<()> {
         let previous = self.buckets.last().map_or(Time(0), |bucket| bucket.span.end);
         let span = bucket.span;
         ensure!(previous <= span.start && span.start < span.end, "buckets are out of order");
         self.check_chunks(&bucket.deaths)?;
-        for (tallies, classes) in
-            [(&bucket.sizes, SIZE_CLASSES), (&bucket.lifetimes, LIFETIME_LIMITS.len())]
-        {
-            defined(tallies.iter().all(|tally| {
-                self.origins.has(tally.origin) && usize::from(tally.class) < classes
-            }))?;
-        }
-        let corrections = bucket.peaks.iter().flat_map(|peak| &peak.corrections);
-        let mut origins = (bucket.births.iter().map(|births| births.origin))
-            .chain(bucket.variances.iter().map(|variance| variance.origin))
-            .chain(corrections.map(|share| share.origin));
-        let mut processes = (bucket.resident.iter().chain(&bucket.lost).map(|&(id, _)| id))
-            .chain(bucket.peaks.iter().filter_map(|peak| peak.process));
-        defined(
-            origins.all(|id| self.origins.has(id)) && processes.all(|id| self.processes.has(id)),
-        )
+        let below = |tallies: &[Tally], end| tallies.iter().all(|it| usize::from(it.class) < end);
+        defined(below(&bucket.sizes, SIZE_CLASSES))?;
+        defined(below(&bucket.lifetimes, LIFETIME_LIMITS.len()))
     }
 
     fn check_chunks(&self, chunks: &[Chunk]) -> Result<()> {
         ensure!(chunks.iter().all(|chunk| chunk.born.start < chunk.born.end), "a span is empty");
-        defined(
-            chunks
-                .iter()
-                .all(|chunk| self.origins.has(chunk.origin) && self.types.has(chunk.type_id)),
-        )
+        defined(chunks.iter().all(|chunk| self.types.has(chunk.type_id)))
     }
 }
 

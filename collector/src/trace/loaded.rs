@@ -154,7 +154,7 @@ impl Trace {
         &self,
         indexes: impl IntoIterator<Item = usize>,
     ) -> impl Iterator<Item = (usize, Cow<'_, Bucket>)> {
-        let mut pass = self.backing.pass();
+        let mut reader = self.backing.rereader();
         let from_record = |record| {
             let Record::Bucket(bucket) = record else { return None };
             let Bucket { span, births, deaths, sizes, lifetimes, .. } = *bucket;
@@ -165,7 +165,7 @@ impl Trace {
             Some(Box::new(bucket))
         };
         indexes.into_iter().map_while(move |index| {
-            let bucket = match pass.get(&self.buckets[index].rows, from_record).ok()? {
+            let bucket = match reader.get(&self.buckets[index].rows, from_record).ok()? {
                 Cow::Borrowed(bucket) => Cow::Borrowed(&**bucket),
                 Cow::Owned(bucket) => Cow::Owned(*bucket),
             };

@@ -24,9 +24,3 @@ pub fn lock_for_writing(
     }
     Ok(None)
 }
-
-pub fn is_locked(file: &File) -> bool {
-    let locked = matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock));
-    _ = file.unlock();
-    locked
-}

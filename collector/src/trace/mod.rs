@@ -6,9 +6,10 @@
 //! | Part | Modules |
 //! |---|---|
 //! | What records hold | `records`, `stacks`, `bucket`, `graph`, `notice`, `resident`, `ids`, `units` |
-//! | The bytes of the file | `file`, `columns`, `packed_graph`, `ends` |
+//! | The bytes of the file | `file`, `columns`, `packed_graph` |
 //! | A [`Trace`] in memory | `loaded`, `load`, `bucket_index`, `totals`, `backing`, `numbering`, `program` |
 //! | A trace that is being written | `lock`, `follower`, `mirror` |
+//! | Masking secrets in command lines | `secrets` |
 //! | Changing a trace | `compaction`, `coarsen`, `rewrite`, `replacement` |
 
 mod backing;
@@ -17,7 +18,6 @@ mod bucket_index;
 pub mod coarsen;
 mod columns;
 pub mod compaction;
-mod ends;
 mod file;
 mod follower;
 mod graph;
@@ -41,13 +41,12 @@ mod units;
 
 pub use bucket::*;
 pub use bucket_index::{BucketEntry, Buckets, PeakAt};
-pub use ends::{read_end, read_start};
-pub use file::{Reader, Stop, Writer};
+pub use file::{Reader, Stop, Writer, read_end, read_start};
 pub use follower::Follower;
 pub use graph::*;
 pub use ids::*;
 pub use loaded::Trace;
-pub use lock::{is_locked, lock_for_writing};
+pub use lock::lock_for_writing;
 pub use mirror::Mirror;
 pub use notice::{AllocatorSign, Notice};
 pub use numbering::Numbering;

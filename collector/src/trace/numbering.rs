@@ -7,13 +7,13 @@ use super::{Id, Location, OriginId, ProcessId, Record};
 
 /// The gaps among the ids of one kind.
 #[derive(Clone, Debug, Default)]
-pub struct Ids {
+pub struct IdGaps {
     /// For each gap: how many ids were defined before it, and how many skipped up to its end.
     gaps: Vec<(u64, u64)>,
     defined: u64,
 }
 
-impl Ids {
+impl IdGaps {
     fn skip(&mut self, count: u32) {
         if count > 0 {
             self.gaps.push((self.defined, self.skipped(self.gaps.len()) + u64::from(count)));
@@ -46,8 +46,8 @@ impl Ids {
 
 #[derive(Clone, Debug, Default)]
 pub struct Numbering {
-    pub processes: Ids,
-    pub origins: Ids,
+    pub processes: IdGaps,
+    pub origins: IdGaps,
 }
 
 impl Numbering {
@@ -125,7 +125,7 @@ mod tests {
     #[test]
     fn gaps_are_closed_and_opened_again() {
         // The file defines 2, 3 and 9.
-        let mut ids = Ids::default();
+        let mut ids = IdGaps::default();
         for (skip, define) in [(2, 2), (1, 0), (4, 1), (3, 0)] {
             ids.skip(skip);
             ids.defined += define;

@@ -41,15 +41,13 @@ pub struct PackedGraph {
 
 impl PackedGraph {
     pub fn new(info: GraphInfo, graph: &Graph) -> Self {
-        let parts =
-            (graph.fields.split_at(1).1.chunks(NAMES).map(|names| Part::Fields(names.to_vec())))
-                .chain(graph.roots.chunks(NAMES).map(|roots| Part::Roots(roots.to_vec())))
-                .chain(
-                    batches(graph.ids.iter().copied().zip(graph.nodes.iter().copied()))
-                        .map(Part::Nodes),
-                )
-                .chain(links(&graph.root_edges).map(Part::RootEdges))
-                .chain(links(&graph.edges).map(Part::Edges));
+        let fields = graph.fields.split_at(1).1.chunks(NAMES).map(|it| Part::Fields(it.to_vec()));
+        let nodes = graph.ids.iter().copied().zip(graph.nodes.iter().copied());
+        let parts = fields
+            .chain(graph.roots.chunks(NAMES).map(|roots| Part::Roots(roots.to_vec())))
+            .chain(batches(nodes).map(Part::Nodes))
+            .chain(links(&graph.root_edges).map(Part::RootEdges))
+            .chain(links(&graph.edges).map(Part::Edges));
         Self::from_parts(info, parts.map(|part| pack(&part)))
     }
 
@@ -74,9 +72,9 @@ impl PackedGraph {
         resolve: impl Fn(Node) -> Option<Node>,
     ) -> Result<Graph> {
         let (mut graph, mut total) = (Graph::default(), 0);
-        let mut pass = backing.pass();
+        let mut reader = backing.rereader();
         for part in &self.parts {
-            let part = pass.get(part, |record| match record {
+            let part = reader.get(part, |record| match record {
                 Record::GraphPart(part) => Some(part),
                 _ => None,
             })?;
@@ -133,20 +131,16 @@ fn add(
             }
         }
         Part::RootEdges(links) => {
-            add_links(&mut graph.root_edges, links, graph.roots.len(), nodes, fields)?;
+            add_links(&mut graph.root_edges, links, [graph.roots.len(), nodes, fields])?;
         }
-        Part::Edges(links) => add_links(&mut graph.edges, links, nodes, nodes, fields)?,
+        Part::Edges(links) => add_links(&mut graph.edges, links, [nodes, nodes, fields])?,
     }
     Ok(())
 }
 
-fn add_links<I: Id>(
-    edges: &mut Edges<I>,
-    links: Vec<Link>,
-    sources: usize,
-    nodes: usize,
-    fields: usize,
-) -> Result<()> {
+/// `counts` are the numbers of sources, nodes and field names that are defined.
+fn add_links<I: Id>(edges: &mut Edges<I>, links: Vec<Link>, counts: [usize; 3]) -> Result<()> {
+    let [sources, nodes, fields] = counts;
     ensure!(edges.all().len() + links.len() < u32::MAX as usize, "it has too many edges");
     for Link(from, edge) in links {
         let defined = from < sources && edge.to.index() < nodes && edge.field.index() < fields;
@@ -192,7 +186,7 @@ mod tests {
     use super::*;
     use crate::trace::{
         Amount, GraphReason, Origin, Process, ProcessId, Reader, RootId, RootKind, StackId, Start,
-        ThreadId, Trace, Writer,
+        Trace, Writer,
     };
 
     fn sample(nodes: u32) -> Graph {
@@ -224,28 +218,15 @@ mod tests {
             pause_nanos: 0,
             blind_spots: Vec::new(),
         };
-        let process = Process {
-            pid: 1,
-            parent_pid: 0,
-            command: Vec::new(),
-            executable: String::new(),
-            start: Time(0),
-            forked: false,
-            merged: 0,
-        };
         let mut file = Vec::new();
         let mut writer = Writer::new(&mut file)?;
-        let first = [Record::Start(Start::default()), Record::Process(process)];
+        let first = [Record::Start(Start::default()), Record::Process(Process::default())];
         for record in first.into_iter().chain(PackedGraph::new(info, graph).into_records()) {
             writer.write(&record)?;
         }
         writer.flush()?;
         let mut trace = Trace::load(&mut Reader::new(&file[..])?, None)?;
-        trace.origins.push(Origin {
-            process: ProcessId(0),
-            thread: ThreadId(0),
-            stack: StackId(1),
-        });
+        trace.origins.push(Origin { stack: StackId(1), ..Origin::default() });
         trace.graphs[0].unpack(&trace)
     }
 
@@ -273,10 +254,8 @@ mod tests {
         for fault in faults {
             let mut graph = sample(10);
             fault(&mut graph);
-            assert_eq!(
-                through_a_file(&graph).unwrap_err().to_string(),
-                "the heap graph is damaged"
-            );
+            let error = through_a_file(&graph).unwrap_err();
+            assert_eq!(error.to_string(), "the heap graph is damaged");
         }
     }
 }

@@ -16,7 +16,8 @@ fn running_name<'a>(command: &'a [String], executable: &'a str) -> &'a str {
     }
 }
 
-/// The name of the process that a recording begins with. Only one that has run can have a title.
+/// The name of the process that a recording begins with. Only a process that we attach to has had
+/// the time to write a title over its arguments.
 pub fn program_name<'a>(command: &'a [String], executable: &'a str, attached: bool) -> &'a str {
     match attached {
         true => running_name(command, executable),

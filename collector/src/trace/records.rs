@@ -96,7 +96,7 @@ pub struct Start {
 }
 
 /// A process image. A forked child that never allocates gets no record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Process {
     pub pid: u32,
     pub parent_pid: u32,

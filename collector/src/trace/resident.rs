@@ -7,8 +7,8 @@ use super::{OriginId, ProcessId, Time};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Resident {
     pub process: ProcessId,
-    /// When it was measured: at a snapshot, or else for the last time before an end that was not.
-    /// `None` at the end of the process, or of the recording.
+    /// When it was measured: at a snapshot, or for the last time before an end at which it could
+    /// not be. `None` if it was measured at the end of the process, or of the recording.
     pub snapshot: Option<Time>,
     /// Some live blocks were never recorded, and count as free or as mapped.
     pub has_unknown_blocks: bool,

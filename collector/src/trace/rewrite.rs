@@ -1,11 +1,11 @@
 //! Adds a record to a stored trace.
 
 use std::fs::{File, TryLockError};
-use std::io::Seek;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 
+use super::compaction::Source;
 use super::{Reader, Record, Replacement, Trace, Writer, lock_for_writing};
 use crate::system::content::Content;
 use crate::system::files::is_at;
@@ -30,7 +30,7 @@ impl Rewrite {
     }
 
     /// Copies all records to `output`, which may be the trace's own path, and adds one before the end.
-    pub fn append(mut self, record: Record, output: &Path) -> Result<()> {
+    pub fn append(self, record: Record, output: &Path) -> Result<()> {
         let output = output.canonicalize().or_else(|_| std::path::absolute(output))?;
         ensure!(!output.exists() || output.is_file(), "it is not a plain file");
         Content::Trace.check_replaces(&output)?;
@@ -41,18 +41,13 @@ impl Rewrite {
         } else {
             Replacement::begin_in(output.parent().context("it has no folder")?, &self.file)?
         };
-        self.file.rewind()?;
-        let (mut reader, mut writer) = (Reader::new(&self.file)?, Writer::new(&copy.file)?);
-        let mut added = Some(record);
-        while let Ok(record) = reader.next_record() {
-            if let Some(added) = added.take_if(|_| matches!(record, Record::End(_))) {
-                writer.write(&added)?;
-            }
-            writer.write(&record)?;
-        }
+        let (mut writer, mut added) = (Writer::new(&copy.file)?, Some(record));
+        Source::new(&self.file)?.each(|record| {
+            let before = added.take_if(|_| matches!(record, Record::End(_)));
+            Ok(before.iter().chain([&record]).try_for_each(|it| writer.write(it))?)
+        })?;
         added.iter().try_for_each(|added| writer.write(added))?;
         writer.flush()?;
-
         Ok(copy.commit_as(&output)?)
     }
 }

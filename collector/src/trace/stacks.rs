@@ -69,7 +69,7 @@ pub struct Frame {
 }
 
 /// Where blocks come from. Every count in the trace belongs to one origin.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
     pub process: ProcessId,
     pub thread: ThreadId,

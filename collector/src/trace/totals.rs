@@ -5,7 +5,7 @@ use super::{Amount, Bucket, Id};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Totals {
     pub born: Amount,
-    /// With what an ended process left.
+    /// This includes the blocks that were live when their process ended.
     pub live: Amount,
     /// How many blocks were freed within a millisecond.
     pub brief: u64,

@@ -4,6 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
+use itertools::Itertools;
+
 use crate::analysis::{Figures, Metric, Overall, Selection};
 
 /// Every site is a time series for the server to keep, so only the largest get one.
@@ -42,10 +44,8 @@ pub fn write(selection: &Selection, overall: Overall, out: &mut dyn Write) -> io
         for (labels, figures) in &sites {
             let estimate = figures.estimate(Metric::LiveBytes, Some(sample_bytes));
             for (bound, bytes) in [("low", estimate.low), ("high", estimate.high)] {
-                writeln!(
-                    out,
-                    "heaptrace_site_live_bound_bytes{{{labels},bound=\"{bound}\"}} {bytes}"
-                )?;
+                let labels = format!("{labels},bound=\"{bound}\"");
+                writeln!(out, "heaptrace_site_live_bound_bytes{{{labels}}} {bytes}")?;
             }
         }
     }
@@ -70,10 +70,7 @@ fn largest_sites(selection: &Selection) -> Vec<(String, Figures)> {
             *by_labels.entry(labels).or_default() += &figures;
         }
     }
-    let mut largest = Vec::from_iter(by_labels);
-    largest.sort_by_key(|(_, figures)| Reverse(figures.live.bytes));
-    largest.truncate(SITES);
-    largest
+    by_labels.into_iter().sorted_by_key(|(_, it)| Reverse(it.live.bytes)).take(SITES).collect()
 }
 
 fn quote(text: &str) -> String {

@@ -5,7 +5,7 @@
 //!                                    -> pprof ----------> push
 //! ```
 //!
-//! The recording only ever adds to a queue here. All talk with the network happens on other
+//! The recording only ever adds to a queue here. All network traffic happens on other
 //! threads, which hold no lock meanwhile.
 
 mod listen;

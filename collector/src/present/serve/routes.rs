@@ -43,9 +43,7 @@ pub fn answer(method: &str, target: &str, totals: &SharedTotals) -> Response {
         "/debug/pprof/allocs" => profile(totals, Metric::AllocatedBytes),
         _ => return Response::text(StatusCode::NOT_FOUND, &format!("not found; try\n{INDEX}")),
     };
-    made.unwrap_or_else(|error| {
-        Response::text(StatusCode::INTERNAL_SERVER_ERROR, &error.to_string())
-    })
+    made.unwrap_or_else(|it| Response::text(StatusCode::INTERNAL_SERVER_ERROR, &it.to_string()))
 }
 
 fn asks_for_difference(query: &str) -> bool {

@@ -5,9 +5,10 @@
 //! holds more than what arrives while one answer is made.
 
 use std::io;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use crossbeam_channel::{Receiver, Sender};
+use parking_lot::{Mutex, MutexGuard};
 
 use crate::analysis::RunningTotals;
 use crate::trace::Record;
@@ -46,7 +47,7 @@ impl RecordSender {
 
 impl SharedTotals {
     pub fn lock(&self) -> MutexGuard<'_, RunningTotals> {
-        let mut totals = self.totals.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut totals = self.totals.lock();
         self.queued.try_iter().for_each(|record| totals.add(record));
         totals
     }

@@ -5,6 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::ids::StreamIds;
 use super::rows::{ChunkRow, Emission, FrameId, RetentionRow, SnapshotRow};
@@ -71,8 +72,8 @@ impl Encoder {
         let mut emission = self.emit(source, packed.info.process, &[], false);
         let kinds = graph.nodes.iter().map(|node| {
             let stack = origin(source, node.origin).stack;
-            let stack = self.ids.stack(trace, stack, &mut emission);
-            (stack, self.ids.type_id(trace, node.type_id, &mut emission))
+            let stack = self.ids.stack(trace, stack);
+            (stack, self.ids.type_id(trace, node.type_id))
         });
         let (kinds, grids) = (kinds.collect(), &self.grids);
         // A graph splits a bucket, so several may start in one millisecond.
@@ -81,13 +82,12 @@ impl Encoder {
             earlier.last().map_or(Time(0), |&grid| bucket_at(grid, born).start)
         };
         let birth = |born| bucket(born).millis();
-        self.attributions.insert(
-            packed.info.process,
-            TypeAttribution::new(&graph, packed.info.time, |born| bucket(born).0),
-        );
+        let types = TypeAttribution::new(&graph, packed.info.time, |born| bucket(born).0);
+        self.attributions.insert(packed.info.process, types);
         let row = |retention| RetentionRow::new(packed.info.time.millis(), retention);
         emission.retentions.extend(retentions(&graph, &kinds, birth, keep).into_iter().map(row));
         emission.retentions.sort_unstable();
+        self.ids.define_in(&mut emission);
         Ok(emission)
     }
 
@@ -109,7 +109,8 @@ impl Encoder {
         if let Some(earlier) = earlier.find(|it| it.pid == emission.pid && it.bytes > 0)
             && self.earlier_sent.insert(earlier.pid)
         {
-            let stack_id = self.ids.earlier_stack(source.trace(), &mut emission);
+            let stack_id = self.ids.earlier_stack(source.trace());
+            self.ids.define_in(&mut emission);
             emission.chunks.push(ChunkRow {
                 begin: 0,
                 end: emission.time_ms + LIVE_OFFSET_MS,
@@ -124,13 +125,8 @@ impl Encoder {
             |a: &ChunkRow, b: &ChunkRow| (a.stack_id, a.type_id) == (b.stack_id, b.type_id);
         let snapshot = emission.chunks.chunk_by(same_kind).map(|chunks| {
             let amounts = chunks.iter().map(|row| Amount { count: row.objects, bytes: row.bytes });
-            let (ChunkRow { stack_id, type_id, .. }, total) = (&chunks[0], amounts.sum::<Amount>());
-            SnapshotRow {
-                stack_id: *stack_id,
-                type_id: *type_id,
-                bytes: total.bytes,
-                objects: total.count,
-            }
+            let Amount { count: objects, bytes } = amounts.sum();
+            SnapshotRow { stack_id: chunks[0].stack_id, type_id: chunks[0].type_id, bytes, objects }
         });
         emission.snapshot = Some(snapshot.collect());
         emission
@@ -147,32 +143,23 @@ impl Encoder {
         let (trace, time_ms, pid) = (source.trace(), self.time_ms, source.pid(process));
         let sample_bytes = trace.start.sample_bytes;
         let mut emission = Emission { time_ms, pid, sample_bytes, ..Emission::default() };
-        self.ids.begin(trace, &mut emission);
+        self.ids.begin(trace);
         let mut merged = BTreeMap::<(FrameId, TypeId, u64), Amount>::new();
-        let typed = self
-            .attributions
-            .get_mut(&process)
-            .map(|types| Vec::from_iter(chunks.iter().flat_map(|&chunk| types.divide(chunk))));
+        let types = self.attributions.get_mut(&process);
+        let typed = types.map(|types| chunks.iter().flat_map(|&it| types.divide(it)).collect_vec());
         for chunk in typed.as_deref().unwrap_or(chunks) {
-            let stack = self.ids.stack(trace, origin(source, chunk.origin).stack, &mut emission);
+            let stack = self.ids.stack(trace, origin(source, chunk.origin).stack);
             if chunk.amount != Amount::ZERO {
                 let begin = chunk.born.start.millis();
-                let type_id = self.ids.type_id(trace, chunk.type_id, &mut emission);
+                let type_id = self.ids.type_id(trace, chunk.type_id);
                 *merged.entry((stack, type_id, begin)).or_default() += chunk.amount;
             }
         }
         let end = if live { time_ms + LIVE_OFFSET_MS } else { time_ms };
-        emission.chunks.extend(merged.into_iter().map(|((stack_id, type_id, begin), amount)| {
-            ChunkRow {
-                begin,
-                end,
-                stack_id,
-                type_id,
-                bytes: amount.bytes,
-                objects: amount.count,
-                live,
-            }
-        }));
+        for ((stack_id, type_id, begin), Amount { count: objects, bytes }) in merged {
+            emission.chunks.push(ChunkRow { begin, end, stack_id, type_id, bytes, objects, live });
+        }
+        self.ids.define_in(&mut emission);
         emission
     }
 }

@@ -6,7 +6,7 @@
 use hashbrown::HashMap;
 
 use super::rows::{Emission, FrameId, FrameRow, FunctionId, SymbolId, SymbolRow, TypeRow};
-use crate::trace::{Id, Location, LocationId, Pseudo, StackId, StringId, Symbol, Trace, TypeId};
+use crate::trace::{Id, Location, Pseudo, StackId, StringId, Symbol, Trace, TypeId};
 
 /// The pseudo-frames whose symbol ids are fixed, from 1 on.
 const FIXED: [Pseudo; 2] = [Pseudo::OutOfContext, Pseudo::AllocatedBeforeCollection];
@@ -36,30 +36,39 @@ pub struct StreamIds {
     stacks: Vec<Option<FrameId>>,
     /// How many are defined, besides the unknown one.
     types: usize,
+    /// Holds the definitions that no emission has yet.
+    pending: Emission,
 }
 
 impl StreamIds {
-    /// Adds what the first emission must hold, if this is the first.
-    pub fn begin(&mut self, trace: &Trace, emission: &mut Emission) {
+    /// Moves the new definitions into an emission.
+    pub fn define_in(&mut self, emission: &mut Emission) {
+        emission.symbols.append(&mut self.pending.symbols);
+        emission.frames.append(&mut self.pending.frames);
+        emission.types.append(&mut self.pending.types);
+    }
+
+    /// Defines what the first emission must hold, unless that has been done.
+    pub fn begin(&mut self, trace: &Trace) {
         if self.symbols.is_empty() {
             for pseudo in FIXED {
-                self.symbol(trace, SymbolKey::Unnamed(Location::Pseudo(pseudo)), emission);
+                self.symbol(trace, SymbolKey::Unnamed(Location::Pseudo(pseudo)));
             }
-            emission.types.push(TypeRow { id: TypeId::UNKNOWN, name: "unknown".into() });
+            self.pending.types.push(TypeRow { id: TypeId::UNKNOWN, name: "unknown".into() });
         }
     }
 
     /// Defines the types up to this one.
-    pub fn type_id(&mut self, trace: &Trace, id: TypeId, emission: &mut Emission) -> TypeId {
+    pub fn type_id(&mut self, trace: &Trace, id: TypeId) -> TypeId {
         while self.types < id.index() {
             self.types += 1;
             let id = TypeId::from_index(self.types);
-            emission.types.push(TypeRow { id, name: trace.types[id].clone() });
+            self.pending.types.push(TypeRow { id, name: trace.types[id].clone() });
         }
         id
     }
 
-    pub fn stack(&mut self, trace: &Trace, mut stack: StackId, emission: &mut Emission) -> FrameId {
+    pub fn stack(&mut self, trace: &Trace, mut stack: StackId) -> FrameId {
         self.stacks.resize(trace.frames.len(), None);
         let mut undefined = Vec::new();
         while stack != StackId::ROOT && self.stacks[stack.index()].is_none() {
@@ -68,48 +77,33 @@ impl StreamIds {
         }
         let mut frame = self.stacks[stack.index()].unwrap_or_default();
         for stack in undefined.into_iter().rev() {
-            frame = self.extend(trace, frame, trace.frames[stack].location, emission);
+            let location = trace.frames[stack].location;
+            let named = trace.symbols[location].as_deref().unwrap_or_default();
+            let unnamed = named.is_empty().then(|| SymbolKey::Unnamed(trace.locations[location]));
+            for key in named.iter().rev().copied().map(SymbolKey::Named).chain(unnamed) {
+                frame = self.frame(trace, frame, key);
+            }
             self.stacks[stack.index()] = Some(frame);
         }
         frame
     }
 
-    /// The innermost of the frames that a location adds under `parent`.
-    fn extend(
-        &mut self,
-        trace: &Trace,
-        parent: FrameId,
-        location: LocationId,
-        emission: &mut Emission,
-    ) -> FrameId {
-        let named = trace.symbols[location].as_deref().unwrap_or_default();
-        let unnamed = named.is_empty().then(|| SymbolKey::Unnamed(trace.locations[location]));
-        let keys = named.iter().rev().copied().map(SymbolKey::Named).chain(unnamed);
-        keys.fold(parent, |parent, key| self.frame(trace, parent, key, emission))
-    }
-
     /// The stack of the blocks that are older than the recording.
-    pub fn earlier_stack(&mut self, trace: &Trace, emission: &mut Emission) -> FrameId {
+    pub fn earlier_stack(&mut self, trace: &Trace) -> FrameId {
         let key = SymbolKey::Unnamed(Location::Pseudo(Pseudo::AllocatedBeforeCollection));
-        self.frame(trace, FrameId::default(), key, emission)
+        self.frame(trace, FrameId::default(), key)
     }
 
-    fn frame(
-        &mut self,
-        trace: &Trace,
-        parent_id: FrameId,
-        key: SymbolKey,
-        emission: &mut Emission,
-    ) -> FrameId {
-        let symbol_id = self.symbol(trace, key, emission);
+    fn frame(&mut self, trace: &Trace, parent_id: FrameId, key: SymbolKey) -> FrameId {
+        let symbol_id = self.symbol(trace, key);
         let id = FrameId(self.frames.len() as u32 + 1);
         *self.frames.entry((parent_id, symbol_id)).or_insert_with(|| {
-            emission.frames.push(FrameRow { id, symbol_id, parent_id });
+            self.pending.frames.push(FrameRow { id, symbol_id, parent_id });
             id
         })
     }
 
-    fn symbol(&mut self, trace: &Trace, key: SymbolKey, emission: &mut Emission) -> SymbolId {
+    fn symbol(&mut self, trace: &Trace, key: SymbolKey) -> SymbolId {
         let id = SymbolId(self.symbols.len() as u32 + 1);
         *self.symbols.entry(key).or_insert_with(|| {
             let (function, name, file, line, column) = match key {
@@ -124,7 +118,7 @@ impl StreamIds {
             let next = FunctionId(self.functions.len() as u32 + 1);
             let function_id = *self.functions.entry(function).or_insert(next);
             let source = file.map(|file| trace.strings[file].clone()).unwrap_or_default();
-            emission.symbols.push(SymbolRow { id, function_id, name, source, line, column });
+            self.pending.symbols.push(SymbolRow { id, function_id, name, source, line, column });
             id
         })
     }

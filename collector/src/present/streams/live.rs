@@ -18,6 +18,7 @@ use super::encoder::Encoder;
 use super::file::{FINAL_WAIT, Status, StreamFile};
 use super::order::{EndsAfterGraphs, Message};
 use crate::analysis::RunningDefinitions;
+use crate::trace::Record::{Bucket, Graph, GraphPart, ProcessEnd};
 use crate::trace::{Follower, Location, PackedGraph, ProcessId, Record};
 
 /// About how many bytes of records may wait.
@@ -99,14 +100,14 @@ impl Drop for LiveStream {
 /// About how many bytes a record counts for while it waits.
 fn queued_size(record: &Record) -> usize {
     256 + match record {
-        Record::Bucket(bucket) => {
+        Bucket(bucket) => {
             let tallies = size_of_val(&bucket.sizes[..]) + size_of_val(&bucket.lifetimes[..]);
             size_of_val(&bucket.births[..]) + size_of_val(&bucket.deaths[..]) + tallies
         }
-        Record::ProcessEnd(end) => size_of_val(&end.live[..]),
+        ProcessEnd(end) => size_of_val(&end.live[..]),
         // A graph comes all at once, so it must fit however quick the reader is. This is less
         // than a part's size, and lets graphs of 100 million blocks through.
-        Record::GraphPart(_) => 4 << 10,
+        GraphPart(_) => 4 << 10,
         _ => 0,
     }
 }
@@ -134,12 +135,7 @@ fn encode(
     let (mut named, mut parts) = (0, Vec::new());
     for record in records.map(Some).chain([None]) {
         match record {
-            Some(
-                event @ (Record::Bucket(_)
-                | Record::ProcessEnd(_)
-                | Record::GraphPart(_)
-                | Record::Graph(_)),
-            ) => {
+            Some(event @ (Bucket(_) | ProcessEnd(_) | GraphPart(_) | Graph(_))) => {
                 held.push_back((running.trace.locations.len(), event));
             }
             Some(definition) => {
@@ -156,18 +152,18 @@ fn encode(
         while let Some((_, event)) = held.pop_front_if(|(needed, _)| *needed <= named) {
             let queued_size = queued_size(&event);
             let emissions = match event {
-                Record::Bucket(bucket) => encoder.bucket(&running, &bucket, |_| true),
-                Record::ProcessEnd(end) => {
+                Bucket(bucket) => encoder.bucket(&running, &bucket, |_| true),
+                ProcessEnd(end) => {
                     let earlier = running.trace.earlier.iter();
                     let emission = encoder.process_end(&running, &end, earlier, |_| true);
                     running.forget(end.process);
                     vec![emission]
                 }
-                Record::GraphPart(part) => {
+                GraphPart(part) => {
                     parts.push(part);
                     Vec::new()
                 }
-                Record::Graph(info) => {
+                Graph(info) => {
                     let parts = std::mem::take(&mut parts);
                     vec![encoder.graph(&running, &PackedGraph::from_parts(info, parts), |_| true)?]
                 }

@@ -5,15 +5,13 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::heading::{Heading, moment_name};
 use super::names::{Names, Tables};
 use super::sites::{Site, SiteTable};
-use super::split::Split;
 use super::tree::Tree;
-use crate::analysis::{
-    self, Cohort, Figures, INTERVAL_FORMULAS, IntervalFormulas, Metric, Moment, Query, Selection,
-};
+use super::wording;
+use crate::analysis::{self, Cohort, Figures, INTERVAL_FORMULAS, Metric, Moment, Query, Selection};
 use crate::present::terminal::units::{LIFETIME_LABELS, size_labels};
 use crate::trace::{Amount, OriginId, Time};
 
@@ -21,17 +19,20 @@ use crate::trace::{Amount, OriginId, Time};
 const COLUMNS: usize = 240;
 const SNAPSHOTS: usize = 60;
 
+/// The figures of one node of the tree and one row of the table of sites.
+type StackFigures = ((usize, usize), Figures);
+
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Data<'p> {
-    heading: Heading,
-    sampling: Option<Sampling>,
-    moment: ChosenMoment,
+    heading: Value,
+    sampling: Option<Value>,
+    moment: Value,
     peak_time: Option<f64>,
     snapshots: Vec<(&'p str, f64)>,
     edges: Vec<f64>,
     resident: Vec<u64>,
-    split: Option<Split>,
+    split: Option<Value>,
     series: Vec<usize>,
     cohorts: Cohorts,
     sites: Vec<Site>,
@@ -43,20 +44,6 @@ pub(super) struct Data<'p> {
     stacks: Stacks,
     live: Survivors,
     peak: Survivors,
-}
-
-#[derive(Serialize)]
-struct Sampling {
-    bytes: u64,
-    intervals: &'static IntervalFormulas,
-}
-
-#[derive(Serialize)]
-struct ChosenMoment {
-    name: String,
-    time: f64,
-    /// Whether `--at` chose it.
-    chosen: bool,
 }
 
 impl<'p> Data<'p> {
@@ -79,32 +66,31 @@ impl<'p> Data<'p> {
         let at_peak = profile.select(&Query { at: Moment::Peak, ..selection.query.clone() })?;
         let peak = at_peak.survivors(&columns, stack_of);
 
+        let sampling = selection.sample_bytes();
         let snapshots = &trace.snapshots[trace.snapshots.len().saturating_sub(SNAPSHOTS)..];
         Ok(Self {
-            heading: Heading::new(selection, trace_path),
-            sampling: selection
-                .sample_bytes()
-                .map(|bytes| Sampling { bytes, intervals: &INTERVAL_FORMULAS }),
-            moment: ChosenMoment {
-                name: moment_name(selection),
-                time: seconds(selection.time),
-                chosen: selection.query.at != Moment::End,
-            },
+            heading: wording::heading(selection, trace_path),
+            sampling: sampling.map(|it| json!({ "bytes": it, "intervals": *INTERVAL_FORMULAS })),
+            moment: json!({
+                "name": wording::moment_name(selection),
+                "time": seconds(selection.time),
+                "chosen": selection.query.at != Moment::End,
+            }),
             peak_time: selection.peak_time.map(seconds),
             snapshots: snapshots.iter().map(|it| (it.name.as_str(), seconds(it.time))).collect(),
             edges: columns.edges().iter().copied().map(seconds).collect(),
             resident: selection.resident_curve(&columns),
-            split: Split::new(selection),
+            split: wording::resident_split(selection),
             cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),
             series: sites.series,
             sites: sites.sites,
             size_labels: size_labels().collect(),
             lifetime_labels: &LIFETIME_LABELS,
             names: names.tables,
-            stacks: Stacks::new(&stacks, selection.sample_bytes().is_some()),
+            stacks: Stacks::new(&stacks, sampling.is_some()),
             tree,
-            live: Survivors::new(live, &stacks, selection.sample_bytes()),
-            peak: Survivors::new(peak, &stacks, selection.sample_bytes()),
+            live: Survivors::new(live, &stacks, sampling),
+            peak: Survivors::new(peak, &stacks, sampling),
         })
     }
 }
@@ -162,8 +148,7 @@ struct Stacks {
 }
 
 impl Stacks {
-    /// `all` is keyed by node of the tree and row of the site, in that order.
-    fn new(all: &[((usize, usize), Figures)], sampled: bool) -> Self {
+    fn new(all: &[StackFigures], sampled: bool) -> Self {
         let sampled = || all.iter().filter(|_| sampled).map(|(_, figures)| figures);
         let variances = [
             ("allocations", Metric::Allocations),
@@ -196,11 +181,8 @@ struct Survivors {
 }
 
 impl Survivors {
-    fn new(
-        analysis::Survivors { amounts: all, blurred }: analysis::Survivors,
-        stacks: &[((usize, usize), Figures)],
-        sample_bytes: Option<u64>,
-    ) -> Self {
+    fn new(of: analysis::Survivors, stacks: &[StackFigures], sample_bytes: Option<u64>) -> Self {
+        let analysis::Survivors { amounts: all, blurred } = of;
         let variances = all.iter().filter_map(|&((stack, _), part)| {
             let figures = stacks.get(stack).map(|it| it.1).unwrap_or_default();
             Some(figures.variances_of(part, sample_bytes?))

@@ -1,8 +1,6 @@
 //! Puts the styles, the scripts and the data into `page.html`.
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::path::Path;
+use std::io::Write;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -19,7 +17,6 @@ macro_rules! files {
 
 const TEMPLATE: &str = include_str!("page/page.html");
 const PLACEHOLDER: &str = "<!-- embedded -->";
-const SIGNATURE: &str = r#"<meta name="generator" content="heaptrace""#;
 const STYLES: &[(&str, &str)] = files!["theme.css", "layout.css", "charts.css", "sites.css"];
 const SCRIPTS: &[(&str, &str)] = files![
     "aging.js",
@@ -46,13 +43,6 @@ const SCRIPTS: &[(&str, &str)] = files![
     "timeline.js",
     "tooltip.js",
 ];
-
-/// Whether a file is a page that heaptrace wrote.
-pub fn is_page(path: &Path) -> bool {
-    let mut start = Vec::new();
-    _ = File::open(path).and_then(|file| file.take(512).read_to_end(&mut start));
-    String::from_utf8_lossy(&start).contains(SIGNATURE)
-}
 
 pub(super) fn write(data: &impl Serialize, output: &mut dyn Write) -> Result<()> {
     let mut encoder = GzEncoder::new(Vec::new(), Compression::default());

@@ -6,18 +6,16 @@
 mod browser;
 mod data;
 mod embed;
-mod heading;
 mod names;
 mod sites;
-mod split;
 mod tree;
+mod wording;
 
 use std::io::Write;
 use std::path::Path;
 
 use anyhow::Result;
 pub use browser::open_in_browser;
-pub use embed::is_page;
 
 use crate::analysis::Selection;
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use hashbrown::HashMap;
+use itertools::Itertools;
 
 use super::plan::Plan;
 use crate::trace::{
@@ -29,7 +30,7 @@ type Tallies = HashMap<(OriginId, u8), u64>;
 
 #[derive(Default)]
 pub struct BucketMerger {
-    span: Span,
+    pub span: Span,
     /// What was born, and what died of that.
     births: HashMap<OriginId, (Amount, Amount)>,
     deaths: Chunks,
@@ -123,7 +124,5 @@ impl BucketMerger {
 }
 
 fn sorted<K: Ord + Copy, V>(map: HashMap<K, V>) -> impl Iterator<Item = (K, V)> {
-    let mut entries: Vec<_> = map.into_iter().collect();
-    entries.sort_unstable_by_key(|&(key, _)| key);
-    entries.into_iter()
+    map.into_iter().sorted_unstable_by_key(|&(key, _)| key)
 }

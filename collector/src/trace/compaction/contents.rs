@@ -1,21 +1,20 @@
 //! The first pass of a rollup: what the trace holds, and when.
 
 use std::cmp::Reverse;
+use std::mem::{Discriminant, discriminant};
 
 use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::Source;
 use super::limits::ReadCost;
-use crate::trace::{
-    GraphInfo, Id, Notice, Numbering, ProcessId, Record, Rollup, Span, Table, Time,
-};
+use crate::trace::{GraphInfo, Notice, Numbering, ProcessId, Record, Rollup, Span, Table, Time};
 
 /// How many notices of one kind are kept, and how many of those about one program.
 const NOTICES: u64 = 200;
 const NOTICES_PER_PROGRAM: u64 = 10;
 
-/// Ids are as a reader has them in memory.
+/// Its ids are those that a reader has in memory, without the file's gaps.
 #[derive(Default)]
 pub struct Contents {
     /// Each with the time of the overall peak, if that was raised in it.
@@ -30,6 +29,7 @@ pub struct Contents {
     pub cost: ReadCost,
 }
 
+#[derive(Default)]
 pub struct ProcessSummary {
     /// The same number for the same path.
     pub executable: usize,
@@ -39,7 +39,7 @@ pub struct ProcessSummary {
     /// How many process images an earlier rollup has merged into it.
     pub merged: u64,
     /// It crashed or had unexplained growth, which a group of processes could not show.
-    pub shows_gap: bool,
+    pub stays_apart: bool,
 }
 
 impl Contents {
@@ -57,17 +57,9 @@ impl Contents {
                     let next = executables.len();
                     let executable = *executables.entry(process.executable).or_insert(next);
                     let (start, merged) = (process.start, process.merged);
-                    images.insert(
-                        (process.pid, start),
-                        ProcessId::from_index(contents.processes.len()),
-                    );
-                    contents.processes.push(ProcessSummary {
-                        executable,
-                        start,
-                        end: None,
-                        merged,
-                        shows_gap: false,
-                    });
+                    let summary =
+                        ProcessSummary { executable, start, merged, ..Default::default() };
+                    images.insert((process.pid, start), contents.processes.push(summary));
                 }
                 Record::Bucket(bucket) => {
                     // A library's first events can be stamped just before its process's start.
@@ -83,11 +75,9 @@ impl Contents {
                     let bucket = contents.buckets.len().checked_sub(1);
                     let summary = &mut contents.processes[end.process];
                     summary.end = bucket.map(|bucket| (end.time, bucket));
-                    summary.shows_gap = end.ending.is_fault()
-                        && admit(
-                            crashes.entry(summary.executable).or_default(),
-                            NOTICES_PER_PROGRAM,
-                        );
+                    let crashes = crashes.entry(summary.executable).or_default();
+                    summary.stays_apart =
+                        end.ending.is_fault() && admit(crashes, NOTICES_PER_PROGRAM);
                 }
                 Record::Graph(info) => {
                     contents.graphs.push((info, contents.cost.graph_bytes - earlier_graphs));
@@ -117,7 +107,7 @@ impl Contents {
         for (id, growth) in growths {
             let summary = &mut self.processes[id];
             if admit(counts.entry(summary.executable).or_default(), NOTICES_PER_PROGRAM) {
-                (summary.shows_gap, self.notices[growth.notice]) = (true, true);
+                (summary.stays_apart, self.notices[growth.notice]) = (true, true);
             }
         }
     }
@@ -133,6 +123,7 @@ struct Growth {
     notice: usize,
 }
 
+/// Counts one more, and returns whether that is still within the limit.
 fn admit(count: &mut u64, limit: u64) -> bool {
     *count += 1;
     *count <= limit
@@ -141,25 +132,18 @@ fn admit(count: &mut u64, limit: u64) -> bool {
 /// Counts notices in order to limit them, as a service can cause the same one all week.
 #[derive(Default)]
 struct Notices {
-    kinds: [u64; 5],
+    kinds: HashMap<Discriminant<Notice>, u64>,
     programs: HashMap<String, u64>,
 }
 
 impl Notices {
     fn keeps(&mut self, notice: Notice) -> bool {
-        let kind = match notice {
-            Notice::Incomplete(_) => 0,
-            Notice::Warning(_) => 1,
-            Notice::Untraced { program, .. } => {
-                if !admit(self.programs.entry(program).or_default(), NOTICES_PER_PROGRAM) {
-                    return false;
-                }
-                2
-            }
-            Notice::UntracedChildren(_) => 3,
-            Notice::Allocator { .. } => 4,
-            Notice::UnexplainedGrowth { .. } => return false,
-        };
-        admit(&mut self.kinds[kind], NOTICES)
+        let of_kind = self.kinds.entry(discriminant(&notice)).or_default();
+        if let Notice::Untraced { program, .. } = notice
+            && !admit(self.programs.entry(program).or_default(), NOTICES_PER_PROGRAM)
+        {
+            return false;
+        }
+        admit(of_kind, NOTICES)
     }
 }

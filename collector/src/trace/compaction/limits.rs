@@ -16,12 +16,8 @@ pub struct Limits {
 
 impl Limits {
     pub fn new(max_size: Option<u64>) -> Self {
-        Self {
-            max_size,
-            rows: 4_000_000,
-            graph_bytes: 512 << 20,
-            grace: Time::from_millis(600_000),
-        }
+        let grace = Time::from_millis(600_000);
+        Self { max_size, rows: 4_000_000, graph_bytes: 512 << 20, grace }
     }
 }
 
@@ -44,12 +40,8 @@ impl ReadCost {
             Record::Bucket(it) => {
                 let peaks: usize = it.peaks.iter().map(|peak| 4 + peak.corrections.len()).sum();
                 let tallies = it.sizes.len() + it.lifetimes.len() + it.variances.len();
-                RECORD_ROWS
-                    + it.births.len()
-                    + it.deaths.len()
-                    + it.resident.len()
-                    + tallies
-                    + peaks
+                let blocks = it.births.len() + it.deaths.len();
+                RECORD_ROWS + blocks + it.resident.len() + tallies + peaks
             }
             Record::ProcessEnd(end) => RECORD_ROWS + end.live.len(),
             Record::Resident(it) if it.snapshot.is_none() => it.pinned.len() + it.untouched.len(),

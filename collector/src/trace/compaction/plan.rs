@@ -64,15 +64,11 @@ impl Plan {
         let graphs = choose_graphs(contents, limits);
         let kept = || contents.graphs.iter().zip(&graphs).filter(|it| *it.1).map(|(it, _)| &it.0);
         let cells = cells(contents, kept().map(|info| info.time), detail);
-        let mut plan = Self {
-            detail,
-            cells,
-            group_of: contents.processes.iter().map(|_| None).collect(),
-            groups: HashMap::new(),
-            graphs: graphs.clone(),
-            losses: None,
-        };
-        plan.group(contents, &kept().map(|info| info.process).collect::<Vec<_>>());
+        let with_graphs = Vec::from_iter(kept().map(|info| info.process));
+        let group_of = contents.processes.iter().map(|_| None).collect();
+        let mut plan =
+            Self { detail, cells, group_of, groups: HashMap::new(), graphs, losses: None };
+        plan.group(contents, &with_graphs);
         plan.count_losses(contents, limits);
         plan
     }
@@ -81,18 +77,13 @@ impl Plan {
     /// it has a graph, ran at the overall peak, crashed or has unexplained growth.
     fn group(&mut self, contents: &Contents, with_graphs: &[ProcessId]) {
         let mut sets: HashMap<(usize, usize), Vec<ProcessId>> = HashMap::new();
-        for (id, summary) in
-            contents.processes.entries().filter(|(id, _)| !with_graphs.contains(id))
-        {
+        for (id, summary) in contents.processes.entries() {
             let Some((end, bucket)) = summary.end else { continue };
             let index = self.cell_at(contents.buckets[bucket].0.start);
             let cell = &self.cells[index];
             let is_in_peak = cell.peak.is_some_and(|time| (summary.start..=end).contains(&time));
-            if self.is_rebuilt(cell)
-                && cell.span.start <= summary.start
-                && !is_in_peak
-                && !summary.shows_gap
-            {
+            let stays_apart = summary.stays_apart || is_in_peak || with_graphs.contains(&id);
+            if self.is_rebuilt(cell) && cell.span.start <= summary.start && !stays_apart {
                 sets.entry((index, summary.executable)).or_default().push(id);
             }
         }

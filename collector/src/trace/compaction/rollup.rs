@@ -12,9 +12,7 @@ use super::plan::{Detail, Plan};
 use super::processes::ProcessMerger;
 use super::{Limits, Source};
 use crate::trace::coarsen::{KEPT_SPLITS, coarsen};
-use crate::trace::{
-    Bucket, Chunk, GraphPart, Id, Numbering, Origin, ProcessEnd, ProcessId, Record, Span, Writer,
-};
+use crate::trace::{Bucket, Chunk, Id, Numbering, Origin, ProcessEnd, ProcessId, Record, Writer};
 
 /// How many spans of birth an origin keeps in one list: normally, and when space is short.
 const CHUNKS: usize = 48;
@@ -71,11 +69,10 @@ fn rewrite(source: &Source, output: &File, contents: &Contents, plan: &Plan) -> 
         defined: (0, 0),
         processes: 0,
         open: None,
-        parts: Vec::new(),
-        graphs: plan.graphs.iter(),
         notices: contents.notices.iter(),
     };
-    source.each(|record| Ok(rewriter.add(record)?))?;
+    let mut graphs = plan.graphs.iter();
+    source.each_with_graphs(|_| graphs.next() == Some(&true), |it| Ok(rewriter.add(it)?))?;
     rewriter.finish()?;
     rewriter.writer.flush()?;
     Ok(rewriter.cost)
@@ -94,13 +91,11 @@ struct Rewriter<'a> {
     /// How many processes have been read.
     processes: usize,
     open: Option<OpenCell>,
-    parts: Vec<GraphPart>,
-    graphs: std::slice::Iter<'a, bool>,
     notices: std::slice::Iter<'a, bool>,
 }
 
+/// The cell whose buckets are being merged, and the ends of processes that must follow it.
 struct OpenCell {
-    span: Span,
     merger: BucketMerger,
     ends: Vec<ProcessEnd>,
 }
@@ -122,30 +117,17 @@ impl Rewriter<'_> {
                 self.write(Record::Process(process))
             }
             Record::Origins(origins) => self.add_origins(origins),
-            Record::Bucket(bucket) => self.add_bucket(*bucket),
-            Record::ProcessEnd(end) => match &mut self.open {
-                Some(open) => {
-                    open.ends.push(end);
-                    Ok(())
-                }
-                None => self.write(Record::ProcessEnd(end)),
-            },
-            Record::GraphPart(part) => {
-                self.parts.push(part);
+            Record::Bucket(bucket) => self.add_bucket(bucket),
+            Record::ProcessEnd(end) => {
+                let Some(open) = &mut self.open else { return self.write(Record::ProcessEnd(end)) };
+                open.ends.push(end);
                 Ok(())
-            }
-            Record::Graph(_) => {
-                let parts = std::mem::take(&mut self.parts).into_iter().map(Record::GraphPart);
-                match self.graphs.next() {
-                    Some(true) => parts.chain([record]).try_for_each(|it| self.write(it)),
-                    _ => Ok(()),
-                }
             }
             Record::Resident(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
             Record::OwnPeaks(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
             Record::Notice(_) if self.notices.next() == Some(&false) => Ok(()),
             Record::Snapshot(ref snapshot) => {
-                if self.open.as_ref().is_some_and(|open| open.span.end <= snapshot.time) {
+                if self.open.as_ref().is_some_and(|open| open.merger.span.end <= snapshot.time) {
                     self.close_cell()?;
                 }
                 self.write(record)
@@ -171,29 +153,21 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    fn add_bucket(&mut self, bucket: Bucket) -> io::Result<()> {
-        if self.open.as_ref().is_none_or(|open| open.span.end <= bucket.span.start) {
+    fn add_bucket(&mut self, bucket: Box<Bucket>) -> io::Result<()> {
+        if self.open.as_ref().is_none_or(|open| open.merger.span.end <= bucket.span.start) {
             self.close_cell()?;
             let cell = &self.plan.cells[self.plan.cell_at(bucket.span.start)];
-            let span = cell.span;
-            self.open = (self.plan.is_rebuilt(cell)).then(|| OpenCell {
-                span,
-                merger: BucketMerger::new(span),
-                ends: Vec::new(),
-            });
+            let (merger, ends) = (BucketMerger::new(cell.span), Vec::new());
+            self.open = self.plan.is_rebuilt(cell).then_some(OpenCell { merger, ends });
         }
-        match &mut self.open {
-            Some(open) => {
-                open.merger.add(bucket, self.plan, |id| self.merged.process_of(id));
-                Ok(())
-            }
-            None => self.write(Record::Bucket(Box::new(bucket))),
-        }
+        let Some(open) = &mut self.open else { return self.write(Record::Bucket(bucket)) };
+        open.merger.add(*bucket, self.plan, |id| self.merged.process_of(id));
+        Ok(())
     }
 
     fn close_cell(&mut self) -> io::Result<()> {
-        let Some(OpenCell { span, merger, mut ends }) = self.open.take() else { return Ok(()) };
-        let mut bucket = merger.finish();
+        let Some(OpenCell { merger, mut ends }) = self.open.take() else { return Ok(()) };
+        let (span, mut bucket) = (merger.span, merger.finish());
         if self.merged.merge(&mut bucket, &mut ends) {
             bucket
                 .renumber(|id| *id = self.merged.process(*id), |id| *id = self.merged.origin(*id));

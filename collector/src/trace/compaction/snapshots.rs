@@ -11,7 +11,7 @@ use crate::trace::{End, Ending, GraphInfo, Id, Notice, Record, Snapshot, Writer}
 pub fn delete(source: &Source, output: impl Write, deleted: &[Snapshot]) -> Result<()> {
     let mut writer = Writer::new(output)?;
     let keeps_graph = |info: &GraphInfo| !deleted.iter().any(|it| it.owns(info));
-    each_with_graphs(source, keeps_graph, |record| match &record {
+    source.each_with_graphs(keeps_graph, |record| match &record {
         Record::Snapshot(snapshot) if deleted.contains(snapshot) => Ok(()),
         Record::Resident(it) if deleted.iter().any(|one| it.snapshot == Some(one.time)) => Ok(()),
         _ => Ok(writer.write(&record)?),
@@ -30,7 +30,7 @@ pub fn extract(
     let mut writer = Writer::new(output)?;
     let (mut passed, mut locations, mut modules) = (false, 0, 0);
     let keeps_graph = |info: &GraphInfo| snapshot.owns(info);
-    each_with_graphs(source, keeps_graph, |mut record| {
+    source.each_with_graphs(keeps_graph, |mut record| {
         // Names and graphs can be written after their snapshot, and so can the definitions they need.
         let keeps = match &mut record {
             Record::Snapshot(other) => {
@@ -69,22 +69,4 @@ pub fn extract(
     })?;
     writer.write(&Record::End(End { time: snapshot.time, ending: Ending::StillRunning }))?;
     Ok(writer.flush()?)
-}
-
-/// Visits every record but those of the graphs that fail `keeps`.
-fn each_with_graphs(
-    source: &Source,
-    keeps: impl Fn(&GraphInfo) -> bool,
-    mut visit: impl FnMut(Record) -> Result<()>,
-) -> Result<()> {
-    let mut parts = Vec::new();
-    source.each(|record| {
-        match &record {
-            Record::GraphPart(_) => parts.push(record),
-            Record::Graph(info) if !keeps(info) => parts.clear(),
-            Record::Graph(_) => parts.drain(..).chain([record]).try_for_each(&mut visit)?,
-            _ => visit(record)?,
-        }
-        Ok(())
-    })
 }

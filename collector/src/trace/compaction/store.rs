@@ -6,7 +6,7 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::thread::{self, JoinHandle};
 
@@ -16,7 +16,7 @@ use super::limits::ReadCost;
 use super::plan::Detail;
 use super::rollup::roll_up;
 use super::{Limits, Source, snapshots};
-use crate::system::files::{current_path, descriptor_path, is_at};
+use crate::system::files::{current_path, is_at};
 use crate::trace::{Notice, Record, Replacement, Snapshot, Time, Writer};
 
 type Notify = Box<dyn FnOnce() + Send>;
@@ -27,7 +27,7 @@ const TOO_SMALL: &str = "the trace is larger than --max-size, which is too small
 
 pub struct Store {
     writer: Writer<Vec<u8>>,
-    tail: Tail,
+    output: Output,
     limits: Limits,
     cost: ReadCost,
     now: Time,
@@ -45,44 +45,25 @@ pub struct Store {
     warnings: Vec<String>,
 }
 
-/// The end of the file, and the pending blocks that would take the file past its limit.
-struct Tail {
-    file: File,
-    length: u64,
+/// What has been written: the file, and the pending blocks that would take it past `limit`.
+struct Output {
+    written: Source,
     limit: u64,
-    pending: Vec<u8>,
 }
 
-impl Tail {
+impl Output {
     fn append(&mut self, blocks: &[u8]) -> io::Result<()> {
-        if self.pending.is_empty() && self.length + blocks.len() as u64 <= self.limit {
-            self.length += blocks.len() as u64;
-            return self.file.write_all(blocks);
+        let Source { file, length, pending } = &mut self.written;
+        if pending.is_empty() && *length + blocks.len() as u64 <= self.limit {
+            *length += blocks.len() as u64;
+            return file.write_all(blocks);
         }
-        self.pending.extend(blocks);
+        pending.extend(blocks);
         Ok(())
     }
-
-    fn size(&self) -> u64 {
-        self.length + self.pending.len() as u64
-    }
-
-    /// Appends to `other` our last batches of blocks, which have these lengths.
-    fn copy_last(&self, lengths: &[usize], other: &mut Self) -> io::Result<()> {
-        let start = self.size() - lengths.iter().sum::<usize>() as u64;
-        let mut file = File::open(descriptor_path(&self.file))?;
-        file.seek(SeekFrom::Start(start))?;
-        let pending = &self.pending[start.saturating_sub(self.length) as usize..];
-        let mut bytes = file.take(self.length.saturating_sub(start)).chain(pending);
-        lengths.iter().try_for_each(|&length| {
-            let mut blocks = vec![0; length];
-            bytes.read_exact(&mut blocks)?;
-            other.append(&blocks)
-        })
-    }
 }
 
-/// A rewrite at work, and what has been written since it began.
+/// A running rewrite, and what has been written since it began.
 struct Job {
     thread: JoinHandle<Result<Rewritten>>,
     /// The length of each batch of blocks. They are read back from the old file.
@@ -93,7 +74,7 @@ struct Job {
     answer: Option<Answer>,
 }
 
-/// The new file. After a rollup, also its cost and the next detail.
+/// The new file. After a rollup, also its cost and the detail that the next rollup tries first.
 type Rewritten = (Replacement, Option<(ReadCost, Detail)>);
 
 impl Store {
@@ -106,7 +87,7 @@ impl Store {
         };
         Ok(Self {
             writer: Writer::new(Vec::new())?,
-            tail: Tail { file, length: 0, limit, pending: Vec::new() },
+            output: Output { written: Source { file, length: 0, pending: Vec::new() }, limit },
             limits,
             cost: ReadCost::default(),
             now: Time(0),
@@ -142,20 +123,16 @@ impl Store {
         }
         self.writer.flush()?;
         self.append()?;
-        if self.job.is_none() && !self.is_inside_graph {
-            let ReadCost { rows, graph_bytes } = self.due.1;
-            let is_slow = self.cost.rows > rows || self.cost.graph_bytes > graph_bytes;
-            let is_large = !self.tail.pending.is_empty() || self.tail.length > self.due.0;
-            if is_large || (is_slow && self.now >= self.limits.grace && !self.ended) {
-                self.start(None)?;
-            }
+        if self.job.is_some() || self.is_inside_graph {
+            return Ok(());
         }
-        if let Some(deletion) =
-            self.deletions.pop_front_if(|_| self.job.is_none() && !self.is_inside_graph)
-        {
-            self.start(Some(deletion))?;
+        let (written, (size, cost)) = (&self.output.written, self.due);
+        let is_slow = self.cost.rows > cost.rows || self.cost.graph_bytes > cost.graph_bytes;
+        let is_large = !written.pending.is_empty() || written.length > size;
+        if is_large || (is_slow && self.now >= self.limits.grace && !self.ended) {
+            return self.start(None);
         }
-        Ok(())
+        self.deletions.pop_front().map_or(Ok(()), |deletion| self.start(Some(deletion)))
     }
 
     /// Whether [`Self::flush`] should be called again soon, even with nothing to write.
@@ -165,7 +142,7 @@ impl Store {
 
     /// Where the file that was opened as `path` is now. `None` if it has been deleted.
     pub fn place(&self, path: &Path) -> Option<PathBuf> {
-        let file = &self.tail.file;
+        let file = &self.output.written.file;
         let has_left = file.metadata().is_ok_and(|it| it.is_file()) && !is_at(file, path);
         if has_left { current_path(file).ok() } else { Some(path.to_owned()) }
     }
@@ -174,7 +151,7 @@ impl Store {
     pub fn once_readable(&mut self, notify: Notify) -> io::Result<()> {
         self.writer.flush()?;
         self.append()?;
-        match self.tail.pending.is_empty() {
+        match self.output.written.pending.is_empty() {
             true => notify(),
             false => self.waiting.push(notify),
         }
@@ -187,7 +164,7 @@ impl Store {
         self.flush()
     }
 
-    /// Flushes, and waits until no rewrite is at work or due.
+    /// Flushes, and waits until no rewrite is running or due.
     pub fn settle(&mut self) -> io::Result<()> {
         self.flush()?;
         while let Some(job) = self.job.take() {
@@ -201,7 +178,7 @@ impl Store {
     pub fn finish(mut self) -> io::Result<Option<String>> {
         self.due.0 = self.limits.max_size.unwrap_or(u64::MAX);
         self.settle()?;
-        let is_over = self.limits.max_size.is_some_and(|size| self.tail.length > size);
+        let is_over = self.limits.max_size.is_some_and(|size| self.output.written.length > size);
         Ok(is_over.then(|| TOO_SMALL.into()))
     }
 
@@ -210,7 +187,7 @@ impl Store {
             return Ok(());
         }
         let blocks = std::mem::take(self.writer.output());
-        self.tail.append(&blocks)?;
+        self.output.append(&blocks)?;
         if let Some(job) = &mut self.job {
             job.batches.push(blocks.len());
         }
@@ -219,7 +196,7 @@ impl Store {
 
     /// Starts a rewrite: the deletion if one is given, or else a rollup.
     fn start(&mut self, deletion: Option<(Vec<Snapshot>, Answer)>) -> io::Result<()> {
-        let Tail { file, length, pending, .. } = &self.tail;
+        let Source { file, length, pending } = &self.output.written;
         let source = Source { file: file.try_clone()?, length: *length, pending: pending.clone() };
         let (limits, detail) = (self.limits, self.detail);
         let (deleted, answer) = deletion.unzip();
@@ -254,38 +231,40 @@ impl Store {
             }
             (None, Err(error)) => {
                 self.postpone(self.cost);
-                self.warn(format!(
-                    "the trace can't be rolled up ({error}), so it grows with time"
-                ))?;
+                let text = format!("the trace can't be rolled up ({error}), so it grows with time");
+                self.warn(text)?;
             }
         }
-        if self.tail.limit > self.limits.max_size.unwrap_or(u64::MAX) {
+        if self.output.limit > self.limits.max_size.unwrap_or(u64::MAX) {
             self.warn(TOO_SMALL.into())?;
         }
-        let later = self.tail.pending.is_empty().then(|| std::mem::take(&mut self.waiting));
+        let later =
+            self.output.written.pending.is_empty().then(|| std::mem::take(&mut self.waiting));
         job.waiting.into_iter().chain(later.into_iter().flatten()).for_each(|notify| notify());
         Ok(())
     }
 
     /// Adds to the new file what came meanwhile, and puts it in the old one's place.
-    fn switch(
-        &mut self,
-        rewritten: Rewritten,
-        batches: &[usize],
-        later: ReadCost,
-    ) -> io::Result<()> {
-        let (new, rollup) = rewritten;
-        let length = new.file.metadata()?.len();
+    fn switch(&mut self, new: Rewritten, batches: &[usize], later: ReadCost) -> io::Result<()> {
+        let (new, rollup) = new;
+        let written = Source::new(&new.file)?;
+        let length = written.length;
         let limit = match self.limits.max_size {
             None => u64::MAX,
             Some(size) if length <= size - size / 16 => size,
             // Without room to grow, every block would cause a rewrite.
             Some(_) => length + length / 4,
         };
-        let mut tail = Tail { file: new.file.try_clone()?, length, limit, pending: Vec::new() };
-        self.tail.copy_last(batches, &mut tail)?;
-        new.commit(&self.tail.file)?;
-        self.tail = tail;
+        let (old, mut output) = (&self.output.written, Output { written, limit });
+        let mut recent = old.bytes_from(old.size() - batches.iter().sum::<usize>() as u64)?;
+        for &length in batches {
+            let mut blocks = vec![0; length];
+            recent.read_exact(&mut blocks)?;
+            output.append(&blocks)?;
+        }
+        drop(recent);
+        new.commit(&old.file)?;
+        self.output = output;
         self.due.0 = limit - (limit - length) / 4;
         if let Some((cost, detail)) = rollup {
             self.postpone(cost);

@@ -1,6 +1,6 @@
 //! Secrets within one word: `name=value`, `Name: value`, `"name": "value"` and `user:secret@host`.
 
-use super::Span;
+use super::ByteRange;
 use super::names::{holds_secret, is_name_part, is_secret};
 
 /// In a URL's query, these are secrets too.
@@ -10,7 +10,7 @@ const AUTHORIZATION_SCHEMES: [&str; 4] = ["bearer", "basic", "token", "digest"];
 const TOKEN_LENGTH: usize = 20;
 const QUOTES: [char; 2] = ['"', '\''];
 
-pub fn secrets(word: &str) -> Vec<Span> {
+pub fn secrets(word: &str) -> Vec<ByteRange> {
     let mut spans = Vec::new();
     spans.extend(in_oracle_url(word));
     for (at, mark) in word.match_indices(['=', ':']) {
@@ -28,7 +28,7 @@ pub fn secrets(word: &str) -> Vec<Span> {
 }
 
 /// `name = value` and `"name": "value"`, which splitting at spaces would tear apart.
-pub fn spaced_secrets(line: &str) -> Vec<Span> {
+pub fn spaced_secrets(line: &str) -> Vec<ByteRange> {
     let assigned = line.match_indices(" =").filter_map(|(at, _)| {
         let rest = line[at + 2..].trim_start();
         let start = line.len() - rest.len();
@@ -45,7 +45,7 @@ fn name_before(word: &str, end: usize) -> &str {
 }
 
 /// What lies between the quotes or braces that open at `start`.
-fn quoted(word: &str, start: usize) -> Option<Span> {
+fn quoted(word: &str, start: usize) -> Option<ByteRange> {
     let closing = match word[start..].chars().next()? {
         '{' => '}',
         quote if QUOTES.contains(&quote) => quote,
@@ -56,7 +56,7 @@ fn quoted(word: &str, start: usize) -> Option<Span> {
 }
 
 /// The value after the `=` at `at`.
-fn assigned(word: &str, at: usize) -> Option<Span> {
+fn assigned(word: &str, at: usize) -> Option<ByteRange> {
     let (name, start) = (name_before(word, at), at + 1);
     let (before, rest) = (word[..at - name.len()].chars().next_back(), &word[start..]);
     let is_query = matches!(before, Some('?' | '&' | '#'));
@@ -90,7 +90,7 @@ fn next_pair(text: &str) -> Option<usize> {
 }
 
 /// The value after the `:` at `at`, less the name of a scheme.
-fn in_header(word: &str, at: usize) -> Option<Span> {
+fn in_header(word: &str, at: usize) -> Option<ByteRange> {
     let (name, value) = (name_before(word, at), word[at + 1..].trim_start());
     let (before, lower) = (&word[..at - name.len()], name.to_ascii_lowercase());
     // Without a space, `token:8080` is more likely a host, and `secret:latest` an image.
@@ -106,7 +106,7 @@ fn in_header(word: &str, at: usize) -> Option<Span> {
 }
 
 /// The string after the `:` at `at`.
-fn in_json(word: &str, at: usize) -> Option<Span> {
+fn in_json(word: &str, at: usize) -> Option<ByteRange> {
     let name = name_before(word, word[..at].strip_suffix(QUOTES)?.len());
     let value = word[at + 1..].trim_start();
     let span = quoted(word, word.len() - value.len()).filter(|_| value.starts_with(QUOTES))?;
@@ -114,7 +114,7 @@ fn in_json(word: &str, at: usize) -> Option<Span> {
 }
 
 /// The credentials of the URL whose authority begins at `start`.
-fn in_url(word: &str, start: usize) -> Option<Span> {
+fn in_url(word: &str, start: usize) -> Option<ByteRange> {
     let rest = word[start..].split(char::is_whitespace).next()?;
     let rest = rest.split("://").next()?;
     let authority = rest.split(['/', '?', '#']).next()?;
@@ -137,7 +137,7 @@ fn in_url(word: &str, start: usize) -> Option<Span> {
 }
 
 /// The password after the `:` at `at`, in a `user:password@host` that has no scheme.
-fn in_login(word: &str, at: usize) -> Option<Span> {
+fn in_login(word: &str, at: usize) -> Option<ByteRange> {
     let user = name_before(word, at);
     let before = &word[..at - user.len()];
     (!user.is_empty() && (before.is_empty() || before.ends_with('='))).then_some(())?;
@@ -151,7 +151,7 @@ fn in_login(word: &str, at: usize) -> Option<Span> {
 }
 
 /// The password in `jdbc:oracle:thin:user/password@host`.
-fn in_oracle_url(word: &str) -> Option<Span> {
+fn in_oracle_url(word: &str) -> Option<ByteRange> {
     let start = word.find("jdbc:oracle:")?;
     let login = word[start..].split(char::is_whitespace).next()?.rsplit_once('@')?.0;
     Some(start + login.find('/')? + 1..start + login.len())

@@ -1,7 +1,7 @@
 //! Finds the secrets in each word of a command, and replaces them.
 
 use super::programs::Options;
-use super::{Span, inside, names, shell};
+use super::{ByteRange, inside, names, shell};
 
 pub(super) const MASK: &str = "***";
 /// How many command lines may lie in each other, as in `ssh host "sh -c '...'"`.
@@ -17,7 +17,7 @@ pub fn mask_text(text: &str) -> String {
 }
 
 /// The secrets in each word of a command.
-fn find(words: &[&str], depth: usize) -> Vec<Vec<Span>> {
+fn find(words: &[&str], depth: usize) -> Vec<Vec<ByteRange>> {
     let mut options = Options::default();
     let in_word = |(index, &word): (usize, &&str)| {
         let before = &words[..index];
@@ -40,7 +40,7 @@ fn find(words: &[&str], depth: usize) -> Vec<Vec<Span>> {
     words.iter().enumerate().map(in_word).collect()
 }
 
-fn find_in_line(line: &str, depth: usize) -> Vec<Span> {
+fn find_in_line(line: &str, depth: usize) -> Vec<ByteRange> {
     let mut spans = Vec::new();
     for command in shell::commands(line) {
         let texts = Vec::from_iter(command.iter().map(|word| word.text.as_str()));
@@ -51,7 +51,7 @@ fn find_in_line(line: &str, depth: usize) -> Vec<Span> {
     spans
 }
 
-fn replace(word: &str, mut spans: Vec<Span>) -> String {
+fn replace(word: &str, mut spans: Vec<ByteRange>) -> String {
     spans.retain(|span| !span.is_empty());
     spans.sort_unstable_by_key(|span| span.start);
     let (mut masked, mut done) = (String::new(), None);

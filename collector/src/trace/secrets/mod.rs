@@ -1,6 +1,6 @@
 //! Masks the passwords and tokens in a command line, before it goes into a trace.
 //!
-//! A secret is known by what stands before it, never by its own looks. Masking again changes nothing.
+//! A secret is known by what stands before it, never by its own content. Masking again changes nothing.
 //!
 //! | Module | Job |
 //! |---|---|
@@ -20,4 +20,4 @@ mod tests;
 pub use mask::{mask_command, mask_text};
 
 /// Bytes of one word.
-type Span = std::ops::Range<usize>;
+type ByteRange = std::ops::Range<usize>;

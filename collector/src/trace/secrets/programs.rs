@@ -1,6 +1,6 @@
 //! Options that take a secret only in some programs. Elsewhere `-p` is a port and `-u` a user.
 
-use super::Span;
+use super::ByteRange;
 use crate::system::files::file_name;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +35,7 @@ pub struct Options(Vec<(&'static str, Form)>);
 
 impl Options {
     /// Must get each word of the command in turn.
-    pub fn secret(&mut self, previous: &str, word: &str) -> Option<Span> {
+    pub fn secret(&mut self, previous: &str, word: &str) -> Option<ByteRange> {
         let found = self.0.iter().enumerate().find_map(|(index, &(option, form))| {
             Some((index, form, start_of_secret(option, form, previous, word)?))
         });

@@ -1,6 +1,6 @@
 //! Splits a line into commands and words much as a shell does, and remembers where each byte was.
 
-use super::Span;
+use super::ByteRange;
 
 #[derive(Default)]
 pub struct Word {
@@ -11,7 +11,7 @@ pub struct Word {
 }
 
 impl Word {
-    pub fn in_line(&self, span: Span) -> Option<Span> {
+    pub fn in_line(&self, span: ByteRange) -> Option<ByteRange> {
         let places = &self.places[span];
         Some(*places.first()?..places.last()? + 1)
     }

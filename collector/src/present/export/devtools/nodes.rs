@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 
 use anyhow::{Result, ensure};
+use itertools::Itertools;
 
 use super::rows::Rows;
 use super::trace_tree::TraceTree;
@@ -86,8 +87,7 @@ impl<'a> Nodes<'a> {
             pieces.extend((0..rest.div_ceil(PIECE)).map(|n| (id, PIECE.min(rest - n * PIECE))));
         }
         let ranks = graph.ids.iter().any(|&id| id > PIECE / 2).then(|| {
-            let mut sorted = graph.ids.to_vec();
-            sorted.sort_unstable();
+            let sorted = graph.ids.iter().copied().sorted_unstable().collect_vec();
             graph.ids.iter().map(|id| sorted.partition_point(|it| it < id) as u32).collect()
         });
         let (class_names, classes) = (class_names.collect(), classes.of_node);

@@ -52,12 +52,9 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
         None => writeln!(out, "desc: heaptrace")?,
         Some(note) => {
             writeln!(out, "desc: heaptrace. {note}")?;
-            let sample_bytes = selection.sample_bytes();
             for (site, figures) in selection.site_sums() {
-                let estimates = [
-                    ("peak_bytes", figures.estimate(Metric::PeakBytes, sample_bytes)),
-                    labels::estimate(selection, &figures, Metric::LiveBytes),
-                ];
+                let metrics = [Metric::PeakBytes, Metric::LiveBytes];
+                let estimates = metrics.map(|it| labels::estimate(selection, &figures, it));
                 if estimates.iter().any(|(_, estimate)| estimate.value > 0) {
                     let text = labels::intervals(selection, site, &estimates);
                     writeln!(out, "desc:   {}", without_comments(&text))?;
@@ -65,9 +62,6 @@ fn write_header(selection: &Selection, out: &mut dyn Write) -> Result<()> {
             }
         }
     }
-    Ok(writeln!(
-        out,
-        "cmd: {}\ntime_unit: ms",
-        without_comments(&selection.trace.start.command.join(" "))
-    )?)
+    let command = without_comments(&selection.trace.start.command.join(" "));
+    Ok(writeln!(out, "cmd: {command}\ntime_unit: ms")?)
 }

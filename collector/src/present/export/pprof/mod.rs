@@ -7,10 +7,12 @@ mod proto;
 use std::io::Write;
 
 use anyhow::Result;
+use itertools::Itertools;
 use prost::Message;
 
 use super::labels;
 use crate::analysis::{Metric, Selection};
+use crate::trace::Origin;
 use builder::{Builder, gzip, values};
 pub use limited::{Limits, write_within};
 use proto::Sample;
@@ -26,17 +28,14 @@ pub fn write(selection: &Selection, shown: Metric, out: &mut dyn Write) -> Resul
 
     // Messages that follow each other are read as one, so the samples need not all be in memory.
     let encode = |sample| proto::Profile { sample, ..proto::Profile::default() }.encode_to_vec();
-    let mut origins = selection.origins().peekable();
-    while origins.peek().is_some() {
-        let samples = origins.by_ref().take(BATCH).filter_map(|(origin, figures)| {
-            let (origin, value) = (trace.origins[origin], values(figures));
-            value.iter().any(|&it| it != 0).then(|| {
-                let location_id =
-                    trace.stack(origin.stack).map(|it| builder.location(it)).collect();
-                let label =
-                    builder.labels(trace.processes[origin.process].pid, Some(origin.thread));
-                Sample { location_id, value, label }
-            })
+    for batch in &selection.origins().chunks(BATCH) {
+        let samples = batch.filter_map(|(origin, figures)| {
+            let (Origin { process, thread, stack }, value) =
+                (trace.origins[origin], values(figures));
+            value.iter().find(|&&it| it != 0)?;
+            let location_id = trace.stack(stack).map(|it| builder.location(it)).collect();
+            let label = builder.labels(trace.processes[process].pid, Some(thread));
+            Some(Sample { location_id, value, label })
         });
         out.write_all(&encode(samples.collect()))?;
     }

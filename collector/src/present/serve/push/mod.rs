@@ -8,23 +8,25 @@ mod target;
 mod worker;
 
 use std::convert::Infallible;
+use std::sync::Arc;
 use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender};
+use parking_lot::Mutex;
 
 use super::totals::SharedTotals;
 use crate::system::http;
 pub use target::{PushOptions, Target};
-use worker::{Outcome, SharedOutcome, Worker};
+use worker::{Outcome, Worker};
 
 /// How long the profiles that are left may take once recording has ended.
 const FINAL_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Pusher {
     server: String,
-    outcome: SharedOutcome,
+    outcome: Arc<Mutex<Outcome>>,
     warned: bool,
     /// A message asks for the last profile. Without one, recording never began.
     end: Sender<()>,
@@ -34,10 +36,10 @@ pub struct Pusher {
 
 impl Pusher {
     pub fn start(target: Target, totals: SharedTotals) -> Result<Self> {
-        let (server, outcome) = (http::server_name(&target.url), SharedOutcome::default());
+        let (server, outcome) = (http::server_name(&target.url), Arc::default());
         let (end, ended) = crossbeam_channel::bounded(1);
         let (alive, running) = crossbeam_channel::bounded(0);
-        let shared = outcome.clone();
+        let shared = Arc::clone(&outcome);
         let work = move || {
             let _alive = alive;
             Worker::new(target, totals, shared).run(&ended);
@@ -59,11 +61,9 @@ impl Pusher {
         let late = self.running.recv_timeout(FINAL_WAIT) == Err(RecvTimeoutError::Timeout);
         let Outcome { made, delivered, failure, .. } = &*self.outcome.lock();
         let cause = failure.as_deref().filter(|_| !late).unwrap_or("it did not answer in time");
+        let server = &self.server;
         (late || delivered < made).then(|| {
-            format!(
-                "not all profiles were pushed to {} ({delivered} arrived): {cause}",
-                self.server
-            )
+            format!("not all profiles were pushed to {server} ({delivered} arrived): {cause}")
         })
     }
 }

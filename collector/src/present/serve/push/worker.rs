@@ -1,12 +1,11 @@
 //! The thread that makes a profile at each period, and sends the profiles that wait.
 
-use std::cmp::Reverse;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
+use parking_lot::Mutex;
 use ureq::Agent;
 
 use super::queue::{Queue, Upload};
@@ -34,19 +33,10 @@ pub struct Outcome {
     pub lost_one: bool,
 }
 
-#[derive(Clone, Default)]
-pub struct SharedOutcome(Arc<Mutex<Outcome>>);
-
-impl SharedOutcome {
-    pub fn lock(&self) -> MutexGuard<'_, Outcome> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
 pub struct Worker {
     target: Target,
     totals: SharedTotals,
-    outcome: SharedOutcome,
+    outcome: Arc<Mutex<Outcome>>,
     agent: Agent,
     queue: Queue,
     /// Where the last profile ended, in allocations and in Unix seconds.
@@ -55,7 +45,7 @@ pub struct Worker {
 }
 
 impl Worker {
-    pub fn new(target: Target, totals: SharedTotals, outcome: SharedOutcome) -> Self {
+    pub fn new(target: Target, totals: SharedTotals, outcome: Arc<Mutex<Outcome>>) -> Self {
         // A redirect would take the headers to another server.
         let client = http::client(TIMEOUT).timeout_global(Some(TIMEOUT)).max_redirects(0);
         let client = client.http_status_as_error(false);
@@ -148,22 +138,8 @@ impl Worker {
         if response.status().is_success() {
             return Ok(());
         }
-        let reason = refusal::reason(response.body_mut(), &self.secrets());
+        let reason = refusal::reason(response.body_mut(), &self.target);
         Err((ureq::Error::StatusCode(response.status().as_u16()), reason))
-    }
-
-    /// What a server that repeats the request would reveal, the longest first.
-    fn secrets(&self) -> Vec<String> {
-        let user = self.target.url.authority().and_then(|it| it.as_str().rsplit_once('@'));
-        let login = user.into_iter().flat_map(|(login, _)| {
-            [BASE64_STANDARD.encode(login), login.split_once(':').map_or(login, |it| it.1).into()]
-        });
-        let values = self.target.headers.iter().filter_map(|(_, value)| value.to_str().ok());
-        let last_words = values.filter_map(|value| value.rsplit(' ').next()).map(str::to_owned);
-        // Hiding a shorter one would garble the text, and it is too short to protect anything.
-        let mut secrets = Vec::from_iter(login.chain(last_words).filter(|it| it.len() >= 4));
-        secrets.sort_by_key(|it| Reverse(it.len()));
-        secrets
     }
 }
 
