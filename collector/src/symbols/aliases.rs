@@ -1,10 +1,11 @@
-//! Several symbols at one address: names for one function, or functions whose code was folded.
+//! Several symbols at one address: names for one function, or functions whose identical code the
+//! linker or compiler has folded into one copy.
 //!
 //! No stack shows which of the folded functions was called, so a frame gets all their names.
 
 use std::ops::Range;
 
-use super::demangle::{demangle, is_mangled, without_suffixes};
+use super::demangle::{is_mangled, readable, without_suffixes};
 
 /// Allocators export each of these under several names.
 const ALLOCATING: [&str; 7] =
@@ -32,13 +33,8 @@ impl Alias {
 
     /// Orders the names of one address. The lowest is the one that a programmer would write.
     pub fn rank(&self) -> impl Ord {
-        (
-            self.is_local,
-            self.underscores(),
-            self.is_current == Some(false),
-            self.name.len(),
-            &self.name,
-        )
+        let is_outdated = self.is_current == Some(false);
+        (self.is_local, self.underscores(), is_outdated, self.name.len(), &self.name)
     }
 
     fn underscores(&self) -> usize {
@@ -87,9 +83,4 @@ pub fn either(name: &str, folded: &[String]) -> String {
     let others = folded.iter().take(SHOWN - 1).map(|it| readable(it));
     let more = (folded.len() >= SHOWN).then(|| "others".to_owned());
     Vec::from_iter([readable(name)].into_iter().chain(others).chain(more)).join(" or ")
-}
-
-fn readable(name: &str) -> String {
-    let name = without_suffixes(name);
-    demangle(name).unwrap_or_else(|| name.into())
 }

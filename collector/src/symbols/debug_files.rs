@@ -11,21 +11,19 @@ use crate::process::modules::file::open_plain;
 use crate::trace::Module;
 
 /// The places in which to look for one module's files.
-pub struct Search {
-    module: PathBuf,
-    build_id: Vec<u8>,
-    root: Option<PathBuf>,
-    offered: Rc<Offered>,
+#[derive(Default)]
+pub struct FileSearch {
+    pub module: PathBuf,
+    pub build_id: Vec<u8>,
+    /// The root directory of the traced process, where that differs from ours.
+    pub root: Option<PathBuf>,
+    pub offered: Rc<Offered>,
 }
 
-impl Search {
+impl FileSearch {
     pub fn new(module: &Module, root: Option<PathBuf>) -> Self {
         let (path, build_id) = (module.path.clone().into(), module.build_id.clone());
         Self { module: path, build_id, root, offered: Rc::default() }
-    }
-
-    pub fn offering(self, offered: Rc<Offered>) -> Self {
-        Self { offered, ..self }
     }
 
     /// The module's own file, some time after it ran: at its old path, or among those offered.
@@ -38,25 +36,18 @@ impl Search {
         self.offered.with_build_id(&self.build_id).iter().chain([&self.module])
     }
 
-    /// The debug file from a debuginfod server, and its path.
-    pub fn download(&self) -> Option<(PathBuf, Elf)> {
-        debuginfod::find(&self.build_id)
-    }
-
-    pub fn module(&self) -> &Path {
-        &self.module
-    }
-
     /// The separate debug file, and its path.
     pub fn separate(&self, module: Option<&Elf>) -> Option<(PathBuf, Elf)> {
-        self.with_build_id(&self.build_id, []).or_else(|| self.linked(module?))
+        self.with_build_id(&self.build_id, &[]).or_else(|| self.linked(module?))
     }
 
     /// The file into which dwz moved what `elf`, at `path`, shares with others.
     pub fn supplement(&self, elf: &Elf, path: &Path) -> Option<Elf> {
         let (name, build_id) = elf.supplement()?;
         let beside = [path.with_file_name(&name), resolved(path).with_file_name(&name)];
-        self.with_build_id(&build_id, beside).or_else(|| debuginfod::find(&build_id)).map(|it| it.1)
+        self.with_build_id(&build_id, &beside)
+            .or_else(|| debuginfod::find(&build_id))
+            .map(|it| it.1)
     }
 
     /// Candidates for a file of split DWARF: where the compiler left it, or moved with the module.
@@ -64,7 +55,7 @@ impl Search {
         let moved = [Some(name.as_os_str()), name.file_name()].into_iter().flatten();
         let moved = moved.flat_map(|name| self.copy_paths().map(move |it| it.with_file_name(name)));
         let paths: Vec<_> = [directory.join(name)].into_iter().chain(moved).collect();
-        self.open(paths).map(|(_, elf)| elf)
+        self.open(paths.into_iter()).map(|(_, elf)| elf)
     }
 
     /// Candidates for the package of all split DWARF, given the path of the file that refers to it.
@@ -73,16 +64,12 @@ impl Search {
         self.open(paths.map(|path| path.with_added_extension("dwp"))).map(|(_, elf)| elf)
     }
 
-    fn with_build_id(
-        &self,
-        build_id: &[u8],
-        also: impl IntoIterator<Item = PathBuf>,
-    ) -> Option<(PathBuf, Elf)> {
+    fn with_build_id(&self, build_id: &[u8], also: &[PathBuf]) -> Option<(PathBuf, Elf)> {
         let (first, rest) = build_id.split_first()?;
         let name = format!(".build-id/{first:02x}/{}.debug", hex::encode(rest));
         let paths = debug_directories().into_iter().map(|directory| directory.join(&name));
         let offered = self.offered.with_build_id(build_id).iter().cloned();
-        let found = self.open(offered.chain(paths).chain(also));
+        let found = self.open(offered.chain(paths).chain(also.iter().cloned()));
         // A stripped copy has the same build id.
         let useful =
             |elf: &Elf| elf.section(".debug_str").is_some() || elf.section(".symtab").is_some();
@@ -115,12 +102,9 @@ impl Search {
     }
 
     /// Opens each path as the traced process sees it, and then as we do.
-    fn open(
-        &self,
-        paths: impl IntoIterator<Item = PathBuf>,
-    ) -> impl Iterator<Item = (PathBuf, Elf)> {
+    fn open(&self, paths: impl Iterator<Item = PathBuf>) -> impl Iterator<Item = (PathBuf, Elf)> {
         let theirs = |path: &Path| self.root.as_ref().map(|root| under(root, path));
-        let paths = paths.into_iter().flat_map(move |path| [theirs(&path), Some(path)]).flatten();
+        let paths = paths.flat_map(move |path| [theirs(&path), Some(path)]).flatten();
         paths.filter_map(|path| Elf::new(open_plain(&path)?).map(|elf| (path, elf)))
     }
 }

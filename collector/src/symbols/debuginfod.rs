@@ -6,12 +6,13 @@ use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::{LazyLock, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{LazyLock, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use crossbeam_channel::RecvTimeoutError;
+use parking_lot::Mutex;
 use tempfile::NamedTempFile;
 use ureq::Agent;
 use ureq::http::Uri;
@@ -25,6 +26,7 @@ const DOWNLOAD_SECONDS: u64 = 300;
 const SIZE_LIMIT: u64 = 8 << 30;
 /// Longer times would overflow the clock.
 const LONGEST_SECONDS: u64 = 1 << 24;
+/// How long downloads may go on after [`hurry_downloads`].
 const GRACE: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(50);
 
@@ -59,11 +61,10 @@ pub fn may_download() -> bool {
 fn listed_servers() -> Vec<Server> {
     let (mut servers, mut wants_signatures) = (Vec::new(), false);
     for word in env::var("DEBUGINFOD_URLS").unwrap_or_default().split_whitespace() {
+        let url = word.trim_end_matches('/').into();
         match word.strip_prefix("ima:") {
             Some(policy) => wants_signatures = policy == "enforcing",
-            None => {
-                servers.push(Server { url: word.trim_end_matches('/').into(), wants_signatures })
-            }
+            None => servers.push(Server { url, wants_signatures }),
         }
     }
     servers
@@ -76,7 +77,7 @@ pub fn hurry_downloads() {
 
 /// What has gone wrong since the last call. Each is a sentence, less its full stop.
 pub fn take_warnings() -> Vec<String> {
-    std::mem::take(&mut lock(&WARNINGS))
+    std::mem::take(&mut WARNINGS.lock())
 }
 
 /// The debug file of a build, and its path in the cache.
@@ -93,9 +94,9 @@ pub fn find(build_id: &[u8]) -> Option<(PathBuf, Elf)> {
         let (server, file) = ask_servers(build_id)?;
         let path = &paths[usize::from(server.wants_signatures)];
         // Without a cache that can be written, the file serves this once.
-        let home =
+        let writable =
             path.as_ref().filter(|it| it.parent().is_some_and(|it| fs::create_dir_all(it).is_ok()));
-        let elf = Elf::new(match home {
+        let elf = Elf::new(match writable {
             Some(path) => file.persist(path).unwrap_or_else(|refused| refused.file.into_file()),
             None => file.into_file(),
         })?;
@@ -104,17 +105,18 @@ pub fn find(build_id: &[u8]) -> Option<(PathBuf, Elf)> {
 }
 
 fn ask_servers(build_id: &[u8]) -> Option<(Server, NamedTempFile)> {
-    let servers = lock(&SERVERS).clone();
+    let servers = SERVERS.lock().clone();
     servers.into_iter().find_map(|server| {
         let file = download(&server.url, build_id).unwrap_or_else(|failure| {
             let name =
                 server.url.parse().map_or("in DEBUGINFOD_URLS".into(), |it| http::server_name(&it));
             let cause = failure.downcast_ref().map_or_else(|| format!("{failure:#}"), http::cause);
             let id = hex::encode(build_id);
-            lock(&WARNINGS)
+            WARNINGS
+                .lock()
                 .push(format!("the debuginfod server {name} gave no file for build {id}: {cause}"));
             if failure.is::<ureq::Error>() || is_overdue() {
-                lock(&SERVERS).retain(|other| *other != server);
+                SERVERS.lock().retain(|other| *other != server);
             }
             None
         })?;
@@ -145,10 +147,8 @@ fn download(server: &str, build_id: &[u8]) -> Result<Option<NamedTempFile>> {
             outcome => break outcome??,
         }
     };
-    ensure!(
-        !found || elf::build_id(file.as_file()).as_deref() == Some(build_id),
-        "it sent another file"
-    );
+    let is_that_build = || elf::build_id(file.as_file()).as_deref() == Some(build_id);
+    ensure!(!found || is_that_build(), "it sent another file");
     Ok(found.then_some(file))
 }
 
@@ -168,10 +168,6 @@ fn transfer(url: Uri, mut output: File) -> Result<bool> {
 
 fn is_overdue() -> bool {
     DEADLINE.get().is_some_and(|&deadline| Instant::now() > deadline)
-}
-
-fn lock<T>(list: &Mutex<T>) -> MutexGuard<'_, T> {
-    list.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn cache() -> Option<PathBuf> {

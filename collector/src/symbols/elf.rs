@@ -8,7 +8,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use gimli::Reader;
+use gimli::{Reader, SectionId};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use object::LittleEndian;
 use object::elf::{self, CompressionHeader64, FileHeader64, SectionHeader64};
@@ -51,15 +51,15 @@ impl Supplement {
     }
 }
 
-/// A file that can't be read once another build has been written over it.
-struct Source {
+/// A file whose reads fail once another build has been written over it.
+struct CheckedFile {
     file: Arc<File>,
     build_id: Vec<u8>,
     length: u64,
     modified: Cell<SystemTime>,
 }
 
-impl Source {
+impl CheckedFile {
     fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         self.file.read_exact_at(buffer, offset)?;
         let metadata = self.file.metadata()?;
@@ -74,11 +74,16 @@ impl Source {
     }
 }
 
+type SectionName = fn(SectionId) -> Option<&'static str>;
+
 /// A section's name and header.
 type Section = (Box<[u8]>, SectionHeader64<LittleEndian>);
 
+/// The DWARF sections of one file.
+pub type Sections = gimli::Dwarf<Bytes>;
+
 pub struct Elf {
-    source: Rc<Source>,
+    file: Rc<CheckedFile>,
     sections: Vec<Section>,
 }
 
@@ -88,23 +93,23 @@ impl Elf {
         let metadata = file.metadata().ok()?;
         let sections = wanted_sections(&file).unwrap_or_default();
         let (length, modified) = (metadata.len(), Cell::new(metadata.modified().ok()?));
-        let source = Source { build_id: build_id(&file)?, file, length, modified };
-        Some(Self { source: Rc::new(source), sections })
+        let file = CheckedFile { build_id: build_id(&file)?, file, length, modified };
+        Some(Self { file: Rc::new(file), sections })
     }
 
     /// `None` if another build has been written over the module's file.
     pub(super) fn of_module(identity: &Identity, file: Arc<File>) -> Option<Self> {
-        // From here on, `Source` notices a rewrite itself.
+        // From here on, `CheckedFile` notices a rewrite itself.
         Self::new(Arc::clone(&file)).filter(|_| identity.fits(&file))
     }
 
     pub fn build_id(&self) -> &[u8] {
-        &self.source.build_id
+        &self.file.build_id
     }
 
     /// The checksum of the whole file, as a debug link has it.
     pub fn checksum(&self) -> Option<u32> {
-        let mut hashed = flate2::CrcReader::new(self.range(0, self.source.length)?);
+        let mut hashed = flate2::CrcReader::new(self.range(0, self.file.length)?);
         io::copy(&mut hashed, &mut io::sink()).ok()?;
         Some(hashed.crc().sum())
     }
@@ -151,6 +156,12 @@ impl Elf {
         }
     }
 
+    /// Gives gimli each DWARF section under its `name`, or an empty one if the file lacks it.
+    pub fn loader(&self, name: SectionName) -> impl FnMut(SectionId) -> gimli::Result<Bytes> {
+        let absent = Bytes::default();
+        move |id| Ok(name(id).and_then(|name| self.section(name)).unwrap_or_else(|| absent.clone()))
+    }
+
     /// The MiniDebugInfo: an embedded file with the symbols that stripping removed.
     pub fn embedded(&self) -> Option<Self> {
         let packed = self.section(".gnu_debugdata")?;
@@ -169,10 +180,10 @@ impl Elf {
     }
 
     fn range(&self, start: u64, length: u64) -> Option<Bytes> {
-        let source = Rc::clone(&self.source);
-        (start.checked_add(length)? <= source.length).then(|| {
+        let file = Rc::clone(&self.file);
+        (start.checked_add(length)? <= file.length).then(|| {
             Bytes::new(length as usize, move |offset, buffer| {
-                source.read(start + offset as u64, buffer)
+                file.read(start + offset as u64, buffer)
             })
         })
     }

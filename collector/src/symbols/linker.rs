@@ -8,14 +8,15 @@ use gimli::Reader;
 use hashbrown::HashMap;
 
 use super::Identity;
-use super::debug_files::Search;
-use super::demangle::{demangle, without_suffixes};
+use super::debug_files::FileSearch;
+use super::demangle::readable;
 use super::elf::Elf;
 use super::table::{SymbolKind, SymbolTable};
 
 /// One module's symbol tables. Each is read at its first use.
+#[derive(Default)]
 pub struct LinkerNames {
-    search: Search,
+    search: FileSearch,
     own: Option<Elf>,
     tables: HashMap<SymbolKind, Vec<SymbolTable>>,
     links: HashMap<&'static str, bool>,
@@ -25,30 +26,23 @@ pub struct LinkerNames {
 impl LinkerNames {
     /// `root` is the root directory of the traced process, where that differs from ours.
     pub fn new(identity: &Identity, file: Option<File>, root: Option<PathBuf>) -> Self {
-        let search = Search::new(&identity.module(file.as_ref()), root);
+        let search = FileSearch::new(&identity.module(file.as_ref()), root);
         let own = file.and_then(|file| Elf::of_module(identity, file.into()));
-        Self {
-            search,
-            own,
-            tables: HashMap::new(),
-            links: HashMap::new(),
-            exported: HashMap::new(),
-        }
+        Self { search, own, ..Self::default() }
     }
 
     /// The readable name of the symbol that covers an address of the file, and its range.
     pub fn find(&mut self, kind: SymbolKind, address: u64) -> Option<(String, Range<u64>)> {
         let own = self.own.as_ref();
         let tables = self.tables.entry(kind).or_insert_with(|| {
-            let full = |elf: &Elf| SymbolTable::full_of(elf, kind);
+            let full = |elf: &Elf| SymbolTable::full(elf, kind);
             let full = (own.and_then(full))
                 .or_else(|| full(&self.search.separate(own)?.1))
                 .or_else(|| full(&own?.embedded()?));
-            full.into_iter().chain(own.and_then(|own| SymbolTable::exports_of(own, kind))).collect()
+            full.into_iter().chain(own.and_then(|own| SymbolTable::exports(own, kind))).collect()
         });
-        let (name, range) = tables.iter().find_map(|table| table.find(address))?;
-        let name = without_suffixes(&name);
-        Some((demangle(name).unwrap_or_else(|| name.to_owned()), range))
+        let best = tables.iter().find_map(|table| table.aliases(address).into_iter().next())?;
+        Some((readable(&best.name), best.range))
     }
 
     /// Whether it imports or exports a symbol.
@@ -61,7 +55,8 @@ impl LinkerNames {
     }
 
     pub fn exports(&mut self, name: &'static str) -> bool {
-        let exports = || self.own.as_ref().and_then(SymbolTable::exports);
-        *self.exported.entry(name).or_insert_with(|| exports().is_some_and(|it| it.has(name)))
+        let exports = || SymbolTable::exports(self.own.as_ref()?, SymbolKind::Function);
+        let has = |table: SymbolTable| table.all_names().any(|it| it == name);
+        *self.exported.entry(name).or_insert_with(|| exports().is_some_and(has))
     }
 }

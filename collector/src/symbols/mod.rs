@@ -3,7 +3,7 @@
 //! Nothing is read before a location needs it. The files may be damaged or may change at any time.
 //! That can cost names, but never ends the collector; a panic costs the names of one module.
 //!
-//! `symbolizer` is the entry point while recording, `later` for a stored trace, and `linker` and
+//! `symbolizer` is the entry point while recording, `stored` for a stored trace, and `linker` and
 //! [`types`] for heap graphs. `debug_files` finds a module's files, and `module` chooses among their
 //! sources of names: `dwarf` and the symbol `table`s. `perf_map` names generated code.
 
@@ -15,13 +15,12 @@ mod debuginfod;
 mod demangle;
 mod dwarf;
 pub mod elf;
-mod functions;
-mod later;
 mod linker;
 mod module;
 mod module_files;
 mod offered;
 mod perf_map;
+mod stored;
 mod strings;
 mod symbolizer;
 mod table;
@@ -30,12 +29,11 @@ pub use crate::process::modules::Identity;
 pub use debuginfod::{hurry_downloads, may_download, take_warnings};
 pub use demangle::demangle;
 pub use dwarf::types;
-pub use functions::has_function;
 pub use heaptrace_shared::event::FileStamp;
-pub use later::{Finding, improve};
 pub use linker::LinkerNames;
 pub use module_files::{ModuleFile, ModuleFiles};
 pub use offered::Offered;
 pub use perf_map::PerfMap;
+pub use stored::{Finding, has_function, improve};
 pub use symbolizer::Symbolizer;
 pub use table::SymbolKind;

@@ -4,70 +4,63 @@ use std::path::Path;
 
 use gimli::Range;
 
-use super::aliases;
 use super::call::Call;
-use super::debug_files::Search;
+use super::debug_files::FileSearch;
 use super::demangle::is_mangled;
 use super::dwarf::Dwarf;
 use super::elf::Elf;
-use super::table::SymbolTable;
+use super::table::{SymbolKind::Function, SymbolTable};
+use super::{aliases, debuginfod};
 use crate::trace::DebugInfo;
 
 pub struct ModuleNames {
     dwarf: Option<Dwarf>,
     /// The first table that knows an address names it.
     tables: Vec<SymbolTable>,
-    debug_info: DebugInfo,
+    pub debug_info: DebugInfo,
     /// The C library has many names for one function, and folds none.
     may_fold: bool,
-    /// The caller takes these, and writes them to the trace.
-    pub warnings: Vec<String>,
     /// What to say, once, if split DWARF turns out to be missing.
     without_split: Option<String>,
 }
 
 impl ModuleNames {
-    pub fn open(search: Search, own: Option<Elf>) -> Self {
+    pub fn open(search: FileSearch, own: Option<Elf>) -> Self {
         let without_split = Some(format!(
             "the split DWARF of {} (.dwo or .dwp) is missing or from another build, so inlined calls are left out, and a site may show as its caller",
-            search.module().display()
+            search.module.display()
         ));
         let whole = own.as_ref().is_some_and(Elf::has_dwarf);
-        let wants_lines = !is_c_library(search.module());
-        let download = || wants_lines.then(|| search.download()).flatten();
+        let wants_lines = !is_c_library(&search.module);
+        let download = || wants_lines.then(|| debuginfod::find(&search.build_id)).flatten();
         let separate = if whole { None } else { search.separate(own.as_ref()).or_else(download) };
         let files = [
             separate.as_ref().map(|(path, elf)| (path.clone(), elf)),
-            own.as_ref().map(|elf| (search.module().to_owned(), elf)),
+            own.as_ref().map(|elf| (search.module.clone(), elf)),
         ];
         let files = files.iter().flatten();
 
-        let mut tables = Vec::from_iter(files.clone().find_map(|(_, elf)| SymbolTable::full(elf)));
+        let full = |elf: &Elf| SymbolTable::full(elf, Function);
+        let mut tables = Vec::from_iter(files.clone().find_map(|(_, elf)| full(elf)));
         let mut debug_info = DebugInfo::Functions;
         if tables.is_empty() {
-            tables.extend(own.as_ref().and_then(|own| SymbolTable::full(&own.embedded()?)));
+            tables.extend(own.as_ref().and_then(|own| full(&own.embedded()?)));
             if tables.is_empty() {
                 debug_info = own.as_ref().map_or(DebugInfo::FileMissing, |_| DebugInfo::Exports);
             }
             // MiniDebugInfo leaves out what is exported.
-            tables.extend(own.as_ref().and_then(SymbolTable::exports));
+            tables.extend(own.as_ref().and_then(|own| SymbolTable::exports(own, Function)));
         }
 
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
-        Self {
-            dwarf,
-            tables,
-            debug_info,
-            may_fold: wants_lines,
-            warnings: Vec::new(),
-            without_split,
-        }
+        Self { dwarf, tables, debug_info, may_fold: wants_lines, without_split }
     }
 
-    pub fn debug_info(&self) -> DebugInfo {
-        self.debug_info
+    /// Says once that a lookup has missed the module's split DWARF.
+    pub fn take_warning(&mut self) -> Option<String> {
+        self.without_split.take_if(|_| self.dwarf.as_ref().is_some_and(|it| it.lacks_split))
     }
 
     /// The functions at an address, innermost first.
@@ -78,9 +71,6 @@ impl ModuleNames {
         let symbol = aliases.first().map(|it| Range { begin: it.range.start, end: it.range.end });
         let mut calls =
             self.dwarf.as_mut().map(|dwarf| dwarf.calls(address, symbol)).unwrap_or_default();
-        if self.dwarf.as_ref().is_some_and(|dwarf| dwarf.lacks_split) {
-            self.warnings.extend(self.without_split.take());
-        }
         let mut outer = calls.pop().unwrap_or_default();
         let mut functions = aliases::functions(&aliases, self.may_fold);
         // The lines are those of the function that DWARF names, so that one comes first.

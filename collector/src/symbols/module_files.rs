@@ -5,12 +5,13 @@
 
 use std::collections::VecDeque;
 use std::fs::File;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 
 use hashbrown::HashSet;
+use parking_lot::Mutex;
 
 use super::FileStamp;
-use super::debug_files::Search;
+use super::debug_files::FileSearch;
 use super::elf::Elf;
 use super::module::ModuleNames;
 use crate::process::modules::MappedModule;
@@ -29,7 +30,9 @@ pub struct ModuleFile {
     state: Mutex<State>,
 }
 
+#[derive(Clone)]
 struct State {
+    /// The mapping in the process that used it last.
     latest: MappedModule,
     file: Option<Arc<File>>,
     /// Of `file`, also once that has been closed to make room. `None` if none was found.
@@ -45,40 +48,31 @@ impl ModuleFile {
 
     /// The module as the trace has it.
     pub fn describe(&self) -> Module {
-        let state = self.state();
+        let state = self.state.lock();
         state.latest.identity.module(state.file.as_deref())
     }
 
     /// It changes when a missing or rewritten file is found again.
     pub(super) fn stamp(&self) -> Option<FileStamp> {
-        self.state().stamp
+        self.state.lock().stamp
     }
 
     pub fn file(&self) -> Option<Arc<File>> {
-        self.state().file.clone()
+        self.state.lock().file.clone()
     }
 
     pub(super) fn read(&self) -> ModuleNames {
-        let (mut latest, held) = {
-            let state = self.state();
-            (state.latest.clone(), state.file.clone())
-        };
+        let State { mut latest, file: held, stamp } = self.state.lock().clone();
         // A file that was never found can't be told from one that has taken its place since.
-        let was_found = latest.has_build_id() || self.stamp().is_some();
+        let was_found = latest.has_build_id() || stamp.is_some();
         let read = |latest: &MappedModule, file: Arc<File>| {
-            Some((
-                latest.identity.module(Some(&file)),
-                Some(Elf::of_module(&latest.identity, file)?),
-            ))
+            let module = latest.identity.module(Some(&file));
+            Some((module, Some(Elf::of_module(&latest.identity, file)?)))
         };
         let (module, own) = (held.and_then(|file| read(&latest, file)))
             .or_else(|| was_found.then(|| latest.open())?.and_then(|it| read(&latest, it.into())))
             .unwrap_or_else(|| (latest.identity.module(None), None));
-        ModuleNames::open(Search::new(&module, latest.root()), own)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        ModuleNames::open(FileSearch::new(&module, latest.root()), own)
     }
 
     /// Whether its file is open, and could be opened again by a name.
@@ -87,25 +81,14 @@ impl ModuleFile {
     }
 }
 
+#[derive(Default)]
 pub struct ModuleFiles {
     /// The latest is last.
     recent: VecDeque<Arc<ModuleFile>>,
     /// Those that hold a file, oldest first, and some that have been dropped.
     open: Vec<Weak<ModuleFile>>,
-    most_open: usize,
     /// Those whose file was not found when they were last seen.
     missing: HashSet<ModuleId>,
-}
-
-impl Default for ModuleFiles {
-    fn default() -> Self {
-        Self {
-            recent: VecDeque::new(),
-            open: Vec::new(),
-            most_open: descriptors::share(3, MOST_OPEN),
-            missing: HashSet::new(),
-        }
-    }
 }
 
 impl ModuleFiles {
@@ -120,7 +103,7 @@ impl ModuleFiles {
         }
 
         let (held, stamp) = {
-            let mut state = shared.state();
+            let mut state = shared.state.lock();
             state.latest = mapped.clone();
             (state.file.clone(), state.stamp)
         };
@@ -135,7 +118,7 @@ impl ModuleFiles {
             self.make_room();
             self.open.push(Arc::downgrade(shared));
         }
-        let mut state = shared.state();
+        let mut state = shared.state.lock();
         (state.stamp, state.file) = (FileStamp::of(&file), Some(Arc::new(file)));
         // Opening may have completed its identity.
         state.latest = mapped;
@@ -144,15 +127,16 @@ impl ModuleFiles {
 
     /// Closes a file if too many are open: one that can be opened again, or else the newest.
     fn make_room(&mut self) {
-        if self.open.len() >= self.most_open {
+        let most_open = descriptors::share(3, MOST_OPEN);
+        if self.open.len() >= most_open {
             self.open.retain(|it| it.strong_count() > 0);
         }
-        if self.open.len() >= self.most_open {
+        if self.open.len() >= most_open {
             let linked =
                 self.open.iter().position(|it| it.upgrade().is_none_or(|it| it.is_linked()));
             if let Some(closed) = self.open.remove(linked.unwrap_or(self.open.len() - 1)).upgrade()
             {
-                closed.state().file = None;
+                closed.state.lock().file = None;
             }
         }
     }

@@ -139,15 +139,14 @@ fn open(pid: u32, owner: Option<Owner>, seen: SystemTime) -> Option<File> {
     let Owner { pid: own_pid, uid, started } = owner.unwrap_or(us);
     let paths =
         [in_root(pid, format!("/tmp/perf-{own_pid}.map")), format!("/tmp/perf-{pid}.map").into()];
-    paths.iter().filter(|path| fs::symlink_metadata(path).is_ok_and(|it| it.is_file())).find_map(
-        |path| {
-            let flags = O_NOFOLLOW | O_NONBLOCK;
-            let file = File::options().read(true).custom_flags(flags).open(path).ok()?;
-            let status = file.metadata().ok()?;
-            let is_fresh = status.modified().ok()? + CLOCK_SLACK >= started.unwrap_or(seen);
-            (status.is_file() && [0, uid].contains(&status.uid()) && is_fresh).then_some(file)
-        },
-    )
+    let mut plain = paths.iter().filter(|it| fs::symlink_metadata(it).is_ok_and(|it| it.is_file()));
+    plain.find_map(|path| {
+        let file =
+            File::options().read(true).custom_flags(O_NOFOLLOW | O_NONBLOCK).open(path).ok()?;
+        let status = file.metadata().ok()?;
+        let is_fresh = status.modified().ok()? + CLOCK_SLACK >= started.unwrap_or(seen);
+        (status.is_file() && [0, uid].contains(&status.uid()) && is_fresh).then_some(file)
+    })
 }
 
 /// Reads V8's `JS:*name /path/file.js:12:5`. The mark before the name tells its compilers apart,

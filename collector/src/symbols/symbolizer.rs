@@ -20,7 +20,7 @@ const MOST_MODULES: usize = 256;
 /// Locations in one module, with their addresses.
 type Wanted = Vec<(LocationId, u64)>;
 
-struct Opened {
+struct OpenModule {
     names: ModuleNames,
     file: Weak<ModuleFile>,
     stamp: Option<FileStamp>,
@@ -28,7 +28,7 @@ struct Opened {
 
 /// Not `Send`: make it on the thread that uses it.
 pub struct Symbolizer {
-    modules: LruCache<ModuleId, Opened>,
+    modules: LruCache<ModuleId, OpenModule>,
     /// The locations of modules whose file was missing. It may turn up in a later process.
     unnamed: HashMap<ModuleId, Wanted>,
     /// The modules that have led to a panic, and are not read again.
@@ -79,15 +79,12 @@ impl Symbolizer {
         let mut names = Names::default();
         let (mut code, mut generated) = (HashMap::<_, Wanted>::new(), BTreeMap::<_, Wanted>::new());
         for &(id, location) in locations {
-            match location {
-                Location::Code { module, address, .. } => {
-                    code.entry(module).or_default().push((id, address))
-                }
-                Location::Generated { process, address } => {
-                    generated.entry(process).or_default().push((id, address))
-                }
-                Location::Pseudo(_) => {}
-            }
+            let wanted = match location {
+                Location::Code { module, .. } => code.entry(module).or_default(),
+                Location::Generated { process, .. } => generated.entry(process).or_default(),
+                Location::Pseudo(_) => continue,
+            };
+            wanted.push((id, location.address()));
         }
         for (process, wanted) in generated {
             self.name_generated(process, &wanted, &mut names);
@@ -111,7 +108,8 @@ impl Symbolizer {
 
     fn name_in_file(&mut self, file: &Arc<ModuleFile>, mut wanted: Wanted, names: &mut Names) {
         let (id, stamp) = (file.id, file.stamp());
-        let is_current = |it: &Opened| it.stamp == stamp && it.file.as_ptr() == Arc::as_ptr(file);
+        let is_current =
+            |it: &OpenModule| it.stamp == stamp && it.file.as_ptr() == Arc::as_ptr(file);
         let known = self.modules.pop(&id).filter(is_current);
         if stamp.is_some() && known.is_none() {
             wanted.extend(self.unnamed.remove(&id).into_iter().flatten());
@@ -123,7 +121,7 @@ impl Symbolizer {
         let Some(module) = self.name_in_module((id, &file.path), open, &mut wanted, names) else {
             return;
         };
-        if module.debug_info() == DebugInfo::FileMissing {
+        if module.debug_info == DebugInfo::FileMissing {
             self.unnamed.entry(id).or_default().extend(wanted);
             // A stamp means that the file was once open, so it was closed to save descriptors.
             if stamp.is_some() && !std::mem::replace(&mut self.has_warned_of_closed_files, true) {
@@ -134,7 +132,7 @@ impl Symbolizer {
                 ));
             }
         }
-        self.modules.put(id, Opened { names: module, file: Arc::downgrade(file), stamp });
+        self.modules.put(id, OpenModule { names: module, file: Arc::downgrade(file), stamp });
     }
 
     /// Adds an entry for each of `wanted`. Returns the module's tables, unless it has failed.
@@ -145,7 +143,7 @@ impl Symbolizer {
         wanted: &mut [(LocationId, u64)],
         names: &mut Names,
     ) -> Option<ModuleNames> {
-        // Neighbours share their debug information, which is kept only for a while.
+        // Nearby addresses share a compilation unit, and only a few units are kept open.
         wanted.sort_unstable_by_key(|&(_, address)| address);
         let (mut found, mut tables) = (Vec::new(), None);
         if !self.failed.contains(&id) {
@@ -157,7 +155,7 @@ impl Symbolizer {
                     found.push(symbols.collect());
                 }
                 panics::provoke("names", file_name(path));
-                self.warnings.append(&mut tables.warnings);
+                self.warnings.extend(tables.take_warning());
                 tables
             });
             tables = outcome.map(Some).unwrap_or_else(|bug| {
@@ -169,9 +167,8 @@ impl Symbolizer {
         }
         found.resize_with(wanted.len(), Vec::new);
         names.locations.extend(wanted.iter().map(|&(location, _)| location).zip(found));
-        names
-            .modules
-            .push((id, tables.as_ref().map_or(DebugInfo::FileMissing, |it| it.debug_info())));
+        let debug_info = tables.as_ref().map_or(DebugInfo::FileMissing, |it| it.debug_info);
+        names.modules.push((id, debug_info));
         tables
     }
 

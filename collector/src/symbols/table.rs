@@ -1,8 +1,7 @@
 //! An ELF symbol table. An address gets a name only from a symbol whose size covers it.
 
-use std::ops::Range;
-
 use gimli::Reader;
+use itertools::Itertools;
 use object::LittleEndian;
 use object::elf::{self, Sym64};
 use object::read::elf::Sym;
@@ -37,19 +36,11 @@ pub struct SymbolTable {
 }
 
 impl SymbolTable {
-    pub fn full(elf: &Elf) -> Option<Self> {
-        Self::full_of(elf, SymbolKind::Function)
-    }
-
-    pub fn exports(elf: &Elf) -> Option<Self> {
-        Self::exports_of(elf, SymbolKind::Function)
-    }
-
-    pub fn full_of(elf: &Elf, kind: SymbolKind) -> Option<Self> {
+    pub fn full(elf: &Elf, kind: SymbolKind) -> Option<Self> {
         Self::read(elf.section(".symtab")?, elf.section(".strtab")?, kind)
     }
 
-    pub fn exports_of(elf: &Elf, kind: SymbolKind) -> Option<Self> {
+    pub fn exports(elf: &Elf, kind: SymbolKind) -> Option<Self> {
         Self::read(elf.section(".dynsym")?, elf.section(".dynstr")?, kind)
     }
 
@@ -75,17 +66,8 @@ impl SymbolTable {
         (!symbols.is_empty()).then_some(Self { symbols, names })
     }
 
-    pub fn has(&self, name: &str) -> bool {
-        self.all_names().any(|it| it == name)
-    }
-
     pub fn all_names(&self) -> impl Iterator<Item = String> {
         self.symbols.iter().filter_map(|it| self.names.string_at(it.name as usize).ok())
-    }
-
-    /// The best name of the symbol at an address, and its range.
-    pub fn find(&self, address: u64) -> Option<(String, Range<u64>)> {
-        self.aliases(address).into_iter().next().map(|it| (it.name, it.range))
     }
 
     /// All names for an address. The first is the one that a programmer would have written.
@@ -98,8 +80,6 @@ impl SymbolTable {
             let range = start..start.saturating_add(symbol.size.into());
             Alias::new(&name, range, symbol.local, symbol.weak)
         });
-        let mut aliases = Vec::from_iter(aliases);
-        aliases.sort_by(|a, b| a.rank().cmp(&b.rank()));
-        aliases
+        aliases.sorted_by(|a, b| a.rank().cmp(&b.rank())).collect()
     }
 }

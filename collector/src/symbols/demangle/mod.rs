@@ -43,7 +43,7 @@ fn is_llvm_hash(stem: &str) -> bool {
 
 /// `None` if the name is not mangled in a known way.
 pub fn demangle(name: &str) -> Option<String> {
-    let mut text = Bounded::default();
+    let mut text = BoundedText::default();
     let written = match rustc_demangle::try_demangle(name) {
         Ok(rust) => write!(text, "{rust:#}"),
         Err(_) => cpp::write(name, &mut text)?,
@@ -51,13 +51,19 @@ pub fn demangle(name: &str) -> Option<String> {
     (written.is_ok() || text.cut).then_some(text.text)
 }
 
+/// Without its suffixes, and demangled if it can be.
+pub fn readable(name: &str) -> String {
+    let name = without_suffixes(name);
+    demangle(name).unwrap_or_else(|| name.into())
+}
+
 #[derive(Default)]
-struct Bounded {
+struct BoundedText {
     text: String,
     cut: bool,
 }
 
-impl Write for Bounded {
+impl Write for BoundedText {
     fn write_str(&mut self, part: &str) -> fmt::Result {
         if !self.cut {
             self.cut = self.text.len() + part.len() > LENGTH_LIMIT;
@@ -73,7 +79,7 @@ mod tests {
 
     #[test]
     fn names_read_as_in_the_source() {
-        for (linked, readable) in [
+        for (linked, expected) in [
             ("parse.constprop.0.isra.0", "parse"),
             ("parse.part.0.cold", "parse"),
             ("main.main", "main.main"),
@@ -86,8 +92,7 @@ mod tests {
             ("_ZN3app6handle17h0123456789abcdefE.llvm.9D1C", "app::handle"),
             ("_RNvCs15kBYyAo9fc_7mycrate7example", "mycrate::example"),
         ] {
-            let name = without_suffixes(linked);
-            assert_eq!(demangle(name).as_deref().unwrap_or(name), readable);
+            assert_eq!(readable(linked), expected);
         }
     }
 

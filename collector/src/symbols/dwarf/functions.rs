@@ -1,13 +1,12 @@
 //! Which function of a unit holds an address, what was inlined there, and how scopes nest.
-//!
-//! A damaged entry ends the walk, and what was read before it stands.
 
 use std::cell::RefCell;
 
-use gimli::{Abbreviation, DebuggingInformationEntry, EntriesRaw, Range, UnitOffset, UnitRef};
+use gimli::{Abbreviation, DwTag, Range, UnitOffset, UnitRef};
 use hashbrown::HashMap;
 
 use super::address_map::{AddressMap, add_ranges};
+use super::walk::{Attributes, walk};
 use crate::symbols::bytes::Bytes;
 
 /// A range of code, and the entry that it belongs to.
@@ -26,8 +25,20 @@ pub struct Functions {
 
 impl Functions {
     pub fn read(unit: UnitRef<Bytes>) -> Self {
-        let (mut code, mut scopes) = (Vec::new(), Vec::new());
-        _ = read_outline(unit, &mut code, &mut scopes);
+        let (mut code, mut scopes) = (Vec::new(), Vec::<(UnitOffset, Option<UnitOffset>)>::new());
+        // The scopes around the current entry, each with its depth.
+        let mut enclosing: Vec<(isize, UnitOffset)> = Vec::new();
+        walk(unit, None, has_code(gimli::DW_TAG_subprogram), |entry| {
+            add_code(&mut code, unit, entry);
+            while enclosing.pop_if(|&mut (outer, _)| outer >= entry.depth).is_some() {}
+            if is_scope(entry.tag) {
+                let parent = enclosing.last().map(|&(_, parent)| parent);
+                if scopes.last().and_then(|&(_, parent)| parent) != parent {
+                    scopes.push((entry.offset, parent));
+                }
+                enclosing.push((entry.depth, entry.offset));
+            }
+        });
         Self { code: AddressMap::new(code), scopes, inlined: RefCell::default() }
     }
 
@@ -54,7 +65,8 @@ impl Functions {
         let mut inlined = self.inlined.borrow_mut();
         let inlined = inlined.entry(function).or_insert_with(|| {
             let mut calls = Vec::new();
-            _ = read_inlined(unit, function, &mut calls);
+            let is_call = has_code(gimli::DW_TAG_inlined_subroutine);
+            walk(unit, Some(function), is_call, |entry| add_code(&mut calls, unit, entry));
             calls.shrink_to_fit();
             calls
         });
@@ -64,40 +76,13 @@ impl Functions {
         entries
     }
 
+    /// The namespace, type or function that holds an entry.
     pub fn parent(&self, entry: UnitOffset) -> Option<UnitOffset> {
         self.scopes[..self.scopes.partition_point(|&(from, _)| from <= entry)].last()?.1
     }
 }
 
-fn read_outline(
-    unit: UnitRef<Bytes>,
-    code: &mut Ranges,
-    scopes: &mut Vec<(UnitOffset, Option<UnitOffset>)>,
-) -> gimli::Result<()> {
-    let mut entries = unit.entries_raw(None)?;
-    let mut buffer = DebuggingInformationEntry::null();
-    let mut enclosing: Vec<(isize, UnitOffset)> = Vec::new();
-    while !entries.is_empty() {
-        let (offset, depth) = (entries.next_offset(), entries.next_depth());
-        enclosing.pop_if(|&mut (outer, _)| outer >= depth);
-        let Some(abbreviation) = entries.read_abbreviation()? else { continue };
-        if abbreviation.tag() == gimli::DW_TAG_subprogram {
-            read_ranges(unit, &mut entries, abbreviation, &mut buffer, code, offset)?;
-        } else {
-            entries.skip_attributes(abbreviation.attributes())?;
-        }
-        if is_scope(abbreviation.tag()) {
-            let parent = enclosing.last().map(|&(_, parent)| parent);
-            if scopes.last().and_then(|&(_, parent)| parent) != parent {
-                scopes.push((offset, parent));
-            }
-            enclosing.push((depth, offset));
-        }
-    }
-    Ok(())
-}
-
-fn is_scope(tag: gimli::DwTag) -> bool {
+fn is_scope(tag: DwTag) -> bool {
     matches!(
         tag,
         gimli::DW_TAG_namespace
@@ -109,44 +94,16 @@ fn is_scope(tag: gimli::DwTag) -> bool {
     )
 }
 
-fn read_inlined(
-    unit: UnitRef<Bytes>,
-    function: UnitOffset,
-    calls: &mut Ranges,
-) -> gimli::Result<()> {
-    let mut entries = unit.entries_raw(Some(function))?;
-    let mut buffer = DebuggingInformationEntry::null();
-    loop {
-        let offset = entries.next_offset();
-        match entries.read_abbreviation()? {
-            Some(call) if call.tag() == gimli::DW_TAG_inlined_subroutine => {
-                read_ranges(unit, &mut entries, call, &mut buffer, calls, offset)?;
-            }
-            Some(other) => entries.skip_attributes(other.attributes())?,
-            None => {}
-        }
-        if entries.next_depth() <= 0 {
-            return Ok(());
-        }
-    }
+/// A test for the entries that have this tag and ranges of code.
+fn has_code(tag: DwTag) -> impl Fn(&Abbreviation) -> bool {
+    let is_range = |name| matches!(name, gimli::DW_AT_low_pc | gimli::DW_AT_ranges);
+    move |kind| kind.tag() == tag && kind.attributes().iter().any(|it| is_range(it.name()))
 }
 
-/// Reads the attributes of the entry at `offset`, and adds its ranges of code, if it has any.
-fn read_ranges(
-    unit: UnitRef<Bytes>,
-    entries: &mut EntriesRaw<Bytes>,
-    abbreviation: &Abbreviation,
-    buffer: &mut DebuggingInformationEntry<Bytes>,
-    ranges: &mut Ranges,
-    offset: UnitOffset,
-) -> gimli::Result<()> {
-    let attributes = abbreviation.attributes();
-    if !attributes.iter().any(|a| matches!(a.name(), gimli::DW_AT_low_pc | gimli::DW_AT_ranges)) {
-        return entries.skip_attributes(attributes);
+fn add_code(ranges: &mut Ranges, unit: UnitRef<Bytes>, entry: &Attributes) {
+    if !entry.attrs.is_empty()
+        && let Ok(list) = unit.die_ranges(entry)
+    {
+        add_ranges(ranges, list, entry.offset);
     }
-    entries.read_attributes(attributes, &mut buffer.attrs)?;
-    if let Ok(list) = unit.die_ranges(buffer) {
-        add_ranges(ranges, list, offset);
-    }
-    Ok(())
 }

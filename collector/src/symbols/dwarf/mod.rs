@@ -9,11 +9,11 @@ mod address_map;
 mod functions;
 mod lines;
 mod names;
-mod sections;
 mod split;
 pub mod types;
 mod unit;
 mod units;
+mod walk;
 
 use std::cell::OnceCell;
 use std::path::Path;
@@ -23,12 +23,11 @@ use gimli::{DebugInfoOffset, Range, UnitOffset};
 use hashbrown::HashSet;
 
 use super::call::Call;
-use super::debug_files::Search;
-use super::elf::Elf;
+use super::debug_files::FileSearch;
+use super::elf::{Elf, Sections};
 use address_map::{AddressMap, add_ranges};
 use functions::Function;
-use sections::sections;
-use unit::{Home, Unit};
+use unit::{Unit, UnitFile};
 use units::Units;
 
 /// No more units are tried for one address.
@@ -46,24 +45,20 @@ pub struct Dwarf {
 }
 
 impl Dwarf {
-    pub fn new(elf: &Elf, path: &Path, search: Search) -> Option<Self> {
-        let mut main = sections(elf, |id| Some(id.name()))?;
+    pub fn new(elf: &Elf, path: &Path, search: FileSearch) -> Option<Self> {
+        let sections = |elf: &Elf| Sections::load(elf.loader(|id| Some(id.name()))).ok();
+        let mut main = sections(elf)?;
         if let Some(supplement) = search.supplement(elf, path) {
-            main.set_sup(sections(&supplement, |id| Some(id.name()))?);
+            main.set_sup(sections(&supplement)?);
         }
         let mut listed = Vec::new();
         for header in main.debug_aranges.headers().map_while(Result::ok) {
-            let unit = header.debug_info_offset();
-            listed
-                .extend(header.entries().map_while(Result::ok).map(|entry| (entry.range(), unit)));
+            let (unit, entries) = (header.debug_info_offset(), header.entries());
+            listed.extend(entries.map_while(Result::ok).map(|entry| (entry.range(), unit)));
         }
-        let units = Units::new(main, split::Finder::new(search, path));
-        Some(Self {
-            units,
-            listed: AddressMap::new(listed),
-            unlisted: OnceCell::new(),
-            lacks_split: false,
-        })
+        let (units, listed) =
+            (Units::new(main, split::Finder::new(search, path)), AddressMap::new(listed));
+        Some(Self { units, listed, unlisted: OnceCell::new(), lacks_split: false })
     }
 
     /// The functions at an address, innermost first. A name that can't be found is empty.
@@ -75,7 +70,8 @@ impl Dwarf {
         let start = function.map(|(range, _)| range).or(symbol).map(|range| range.begin);
         let mut place = unit.place(address, start, declared).unwrap_or_default();
         let mut calls = Vec::new();
-        for entry in function.map(|it| unit.inlined_at(it.1, address)).unwrap_or_default() {
+        let inlined = function.map(|it| unit.functions().inlined_at(unit.get(), it.1, address));
+        for entry in inlined.unwrap_or_default() {
             let called_from = unit.call_site(entry).unwrap_or_default();
             let name = names::function_name(&mut self.units, &unit, entry).unwrap_or_default();
             let place = std::mem::replace(&mut place, called_from);
@@ -98,7 +94,7 @@ impl Dwarf {
         let mut fallback = None;
         for start in Vec::from_iter(self.units_at(address).take(MOST_UNITS_TRIED)) {
             let Some(unit) = self.units.enter(start) else { continue };
-            let function = unit.function_at(address, symbol);
+            let function = unit.functions().at(address, symbol);
             if symbol.is_none_or(|symbol| function.is_some_and(|it| it.0.begin == symbol.begin)) {
                 return Some((unit, function));
             }
@@ -108,20 +104,8 @@ impl Dwarf {
     }
 
     fn declaration_line(&mut self, unit: &Rc<Unit>, entry: UnitOffset) -> Option<u32> {
-        let (mut unit, mut offset) = (Rc::clone(unit), entry);
-        // From a copy to the inline function, and from there to the declaration.
-        for _ in 0..3 {
-            let entry = unit.get().entry(offset).ok()?;
-            if let Some(line) = entry.attr(gimli::DW_AT_decl_line) {
-                return line.udata_value().map(|line| line as u32);
-            }
-            (unit, offset) = self.units.declaration(&unit, &entry)?;
-        }
-        None
-    }
-
-    fn unit_at(&self, address: u64) -> Option<DebugInfoOffset> {
-        self.units_at(address).next()
+        let (_, attributes) = self.units.with((Rc::clone(unit), entry), gimli::DW_AT_decl_line)?;
+        attributes.attr(gimli::DW_AT_decl_line)?.udata_value().map(|line| line as u32)
     }
 
     fn units_at(&self, address: u64) -> impl Iterator<Item = DebugInfoOffset> {
@@ -133,9 +117,10 @@ impl Dwarf {
 
     fn map_unlisted(&self) -> AddressMap<DebugInfoOffset> {
         let listed: HashSet<_> = self.listed.ranges.iter().map(|&(_, unit)| unit).collect();
-        let sections = self.units.sections();
+        let sections = &self.units.sections;
         let mut ranges = Vec::new();
-        for &start in self.units.starts(Home::Main).iter().filter(|&start| !listed.contains(start))
+        for &start in
+            self.units.starts(UnitFile::Main).iter().filter(|&start| !listed.contains(start))
         {
             let unit = sections.unit_header(start).and_then(|header| sections.unit(header));
             if let Ok(list) = unit.and_then(|unit| sections.unit_ranges(&unit)) {

@@ -46,7 +46,7 @@ pub fn function_name(units: &mut Units, unit: &Rc<Unit>, entry: UnitOffset) -> O
             (None, _) if holds_call_operator => "{lambda}".into(),
             (None, _) => "{unnamed type}".into(),
         });
-        let Some(parent) = unit.parent(offset) else { break };
+        let Some(parent) = unit.functions().parent(offset) else { break };
         offset = parent;
     }
     parts.reverse();

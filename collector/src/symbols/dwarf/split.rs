@@ -5,19 +5,19 @@ use std::path::{Path, PathBuf};
 
 use gimli::{DwarfPackage, DwoId, SectionId, Unit, UnitRef};
 
-use super::sections::{Sections, section_loader, sections};
 use crate::symbols::bytes::Bytes;
-use crate::symbols::debug_files::Search;
+use crate::symbols::debug_files::FileSearch;
+use crate::symbols::elf::Sections;
 
 pub struct Finder {
-    search: Search,
+    search: FileSearch,
     /// The file with the skeleton units.
     path: PathBuf,
     package: OnceCell<Option<DwarfPackage<Bytes>>>,
 }
 
 impl Finder {
-    pub fn new(search: Search, path: &Path) -> Self {
+    pub fn new(search: FileSearch, path: &Path) -> Self {
         Self { search, path: path.to_owned(), package: OnceCell::new() }
     }
 
@@ -33,7 +33,7 @@ impl Finder {
     fn packaged(&self, skeleton: UnitRef<Bytes>, id: DwoId) -> Option<(Sections, Unit<Bytes>)> {
         let package = self.package.get_or_init(|| {
             let elf = self.search.packages(&self.path).next()?;
-            DwarfPackage::load(section_loader(&elf, SectionId::dwo_name), Bytes::default()).ok()
+            DwarfPackage::load(elf.loader(SectionId::dwo_name), Bytes::default()).ok()
         });
         with_unit(package.as_ref()?.find_cu(id, skeleton.dwarf).ok()??, id)
     }
@@ -43,7 +43,7 @@ impl Finder {
         let directory = skeleton.comp_dir.as_ref().and_then(|directory| directory.text().ok());
         let directory = directory.unwrap_or_default();
         self.search.split_objects(directory.as_ref(), name.as_ref()).find_map(|elf| {
-            let mut sections = sections(&elf, SectionId::dwo_name)?;
+            let mut sections = Sections::load(elf.loader(SectionId::dwo_name)).ok()?;
             sections.make_dwo(skeleton.dwarf);
             with_unit(sections, id)
         })

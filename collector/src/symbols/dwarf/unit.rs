@@ -3,14 +3,14 @@
 use std::cell::OnceCell;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, DebugInfoOffset, Range, UnitOffset, UnitRef};
+use gimli::{AttributeValue, DebugInfoOffset, UnitOffset, UnitRef};
 
-use super::functions::{Function, Functions};
+use super::functions::Functions;
 use super::lines::{self, Lines};
-use super::sections::Sections;
 use super::split;
 use crate::symbols::bytes::Bytes;
 use crate::symbols::call::Place;
+use crate::symbols::elf::Sections;
 
 /// Roughly what the abbreviations and the file names of a unit take.
 const HEADERS_MEMORY: usize = 64 << 10;
@@ -19,7 +19,7 @@ const SPLIT_MEMORY: usize = 256 << 10;
 
 /// The file that a unit is in.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Home {
+pub enum UnitFile {
     Main,
     /// The file into which dwz has moved what several modules share.
     Supplement,
@@ -27,7 +27,7 @@ pub enum Home {
 
 pub struct Unit {
     sections: Arc<Sections>,
-    home: Home,
+    file: UnitFile,
     /// The unit in the linked file. It has the lines, and the entries unless they are split off.
     linked: gimli::Unit<Bytes>,
     split: Option<(Sections, gimli::Unit<Bytes>)>,
@@ -38,20 +38,14 @@ pub struct Unit {
 impl Unit {
     pub fn open(
         sections: Arc<Sections>,
-        home: Home,
+        file: UnitFile,
         start: DebugInfoOffset,
         finder: &split::Finder,
     ) -> Option<Self> {
         let linked = sections.unit(sections.unit_header(start).ok()?).ok()?;
         let split = finder.find(linked.unit_ref(&sections));
-        Some(Self {
-            sections,
-            home,
-            linked,
-            split,
-            functions: OnceCell::new(),
-            lines: OnceCell::new(),
-        })
+        let (functions, lines) = (OnceCell::new(), OnceCell::new());
+        Some(Self { sections, file, linked, split, functions, lines })
     }
 
     /// The unit with the entries.
@@ -65,13 +59,13 @@ impl Unit {
     }
 
     /// `None` if the entries are split off.
-    pub fn home(&self) -> Option<Home> {
-        self.split.is_none().then_some(self.home)
+    pub fn file(&self) -> Option<UnitFile> {
+        self.split.is_none().then_some(self.file)
     }
 
     /// What tells it from the module's other units.
-    pub fn identity(&self) -> (Home, Option<DebugInfoOffset>) {
-        (self.home, self.linked.header.debug_info_offset())
+    pub fn identity(&self) -> (UnitFile, Option<DebugInfoOffset>) {
+        (self.file, self.linked.header.debug_info_offset())
     }
 
     pub fn memory(&self) -> usize {
@@ -79,21 +73,6 @@ impl Unit {
             + self.split.as_ref().map_or(0, |_| SPLIT_MEMORY)
             + self.functions.get().map_or(0, Functions::memory)
             + self.lines.get().map_or(0, Lines::memory)
-    }
-
-    /// See [`Functions::at`].
-    pub fn function_at(&self, address: u64, symbol: Option<Range>) -> Option<Function> {
-        self.functions().at(address, symbol)
-    }
-
-    /// See [`Functions::inlined_at`].
-    pub fn inlined_at(&self, function: UnitOffset, address: u64) -> Vec<UnitOffset> {
-        self.functions().inlined_at(self.get(), function, address)
-    }
-
-    /// The namespace, type or function that holds an entry.
-    pub fn parent(&self, entry: UnitOffset) -> Option<UnitOffset> {
-        self.functions().parent(entry)
     }
 
     /// See [`Lines::place`].
@@ -121,7 +100,7 @@ impl Unit {
         self.linked.unit_ref(&self.sections)
     }
 
-    fn functions(&self) -> &Functions {
+    pub fn functions(&self) -> &Functions {
         self.functions.get_or_init(|| Functions::read(self.get()))
     }
 }

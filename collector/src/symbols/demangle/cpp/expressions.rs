@@ -47,7 +47,7 @@ impl Parser<'_> {
         if let Some((operands, pattern)) = self.choose(&FORMS) {
             let parts = operands.bytes().map(|operand| match operand {
                 b'e' => self.expression(),
-                b't' => self.kind(),
+                b't' => self.any_type(),
                 b'i' => self.identifier(),
                 b'E' => self.list("E", Self::expression),
                 _ => self.list("E", Self::argument),
@@ -75,7 +75,7 @@ impl Parser<'_> {
             }
             [b'c', b'v', ..] => {
                 self.take(2)?;
-                let target = self.kind()?;
+                let target = self.any_type()?;
                 let value = if self.eat("_") {
                     self.list("E", Self::expression)?
                 } else {
@@ -86,7 +86,7 @@ impl Parser<'_> {
             [b'n', b'w' | b'a', ..] => {
                 self.take(2)?;
                 self.until("_", Self::expression)?;
-                let created = self.kind()?;
+                let created = self.any_type()?;
                 if self.eat("pi") {
                     self.until("E", Self::expression)?;
                 } else if !self.eat("E") {
@@ -96,7 +96,7 @@ impl Parser<'_> {
             }
             [b'r', b'q' | b'Q', ..] => {
                 if self.take(2)? == "rQ" {
-                    self.until("_", Self::kind)?;
+                    self.until("_", Self::any_type)?;
                 }
                 self.until("E", Self::requirement)?;
                 Some(self.text("requires {...}"))
@@ -104,7 +104,7 @@ impl Parser<'_> {
             // A part of an object, and a converted pointer to a member. Offsets follow.
             [b's', b'o', ..] | [b'm', b'c', ..] => {
                 self.take(2)?;
-                let (_, whole) = (self.kind()?, self.expression()?);
+                let (_, whole) = (self.any_type()?, self.expression()?);
                 self.take_while(|byte| b"n_p".contains(&byte) || byte.is_ascii_digit());
                 self.expect("E").map(|()| whole)
             }
@@ -122,7 +122,7 @@ impl Parser<'_> {
 
     fn requirement(&mut self) -> Option<Id> {
         match self.take(1)? {
-            "T" => self.kind(),
+            "T" => self.any_type(),
             "Q" => self.expression(),
             "X" => {
                 let expression = self.expression()?;
@@ -144,7 +144,7 @@ impl Parser<'_> {
             return name;
         }
         self.expect("L")?;
-        let kind = if self.peek() == *b"Ul" { self.unnamed()? } else { self.kind()? };
+        let kind = if self.peek() == *b"Ul" { self.unnamed()? } else { self.any_type()? };
         let sign = if self.eat("n") { "-" } else { "" };
         let value = self.take_while(|byte| byte != b'E');
         self.expect("E")?;
@@ -158,7 +158,7 @@ impl Parser<'_> {
             let is_long = !self.is_gcc && self.eat("N");
             let has_type = self.is_gcc || !self.peek()[0].is_ascii_digit();
             if has_type {
-                parts.push(self.kind()?);
+                parts.push(self.any_type()?);
             }
             if is_long || !has_type {
                 parts.extend(self.until("E", Self::simple_name)?);
@@ -172,7 +172,7 @@ impl Parser<'_> {
         let is_destructor = self.eat("dn");
         let name = match self.peek()[0] {
             b'0'..=b'9' => self.identifier()?,
-            _ if is_destructor => self.kind()?,
+            _ if is_destructor => self.any_type()?,
             _ => {
                 self.eat("on");
                 self.operator()?

@@ -4,7 +4,7 @@ use super::expressions::OPERATORS;
 use super::node::{Id, Node};
 use super::parser::{DEPTH_LIMIT, Parser};
 
-/// Those that stand before a type, and before a name.
+/// The prefixes of special symbols that are followed by a type, and those followed by a name.
 const OF_TYPES: [(&str, &str); 4] = [
     ("TV", "vtable for @"),
     ("TT", "VTT for @"),
@@ -31,8 +31,8 @@ const ABBREVIATIONS: [(&str, &str); 6] = [
 impl Parser<'_> {
     /// What follows `_Z`, up to its parameters.
     pub fn symbol(&mut self) -> Option<Id> {
-        let (pattern, subject) = if let Some(pattern) = self.choose(&OF_TYPES) {
-            (pattern, self.kind()?)
+        let (pattern, operand) = if let Some(pattern) = self.choose(&OF_TYPES) {
+            (pattern, self.any_type()?)
         } else if let Some(pattern) = self.choose(&OF_NAMES) {
             (pattern, self.name(true)?)
         } else if self.eat("TA") {
@@ -40,9 +40,9 @@ impl Parser<'_> {
         } else if self.eat("GI") {
             ("initializer for module @", self.module()??)
         } else if self.eat("TC") {
-            let whole = self.kind()?;
+            let whole = self.any_type()?;
             self.index(10)?;
-            let base = self.kind()?;
+            let base = self.any_type()?;
             return Some(self.format("construction vtable for @-in-@", &[base, whole]));
         } else if self.eat("T") {
             let (offsets, pattern) = match self.peek()[0] {
@@ -60,7 +60,7 @@ impl Parser<'_> {
         } else {
             return self.name(true);
         };
-        Some(self.format(pattern, &[subject]))
+        Some(self.format(pattern, &[operand]))
     }
 
     /// A symbol inside another, and the `E` that ends it. Its parameters tell it from its overloads.
@@ -74,7 +74,7 @@ impl Parser<'_> {
         if self.eat("E") {
             return Some(name);
         } else if self.has_return_type(name) {
-            self.kind()?;
+            self.any_type()?;
         }
         let parameters = self.parameters()?;
         let parameters = self.add(Node::Signature(parameters, arguments));
@@ -96,33 +96,34 @@ impl Parser<'_> {
         while !self.eat("E") {
             // A lone `void` stands for none.
             if !(self.constraint()? || types.is_empty() && self.eat("v")) {
-                types.push(self.kind()?);
+                types.push(self.any_type()?);
             }
         }
         Some(self.add(Node::List(types)))
     }
 
-    /// `is_subject` if the template parameters that follow are its own.
-    pub fn name(&mut self, is_subject: bool) -> Option<Id> {
+    /// `is_entity` is for the name of the symbol itself, as opposed to that of a type in it. The
+    /// template parameters that follow then stand for this name's arguments.
+    pub fn name(&mut self, is_entity: bool) -> Option<Id> {
         self.nested(|this| {
             if this.eat("N") {
-                return this.nested_name(is_subject);
+                return this.nested_name(is_entity);
             } else if this.eat("Z") {
-                return this.local_name(is_subject);
+                return this.local_name(is_entity);
             }
             let scope = this.eat("St").then(|| this.text("std"));
-            let mut name = this.substitution_but_module()?;
+            let mut name = this.substitution()?;
             if name.is_none() {
                 name = this.unqualified(scope);
                 if this.peek()[0] == b'I' {
                     this.remember(name?);
                 }
             }
-            this.with_arguments(name?, is_subject).inspect(|_| this.is_const = false)
+            this.with_arguments(name?, is_entity).inspect(|_| this.is_const = false)
         })
     }
 
-    fn nested_name(&mut self, is_subject: bool) -> Option<Id> {
+    fn nested_name(&mut self, is_entity: bool) -> Option<Id> {
         let qualifiers = self.take_while(|byte| b"HrVKRO".contains(&byte));
         let mut name = None;
         while !self.eat("E") {
@@ -132,12 +133,12 @@ impl Parser<'_> {
             } else if self.eat("St") {
                 name = Some(self.text("std"));
                 continue;
-            } else if let Some(known) = self.substitution_but_module()? {
+            } else if let Some(known) = self.substitution()? {
                 name = Some(known);
                 continue;
             }
             let longer = match self.peek() {
-                [b'I', _] => self.with_arguments(name?, is_subject)?,
+                [b'I', _] => self.with_arguments(name?, is_entity)?,
                 [b'T', _] => self.parameter()?,
                 [b'D', b't' | b'T'] => self.decltype()?,
                 _ => self.unqualified(name)?,
@@ -148,7 +149,7 @@ impl Parser<'_> {
         name
     }
 
-    fn local_name(&mut self, is_subject: bool) -> Option<Id> {
+    fn local_name(&mut self, is_entity: bool) -> Option<Id> {
         let outer = self.arguments;
         let function = self.inner_symbol()?;
         let entity = if self.eat("s") {
@@ -158,10 +159,10 @@ impl Parser<'_> {
             if self.eat("d") {
                 self.index(10)?;
             }
-            self.name(is_subject)?
+            self.name(is_entity)?
         };
         self.discriminator();
-        if !is_subject {
+        if !is_entity {
             self.arguments = outer;
         }
         Some(self.add(Node::Scoped(function, entity)))
@@ -196,7 +197,7 @@ impl Parser<'_> {
                 self.take(if kind == b'I' { 3 } else { 2 })?;
                 // The base class that it is inherited from.
                 if kind == b'I' {
-                    self.kind()?;
+                    self.any_type()?;
                 }
                 self.add(Node::Special(self.last_part(scope?)))
             }
@@ -257,7 +258,7 @@ impl Parser<'_> {
     pub fn operator(&mut self) -> Option<Id> {
         if self.eat("cv") {
             let outer = self.forward.replace(Vec::new());
-            let target = self.kind()?;
+            let target = self.any_type()?;
             let waiting = std::mem::replace(&mut self.forward, outer)?;
             self.waiting.extend(waiting);
             let name = self.format("operator @", &[target]);
@@ -272,7 +273,7 @@ impl Parser<'_> {
     }
 
     /// The substitution that comes next, if one does. One that stands for a module is passed over.
-    pub fn substitution_but_module(&mut self) -> Option<Option<Id>> {
+    pub fn substitution(&mut self) -> Option<Option<Id>> {
         if let Some(name) = self.choose(&ABBREVIATIONS) {
             let parts = (self.text("std"), self.text(name));
             let mut name = self.add(Node::Scoped(parts.0, parts.1));

@@ -6,6 +6,7 @@ use super::node::{Id, Node};
 
 pub const DEPTH_LIMIT: u32 = 256;
 
+#[derive(Default)]
 pub struct Parser<'a> {
     pub rest: &'a str,
     pub nodes: Vec<Node<'a>>,
@@ -13,11 +14,12 @@ pub struct Parser<'a> {
     pub substitutions: Vec<Id>,
     /// The list of what `T_`, `T0_` and so on stand for.
     pub arguments: Id,
-    /// While in the type of a conversion operator, whose arguments follow it: its parameters.
+    /// A conversion operator's type uses template parameters whose arguments only follow it. While
+    /// that type is parsed, these are its parameters so far.
     pub forward: Option<Vec<Id>>,
-    /// The same, from the end of that type until the arguments.
+    /// Those parameters, from the end of that type until their arguments are parsed.
     pub waiting: Vec<Id>,
-    /// GCC writes the scope of a dependent name as a type, which can't be told by its look.
+    /// GCC writes the scope of a dependent name as a type, which can't be told from the text.
     pub is_gcc: bool,
     /// Whether the latest name is that of a `const` method.
     pub is_const: bool,
@@ -26,17 +28,7 @@ pub struct Parser<'a> {
 
 impl<'a> Parser<'a> {
     pub fn new(rest: &'a str, is_gcc: bool) -> Self {
-        Self {
-            rest,
-            nodes: vec![Node::List(Vec::new())],
-            substitutions: Vec::new(),
-            arguments: 0,
-            forward: None,
-            waiting: Vec::new(),
-            is_gcc,
-            is_const: false,
-            depth: 0,
-        }
+        Self { rest, nodes: vec![Node::List(Vec::new())], is_gcc, ..Self::default() }
     }
 
     /// Limits the depth of recursion. Every recursive rule of the grammar calls it.

@@ -17,8 +17,7 @@ const BUILT_IN: [(&str, &str); 32] = [
 const QUALIFIERS: [(&str, &str); 3] = [("r", " restrict"), ("V", " volatile"), ("K", " const")];
 
 impl Parser<'_> {
-    /// A type.
-    pub fn kind(&mut self) -> Option<Id> {
+    pub fn any_type(&mut self) -> Option<Id> {
         if let Some(name) = self.choose(&BUILT_IN) {
             return Some(self.text(name));
         } else if let Some(pattern) =
@@ -27,48 +26,48 @@ impl Parser<'_> {
             let bits = self.dimension()?;
             return Some(self.format(pattern, &[bits]));
         }
-        let kind = match self.substitution_but_module()? {
+        let kind = match self.substitution()? {
             Some(known) if self.peek()[0] != b'I' || self.forward.is_some() => return Some(known),
             Some(template) => self.with_arguments(template, false)?,
-            None => self.nested(Self::new_kind)?,
+            None => self.nested(Self::new_type)?,
         };
         Some(self.remember(kind))
     }
 
-    fn new_kind(&mut self) -> Option<Id> {
+    fn new_type(&mut self) -> Option<Id> {
         let qualifiers = Vec::from_iter(std::iter::from_fn(|| self.choose(&QUALIFIERS)));
         if matches!(self.peek(), [b'F', _] | [b'D', b'o' | b'O' | b'w' | b'x']) {
             return self.function(&qualifiers);
         } else if !qualifiers.is_empty() {
-            let plain = self.kind()?;
+            let plain = self.any_type()?;
             return Some(
                 qualifiers.iter().rfold(plain, |it, word| self.add(Node::Qualified(it, word))),
             );
         } else if let Some(sign) = self.choose(&[("P", "*"), ("R", "&"), ("O", "&&")]) {
-            let node = Node::Pointer(self.kind()?, sign);
+            let node = Node::Pointer(self.any_type()?, sign);
             return Some(self.add(node));
         } else if let Some(pattern) = self.choose(&[("C", "@ complex"), ("G", "@ imaginary")]) {
-            let inner = self.kind()?;
+            let inner = self.any_type()?;
             return Some(self.format(pattern, &[inner]));
         }
         match self.peek() {
             [b'A', _] => {
                 self.take(1)?;
-                let (length, element) = (self.dimension()?, self.kind()?);
+                let (length, element) = (self.dimension()?, self.any_type()?);
                 Some(self.add(Node::Array(element, length)))
             }
             [b'D', b'p'] => {
-                let pattern = self.take(2).and_then(|_| self.kind())?;
+                let pattern = self.take(2).and_then(|_| self.any_type())?;
                 Some(self.add(Node::Expansion(pattern)))
             }
             [b'D', b'v'] => {
                 self.take(2)?;
-                let (length, element) = (self.dimension()?, self.kind()?);
+                let (length, element) = (self.dimension()?, self.any_type()?);
                 Some(self.format("@ __vector(@)", &[element, length]))
             }
             [b'M', _] => {
                 self.take(1)?;
-                let (class, member) = (self.kind()?, self.kind()?);
+                let (class, member) = (self.any_type()?, self.any_type()?);
                 Some(self.add(Node::Member(member, class)))
             }
             [b'D', b't' | b'T'] => self.decltype(),
@@ -81,7 +80,7 @@ impl Parser<'_> {
             // An element of a pack.
             [b'D', b'y'] => {
                 self.take(2)?;
-                let parts = [self.kind()?, self.expression()?];
+                let parts = [self.any_type()?, self.expression()?];
                 Some(self.format("@...[@]", &parts))
             }
             // After `struct`, `union` or `enum`.
@@ -102,7 +101,7 @@ impl Parser<'_> {
                 if letter == b'u' {
                     return Some(name);
                 }
-                let plain = self.kind()?;
+                let plain = self.any_type()?;
                 Some(self.format("@ @", &[plain, name]))
             }
             _ => self.name(false),
@@ -127,18 +126,18 @@ impl Parser<'_> {
             let condition = self.list("E", Self::expression)?;
             exceptions = Some(self.format(" noexcept(@)", &[condition]));
         } else if self.eat("Dw") {
-            let types = self.list("E", Self::kind)?;
+            let types = self.list("E", Self::any_type)?;
             exceptions = Some(self.format(" throw(@)", &[types]));
         }
         self.eat("Dx");
         self.expect("F")?;
         self.eat("Y");
-        let (result, mut parameters) = (self.kind()?, Vec::new());
+        let (result, mut parameters) = (self.any_type()?, Vec::new());
         self.eat("v");
         let reference = loop {
             match self.choose(&[("E", ""), ("RE", " &"), ("OE", " &&")]) {
                 Some(reference) => break reference,
-                None => parameters.push(self.kind()?),
+                None => parameters.push(self.any_type()?),
             }
         };
         after.extend([self.text(reference)].into_iter().chain(exceptions));
@@ -168,7 +167,7 @@ impl Parser<'_> {
     }
 
     /// Adds template arguments, if some follow.
-    pub fn with_arguments(&mut self, name: Id, is_subject: bool) -> Option<Id> {
+    pub fn with_arguments(&mut self, name: Id, is_entity: bool) -> Option<Id> {
         if !self.eat("I") {
             return Some(name);
         }
@@ -186,7 +185,7 @@ impl Parser<'_> {
             }
         }
         let list = self.add(Node::List(arguments));
-        if is_subject {
+        if is_entity {
             self.arguments = list;
         }
         Some(self.add(Node::Template(name, list)))
@@ -200,7 +199,7 @@ impl Parser<'_> {
                 b'X' => this.take(1).and_then(|_| this.list("E", Self::expression)),
                 // A pack. Old versions of GCC start it with the second.
                 b'J' | b'I' => this.take(1).and_then(|_| this.list("E", Self::argument)),
-                _ => this.kind(),
+                _ => this.any_type(),
             }
         })
     }
@@ -213,7 +212,7 @@ impl Parser<'_> {
         self.take(2)?;
         self.nested(|this| match letter {
             b'k' => this.name(false).map(drop),
-            b'n' => this.kind().map(drop),
+            b'n' => this.any_type().map(drop),
             b'p' => this.declaration()?.then_some(()),
             b't' => {
                 while this.declaration()? || this.constraint()? {}

@@ -2,13 +2,12 @@
 
 use std::rc::Rc;
 
-use gimli::{DebuggingInformationEntry, DwAt, DwTag, UnitOffset};
+use gimli::{DwAt, DwTag, UnitOffset};
 
 use super::model::SourceId;
-use crate::symbols::bytes::Bytes;
 use crate::symbols::dwarf::unit::Unit;
-
-pub type Attributes = DebuggingInformationEntry<Bytes>;
+pub use crate::symbols::dwarf::walk::Attributes;
+use crate::symbols::dwarf::walk::walk;
 
 /// The most children of one entry that are read.
 const MOST_CHILDREN: usize = 4096;
@@ -47,7 +46,7 @@ impl Entry {
         self.unit.get().entry(self.offset).ok()
     }
 
-    /// `attributes` are from its unit.
+    /// The name among `attributes`, which are those of any entry in its unit.
     pub fn name(&self, attributes: &Attributes) -> Option<String> {
         let name = self.unit.get().attr_string(attributes.attr_value(gimli::DW_AT_name)?);
         let mut name = name.ok()?.text().ok()?;
@@ -73,23 +72,12 @@ impl Entry {
     }
 
     /// Visits the entries of its unit whose tags are `wanted`, up to any damage.
-    pub fn scan(&self, wanted: fn(DwTag) -> bool, mut visit: impl FnMut(UnitOffset, &Attributes)) {
-        let (unit, mut buffer) = (self.unit.get(), Attributes::null());
-        let mut walk = || -> gimli::Result<()> {
-            let mut entries = unit.entries_raw(None)?;
-            while !entries.is_empty() {
-                let offset = entries.next_offset();
-                match entries.read_abbreviation()? {
-                    Some(kind) if wanted(kind.tag()) => {
-                        entries.read_attributes(kind.attributes(), &mut buffer.attrs)?;
-                        visit(offset, &buffer);
-                    }
-                    Some(kind) => entries.skip_attributes(kind.attributes())?,
-                    None => {}
-                }
+    pub fn scan(&self, wanted: fn(DwTag) -> bool, mut visit: impl FnMut(&Attributes)) {
+        let visit = |entry: &Attributes| {
+            if wanted(entry.tag) {
+                visit(entry);
             }
-            Ok(())
         };
-        _ = walk();
+        walk(self.unit.get(), None, |kind| wanted(kind.tag()), visit);
     }
 }

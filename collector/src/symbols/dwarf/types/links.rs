@@ -5,19 +5,14 @@ use gimli::DwAt;
 use super::entry::{Attributes, Entry};
 use super::{DebugTypes, TypeKey};
 
-/// The most scopes in a name, and declarations behind an entry.
-const MOST_STEPS: usize = 16;
+/// The most scopes in a name.
+const MOST_SCOPES: usize = 16;
 
 impl DebugTypes {
-    /// Where an attribute leads. `attributes` are from the unit of `from`.
-    pub(super) fn follow(
-        &mut self,
-        from: &Entry,
-        attributes: &Attributes,
-        name: DwAt,
-    ) -> Option<Entry> {
+    /// The entry that an attribute refers to. `of` are the attributes of an entry in `from`'s unit.
+    pub(super) fn follow(&mut self, from: &Entry, of: &Attributes, name: DwAt) -> Option<Entry> {
         let units = &mut self.sources[from.source].dwarf.units;
-        let (unit, offset) = units.follow(&from.unit, attributes.attr_value(name)?)?;
+        let (unit, offset) = units.follow(&from.unit, of.attr_value(name)?)?;
         Some(Entry { source: from.source, unit, offset })
     }
 
@@ -27,16 +22,11 @@ impl DebugTypes {
     }
 
     /// The entry itself, or else the nearest of its declarations, that has the attribute.
-    pub(super) fn with(&mut self, mut entry: Entry, name: DwAt) -> Option<(Entry, Attributes)> {
-        for _ in 0..MOST_STEPS {
-            let attributes = entry.read()?;
-            if attributes.attr(name).is_some() {
-                return Some((entry, attributes));
-            }
-            let units = &mut self.sources[entry.source].dwarf.units;
-            (entry.unit, entry.offset) = units.declaration(&entry.unit, &attributes)?;
-        }
-        None
+    pub(super) fn with(&mut self, entry: Entry, name: DwAt) -> Option<(Entry, Attributes)> {
+        let Entry { source, unit, offset } = entry;
+        let units = &mut self.sources[source].dwarf.units;
+        let ((unit, offset), attributes) = units.with((unit, offset), name)?;
+        Some((Entry { source, unit, offset }, attributes))
     }
 
     /// A record's name with its namespaces and classes.
@@ -45,8 +35,8 @@ impl DebugTypes {
         let (mut entry, attributes) =
             self.with(declared.unwrap_or_else(|| entry.clone()), gimli::DW_AT_name)?;
         let mut parts = vec![entry.name(&attributes)?];
-        while parts.len() < MOST_STEPS
-            && let Some(parent) = entry.unit.parent(entry.offset)
+        while parts.len() < MOST_SCOPES
+            && let Some(parent) = entry.unit.functions().parent(entry.offset)
         {
             entry = entry.at(parent);
             let attributes = entry.read()?;

@@ -12,12 +12,12 @@ const MOST_SCOPES: usize = 256;
 pub struct Local {
     pub name: String,
     pub key: TypeKey,
-    /// Those whose place is known.
+    /// The parts of the variable whose positions are known.
     pub pieces: Vec<Piece>,
 }
 
 pub struct Piece {
-    /// In the variable.
+    /// Where the piece starts in the variable.
     pub offset: u64,
     /// `None` for all of it.
     pub size: Option<u64>,
@@ -133,7 +133,7 @@ fn pieces(entry: &Entry, expression: Expression<Bytes>, base: Option<Base>) -> V
             }
             Ok(Some(_)) => None,
         };
-        position = next.filter(|_| std::mem::take(&mut is_first));
+        position = next.filter(|_| is_first);
         is_first = false;
     }
 }

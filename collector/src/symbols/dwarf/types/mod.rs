@@ -18,9 +18,9 @@ use std::rc::Rc;
 use gimli::{DebugInfoOffset, UnitOffset};
 use hashbrown::{HashMap, HashSet};
 
-use super::unit::Home;
+use super::unit::UnitFile;
 use super::{Dwarf, names};
-use crate::symbols::debug_files::Search;
+use crate::symbols::debug_files::FileSearch;
 use crate::symbols::demangle::demangle;
 use crate::symbols::elf::Elf;
 use crate::symbols::module::is_c_library;
@@ -42,6 +42,7 @@ const MOST_OTHER_MODULES: usize = 8;
 const MOST_UNITS: usize = 1024;
 const MOST_TYPES: usize = 500_000;
 
+/// The debug information of one module.
 struct Source {
     dwarf: Dwarf,
     index: Index,
@@ -52,7 +53,7 @@ enum State {
     Read(Rc<Type>),
 }
 
-type UnitKey = (SourceId, Home, Option<DebugInfoOffset>);
+type UnitKey = (SourceId, UnitFile, Option<DebugInfoOffset>);
 
 #[derive(Default)]
 pub struct DebugTypes {
@@ -101,13 +102,12 @@ impl DebugTypes {
         if let Some(&(known, _)) = self.modules.get(module) {
             return known;
         }
-        let search = Search::new(&module.module(file), root.clone());
+        let search = FileSearch::new(&module.module(file), root.clone());
         let open = || {
-            (!is_c_library(search.module())).then_some(())?;
-            let (path, elf) = match file.and_then(|file| {
-                Elf::of_module(module, descriptors::opened(file.try_clone())?.into())
-            }) {
-                Some(own) if own.has_dwarf() => (search.module().to_owned(), own),
+            (!is_c_library(&search.module)).then_some(())?;
+            let file = file.and_then(|file| descriptors::opened(file.try_clone()));
+            let (path, elf) = match file.and_then(|file| Elf::of_module(module, file.into())) {
+                Some(own) if own.has_dwarf() => (search.module.clone(), own),
                 own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
             };
             Dwarf::new(&elf, &path, search)
@@ -162,12 +162,13 @@ impl DebugTypes {
         for link in [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification] {
             method = method.read().and_then(|it| self.follow(&method, &it, link)).unwrap_or(method);
         }
-        Some(self.key(method.at(method.unit.parent(method.offset)?)))
+        Some(self.key(method.at(method.unit.functions().parent(method.offset)?)))
     }
 
     fn function_at(&mut self, source: SourceId, address: u64) -> Option<Entry> {
-        let unit = self.enter(source, self.sources[source].dwarf.unit_at(address)?)?;
-        Some(unit.at(unit.unit.function_at(address, None)?.1))
+        let start = self.sources[source].dwarf.units_at(address).next()?;
+        let unit = self.enter(source, start)?;
+        Some(unit.at(unit.unit.functions().at(address, None)?.1))
     }
 
     fn function_name(&mut self, function: &Entry) -> Option<String> {
@@ -182,7 +183,7 @@ impl DebugTypes {
         if is_new && self.is_spent() {
             return None;
         }
-        let unit = self.sources[source].dwarf.units.get(Home::Main, start)?;
+        let unit = self.sources[source].dwarf.units.get(UnitFile::Main, start)?;
         if is_new {
             self.entered.insert((source, start));
             self.spent += unit.get().header.length_including_self();
@@ -191,8 +192,8 @@ impl DebugTypes {
     }
 
     fn key(&mut self, entry: Entry) -> TypeKey {
-        let (home, start) = entry.unit.identity();
-        let known = self.keys.entry(((entry.source, home, start), entry.offset));
+        let (file, start) = entry.unit.identity();
+        let known = self.keys.entry(((entry.source, file, start), entry.offset));
         *known.or_insert_with(|| self.types.push(State::Unread(entry)))
     }
 }

@@ -11,7 +11,7 @@ use super::entry::{Attributes, Entry, is_declaration, is_record, number};
 use super::index::{Definition, Storage};
 use super::{DebugTypes, SourceId, TypeKey};
 use crate::symbols::bytes::Bytes;
-use crate::symbols::dwarf::unit::Home;
+use crate::symbols::dwarf::unit::UnitFile;
 
 /// How many bytes are searched in the time that one is parsed.
 const SEARCH_SPEED: usize = 16;
@@ -41,8 +41,8 @@ impl DebugTypes {
     fn search_next_unit(&mut self, id: SourceId) -> Option<()> {
         (!self.is_spent()).then_some(())?;
         let source = &mut self.sources[id];
-        let (sections, index) = (source.dwarf.units.sections(), &mut source.index);
-        let start = *source.dwarf.units.starts(Home::Main).get(index.searched)?;
+        let (sections, index) = (&source.dwarf.units.sections, &mut source.index);
+        let start = *source.dwarf.units.starts(UnitFile::Main).get(index.searched)?;
         index.searched += 1;
         let header = sections.unit_header(start).ok()?;
         let mut note = |storage: Storage| {
@@ -67,19 +67,14 @@ impl DebugTypes {
         let table = || {
             let base = sections.unit(header).ok()?.addr_base.0;
             let length = part(addresses, base.checked_sub(8)?, 4)?;
-            part(
-                addresses,
-                base,
-                (u32::from_le_bytes(*length.first_chunk()?) as usize).checked_sub(4)?,
-            )
+            let length = u32::from_le_bytes(*length.first_chunk()?) as usize;
+            part(addresses, base, length.checked_sub(4)?)
         };
         if let Some(table) = (!addresses.is_empty()).then(table).flatten() {
             self.spent += table.len();
             let words = table.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-            words
-                .filter(|&it| source.dwarf.listed.at(it).next().map(|it| it.1).is_none())
-                .map(Storage::Static)
-                .for_each(note);
+            let is_data = |&address: &u64| source.dwarf.listed.at(address).next().is_none();
+            words.filter(is_data).map(Storage::Static).for_each(note);
         }
         Some(())
     }
@@ -90,14 +85,12 @@ impl DebugTypes {
         {
             let index = &mut self.sources[source].index;
             index.parsed.insert(start);
-            root.scan(
-                |tag| tag == gimli::DW_TAG_variable,
-                |offset, variable| {
-                    index
-                        .variables
-                        .extend(storage(&root, variable).map(|it| (it, root.at(offset))));
-                },
-            );
+            let is_variable = |tag| tag == gimli::DW_TAG_variable;
+            root.scan(is_variable, |variable| {
+                index
+                    .variables
+                    .extend(storage(&root, variable).map(|it| (it, root.at(variable.offset))));
+            });
         }
     }
 
@@ -119,19 +112,20 @@ impl DebugTypes {
     fn list_definitions(&mut self, source: SourceId) -> HashMap<String, Vec<Definition>> {
         let (units, mut spent) = (&self.sources[source].dwarf.units, 0);
         let mut all = HashMap::<String, Vec<Definition>>::new();
-        let opened = units.starts(Home::Main).iter().filter_map(|&it| Some((it, units.peek(it)?)));
+        let opened =
+            units.starts(UnitFile::Main).iter().filter_map(|&it| Some((it, units.peek(it)?)));
         for (start, unit) in opened {
             spent += unit.get().header.length_including_self();
             if spent > DEFINITIONS_BUDGET {
                 break;
             }
             let root = Entry { source, offset: UnitOffset(0), unit: unit.into() };
-            root.scan(is_record, |offset, record| {
+            root.scan(is_record, |record| {
                 if !is_declaration(record)
                     && let Some(size) = number(record, gimli::DW_AT_byte_size)
                     && let Some(name) = root.name(record)
                 {
-                    let list = all.entry(name).or_default();
+                    let (list, offset) = (all.entry(name).or_default(), record.offset);
                     let is_new = list.len() < MOST_TRIED && list.iter().all(|it| it.size != size);
                     list.extend(is_new.then_some(Definition { unit: start, offset, size }));
                 }

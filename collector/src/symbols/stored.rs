@@ -1,11 +1,14 @@
-//! Names for a trace that is already recorded, from files that were missing during the recording.
+//! Looks names up for a stored trace, in the files that can be found now.
 
 use std::rc::Rc;
 
-use super::debug_files::Search;
-use super::module::ModuleNames;
-use super::{Offered, Symbolizer, module};
-use crate::trace::{Location, LocationId, ModuleId, Names, Symbol, Table, Trace};
+use regex::Regex;
+
+use super::debug_files::FileSearch;
+use super::module::{ModuleNames, is_c_library};
+use super::table::{SymbolKind::Function, SymbolTable};
+use super::{Offered, Symbolizer, demangle};
+use crate::trace::{Location, LocationId, Module, ModuleId, Names, Symbol, Table, Trace};
 
 /// What was found for one module that lacked lines.
 pub struct Finding {
@@ -30,12 +33,12 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
     let (mut symbolizer, offered) = (Symbolizer::after(&trace.strings), Rc::new(offered));
     let (mut all, mut findings) = (Names::default(), Vec::new());
     for (id, module) in trace.modules.entries() {
-        let best = if module::is_c_library(module.path.as_ref()) { 1 } else { 2 };
+        let best = if is_c_library(module.path.as_ref()) { 1 } else { 2 };
         if wanted[id].iter().all(|&(location, _)| detail(known(location)) >= best) {
             continue;
         }
         // Without a build id, nothing shows that a file is still the one that ran.
-        let search = Search::new(module, None).offering(Rc::clone(&offered));
+        let search = FileSearch { offered: Rc::clone(&offered), ..FileSearch::new(module, None) };
         let own = search.same_build().filter(|_| !module.build_id.is_empty());
         let (open, mut names) = (|| ModuleNames::open(search, own), Names::default());
         symbolizer.name_in_module((id, &module.path), open, &mut wanted[id], &mut names);
@@ -43,9 +46,8 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
 
         let lacks_line = |(at, new): &&(_, Vec<_>)| detail(new).max(detail(known(*at))) < best;
         let lacking = names.locations.iter().filter(lacks_line).count();
-        names
-            .locations
-            .retain(|(at, new)| (detail(new), new.len()) > (detail(known(*at)), known(*at).len()));
+        let worth = |symbols: &[Symbol]| (detail(symbols), symbols.len());
+        names.locations.retain(|(at, new)| worth(new) > worth(known(*at)));
         findings.push(Finding { module: id, improved: names.locations.len(), lacking });
         names.modules.retain(|&(_, new)| Some(new) > trace.debug_info[id]);
         all.strings.append(&mut names.strings);
@@ -58,4 +60,16 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
 /// How much is known of a location: 0 for nothing, 1 for a name, 2 for a line too.
 fn detail(symbols: &[Symbol]) -> u8 {
     symbols.first().map_or(0, |symbol| 1 + u8::from(symbol.line != 0))
+}
+
+/// Whether a function's name matches, in any module whose file can still be found.
+pub fn has_function(trace: &Trace, pattern: &Regex) -> bool {
+    let has = |module: &Module| {
+        let elf = FileSearch::new(module, None).same_build()?;
+        let table =
+            SymbolTable::full(&elf, Function).or_else(|| SymbolTable::exports(&elf, Function))?;
+        Some(table.all_names().any(|name| pattern.is_match(&demangle(&name).unwrap_or(name))))
+    };
+    let mut modules = trace.modules.iter().filter(|it| !is_c_library(it.path.as_ref()));
+    modules.any(|module| has(module) == Some(true))
 }
