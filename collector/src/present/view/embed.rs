@@ -33,6 +33,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "formula.js",
     "heading.js",
     "main.js",
+    "names.js",
     "range-bar.js",
     "search.js",
     "sites.js",

@@ -5,7 +5,7 @@ import { columns, data } from "view/data.js";
 import { byId, fill, html, onKeys, onWidthChange, svg } from "view/dom.js";
 import { TILDE } from "view/figures.js";
 import * as format from "view/format.js";
-import { colour, seriesName, swatch } from "view/stacks.js";
+import { colour, seriesName, swatch } from "view/names.js";
 import { range } from "view/state.js";
 import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
 

@@ -2,7 +2,7 @@
 
 import { columns, data } from "view/data.js";
 import { weights } from "view/figures.js";
-import { OTHER, seriesOfSite } from "view/stacks.js";
+import { OTHER, seriesOfSite } from "view/names.js";
 
 /** @import { Range } from "view/state.js" */
 /** @typedef {{ time: number, bytes: number[] }} Point What each series has live at a time. */
@@ -45,15 +45,4 @@ export function pointsWithPeak(range) {
 /** @param {Point} point */
 export function total(point) {
   return point.bytes.reduce((sum, bytes) => sum + bytes, 0);
-}
-
-/**
- * What a site has live at each edge.
- * @param {number} site
- */
-export function siteCurve(site) {
-  const curve = Array(columns + 1).fill(0);
-  for (const [column, change] of data.sites[site].changes) curve[column + 1] = change;
-  let live = 0;
-  return curve.map((change) => Math.max(0, (live += change)));
 }

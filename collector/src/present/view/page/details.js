@@ -7,15 +7,15 @@ import { figure, METRICS, sum, TILDE, weights } from "view/figures.js";
 import * as format from "view/format.js";
 import { sparkline } from "view/sparkline.js";
 import {
-  callsOf,
   colour,
+  fullName,
   fullPlace,
   place,
   seriesOfSite,
   shortName,
   siteCall,
-  stacksOfSite,
-} from "view/stacks.js";
+} from "view/names.js";
+import { callsOf, stacksOfSite } from "view/stacks.js";
 import { flameSite, range } from "view/state.js";
 
 /** @import { Metric, Sparse } from "view/data.js" */
@@ -57,11 +57,10 @@ function inLibrary(call) {
  * @param {number} site
  */
 function frame(call, site) {
-  const id = data.calls.function[call];
   return html(
     "li",
     { class: siteCall(site) === call ? "own" : inLibrary(call) ? "muted" : undefined },
-    html("code", { title: data.functions.name[id] }, shortName(id)),
+    html("code", { title: fullName(call) }, shortName(data.calls.function[call])),
     html("span", { class: "muted", title: fullPlace(call) }, place(call)),
   );
 }
@@ -108,25 +107,15 @@ function largestStacks(site) {
   const values = all[metric];
   const largest = stacks.toSorted((a, b) => values[b] - values[a]).slice(0, STACKS);
   const total = sum(values, stacks);
-  return part(
-    stacks.length > STACKS
-      ? `Largest ${STACKS} of ${format.count(stacks.length)} stacks`
-      : "Stacks",
-    ...largest.map((stack, at) =>
-      html(
-        "details",
-        { open: at === 0 ? "" : undefined },
-        html(
-          "summary",
-          {},
-          `${METRICS[metric].label}: `,
-          figure(metric, range.value, [stack]),
-          html("span", { class: "muted" }, ` ${format.percent(values[stack], total)} of the site`),
-        ),
-        frames(stack, site),
-      ),
-    ),
-  );
+  const items = largest.map((stack, at) => {
+    const percent = format.percent(values[stack], total);
+    const share = html("span", { class: "muted" }, ` ${percent} of the site`);
+    const summary = [`${METRICS[metric].label}: `, figure(metric, range.value, [stack]), share];
+    const open = at === 0 ? "" : undefined;
+    return html("details", { open }, html("summary", {}, ...summary), frames(stack, site));
+  });
+  const some = `Largest ${STACKS} of ${format.count(stacks.length)} stacks`;
+  return part(stacks.length > STACKS ? some : "Stacks", ...items);
 }
 
 /** @param {number} site */
@@ -134,28 +123,19 @@ export function details(site) {
   const { number, sizes, lifetimes, holders } = data.sites[site];
   const { picture, highest } = sparkline(site);
   const times = [START, END].map((time) => html("span", {}, format.time(time)));
-  return html(
+  const ends = html("p", { class: "ends muted" }, ...times);
+  const command = `heaptrace show ${data.heading.trace} ${number}`;
+  const toFlame = button({ class: "plain" }, () => flameSite.set(site), "Show in the flame graph");
+  const heldBy = holders.map((line) => html("p", { class: "holder" }, line));
+  const charts = html(
     "div",
-    { class: `details ${colour(seriesOfSite[site])}` },
-    largestStacks(site),
-    html(
-      "div",
-      { class: "charts" },
-      holders.length > 0 &&
-        part("Held by", ...holders.map((line) => html("p", { class: "holder" }, line))),
-      part(
-        `Live bytes, up to ${TILDE}${format.bytes(highest)}`,
-        picture,
-        html("p", { class: "ends muted" }, ...times),
-      ),
-      part("Sizes of all its blocks", histogram(sizes, data.sizeLabels)),
-      part("Lifetimes of its freed blocks", histogram(lifetimes, data.lifetimeLabels)),
-      html(
-        "p",
-        { class: "next" },
-        button({ class: "plain" }, () => flameSite.set(site), "Show in the flame graph"),
-        html("code", { class: "muted" }, `heaptrace show ${data.heading.trace} ${number}`),
-      ),
-    ),
+    { class: "charts" },
+    heldBy.length > 0 && part("Held by", ...heldBy),
+    part(`Live bytes, up to ${TILDE}${format.bytes(highest)}`, picture, ends),
+    part("Sizes of all its blocks", histogram(sizes, data.sizeLabels)),
+    part("Lifetimes of its freed blocks", histogram(lifetimes, data.lifetimeLabels)),
+    html("p", { class: "next" }, toFlame, html("code", { class: "muted" }, command)),
   );
+  const classes = `details ${colour(seriesOfSite[site])}`;
+  return html("div", { class: classes }, largestStacks(site), charts);
 }

@@ -120,7 +120,7 @@ export function figure(metric, range, stacks) {
   // Large blocks are always sampled, so some figures of a sampled trace are exact.
   const mark = low === high ? "" : TILDE;
   const title = mark + format.exact(value) + (inBytes ? " bytes" : "");
-  const attributes = { value, title, "data-metric": metric, class: value ? undefined : "zero" };
+  const attributes = { value, title, "data-metric": metric, class: value ? undefined : "muted" };
   const element = html("data", attributes, mark + round(value));
   if (mark) {
     const title = `95% interval: ${format.exact(low)} to ${format.exact(high)}`;

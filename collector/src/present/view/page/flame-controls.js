@@ -7,7 +7,8 @@ import { Flame } from "view/flame.js";
 import { FlameTree } from "view/flame-tree.js";
 import * as format from "view/format.js";
 import { matcher } from "view/search.js";
-import { siteName, stacksOfSite } from "view/stacks.js";
+import { siteName } from "view/names.js";
+import { stacksOfSite } from "view/stacks.js";
 import { flameSite, range } from "view/state.js";
 
 /** @import { Metric } from "view/data.js" */
@@ -75,33 +76,26 @@ export function showFlame() {
     find();
   }
 
-  /** @param {() => void} action */
-  const thenFocus = (action) => () => {
-    action();
-    byId("flame").focus({ preventScroll: true });
-  };
+  const focus = () => byId("flame").focus({ preventScroll: true });
   search.addEventListener("input", find);
   libraries.addEventListener("change", () => update());
   inverted.addEventListener("change", () => {
     flame.zoom();
     update();
   });
-  byId("flame-reset").addEventListener(
-    "click",
-    thenFocus(() => flame.zoom()),
-  );
-  siteChip.addEventListener(
-    "click",
-    thenFocus(() => flameSite.set(null)),
-  );
+  byId("flame-reset").addEventListener("click", () => {
+    flame.zoom();
+    focus();
+  });
+  siteChip.addEventListener("click", () => flameSite.set(null));
   range.onChange((before) => update(before && range.value ? metric : defaultMetric(ALL_STACKS)));
   flameSite.onChange(() => {
     const site = flameSite.value;
     siteChip.hidden = site === null;
-    if (site === null) return update();
+    update(site === null ? metric : defaultMetric(stacksOfSite[site]));
+    focus();
+    if (site === null) return;
     siteChip.textContent = `Only ${siteName(site)} ✕`;
-    update(defaultMetric(stacksOfSite[site]));
-    byId("flame").focus({ preventScroll: true });
     siteChip.closest("section")?.scrollIntoView();
   });
   document.addEventListener("keydown", (event) => {

@@ -3,15 +3,8 @@
 // A frame finds its children only when they are asked for, so the cost follows what is drawn.
 
 import { data } from "view/data.js";
-import {
-  endOf,
-  firstStackOf,
-  nodeOf,
-  OTHER,
-  parentOf,
-  seriesOfSite,
-  stackCount,
-} from "view/stacks.js";
+import { OTHER, seriesOfSite } from "view/names.js";
+import { endOf, firstStackOf, nodeOf, parentOf, stackCount } from "view/stacks.js";
 
 /**
  * A node of the call tree, and the stacks from `first` up to `end` that reach the frame through it.

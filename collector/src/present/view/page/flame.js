@@ -4,7 +4,7 @@ import { data } from "view/data.js";
 import { byId, fill, html, onKeys, onWidthChange } from "view/dom.js";
 import { figure, METRICS } from "view/figures.js";
 import * as format from "view/format.js";
-import { colour, fullPlace, shortName } from "view/stacks.js";
+import { colour, fullPlace, shortName } from "view/names.js";
 import { range } from "view/state.js";
 import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
 

@@ -4,7 +4,7 @@ import { data } from "view/data.js";
 import { button, byId, fill, html } from "view/dom.js";
 import { ALL_STACKS, figure, METRICS, TILDE } from "view/figures.js";
 import * as format from "view/format.js";
-import { place, siteCall, siteName } from "view/stacks.js";
+import { place, siteCall, siteName } from "view/names.js";
 import { openSite } from "view/state.js";
 
 /** @import { Child } from "view/dom.js" */
@@ -15,8 +15,8 @@ import { openSite } from "view/state.js";
  * @param {Child[]} note
  */
 function tile(label, value, ...note) {
-  const parts = [html("dd", { class: "value" }, value), html("dd", { class: "note" }, ...note)];
-  return html("div", { class: "card" }, html("dt", {}, label), ...parts);
+  const parts = [html("dd", { class: "value" }, value), html("dd", { class: "muted" }, ...note)];
+  return html("div", { class: "card" }, html("dt", { class: "muted" }, label), ...parts);
 }
 
 /** Names the report's first site: the largest that grows, or else the largest. */
@@ -55,12 +55,8 @@ function showNotices() {
     `One allocation per ${format.roundBytes(data.sampling.bytes)} was sampled. Figures marked ~ are ` +
       "estimates, and their 95% intervals follow in brackets.";
   const notices = [filters && `Filtered: ${filters}.`, sampled, ...warnings].filter(Boolean);
-  const list = byId("notices");
-  list.classList.toggle("grave", !complete);
-  fill(
-    list,
-    notices.map((text) => html("li", {}, text)),
-  );
+  byId("notices").classList.toggle("grave", !complete);
+  byId("notices").append(...notices.map((text) => html("li", {}, text)));
 }
 
 function offerThemes() {

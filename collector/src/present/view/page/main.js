@@ -4,9 +4,10 @@ import { showAging } from "view/aging.js";
 import { byId } from "view/dom.js";
 import { showFlame } from "view/flame-controls.js";
 import { showHeading } from "view/heading.js";
-import { showRangeBar } from "view/range-bar.js";
+import { drawRangeBar } from "view/range-bar.js";
 import { showSites } from "view/sites.js";
 import { showSplit } from "view/split.js";
+import { range } from "view/state.js";
 import { showTimeline } from "view/timeline.js";
 
 // The charts measure their places, which must be on show first.
@@ -15,7 +16,7 @@ byId("loading").remove();
 showHeading();
 showTimeline();
 showAging();
-showRangeBar();
+range.onChange(drawRangeBar);
 showSites();
 showSplit();
 showFlame();

@@ -13,31 +13,24 @@ function clear() {
   byId("timeline").focus({ preventScroll: true });
 }
 
-function draw() {
+export function drawRangeBar() {
   const chosen = range.value;
   if (!chosen) return fill(bar, []);
   /** @param {import("view/data.js").Metric} metric */
   const total = (metric) => html("b", {}, figure(metric, chosen, ALL_STACKS));
   /** @param {import("view/data.js").Survivors} survivors */
   const about = ({ blurred }) => (blurred[chosen.from] || blurred[chosen.to] ? "about " : "");
-  const peak = data.moment.time !== data.peakTime;
-  fill(bar, [
-    html(
-      "p",
-      {},
-      "Born between ",
-      html("b", {}, between(chosen.from, chosen.to)),
-      ` and still live ${data.moment.name}: ${about(data.live)}`,
-      total("live-bytes"),
-      " in ",
-      total("live-count"),
-      " blocks.",
-      ...(peak ? [` At the peak: ${about(data.peak)}`, total("peak-bytes"), "."] : []),
-    ),
-    button({ class: "plain" }, clear, "Clear range"),
-  ]);
-}
-
-export function showRangeBar() {
-  range.onChange(draw);
+  const sentence = [
+    "Born between ",
+    html("b", {}, between(chosen.from, chosen.to)),
+    ` and still live ${data.moment.name}: ${about(data.live)}`,
+    total("live-bytes"),
+    " in ",
+    total("live-count"),
+    " blocks.",
+  ];
+  if (data.moment.time !== data.peakTime) {
+    sentence.push(` At the peak: ${about(data.peak)}`, total("peak-bytes"), ".");
+  }
+  fill(bar, [html("p", {}, ...sentence), button({ class: "plain" }, clear, "Clear range")]);
 }

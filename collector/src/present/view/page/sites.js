@@ -7,16 +7,8 @@ import { ALL_METRICS, figure, METRICS, sum, TILDE, weights } from "view/figures.
 import * as format from "view/format.js";
 import { matcher } from "view/search.js";
 import { sparkline } from "view/sparkline.js";
-import {
-  fullPlace,
-  place,
-  seriesOfSite,
-  shortName,
-  siteCall,
-  siteName,
-  stacksOfSite,
-  swatch,
-} from "view/stacks.js";
+import * as names from "view/names.js";
+import { stacksOfSite } from "view/stacks.js";
 import { openSite, range } from "view/state.js";
 
 /** @import { Metric } from "view/data.js" */
@@ -45,7 +37,7 @@ function metrics() {
 function comparison(key) {
   const { sites } = data;
   if (key === "number") return (a, b) => sites[a].number - sites[b].number;
-  if (key === "name") return (a, b) => siteName(a).localeCompare(siteName(b));
+  if (key === "name") return (a, b) => names.siteName(a).localeCompare(names.siteName(b));
   // The report's order has the growing sites first.
   if (key === "trend") return (a, b) => a - b;
   const values = weights(range.value)[key];
@@ -57,7 +49,7 @@ function chosenSites() {
   const matches = matcher(search.value);
   const values = weights(range.value);
   const named = (/** @type {number} */ call) =>
-    !matches || matches(data.functions.name[data.calls.function[call]]) || matches(fullPlace(call));
+    !matches || matches(names.fullName(call)) || matches(names.fullPlace(call));
   const hasBlocks = (/** @type {number} */ stack) =>
     !range.value || values["live-count"][stack] > 0 || values["peak-bytes"][stack] > 0;
   const sites = [...data.sites.keys()]
@@ -87,30 +79,23 @@ function header(key, label) {
 /** @param {number} site */
 function row(site) {
   const { number, calls, trend, rate } = data.sites[site];
+  const call = names.siteCall(site);
   const open = openSite.value === site;
-  const helper = calls.length > 1 && shortName(data.calls.function[calls[calls.length - 2]]);
+  const helper = calls.length > 1 && names.shortName(data.calls.function[calls[calls.length - 2]]);
   const name = html(
     "button",
     { type: "button", id: `site-${site}`, "aria-expanded": open },
-    swatch(seriesOfSite[site]),
-    html(
-      "code",
-      { title: data.functions.name[data.calls.function[siteCall(site)]] },
-      siteName(site),
-    ),
-    html("span", { class: "muted" }, place(siteCall(site)), helper && ` via ${helper}`),
+    names.swatch(names.seriesOfSite[site]),
+    html("code", { title: names.fullName(call) }, names.siteName(site)),
+    html("span", { class: "muted" }, names.place(call), helper && ` via ${helper}`),
   );
+  const badge = html("span", { class: `badge ${trend}` }, trend);
   const element = html(
     "tr",
     { class: open ? "site open" : "site" },
     html("td", { class: "number" }, String(number)),
     html("td", { class: "name" }, name),
-    html(
-      "td",
-      { class: "trend" },
-      html("span", { class: `badge ${trend}` }, trend),
-      rate && ` ${TILDE}${rate}`,
-    ),
+    html("td", { class: "trend" }, badge, rate && ` ${TILDE}${rate}`),
     html("td", { class: "history" }, sparkline(site).picture),
     ...metrics().map((metric) =>
       html("td", { class: "figure" }, figure(metric, range.value, stacksOfSite[site])),
@@ -159,8 +144,8 @@ function nameButtons() {
 
 /** @param {number} step */
 function moveFocus(step) {
-  const names = nameButtons();
-  names[names.findIndex((name) => name === document.activeElement) + step]?.focus();
+  const buttons = nameButtons();
+  buttons[buttons.findIndex((it) => it === document.activeElement) + step]?.focus();
 }
 
 export function showSites() {
@@ -170,9 +155,8 @@ export function showSites() {
     const before = new Set(nameButtons().map((name) => name.id));
     limit += MORE_ROWS;
     draw();
-    nameButtons()
-      .find((name) => !before.has(name.id))
-      ?.focus();
+    const firstNew = nameButtons().find((name) => !before.has(name.id));
+    firstNew?.focus();
   });
   onKeys(table, { ArrowDown: () => moveFocus(1), ArrowUp: () => moveFocus(-1) });
   range.onChange((before) => {

@@ -1,17 +1,22 @@
 // A site's live bytes over the run, stretched to whatever box it is given.
 
 import { TimeScale } from "view/axes.js";
-import { siteCurve } from "view/curves.js";
 import { data } from "view/data.js";
 import { svg } from "view/dom.js";
 import { sum, weights } from "view/figures.js";
-import { colour, seriesOfSite, stacksOfSite } from "view/stacks.js";
+import { colour, seriesOfSite } from "view/names.js";
+import { stacksOfSite } from "view/stacks.js";
 
 const x = new TimeScale(0, 100);
 
 /** @param {number} site */
 export function sparkline(site) {
-  const points = siteCurve(site).map((bytes, edge) => ({ at: x.edge(edge), bytes }));
+  const changes = new Map(data.sites[site].changes);
+  let live = 0;
+  const points = data.edges.map((time, edge) => {
+    live += changes.get(edge - 1) ?? 0;
+    return { at: x.at(time), bytes: Math.max(0, live) };
+  });
   if (data.peakTime !== null) {
     const bytes = sum(weights(null)["peak-bytes"], stacksOfSite[site]);
     points.unshift({ at: x.at(data.peakTime), bytes });
@@ -19,17 +24,13 @@ export function sparkline(site) {
   }
   const highest = Math.max(...points.map((point) => point.bytes));
   const y = (/** @type {number} */ bytes) => (100 - (100 * bytes) / (highest || 1)).toFixed(1);
-  const line = points.map(({ at, bytes }) => `${at},${y(bytes)}`);
+  const line = points.map(({ at, bytes }) => `${at},${y(bytes)}`).join(" ");
+  const stretched = { viewBox: "0 0 100 100", preserveAspectRatio: "none" };
   const picture = svg(
     "svg",
-    {
-      class: `sparkline ${colour(seriesOfSite[site])}`,
-      viewBox: "0 0 100 100",
-      preserveAspectRatio: "none",
-      "aria-hidden": true,
-    },
-    svg("polygon", { points: `0,100 ${line.join(" ")} 100,100` }),
-    svg("polyline", { points: line.join(" ") }),
+    { class: `sparkline ${colour(seriesOfSite[site])}`, "aria-hidden": true, ...stretched },
+    svg("polygon", { points: `0,100 ${line} 100,100` }),
+    svg("polyline", { points: line }),
   );
   return { picture, highest };
 }

@@ -28,7 +28,7 @@ export function showSplit() {
   fill(byId("split"), [
     html("div", { class: "title" }, ...heading),
     html("div", { class: "split-bar" }, ...bar),
-    html("div", { class: "split-keys" }, ...keys),
+    html("div", { class: "keys" }, ...keys),
     ...sites,
     ...caveats.map((caveat) => html("p", { class: "muted" }, caveat)),
   ]);

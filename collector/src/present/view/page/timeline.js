@@ -6,7 +6,7 @@ import { columns, data } from "view/data.js";
 import { button, byId, fill, html, onKeys, onWidthChange, svg } from "view/dom.js";
 import { TILDE } from "view/figures.js";
 import * as format from "view/format.js";
-import { colour, OTHER, seriesName, swatch } from "view/stacks.js";
+import { colour, OTHER, seriesName, swatch } from "view/names.js";
 import { openSite, range } from "view/state.js";
 import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
 
@@ -94,15 +94,14 @@ function marker(time, label, height) {
 
 /** The chosen moment and the snapshots. Of names that would overlap, the first is kept. */
 function moments() {
-  const { moment, peakTime, snapshots } = data;
-  /** @type {[string, number][]} */
-  const chosen =
-    moment.chosen && moment.time !== peakTime
-      ? [[moment.name.replace(/^at (snapshot )?/, ""), moment.time]]
-      : [];
+  const { moment, peakTime } = data;
+  const all = data.snapshots.toReversed();
+  if (moment.chosen && moment.time !== peakTime) {
+    all.unshift([moment.name.replace(/^at (snapshot )?/, ""), moment.time]);
+  }
   /** @type {number[]} */
   const taken = [];
-  return [...chosen, ...snapshots.toReversed()].map(([name, time]) => {
+  return all.map(([name, time]) => {
     const crowded = taken.some((other) => Math.abs(other - x.at(time)) < 110);
     if (!crowded) taken.push(x.at(time));
     return marker(time, crowded ? "" : name.replace(/^(.{15}).{2,}/u, "$1…"), TOP);
