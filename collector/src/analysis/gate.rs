@@ -108,7 +108,7 @@ impl Gate {
         baseline: Option<&'s Selection<'s>>,
     ) -> Result<Judgement<'s>> {
         let sides = || [selection].into_iter().chain(baseline);
-        let gaps = Vec::from_iter(sides().map(|it| self.sort(it.trace, self.gaps_of(it))));
+        let gaps = Vec::from_iter(sides().map(|it| self.split_gaps(it.trace, self.gaps_of(it))));
         let is_whole = gaps.iter().all(|it| it.refused.is_empty());
         let verdict = |figure, value, at_least, limit: Limit, baseline: Option<u64>| {
             let limit = limit.over(baseline.unwrap_or(0));
@@ -120,13 +120,8 @@ impl Gate {
             let (value, at_least) = (peaks[0].estimate(), peaks[0].at_least);
             let before = peaks.get(1).map(|it| it.at_most);
             let sides = peaks.into_iter().map(|it| it.selection).collect();
-            verdicts.push(verdict(
-                Gated::Metric(Metric::PeakBytes, sides),
-                value,
-                at_least,
-                limit,
-                before,
-            ));
+            let figure = Gated::Metric(Metric::PeakBytes, sides);
+            verdicts.push(verdict(figure, value, at_least, limit, before));
         }
         if let Some(limit) = self.max_allocations {
             let metric = Metric::Allocations;
@@ -156,19 +151,19 @@ impl Gate {
         let limit = limit.over(baseline.unwrap_or(0));
         // A process without a graph can't have leaked more than it had.
         let could_tip = |unseen: u64| value <= limit && value.saturating_add(unseen) > limit;
-        let sort = |graphs: &Graphs<'s>, is_baseline: bool| {
+        let gaps_of_graphs = |graphs: &Graphs<'s>, is_baseline: bool| {
             let mut gaps = graphs.gaps();
             gaps.retain(|gap| match gap {
                 Gap::NoGraph(unseen) => !is_baseline && could_tip(unseen.live.bytes),
                 _ => true,
             });
-            self.sort(graphs.selection.trace, gaps)
+            self.split_gaps(graphs.selection.trace, gaps)
         };
-        let mut gaps = vec![sort(&graphs, false)];
-        gaps.extend(before.map(|it| sort(&it.1, true)));
+        let mut gaps = vec![gaps_of_graphs(&graphs, false)];
+        gaps.extend(before.map(|it| gaps_of_graphs(&it.1, true)));
         let is_whole = is_whole && gaps.iter().all(|it| it.refused.is_empty());
         let figure = Gated::Leaked(graphs, leaks, gaps);
-        let (value, at_least) = (Estimate { value, low: value, high: value }, value);
+        let (value, at_least) = (Estimate::exact(value), value);
         Ok(Verdict { figure, value, at_least, limit, baseline, is_whole })
     }
 
@@ -183,7 +178,7 @@ impl Gate {
         gaps
     }
 
-    fn sort<'s>(&self, trace: &'s Trace, gaps: Vec<Gap>) -> Gaps<'s> {
+    fn split_gaps<'s>(&self, trace: &'s Trace, gaps: Vec<Gap>) -> Gaps<'s> {
         let (accepted, refused) = gaps.into_iter().partition(|gap| gap.is_accepted(&self.allowed));
         Gaps { trace, accepted, refused }
     }

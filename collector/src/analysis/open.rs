@@ -5,25 +5,22 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::thread::sleep;
-use std::time::SystemTime;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result};
 
-use crate::process::procfs::lock_holder;
-use crate::process::procfs::{is_running, is_stopped};
+use crate::process::procfs::{is_running, is_stopped, lock_holder};
 use crate::system::files::{identity, is_at, is_locked};
 use crate::trace::{Reader, Time, Trace};
 
 const POLL: Duration = Duration::from_millis(5);
 /// How long a collector may write nothing before it is no longer waited for.
-const PATIENCE: Duration = Duration::from_secs(30);
+const SILENCE_LIMIT: Duration = Duration::from_secs(30);
 /// How long a new collector may take over its first record.
-const START_PATIENCE: Duration = Duration::from_secs(2);
+const START_LIMIT: Duration = Duration::from_secs(2);
 
 /// What opening a trace is busy with.
 pub enum Opening {
@@ -46,7 +43,7 @@ pub fn open_with_progress(path: &Path, on_progress: OnProgress) -> Result<Trace>
         let (asked, mut grew) = (live.trace.now(), Instant::now());
         while live.trace.recording
             && is_finishing(&live.trace, &live.file, asked)
-            && grew.elapsed() < PATIENCE
+            && grew.elapsed() < SILENCE_LIMIT
         {
             sleep(POLL);
             let offset = live.reader.offset();
@@ -102,7 +99,7 @@ impl LiveTrace {
                     trace.recording = locked && trace.end.is_none();
                     return Ok(Self { path: path.to_owned(), file, reader, trace, modified });
                 }
-                Err(_) if locked && began.elapsed() < START_PATIENCE => sleep(POLL),
+                Err(_) if locked && began.elapsed() < START_LIMIT => sleep(POLL),
                 Err(error) => return Err(error),
             }
         }

@@ -12,7 +12,7 @@ use super::output::print_page;
 use crate::analysis::gate::{Gate, Limit};
 use crate::analysis::{GapName, Profile};
 use crate::present::report::{check, header};
-use crate::present::terminal::{Page, Screen};
+use crate::present::terminal::Page;
 
 /// The status of a trace that does not pass.
 const FAILED: u8 = 1;
@@ -54,22 +54,18 @@ impl Check {
             self.baseline.is_some() || !limits.iter().flatten().any(|limit| limit.is_relative()),
             "a relative limit needs --baseline TRACE"
         );
-        let baseline = self.baseline.as_deref().map(arguments::open).transpose()?;
-        let baseline = baseline.as_ref().map(Profile::new);
-        let trace = self.reading.open()?;
-        let profile = Profile::new(&trace);
+        let old_trace = self.baseline.as_deref().map(arguments::open).transpose()?;
+        let trace = arguments::open(&self.reading.trace)?;
+        let (old_profile, profile) = (old_trace.as_ref().map(Profile::new), Profile::new(&trace));
         let query = self.reading.filters.query()?;
-        let selection =
-            profile.select(&query.with_pids_of(&trace, baseline.as_ref().map(|it| it.trace)))?;
-        let baseline = (baseline.as_ref())
-            .map(|it| {
-                it.select(&query.with_pids_of(it.trace, Some(&trace))).context("in the baseline")
-            })
-            .transpose()?;
+        let selection = profile.select(&query.with_pids_of(&trace, old_trace.as_ref()))?;
+        let baseline =
+            old_profile.as_ref().map(|it| it.select(&query.with_pids_of(it.trace, Some(&trace))));
+        let baseline = baseline.transpose().context("in the baseline")?;
 
         let gate = Gate { max_peak, max_allocations, max_leaked, allowed };
         let judgement = gate.judge(&selection, baseline.as_ref())?;
-        let mut page = Page::new(Screen::stdout());
+        let mut page = Page::stdout();
         header::title(&mut page, &selection);
         check::write(&mut page, &judgement);
         baseline.iter().try_for_each(|it| it.trace.check_reads())?;

@@ -1,13 +1,13 @@
 //! `heaptrace collect`, which is private: the collector that the library starts under plain
 //! preloading. It reads its options from `HEAPTRACE_*` and answers the library through a pipe.
 
+use std::error::Error;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io::{IsTerminal, Write, stderr};
 use std::os::fd::FromRawFd;
-use std::process::ExitCode;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Arg, Args, FromArgMatches};
 use heaptrace_shared::PROTOCOL;
 use nix::sys::signal::SigSet;
@@ -27,7 +27,7 @@ pub struct Collect {
 }
 
 impl Collect {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let mut fields = self.order.split(',');
         let version = fields.next().unwrap_or_default();
         let mut number =
@@ -42,7 +42,7 @@ impl Collect {
         {
             pipe.write_all(format!("!{error:#}").replace(char::is_control, "?").as_bytes())?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 
@@ -101,25 +101,18 @@ fn from_variables() -> Result<RecordArgs> {
     );
     let mut words = Vec::new();
     for argument in parser.get_arguments() {
-        let name = format!(
-            "HEAPTRACE_{}",
-            argument.get_long().unwrap_or_default().to_uppercase().replace('-', "_")
-        );
+        let long = argument.get_long().unwrap_or_default();
+        let name = format!("HEAPTRACE_{}", long.to_uppercase().replace('-', "_"));
         let Some(value) = std::env::var_os(&name).filter(|value| !value.is_empty()) else {
             continue;
         };
-        let check = |word: Option<OsString>| match parser.clone().try_get_matches_from(&word) {
-            Ok(_) => Ok(word),
-            Err(error) => Err(anyhow!(
-                std::error::Error::source(&error)
-                    .map_or(error.kind().to_string(), ToString::to_string)
-            )),
-        };
-        words.extend(
-            as_word(argument, &value)
-                .and_then(check)
-                .with_context(|| format!("{name}={value:?} is not valid"))?,
-        );
+        let invalid = || format!("{name}={value:?} is not valid");
+        let word = as_word(argument, &value).with_context(invalid)?;
+        if let Err(error) = parser.clone().try_get_matches_from(&word) {
+            let cause = error.source().map_or(error.kind().to_string(), ToString::to_string);
+            bail!("{}: {cause}", invalid());
+        }
+        words.extend(word);
     }
     Ok(RecordArgs::from_arg_matches(&parser.try_get_matches_from(words)?)?)
 }

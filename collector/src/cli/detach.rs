@@ -1,7 +1,6 @@
 //! `heaptrace detach`
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -17,7 +16,7 @@ pub struct Detach {
 }
 
 impl Detach {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let process = Process::find(self.pid)?;
         let pid = process.pid;
         let is_orphaned = !control::sessions(pid)?.is_empty() && Collector::find(pid)?.is_none();
@@ -31,6 +30,6 @@ impl Detach {
             format!("detached from pid {pid}; the trace is {}", trace.display())
         };
         _ = writeln!(std::io::stdout(), "{}", safe(&line));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

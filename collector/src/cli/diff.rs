@@ -3,7 +3,6 @@
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -12,8 +11,8 @@ use super::arguments::{self, Filters, moment, values};
 use super::output::{print_json, print_page};
 use crate::analysis::compare::{Comparison, HolderChanges, NEW, OLD};
 use crate::analysis::{Moment, Profile, Query};
-use crate::present::report::{self, diff, heap};
-use crate::present::terminal::{Page, Screen};
+use crate::present::report::{diff, heap};
+use crate::present::terminal::Page;
 use crate::system::files::is_same_file;
 use crate::system::progress::Progress;
 
@@ -34,7 +33,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let query = self.filters.query()?;
         let sides = [split(&self.old), split(&self.new)];
         let paths = [sides[OLD].0, sides[NEW].0];
@@ -59,14 +58,14 @@ impl Diff {
         if self.json {
             return print_json(&new, old.checked(diff::json(&comparison, holders.as_ref()))?);
         }
-        let mut page = Page::new(Screen::stdout());
+        let mut page = Page::stdout();
         let names = [&*self.old.to_string_lossy(), &*self.new.to_string_lossy()];
         let first = diff::write(&mut page, &comparison, names, self.top);
         holders.iter().for_each(|holders| heap::diff::write(&mut page, holders, self.top));
         if let Some(site) = first
             && let Some(id) = site.ids[site.side]
         {
-            report::suggest_site(&mut page, paths[site.side], id);
+            page.suggest("show", paths[site.side], id.number());
         }
         print_page(&new, old.checked(page)?)
     }

@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, Write, stdout};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
@@ -60,7 +59,7 @@ pub struct Export {
 }
 
 impl Export {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let path = self.output.as_deref();
         self.reading.protect_from(path)?;
         self.check()?;
@@ -86,7 +85,7 @@ impl Export {
             if self.format == Format::Folded {
                 folded::intervals(selection, self.metric).iter().for_each(|line| tell(line));
             }
-            Ok(ExitCode::SUCCESS)
+            Ok(())
         })
     }
 

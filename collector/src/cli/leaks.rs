@@ -1,15 +1,12 @@
 //! `heaptrace leaks`
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::present::report::heap::{intro, json, leaks};
-use crate::present::report::{suggest, suggest_site};
-use crate::present::terminal::{Page, Screen};
+use crate::present::terminal::Page;
 use crate::system::progress::Progress;
 
 #[derive(Args)]
@@ -25,7 +22,7 @@ pub struct Leaks {
 }
 
 impl Leaks {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         self.reading.with(|selection| {
             let graphs = selection.graphs()?;
             let progress = Progress::new("searching the heap graph");
@@ -34,13 +31,13 @@ impl Leaks {
             if self.json {
                 return print_json(selection, json::leaks(&graphs, &found));
             }
-            let mut page = Page::new(Screen::stdout());
+            let mut page = Page::stdout();
             intro::header(&mut page, &graphs);
             let largest = leaks::write(&mut page, &graphs, &found, self.top);
             // `show` knows nothing of blocks that are older than the recording.
-            match largest.filter(|&id| selection.sites().iter().any(|site| site.id == id)) {
-                Some(site) => suggest_site(&mut page, &self.reading.trace, site),
-                None => suggest(&mut page, "retainers", &self.reading.trace, ""),
+            match largest.filter(|&id| selection.site_sums().iter().any(|it| it.0 == id)) {
+                Some(site) => page.suggest("show", &self.reading.trace, site.number()),
+                None => page.suggest("retainers", &self.reading.trace, ""),
             }
             print_page(selection, page)
         })

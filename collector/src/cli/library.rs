@@ -2,7 +2,6 @@
 
 use std::io::Write;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::Args;
@@ -17,12 +16,12 @@ pub struct Library {
 }
 
 impl Library {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let path = match self.install {
             Some(folder) => library::install(&std::path::absolute(folder)?)?,
             None => library::locate()?,
         };
         std::io::stdout().write_all(&[path.as_os_str().as_encoded_bytes(), b"\n"].concat())?;
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

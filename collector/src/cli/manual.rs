@@ -2,7 +2,6 @@
 
 use std::fs;
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::{Args, Command};
@@ -16,11 +15,10 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub fn run(self, all: &Command) -> Result<ExitCode> {
+    pub fn run(self, all: &Command) -> Result<()> {
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut public_commands(all), "heaptrace", &mut script);
-        print(&String::from_utf8(script)?)?;
-        Ok(ExitCode::SUCCESS)
+        print(&String::from_utf8(script)?)
     }
 }
 
@@ -32,11 +30,10 @@ pub struct Manpages {
 }
 
 impl Manpages {
-    pub fn run(self, all: &Command) -> Result<ExitCode> {
+    pub fn run(self, all: &Command) -> Result<()> {
         fs::create_dir_all(&self.folder)
             .and_then(|()| clap_mangen::generate_to(public_commands(all), &self.folder))
-            .with_context(|| format!("can't write to {}", self.folder.display()))?;
-        Ok(ExitCode::SUCCESS)
+            .with_context(|| format!("can't write to {}", self.folder.display()))
     }
 }
 

@@ -26,8 +26,10 @@ mod view;
 
 use std::process::ExitCode;
 
+use anyhow::Result;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
+use itertools::Itertools;
 
 pub(crate) use output::{ERROR, RUN_ERROR, tell};
 
@@ -90,9 +92,16 @@ pub fn main() -> ExitCode {
         Ok(cli) => cli.command,
         Err(error) => return if explain(&error) { failure } else { ExitCode::SUCCESS },
     };
-    let result = match command {
-        Command::Run(command) => command.run(),
-        Command::Attach(command) => command.run(),
+    run(command).unwrap_or_else(|error| {
+        tell(&format!("{error:#}"));
+        failure
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    match command {
+        Command::Run(command) => return command.run(),
+        Command::Attach(command) => return command.run(),
         Command::Detach(command) => command.run(),
         Command::Snapshot(command) => command.run(),
         Command::Report(command) => command.run(),
@@ -100,7 +109,7 @@ pub fn main() -> ExitCode {
         Command::Retainers(command) => command.run(),
         Command::Leaks(command) => command.run(),
         Command::Diff(command) => command.run(),
-        Command::Check(command) => command.run(),
+        Command::Check(command) => return command.run(),
         Command::Top(command) => command.run(),
         Command::View(command) => command.run(),
         Command::Snapshots(command) => command.run(),
@@ -111,11 +120,8 @@ pub fn main() -> ExitCode {
         Command::Manpages(command) => command.run(&Cli::command()),
         Command::Collect(command) => command.run(),
         Command::Tracer(command) => command.run(),
-    };
-    result.unwrap_or_else(|error| {
-        tell(&format!("{error:#}"));
-        failure
-    })
+    }?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Prints the help or the version, or a mistake as one line. Returns whether it was a mistake.
@@ -126,8 +132,8 @@ fn explain(error: &clap::Error) -> bool {
         let text = error.render().to_string();
         let said = |part: &&str| !part.starts_with("Usage:") && !part.starts_with("For more");
         let parts = text.trim_start_matches("error: ").split("\n\n").filter(said);
-        let parts = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
-        tell(&format!("{} (see --help)", parts.collect::<Vec<_>>().join("; ")));
+        let line = parts.map(|part| part.split_whitespace().join(" ")).join("; ");
+        tell(&format!("{line} (see --help)"));
     }
     error.use_stderr()
 }

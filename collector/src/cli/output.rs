@@ -3,7 +3,6 @@
 //! An answer is printed only if the trace's file could be read again whenever it was needed.
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -18,12 +17,12 @@ pub const ERROR: u8 = 2;
 /// The same for `run`, which leaves the usual statuses to the user's command.
 pub const RUN_ERROR: u8 = crate::session::launch::NOT_STARTED;
 
-pub fn print_page(selection: &Selection, page: Page) -> Result<ExitCode> {
-    destination::print(&selection.checked(page.finish())?).map(|()| ExitCode::SUCCESS)
+pub fn print_page(selection: &Selection, page: Page) -> Result<()> {
+    destination::print(&selection.checked(page.finish())?)
 }
 
-pub fn print_json(selection: &Selection, answer: impl Serialize) -> Result<ExitCode> {
-    destination::print_json(&selection.checked(answer)?).map(|()| ExitCode::SUCCESS)
+pub fn print_json(selection: &Selection, answer: impl Serialize) -> Result<()> {
+    destination::print_json(&selection.checked(answer)?)
 }
 
 /// Writes a line to standard error, which may well be closed.

@@ -38,12 +38,8 @@ impl Work {
         let session = sockets.listener.session;
         let work = if arguments.paused {
             arguments.tell_of_idle_options();
-            Self::Wait(PausedSession::new(
-                sockets,
-                handle.clone(),
-                root.pid,
-                arguments.chosen_output(),
-            )?)
+            let output = arguments.chosen_output();
+            Self::Wait(PausedSession::new(sockets, handle.clone(), root.pid, output)?)
         } else {
             Self::Record(Prepared::new(arguments, root, command)?, sockets)
         };
@@ -85,8 +81,8 @@ impl Prepared {
         if let Some(path) = &options.stream {
             followers.push(Box::new(LiveStream::start(path.clone())?));
         }
-        if let Some(fleet) = arguments.fleet.clone().start(name, arguments.quiet)? {
-            followers.push(Box::new(fleet));
+        if let Some(publisher) = arguments.publishing.clone().start(name, arguments.quiet)? {
+            followers.push(Box::new(publisher));
         }
         Ok(Self { trace, followers, options, root, command })
     }

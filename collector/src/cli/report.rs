@@ -1,16 +1,13 @@
 //! `heaptrace report`
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
-use crate::present::report::heap::types;
 use crate::present::report::{self, header};
-use crate::present::terminal::{Page, Screen};
+use crate::present::terminal::Page;
 use crate::system::progress::Progress;
 
 const ROWS: usize = 30;
@@ -41,7 +38,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         self.reading.with(|selection| match self.json {
             true => print_json(selection, report::json_report(selection, self.by, self.resident)?),
             false => print_page(selection, self.text(selection)?),
@@ -50,7 +47,7 @@ impl Report {
 
     fn text(&self, selection: &Selection) -> Result<Page> {
         let _progress = Progress::new("analysing");
-        let mut page = Page::new(Screen::stdout());
+        let mut page = Page::stdout();
         let (every_process, last) = (selection, selection.of_last_processes());
         header::write(&mut page, &last);
         let selection = if self.by == Grouping::Process { every_process } else { &last };
@@ -61,15 +58,12 @@ impl Report {
         } else if let Some(direction) = self.tree {
             let metric = self.metric.unwrap_or(Metric::LiveBytes);
             report::tree(&mut page, selection, direction, metric, rows)?;
-        } else if self.by == Grouping::Type {
-            types::write(&mut page, selection, rows)?;
         } else if self.by != Grouping::Site {
-            report::groups(&mut page, selection, self.by, rows);
+            report::groups::write(&mut page, selection, self.by, rows)?;
         } else {
             next = report::sections(&mut page, selection, self.top);
         }
-        next.into_iter()
-            .for_each(|site| report::suggest_site(&mut page, &self.reading.trace, site));
+        next.iter().for_each(|site| page.suggest("show", &self.reading.trace, site.number()));
         Ok(page)
     }
 }

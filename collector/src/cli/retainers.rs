@@ -1,17 +1,14 @@
 //! `heaptrace retainers`
 
-use std::process::ExitCode;
-
 use anyhow::Result;
 use clap::Args;
 
 use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::{Moment, Selection};
-use crate::present::report::heap::{intro, json, overview, retainers};
-use crate::present::report::suggest;
+use crate::present::report::heap::{intro, json, retainers};
 use crate::present::terminal::text::quoted;
-use crate::present::terminal::{Page, Screen, units};
+use crate::present::terminal::{Page, units};
 use crate::system::progress::Progress;
 
 #[derive(Args)]
@@ -29,23 +26,23 @@ pub struct Retainers {
 }
 
 impl Retainers {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         self.reading.with(|selection| {
             let graphs = selection.graphs()?;
             let site = self.site.as_deref().map(|text| selection.find_site(text)).transpose()?;
             let progress = Progress::new("searching the heap graph");
-            let found = graphs.retainers(site)?;
+            let found = graphs.holders(site, true)?;
             drop(progress);
             if self.json {
                 return print_json(selection, json::retainers(&graphs, site, &found));
             }
-            let mut page = Page::new(Screen::stdout());
+            let mut page = Page::stdout();
             intro::header(&mut page, &graphs);
             if let Some(site) = site {
                 retainers::of_site(&mut page, &graphs, site, &found, self.top);
-            } else if let Some(site) = overview::write(&mut page, &graphs, &found, self.top) {
+            } else if let Some(site) = retainers::overview(&mut page, &graphs, &found, self.top) {
                 let rest = format!("{} {}", site.number(), same_moment(selection));
-                suggest(&mut page, "retainers", &self.reading.trace, &rest);
+                page.suggest("retainers", &self.reading.trace, &rest);
             }
             print_page(selection, page)
         })

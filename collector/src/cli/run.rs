@@ -115,12 +115,9 @@ fn tell_of_collector_end(ending: Ending, command_runs: bool) {
 }
 
 fn obstacle(name: &OsString) -> Option<Obstacle> {
-    let (path, mut buffer) = (std::env::var_os("PATH"), [0; libc::PATH_MAX as usize]);
-    program::obstacle(program::search(
-        name.as_bytes(),
-        path.as_deref().map(OsStrExt::as_bytes),
-        &mut buffer,
-    )?)
+    let (folders, mut buffer) = (std::env::var_os("PATH"), [0; libc::PATH_MAX as usize]);
+    let folders = folders.as_deref().map(OsStrExt::as_bytes);
+    program::obstacle(program::search(name.as_bytes(), folders, &mut buffer)?)
 }
 
 /// Our library, and then those that the user preloads, such as an allocator.

@@ -1,7 +1,6 @@
 //! `heaptrace show`
 
 use std::borrow::Cow;
-use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 use clap::Args;
@@ -10,7 +9,7 @@ use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::Selection;
 use crate::present::report::show::Details;
-use crate::present::terminal::{Page, Screen, units};
+use crate::present::terminal::{Page, units};
 use crate::system::progress::Progress;
 use crate::trace::Pseudo;
 
@@ -32,7 +31,7 @@ pub struct Show {
 }
 
 impl Show {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         self.reading.with(|selection| {
             let progress = Progress::new("analysing");
             selection.profile.check_stack_volume()?;
@@ -45,7 +44,7 @@ impl Show {
             if self.json {
                 return print_json(selection, details.json(self.top));
             }
-            let mut page = Page::new(Screen::stdout());
+            let mut page = Page::stdout();
             details.write(&mut page, self.top, self.all_frames);
             print_page(selection, page)
         })

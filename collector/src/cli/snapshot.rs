@@ -1,7 +1,6 @@
 //! `heaptrace snapshot`
 
 use std::io::Write;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -42,7 +41,7 @@ fn name(text: &str) -> Result<String, String> {
 }
 
 impl Snapshot {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let Self { pid, name, graph } = self;
         let request = if graph { Request::Graph { name, pid } } else { Request::Snapshot { name } };
         let progress = ProgressBar::new_spinner().with_finish(ProgressFinish::AndClear);
@@ -58,6 +57,6 @@ impl Snapshot {
             trace.display()
         );
         _ = writeln!(std::io::stdout(), "{}", safe(&line));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

@@ -2,7 +2,6 @@
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
@@ -10,11 +9,10 @@ use nix::sys::stat::{Mode, umask};
 
 use super::arguments::Reading;
 use super::output::{print_json, print_page};
-use super::tell;
+use super::{arguments, tell};
 use crate::analysis::{Moment, Query, Selection};
 use crate::present::report;
-
-use crate::present::terminal::{Page, Screen};
+use crate::present::terminal::Page;
 use crate::process::procfs::lock_holder;
 use crate::session::control::{Collector, Request};
 use crate::system::destination;
@@ -44,7 +42,7 @@ pub struct Snapshots {
 }
 
 impl Snapshots {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let path = &self.reading.trace;
         if self.extract.is_none() && self.delete.is_empty() {
             return self.reading.with(|selection| self.list(selection));
@@ -54,7 +52,7 @@ impl Snapshots {
             at == Moment::End && filter.pids.is_empty() && !filter.divides_processes(),
             "--at and the filters apply to the list, not to --extract or --delete"
         );
-        let trace = self.reading.open()?;
+        let trace = arguments::open(&self.reading.trace)?;
         if let (Some(name), Some(output)) = (&self.extract, &self.output) {
             self.reading.protect_from(Some(output))?;
             let snapshot = find(&trace, name)?;
@@ -66,23 +64,23 @@ impl Snapshots {
                 snapshots::extract(&source, to, snapshot, graphs)
             })?;
             tell(&format!("wrote snapshot {} to {}", describe(snapshot), output.display()));
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         let chosen = self.delete.iter().map(|name| find_only(&trace, name).cloned());
         let chosen = chosen.collect::<Result<Vec<_>>>()?;
         (chosen.chunks(BATCH).try_for_each(|batch| delete(path, batch)))
             .with_context(|| format!("can't delete from {}", path.display()))?;
         chosen.iter().for_each(|it| tell(&format!("deleted snapshot {}", describe(it))));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 
-    fn list(&self, selection: &Selection) -> Result<ExitCode> {
+    fn list(&self, selection: &Selection) -> Result<()> {
         if self.json {
             return print_json(selection, report::snapshots::json(selection));
         }
-        let mut page = Page::new(Screen::stdout());
+        let mut page = Page::stdout();
         if let Some(last) = report::snapshots::write(&mut page, selection) {
-            report::suggest(&mut page, "report", &self.reading.trace, &format!("--at {last}"));
+            page.suggest("report", &self.reading.trace, format!("--at {last}"));
         }
         print_page(selection, page)
     }

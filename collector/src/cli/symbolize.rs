@@ -1,7 +1,6 @@
 //! `heaptrace symbolize`
 
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 use clap::Args;
@@ -24,7 +23,7 @@ pub struct Symbolize {
 }
 
 impl Symbolize {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         // This waits for a collector whose program has just ended.
         drop(arguments::open(&self.trace)?);
         let rewrite = Rewrite::open(&self.trace)
@@ -35,13 +34,13 @@ impl Symbolize {
 
         if names.locations.is_empty() && self.output.is_none() {
             tell(&format!("nothing to add; {} is unchanged", self.trace.display()));
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         let output = self.output.unwrap_or(self.trace);
         (rewrite.append(Record::Names(names), &output))
             .with_context(|| format!("can't write {}", output.display()))?;
         tell(&format!("wrote {}", output.display()));
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
-use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -19,7 +18,7 @@ pub struct Top {
 }
 
 impl Top {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let pid = self.target.to_str().and_then(|text| text.trim().parse().ok());
         let is_recorded = |pid| matches!(Collector::find(pid), Ok(Some(_)));
         let path = match pid.filter(|&pid| !self.target.is_file() || is_recorded(pid)) {
@@ -28,7 +27,6 @@ impl Top {
         };
         let live = LiveTrace::open(&path)?;
         ensure!(stdout().is_terminal(), "top needs a terminal; `heaptrace report` prints text");
-        top::run(live)?;
-        Ok(ExitCode::SUCCESS)
+        top::run(live)
     }
 }

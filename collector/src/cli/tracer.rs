@@ -1,7 +1,5 @@
 //! `heaptrace tracer`, which is private: the process from which a collector uses ptrace.
 
-use std::process::ExitCode;
-
 use anyhow::{Context, Result};
 use clap::Args;
 
@@ -12,22 +10,18 @@ use crate::session::attach::{self, Process};
 pub struct Tracer;
 
 impl Tracer {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let (server, job) = Server::accept().context("only heaptrace itself uses this command")?;
         match job {
             Job::Stop(target) => server.stop(target),
             Job::StopAtExit(target) => server.stop_at_exit(target),
             Job::Attach { pid, session } => {
-                let is_wanted = || server.is_wanted();
-                server.answer(attach::inject::start_recording(
-                    Process { pid },
-                    &session,
-                    &is_wanted,
-                ));
+                let (process, is_wanted) = (Process { pid }, || server.is_wanted());
+                server.answer(attach::inject::start_recording(process, &session, &is_wanted));
             }
             Job::TryCopy => _ = server.answer(Ok(seccomp::try_copy())),
             Job::Detach { pid } => _ = server.answer(attach::inject::remove_hooks(Process { pid })),
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }

@@ -1,14 +1,12 @@
 //! `heaptrace view`
 
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::arguments::Reading;
 use super::tell;
-
 use crate::present::view;
 use crate::system::{content, destination};
 
@@ -22,7 +20,7 @@ pub struct View {
 }
 
 impl View {
-    pub fn run(self) -> Result<ExitCode> {
+    pub fn run(self) -> Result<()> {
         let trace = &self.reading.trace;
         let page = self.output.clone().map_or_else(|| beside(trace), Ok)?;
         self.reading.protect_from(Some(&page))?;
@@ -35,7 +33,7 @@ impl View {
                 false => format!("wrote {}; open it in a browser", page.display()),
             });
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(())
     }
 }
 

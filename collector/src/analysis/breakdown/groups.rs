@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use crate::analysis::replay::arithmetic::at_least_zero;
 use crate::analysis::replay::peaks;
 use crate::analysis::{Figures, Metric, Moment, Selection};
-use crate::trace::{Amount, ModuleId, ProcessId, Table, ThreadId, TypeId};
+use crate::trace::{Amount, ModuleId, ProcessId, Table, ThreadId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Grouping {
@@ -18,43 +18,37 @@ pub enum Grouping {
 }
 
 impl Selection<'_> {
-    pub fn by_type(&self) -> Vec<(TypeId, Figures)> {
-        self.ranked(self.sum_by(|_| Some(TypeId::UNKNOWN)))
-    }
-
     pub fn by_thread(&self) -> Vec<(ThreadId, Figures)> {
         self.ranked(self.sum_by(|origin| Some(self.trace.origins[origin].thread)))
     }
 
     /// By the module of the call that names the site. Generated code and pseudo-frames have none.
     pub fn by_module(&self) -> Vec<(Option<ModuleId>, Figures)> {
-        self.ranked(
-            self.sum_by(|id| Some(self.profile.naming_call(self.profile.site_of(id)).module)),
-        )
+        let profile = self.profile;
+        self.ranked(self.sum_by(|id| Some(profile.naming_call(profile.site_of(id)).module)))
     }
 
     /// Every chosen process image, even one that never allocated. Its `peak` is its own, not its
     /// share of the overall one.
     pub fn by_process(&self) -> Vec<(ProcessId, Figures)> {
-        let mut sums: Table<ProcessId, Figures> =
-            self.processes.iter().map(|_| Figures::default()).collect();
+        let mut sums = Table::from(vec![Figures::default(); self.has_process.len()]);
         for (origin, figures) in self.origins() {
             let figures = Figures { peak: Amount::ZERO, ..*figures };
             sums[self.trace.origins[origin].process] += &figures;
         }
         for (origin, &share) in peaks::at_own_peaks(self.trace, &self.range).entries() {
-            if self.kept[origin] {
+            if self.has_origin[origin] {
                 sums[self.trace.origins[origin].process].peak += at_least_zero(share);
             }
         }
-        let mut chosen = Vec::from_iter(
-            sums.entries().filter(|it| self.processes[it.0]).map(|(id, &it)| (id, it)),
-        );
-        for (_, sum) in &mut chosen {
-            let variances = self.sample_bytes().map(|sample| sum.variances_of(sum.peak, sample));
-            sum.variances[Metric::PeakBytes as usize] = variances.unwrap_or_default().1;
-        }
-        self.ranked(chosen)
+        let chosen =
+            sums.entries().filter(|&(id, _)| self.has_process[id]).map(|(id, &(mut sum))| {
+                let variances =
+                    self.sample_bytes().map(|sample| sum.variances_of(sum.peak, sample));
+                sum.variances[Metric::PeakBytes as usize] = variances.unwrap_or_default().1;
+                (id, sum)
+            });
+        self.ranked(chosen.collect())
     }
 
     fn ranked<K>(&self, mut sums: Vec<(K, Figures)>) -> Vec<(K, Figures)> {

@@ -4,6 +4,8 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
+
 use crate::analysis::replay::arithmetic::{length, saturating_sum};
 use crate::analysis::{Estimate, Metric, RankedSite, Selection, Trend, TrendSummary};
 
@@ -42,10 +44,8 @@ impl Ranking {
         }
     }
 
-    fn rank(self, sites: &[RankedSite]) -> Vec<&RankedSite> {
-        let mut ranked: Vec<_> = sites.iter().filter(|site| self.weight(site) > 0).collect();
-        ranked.sort_by_key(|site| Reverse(self.weight(site)));
-        ranked
+    fn rank(self, sites: &[RankedSite]) -> impl Iterator<Item = &RankedSite> {
+        sites.iter().filter(|it| self.weight(it) > 0).sorted_by_key(|it| Reverse(self.weight(it)))
     }
 
     /// The first `rows` sites and the rest. With `notable`, the first ones end at 1% of the sum,
@@ -56,7 +56,7 @@ impl Ranking {
         rows: usize,
         notable: bool,
     ) -> [Vec<&RankedSite>; 2] {
-        let mut ranked = self.rank(sites);
+        let mut ranked = self.rank(sites).collect_vec();
         let least = if notable && self != Self::Growth { self.sum(&ranked) / 100 } else { 0 };
         let count = ranked.partition_point(|it| self.weight(it) >= least).max(1);
         let rest = ranked.split_off(count.min(rows).min(ranked.len()));
@@ -107,7 +107,7 @@ impl Selection<'_> {
                 Peak => site.over_time.trend == Trend::Transient,
                 _ => true,
             };
-            (ranking, Vec::from_iter(ranking.rank(sites).into_iter().filter(is_notable).take(rows)))
+            (ranking, ranking.rank(sites).filter(is_notable).take(rows).collect_vec())
         };
         let dominant = self.dominant_steady(sites);
         let rows = if dominant.is_some() { [1, MAIN_ROWS] } else { [MAIN_ROWS, OTHER_ROWS] };

@@ -41,6 +41,7 @@ struct Subtree<'a> {
 }
 
 /// Calls that follow each other without branching.
+#[derive(Default)]
 struct Run<'a> {
     subtrees: Vec<Subtree<'a>>,
     depth: usize,
@@ -67,8 +68,8 @@ impl Selection<'_> {
 
         let least = self.total.get(metric) / LEAST_SHARE;
         let root = Subtree { paths: &paths, length: 0, figures: self.total };
-        let mut runs =
-            vec![Run { subtrees: vec![root], depth: 0, branches: Vec::new(), shown: true }];
+        let new_run = |it, depth| Run { subtrees: vec![it], depth, ..Run::default() };
+        let mut runs = vec![new_run(root, 0)];
         let mut waiting = BinaryHeap::from([(0, Reverse(0))]);
         let mut used = 0;
         while let Some((_, Reverse(index))) = waiting.pop().filter(|it| used < rows || it.1.0 == 0)
@@ -88,12 +89,7 @@ impl Selection<'_> {
                 let next = runs.len();
                 waiting.push((subtree.figures.get(metric) / distance, Reverse(next)));
                 runs[index].branches.push(next);
-                runs.push(Run {
-                    subtrees: vec![subtree],
-                    depth,
-                    branches: Vec::new(),
-                    shown: false,
-                });
+                runs.push(new_run(subtree, depth));
             }
         }
 
@@ -140,12 +136,8 @@ impl Run<'_> {
     fn rows(&self, direction: Direction) -> impl Iterator<Item = TreeRow> {
         let skipped = self.subtrees.len().saturating_sub(RUN_LIMIT);
         let gap = if direction == Direction::TopDown { 1 } else { RUN_LIMIT - 1 };
-        let kept = self
-            .subtrees
-            .iter()
-            .enumerate()
-            .filter(move |it| !(gap..gap + skipped).contains(&it.0));
-        kept.map(move |(index, subtree)| TreeRow {
+        let is_kept = move |&(index, _): &(usize, _)| !(gap..gap + skipped).contains(&index);
+        self.subtrees.iter().enumerate().filter(is_kept).map(move |(index, subtree)| TreeRow {
             depth: self.depth - 1,
             opens: index == 0,
             skipped: if index == gap + skipped { skipped } else { 0 },

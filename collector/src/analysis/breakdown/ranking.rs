@@ -87,22 +87,18 @@ impl Selection<'_> {
         for (row, &(id, _)) in sums.iter().enumerate() {
             rows[id] = Some(row);
         }
-        let row_of = |origin| rows[sites.of_origin[origin]].filter(|_| self.kept[origin]);
+        let row_of = |origin| rows[sites.of_origin[origin]].filter(|_| self.has_origin[origin]);
 
-        // A site is judged over the life of its own processes.
-        let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
-        for (id, origin) in self.trace.origins.entries() {
-            if let Some(row) = row_of(id) {
-                spans[row] = spans[row].union(life(self.trace, origin.process));
-            }
-        }
         // Every site levels off where births are cut off, so a trend counts the later ones too.
         let onwards = Span { start: self.range.span.start, end: BirthRange::ALL.end };
         let onwards = (onwards != self.range.span).then(|| BirthRange::new(self.trace, onwards));
         let range = onwards.as_ref().unwrap_or(&self.range);
+        // A site is judged over the life of its own processes.
+        let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
         let mut allocated = vec![Amount::ZERO; sums.len()];
         for (id, whole) in sums::after(self.trace, range, |_| self.trace.buckets.len()).entries() {
             if let Some(row) = row_of(id) {
+                spans[row] = spans[row].union(life(self.trace, self.trace.origins[id].process));
                 allocated[row] += whole.born;
             }
         }
@@ -113,14 +109,14 @@ impl Selection<'_> {
         let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
         let activity = |times: Range<Time>| before(times.end) - before(times.start);
 
-        let history = self.history_within(range, &spans, COLUMNS, row_of);
-        let chosen = onwards.is_some().then(|| self.history(&spans, COLUMNS, row_of));
+        let history = self.history(range, &spans, COLUMNS, row_of);
+        let chosen = onwards.is_some().then(|| self.history(&self.range, &spans, COLUMNS, row_of));
         let mut ranked: Vec<_> = (sums.into_iter().enumerate())
             .map(|(row, (id, figures))| {
                 let mut over_time =
-                    trend::summarize(history.row(row), spans[row], allocated[row], activity);
+                    trend::summarize(&history[row], spans[row], allocated[row], activity);
                 if let Some(chosen) = &chosen {
-                    over_time.highest = chosen.row(row).iter().copied().max().unwrap_or(0);
+                    over_time.highest = chosen[row].iter().copied().max().unwrap_or(0);
                 }
                 RankedSite { id, figures, over_time }
             })

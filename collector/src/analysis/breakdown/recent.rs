@@ -83,15 +83,14 @@ impl Selection<'_> {
 
         let rest = leaders.len();
         let group_of = |origin| row_of[sites.of_origin[origin]].or(Some(rest));
-        let history = self.history(&vec![span; rest + 1], COLUMNS, group_of);
-        let total = |at| saturating_sum((0..=rest).map(|row| history.row(row)[at]));
-        let total = Vec::from_iter((0..COLUMNS).map(total));
-        let rows = leaders.into_iter().enumerate().map(|(row, site)| WatchedSite {
+        let curves = self.history(&self.range, &vec![span; rest + 1], COLUMNS, group_of);
+        let total = (0..COLUMNS).map(|at| saturating_sum(curves.iter().map(|it| it[at]))).collect();
+        let rows = leaders.into_iter().zip(curves).map(|(site, curve)| WatchedSite {
             key: SiteKey(keys[site.id]),
             recent: recent[site.id],
-            curve: self.with_peak(history.row(row), span, site.figures.peak.bytes),
+            curve: self.with_peak(curve, span, site.figures.peak.bytes),
             site,
         });
-        (rows.collect(), self.with_peak(&total, span, self.total.peak.bytes))
+        (rows.collect(), self.with_peak(total, span, self.total.peak.bytes))
     }
 }

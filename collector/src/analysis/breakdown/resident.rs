@@ -3,6 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
+use itertools::Itertools;
+
 use crate::analysis::replay::arithmetic::{pid_count, saturating_sum};
 use crate::analysis::{Moment, Selection, SiteId};
 use crate::trace::{OriginId, Resident, ResidentParts, Snapshot, Time};
@@ -27,7 +29,7 @@ impl ResidentSplit<'_> {
     /// by half of the resident size.
     pub fn is_surprising(&self) -> bool {
         let (parts, total) = (&self.parts, self.parts.total());
-        // The libraries that many small processes share are no news.
+        // Many small processes each count the libraries that they share, which is to be expected.
         let shared = if self.processes > 1 { parts.files } else { 0 };
         let unexplained =
             total.saturating_sub(saturating_sum([parts.heap, parts.profiler, shared]));
@@ -57,7 +59,7 @@ impl<'p> Selection<'p> {
         match &self.query.at {
             Moment::Snapshot(name) => self.split_at(Some(trace.snapshot(name)?)),
             Moment::End => self.split_at(None).or_else(|| {
-                let latest = trace.resident.iter().rfind(|it| self.has_process(it.process))?;
+                let latest = trace.resident.iter().rfind(|it| self.has_process[it.process])?;
                 let is_its = |it: &&Snapshot| Some(it.time) == latest.snapshot;
                 self.split_at(Some(trace.snapshots.iter().rfind(is_its)?))
             }),
@@ -72,7 +74,7 @@ impl<'p> Selection<'p> {
             it.snapshot.filter(|time| snapshots.contains(time)) == time && self.counted[it.process]
         });
         let latest: BTreeMap<_, &Resident> = chosen.map(|it| (it.process, it)).collect();
-        let images = self.processes.entries().filter(|it| *it.1).map(|it| it.0);
+        let images = self.has_process.entries().filter(|it| *it.1).map(|it| it.0);
         let earliest = latest.values().filter_map(|it| it.snapshot).min();
         Some(ResidentSplit {
             snapshot,
@@ -91,12 +93,10 @@ impl<'p> Selection<'p> {
         origins: impl Iterator<Item = &'a (OriginId, u64)>,
     ) -> Vec<(SiteId, u64)> {
         let mut sums = BTreeMap::<SiteId, u64>::new();
-        for &(origin, bytes) in origins.filter(|it| self.has_origin(it.0)) {
+        for &(origin, bytes) in origins.filter(|it| self.has_origin[it.0]) {
             let sum = sums.entry(self.profile.site_of(origin)).or_default();
             *sum = sum.saturating_add(bytes);
         }
-        let mut sites: Vec<_> = sums.into_iter().collect();
-        sites.sort_by_key(|&(_, bytes)| Reverse(bytes));
-        sites
+        sums.into_iter().sorted_by_key(|&(_, bytes)| Reverse(bytes)).collect()
     }
 }

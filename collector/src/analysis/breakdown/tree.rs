@@ -69,25 +69,14 @@ impl CallTree {
     ) -> impl Iterator<Item = (NodeId, CallId, usize)> {
         let mut sorted = Vec::from_iter(self.nodes.entries().skip(1).map(|(id, &node)| (node, id)));
         sorted.sort_unstable_by_key(|&((parent, call), id)| (parent, key(call), id));
-        let mut first_child: Table<NodeId, usize> =
-            self.nodes.iter().map(|_| sorted.len()).collect();
-        sorted
-            .iter()
-            .enumerate()
-            .rev()
-            .for_each(|(at, &((parent, _), _))| first_child[parent] = at);
-        // The nodes from the root down, each with the position of its next child.
-        let mut path = vec![(NodeId::ROOT, 0)];
-        std::iter::from_fn(move || {
-            loop {
-                let (parent, next) = path.last_mut()?;
-                if let Some(&((_, call), id)) = sorted.get(*next).filter(|it| it.0.0 == *parent) {
-                    *next += 1;
-                    path.push((id, first_child[id]));
-                    return Some((id, call, path.len() - 1));
-                }
-                path.pop();
-            }
-        })
+        let mut pending = vec![(NodeId::ROOT, CallId::default(), 0)];
+        let nodes = std::iter::from_fn(move || {
+            let (id, call, depth) = pending.pop()?;
+            let rest = &sorted[sorted.partition_point(|&((parent, _), _)| parent < id)..];
+            let children = &rest[..rest.iter().take_while(|it| it.0.0 == id).count()];
+            pending.extend(children.iter().rev().map(|&((_, call), id)| (id, call, depth + 1)));
+            Some((id, call, depth))
+        });
+        nodes.skip(1)
     }
 }

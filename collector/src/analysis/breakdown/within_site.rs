@@ -35,7 +35,8 @@ impl Selection<'_> {
     pub fn merged_stacks_of(&self, site: SiteId, all_frames: bool) -> Vec<(StackId, Figures)> {
         let (trace, calls) = (self.trace, &self.profile.calls);
         let mut lists = HashMap::new();
-        let looks: Table<LocationId, Option<usize>> = (trace.locations.entries())
+        // A number for the lines that each location shows, and then for those of each stack.
+        let line_lists: Table<LocationId, Option<usize>> = (trace.locations.entries())
             .map(|(location, _)| {
                 let mut list = calls.at(location).to_vec();
                 list.retain(|&id| all_frames || calls[id].role != Role::Runtime);
@@ -44,15 +45,15 @@ impl Selection<'_> {
             })
             .collect();
         let mut known = HashMap::new();
-        let shapes = trace.fold_stacks(0, |outer, location| {
+        let merged = trace.fold_stacks(0, |outer, location| {
             let next = known.len() + 1;
-            looks[location].map_or(outer, |look| *known.entry((outer, look)).or_insert(next))
+            line_lists[location].map_or(outer, |list| *known.entry((outer, list)).or_insert(next))
         });
         let mut examples = HashMap::new();
         let mut stacks = self.sum_site_by(site, |&Origin { stack, .. }| {
             let runtime = calls.stack(stack).take_while(|&id| calls[id].role == Role::Runtime);
             let entry = runtime.last().map(|id| calls[id].function_id);
-            *examples.entry((shapes[stack], entry)).or_insert(stack)
+            *examples.entry((merged[stack], entry)).or_insert(stack)
         });
         stacks
             .sort_by_key(|(_, it)| Reverse((it.peak.bytes.max(it.live.bytes), it.allocated.count)));

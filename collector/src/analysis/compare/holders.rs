@@ -6,6 +6,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
 use hashbrown::HashMap;
+use itertools::Itertools;
 
 use super::{NEW, OLD};
 use crate::analysis::Selection;
@@ -35,7 +36,7 @@ impl<'s> HolderChanges<'s> {
         if addresses(&old) == addresses(&new) {
             return Ok(None);
         }
-        let found = [old.holders(None)?, new.holders(None)?];
+        let found = [old.holders(None, false)?, new.holders(None, false)?];
         let mut pairs = BTreeMap::<_, [Vec<&Holder>; 2]>::new();
         for side in [OLD, NEW] {
             for holder in &found[side].holders {
@@ -52,10 +53,8 @@ impl<'s> HolderChanges<'s> {
     }
 
     /// The largest change in either direction first.
-    pub fn by_size(&self) -> Vec<&HolderChange> {
-        let mut changes: Vec<_> = self.changes.iter().collect();
-        changes.sort_by_key(|change| Reverse(change.bytes().unsigned_abs()));
-        changes
+    pub fn by_size(&self) -> impl Iterator<Item = &HolderChange> {
+        self.changes.iter().sorted_by_key(|change| Reverse(change.bytes().unsigned_abs()))
     }
 }
 

@@ -9,6 +9,7 @@ use std::hash::BuildHasher;
 use std::sync::LazyLock;
 
 use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
+use itertools::Itertools;
 use regex::Regex;
 
 use crate::analysis::replay::arithmetic::mean_size;
@@ -50,12 +51,10 @@ pub fn pair(profiles: [&Profile; 2]) -> [Table<CallId, SharedCall>; 2] {
     let mut new: Table<_, _> = (old_count..old_count + new_count).map(SharedCall).collect();
     let hasher = DefaultHashBuilder::default();
     let [old_functions, new_functions] = profiles.map(|profile| functions(profile, &hasher));
-    let mut both: Vec<_> = (old_functions.iter())
-        .filter_map(|(name, old)| Some((old.len() * new_functions.get(name)?.len(), name)))
-        .collect();
-    both.sort_unstable();
+    let both = (old_functions.iter())
+        .filter_map(|(name, old)| Some((old.len() * new_functions.get(name)?.len(), name)));
     let mut budget = TOTAL_BUDGET;
-    for (cost, name) in both {
+    for (cost, name) in both.sorted_unstable() {
         let (before, after) = (&old_functions[name], &new_functions[name]);
         let is_same_build =
             |(a, b): (&Features, &Features)| !a.build_id.is_empty() && a.build_id == b.build_id;
@@ -74,8 +73,7 @@ pub fn pair(profiles: [&Profile; 2]) -> [Table<CallId, SharedCall>; 2] {
 }
 
 fn unmoved(old: &[Features], new: &[Features]) -> Vec<(CallId, CallId)> {
-    let mut places: HashMap<_, Vec<&Features>> = HashMap::new();
-    old.iter().for_each(|it| places.entry((it.file, it.position)).or_default().push(it));
+    let mut places = old.iter().into_group_map_by(|it| (it.file, it.position));
     let pairs = new.iter().filter_map(|call| {
         let here = places.get_mut(&(call.file, call.position))?;
         // The instances of a template share their lines.
@@ -188,15 +186,9 @@ fn name(profile: &Profile, call: &Call) -> String {
         return if module.contains(".so") { format!("[{stem}]") } else { "[program]".into() };
     }
     // A Rust crate is named after its source file, and two versions may be `old.rs` and `new.rs`.
-    let function =
-        match (call.file.filter(|file| file.ends_with(".rs")), call.function.split_once("::")) {
-            (Some(file), Some((root, path)))
-                if file_name(file).strip_suffix(".rs") == Some(root) =>
-            {
-                path
-            }
-            _ => &call.function,
-        };
+    let source = call.file.and_then(|file| file_name(file).strip_suffix(".rs"));
+    let in_crate = call.function.split_once("::").filter(|&(root, _)| Some(root) == source);
+    let function = in_crate.map_or(&*call.function, |(_, path)| path);
     // As in `$_1`, `{lambda()#1}`, `{closure#1}`, `{impl#1}`, `._anon_1` and `(lambda at a.cpp:1:2)`.
     static NUMBER: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?-u)\$_\d+|#\d+\}|\._anon_\d+|:\d+:\d+\)").expect("the pattern is valid")

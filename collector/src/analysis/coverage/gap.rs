@@ -134,6 +134,7 @@ impl Gap {
             Notice::UnexplainedGrowth { .. } => return None,
         })
     }
+
     /// `None` for a mere note, which fails no gate.
     pub fn kind(&self) -> Option<GapKind> {
         Some(match self {

@@ -32,16 +32,14 @@ impl Selection<'_> {
                 guessed = guessed.saturating_add(figures.allocated.count);
             }
         }
-        gaps.extend(
-            cut.into_iter().filter(|it| it.1 > 0).map(|(it, count)| Gap::Stacks(it, count)),
-        );
+        gaps.extend(cut.into_iter().filter(|it| it.1 > 0).map(|it| Gap::Stacks(it.0, it.1)));
         gaps.extend((guessed > 0).then_some(Gap::Guessed(guessed)));
     }
 
     /// The modules without lines that have at least 1% of the figures. The runtime's don't count,
     /// as no site is named after its frames.
     pub(super) fn name_gaps(&self, gaps: &mut Vec<Gap>) {
-        let (sites, calls) = (self.profile.sites(), &self.profile.calls);
+        let calls = &self.profile.calls;
         // A compiler gives no line to a call that it has merged from several, but it names the file.
         let has_debug_info = |call: &Call| {
             let here = calls.at(call.location);
@@ -49,7 +47,7 @@ impl Selection<'_> {
         };
         let mut weights: HashMap<ModuleId, f64> = HashMap::new();
         for (origin, figures) in self.origins() {
-            let call = self.profile.naming_call(sites.of_origin[origin]);
+            let call = self.profile.naming_call(self.profile.site_of(origin));
             if let (Some(module), Role::Own) = (call.module, call.role)
                 && !has_debug_info(call)
             {

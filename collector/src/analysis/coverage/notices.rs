@@ -30,8 +30,7 @@ impl Selection<'_> {
             }
         }
         self.drop_harmless_allocators(&mut gaps);
-        let unexplained = self.unexplained_growth(&gaps);
-        gaps.extend(unexplained);
+        gaps.extend(self.unexplained_growth(&gaps));
         gaps
     }
 
@@ -43,7 +42,7 @@ impl Selection<'_> {
         }
         let mut executables = HashMap::<&str, bool>::new();
         for (id, process) in self.trace.processes.entries() {
-            *executables.entry(&process.executable).or_default() |= self.has_process(id);
+            *executables.entry(&process.executable).or_default() |= self.has_process[id];
         }
         let is_rusts = |function: &str| {
             ["alloc::alloc::", "alloc::raw_vec::"].iter().any(|it| function.starts_with(it))
@@ -88,29 +87,26 @@ impl Selection<'_> {
         let images: HashMap<_, ProcessId> =
             trace.processes.entries().map(|(id, it)| ((it.pid, it.start), id)).collect();
         let splits: HashMap<_, _> = trace.resident.iter().map(|it| (it.process, it)).collect();
-        let mut programs = BTreeMap::<&str, (Vec<u32>, u64, bool)>::new();
+        let mut programs = BTreeMap::<&str, Vec<(u32, u64, bool)>>::new();
         for (image, bytes) in highest {
-            let Some(&id) = images.get(&image).filter(|&&id| self.has_process(id)) else {
+            let Some(&id) = images.get(&image).filter(|&&id| self.has_process[id]) else {
                 continue;
             };
             let bytes = splits.get(&id).map_or(bytes, |split| self.less_explained(bytes, split));
             let peak = trace.buckets.peak(Some(id)).map_or(0, |at| at.peak.live.bytes);
             if bytes >= NOTABLE_GROWTH.max(peak / 4) {
-                let (pids, most, outweighs) =
-                    programs.entry(trace.processes[id].name()).or_default();
                 let has_cause = in_library || allocators.contains(&trace.processes[id].executable);
-                pids.push(image.0);
-                (*most, *outweighs) =
-                    (bytes.max(*most), *outweighs || (bytes > peak && !has_cause));
+                let growth = (image.0, bytes, bytes > peak && !has_cause);
+                programs.entry(trace.processes[id].name()).or_default().push(growth);
             }
         }
-        let gap = |(program, (pids, bytes, outweighs_heap)): (&str, _)| Gap::Unexplained {
+        let gaps = programs.into_iter().map(|(program, all)| Gap::Unexplained {
             program: program.into(),
-            pids,
-            bytes,
-            outweighs_heap,
-        };
-        programs.into_iter().map(gap).collect()
+            pids: all.iter().map(|&(pid, ..)| pid).collect(),
+            bytes: all.iter().map(|&(_, bytes, _)| bytes).max().unwrap_or(0),
+            outweighs_heap: all.iter().any(|&(.., outweighs)| outweighs),
+        });
+        gaps.collect()
     }
 
     /// The growth that is left once the allocator's free memory is taken off. Not so after an attach,

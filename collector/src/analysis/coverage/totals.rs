@@ -1,6 +1,7 @@
 //! Gathers all gaps of a selection, and counts the processes that were traced.
 
 use hashbrown::HashSet;
+use itertools::Itertools;
 
 use crate::analysis::replay::arithmetic::saturating_sum;
 use crate::analysis::{Gap, Moment, Selection};
@@ -22,19 +23,13 @@ pub struct Coverage {
 impl Coverage {
     /// The names of the gaps that fail a gate.
     pub fn names(&self) -> Vec<String> {
-        let mut seen = HashSet::new();
-        let names = self.gaps.iter().filter_map(|gap| Some(gap.name()?.to_string()));
-        names.filter(|name| seen.insert(name.clone())).collect()
+        self.gaps.iter().filter_map(|gap| Some(gap.name()?.to_string())).unique().collect()
     }
 }
 
 impl Selection<'_> {
     /// The gaps that bear on the figures rather than on stacks and names, the gravest first.
     pub fn gaps_in_counts(&self) -> Vec<Gap> {
-        self.gaps_given(process_counts(self.trace).0)
-    }
-
-    fn gaps_given(&self, traced_processes: usize) -> Vec<Gap> {
         let trace = self.trace;
         let lost_events = trace.buckets.lost_events();
         let mut gaps = Vec::new();
@@ -46,7 +41,8 @@ impl Selection<'_> {
         });
         gaps.extend((lost_events > 0).then_some(Gap::LostEvents(lost_events)));
         gaps.extend(self.notice_gaps());
-        gaps.extend((trace.end.is_some() && traced_processes == 0).then_some(Gap::NothingTraced));
+        let is_untraced = trace.end.is_some() && process_counts(trace).0 == 0;
+        gaps.extend(is_untraced.then_some(Gap::NothingTraced));
         gaps.extend(self.crashes());
         gaps.extend(trace.start.attached.then_some(Gap::Attached));
         gaps.extend(trace.rollup.clone().map(|it| Gap::RolledUp(it, merged_processes(trace))));
@@ -57,7 +53,7 @@ impl Selection<'_> {
 
     pub fn coverage(&self) -> Coverage {
         let (traced_processes, processes) = process_counts(self.trace);
-        let mut gaps = self.gaps_given(traced_processes);
+        let mut gaps = self.gaps_in_counts();
         self.stack_gaps(&mut gaps);
         self.name_gaps(&mut gaps);
         let complete = !gaps.iter().any(Gap::is_incomplete);
@@ -69,16 +65,16 @@ impl Selection<'_> {
     /// parent may well end its children with it. A shell exits with 128 plus its child's signal.
     fn crashes(&self) -> Vec<Gap> {
         let trace = self.trace;
-        let ends = (trace.process_ends.iter().flatten())
-            .filter(|end| self.has_process(end.process))
-            .map(|end| (&trace.processes[end.process], end.ending))
-            .filter_map(|(process, ending)| match ending {
-                Ending::Signalled(signal) if process.pid != trace.start.pid => {
-                    ending.is_fault().then_some((process.name(), signal, process.pid))
-                }
-                _ => None,
-            });
-        let mut crashes: Vec<_> = ends.collect();
+        let mut crashes = Vec::new();
+        for end in trace.process_ends.iter().flatten().filter(|end| self.has_process[end.process]) {
+            let process = &trace.processes[end.process];
+            if let Ending::Signalled(signal) = end.ending
+                && end.ending.is_fault()
+                && process.pid != trace.start.pid
+            {
+                crashes.push((process.name(), signal, process.pid));
+            }
+        }
         let first = trace.end.as_ref().and_then(|end| match end.ending {
             Ending::Signalled(signal) => Some(signal),
             Ending::Exited(status) if crashes.is_empty() => status.checked_sub(128),
@@ -101,7 +97,7 @@ impl Selection<'_> {
         if matches!(self.query.at, Moment::Time(time) if time > self.trace.last_time()) {
             gaps.push(Gap::PastTheEnd(self.trace.ending_time()));
         }
-        if self.origins().any(|(origin, _)| self.range.apportions(origin)) {
+        if self.origins().any(|(origin, _)| self.range.apportioner.divides(origin)) {
             gaps.push(Gap::Apportioned);
         }
         gaps.extend(self.matches_nothing.then_some(Gap::NoMatch));
@@ -124,10 +120,8 @@ fn process_counts(trace: &Trace) -> (usize, usize) {
         })
         .collect();
     let merged = merged_processes(trace) as usize;
-    (
-        traced.difference(&untraced).count().saturating_add(merged),
-        traced.union(&untraced).count().saturating_add(merged),
-    )
+    let counts = (traced.difference(&untraced).count(), traced.union(&untraced).count());
+    (counts.0.saturating_add(merged), counts.1.saturating_add(merged))
 }
 
 fn merged_processes(trace: &Trace) -> u64 {

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use hashbrown::HashMap;
+use itertools::Itertools;
 
 use super::unpacked::Heap;
 use crate::analysis::{Moment, Selection};
@@ -13,11 +14,9 @@ impl Selection<'_> {
     pub fn types_of_stacks(&self) -> Result<HashMap<StackId, TypeId>> {
         let trace = self.trace;
         let graphs = [self.graphs_at(&Moment::Peak), self.graphs()];
-        let mut graphs = Vec::from_iter(graphs.into_iter().flatten().flat_map(|it| it.chosen));
-        graphs.sort_by_key(|&graph| std::ptr::from_ref(graph));
-        graphs.dedup_by_key(|graph| std::ptr::from_ref(*graph));
+        let graphs = graphs.into_iter().flatten().flat_map(|it| it.chosen);
         let mut bytes = HashMap::<_, u64>::new();
-        for graph in graphs {
+        for graph in graphs.unique_by(|&graph| std::ptr::from_ref(graph)) {
             for node in graph.unpack(trace)?.nodes.iter() {
                 let sum =
                     bytes.entry((trace.origins[node.origin].stack, node.type_id)).or_default();
@@ -43,7 +42,7 @@ impl Heap<'_> {
         }
         let mut stacks: Table<StackId, Amount> = vec![Amount::ZERO; trace.frames.len()].into();
         for (id, origin) in trace.origins.entries() {
-            if origin.process == self.info.process && selection.has_origin(id) {
+            if origin.process == self.info.process && selection.has_origin[id] {
                 stacks[origin.stack] += std::cmp::max_by_key(born[id], live[id], |it| it.count);
             }
         }

@@ -7,8 +7,8 @@ use anyhow::{Result, bail};
 
 use super::Heap;
 use crate::analysis::replay::arithmetic::pid_count;
-use crate::analysis::replay::ended::{ended_before, is_replaced};
-use crate::analysis::{Moment, Selection, Unexamined};
+use crate::analysis::replay::ended::ended_before;
+use crate::analysis::{Moment, Selection};
 use crate::trace::{Amount, GraphInfo, GraphReason, PackedGraph, ProcessId};
 
 /// One graph for each chosen process that has any. Never empty.
@@ -33,7 +33,7 @@ impl<'s> Selection<'s> {
             Moment::Time(_) | Moment::Snapshot(_) => graph.info.time.0.abs_diff(self.time.0),
         };
         let mut nearest = BTreeMap::<ProcessId, &PackedGraph>::new();
-        for graph in trace.graphs.iter().filter(|graph| self.has_process(graph.info.process)) {
+        for graph in trace.graphs.iter().filter(|graph| self.has_process[graph.info.process]) {
             let best = nearest.entry(graph.info.process).or_insert(graph);
             if distance(graph) <= distance(best) {
                 *best = graph;
@@ -62,7 +62,7 @@ impl<'s> Selection<'s> {
         }
     }
 
-    fn runs_at(&self, at: &Moment, process: ProcessId) -> bool {
+    pub(super) fn runs_at(&self, at: &Moment, process: ProcessId) -> bool {
         let time = match at {
             Moment::End => return true,
             Moment::Peak => self.peak_time.unwrap_or(self.time),
@@ -89,39 +89,5 @@ impl<'s> Graphs<'s> {
     /// The first of those with the most live bytes.
     pub fn largest(&self) -> &'s PackedGraph {
         self.chosen.iter().min_by_key(|graph| Reverse(graph.info.live.bytes)).expect("there is one")
-    }
-
-    /// The processes that have chosen blocks at the moment but no graph.
-    pub fn unexamined(&self) -> Option<Unexamined> {
-        let (selection, trace) = (self.selection, self.selection.trace);
-        let mut sums = selection.sum_by(|origin| Some(trace.origins[origin].process));
-        sums.retain(|&(process, figures)| {
-            figures.live.count > 0
-                && !(selection.query.at == Moment::End && is_replaced(trace, process))
-                && selection.runs_at(&selection.query.at, process)
-                && self.chosen.binary_search_by_key(&process, |it| it.info.process).is_err()
-        });
-        let largest = sums.iter().max_by_key(|it| it.1.live.bytes)?.0;
-        let live = sums.iter().map(|it| it.1.live).sum();
-        Some(Unexamined { processes: sums.len() as u64, largest, live })
-    }
-
-    /// The live bytes at the chosen moment, if they are known to differ from the graphs' by a tenth.
-    pub fn differing_live_bytes(&self) -> Option<u64> {
-        let selection = self.selection;
-        let missing = self.unexamined().map_or(0, |it| it.live.bytes);
-        let live = selection.total.live.bytes.saturating_sub(missing);
-        let is_partial = selection.query.filter.divides_processes()
-            || selection.sample_bytes().is_some()
-            || selection.trace.start.attached;
-        let is_exact = selection.query.at == Moment::End
-            && self.chosen.iter().all(|graph| selection.is_at_moment(&graph.info));
-        (!is_partial && !is_exact && live.abs_diff(self.live().bytes) > live / 10).then_some(live)
-    }
-
-    /// The bytes in the largest graphs, if most of them were freed before the graphs of the end.
-    pub fn larger_earlier_bytes(&self) -> Option<u64> {
-        let peak = self.selection.graphs_at(&Moment::Peak).ok()?.live().bytes;
-        (self.selection.query.at == Moment::End && peak / 2 > self.live().bytes).then_some(peak)
     }
 }

@@ -23,7 +23,7 @@ pub struct Dominators {
 
 impl Dominators {
     pub fn new(reach: &Reach) -> Self {
-        let Search { numbers, nodes, parents } = Search::new(reach);
+        let (numbers, nodes, parents) = depth_first(reach);
         let mut semi: Vec<u32> = (0..nodes.len() as u32).collect();
         entries(reach).for_each(|node| semi[numbers[node] as usize] = 0);
         let predecessors = Predecessors::new(nodes.len(), || {
@@ -63,19 +63,19 @@ impl Dominators {
     fn lay_out(nodes: &[NodeId], dominators: &[u32]) -> Self {
         let count = nodes.len() - 1;
         // First the size of each subtree; once it is placed, where its next child goes.
-        let mut room = vec![1u32; nodes.len()];
+        let mut slots = vec![1u32; nodes.len()];
         for number in (1..=count).rev() {
-            room[dominators[number] as usize] += room[number];
+            slots[dominators[number] as usize] += slots[number];
         }
-        room[0] = 0;
+        slots[0] = 0;
         let mut tree = Self { order: vec![NodeId(0); count], ends: vec![0; count] };
         for number in 1..=count {
             let dominator = dominators[number] as usize;
-            let position = room[dominator];
-            room[dominator] += room[number];
-            room[number] = position + 1;
+            let position = slots[dominator];
+            slots[dominator] += slots[number];
+            slots[number] = position + 1;
             tree.order[position as usize] = nodes[number];
-            tree.ends[position as usize] = room[dominator];
+            tree.ends[position as usize] = slots[dominator];
         }
         tree
     }
@@ -88,39 +88,31 @@ fn entries(reach: &Reach) -> impl Iterator<Item = NodeId> {
         .chain(reach.leaks().map(|leak| leak[0]))
 }
 
-struct Search {
-    numbers: Table<NodeId, u32>,
-    /// By number.
-    nodes: Vec<NodeId>,
-    parents: Vec<u32>,
-}
-
-impl Search {
-    fn new(reach: &Reach) -> Self {
-        let count = reach.graph.nodes.len();
-        let mut numbers: Table<NodeId, u32> = vec![0; count].into();
-        let (mut nodes, mut parents) = (vec![NodeId(0); count + 1], vec![0; count + 1]);
-        // How many of its edges each block has followed. With `parents`, this is the stack.
-        let mut followed = vec![0u32; count + 1];
-        let (mut entries, mut current, mut last) = (entries(reach), 0, 0);
-        loop {
-            let next = if current == 0 {
-                let Some(entry) = entries.next() else { return Self { numbers, nodes, parents } };
-                Some(entry)
-            } else if let Some((edge, retains)) =
-                reach.edge(Source::Block(nodes[current]), followed[current] as usize)
-            {
-                followed[current] += 1;
-                retains.then_some(edge.to)
-            } else {
-                current = parents[current] as usize;
-                None
-            };
-            if let Some(node) = next.filter(|&node| numbers[node] == 0) {
-                last += 1;
-                (numbers[node], nodes[last], parents[last]) = (last as u32, node, current as u32);
-                current = last;
-            }
+/// Each block's number, and for each number its block and its parent's number.
+fn depth_first(reach: &Reach) -> (Table<NodeId, u32>, Vec<NodeId>, Vec<u32>) {
+    let count = reach.graph.nodes.len();
+    let mut numbers: Table<NodeId, u32> = vec![0; count].into();
+    let (mut nodes, mut parents) = (vec![NodeId(0); count + 1], vec![0; count + 1]);
+    // How many of its edges each block has followed. With `parents`, this is the stack.
+    let mut followed = vec![0u32; count + 1];
+    let (mut entries, mut current, mut last) = (entries(reach), 0, 0);
+    loop {
+        let next = if current == 0 {
+            let Some(entry) = entries.next() else { return (numbers, nodes, parents) };
+            Some(entry)
+        } else if let Some((edge, retains)) =
+            reach.edge(Source::Block(nodes[current]), followed[current] as usize)
+        {
+            followed[current] += 1;
+            retains.then_some(edge.to)
+        } else {
+            current = parents[current] as usize;
+            None
+        };
+        if let Some(node) = next.filter(|&node| numbers[node] == 0) {
+            last += 1;
+            (numbers[node], nodes[last], parents[last]) = (last as u32, node, current as u32);
+            current = last;
         }
     }
 }

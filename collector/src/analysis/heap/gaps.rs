@@ -1,19 +1,18 @@
-//! Why the heap graphs may not show every leak.
+//! What the heap graphs do not show: hidden pointers, processes without a graph, and other moments.
 
 use std::collections::BTreeSet;
 
 use super::Graphs;
-use crate::analysis::{Gap, Moment};
+use crate::analysis::replay::ended::is_replaced;
+use crate::analysis::{Gap, Moment, Unexamined};
 use crate::trace::{Ending, GraphReason};
 
 impl Graphs<'_> {
     /// What the graphs could not see, each thing once.
     pub fn blind_spots(&self, only_hiding_pointers: bool) -> BTreeSet<String> {
         let spots = self.chosen.iter().flat_map(|graph| &graph.info.blind_spots);
-        spots
-            .filter(|it| it.hides_pointers || !only_hiding_pointers)
-            .map(|it| it.text.clone())
-            .collect()
+        let spots = spots.filter(|it| it.hides_pointers || !only_hiding_pointers);
+        spots.map(|it| it.text.clone()).collect()
     }
 
     /// The gaps of the graphs themselves.
@@ -44,5 +43,39 @@ impl Graphs<'_> {
         gaps.retain(|gap| gap.kind().is_some() && *gap != Gap::StillRecording);
         gaps.extend(self.gaps());
         gaps
+    }
+
+    /// The processes that have chosen blocks at the moment but no graph.
+    pub fn unexamined(&self) -> Option<Unexamined> {
+        let (selection, trace) = (self.selection, self.selection.trace);
+        let mut sums = selection.sum_by(|origin| Some(trace.origins[origin].process));
+        sums.retain(|&(process, figures)| {
+            figures.live.count > 0
+                && !(selection.query.at == Moment::End && is_replaced(trace, process))
+                && selection.runs_at(&selection.query.at, process)
+                && self.chosen.binary_search_by_key(&process, |it| it.info.process).is_err()
+        });
+        let largest = sums.iter().max_by_key(|it| it.1.live.bytes)?.0;
+        let live = sums.iter().map(|it| it.1.live).sum();
+        Some(Unexamined { processes: sums.len() as u64, largest, live })
+    }
+
+    /// The live bytes at the chosen moment, if they are known to differ from the graphs' by a tenth.
+    pub fn differing_live_bytes(&self) -> Option<u64> {
+        let selection = self.selection;
+        let missing = self.unexamined().map_or(0, |it| it.live.bytes);
+        let live = selection.total.live.bytes.saturating_sub(missing);
+        let is_partial = selection.query.filter.divides_processes()
+            || selection.sample_bytes().is_some()
+            || selection.trace.start.attached;
+        let is_exact = selection.query.at == Moment::End
+            && self.chosen.iter().all(|graph| selection.is_at_moment(&graph.info));
+        (!is_partial && !is_exact && live.abs_diff(self.live().bytes) > live / 10).then_some(live)
+    }
+
+    /// The bytes in the largest graphs, if most of them were freed before the graphs of the end.
+    pub fn larger_earlier_bytes(&self) -> Option<u64> {
+        let peak = self.selection.graphs_at(&Moment::Peak).ok()?.live().bytes;
+        (self.selection.query.at == Moment::End && peak / 2 > self.live().bytes).then_some(peak)
     }
 }

@@ -28,7 +28,7 @@ pub struct Holders {
 }
 
 /// A root, or several that share their blocks.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Holder {
     pub process: ProcessId,
     /// The names of several roots are joined by ` + `, with the nearest to most blocks first.
@@ -66,7 +66,7 @@ pub struct Route {
     pub children: Vec<usize>,
     /// Its own blocks, and those of all its descendants.
     pub total: Amount,
-    /// The chosen bytes that its blocks dominate. Only [`Graphs::retainers`] finds them.
+    /// The chosen bytes that its blocks dominate. It is 0 unless that was asked for.
     pub retained_bytes: u64,
 }
 

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use hashbrown::HashSet;
+use itertools::Itertools;
 
 use super::predecessors::Predecessors;
 use super::reach::{Reach, Source};
@@ -59,20 +59,14 @@ impl LeakGroup {
 
     /// In the order of `parts`.
     pub fn largest_parts(&self, count: usize) -> impl Iterator<Item = &LeakPart> {
-        let mut sizes: Vec<_> = self.parts.iter().map(|part| part.amount.bytes).collect();
-        sizes.sort_unstable();
-        let least = sizes[sizes.len().saturating_sub(count)];
+        let least = self.parts.iter().map(|it| it.amount.bytes).k_largest(count).min().unwrap_or(0);
         self.parts.iter().filter(move |it| it.amount.bytes >= least).take(count)
     }
 
     /// The known types of the blocks in its cycles.
     pub fn cycle_types<'p>(&self, profile: &'p Profile) -> Vec<&'p str> {
-        let mut seen = HashSet::new();
         let members = self.parts.iter().filter(|it| self.cycle && it.role != LeakRole::Indirect);
-        members
-            .filter(|it| seen.insert(it.class))
-            .filter_map(|it| it.class.type_name(profile))
-            .collect()
+        members.map(|it| it.class).unique().filter_map(|it| it.type_name(profile)).collect()
     }
 }
 
@@ -89,22 +83,21 @@ impl Graphs<'_> {
                 let stack = trace.origins[heap.reach.graph.nodes[node].origin].stack;
                 suppressed.as_ref().is_some_and(|stacks| stacks[stack])
             };
-            let in_cycle = cycles(&heap.reach);
+            let (in_cycle, is_proof) = (cycles(&heap.reach), heap.info.proves_leaks());
             for leak in heap.reach.leaks() {
                 let head = leak[0];
                 for &node in leak {
-                    let sum = if !heap.info.proves_leaks() {
-                        heap.counts(node).then_some(&mut leaks.unreached)
-                    } else if is_suppressed(node) || is_suppressed(head) {
-                        Some(&mut leaks.suppressed)
+                    let sum = if is_proof && (is_suppressed(node) || is_suppressed(head)) {
+                        &mut leaks.suppressed
+                    } else if !heap.counts(node) {
+                        continue;
+                    } else if is_proof {
+                        let parts = groups.entry((heap.site(head), in_cycle[head])).or_default();
+                        parts.entry(part(&heap, head, node, in_cycle[node])).or_default()
                     } else {
-                        heap.counts(node).then(|| {
-                            let parts =
-                                groups.entry((heap.site(head), in_cycle[head])).or_default();
-                            parts.entry(part(&heap, head, node, in_cycle[node])).or_default()
-                        })
+                        &mut leaks.unreached
                     };
-                    sum.into_iter().for_each(|sum| *sum += heap.amount(node));
+                    *sum += heap.amount(node);
                 }
             }
         }

@@ -1,5 +1,7 @@
 //! Names for pointers: a field's, or else an offset. Many offsets are taken for an array.
 
+use itertools::Itertools;
+
 use crate::trace::{Edge, FieldId, Graph};
 
 /// The most fields or offsets that are listed.
@@ -52,8 +54,7 @@ impl Links {
         if self.is_array() {
             parts.push(format!("{source}[]"));
         } else if !self.offsets.is_empty() {
-            let offsets: Vec<_> = self.offsets.iter().map(|offset| format!("+{offset}")).collect();
-            parts.push(format!("{source}{}", offsets.join("|")));
+            parts.push(format!("{source}+{}", self.offsets.iter().format("|+")));
         }
         parts.join("|")
     }

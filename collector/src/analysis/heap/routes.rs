@@ -1,6 +1,7 @@
 //! Builds the holders and routes of a graph from its owners and steps.
 
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hashbrown::HashMap;
@@ -16,17 +17,9 @@ use crate::analysis::SiteId;
 use crate::trace::{Amount, Graph, NodeId, RootId, RootKind, Table};
 
 impl Graphs<'_> {
-    /// The holders of the chosen blocks, or only of those of a site.
-    pub fn holders(&self, site: Option<SiteId>) -> Result<Holders> {
-        self.find_holders(site, false)
-    }
-
-    /// The same, with what each route retains.
-    pub fn retainers(&self, site: Option<SiteId>) -> Result<Holders> {
-        self.find_holders(site, true)
-    }
-
-    fn find_holders(&self, site: Option<SiteId>, retained: bool) -> Result<Holders> {
+    /// The holders of the chosen blocks, or only of those of a site. `retained` also finds what each
+    /// route retains, which takes a dominator tree.
+    pub fn holders(&self, site: Option<SiteId>, retained: bool) -> Result<Holders> {
         let (mut found, paths) = (Holders::default(), RuntimePaths::new(self.selection.profile));
         for heap in self.heaps() {
             found.add(&heap?, &paths, site, retained);
@@ -62,7 +55,7 @@ impl Holders {
         let index = |step: StepId| base + step.0 as usize;
         for (id, step) in steps.all.entries() {
             let retained_bytes = retained.get(&id).copied().unwrap_or(0);
-            self.routes.push(Route { retained_bytes, ..route(heap, &steps.all, step, index) });
+            self.routes.push(Route { retained_bytes, ..route(heap, &steps.all, step, base) });
         }
         for ((step, site), amount) in sums {
             let route = &mut self.routes[index(step)];
@@ -70,18 +63,17 @@ impl Holders {
             route.own += amount;
         }
 
+        // For each owner and root, the bytes whose shortest path begins at that root.
         let mut nearest = HashMap::<_, u64>::new();
         for (id, step) in steps.all.entries() {
-            *nearest.entry((step.owner, step.root)).or_default() +=
-                self.routes[index(id)].own.bytes;
+            let bytes = self.routes[index(id)].own.bytes;
+            *nearest.entry((step.owner, step.root)).or_default() += bytes;
         }
-        let mut holders = HashMap::new();
+        let mut holders = BTreeMap::new();
         for (id, step) in steps.all.entries().rev() {
-            let holder = (holders.entry(step.owner)).or_insert_with(|| {
-                holder(heap, &owners.all[step.owner], |root| {
-                    nearest.get(&(step.owner, root)).copied()
-                })
-            });
+            let nearest_bytes = |root| nearest.get(&(step.owner, root)).copied();
+            let new = || holder(heap, &owners.all[step.owner], nearest_bytes);
+            let holder = holders.entry(step.owner).or_insert_with(new);
             let mut children = std::mem::take(&mut self.routes[index(id)].children);
             children.sort_by_key(|&id| (Reverse(self.routes[id].total.bytes), id));
             let route = &mut self.routes[index(id)];
@@ -99,10 +91,7 @@ impl Holders {
                 _ => holder.firsts.push(index(id)),
             }
         }
-        let mut holders: Vec<_> =
-            holders.into_iter().filter(|it| it.1.retained.count > 0).collect();
-        holders.sort_unstable_by_key(|&(owner, _)| owner);
-        for (_, mut holder) in holders {
+        for mut holder in holders.into_values().filter(|it| it.retained.count > 0) {
             holder.routes.sort_by_key(|&id| (Reverse(self.routes[id].own.bytes), id));
             holder.firsts.sort_by_key(|&id| (Reverse(self.routes[id].total.bytes), id));
             self.holders.push(holder);
@@ -123,24 +112,17 @@ fn holder(heap: &Heap, owner: &Owner, nearest_bytes: impl Fn(RootId) -> Option<u
         name: names.join(" + "),
         kind: alone.then_some(first.kind),
         thread: first.thread.as_deref().filter(|_| alone).map(|name| clip(name).into()),
-        retained: Amount::ZERO,
-        routes: Vec::new(),
-        firsts: Vec::new(),
+        ..Holder::default()
     }
 }
 
-/// A route without its blocks.
-fn route(
-    heap: &Heap,
-    steps: &Table<StepId, Step>,
-    step: &Step,
-    index: impl Fn(StepId) -> usize,
-) -> Route {
+/// A route without its blocks. `first` is the index of the route of the first step.
+fn route(heap: &Heap, steps: &Table<StepId, Step>, step: &Step, first: usize) -> Route {
     let graph = &heap.reach.graph;
     let (parent, root, entry, link) = match step.start {
         Start::Step(id) => {
             let entry = step.entry.name(graph, &heap.short_name(steps[id].class));
-            (Some(index(id)), None, entry, step.entry.name(graph, ""))
+            (Some(first + id.0 as usize), None, entry, step.entry.name(graph, ""))
         }
         Start::Root(root) => {
             let (root, link) = first_hops(graph, root, step);

@@ -61,12 +61,8 @@ impl Selection<'_> {
         let older_site = self.older_site();
         let (leaked, count) = (nearest.found.all_leaked().bytes, graphs.chosen.len() as u64);
         let in_turn = leaked > self.total.peak.bytes && count > 1 && older_site.is_none();
-        Ok(Some(SiteHolders {
-            nearest,
-            near_peak,
-            older_site,
-            mean_leak: in_turn.then(|| (count, leaked / count)),
-        }))
+        let mean_leak = in_turn.then(|| (count, leaked / count));
+        Ok(Some(SiteHolders { nearest, near_peak, older_site, mean_leak }))
     }
 
     /// A forked child has older blocks too, but they are its parent's.
@@ -90,7 +86,7 @@ impl SiteHolders {
 
 impl HoldersBySite {
     fn new(graphs: &Graphs, site: Option<SiteId>, is_near_peak: bool) -> Result<Self> {
-        let found = graphs.holders(site)?;
+        let found = graphs.holders(site, false)?;
         let other_times: HashMap<ProcessId, Time> = (graphs.chosen.iter())
             .filter(|graph| !graphs.selection.is_at_moment(&graph.info))
             .map(|graph| (graph.info.process, graph.info.time))

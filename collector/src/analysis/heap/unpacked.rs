@@ -16,7 +16,7 @@ pub struct Heap<'s> {
 impl Selection<'_> {
     /// Whether a block of a graph passes the filters.
     pub fn has_node(&self, node: &Node) -> bool {
-        self.has_origin(node.origin) && (self.born().start..self.born().end).contains(&node.born)
+        self.has_origin[node.origin] && (self.born().start..self.born().end).contains(&node.born)
     }
 }
 

@@ -111,12 +111,12 @@ impl Selection<'_> {
         for (_, bucket) in self.trace.read_buckets(0..self.trace.buckets.len()) {
             let now = columns.of(bucket.span.start);
             if let Some(born) = finder.column(&bucket) {
-                for births in bucket.births.iter().filter(|it| self.kept[it.origin]) {
+                for births in bucket.births.iter().filter(|it| self.has_origin[it.origin]) {
                     add(births.origin, born, Some(now), births.died);
                     add(births.origin, born, None, births.born - births.died);
                 }
             }
-            for chunk in bucket.deaths.iter().filter(|it| self.kept[it.origin]) {
+            for chunk in bucket.deaths.iter().filter(|it| self.has_origin[it.origin]) {
                 finder.pieces(chunk, |born, piece| {
                     add(chunk.origin, born, Some(now), piece);
                     add(chunk.origin, born, None, Amount::ZERO - piece);
@@ -130,8 +130,7 @@ impl Selection<'_> {
     pub fn survivors(&self, columns: &Columns, group_of: impl Fn(OriginId) -> usize) -> Survivors {
         let mut finder = ColumnFinder::new(self, columns);
         // What is still to be placed, for each origin that has anything live.
-        let mut unplaced: Table<OriginId, Option<Amount>> =
-            self.kept.iter().map(|_| None).collect();
+        let mut unplaced = Table::from(vec![None; self.trace.origins.len()]);
         for (origin, figures) in self.origins() {
             unplaced[origin] = Some(figures.live).filter(|&live| live != Amount::ZERO);
         }
@@ -143,7 +142,7 @@ impl Selection<'_> {
         };
         let mut blurred = vec![false; columns.edges().len()];
         let mut last = None;
-        for (_, bucket) in self.trace.read_buckets(0..self.buckets) {
+        for (_, bucket) in self.trace.read_buckets(0..self.buckets_so_far) {
             let bucket = last.insert(bucket);
             let born = finder.column(bucket);
             for births in &bucket.births {

@@ -69,13 +69,13 @@ impl Selection<'_> {
 
     /// The resident bytes of the chosen processes at the end of each column; 0 if unknown.
     pub fn resident_curve(&self, columns: &Columns) -> Vec<u64> {
-        let mut latest: Table<ProcessId, u64> = self.processes.iter().map(|_| 0).collect();
+        let mut latest: Table<ProcessId, u64> = self.has_process.iter().map(|_| 0).collect();
         let mut buckets = self.trace.buckets.iter().peekable();
         let at = |&end: &Time| {
             while let Some(bucket) = buckets.next_if(|bucket| bucket.span.start < end) {
                 bucket.resident.iter().for_each(|&(process, bytes)| latest[process] = bytes);
             }
-            let runs = |id| self.processes[id] && !ended_before(self.trace, id, end);
+            let runs = |id| self.has_process[id] && !ended_before(self.trace, id, end);
             saturating_sum(latest.entries().filter(|it| runs(it.0)).map(|it| *it.1))
         };
         columns.edges[1..].iter().map(at).collect()

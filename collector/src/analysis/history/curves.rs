@@ -7,29 +7,17 @@ use crate::analysis::replay::ended::{end_before, life};
 use crate::analysis::replay::sums;
 use crate::trace::{Amount, OriginId, Span, Time};
 
-/// One row for each group. A column holds the live bytes at the end of its stretch of time.
-pub struct History {
-    columns: usize,
-    cells: Vec<u64>,
-}
-
-impl History {
-    pub fn row(&self, group: usize) -> &[u64] {
-        &self.cells[group * self.columns..][..self.columns]
-    }
-
-    /// The column that holds a time.
-    fn column(span: Span, columns: usize, time: Time) -> usize {
-        let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
-        ((fraction * columns as f64) as usize).min(columns - 1)
-    }
+/// Which of some equal columns over a span holds a time.
+fn column(span: Span, columns: usize, time: Time) -> usize {
+    let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
+    ((fraction * columns as f64) as usize).min(columns - 1)
 }
 
 impl Selection<'_> {
     /// From the start of the first chosen process to the end of the last.
     pub fn span(&self) -> Span {
         (self.trace.processes.entries())
-            .filter(|&(id, _)| self.processes[id])
+            .filter(|&(id, _)| self.has_process[id])
             .map(|(id, _)| life(self.trace, id))
             .reduce(Span::union)
             .unwrap_or(Span { start: Time(0), end: self.trace.ending_time() })
@@ -60,7 +48,7 @@ impl Selection<'_> {
         let mut pass = range.pass();
         for (_, bucket) in self.trace.read_buckets(indexes) {
             pass.changes(&bucket, |origin, change| {
-                if self.kept[origin] && bucket.span.start >= since {
+                if self.has_origin[origin] && bucket.span.start >= since {
                     visit(bucket.span.start, origin, change);
                 }
             });
@@ -74,7 +62,7 @@ impl Selection<'_> {
         mut visit: impl FnMut(Time, OriginId, Amount),
     ) {
         let mut left = None;
-        for (id, origin) in self.trace.origins.entries().filter(|&(id, _)| self.kept[id]) {
+        for (id, origin) in self.trace.origins.entries().filter(|&(id, _)| self.has_origin[id]) {
             let Some(end) = end_before(self.trace, origin.process, until(id)) else { continue };
             let sums = || sums::after(self.trace, range, |_| self.trace.buckets.len());
             let left = left.get_or_insert_with(sums)[id].live;
@@ -86,55 +74,44 @@ impl Selection<'_> {
         }
     }
 
-    /// The history of each group over its own span. `group_of` gives an index into `spans`.
-    pub fn history(
-        &self,
-        spans: &[Span],
-        columns: usize,
-        group_of: impl Fn(OriginId) -> Option<usize>,
-    ) -> History {
-        self.history_within(&self.range, spans, columns, group_of)
-    }
-
-    /// The same for another range of births than the chosen one.
-    pub(crate) fn history_within(
+    /// For each group, its live bytes at the end of each column of its own span, counting the blocks
+    /// born in `range`. `group_of` gives an index into `spans`.
+    pub(crate) fn history(
         &self,
         range: &BirthRange,
         spans: &[Span],
         columns: usize,
         group_of: impl Fn(OriginId) -> Option<usize>,
-    ) -> History {
-        let columns = columns.max(1);
-        let mut cells = vec![0u64; spans.len() * columns];
+    ) -> Vec<Vec<u64>> {
+        let mut rows = vec![vec![0u64; columns]; spans.len()];
         let until = |origin| group_of(origin).map_or(Time(0), |group| spans[group].end);
         // Most changes have the time and span of the one before.
         let mut last = (BirthRange::ALL, Time(0), 0);
         let mut add = |time, group: Option<usize>, change: Amount| {
             if let Some(group) = group.filter(|&group| time <= spans[group].end) {
                 if (last.0, last.1) != (spans[group], time) {
-                    last = (spans[group], time, History::column(spans[group], columns, time));
+                    last = (spans[group], time, column(spans[group], columns, time));
                 }
-                let cell = &mut cells[group * columns + last.2];
-                *cell = cell.wrapping_add(change.bytes);
+                rows[group][last.2] = rows[group][last.2].wrapping_add(change.bytes);
             }
         };
         let is_total = range.span == BirthRange::ALL
-            && !self.kept.is_empty()
-            && self.kept.entries().all(|(id, &kept)| kept && group_of(id) == Some(0));
+            && !self.has_origin.is_empty()
+            && self.has_origin.entries().all(|(id, &kept)| kept && group_of(id) == Some(0));
         if is_total {
             self.trace.buckets.iter().for_each(|it| add(it.span.start, Some(0), it.growth));
         } else {
             self.bucket_changes(range, Time(0), |time, id, change| add(time, group_of(id), change));
         }
         self.process_end_changes(range, until, |time, id, change| add(time, group_of(id), change));
-        for row in cells.chunks_mut(columns) {
+        for row in &mut rows {
             let mut sum = 0u64;
             for cell in row {
                 sum = sum.wrapping_add(*cell);
                 *cell = sum.cast_signed().max(0).cast_unsigned();
             }
         }
-        History { columns, cells }
+        rows
     }
 
     /// The history of the origins that pass `keep`, for drawing: it has no more columns than
@@ -144,19 +121,15 @@ impl Selection<'_> {
         let widths = self.trace.buckets.iter().map(|it| it.span.end.0 - it.span.start.0);
         let buckets = length(span).div_ceil(widths.min().unwrap_or(u64::MAX));
         let columns = columns.min(buckets as usize).max(1);
-        self.with_peak(
-            &self.history(&[span], columns, |id| keep(id).then_some(0)).cells,
-            span,
-            peak,
-        )
+        let mut rows = self.history(&self.range, &[span], columns, |id| keep(id).then_some(0));
+        self.with_peak(rows.remove(0), span, peak)
     }
 
     /// A curve over `span` in which the column of the peak shows at least `bytes`.
-    pub fn with_peak(&self, curve: &[u64], span: Span, bytes: u64) -> Vec<u64> {
-        let mut curve = curve.to_vec();
+    pub fn with_peak(&self, mut curve: Vec<u64>, span: Span, bytes: u64) -> Vec<u64> {
         if let Some(time) = self.peak_time {
             // What its bucket frees after the peak counts from the bucket's start.
-            let column = History::column(span, curve.len(), bucket_start(self.trace, time));
+            let column = column(span, curve.len(), bucket_start(self.trace, time));
             curve[column] = bytes.max(curve[column]);
         }
         curve

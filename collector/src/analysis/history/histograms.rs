@@ -21,8 +21,8 @@ impl Selection<'_> {
         group_of: impl Fn(OriginId) -> Option<usize>,
     ) -> Vec<Histograms> {
         let mut all = vec![Histograms { sizes: [0; _], lifetimes: [0; _] }; groups];
-        let group_of = |origin| group_of(origin).filter(|_| self.kept[origin]);
-        for (_, bucket) in self.trace.read_buckets(0..self.buckets) {
+        let group_of = |origin| group_of(origin).filter(|_| self.has_origin[origin]);
+        for (_, bucket) in self.trace.read_buckets(0..self.buckets_so_far) {
             for tally in bucket.sizes.iter().filter(|_| self.range.holds(bucket.span)) {
                 if let Some(group) = group_of(tally.origin) {
                     let cell = &mut all[group].sizes[usize::from(tally.class)];

@@ -6,10 +6,9 @@
 
 pub mod cohorts;
 pub mod columns;
-pub mod curves;
+mod curves;
 mod final_chunks;
 pub mod histograms;
 pub mod own_peak;
-pub mod snapshots;
 pub mod timeline;
 pub mod trend;

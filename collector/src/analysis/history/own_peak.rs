@@ -6,6 +6,7 @@
 use std::borrow::Cow;
 
 use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 
 use crate::analysis::replay::births::BirthRange;
 use crate::analysis::replay::ended::ended_before;
@@ -55,10 +56,7 @@ impl<'p> Selection<'p> {
         let mut ends: Vec<(Time, ProcessId)> =
             trace.process_ends.iter().flatten().map(|end| (end.time, end.process)).collect();
         ends.sort_unstable_by(|a, b| b.cmp(a));
-        let mut origins = HashMap::<ProcessId, Vec<OriginId>>::new();
-        for (id, origin) in trace.origins.entries() {
-            origins.entry(origin.process).or_default().push(id);
-        }
+        let origins = trace.origins.entries().map(|(id, it)| (it.process, id)).into_group_map();
 
         let mut replay = Replay::new(self);
         let everything = BirthRange::new(trace, BirthRange::ALL);
@@ -79,12 +77,12 @@ impl<'p> Selection<'p> {
                         others_freed = others_freed.saturating_add(replay.live[id]);
                     }
                     let gone = Amount { count: 0, bytes: replay.live[id].wrapping_neg() as u64 };
-                    replay.add(id, gone, self.kept[id]);
+                    replay.add(id, gone, self.has_origin[id]);
                 }
             }
             // The chosen blocks had at most the peak, less what the others kept all through the bucket.
-            let room = scope.saturating_sub(others.saturating_sub(others_freed).max(0));
-            let bound = bound.min(room).max(0).cast_unsigned();
+            let most = scope.saturating_sub(others.saturating_sub(others_freed).max(0));
+            let bound = bound.min(most).max(0).cast_unsigned();
             if bound > at_most {
                 (at_most, highest) = (bound, Some(index));
             }
@@ -103,15 +101,15 @@ impl<'p> Selection<'p> {
         let trace = self.trace;
         // For each thread name with chosen blocks: whether all of its stacks are chosen.
         let mut threads = HashMap::<(ProcessId, ThreadId), bool>::new();
-        for (_, origin) in trace.origins.entries().filter(|it| self.kept[it.0]) {
+        for (_, origin) in trace.origins.entries().filter(|it| self.has_origin[it.0]) {
             threads.insert((origin.process, origin.thread), true);
         }
-        for (_, origin) in trace.origins.entries().filter(|it| !self.kept[it.0]) {
+        for (_, origin) in trace.origins.entries().filter(|it| !self.has_origin[it.0]) {
             threads.entry((origin.process, origin.thread)).and_modify(|whole| *whole = false);
         }
         let (mut floor, mut ceiling, mut known) = (0, 0u64, HashSet::new());
         for peaks in &trace.own_peaks {
-            let origins = peaks.origins.iter().filter(|it| self.kept[it.origin]);
+            let origins = peaks.origins.iter().filter(|it| self.has_origin[it.origin]);
             floor = origins.fold(floor, |floor, it| floor.max(it.bytes));
             for &(thread, bytes) in &peaks.threads {
                 if let Some(&is_whole) = threads.get(&(peaks.process, thread)) {
@@ -121,10 +119,8 @@ impl<'p> Selection<'p> {
                 }
             }
         }
-        (
-            if self.query.filter.has_birth_range() { 0 } else { floor },
-            if known.len() == threads.len() { ceiling } else { u64::MAX },
-        )
+        let floor = if self.query.filter.has_birth_range() { 0 } else { floor };
+        (floor, if known.len() == threads.len() { ceiling } else { u64::MAX })
     }
 
     /// The most that each chosen origin can have had in a bucket.
@@ -160,14 +156,14 @@ impl<'s, 'p> Replay<'s, 'p> {
     fn is_other(&self, id: OriginId) -> bool {
         let selection = self.selection;
         let is_in_scope = selection.query.filter.pids.len() != 1
-            || selection.has_process(selection.trace.origins[id].process);
-        !selection.kept[id] && is_in_scope
+            || selection.has_process[selection.trace.origins[id].process];
+        !selection.has_origin[id] && is_in_scope
     }
 
     /// Applies the change if the origin is among the chosen ones, or else among the others.
     fn add(&mut self, id: OriginId, change: Amount, to_chosen: bool) {
         let sum = match to_chosen {
-            true if self.selection.kept[id] => &mut self.chosen,
+            true if self.selection.has_origin[id] => &mut self.chosen,
             false if self.is_other(id) => &mut self.others,
             _ => return,
         };
@@ -178,10 +174,11 @@ impl<'s, 'p> Replay<'s, 'p> {
     /// By how much each chosen origin can have risen within the next bucket.
     fn rises(&self, bucket: &Bucket) -> impl Iterator<Item = (OriginId, i64)> {
         let holds = self.selection.range.holds(bucket.span);
-        let births = bucket.births.iter().filter(move |it| holds && self.selection.kept[it.origin]);
+        let births =
+            bucket.births.iter().filter(move |it| holds && self.selection.has_origin[it.origin]);
         births.map(|it| {
-            let room = self.highs[it.origin].saturating_sub(self.live[it.origin]);
-            (it.origin, it.born.bytes.cast_signed().min(room).max(0))
+            let headroom = self.highs[it.origin].saturating_sub(self.live[it.origin]);
+            (it.origin, it.born.bytes.cast_signed().min(headroom).max(0))
         })
     }
 }

@@ -1,10 +1,11 @@
-//! Live bytes at a limited number of instants, for the page and the exports that draw a history.
+//! Live bytes at single instants: at each snapshot, and at the points of a drawn history.
 //!
 //! The instants are those whose figures a trace knows exactly: ends of buckets, and the peak.
 
 use super::columns::Columns;
+use crate::analysis::replay::arithmetic::at_least_zero;
 use crate::analysis::{Figures, Moment, Selection};
-use crate::trace::{OriginId, Time};
+use crate::trace::{Amount, OriginId, Snapshot, Time};
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum PointKind {
@@ -21,7 +22,13 @@ pub struct Point {
     pub kind: PointKind,
 }
 
-impl Selection<'_> {
+pub struct SnapshotFigures<'t> {
+    pub snapshot: &'t Snapshot,
+    pub live: Amount,
+    pub graphs: usize,
+}
+
+impl<'t> Selection<'t> {
     /// About `limit` points, evenly spread from the start to the chosen moment.
     pub fn timeline(&self, limit: u64) -> Vec<Point> {
         let span = self.span();
@@ -103,5 +110,23 @@ impl Selection<'_> {
         });
         all.iter_mut().for_each(|changes| changes.retain(|&(_, change)| change != 0));
         all
+    }
+
+    /// The snapshots up to the chosen moment, oldest first.
+    pub fn snapshots(&self) -> Vec<SnapshotFigures<'t>> {
+        let is_past = |it: &&Snapshot| self.query.at == Moment::End || it.time <= self.time;
+        let mut snapshots: Vec<_> = self.trace.snapshots.iter().filter(is_past).collect();
+        snapshots.sort_by_key(|snapshot| snapshot.time);
+        let mut changes = vec![Amount::ZERO; snapshots.len() + 1];
+        self.changes(Time(0), Time(u64::MAX), |time, _, change| {
+            changes[snapshots.partition_point(|it| it.time <= time)] += change
+        });
+        let mut sum = Amount::ZERO;
+        let figures = snapshots.into_iter().zip(changes).map(|(snapshot, change)| {
+            sum += change;
+            let graphs = self.trace.graphs.iter().filter(|it| snapshot.owns(&it.info)).count();
+            SnapshotFigures { snapshot, live: at_least_zero(sum), graphs }
+        });
+        figures.collect()
     }
 }

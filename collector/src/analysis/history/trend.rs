@@ -73,15 +73,11 @@ pub fn summarize(
     let rate = |columns: Range<usize>| {
         activity(time(columns.start)..time(columns.end)) / columns.len().max(1) as f64
     };
-    let rise = (held >= MIN_RISE && length(span) >= MIN_LIFE.0)
-        .then(|| {
-            let (history, floor) = (&history[..=top], &floor[..=top]);
-            rise_to_the_end(history, floor)
-                // A spike in the last column is one large step, which hides the small ones.
-                .or_else(|| rise_to_the_end(&history[..top], &floor[..top]))
-                .or_else(|| rise_under_load(history, floor, rate))
-        })
-        .flatten();
+    let rise = rise_to_the_end(&history[..=top], &floor[..=top])
+        // A spike in the last column is one large step, which hides the small ones.
+        .or_else(|| rise_to_the_end(&history[..top], &floor[..top]))
+        .or_else(|| rise_under_load(&history[..=top], &floor[..=top], rate))
+        .filter(|_| length(span) >= MIN_LIFE.0);
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
 
     // What is held only for a moment is transient, even if that moment is near the end.

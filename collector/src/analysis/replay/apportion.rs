@@ -121,6 +121,7 @@ impl Apportioner {
         Self { edges: edges.to_vec(), origins }
     }
 
+    /// Whether some of this origin's figures are apportioned, not exact.
     pub fn divides(&self, origin: OriginId) -> bool {
         self.origins.contains_key(&origin)
     }

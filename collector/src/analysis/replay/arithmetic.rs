@@ -1,6 +1,6 @@
 //! Small steps on amounts and times that the whole analysis shares.
 
-use hashbrown::HashSet;
+use itertools::Itertools;
 
 use crate::trace::{Amount, ProcessId, Span, Time, Trace};
 
@@ -42,5 +42,5 @@ pub fn first_and_rest<T>(
 
 /// How many different pids these process images have.
 pub fn pid_count(trace: &Trace, images: impl Iterator<Item = ProcessId>) -> usize {
-    HashSet::<u32>::from_iter(images.map(|id| trace.processes[id].pid)).len()
+    images.map(|id| trace.processes[id].pid).unique().count()
 }

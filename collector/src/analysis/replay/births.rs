@@ -8,7 +8,7 @@ use crate::trace::{Amount, Bucket, BucketEntry, Chunk, OriginId, Span, Time, Tra
 
 pub struct BirthRange {
     pub span: Span,
-    apportioner: Apportioner,
+    pub apportioner: Apportioner,
 }
 
 impl BirthRange {
@@ -20,11 +20,6 @@ impl BirthRange {
             _ => Apportioner::new(trace, &[span.start, span.end]),
         };
         Self { span, apportioner }
-    }
-
-    /// Whether some of this origin's figures are apportioned, not exact.
-    pub fn apportions(&self, origin: OriginId) -> bool {
-        self.apportioner.divides(origin)
     }
 
     /// Whether the births of the bucket with this span are in it.

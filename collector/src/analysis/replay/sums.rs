@@ -27,19 +27,14 @@ pub fn after(
         return add_up(trace, range, 0..most, |index, origin| index < limits[origin]);
     }
     // The end is nearer than the start, so the later buckets are taken from the totals.
-    let later = add_up(trace, range, least..count, |index, origin| index >= limits[origin]);
-    let sums = later.entries().map(|(origin, later)| {
-        let Totals { born, live, brief, .. } = trace.buckets.totals(origin);
-        match limits[origin] {
-            0 => OriginSums::default(),
-            _ => OriginSums {
-                born: born - later.born,
-                live: live - later.live,
-                brief: brief.wrapping_sub(later.brief),
-            },
-        }
-    });
-    sums.collect()
+    let is_later = |index, origin| (1..=index).contains(&limits[origin]);
+    let mut all = add_up(trace, range, least..count, is_later);
+    for (origin, _) in limits.entries().filter(|&(_, &limit)| limit > 0) {
+        let (Totals { born, live, brief, .. }, later) = (trace.buckets.totals(origin), all[origin]);
+        let brief = brief.wrapping_sub(later.brief);
+        all[origin] = OriginSums { born: born - later.born, live: live - later.live, brief };
+    }
+    all
 }
 
 /// `counts` says whether the bucket with an index counts for an origin.
@@ -49,8 +44,7 @@ fn add_up(
     indexes: impl Iterator<Item = usize>,
     counts: impl Fn(usize, OriginId) -> bool,
 ) -> Table<OriginId, OriginSums> {
-    let mut all: Table<OriginId, OriginSums> =
-        vec![OriginSums::default(); trace.origins.len()].into();
+    let mut all = Table::from(vec![OriginSums::default(); trace.origins.len()]);
     let indexes = indexes.filter(|&index| range.concerns(&trace.buckets[index]));
     let mut pass = range.pass();
     for (index, bucket) in trace.read_buckets(indexes) {

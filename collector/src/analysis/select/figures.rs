@@ -56,6 +56,10 @@ pub struct Estimate {
 }
 
 impl Estimate {
+    pub fn exact(value: u64) -> Self {
+        Self { value, low: value, high: value }
+    }
+
     pub fn is_exact(self) -> bool {
         self.low == self.high
     }
@@ -107,7 +111,7 @@ impl Figures {
     }
 
     fn interval(&self, value: u64, variance: f32, bytes: bool, sample: Option<u64>) -> Estimate {
-        let Some(sample_bytes) = sample else { return Estimate { value, low: value, high: value } };
+        let Some(sample_bytes) = sample else { return Estimate::exact(value) };
         let (ends, allocated) = match bytes {
             true => (INTERVAL_FORMULAS.bytes, Metric::AllocatedBytes),
             false => (INTERVAL_FORMULAS.count, Metric::Allocations),

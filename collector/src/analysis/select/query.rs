@@ -76,10 +76,8 @@ impl Filter {
     }
 
     pub(super) fn processes(&self, trace: &Trace) -> Result<Table<ProcessId, bool>> {
-        for &pid in &self.pids {
-            if trace.processes.iter().any(|process| process.pid == pid) {
-                continue;
-            }
+        let is_missing = |pid: &&u32| trace.processes.iter().all(|process| process.pid != **pid);
+        if let Some(&pid) = self.pids.iter().find(is_missing) {
             for notice in &trace.notices {
                 if let Notice::Untraced { pid: untraced, reason, .. } = notice {
                     ensure!(*untraced != pid, "process {pid} was not traced: {reason}");

@@ -9,7 +9,8 @@ use super::variances;
 use crate::analysis::replay::arithmetic::{at_least_zero, bucket_start, mean_size};
 use crate::analysis::replay::births::BirthRange;
 use crate::analysis::replay::ended::{EndedEarlier, ended_before, is_replaced, last_processes};
-use crate::analysis::replay::{peaks, sums};
+use crate::analysis::replay::peaks;
+use crate::analysis::replay::sums::{self, OriginSums};
 use crate::analysis::{Figures, Moment, Profile, Query, SiteId};
 use crate::trace::{
     Amount, OriginId, PeakAt, ProcessId, Snapshot, Span, StackId, Table, Time, Trace,
@@ -33,31 +34,25 @@ pub struct Selection<'p> {
     /// The chosen processes whose blocks are in the live figures.
     pub(crate) counted: Table<ProcessId, bool>,
     /// Whether each process, and each origin, passes the filters that do not concern time.
-    pub(crate) processes: Table<ProcessId, bool>,
-    pub(crate) kept: Table<OriginId, bool>,
+    pub has_process: Table<ProcessId, bool>,
+    pub has_origin: Table<OriginId, bool>,
     pub(crate) range: Arc<BirthRange>,
     /// How many buckets lie before the chosen moment, or hold it.
-    pub(crate) buckets: usize,
+    pub buckets_so_far: usize,
     figures: Table<OriginId, Figures>,
 }
 
 impl Profile<'_> {
-    /// Fails if the query names a process, thread or moment that the trace does not have.
-    pub fn select(&self, query: &Query) -> Result<Selection<'_>> {
-        Selection::new(self, query)
-    }
-
     /// The whole trace, at its end.
     pub fn everything(&self) -> Selection<'_> {
         self.select(&Query::default()).expect("the default query names nothing")
     }
-}
 
-impl<'p> Selection<'p> {
-    fn new(profile: &'p Profile<'p>, query: &Query) -> Result<Self> {
-        let (trace, filter) = (profile.trace, &query.filter);
+    /// Fails if the query names a process, thread or moment that the trace does not have.
+    pub fn select(&self, query: &Query) -> Result<Selection<'_>> {
+        let (trace, filter) = (self.trace, &query.filter);
         let processes = filter.processes(trace)?;
-        let (kept, matches_nothing) = filter.origins(profile, &processes)?;
+        let (kept, matches_nothing) = filter.origins(self, &processes)?;
         let peak = match filter.pids[..] {
             // The images of one pid follow each other, so its peak is the highest of theirs.
             [_] => (processes.entries())
@@ -91,20 +86,14 @@ impl<'p> Selection<'p> {
             _ if counted[trace.origins[id].process] => sums[id].live,
             _ => Amount::ZERO,
         };
-        let figures = (kept.entries())
-            .map(|(id, &kept)| match kept {
-                true => Figures {
-                    allocated: sums[id].born,
-                    live: at_least_zero(live(id)),
-                    peak: at_least_zero(at_peak(id)),
-                    brief: sums[id].brief,
-                    ..Figures::default()
-                },
-                false => Figures::default(),
-            })
-            .collect();
-        let mut selection = Self {
-            profile,
+        let mut figures: Table<OriginId, Figures> = vec![Figures::default(); kept.len()].into();
+        for (id, _) in kept.entries().filter(|&(_, &kept)| kept) {
+            let OriginSums { born: allocated, brief, .. } = sums[id];
+            let [live, peak] = [live(id), at_peak(id)].map(at_least_zero);
+            figures[id] = Figures { allocated, live, peak, brief, ..Figures::default() };
+        }
+        let mut selection = Selection {
+            profile: self,
             trace,
             query: query.clone(),
             time,
@@ -114,16 +103,18 @@ impl<'p> Selection<'p> {
             scope_peak: peak.map_or(0, |at| at.peak.live.bytes),
             matches_nothing,
             counted,
-            processes,
-            kept,
+            has_process: processes,
+            has_origin: kept,
             range: range.into(),
-            buckets,
+            buckets_so_far: buckets,
             figures,
         };
         selection.add_up();
         Ok(selection)
     }
+}
 
+impl Selection<'_> {
     fn add_up(&mut self) {
         variances::add(self.trace, &mut self.figures);
         self.total = self.figures.iter().sum();
@@ -135,7 +126,7 @@ impl<'p> Selection<'p> {
         if !is_end(trace, &self.query.at) || trace.processes.len() < 2 {
             return Cow::Borrowed(self);
         }
-        let counted = last_processes(trace, &self.processes, self.scope_peak);
+        let counted = last_processes(trace, &self.has_process, self.scope_peak);
         if *counted == *self.counted {
             return Cow::Borrowed(self);
         }
@@ -154,13 +145,6 @@ impl<'p> Selection<'p> {
         }
         last.add_up();
         Cow::Owned(last)
-    }
-
-    pub fn into_last_processes(self) -> Self {
-        match self.of_last_processes() {
-            Cow::Owned(last) => last,
-            Cow::Borrowed(_) => self,
-        }
     }
 
     /// Replaces each origin's share of the peak.
@@ -190,20 +174,6 @@ impl<'p> Selection<'p> {
     /// `Some` if every figure is an estimate.
     pub fn sample_bytes(&self) -> Option<u64> {
         self.trace.start.sample_bytes
-    }
-
-    pub fn has_process(&self, process: ProcessId) -> bool {
-        self.processes[process]
-    }
-
-    /// Whether the origin passes the filters that do not concern time.
-    pub fn has_origin(&self, origin: OriginId) -> bool {
-        self.kept[origin]
-    }
-
-    /// How many buckets lie before the chosen moment, or hold it.
-    pub fn buckets_so_far(&self) -> usize {
-        self.buckets
     }
 
     /// What each origin allocated in the range of births, in the buckets that start before `time`.

@@ -37,18 +37,6 @@ pub struct Calls<'t> {
     by_location: Table<LocationId, Vec<CallId>>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum FunctionKey {
-    Named(Option<ModuleId>, StringId),
-    Unnamed(LocationId),
-}
-
-#[derive(PartialEq, Eq, Hash)]
-enum Place {
-    Line(Option<StringId>, u32),
-    Address(LocationId),
-}
-
 impl<'t> Calls<'t> {
     pub fn new(trace: &'t Trace) -> Self {
         let namer = Namer::new(trace);
@@ -56,11 +44,11 @@ impl<'t> Calls<'t> {
         let mut functions = HashMap::new();
         let mut known = HashMap::new();
         let mut intern = |location: LocationId, symbol: Option<&Symbol>| {
-            let function = symbol.map_or(FunctionKey::Unnamed(location), |symbol| {
-                FunctionKey::Named(module_of(trace, location), symbol.function)
-            });
-            let place = (symbol.filter(|symbol| symbol.line != 0))
-                .map_or(Place::Address(location), |symbol| Place::Line(symbol.file, symbol.line));
+            // Where the name or the line is unknown, the location tells calls apart instead.
+            let function =
+                symbol.map(|it| (module_of(trace, location), it.function)).ok_or(location);
+            let place =
+                symbol.filter(|it| it.line != 0).map(|it| (it.file, it.line)).ok_or(location);
             *known.entry((function, place)).or_insert_with(|| {
                 let next = FunctionId(functions.len() as u32);
                 calls.push(namer.call(location, symbol, *functions.entry(function).or_insert(next)))
@@ -174,10 +162,10 @@ impl<'t> Namer<'t> {
 
     fn role(&self, symbol: &Symbol) -> Role {
         let name = self.strings[symbol.function];
+        let is_generated_main =
+            self.has_rust_main && symbol.line == 0 && self.trace.strings[symbol.function] == "main";
         if name.runtime_function
-            || (self.has_rust_main
-                && symbol.line == 0
-                && self.trace.strings[symbol.function] == "main")
+            || is_generated_main
             || (name.rust_runtime_function && self.strings[symbol.mangled].rust_symbol)
             || symbol.file.is_some_and(|file| self.strings[file].runtime_file)
         {

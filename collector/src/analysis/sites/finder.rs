@@ -4,7 +4,10 @@
 //! All origins start in one set, which is divided by their innermost own call. A set whose call
 //! is a helper's is divided again by the next call outwards, and so on.
 
-use hashbrown::{HashMap, HashSet};
+use std::collections::HashMap;
+
+use hashbrown::HashSet;
+use itertools::Itertools;
 
 use super::helpers::{self, Behaviour, HelperCandidate};
 use super::own_calls::{Cursor, OwnCalls};
@@ -63,10 +66,7 @@ struct Member {
 impl Sites {
     pub(super) fn new(calls: &Calls) -> Self {
         let (trace, own) = (calls.trace, OwnCalls::new(calls));
-        let mut lines = HashMap::new();
-        for call in calls.all().iter() {
-            *lines.entry(call.function_id).or_default() += 1;
-        }
+        let lines = calls.all().iter().counts_by(|call| call.function_id);
         let behaviours = helpers::behaviours(trace);
         let mut finder = Finder { calls, own: &own, behaviours, lines, found: Vec::new() };
         let mut members: Vec<_> = (trace.origins.entries())

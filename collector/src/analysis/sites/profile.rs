@@ -44,18 +44,16 @@ impl<'t> Profile<'t> {
     /// Call this before walking every stack in full: a small hostile file can describe a million
     /// stacks that are each a million frames deep.
     pub fn check_stack_volume(&self) -> Result<()> {
-        let calls =
-            self.trace.frames.iter().skip(1).map(|it| self.calls.at(it.location).len() as u64);
-        let calls: u64 = calls.sum();
+        let (trace, depth) = (self.trace, |location| self.calls.at(location).len() as u64);
+        let calls: u64 = trace.frames.iter().skip(1).map(|it| depth(it.location)).sum();
         ensure!(
             calls <= TREE_VOLUME_LIMIT,
             "the trace has {calls} distinct frames, above the limit of {TREE_VOLUME_LIMIT}; \
              record with a lower --max-depth"
         );
-        let depths =
-            self.trace.fold_stacks(0, |outer, location| outer + self.calls.at(location).len());
-        let volume = (self.trace.origins.iter())
-            .fold(0u64, |sum, origin| sum.saturating_add(depths[origin.stack] as u64));
+        let depths = trace.fold_stacks(0, |outer, location| outer + depth(location));
+        let volume =
+            trace.origins.iter().fold(0u64, |sum, it| sum.saturating_add(depths[it.stack]));
         ensure!(
             volume <= STACK_VOLUME_LIMIT,
             "the trace's stacks have {volume} frames in all, above the limit of \

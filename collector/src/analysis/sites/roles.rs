@@ -26,12 +26,9 @@ pub fn is_runtime_module(file_name: &str) -> bool {
 }
 
 pub fn is_runtime_file(path: &str) -> bool {
-    ["/usr/include/", "/usr/lib/gcc/", "/rustc/", "/rust/deps/"]
-        .iter()
-        .any(|folder| path.starts_with(folder))
-        || ["/include/c++/", "/rustlib/src/", "/usr/src/rustc-", "/sysroot/usr/include/"]
-            .iter()
-            .any(|folder| path.contains(folder))
+    let starts = ["/usr/include/", "/usr/lib/gcc/", "/rustc/", "/rust/deps/"];
+    let parts = ["/include/c++/", "/rustlib/src/", "/usr/src/rustc-", "/sysroot/usr/include/"];
+    starts.iter().any(|it| path.starts_with(it)) || parts.iter().any(|it| path.contains(it))
 }
 
 pub fn is_rust_symbol(mangled: &str) -> bool {

@@ -47,9 +47,6 @@ pub fn bare_name(function: &str) -> String {
         is_outside
     });
     let outside = String::from_iter(outside);
-    outside
-        .rsplit("::")
-        .find(|it| !it.is_empty() && !it.starts_with('{'))
-        .unwrap_or(function)
-        .into()
+    let name = outside.rsplit("::").find(|it| !it.is_empty() && !it.starts_with('{'));
+    name.unwrap_or(function).into()
 }

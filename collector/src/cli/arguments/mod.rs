@@ -1,8 +1,8 @@
 //! The options that several commands share, and their values as people type them.
 
 mod choices;
-mod fleet;
 pub mod gate;
+mod publishing;
 mod reading;
 mod recording;
 pub mod values;

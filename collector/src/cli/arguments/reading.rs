@@ -50,16 +50,11 @@ pub struct Filters {
 }
 
 impl Reading {
-    pub fn open(&self) -> Result<Trace> {
-        open(&self.trace)
-    }
-
     /// Opens the trace and hands what was asked for to `work`, which shows only what has passed
     /// [`Selection::checked`].
     pub fn with<T>(&self, work: impl FnOnce(&Selection) -> Result<T>) -> Result<T> {
         let query = self.filters.query()?;
-        let trace = self.open()?;
-        work(&Profile::new(&trace).select(&query)?)
+        work(&Profile::new(&open(&self.trace)?).select(&query)?)
     }
 
     /// Fails if writing to `output` would destroy the trace.

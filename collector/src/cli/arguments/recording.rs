@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use anyhow::Result;
 use clap::Args;
 use heaptrace_shared::event::MAX_DEPTH;
 
-use super::fleet::FleetArgs;
-use super::values;
+use super::publishing::PublishingArgs;
+use super::values::{size, time, within};
 use crate::cli::tell;
 use crate::record::Options;
 use crate::session::Output;
@@ -60,18 +61,15 @@ pub struct RecordArgs {
     #[arg(short, long)]
     pub quiet: bool,
     #[command(flatten)]
-    pub fleet: FleetArgs,
+    pub publishing: PublishingArgs,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {
-    let allowed = Duration::from_millis(1)..=Duration::from_secs(86_400);
-    Some(values::time(text)?)
-        .filter(|it| allowed.contains(it))
-        .ok_or("it must be from 1ms to 24h".into())
+    within(time(text)?, Duration::from_millis(1)..=Duration::from_hours(24), "from 1ms to 24h")
 }
 
 fn duration(text: &str) -> Result<Duration, String> {
-    Some(values::time(text)?).filter(|it| !it.is_zero()).ok_or("it must be more than zero".into())
+    within(time(text)?, Duration::from_nanos(1).., "more than zero")
 }
 
 fn depth(text: &str) -> Result<usize, String> {
@@ -80,15 +78,11 @@ fn depth(text: &str) -> Result<usize, String> {
 }
 
 fn sample(text: &str) -> Result<u64, String> {
-    Some(values::size(text)?)
-        .filter(|size| (1..=1 << 30).contains(size))
-        .ok_or("it must be from 1 byte to 1G".into())
+    within(size(text)?, 1..=1 << 30, "from 1 byte to 1G")
 }
 
 fn max_size(text: &str) -> Result<u64, String> {
-    Some(values::size(text)?)
-        .filter(|&size| size >= 4 << 10)
-        .ok_or("it must be at least 4K; write a unit, as in 100M".into())
+    within(size(text)?, 4 << 10.., "at least 4K; write a unit, as in 100M")
 }
 
 impl RecordArgs {
@@ -125,8 +119,8 @@ impl RecordArgs {
             ("--graph", self.graph),
             ("--graph-every", self.graph_every.is_some()),
             ("--duration", self.duration.is_some()),
-            ("--listen", self.fleet.listen.is_some()),
-            ("--push", self.fleet.push.is_some()),
+            ("--listen", self.publishing.listen.is_some()),
+            ("--push", self.publishing.push.is_some()),
         ];
         let idle = Vec::from_iter(given.into_iter().filter_map(|(name, is)| is.then_some(name)));
         if !self.quiet && !idle.is_empty() {

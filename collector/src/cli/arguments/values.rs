@@ -1,6 +1,9 @@
 //! Sizes and times as people type them.
 
+use std::ops::RangeBounds;
 use std::time::Duration;
+
+use anyhow::Result;
 
 /// Reads `4096`, `512K`, `512kb` or `1.5 GiB`. Units are powers of 1024.
 pub fn size(text: &str) -> Result<u64, String> {
@@ -32,6 +35,15 @@ pub fn whole<T: std::str::FromStr>(text: &str) -> Result<T, String> {
 pub fn time(text: &str) -> Result<Duration, String> {
     humantime::parse_duration(&text.trim().to_lowercase())
         .map_err(|_| "expected a time with its unit, such as 250ms, 90s or 1h30m".into())
+}
+
+/// Passes a value that is in `range`, which `words` describe.
+pub fn within<T: PartialOrd>(
+    value: T,
+    range: impl RangeBounds<T>,
+    words: &str,
+) -> Result<T, String> {
+    if range.contains(&value) { Ok(value) } else { Err(format!("it must be {words}")) }
 }
 
 #[cfg(test)]

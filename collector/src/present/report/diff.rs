@@ -110,12 +110,9 @@ pub(super) fn site_row(
     let [old, new] = change.0.map(|side| marked(side, numbers::unit(metric)));
     let [difference, margin] = difference(change, metric);
     let absent = |side: usize, word: &str| {
-        let word = if comparison.sides[side].sample_bytes().is_some() {
-            format!("no samples in the {} one", SIDES[side])
-        } else {
-            word.into()
-        };
-        site.ids[side].is_none().then_some(word)
+        let is_sampled = comparison.sides[side].sample_bytes().is_some();
+        let unseen = format!("no samples in the {} one", SIDES[side]);
+        site.ids[side].is_none().then(|| if is_sampled { unseen } else { word.into() })
     };
     let notes = [
         (!change.is_significant()).then(|| "within sampling error".into()),

@@ -1,19 +1,22 @@
 //! The report by type, thread, module or process.
 
+use Column::{Name, Notes, Right};
+use anyhow::Result;
+
 use super::header::moment;
+use super::heap::intro;
 use super::numbers;
+use super::places::place;
+use crate::analysis::heap::{Class, Graphs};
 use crate::analysis::{Figures, Grouping, Metric, Selection};
 use crate::present::terminal::text::quoted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
 use crate::trace::{ModuleId, ProcessId, ThreadId};
 
-/// Each group's name, its pid if it is one process, and its figures. Sites are not groups.
-pub(super) fn named(
-    selection: &Selection,
-    grouping: Grouping,
-) -> Vec<(String, Option<u32>, Figures)> {
+/// Each group's name, its pid if it is one process, and its figures. Sites are not groups, and
+/// without a heap graph all blocks are of one unknown type.
+pub fn named(selection: &Selection, grouping: Grouping) -> Vec<(String, Option<u32>, Figures)> {
     let trace = selection.trace;
-    let of_type = |(_, sum)| ("unknown".into(), None, sum);
     let of_thread = |(id, sum): (ThreadId, _)| (trace.threads[id].clone(), None, sum);
     let of_module = |(id, sum): (Option<ModuleId>, _)| {
         (id.map_or("[no module]", |id| &trace.modules[id].path).into(), None, sum)
@@ -27,17 +30,25 @@ pub(super) fn named(
         }
     };
     match grouping {
-        Grouping::Site => Vec::new(),
-        Grouping::Type => selection.by_type().into_iter().map(of_type).collect(),
+        Grouping::Type if selection.origins().next().is_some() => {
+            vec![("unknown".into(), None, selection.total)]
+        }
+        Grouping::Site | Grouping::Type => Vec::new(),
         Grouping::Thread => selection.by_thread().into_iter().map(of_thread).collect(),
         Grouping::Module => selection.by_module().into_iter().map(of_module).collect(),
         Grouping::Process => selection.by_process().into_iter().map(of_process).collect(),
     }
 }
 
-pub fn groups(page: &mut Page, selection: &Selection, grouping: Grouping, rows: usize) {
+pub fn write(page: &mut Page, selection: &Selection, by: Grouping, rows: usize) -> Result<()> {
+    if by == Grouping::Type {
+        match selection.graphs() {
+            Ok(graphs) => return types(page, &graphs, rows),
+            Err(advice) => page.note(&intro::types_unknown(&advice)),
+        }
+    }
     use Column::{Optional, Right};
-    let (title, name_column, peak) = match grouping {
+    let (title, name_column, peak) = match by {
         Grouping::Site | Grouping::Type => ("type", Column::Name, "at peak"),
         Grouping::Thread => ("thread", Column::Text, "at peak"),
         Grouping::Module => ("module", Column::Path, "at peak"),
@@ -45,9 +56,9 @@ pub fn groups(page: &mut Page, selection: &Selection, grouping: Grouping, rows: 
     };
     let mut table = Table::new(&[Right, Right, Optional, Optional, Right, name_column]);
     let live = format!("live {}", moment(selection));
-    let pid = if grouping == Grouping::Process { "pid" } else { "" };
+    let pid = if by == Grouping::Process { "pid" } else { "" };
     table.titles(&[peak, &live, "allocations", "allocated", pid, title]);
-    let groups = named(selection, grouping);
+    let groups = named(selection, by);
     for (name, pid, figures) in groups.iter().take(rows) {
         let metrics =
             [Metric::PeakBytes, Metric::LiveBytes, Metric::Allocations, Metric::AllocatedBytes];
@@ -58,4 +69,36 @@ pub fn groups(page: &mut Page, selection: &Selection, grouping: Grouping, rows: 
     table.rest(groups.len(), rows, title);
     page.gap();
     table.write(page);
+    Ok(())
+}
+
+/// A histogram with retained sizes.
+fn types(page: &mut Page, graphs: &Graphs, rows: usize) -> Result<()> {
+    intro::write(page, graphs);
+    intro::larger_graph(graphs).iter().for_each(|hint| page.note(hint));
+    let (profile, classes) = (graphs.selection.profile, graphs.classes()?);
+    let mut table = Table::new(&[Right, Right, Right, Name, Notes]);
+    table.titles(&["retained", "own", "blocks", "type"]);
+    for total in classes.iter().take(rows) {
+        let (name, note) = match total.class {
+            Class::Type(_) => (total.name.clone(), String::new()),
+            Class::Site(site) => {
+                let call = profile.naming_call(site);
+                let note = format!("untyped; site #{} {}", site.number(), place(profile, call));
+                (call.function.to_string(), note)
+            }
+        };
+        table.row([
+            Cell(units::bytes(total.retained_bytes), Tone::Strong),
+            units::bytes(total.live.bytes).into(),
+            units::count(total.live.count).into(),
+            Cell(name, Tone::Strong),
+            Cell(note, Tone::Faint),
+        ]);
+    }
+    table.rest(classes.len(), rows, "type");
+    table.remark("retained: the blocks' own bytes, and all that is reached only through them");
+    page.gap();
+    table.write(page);
+    Ok(())
 }

@@ -29,18 +29,9 @@ pub fn write(page: &mut Page, selection: &Selection) {
         let text = format!("of that, {peak} of the peak, {live} live {at}, {count}");
         page.field("mapped", Tone::Faint, &text);
     }
-    ended_earlier(page, selection);
-    if let Some(text) = earlier(selection) {
-        page.field("earlier", Tone::Faint, &text);
-    }
+    page.fields("ended", Tone::Faint, left_out(selection));
+    page.fields("earlier", Tone::Faint, earlier(selection));
     warnings::write(page, selection.trace, &coverage);
-}
-
-/// Writes [`left_out`], if there are any.
-pub fn ended_earlier(page: &mut Page, selection: &Selection) {
-    if let Some(text) = left_out(selection) {
-        page.field("ended", Tone::Faint, &text);
-    }
 }
 
 /// The processes that the live figures leave out, as a sentence without its full stop.

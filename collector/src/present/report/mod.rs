@@ -5,12 +5,11 @@
 
 pub mod check;
 pub mod diff;
-mod groups;
+pub mod groups;
 pub mod header;
 pub mod heap;
 mod json;
 mod json_report;
-mod next_step;
 pub mod numbers;
 pub mod places;
 pub mod resident;
@@ -22,9 +21,7 @@ mod summary;
 mod tree;
 pub mod warnings;
 
-pub use groups::groups;
 pub use json_report::json_report;
-pub use next_step::{suggest, suggest_site};
 pub use sections::sections;
 pub use summary::summary;
 pub use tree::tree;

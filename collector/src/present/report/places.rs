@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use crate::analysis::{Call, CallId, Profile, Role, SiteId};
 use crate::present::terminal::text::short_function;
+use crate::present::terminal::{Cell, Tone};
 use crate::system::files::file_name;
 use crate::trace::{ProcessId, Trace};
 
@@ -16,6 +17,13 @@ pub fn place(profile: &Profile, call: &Call) -> String {
         (_, _, location) if call.mangled.is_some() => profile.trace.label(location),
         _ => String::new(),
     }
+}
+
+/// A site's number, its function in `tone`, and its place.
+pub fn site_cells(profile: &Profile, site: SiteId, tone: Tone) -> [Cell; 3] {
+    let call = profile.naming_call(site);
+    let number = Cell(format!("#{}", site.number()), Tone::Faint);
+    [number, Cell(call.function.to_string(), tone), place(profile, call).into()]
 }
 
 /// The path from the current folder if the file is under it; else its name, with its last folder

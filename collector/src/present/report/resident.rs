@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::json::{Frame, object};
-use super::places::{place, via};
+use super::places::{site_cells, via};
 use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
 use crate::present::terminal::text::short_function;
 use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
@@ -109,15 +109,10 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
     for (title, meaning, sites) in lists(&split).into_iter().filter(|it| !it.2.is_empty()) {
         table.heading(title, Tone::Strong, meaning);
         for &(site, bytes) in sites.iter().take(rows) {
-            let call = profile.naming_call(site);
-            table.row([
-                " ".into(),
-                Cell(units::bytes(bytes), Tone::Strong),
-                Cell(format!("#{}", site.number()), Tone::Faint),
-                Cell(call.function.to_string(), Tone::Strong),
-                place(profile, call).into(),
-                Cell(via(profile, site).unwrap_or_default(), Tone::Faint),
-            ]);
+            let [number, function, place] = site_cells(profile, site, Tone::Strong);
+            let via = Cell(via(profile, site).unwrap_or_default(), Tone::Faint);
+            let size = Cell(units::bytes(bytes), Tone::Strong);
+            table.row([" ".into(), size, number, function, place, via]);
         }
         if sites.len() > rows {
             table.remark(&format!("   and {}", counted((sites.len() - rows) as u64, "more site")));

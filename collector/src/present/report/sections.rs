@@ -54,35 +54,26 @@ pub fn sections(page: &mut Page, selection: &Selection, rows: Option<usize>) -> 
 
 fn heading(selection: &Selection, ranking: Ranking, sites: usize) -> (&'static str, String) {
     let (total, sample) = (&selection.total, selection.sample_bytes());
-
+    let of = |metric| numbers::of(selection, total, metric);
     match ranking {
-        Ranking::Growth | Ranking::Steady => match sites {
-            0 if selection.is_too_short_for_trends() => {
-                ("GROWTH", "the run was too short to tell".into())
-            }
-            0 => ("GROWTH", "no site kept growing".into()),
-            _ => {
-                let when =
-                    if selection.query.at == Moment::End { "" } else { " over the whole run" };
-                ("GROWING", format!("{} kept growing{when}", counted(sites as u64, "site")))
-            }
+        Ranking::Growth | Ranking::Steady if sites > 0 => {
+            let when = if selection.query.at == Moment::End { "" } else { " over the whole run" };
+            ("GROWING", format!("{} kept growing{when}", counted(sites as u64, "site")))
+        }
+        Ranking::Growth | Ranking::Steady => match selection.is_too_short_for_trends() {
+            true => ("GROWTH", "the run was too short to tell".into()),
+            false => ("GROWTH", "no site kept growing".into()),
         },
         Ranking::Peak => {
             let time = units::time(selection.peak_time.unwrap_or_default().0);
-            ("PEAK", format!("{} at {time}", numbers::of(selection, total, Metric::PeakBytes)))
+            ("PEAK", format!("{} at {time}", of(Metric::PeakBytes)))
         }
         Ranking::Live => {
             ("LIVE", format!("{} {}", numbers::live(selection, total), moment(selection)))
         }
         Ranking::Busy => {
             let count = numbers::allocations(selection, total);
-            (
-                "BUSIEST",
-                format!(
-                    "{count} of {} in all",
-                    numbers::of(selection, total, Metric::AllocatedBytes)
-                ),
-            )
+            ("BUSIEST", format!("{count} of {} in all", of(Metric::AllocatedBytes)))
         }
         Ranking::ShortLived => {
             let count = figure(total.brief_estimate(sample), units::count);

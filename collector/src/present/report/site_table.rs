@@ -1,7 +1,9 @@
 //! The rows that the summary and the report have in common: one site each, in one ranking.
 
+use itertools::Itertools;
+
 use super::numbers::{blocks, margin, marked};
-use super::places::{place, via};
+use super::places::{site_cells, via};
 use crate::analysis::{Metric, RankedSite, Ranking, Role, Selection, mean_size};
 use crate::present::terminal::{Cell, Column, Table, Tone, percent, units};
 
@@ -16,21 +18,15 @@ pub fn new() -> Table {
 
 pub fn row(selection: &Selection, site: &RankedSite, ranking: Ranking, label: Cell) -> [Cell; 8] {
     let profile = selection.profile;
-    let call = profile.naming_call(site.id);
-    let runtime = (call.role == Role::Runtime).then(|| "the runtime's own".into());
+    let runtime =
+        (profile.naming_call(site.id).role == Role::Runtime).then(|| "the runtime's own".into());
+    let notes = [runtime, note(site, ranking), via(profile, site.id)].iter().flatten().join("; ");
+    let notes = Cell(notes, if ranking == Ranking::Growth { Tone::Plain } else { Tone::Faint });
     let amount = ranking.estimate(site, selection.sample_bytes());
-    let notes: Vec<_> =
-        [runtime, note(site, ranking), via(profile, site.id)].into_iter().flatten().collect();
-    [
-        label,
-        Cell(marked(amount, unit(ranking)), Tone::Strong),
-        Cell(margin(amount, unit(ranking)), Tone::Faint),
-        detail(selection, site, ranking).into(),
-        Cell(format!("#{}", site.id.number()), Tone::Faint),
-        Cell(call.function.to_string(), Tone::Strong),
-        place(profile, call).into(),
-        Cell(notes.join("; "), if ranking == Ranking::Growth { Tone::Plain } else { Tone::Faint }),
-    ]
+    let figure = Cell(marked(amount, unit(ranking)), Tone::Strong);
+    let margin = Cell(margin(amount, unit(ranking)), Tone::Faint);
+    let [number, function, place] = site_cells(profile, site.id, Tone::Strong);
+    [label, figure, margin, detail(selection, site, ranking).into(), number, function, place, notes]
 }
 
 pub fn detail(selection: &Selection, site: &RankedSite, ranking: Ranking) -> String {

@@ -3,22 +3,24 @@
 use std::path::Path;
 
 use super::heap::held_by::HeldBy;
-use super::{header, site_table, suggest, suggest_site};
-use crate::analysis::{Highlights, Profile, Ranking};
-use crate::present::terminal::{Cell, Page, Screen, Tone, counted};
+use super::{header, site_table};
+use crate::analysis::{Highlights, Profile, Ranking, Selection};
+use crate::present::terminal::{Cell, Page, Tone, counted};
 use crate::trace::Trace;
 
 /// The text is laid out for standard error.
 pub fn summary(trace: &Trace, path: &Path) -> String {
     let profile = Profile::new(trace);
-    let mut page = Page::new(Screen::stderr());
-    let selection = std::thread::scope(|scope| {
-        // Without a thread they are found below.
+    std::thread::scope(|scope| {
+        // Sites are found while the header is made. Without a thread, they are found on first use.
         _ = std::thread::Builder::new().spawn_scoped(scope, || profile.sites());
-        let selection = profile.everything().into_last_processes();
-        header::write(&mut page, &selection);
-        selection
-    });
+        text(&profile.everything().of_last_processes(), path)
+    })
+}
+
+fn text(selection: &Selection, path: &Path) -> String {
+    let mut page = Page::stderr();
+    header::write(&mut page, selection);
     let sites = selection.sites();
     page.gap();
 
@@ -33,7 +35,7 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
         };
         for (index, site) in sites.iter().enumerate() {
             let label = Cell(format!("{:8}", if index == 0 { label } else { "" }), tone);
-            table.row(site_table::row(&selection, site, *ranking, label));
+            table.row(site_table::row(selection, site, *ranking, label));
         }
         if *ranking == Ranking::Growth && !sites.is_empty() && more_growing > 0 {
             let more = counted(more_growing as u64, "smaller site");
@@ -42,11 +44,11 @@ pub fn summary(trace: &Trace, path: &Path) -> String {
     }
     table.write(&mut page);
     let holding = lists.iter().filter(|it| it.0 != Ranking::Busy).flat_map(|it| &it.1);
-    HeldBy::new(&selection, None).summarize(&mut page, holding.map(|site| site.id));
-    super::resident::summarize(&mut page, &selection);
+    HeldBy::new(selection, None).summarize(&mut page, holding.map(|site| site.id));
+    super::resident::summarize(&mut page, selection);
     match main {
-        Some(site) => suggest_site(&mut page, path, site.id),
-        None => suggest(&mut page, "report", path, ""),
+        Some(site) => page.suggest("show", path, site.id.number()),
+        None => page.suggest("report", path, ""),
     }
     page.finish()
 }

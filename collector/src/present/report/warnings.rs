@@ -1,5 +1,6 @@
 //! What was not seen, in sentences that say what to do about it.
 
+use itertools::Itertools;
 use nix::sys::signal::Signal;
 
 use super::numbers::amount;
@@ -21,8 +22,7 @@ pub fn write(page: &mut Page, trace: &Trace, coverage: &Coverage) {
         page.field(label(gap), Tone::Warning, &sentence(trace, gap));
     }
     if coverage.gaps.len() > SHOWN {
-        let more = coverage.gaps.len() - SHOWN;
-        page.note(&format!("`report --json` lists {more} more"));
+        page.note(&format!("`report --json` lists {} more", coverage.gaps.len() - SHOWN));
     }
 }
 
@@ -62,12 +62,10 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             units::bytes(*bytes),
             if trace.start.attached { "fill blocks from before the attach, " } else { "" }
         ),
-        Gap::Crashed { signal, pids, .. } if *pids == [trace.start.pid] && has_exited => {
-            format!(
-                "the exit status is the one that a shell gives when its command has died of {}",
-                signal_name(*signal)
-            )
-        }
+        Gap::Crashed { signal, pids, .. } if *pids == [trace.start.pid] && has_exited => format!(
+            "the exit status is the one that a shell gives when its command has died of {}",
+            signal_name(*signal)
+        ),
         Gap::Crashed { program, signal, pids } => format!(
             "{} died of {}, so the figures are of only a part of its work",
             processes(program, pids),
@@ -160,26 +158,20 @@ fn allocator(module: &str, sign: &AllocatorSign) -> String {
 
 fn rolled_up(rollup: &Rollup, merged: u64) -> String {
     let (until, widest) = (units::time(rollup.until.0), units::time(rollup.widest.0));
+    let dropped = |count, noun| (count, format!("{} dropped", counted(count, noun)));
     let losses = [
         (rollup.widest.0, format!("history before {until} has steps of up to {widest}")),
         (merged, format!("{} summed by program", counted(merged, "short-lived process"))),
-        (
-            rollup.dropped_graphs,
-            format!("{} dropped", counted(rollup.dropped_graphs, "heap graph")),
-        ),
-        (rollup.dropped_notices, format!("{} dropped", counted(rollup.dropped_notices, "warning"))),
+        dropped(rollup.dropped_graphs, "heap graph"),
+        dropped(rollup.dropped_notices, "warning"),
     ];
-    let losses: Vec<_> = losses.into_iter().filter(|it| it.0 > 0).map(|it| it.1).collect();
+    let losses = losses.into_iter().filter(|it| it.0 > 0).map(|it| it.1).join(", ");
     let purpose = (rollup.max_size)
         .map_or("to open quickly".into(), |size| format!("for --max-size {}", units::bytes(size)));
-    format!(
-        "old detail was dropped {purpose}: {}; totals, peaks and snapshots are unchanged",
-        losses.join(", ")
-    )
+    format!("old detail was dropped {purpose}: {losses}; totals, peaks and snapshots are unchanged")
 }
 
 fn modules(trace: &Trace, ids: &[ModuleId]) -> String {
-    let names = ids.iter().take(3).map(|&id| file_name(&trace.modules[id].path));
-    let names = names.collect::<Vec<_>>().join(", ");
+    let names = ids.iter().take(3).map(|&id| file_name(&trace.modules[id].path)).join(", ");
     if ids.len() > 3 { format!("{names} and {} more", ids.len() - 3) } else { names }
 }

@@ -14,12 +14,12 @@ use crate::trace::{Chunk, PackedGraph, Time};
 pub fn replay(selection: &Selection, mut emit: impl FnMut(Emission) -> Result<()>) -> Result<()> {
     let (trace, born) = (selection.trace, selection.born());
     let keep = |chunk: &Chunk| {
-        selection.has_origin(chunk.origin) && (born.start..born.end).contains(&chunk.born.start)
+        selection.has_origin[chunk.origin] && (born.start..born.end).contains(&chunk.born.start)
     };
     let (mut ends, mut graphs) =
         (selection.process_ends().into_iter().peekable(), graphs(selection));
     let mut encoder = Encoder::default();
-    for bucket in trace.read_buckets(0..selection.buckets_so_far()).map(Some).chain([None]) {
+    for bucket in trace.read_buckets(0..selection.buckets_so_far).map(Some).chain([None]) {
         trace.check_reads()?;
         let bucket = bucket.as_ref().map(|(_, bucket)| &**bucket);
         // A graph follows the bucket that ends at its time, and precedes the end of its process.
@@ -44,7 +44,7 @@ pub fn replay(selection: &Selection, mut emit: impl FnMut(Emission) -> Result<()
 /// The graphs up to the chosen moment, by their time or their process's end if that is earlier.
 fn graphs<'p>(selection: &Selection<'p>) -> BTreeMap<Time, Vec<&'p PackedGraph>> {
     let mut graphs = BTreeMap::<_, Vec<_>>::new();
-    for graph in selection.trace.graphs.iter().filter(|it| selection.has_process(it.info.process)) {
+    for graph in selection.trace.graphs.iter().filter(|it| selection.has_process[it.info.process]) {
         let end = selection.trace.process_ends[graph.info.process].as_ref();
         let time = end.map_or(graph.info.time, |end| end.time.min(graph.info.time));
         if selection.query.at == Moment::End || time <= selection.time {

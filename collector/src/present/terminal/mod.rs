@@ -1,5 +1,5 @@
-//! What all commands share when they write for people: where the bytes go, how numbers and names
-//! look, and tables that fit the screen. Nothing here reads the records of a trace.
+//! What all commands share when they write for people: how numbers and names look, and pages and
+//! tables that fit the screen. Nothing here reads the records of a trace.
 
 mod screen;
 mod table;

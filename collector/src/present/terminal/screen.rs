@@ -1,11 +1,13 @@
 //! The width and colours of a terminal, and a page of text made for it.
 
 use std::env;
+use std::fmt::Display;
 use std::io::{IsTerminal, stderr, stdout};
+use std::path::Path;
 
 use console::{Style, Term};
 
-use super::text::{safe, width};
+use super::text::{quoted, safe, width};
 
 const NARROWEST: usize = 40;
 
@@ -30,10 +32,6 @@ pub enum Tone {
 impl Screen {
     pub fn stdout() -> Self {
         Self::of(stdout().is_terminal().then(Term::stdout))
-    }
-
-    pub fn stderr() -> Self {
-        Self::of(stderr().is_terminal().then(Term::stderr))
     }
 
     fn of(terminal: Option<Term>) -> Self {
@@ -72,8 +70,12 @@ impl Page {
     /// The width of the labels in front of [`Self::field`]s.
     pub const MARGIN: usize = 10;
 
-    pub fn new(screen: Screen) -> Self {
-        Self { screen, text: String::new() }
+    pub fn stdout() -> Self {
+        Self { screen: Screen::stdout(), text: String::new() }
+    }
+
+    pub fn stderr() -> Self {
+        Self { screen: Screen::of(stderr().is_terminal().then(Term::stderr)), text: String::new() }
     }
 
     /// A line that is never wrapped, such as a command to copy.
@@ -113,6 +115,13 @@ impl Page {
         if !self.text.is_empty() && !self.text.ends_with("\n\n") {
             self.text.push('\n');
         }
+    }
+
+    /// Ends the page with the command that digs deeper.
+    pub fn suggest(&mut self, command: &str, trace: &Path, rest: impl Display) {
+        self.gap();
+        let trace = quoted(&trace.to_string_lossy());
+        self.line(&format!("next: heaptrace {command} {trace} {rest}"), Tone::Plain);
     }
 
     pub fn finish(self) -> String {

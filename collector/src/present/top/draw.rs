@@ -3,7 +3,7 @@
 use ratatui::Frame;
 use ratatui::layout::Constraint::{Fill, Length};
 use ratatui::layout::{Layout, Rect};
-use ratatui::style::{Color, Stylize};
+use ratatui::style::Stylize;
 use ratatui::text::{Line, Text};
 use ratatui::widgets::TableState;
 
@@ -12,20 +12,12 @@ use super::overview::{Overview, Row};
 use super::stacks::{Call, Stacks};
 use super::{chart, table};
 use crate::analysis::{Order, RECENT};
-
 use crate::present::terminal::text::{keep_start, safe, short_function, short_path, width};
 use crate::present::terminal::units;
 
 const WARNINGS: usize = 3;
 
-pub(super) fn draw(frame: &mut Frame, model: &mut Model, colour: bool) {
-    draw_in_colour(frame, model);
-    if !colour {
-        frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
-    }
-}
-
-fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
+pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
     let (area, cursor) = (frame.area(), model.cursor());
     let Some(overview) = &model.overview else {
         return frame.render_widget("reading the trace…", area);
@@ -44,12 +36,8 @@ fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
         let sites = table::table(overview, model.order, list.width);
         frame.render_stateful_widget(sites, list, &mut state);
         model.offset = state.offset();
-        return footer(
-            frame,
-            bottom,
-            overview,
-            &["↑↓ choose", "Enter stacks", "←→ sort", "q quit"],
-        );
+        let keys = ["↑↓ choose", "Enter stacks", "←→ sort", "q quit"];
+        return footer(frame, bottom, overview, &keys);
     };
     let row = overview.rows.iter().find(|row| row.watched.key == site_screen.site);
     let [title, list] = Layout::vertical([Length(2), Fill(1)]).areas(list);
@@ -57,11 +45,8 @@ fn draw_in_colour(frame: &mut Frame, model: &mut Model) {
         chart::draw(frame, curve, &row.watched.curve, overview.span);
         frame.render_widget(site_title(overview, row, area.width.into()), title);
     }
-    let lines = site_screen
-        .stacks
-        .as_ref()
-        .map(|stacks| stack_lines(stacks, model.unfolded, list.width.into()));
-    let lines = lines.unwrap_or_default();
+    let lines_of = |stacks| stack_lines(stacks, model.unfolded, list.width.into());
+    let lines = site_screen.stacks.as_ref().map(lines_of).unwrap_or_default();
     site_screen.offset = site_screen.offset.min(lines.len().saturating_sub(list.height.into()));
     frame.render_widget(Text::from_iter(lines.into_iter().skip(site_screen.offset)), list);
     footer(frame, bottom, overview, &["↑↓ scroll", "f all frames", "Esc back", "q quit"]);

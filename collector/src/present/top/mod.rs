@@ -17,6 +17,7 @@ use std::sync::mpsc;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
+use ratatui::style::Color;
 
 use self::events::{Event, read_keys, spawn_source};
 use self::model::{Action, Model};
@@ -33,7 +34,12 @@ pub fn run(live: LiveTrace) -> Result<()> {
 
     let (mut model, screen) = (Model::default(), Screen::stdout());
     loop {
-        terminal.draw(|frame| draw::draw(frame, &mut model, screen.colour))?;
+        terminal.draw(|frame| {
+            draw::draw(frame, &mut model);
+            if !screen.colour {
+                frame.buffer_mut().content.iter_mut().for_each(|cell| cell.fg = Color::Reset);
+            }
+        })?;
         // Keys that arrive faster than the screen is drawn are taken together.
         for event in queue.recv().into_iter().chain(queue.try_iter()) {
             match event {

@@ -53,14 +53,9 @@ impl Overview {
         let (watched, curve) = selection.watch(sites, span);
         let rows = watched.into_iter().map(|watched| {
             let (profile, id) = (selection.profile, watched.site.id);
-            let (call, via) =
-                (profile.naming_call(id), places::via(profile, id).unwrap_or_default());
-            Row {
-                watched,
-                function: call.function.to_string(),
-                place: places::place(profile, call),
-                via,
-            }
+            let (call, via) = (profile.naming_call(id), places::via(profile, id));
+            let (function, place) = (call.function.to_string(), places::place(profile, call));
+            Row { watched, function, place, via: via.unwrap_or_default() }
         });
         Self {
             title,
@@ -84,7 +79,7 @@ fn totals(selection: &Selection) -> String {
         "live {} in {} blocks, peak {}, {} allocations{}",
         of(Metric::LiveBytes),
         of(Metric::LiveCount),
-        numbers::of(selection, &selection.total, Metric::PeakBytes),
+        of(Metric::PeakBytes),
         of(Metric::Allocations),
         resident.map(|bytes| format!(", resident {}", units::bytes(bytes))).unwrap_or_default(),
     )

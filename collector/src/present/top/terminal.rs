@@ -5,7 +5,8 @@ use std::panic;
 use std::sync::mpsc::Sender;
 
 use anyhow::Result;
-use nix::sys::signal::{SigSet, Signal, raise};
+use nix::sys::signal::Signal::{self, *};
+use nix::sys::signal::{SigSet, raise};
 use ratatui::Frame;
 use ratatui::backend::CrosstermBackend;
 use ratatui::crossterm::terminal::{
@@ -16,17 +17,8 @@ use ratatui::crossterm::{cursor, execute};
 use super::events::{Event, spawn_source};
 
 /// The signals that people and shells send, and that would end or stop us.
-const SIGNALS: [Signal; 9] = [
-    Signal::SIGHUP,
-    Signal::SIGINT,
-    Signal::SIGQUIT,
-    Signal::SIGTERM,
-    Signal::SIGTSTP,
-    Signal::SIGALRM,
-    Signal::SIGUSR1,
-    Signal::SIGUSR2,
-    Signal::SIGXCPU,
-];
+const SIGNALS: [Signal; 9] =
+    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGTSTP, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU];
 
 pub(super) struct Terminal(ratatui::Terminal<CrosstermBackend<Stdout>>);
 

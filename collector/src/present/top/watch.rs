@@ -31,7 +31,7 @@ pub(super) fn watch(
         let profile = Profile::new(&live.trace);
         let selection =
             profile.select(&Query { at: Moment::latest(&live.trace), ..Query::default() })?;
-        let selection = selection.into_last_processes();
+        let selection = selection.of_last_processes();
         let send_stacks = |wanted: Option<SiteKey>| {
             if let Some(site) = wanted {
                 _ = events.send(Event::Stacks(Stacks::new(&selection, site)));

@@ -29,7 +29,7 @@ pub fn write(page: &mut Page, all: &HolderChanges, rows: usize) {
     let mut table = Table::new(&[Left, Right, Optional, Text]);
     let holders = counted(all.changes.len() as u64, "holder");
     table.heading("HELD BY", Tone::Strong, &format!("{holders} changed"));
-    for change in all.by_size().into_iter().take(rows) {
+    for change in all.by_size().take(rows) {
         let (sign, tone) = if change.bytes() > 0 { ("+", Tone::Bad) } else { ("-", Tone::Good) };
         let holder = change.holder.as_ref().map_or("nothing: leaked".into(), names::holder);
         table.row([

@@ -51,11 +51,8 @@ impl HeldBy {
             && let Some(line) = lines(&all.nearest, site, SUMMARY_PATH).next()
         {
             let bytes = units::bytes(all.nearest.total(site).bytes);
-            page.field(
-                "OLDER",
-                Tone::Strong,
-                &format!("{bytes} from before the recording; {line}"),
-            );
+            let text = format!("{bytes} from before the recording; {line}");
+            page.field("OLDER", Tone::Strong, &text);
         }
         let leaked = all.nearest.found.all_leaked();
         let text = match all.mean_leak {

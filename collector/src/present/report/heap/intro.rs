@@ -66,3 +66,7 @@ pub fn larger_graph(graphs: &Graphs) -> Option<String> {
     let bytes = units::bytes(graphs.larger_earlier_bytes()?);
     Some(format!("an earlier graph has {bytes}; see it with --at peak"))
 }
+
+pub fn types_unknown(advice: &anyhow::Error) -> String {
+    format!("types and retained sizes are unknown, as {advice}")
+}

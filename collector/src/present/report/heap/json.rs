@@ -3,7 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{intro, names, types};
+use super::{intro, names};
 use crate::analysis::heap::{Class, ClassTotal, Graphs, Holders, LeakPart, LeakRole, Leaks};
 use crate::analysis::{Selection, SiteId};
 use crate::present::report::json::{Frame, SCHEMA, object};
@@ -122,7 +122,7 @@ pub fn types(selection: &Selection, warnings: &mut Vec<String>) -> Result<impl S
             (list(&graphs), graphs.classes()?.into_iter().map(of_class).collect())
         }
         Err(advice) => {
-            warnings.push(types::unknown(&advice));
+            warnings.push(intro::types_unknown(&advice));
             let live = selection.total.live;
             (Vec::new(), vec![row("unknown".into(), None, live, live.bytes)])
         }

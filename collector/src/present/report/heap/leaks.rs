@@ -1,9 +1,9 @@
 //! `leaks`: unreachable blocks, by the site at which each leak begins.
 
-use super::names;
 use crate::analysis::heap::{Class, Graphs, LeakGroup, LeakPart, LeakRole, Leaks};
 use crate::analysis::{Gap, Profile, SiteId, first_and_rest};
 use crate::present::report::numbers::amount;
+use crate::present::report::places::site_cells;
 use crate::present::report::warnings;
 use crate::present::terminal::text::short_function;
 use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
@@ -31,9 +31,8 @@ pub fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
     }
     let mut row = |amount: Amount, text: String, site: SiteId, tone: Tone| {
         let cells = [units::bytes(amount.bytes), units::count(amount.count), text];
-        table.row(
-            cells.map(|it| Cell(it, tone)).into_iter().chain(names::site_cells(profile, site)),
-        );
+        let site = site_cells(profile, site, Tone::Plain);
+        table.row(cells.map(|it| Cell(it, tone)).into_iter().chain(site));
     };
     for group in shown {
         row(group.total(), how(profile, group), group.site, Tone::Strong);
@@ -87,8 +86,7 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
 
 pub fn suppressed(page: &mut Page, leaks: &Leaks) {
     if leaks.suppressed.count > 0 {
-        let text = format!("{} are leaked, but suppressed", amount(leaks.suppressed));
-        page.note(&text);
+        page.note(&format!("{} are leaked, but suppressed", amount(leaks.suppressed)));
     }
 }
 

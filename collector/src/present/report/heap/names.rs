@@ -2,9 +2,9 @@
 
 use crate::analysis::heap::{Class, Holder, Holders, Route};
 use crate::analysis::{Profile, SiteId};
-use crate::present::report::places::place;
+use crate::present::report::places::site_cells;
 use crate::present::terminal::text::short_function;
-use crate::present::terminal::{Cell, Tone, counted, units};
+use crate::present::terminal::{Tone, counted, units};
 use crate::trace::RootKind;
 
 /// The room for one name inside a longer text.
@@ -65,18 +65,8 @@ pub fn blocks(profile: &Profile, class: Class, count: u64) -> String {
     }
 }
 
-/// Cells for a right-aligned column, a name and a path.
-pub fn site_cells(profile: &Profile, site: SiteId) -> [Cell; 3] {
-    let call = profile.naming_call(site);
-    [
-        Cell(format!("#{}", site.number()), Tone::Faint),
-        call.function.to_string().into(),
-        place(profile, call).into(),
-    ]
-}
-
 /// `#2 add_entry service.c:15`
 pub fn site(profile: &Profile, site: SiteId) -> String {
-    let [number, function, place] = site_cells(profile, site).map(|cell| cell.0);
+    let [number, function, place] = site_cells(profile, site, Tone::Plain).map(|cell| cell.0);
     format!("{number} {} {place}", short_function(&function, NAME)).trim_end().into()
 }

@@ -12,10 +12,10 @@ use super::heap::held_by::HeldBy;
 use super::json::object;
 use super::places::place;
 use super::{header, json, site_table, warnings};
-use crate::analysis::{Histograms, Metric, RankedSite, Ranking, Selection, SiteId, Trend};
+use crate::analysis::{Figures, Histograms, Metric, RankedSite, Ranking, Selection, SiteId, Trend};
 use crate::present::report::numbers::{self, amount};
 use crate::present::terminal::{Page, Tone, percent, text};
-use crate::trace::{LIFETIME_LIMITS, OriginId};
+use crate::trace::{LIFETIME_LIMITS, OriginId, ThreadId};
 
 pub struct Details<'s> {
     selection: &'s Selection<'s>,
@@ -53,7 +53,7 @@ impl<'s> Details<'s> {
             return self.write_older(page);
         }
         self.figures(page);
-        header::ended_earlier(page, selection);
+        page.fields("ended", Tone::Faint, header::left_out(selection));
         page.fields("held by", Tone::Faint, self.held_by.lines(self.site.id));
         warnings::write(page, selection.trace, &selection.coverage());
         let helpers = profile.sites().all[self.site.id].helpers().iter().rev();
@@ -74,19 +74,15 @@ impl<'s> Details<'s> {
 
     fn figures(&self, page: &mut Page) {
         let (selection, RankedSite { figures, over_time, .. }) = (self.selection, &self.site);
-        let (tone, trend) = match over_time.trend {
-            Trend::Growing => {
-                let rate = site_table::detail(selection, &self.site, Ranking::Growth);
-                let note = site_table::note(&self.site, Ranking::Growth);
-                (Tone::Bad, [Some(format!("growing, {rate}")), note])
-            }
-            Trend::Steady => {
-                let since = site_table::detail(selection, &self.site, Ranking::Steady);
-                (Tone::Faint, [Some(format!("steady {since}")), None])
-            }
-            Trend::Transient => (Tone::Faint, [Some("transient".into()), None]),
+        let detail = |ranking| site_table::detail(selection, &self.site, ranking);
+        let (tone, mut trend) = match over_time.trend {
+            Trend::Growing => (Tone::Bad, format!("growing, {}", detail(Ranking::Growth))),
+            Trend::Steady => (Tone::Faint, format!("steady {}", detail(Ranking::Steady))),
+            Trend::Transient => (Tone::Faint, "transient".into()),
         };
-        page.field("trend", tone, &trend.into_iter().flatten().collect::<Vec<_>>().join("; "));
+        let note = site_table::note(&self.site, Ranking::Growth).filter(|_| tone == Tone::Bad);
+        trend.extend(note.map(|note| format!("; {note}")));
+        page.field("trend", tone, &trend);
         let peak = numbers::of(selection, figures, Metric::PeakBytes);
         let share = percent(figures.peak.bytes, selection.total.peak.bytes);
         page.field("peak", Tone::Faint, &format!("{peak}, {share} of the peak"));
@@ -97,12 +93,9 @@ impl<'s> Details<'s> {
         page.field("in all", Tone::Faint, &format!("{bytes} in {count}"));
 
         let (trace, threads) = (selection.trace, selection.threads_of(self.site.id));
-        let mut names: Vec<_> = (threads.iter().take(5))
-            .map(|(id, sum)| {
-                let share = percent(sum.allocated.count, figures.allocated.count);
-                format!("{} {share}", trace.threads[*id])
-            })
-            .collect();
+        let share = |sum: &Figures| percent(sum.allocated.count, figures.allocated.count);
+        let name = |(id, sum): &(ThreadId, _)| format!("{} {}", trace.threads[*id], share(sum));
+        let mut names = Vec::from_iter(threads.iter().take(5).map(name));
         names.extend((threads.len() > 5).then(|| format!("{} more", threads.len() - 5)));
         if trace.threads.len() > 1 {
             page.field("threads", Tone::Faint, &names.join(", "));

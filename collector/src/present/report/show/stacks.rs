@@ -29,11 +29,8 @@ pub fn write(page: &mut Page, selection: &Selection, site: SiteId, top: usize, a
         let shown = if all_frames || calls.len() == LINES + 1 { calls.len() } else { LINES };
         for call in calls.iter().take(shown).map(|&id| &profile.calls[id]) {
             let tone = if call.role == Role::Runtime { Tone::Faint } else { Tone::Plain };
-            table.row([
-                " ".into(),
-                Cell(call.function.to_string(), tone),
-                Cell(place(profile, call), tone),
-            ]);
+            let cells = [call.function.to_string(), place(profile, call)].map(|it| Cell(it, tone));
+            table.row([" ".into()].into_iter().chain(cells));
         }
         if calls.len() > shown {
             let more = counted((calls.len() - shown) as u64, "more frame");

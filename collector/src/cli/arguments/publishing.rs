@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use clap::Args;
 
-use super::values;
+use super::values::{time, within};
 use crate::cli::tell;
 use crate::present::serve::{self, Publisher, PushOptions, Target};
 
@@ -14,7 +14,7 @@ const HEADING: &str = "Serving and pushing";
 const PUSH_EVERY: Duration = Duration::from_secs(15);
 
 #[derive(Args, Clone)]
-pub struct FleetArgs {
+pub struct PublishingArgs {
     /// Serve pprof profiles and Prometheus metrics on PORT (loopback) or HOST:PORT
     #[arg(long, help_heading = HEADING, value_name = "ADDRESS", value_parser = serve::address)]
     pub listen: Option<SocketAddr>,
@@ -33,13 +33,10 @@ pub struct FleetArgs {
 }
 
 fn period(text: &str) -> Result<Duration, String> {
-    let allowed = Duration::from_secs(1)..=Duration::from_secs(86_400);
-    Some(values::time(text)?)
-        .filter(|it| allowed.contains(it))
-        .ok_or("it must be from 1s to 24h".into())
+    within(time(text)?, Duration::from_secs(1)..=Duration::from_hours(24), "from 1s to 24h")
 }
 
-impl FleetArgs {
+impl PublishingArgs {
     /// `None`, at no cost, unless there is something to serve or to push.
     pub fn start(self, program: &str, quiet: bool) -> Result<Option<Publisher>> {
         let Self { listen, push, push_label: labels, push_header: headers, push_every } = self;
@@ -53,10 +50,10 @@ impl FleetArgs {
         let every = push_every.unwrap_or(PUSH_EVERY);
         let target = push
             .map(|url| Target::new(&PushOptions { url, labels, headers, every }, program, tell));
-        let fleet = Publisher::start(listen, target.transpose()?)?;
-        if let Some(address) = fleet.address.filter(|_| !quiet) {
+        let publisher = Publisher::start(listen, target.transpose()?)?;
+        if let Some(address) = publisher.address.filter(|_| !quiet) {
             tell(&format!("serving profiles and metrics on http://{address}"));
         }
-        Ok(Some(fleet))
+        Ok(Some(publisher))
     }
 }
