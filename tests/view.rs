@@ -74,7 +74,7 @@ fn any_range_of_columns_holds_what_the_birth_filters_give() {
         let columns = selection.columns(100);
         let survivors = selection.survivors(&columns, |_| 0);
         assert!(survivors.blurred.contains(&true), "no chunk was merged");
-        for (column, &edge) in columns.edges().iter().enumerate().take(columns.count()) {
+        for (column, &edge) in columns.edges.iter().enumerate().take(columns.count()) {
             let filter = Filter { born_after: Some(Moment::Time(edge)), ..Filter::default() };
             let expected = select(&at, filter).total.live.bytes;
             let later = survivors.amounts.iter().filter(|((_, born), _)| *born >= column);

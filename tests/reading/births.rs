@@ -57,7 +57,7 @@ fn check_ranges(path: &str, kept: Amount) {
     let columns = whole.columns(100);
     let cohorts = whole.cohorts(&columns, |_| 0);
     let unfreed = cohorts.iter().filter(|(cohort, _)| !cohort.freed);
-    assert!(unfreed.clone().all(|(it, _)| columns.edges()[it.born] > freed), "{cohorts:?}");
+    assert!(unfreed.clone().all(|(it, _)| columns.edges[it.born] > freed), "{cohorts:?}");
     assert_eq!(unfreed.map(|it| it.1).sum::<Amount>(), kept);
 }
 

@@ -39,7 +39,7 @@ pub fn open(path: &Path) -> Result<Trace> {
 pub fn open_with_progress(path: &Path, on_progress: OnProgress) -> Result<Trace> {
     let began = Instant::now();
     loop {
-        let mut live = LiveTrace::open_with_progress(path, &on_progress)?;
+        let mut live = LiveTrace::open(path, on_progress.clone())?;
         let (asked, mut grew) = (live.trace.now(), Instant::now());
         while live.trace.recording
             && is_finishing(&live.trace, &live.file, asked)
@@ -73,12 +73,8 @@ pub struct LiveTrace {
 }
 
 impl LiveTrace {
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::open_with_progress(path, &(Arc::new(drop) as OnProgress))
-    }
-
-    fn open_with_progress(path: &Path, on_progress: &OnProgress) -> Result<Self> {
-        Self::load(path, on_progress).with_context(|| format!("can't read {}", path.display()))
+    pub fn open(path: &Path, on_progress: OnProgress) -> Result<Self> {
+        Self::load(path, &on_progress).with_context(|| format!("can't read {}", path.display()))
     }
 
     fn load(path: &Path, on_progress: &OnProgress) -> Result<Self> {
@@ -114,7 +110,7 @@ impl LiveTrace {
     /// Reads what was added, or starts anew on another trace that has taken this one's place.
     pub fn catch_up(&mut self) -> Result<()> {
         if self.is_replaced() {
-            return Self::open(&self.path).map(|new| *self = new);
+            return Self::open(&self.path, Arc::new(drop)).map(|new| *self = new);
         }
         self.read_on()
     }

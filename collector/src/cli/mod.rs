@@ -28,7 +28,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::error::ErrorKind;
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, Parser};
 use itertools::Itertools;
 
 pub(crate) use output::{ERROR, RUN_ERROR, tell};
@@ -36,12 +36,6 @@ pub(crate) use output::{ERROR, RUN_ERROR, tell};
 /// A heap profiler for native Linux programs
 #[derive(Parser)]
 #[command(name = "heaptrace", version)]
-struct Cli {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
 enum Command {
     /// Trace a command and all of its descendants
     Run(run::Run),
@@ -88,8 +82,8 @@ enum Command {
 pub fn main() -> ExitCode {
     let is_run = std::env::args_os().nth(1).is_some_and(|word| word == "run");
     let failure = ExitCode::from(if is_run { RUN_ERROR } else { ERROR });
-    let command = match Cli::try_parse() {
-        Ok(cli) => cli.command,
+    let command = match Command::try_parse() {
+        Ok(command) => command,
         Err(error) => return if explain(&error) { failure } else { ExitCode::SUCCESS },
     };
     run(command).unwrap_or_else(|error| {
@@ -116,8 +110,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Export(command) => command.run(),
         Command::Symbolize(command) => command.run(),
         Command::Library(command) => command.run(),
-        Command::Completions(command) => command.run(&Cli::command()),
-        Command::Manpages(command) => command.run(&Cli::command()),
+        Command::Completions(command) => command.run(&Command::command()),
+        Command::Manpages(command) => command.run(&Command::command()),
         Command::Collect(command) => command.run(),
         Command::Tracer(command) => command.run(),
     }?;

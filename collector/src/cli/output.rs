@@ -8,8 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use crate::analysis::Selection;
-use crate::present::terminal::Page;
-use crate::present::terminal::text::safe;
+use crate::present::terminal::{Page, safe};
 use crate::system::destination;
 
 /// The status of a command that failed.

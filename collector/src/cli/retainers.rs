@@ -7,8 +7,7 @@ use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::{Moment, Selection};
 use crate::present::report::heap::{intro, json, retainers};
-use crate::present::terminal::text::quoted;
-use crate::present::terminal::{Page, units};
+use crate::present::terminal::{Page, quoted, units};
 use crate::system::progress::Progress;
 
 #[derive(Args)]

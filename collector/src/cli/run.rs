@@ -93,11 +93,10 @@ impl Run {
                 paused.run();
             }
             Work::Record(prepared, sockets) => match prepared.start(sockets, handle) {
-                Ok((recording, written)) => conclude(
-                    recording.run(|others| tell_of_waiting(&program, &others)),
-                    &written,
-                    self.record.quiet,
-                ),
+                Ok((recording, written)) => {
+                    let outcome = recording.run(|others| tell_of_waiting(&program, &others));
+                    conclude(outcome, &written, self.record.quiet);
+                }
                 Err(error) => tell(&format!("{error:#}; the program runs untraced")),
             },
         }
@@ -125,9 +124,8 @@ fn preload_list() -> Result<OsString> {
     let mut list = library::locate_or_share()?.into_os_string();
     let others = std::env::var_os("LD_PRELOAD").unwrap_or_default();
     let others = others.as_bytes().split(|byte| b" :".contains(byte));
-    for other in
-        others.filter(|other| !other.is_empty() && !other.ends_with(LIBRARY_NAME.as_bytes()))
-    {
+    let is_other = |it: &&[u8]| !it.is_empty() && !it.ends_with(LIBRARY_NAME.as_bytes());
+    for other in others.filter(is_other) {
         list.push(":");
         list.push(std::ffi::OsStr::from_bytes(other));
     }

@@ -2,6 +2,7 @@
 
 use std::io::{IsTerminal, stdout};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use clap::Args;
@@ -25,7 +26,7 @@ impl Top {
             Some(pid) => Collector::trace_of(pid)?,
             None => self.target,
         };
-        let live = LiveTrace::open(&path)?;
+        let live = LiveTrace::open(&path, Arc::new(drop))?;
         ensure!(stdout().is_terminal(), "top needs a terminal; `heaptrace report` prints text");
         top::run(live)
     }

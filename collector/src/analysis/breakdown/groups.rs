@@ -2,8 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::analysis::replay::arithmetic::at_least_zero;
-use crate::analysis::replay::peaks;
+use crate::analysis::replay::{at_least_zero, peaks};
 use crate::analysis::{Figures, Metric, Moment, Selection};
 use crate::trace::{Amount, ModuleId, ProcessId, Table, ThreadId};
 

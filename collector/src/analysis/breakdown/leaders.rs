@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 
 use itertools::Itertools;
 
-use crate::analysis::replay::arithmetic::{length, saturating_sum};
+use crate::analysis::replay::{length, saturating_sum};
 use crate::analysis::{Estimate, Metric, RankedSite, Selection, Trend, TrendSummary};
 
 /// What a list of sites is ordered by.

@@ -6,10 +6,7 @@ use std::ops::Range;
 use anyhow::{Context, Result};
 
 use crate::analysis::history::trend::{self, COLUMNS};
-use crate::analysis::replay::arithmetic::length;
-use crate::analysis::replay::births::BirthRange;
-use crate::analysis::replay::ended::life;
-use crate::analysis::replay::sums;
+use crate::analysis::replay::{BirthRange, length, life, sums};
 use crate::analysis::{
     CallId, Figures, Selection, Site, SiteId, Trend, TrendSummary, plain_function,
 };

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use crate::analysis::replay::arithmetic::saturating_sum;
+use crate::analysis::replay::saturating_sum;
 use crate::analysis::{Figures, RankedSite, Selection, SiteId, Trend};
 use crate::trace::{Amount, OriginId, Span, Table, Time};
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use crate::analysis::replay::arithmetic::{pid_count, saturating_sum};
+use crate::analysis::replay::{pid_count, saturating_sum};
 use crate::analysis::{Moment, Selection, SiteId};
 use crate::trace::{OriginId, Resident, ResidentParts, Snapshot, Time};
 

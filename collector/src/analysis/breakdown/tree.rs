@@ -50,7 +50,7 @@ impl CallTree {
         values().for_each(|(stack, value)| wanted[stack] |= value > 0);
 
         let mut first_calls = HashMap::new();
-        let first_of_name: Table<CallId, CallId> = (calls.all().entries())
+        let first_of_name: Table<CallId, CallId> = (calls.all.entries())
             .map(|(id, call)| *first_calls.entry(&*call.function).or_insert(id))
             .collect();
         let tree = Self::new(selection.profile, wanted, |call| first_of_name[call]);

@@ -12,7 +12,7 @@ use hashbrown::{DefaultHashBuilder, HashMap, HashSet};
 use itertools::Itertools;
 use regex::Regex;
 
-use crate::analysis::replay::arithmetic::mean_size;
+use crate::analysis::replay::mean_size;
 use crate::analysis::{Call, CallId, Profile};
 use crate::system::files::file_name;
 use crate::trace::{Amount, StackId, Table};
@@ -43,7 +43,7 @@ struct Features<'p> {
 }
 
 pub fn pair(profiles: [&Profile; 2]) -> [Table<CallId, SharedCall>; 2] {
-    let [old_count, new_count] = profiles.map(|profile| profile.calls.all().len());
+    let [old_count, new_count] = profiles.map(|profile| profile.calls.all.len());
     let old: Table<_, _> = (0..old_count).map(SharedCall).collect();
     if std::ptr::eq(profiles[0], profiles[1]) {
         return [old.clone(), old];
@@ -131,7 +131,7 @@ fn functions<'p>(
     hasher: &DefaultHashBuilder,
 ) -> HashMap<String, Vec<Features<'p>>> {
     let (trace, calls) = (profile.trace, &profile.calls);
-    let names: Table<CallId, String> = calls.all().iter().map(|it| name(profile, it)).collect();
+    let names: Table<CallId, String> = calls.all.iter().map(|it| name(profile, it)).collect();
     let hashes: Table<CallId, u64> = names.iter().map(|name| hasher.hash_one(name)).collect();
 
     let mut by_stack: Table<StackId, Amount> = trace.frames.iter().map(|_| Amount::ZERO).collect();
@@ -158,7 +158,7 @@ fn functions<'p>(
     edges.into_iter().for_each(|(caller, callee)| callees[caller] ^= callee);
 
     let mut functions: HashMap<String, Vec<Features>> = HashMap::new();
-    for (id, call) in calls.all().entries() {
+    for (id, call) in calls.all.entries() {
         let address = trace.locations[call.location].address();
         functions.entry_ref(&names[id][..]).or_default().push(Features {
             id,

@@ -14,6 +14,7 @@ pub const NEW: usize = 1;
 
 pub struct Comparison<'s> {
     pub sides: [&'s Selection<'s>; 2],
+    pub totals: [Figures; 2],
     pub sites: Vec<SitePair>,
 }
 
@@ -90,15 +91,11 @@ impl<'s> Comparison<'s> {
                 sites[position].ids[side].get_or_insert(profile.sites().of_origin[origin]);
             }
         }
-        Self { sides, sites }
+        Self { sides, totals: sides.map(|side| side.total), sites }
     }
 
     pub fn change(&self, figures: &[Figures; 2], metric: Metric) -> Change {
         Change([OLD, NEW].map(|at| figures[at].estimate(metric, self.sides[at].sample_bytes())))
-    }
-
-    pub fn totals(&self) -> [Figures; 2] {
-        self.sides.map(|side| side.total)
     }
 
     /// The sites where any figure changed: by live bytes, then by peak bytes, then by allocations.

@@ -3,7 +3,7 @@
 use hashbrown::HashSet;
 use itertools::Itertools;
 
-use crate::analysis::replay::arithmetic::saturating_sum;
+use crate::analysis::replay::saturating_sum;
 use crate::analysis::{Gap, Moment, Selection};
 use crate::trace::{Ending, Notice, Trace};
 

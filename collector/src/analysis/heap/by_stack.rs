@@ -1,10 +1,13 @@
 //! What heap graphs add to the figures of each stack.
 
+use std::cmp::max_by_key;
+
 use anyhow::Result;
 use hashbrown::HashMap;
 use itertools::Itertools;
 
 use super::unpacked::Heap;
+use crate::analysis::replay::sums;
 use crate::analysis::{Moment, Selection};
 use crate::trace::{Amount, OriginId, StackId, Table, TypeId};
 
@@ -35,7 +38,8 @@ impl Heap<'_> {
     /// the recording are in no bucket, so what the graph has live is a lower bound.
     pub fn allocated_by_stack(&self) -> Table<StackId, Amount> {
         let (selection, trace) = (self.selection, self.selection.trace);
-        let born = selection.allocated_before(self.info.time);
+        let buckets = trace.buckets.partition_point(|bucket| bucket.span.start < self.info.time);
+        let sums = sums::after(trace, &selection.range, |_| buckets);
         let mut live: Table<OriginId, Amount> = vec![Amount::ZERO; trace.origins.len()].into();
         for (_, node) in self.reach.graph.nodes.entries().filter(|&(id, _)| self.counts(id)) {
             live[node.origin] += Amount { count: 1, bytes: node.size };
@@ -43,7 +47,7 @@ impl Heap<'_> {
         let mut stacks: Table<StackId, Amount> = vec![Amount::ZERO; trace.frames.len()].into();
         for (id, origin) in trace.origins.entries() {
             if origin.process == self.info.process && selection.has_origin[id] {
-                stacks[origin.stack] += std::cmp::max_by_key(born[id], live[id], |it| it.count);
+                stacks[origin.stack] += max_by_key(sums[id].born, live[id], |it| it.count);
             }
         }
         stacks

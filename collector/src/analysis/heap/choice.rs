@@ -6,8 +6,7 @@ use std::collections::BTreeMap;
 use anyhow::{Result, bail};
 
 use super::Heap;
-use crate::analysis::replay::arithmetic::pid_count;
-use crate::analysis::replay::ended::ended_before;
+use crate::analysis::replay::{ended_before, pid_count};
 use crate::analysis::{Moment, Selection};
 use crate::trace::{Amount, GraphInfo, GraphReason, PackedGraph, ProcessId};
 

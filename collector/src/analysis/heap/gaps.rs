@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::Graphs;
-use crate::analysis::replay::ended::is_replaced;
+use crate::analysis::replay::is_replaced;
 use crate::analysis::{Gap, Moment, Unexamined};
 use crate::trace::{Ending, GraphReason};
 

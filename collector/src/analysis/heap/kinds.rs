@@ -38,11 +38,9 @@ impl RuntimePaths {
     pub fn kinds(&self, heap: &Heap) -> impl Fn(NodeId) -> Kind + use<> {
         let graph = &heap.reach.graph;
         let path = |node: NodeId| (heap.site(node), self.0[graph.nodes[node].origin]);
-        let nodes = graph.nodes.entries().map(|(node, _)| node);
+        let nodes = graph.nodes.entries().filter(|&(node, _)| !graph.edges.of(node).is_empty());
         let mut pointing = HashSet::new();
-        nodes
-            .filter(|&it| !graph.edges.of(it).is_empty())
-            .for_each(|it| _ = pointing.insert(path(it)));
+        nodes.for_each(|(node, _)| _ = pointing.insert(path(node)));
         let (mut all, mut known) = (Vec::new(), HashMap::new());
         let of_node = graph.nodes.entries().map(|(node, _)| {
             let class = heap.class(node);

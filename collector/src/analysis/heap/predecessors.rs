@@ -7,10 +7,7 @@ pub struct Predecessors {
 
 impl Predecessors {
     /// `edges` gives the same pairs of source and target each time. Targets are below `count`.
-    pub fn new<Edges: Iterator<Item = (u32, u32)>>(
-        count: usize,
-        edges: impl Fn() -> Edges,
-    ) -> Self {
+    pub fn new<I: Iterator<Item = (u32, u32)>>(count: usize, edges: impl Fn() -> I) -> Self {
         let mut starts = vec![0u32; count + 1];
         edges().for_each(|(_, to)| starts[to as usize] += 1);
         let mut total = 0;

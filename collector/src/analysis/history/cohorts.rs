@@ -3,12 +3,9 @@
 use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
-use crate::analysis::replay::apportion::ApportionPass;
-use crate::analysis::replay::arithmetic::at_least_zero;
-use crate::analysis::replay::ended::end_before;
-use crate::analysis::replay::peaks;
+use crate::analysis::replay::{ApportionPass, at_least_zero, end_before, peaks};
 use crate::analysis::{Columns, Selection};
-use crate::trace::{Amount, Bucket, Chunk, OriginId, Table};
+use crate::trace::{Amount, Bucket, Chunk, OriginId, Span, Table};
 
 /// The blocks of one group that were born in one column and died in one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -30,25 +27,26 @@ pub struct Survivors {
 
 /// Finds the columns of birth that lie in a selection's range.
 struct ColumnFinder<'a> {
-    selection: &'a Selection<'a>,
     columns: &'a Columns,
+    is_chosen: Vec<bool>,
     apportioning: ApportionPass<'a>,
 }
 
 impl<'a> ColumnFinder<'a> {
     fn new(selection: &'a Selection<'a>, columns: &'a Columns) -> Self {
-        Self { selection, columns, apportioning: columns.apportioner(selection.trace).pass() }
+        let Span { start, end } = selection.born();
+        let is_chosen = columns.edges.iter().map(|edge| (start..end).contains(edge)).collect();
+        Self { columns, is_chosen, apportioning: columns.apportioner(selection.trace).pass() }
     }
 
     /// The column of a bucket's births.
     fn column(&self, bucket: &Bucket) -> Option<usize> {
-        let column = self.columns.of(bucket.span.start);
-        is_in_range(self.selection, self.columns, column).then_some(column)
+        Some(self.columns.of(bucket.span.start)).filter(|&column| self.is_chosen[column])
     }
 
     fn pieces(&mut self, chunk: &Chunk, mut visit: impl FnMut(usize, Amount)) {
         self.apportioning.pieces(chunk, |column, piece| {
-            if piece != Amount::ZERO && is_in_range(self.selection, self.columns, column) {
+            if piece != Amount::ZERO && self.is_chosen[column] {
                 visit(column, piece);
             }
         });
@@ -81,11 +79,6 @@ impl<'a> ColumnFinder<'a> {
     }
 }
 
-fn is_in_range(selection: &Selection, columns: &Columns, column: usize) -> bool {
-    let range = selection.range.span;
-    (range.start..range.end).contains(&columns.edges()[column])
-}
-
 impl Selection<'_> {
     /// The chosen blocks of the whole run, in order. Apportioning can wrap an amount below zero.
     pub fn cohorts(
@@ -94,7 +87,7 @@ impl Selection<'_> {
         group_of: impl Fn(OriginId) -> usize,
     ) -> Vec<(Cohort, Amount)> {
         let mut finder = ColumnFinder::new(self, columns);
-        let end = columns.edges()[columns.count()];
+        let end = columns.edges[columns.count()];
         let ends: Table<OriginId, (usize, usize)> = (self.trace.origins.entries())
             .map(|(id, origin)| {
                 let ended = end_before(self.trace, origin.process, end);
@@ -140,7 +133,7 @@ impl Selection<'_> {
             Entry::Occupied(sum) if *sum.get() + amount == Amount::ZERO => _ = sum.remove(),
             entry => *entry.or_default() += amount,
         };
-        let mut blurred = vec![false; columns.edges().len()];
+        let mut blurred = vec![false; columns.edges.len()];
         let mut last = None;
         for (_, bucket) in self.trace.read_buckets(0..self.buckets_so_far) {
             let bucket = last.insert(bucket);

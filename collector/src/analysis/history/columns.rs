@@ -4,9 +4,7 @@
 use std::sync::OnceLock;
 
 use crate::analysis::Selection;
-use crate::analysis::replay::apportion::Apportioner;
-use crate::analysis::replay::arithmetic::{bucket_start, length, saturating_sum};
-use crate::analysis::replay::ended::ended_before;
+use crate::analysis::replay::{Apportioner, bucket_start, ended_before, length, saturating_sum};
 use crate::trace::{ProcessId, Span, Table, Time, Trace};
 
 /// Widths in milliseconds that are multiples of the usual buckets'.
@@ -16,15 +14,11 @@ const MINUTE: u64 = 60_000;
 
 pub struct Columns {
     /// At least two, rising.
-    edges: Vec<Time>,
+    pub edges: Vec<Time>,
     apportioner: OnceLock<Apportioner>,
 }
 
 impl Columns {
-    pub fn edges(&self) -> &[Time] {
-        &self.edges
-    }
-
     pub fn count(&self) -> usize {
         self.edges.len() - 1
     }

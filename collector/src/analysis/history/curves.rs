@@ -1,10 +1,9 @@
 //! Live bytes over time, for any grouping of origins, in a fixed number of columns.
 
+use std::cell::LazyCell;
+
 use crate::analysis::Selection;
-use crate::analysis::replay::arithmetic::{bucket_start, length};
-use crate::analysis::replay::births::BirthRange;
-use crate::analysis::replay::ended::{end_before, life};
-use crate::analysis::replay::sums;
+use crate::analysis::replay::{BirthRange, bucket_start, end_before, length, life, sums};
 use crate::trace::{Amount, OriginId, Span, Time};
 
 /// Which of some equal columns over a span holds a time.
@@ -28,12 +27,8 @@ impl Selection<'_> {
     /// Only the changes from `since` on are given. A process that ends before `until` frees what it left.
     pub fn changes(&self, since: Time, until: Time, mut visit: impl FnMut(Time, OriginId, Amount)) {
         self.bucket_changes(&self.range, since, &mut visit);
-        let recent = |time, origin, change| {
-            if time >= since {
-                visit(time, origin, change);
-            }
-        };
-        self.process_end_changes(&self.range, |_| until, recent);
+        let ends = self.process_end_changes(&self.range, |_| until);
+        ends.filter(|&(time, ..)| time >= since).for_each(|(time, id, left)| visit(time, id, left));
     }
 
     fn bucket_changes(
@@ -55,23 +50,21 @@ impl Selection<'_> {
         }
     }
 
+    /// What the chosen processes give up by ending before `until`.
     fn process_end_changes(
         &self,
         range: &BirthRange,
         until: impl Fn(OriginId) -> Time,
-        mut visit: impl FnMut(Time, OriginId, Amount),
-    ) {
-        let mut left = None;
-        for (id, origin) in self.trace.origins.entries().filter(|&(id, _)| self.has_origin[id]) {
-            let Some(end) = end_before(self.trace, origin.process, until(id)) else { continue };
-            let sums = || sums::after(self.trace, range, |_| self.trace.buckets.len());
-            let left = left.get_or_insert_with(sums)[id].live;
-            if left != Amount::ZERO {
-                // It counts from its bucket's start like any other change, or it would seem to
-                // overlap the next process's blocks.
-                visit(bucket_start(self.trace, end), id, Amount::ZERO - left);
-            }
-        }
+    ) -> impl Iterator<Item = (Time, OriginId, Amount)> {
+        let sums = LazyCell::new(|| sums::after(self.trace, range, |_| self.trace.buckets.len()));
+        let chosen = self.trace.origins.entries().filter(|&(id, _)| self.has_origin[id]);
+        chosen.filter_map(move |(id, origin)| {
+            let end = end_before(self.trace, origin.process, until(id))?;
+            let left = Some(sums[id].live).filter(|&left| left != Amount::ZERO)?;
+            // It counts from its bucket's start like any other change, or it would seem to overlap
+            // the next process's blocks.
+            Some((bucket_start(self.trace, end), id, Amount::ZERO - left))
+        })
     }
 
     /// For each group, its live bytes at the end of each column of its own span, counting the blocks
@@ -103,7 +96,8 @@ impl Selection<'_> {
         } else {
             self.bucket_changes(range, Time(0), |time, id, change| add(time, group_of(id), change));
         }
-        self.process_end_changes(range, until, |time, id, change| add(time, group_of(id), change));
+        let ends = self.process_end_changes(range, until);
+        ends.for_each(|(time, id, change)| add(time, group_of(id), change));
         for row in &mut rows {
             let mut sum = 0u64;
             for cell in row {

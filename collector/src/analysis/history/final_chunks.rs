@@ -29,10 +29,9 @@ impl<'p> Selection<'p> {
         let (trace, buckets) = (self.trace, self.buckets_so_far);
         let time = trace.buckets[..buckets].last().map_or(Time(0), |bucket| bucket.span.end);
         let open = trace.processes.entries().filter(|&(id, _)| self.reached_end(id).is_none());
-        let ending = Ending::StillRunning;
-        let mut ends: BTreeMap<ProcessId, ProcessEnd> = open
-            .map(|(process, _)| (process, ProcessEnd { process, time, ending, live: Vec::new() }))
-            .collect();
+        let end =
+            |process| ProcessEnd { process, time, ending: Ending::StillRunning, live: vec![] };
+        let mut ends = BTreeMap::from_iter(open.map(|(process, _)| (process, end(process))));
         if ends.is_empty() {
             return Vec::new();
         }

@@ -8,9 +8,7 @@ use std::borrow::Cow;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
-use crate::analysis::replay::births::BirthRange;
-use crate::analysis::replay::ended::ended_before;
-use crate::analysis::replay::sums;
+use crate::analysis::replay::{BirthRange, ended_before, sums};
 use crate::analysis::{Estimate, Metric, Selection};
 use crate::trace::{Amount, Bucket, OriginId, ProcessId, Table, ThreadId, Time};
 

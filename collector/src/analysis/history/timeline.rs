@@ -3,7 +3,7 @@
 //! The instants are those whose figures a trace knows exactly: ends of buckets, and the peak.
 
 use super::columns::Columns;
-use crate::analysis::replay::arithmetic::at_least_zero;
+use crate::analysis::replay::at_least_zero;
 use crate::analysis::{Figures, Moment, Selection};
 use crate::trace::{Amount, OriginId, Snapshot, Time};
 
@@ -98,7 +98,7 @@ impl<'t> Selection<'t> {
         group_of: impl Fn(OriginId) -> Option<usize>,
     ) -> Vec<Vec<(usize, i64)>> {
         let mut all: Vec<Vec<(usize, i64)>> = vec![Vec::new(); groups];
-        let end = columns.edges()[columns.count()];
+        let end = columns.edges[columns.count()];
         self.changes(Time(0), end, |time, origin, change| {
             let Some(group) = group_of(origin) else { return };
             let (changes, column) = (&mut all[group], columns.of(time));

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use crate::analysis::replay::arithmetic::{length, mean_size};
+use crate::analysis::replay::{length, mean_size};
 use crate::trace::{Amount, Span, Time};
 
 /// The columns of a history that is classed.

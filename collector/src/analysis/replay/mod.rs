@@ -4,9 +4,14 @@
 //! `sums` gives the totals after any bucket, and `peaks` the shares of a peak. `ended` has the rule
 //! for processes that have ended.
 
-pub mod apportion;
-pub mod arithmetic;
-pub mod births;
-pub mod ended;
+mod apportion;
+mod arithmetic;
+mod births;
+mod ended;
 pub mod peaks;
 pub mod sums;
+
+pub use apportion::{ApportionPass, Apportioner};
+pub use arithmetic::*;
+pub use births::BirthRange;
+pub use ended::*;

@@ -88,9 +88,7 @@ mod tests {
         for pid in 0..10_000 {
             let process = ProcessId(pid);
             let origin = Origin { process, thread: ThreadId(0), stack: StackId(1) };
-            let (command, executable, start) = Default::default();
-            let image =
-                Process { pid, parent_pid: 1, command, executable, start, forked: true, merged: 0 };
+            let image = Process { pid, parent_pid: 1, forked: true, ..Process::default() };
             running.define(Record::Process(image)).unwrap();
             running.define(Record::Origins(vec![origin; 3])).unwrap();
             assert_eq!(

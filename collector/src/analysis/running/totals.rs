@@ -117,10 +117,8 @@ impl RunningTotals {
     /// What is live now, and what was allocated after `since`.
     pub fn profile(&mut self, since: &Checkpoint) -> Profile<'_> {
         let trace = &mut self.definitions.trace;
-        let mut bucket = Bucket {
-            span: Span { start: Time(0), end: self.time.max(Time(1)) },
-            ..Bucket::default()
-        };
+        let span = Span { start: Time(0), end: self.time.max(Time(1)) };
+        let mut bucket = Bucket { span, ..Bucket::default() };
         for (origin, now) in self.allocated.0.entries() {
             let before = since.0.get(origin.index()).copied().unwrap_or_default();
             let born = now.amount - before.amount;
@@ -212,20 +210,12 @@ mod tests {
         for pid in 0..SECONDS {
             let [start, end] = [pid, pid + 1].map(|it| Time::from_millis(u64::from(it) * 1000));
             let (process, origin, span) = (ProcessId(pid), OriginId(pid), Span { start, end });
-            let (command, executable) = (Vec::new(), String::new());
+            let image = Process { pid, parent_pid: 1, start, forked: true, ..Process::default() };
             let amount = Amount { count: 1, bytes: 10 };
             let births = vec![Births { origin, born: amount, died: Amount::ZERO }];
             let live = vec![Chunk { origin, born: span, type_id: TypeId::UNKNOWN, amount }];
             for record in [
-                Record::Process(Process {
-                    pid,
-                    parent_pid: 1,
-                    command,
-                    executable,
-                    start,
-                    forked: true,
-                    merged: 0,
-                }),
+                Record::Process(image),
                 Record::Origins(vec![Origin { process, thread: ThreadId(0), stack: StackId(1) }]),
                 Record::Bucket(Box::new(Bucket { span, births, ..Bucket::default() })),
                 Record::ProcessEnd(ProcessEnd { process, time: start, ending: Ending::Exec, live }),

@@ -6,11 +6,10 @@ use std::sync::Arc;
 use anyhow::{Result, bail, ensure};
 
 use super::variances;
-use crate::analysis::replay::arithmetic::{at_least_zero, bucket_start, mean_size};
-use crate::analysis::replay::births::BirthRange;
-use crate::analysis::replay::ended::{EndedEarlier, ended_before, is_replaced, last_processes};
-use crate::analysis::replay::peaks;
-use crate::analysis::replay::sums::{self, OriginSums};
+use crate::analysis::replay::{
+    BirthRange, EndedEarlier, at_least_zero, bucket_start, ended_before, is_replaced,
+    last_processes, mean_size, peaks, sums,
+};
 use crate::analysis::{Figures, Moment, Profile, Query, SiteId};
 use crate::trace::{
     Amount, OriginId, PeakAt, ProcessId, Snapshot, Span, StackId, Table, Time, Trace,
@@ -88,7 +87,7 @@ impl Profile<'_> {
         };
         let mut figures: Table<OriginId, Figures> = vec![Figures::default(); kept.len()].into();
         for (id, _) in kept.entries().filter(|&(_, &kept)| kept) {
-            let OriginSums { born: allocated, brief, .. } = sums[id];
+            let sums::OriginSums { born: allocated, brief, .. } = sums[id];
             let [live, peak] = [live(id), at_peak(id)].map(at_least_zero);
             figures[id] = Figures { allocated, live, peak, brief, ..Figures::default() };
         }
@@ -174,12 +173,6 @@ impl Selection<'_> {
     /// `Some` if every figure is an estimate.
     pub fn sample_bytes(&self) -> Option<u64> {
         self.trace.start.sample_bytes
-    }
-
-    /// What each origin allocated in the range of births, in the buckets that start before `time`.
-    pub fn allocated_before(&self, time: Time) -> Table<OriginId, Amount> {
-        let count = self.trace.buckets.partition_point(|bucket| bucket.span.start < time);
-        sums::after(self.trace, &self.range, |_| count).iter().map(|sums| sums.born).collect()
     }
 
     /// The range of birth times that count, rounded to buckets.

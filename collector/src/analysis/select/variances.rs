@@ -5,7 +5,7 @@
 //! least the variance that blocks of its own mean size would have.
 
 use crate::analysis::Figures;
-use crate::analysis::replay::arithmetic::at_least_zero;
+use crate::analysis::replay::at_least_zero;
 use crate::trace::{Amount, OriginId, Table, Trace};
 
 /// Does nothing unless the trace is sampled.

@@ -33,7 +33,7 @@ pub struct Call<'t> {
 
 pub struct Calls<'t> {
     pub(super) trace: &'t Trace,
-    calls: Table<CallId, Call<'t>>,
+    pub all: Table<CallId, Call<'t>>,
     by_location: Table<LocationId, Vec<CallId>>,
 }
 
@@ -60,11 +60,7 @@ impl<'t> Calls<'t> {
                 Some(symbols) => symbols.iter().map(|it| intern(location, Some(it))).collect(),
             })
             .collect();
-        Self { trace, calls, by_location }
-    }
-
-    pub fn all(&self) -> &Table<CallId, Call<'t>> {
-        &self.calls
+        Self { trace, all: calls, by_location }
     }
 
     /// Innermost first, and never empty.
@@ -79,7 +75,7 @@ impl<'t> Calls<'t> {
 
     /// For each stack, whether any of its calls passes `test`.
     pub fn stacks_with(&self, test: impl FnMut(&Call) -> bool) -> Table<StackId, bool> {
-        let calls: Table<CallId, bool> = self.calls.iter().map(test).collect();
+        let calls: Table<CallId, bool> = self.all.iter().map(test).collect();
         let locations: Table<LocationId, bool> =
             self.by_location.iter().map(|ids| ids.iter().any(|&id| calls[id])).collect();
         self.trace.fold_stacks(false, |outer, location| outer || locations[location])
@@ -90,7 +86,7 @@ impl<'t> std::ops::Index<CallId> for Calls<'t> {
     type Output = Call<'t>;
 
     fn index(&self, id: CallId) -> &Call<'t> {
-        &self.calls[id]
+        &self.all[id]
     }
 }
 

@@ -66,7 +66,7 @@ struct Member {
 impl Sites {
     pub(super) fn new(calls: &Calls) -> Self {
         let (trace, own) = (calls.trace, OwnCalls::new(calls));
-        let lines = calls.all().iter().counts_by(|call| call.function_id);
+        let lines = calls.all.iter().counts_by(|call| call.function_id);
         let behaviours = helpers::behaviours(trace);
         let mut finder = Finder { calls, own: &own, behaviours, lines, found: Vec::new() };
         let mut members: Vec<_> = (trace.origins.entries())

@@ -36,14 +36,10 @@ impl OwnCalls {
             .collect();
         let mut outer = Table::from_iter([StackId::ROOT]);
         for frame in trace.frames.iter().skip(1) {
-            if frame.parent == StackId::ROOT {
-                outer.push(StackId::ROOT);
-                continue;
-            }
-            let nearest = match functions[trace.frames[frame.parent].location] {
-                (None, _) => outer[frame.parent],
-                _ => frame.parent,
+            let is_runtime = |stack| {
+                stack != StackId::ROOT && functions[trace.frames[stack].location].0.is_none()
             };
+            let nearest = if is_runtime(frame.parent) { outer[frame.parent] } else { frame.parent };
             let recursive = nearest != StackId::ROOT
                 && functions[trace.frames[nearest].location] == (functions[frame.location].0, true);
             outer.push(if recursive { outer[nearest] } else { nearest });

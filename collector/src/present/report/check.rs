@@ -6,8 +6,7 @@ use super::{diff, site_table, warnings};
 use crate::analysis::compare::Comparison;
 use crate::analysis::gate::{Gaps, Gated, Judgement, Verdict};
 use crate::analysis::{GapKind, Metric, Ranking, Selection};
-use crate::present::terminal::text::quoted;
-use crate::present::terminal::{Page, Tone, units};
+use crate::present::terminal::{Page, Tone, quoted, units};
 
 const ROWS: usize = 5;
 /// No more gaps of a trace are listed.

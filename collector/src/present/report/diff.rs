@@ -76,7 +76,7 @@ fn totals(page: &mut Page, comparison: &Comparison) {
         if metric == Metric::PeakBytes && std::ptr::eq(old, new) {
             continue;
         }
-        let change = comparison.change(&comparison.totals(), metric);
+        let change = comparison.change(&comparison.totals, metric);
         let [old, new] = change.0.map(|side| marked(side, numbers::unit(metric)));
         let [difference, margin] = difference(change, metric);
         let relative = change.percent().map_or(String::new(), |it| format!("{it:+.1}%"));
@@ -168,7 +168,7 @@ pub fn json(comparison: &Comparison, holders: Option<&HolderChanges>) -> impl Se
         schema: SCHEMA,
         complete: comparison.sides.iter().all(|side| side.coverage().complete),
         warnings: Vec::from_iter(sentences(comparison).into_iter().map(|it| it.1)),
-        totals: pair(&comparison.totals()),
+        totals: pair(&comparison.totals),
         sites: Vec::from_iter(comparison.all_changed().into_iter().map(site)),
         #[serde(flatten)] holders: holders.map(heap::diff::json),
     }

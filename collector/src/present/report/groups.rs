@@ -9,8 +9,7 @@ use super::numbers;
 use super::places::place;
 use crate::analysis::heap::{Class, Graphs};
 use crate::analysis::{Figures, Grouping, Metric, Selection};
-use crate::present::terminal::text::quoted;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, quoted, units};
 use crate::trace::{ModuleId, ProcessId, ThreadId};
 
 /// Each group's name, its pid if it is one process, and its figures. Sites are not groups, and

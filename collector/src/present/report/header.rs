@@ -4,8 +4,7 @@ use super::numbers::mark;
 use super::places::processes;
 use super::{numbers, warnings};
 use crate::analysis::{Coverage, Figures, Metric, Moment, Selection, outlived_at};
-use crate::present::terminal::text::{keep_start, width};
-use crate::present::terminal::{Page, Tone, counted, units};
+use crate::present::terminal::{Page, Tone, counted, keep_start, units, width};
 use crate::trace::{Ending, Pseudo, Time, Trace};
 
 const CHART: usize = 16;

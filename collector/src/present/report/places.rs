@@ -5,8 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use crate::analysis::{Call, CallId, Profile, Role, SiteId};
-use crate::present::terminal::text::short_function;
-use crate::present::terminal::{Cell, Tone};
+use crate::present::terminal::{Cell, Tone, short_function};
 use crate::system::files::file_name;
 use crate::trace::{ProcessId, Trace};
 

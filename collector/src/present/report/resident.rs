@@ -5,8 +5,7 @@ use serde::Serialize;
 use super::json::{Frame, object};
 use super::places::{site_cells, via};
 use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
-use crate::present::terminal::text::short_function;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, short_function, units};
 use crate::trace::Time;
 
 const BAR: usize = 20;

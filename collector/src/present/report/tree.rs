@@ -6,8 +6,7 @@ use super::header::moment;
 use super::numbers::{figure, margin, marked, unit};
 use super::places::place;
 use crate::analysis::{Direction, Metric, Selection};
-use crate::present::terminal::text::short_function;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, percent};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, percent, short_function};
 
 /// Deeper branches are not indented further.
 const INDENT_LIMIT: usize = 12;

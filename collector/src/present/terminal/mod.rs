@@ -8,4 +8,5 @@ pub mod units;
 
 pub use screen::{Page, Screen, Tone};
 pub use table::{Cell, Column, Table};
+pub use text::{keep_start, quoted, safe, short_function, short_path, width};
 pub use units::{counted, percent};

@@ -12,8 +12,7 @@ use super::overview::{Overview, Row};
 use super::stacks::{Call, Stacks};
 use super::{chart, table};
 use crate::analysis::{Order, RECENT};
-use crate::present::terminal::text::{keep_start, safe, short_function, short_path, width};
-use crate::present::terminal::units;
+use crate::present::terminal::{keep_start, safe, short_function, short_path, units, width};
 
 const WARNINGS: usize = 3;
 

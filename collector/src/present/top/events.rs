@@ -5,7 +5,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
-use ratatui::crossterm::event::{self, KeyEvent};
+use ratatui::crossterm::event;
 
 use super::overview::Overview;
 use super::stacks::Stacks;
@@ -13,8 +13,8 @@ use super::stacks::Stacks;
 pub(super) enum Event {
     Overview(Box<Overview>),
     Stacks(Stacks),
-    Key(KeyEvent),
-    Resized,
+    /// A key, or a change of the terminal's size.
+    Input(event::Event),
     Signal(Signal),
     Failed(anyhow::Error),
 }
@@ -35,10 +35,6 @@ pub(super) fn spawn_source(
 
 pub(super) fn read_keys(events: &Sender<Event>) -> Result<()> {
     loop {
-        match event::read().context("can't read the keyboard")? {
-            event::Event::Key(key) => _ = events.send(Event::Key(key)),
-            event::Event::Resize(..) => _ = events.send(Event::Resized),
-            _ => {}
-        }
+        _ = events.send(Event::Input(event::read().context("can't read the keyboard")?));
     }
 }

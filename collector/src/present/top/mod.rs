@@ -17,6 +17,7 @@ use std::sync::mpsc;
 
 use anyhow::{Context, Result};
 use nix::sys::signal::Signal;
+use ratatui::crossterm::event::Event::Key;
 use ratatui::style::Color;
 
 use self::events::{Event, read_keys, spawn_source};
@@ -45,14 +46,14 @@ pub fn run(live: LiveTrace) -> Result<()> {
             match event {
                 Event::Overview(overview) => model.update(*overview),
                 Event::Stacks(stacks) => model.show_stacks(stacks),
-                Event::Key(key) => match model.press(key) {
+                Event::Input(Key(key)) => match model.press(key) {
                     Some(Action::Inspect(site)) => _ = requests.send(site),
                     Some(Action::Redraw) => terminal.clear()?,
                     Some(Action::Suspend) => terminal.raise(Signal::SIGTSTP)?,
                     Some(Action::Quit) => return Ok(()),
                     None => {}
                 },
-                Event::Resized => {}
+                Event::Input(_) => {}
                 Event::Signal(signal) => terminal.raise(signal)?,
                 Event::Failed(error) => return Err(error),
             }

@@ -9,8 +9,7 @@ use super::chart::resample;
 use super::overview::{Overview, Row};
 use crate::analysis::{Metric, Order, Trend};
 use crate::present::report::numbers::{marked, unit};
-use crate::present::terminal::text::{safe, short_function, short_path};
-use crate::present::terminal::{text, units};
+use crate::present::terminal::{safe, short_function, short_path, text, units};
 
 const NUMBER: u16 = 5;
 const HISTORY: u16 = 12;

@@ -78,7 +78,7 @@ impl<'p> Data<'p> {
             }),
             peak_time: selection.peak_time.map(seconds),
             snapshots: snapshots.iter().map(|it| (it.name.as_str(), seconds(it.time))).collect(),
-            edges: columns.edges().iter().copied().map(seconds).collect(),
+            edges: columns.edges.iter().copied().map(seconds).collect(),
             resident: selection.resident_curve(&columns),
             split: wording::resident_split(selection),
             cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),

@@ -26,7 +26,7 @@ impl TraceTree {
         let (profile, by_stack) = (heap.selection.profile, heap.allocated_by_stack());
         let calls = &profile.calls;
         let (mut functions, mut numbers) = (Vec::new(), HashMap::new());
-        let mut function_of: Table<CallId, usize> = calls.all().iter().map(|_| 0).collect();
+        let mut function_of: Table<CallId, usize> = calls.all.iter().map(|_| 0).collect();
         let tree =
             CallTree::new(profile, by_stack.iter().map(|it| it.count > 0).collect(), |call| {
                 function_of[call] = *numbers.entry(calls[call].function_id).or_insert_with(|| {

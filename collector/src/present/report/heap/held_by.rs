@@ -5,8 +5,7 @@ use anyhow::Result;
 use super::{names, retainers};
 use crate::analysis::heap::{Hold, HoldersBySite, Share, SiteHolders};
 use crate::analysis::{Selection, SiteId};
-use crate::present::terminal::text::keep_start;
-use crate::present::terminal::{Page, Tone, percent, units};
+use crate::present::terminal::{Page, Tone, keep_start, percent, units};
 use crate::trace::Amount;
 
 /// The most sites whose holders the summary names, and the room that it has for a path.

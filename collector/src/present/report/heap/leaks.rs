@@ -5,8 +5,7 @@ use crate::analysis::{Gap, Profile, SiteId, first_and_rest};
 use crate::present::report::numbers::amount;
 use crate::present::report::places::site_cells;
 use crate::present::report::warnings;
-use crate::present::terminal::text::short_function;
-use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
+use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, short_function, units};
 use crate::trace::Amount;
 
 /// The most rows under a leak, and the most types that name a cycle.

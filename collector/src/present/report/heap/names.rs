@@ -3,8 +3,7 @@
 use crate::analysis::heap::{Class, Holder, Holders, Route};
 use crate::analysis::{Profile, SiteId};
 use crate::present::report::places::site_cells;
-use crate::present::terminal::text::short_function;
-use crate::present::terminal::{Tone, counted, units};
+use crate::present::terminal::{Tone, counted, short_function, units};
 use crate::trace::RootKind;
 
 /// The room for one name inside a longer text.

@@ -7,8 +7,7 @@ use crate::analysis::heap::{Graphs, Holder, Holders};
 use crate::analysis::{Moment, Profile, SiteId, first_and_rest};
 use crate::present::report::numbers::amount;
 use crate::present::report::places::process;
-use crate::present::terminal::text::{keep_start, width};
-use crate::present::terminal::{Page, Tone, counted, percent, units};
+use crate::present::terminal::{Page, Tone, counted, keep_start, percent, units, width};
 use crate::trace::Amount;
 
 /// How many routes are shown for each holder that was asked for.

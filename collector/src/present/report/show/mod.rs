@@ -56,8 +56,7 @@ impl<'s> Details<'s> {
         page.fields("ended", Tone::Faint, header::left_out(selection));
         page.fields("held by", Tone::Faint, self.held_by.lines(self.site.id));
         warnings::write(page, selection.trace, &selection.coverage());
-        let helpers = profile.sites().all[self.site.id].helpers().iter().rev();
-        source::write(page, profile, call, helpers.map(|&id| &profile.calls[id]));
+        source::write(page, profile, self.site.id);
         charts::history(page, selection, self.site.figures.peak.bytes, |origin| self.has(origin));
         charts::histograms(page, selection, &self.histograms(), self.site.figures.live.count);
         stacks::write(page, selection, self.site.id, stacks, all_frames);

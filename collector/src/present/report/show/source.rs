@@ -4,22 +4,17 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::analysis::{Call, Profile, Role};
+use crate::analysis::{Call, Profile, Role, SiteId};
 use crate::present::report::places::from_here;
-use crate::present::terminal::text::{keep_start, safe};
-use crate::present::terminal::{Page, Tone};
+use crate::present::terminal::{Page, Tone, keep_start, safe};
 
 const FILE_LIMIT: u64 = 32 << 20;
 const CONTEXT: u32 = 2;
 
 /// Writes the call that names a site, then one line for each of its first helpers.
-pub fn write<'a>(
-    page: &mut Page,
-    profile: &Profile,
-    call: &Call,
-    helpers: impl Iterator<Item = &'a Call<'a>>,
-) {
-    excerpt(page, profile, call, "SOURCE", CONTEXT);
+pub fn write(page: &mut Page, profile: &Profile, site: SiteId) {
+    excerpt(page, profile, profile.naming_call(site), "SOURCE", CONTEXT);
+    let helpers = profile.sites().all[site].helpers().iter().rev().map(|&id| &profile.calls[id]);
     for helper in helpers.filter(|helper| helper.role == Role::Own).take(2) {
         excerpt(page, profile, helper, "VIA", 0);
     }
