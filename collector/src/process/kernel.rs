@@ -26,8 +26,7 @@ impl KernelWords {
     /// `go_on` is called for each descriptor, and ends the search by returning false.
     pub fn of(tid: u32, mappings: &[Mapping], go_on: impl Fn() -> bool) -> Self {
         let mut words = Self::default();
-        for number in procfs::numbered(&procfs::path(tid, "fd")).into_iter().take_while(|_| go_on())
-        {
+        for number in procfs::numbered(&procfs::path(tid, "fd")).take_while(|_| go_on()) {
             let info = || procfs::read(tid, &format!("fdinfo/{number}")).unwrap_or_default();
             let target = fs::read_link(procfs::path(tid, &format!("fd/{number}")));
             match target.unwrap_or_default().to_str() {

@@ -49,16 +49,15 @@ pub fn executable(id: u32) -> Option<String> {
     Some(file.to_string_lossy().trim_end_matches(DELETED).to_owned())
 }
 
-/// The entries of a folder that are named by a number.
-pub fn numbered(folder: &Path) -> Vec<u32> {
+/// The entries of a folder that are named by a number. They are read as they are asked for.
+pub fn numbered(folder: &Path) -> impl Iterator<Item = u32> + use<> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
 /// The processes whose parent's pid passes `is_parent`.
 pub fn children(is_parent: impl Fn(u32) -> bool) -> impl Iterator<Item = u32> {
-    let is_child = move |&pid: &u32| parent(pid).is_some_and(&is_parent);
-    numbered("/proc".as_ref()).into_iter().filter(is_child)
+    numbered("/proc".as_ref()).filter(move |&pid| parent(pid).is_some_and(&is_parent))
 }
 
 /// 0 if the parent is outside our PID namespace.
@@ -67,7 +66,7 @@ pub fn parent(id: u32) -> Option<u32> {
 }
 
 pub fn thread_ids(pid: u32) -> Vec<u32> {
-    numbered(&path(pid, "task"))
+    numbered(&path(pid, "task")).collect()
 }
 
 /// A file of named fields, such as `status`. The default is the status of a thread that is gone.

@@ -17,7 +17,7 @@ pub fn offer_to_oom_killer() {
 
 /// The open descriptors, and the one that listed them.
 fn descriptors() -> Vec<i32> {
-    numbered(&own_path("fd")).into_iter().map(u32::cast_signed).collect()
+    numbered(&own_path("fd")).map(u32::cast_signed).collect()
 }
 
 /// Closes the descriptors from `first` up, except `keep`. Nothing may use them afterwards.
