@@ -2,7 +2,7 @@
 //! holds the child's own, so those that lie between a root and an own block stay, without a size.
 
 use super::reach::reach;
-use crate::trace::{Edge, Edges, Graph, Id, Node, NodeId, OriginId, Table};
+use crate::trace::{Edge, Graph, Id, Node, NodeId, OriginId, Table};
 
 /// The nodes of origin `inherited` are the inherited ones. A root reaches each that `is_held`.
 pub fn keep_only_links(graph: Graph, is_held: &[bool], inherited: OriginId) -> Graph {
@@ -29,13 +29,12 @@ pub fn keep_only_links(graph: Graph, is_held: &[bool], inherited: OriginId) -> G
             kept.edges.push(from, edge);
         }
     }
-    let mut root_edges = Edges::default();
     for (id, root) in graph.roots.entries() {
         let mut edges = graph.root_edges.of(id).iter().filter_map(moved).peekable();
         if edges.peek().is_some() {
             let from = kept.roots.push(root.clone());
-            edges.for_each(|edge| root_edges.push(from, edge));
+            edges.for_each(|edge| kept.root_edges.push(from, edge));
         }
     }
-    Graph { root_edges, fields: graph.fields, ..kept }
+    Graph { fields: graph.fields, ..kept }
 }

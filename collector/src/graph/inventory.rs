@@ -35,14 +35,10 @@ impl Inventory {
         let lost = "events were lost, so blocks are missing or already freed";
         let forked = "blocks inherited through fork are left out, but for those that hold newer \
                       ones, which count as empty";
-        [
-            (self.is_sampled(), sampled, true),
-            (self.lost_events, lost, true),
-            (self.forked, forked, false),
-        ]
-        .into_iter()
-        .filter(|spot| spot.0)
-        .map(|(_, text, hides_pointers)| BlindSpot { text: text.into(), hides_pointers })
+        let spot = |text: &str, hides_pointers| BlindSpot { text: text.into(), hides_pointers };
+        (self.is_sampled().then(|| spot(sampled, true)).into_iter())
+            .chain(self.lost_events.then(|| spot(lost, true)))
+            .chain(self.forked.then(|| spot(forked, false)))
     }
 }
 

@@ -7,6 +7,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::progress::Progress;
 use super::scan::{Draft, at_offset};
@@ -37,7 +38,10 @@ pub fn add_edges(draft: &mut Draft, symbols: &mut SymbolCache, progress: &Progre
         }
     }
     if !in_blocks.is_empty() {
-        draft.graph.edges = merge(&draft.graph.edges, in_blocks);
+        let (aligned, mut merged) = (draft.graph.edges.iter(), Edges::default());
+        let in_order = aligned.merge_by(in_blocks, |a, b| (a.0, a.1.offset) <= (b.0, b.1.offset));
+        in_order.for_each(|(from, edge)| merged.push(from, edge));
+        draft.graph.edges = merged;
     }
     if !found.is_empty() {
         draft.reach_along_new_edges();
@@ -65,18 +69,4 @@ fn search(draft: &Draft, progress: &Progress) -> Result<Vec<(u64, NodeId)>> {
     }
     found.sort_unstable();
     Ok(found)
-}
-
-/// Both are in the order of their sources and offsets.
-fn merge(edges: &Edges<NodeId>, more: Vec<(NodeId, Edge)>) -> Edges<NodeId> {
-    let (mut merged, mut more) = (Edges::default(), more.into_iter().peekable());
-    for (from, edge) in edges.iter() {
-        while let Some((from, edge)) = more.next_if(|it| (it.0, it.1.offset) < (from, edge.offset))
-        {
-            merged.push(from, edge);
-        }
-        merged.push(from, edge);
-    }
-    more.for_each(|(from, edge)| merged.push(from, edge));
-    merged
 }

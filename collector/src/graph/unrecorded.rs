@@ -67,17 +67,13 @@ impl Unrecorded {
         found.layout = copy.heaps.walk(&copy.as_process(), &recorded, exports, &mut visit);
         // With most older blocks out of sight, the few that were found would mislead.
         if let Some(origin) = origin.filter(|_| found.layout.opaque_module.is_none()) {
-            nodes.extend(older.into_iter().map(|(Range { start, end }, _)| Node {
-                address: start,
-                size: end - start,
-                origin,
-                ..Node::default()
-            }));
+            let node =
+                |address, end| Node { address, size: end - address, origin, ..Node::default() };
+            nodes.extend(older.into_iter().map(|(block, _)| node(block.start, block.end)));
             nodes.sort_unstable_by_key(|node| node.address);
         } else {
-            found
-                .blocks
-                .extend(older.into_iter().filter(|it| it.1 != State::Mapped).map(|it| it.0));
+            let in_heaps = older.into_iter().filter(|(_, state)| *state != State::Mapped);
+            found.blocks.extend(in_heaps.map(|(block, _)| block));
         }
         found
     }

@@ -98,12 +98,9 @@ impl ElfImage {
 
     pub fn build_id(&self, memory: &dyn Memory) -> Option<Vec<u8>> {
         self.notes.iter().filter(|it| self.holds(it.range.start)).find_map(|segment| {
-            // Words, for their alignment.
             let length = segment.size().min(LONGEST_NOTES) as usize;
-            let mut words = vec![0u64; length.div_ceil(8)];
-            let bytes = &mut object::bytes_of_slice_mut(&mut words)[..length];
-            memory.read(segment.range.start, bytes)?;
-            build_id_among(NoteIterator::new(LE, segment.alignment, bytes).ok()?)
+            let bytes = memory.array::<u8>(segment.range.start, length)?;
+            build_id_among(NoteIterator::new(LE, segment.alignment, &bytes).ok()?)
         })
     }
 

@@ -37,13 +37,11 @@ impl KernelWords {
                 _ => {}
             }
         }
-        let has_requests = |it: &&Mapping| it.name == RING && it.file_offset == REQUESTS;
-        for Mapping { range, .. } in mappings.iter().filter(has_requests) {
-            if words.has_hidden_words {
-                let mut bytes = vec![0; (range.end - range.start).min(MOST_REQUEST_BYTES) as usize];
-                _ = LiveMemory(tid).read_some(range.start, &mut bytes);
-                words.of_rings.extend(bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)));
-            }
+        let requests = mappings.iter().filter(|it| it.name == RING && it.file_offset == REQUESTS);
+        for Mapping { range, .. } in requests.filter(|_| words.has_hidden_words) {
+            let mut bytes = vec![0; (range.end - range.start).min(MOST_REQUEST_BYTES) as usize];
+            _ = LiveMemory(tid).read_some(range.start, &mut bytes);
+            words.of_rings.extend(bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)));
         }
         let timers = procfs::read(tid, "timers").unwrap_or_default();
         for signal in timers.lines().filter(|line| line.starts_with("signal:")) {

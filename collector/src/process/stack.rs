@@ -70,16 +70,11 @@ impl<'a> StackReader<'a> {
                 value: registers[register],
                 register: std::mem::take(&mut untouched[register]).then_some(register),
             });
-            let role = match self.modules.at(code) {
-                Some(module) => module.role,
-                None if mapping_at(mappings, code).is_some_and(|it| it.name == "[vdso]") => {
-                    Role::Loader
-                }
-                None => Role::Program,
-            };
+            let in_vdso = mapping_at(mappings, code).is_some_and(|it| it.name == "[vdso]");
+            let without_module = if in_vdso { Role::Loader } else { Role::Program };
             stack.frames.push(Frame {
                 code,
-                role,
+                role: self.modules.at(code).map_or(without_module, |module| module.role),
                 range: start..end.unwrap_or(start),
                 saves: saved().map(|&(_, slot)| slot).collect(),
                 variables: variables.collect(),

@@ -88,12 +88,8 @@ impl<'a> Unwinder<'a> {
             let row = entry.unwind_info_for_address(&section, &bases, &mut self.context, code);
             Rules { memory: self.memory, registers, section, common: entry.cie() }.apply(row.ok()?)
         });
-        RawFrame {
-            code,
-            registers,
-            is_signal,
-            step: step.or_else(|| self.by_frame_pointer(registers)),
-        }
+        let step = step.or_else(|| self.by_frame_pointer(registers));
+        RawFrame { code, registers, is_signal, step }
     }
 
     /// A frame pointer leads to the caller's, and the return address follows that.

@@ -3,6 +3,8 @@
 //! A main heap that is scattered, or that the program's own `sbrk` has interrupted, consists of
 //! segments. Each ends with the top chunk, or with fences: bare headers up to the end of a page.
 
+use itertools::Itertools;
+
 use super::arenas::{Arenas, Region, Scattered};
 use super::chunk::{Chunk, FLAGS, HEADER, PAGE, PREVIOUS_IN_USE, SMALLEST_CHUNK, may_hold_chunks};
 use crate::allocators::allocator::{State, StoppedProcess};
@@ -40,10 +42,8 @@ impl<'a> Walker<'a> {
         let tops: Vec<u64> = arenas.iter().map(|arena| arena.top).collect();
         let mappings = mappings.iter().filter(|it| may_hold_chunks(it));
         let heads = mappings.flat_map(|mapping| self.memory.page_heads(mapping.range.clone()));
-        let mut starts: Vec<u64> = (heads.filter(|it| is_first(it.1)).map(|it| it.0))
-            .chain(arenas.iter().map(|arena| arena.first_break))
-            .collect();
-        starts.sort_unstable();
+        let firsts = heads.filter(|it| is_first(it.1)).map(|it| it.0);
+        let starts = firsts.chain(arenas.iter().map(|arena| arena.first_break)).sorted();
         let (mut segments, mut steps) = (Vec::<Region>::new(), self.most_steps);
         for start in starts {
             if segments.last().is_none_or(|last| last.range.end <= start) && !self.holds(start) {

@@ -1,5 +1,6 @@
 //! Lists the blocks in use, and judges whether that list can be trusted.
 
+use itertools::Itertools;
 use nix::libc;
 
 use super::arenas::Arenas;
@@ -54,13 +55,9 @@ impl Heap for Arenas {
             (has_unknown_cache, "a thread's cache is not of a known shape"),
         ];
         let is_own = |it: &&Node| walker.holds(it.address) || is_mapped(process.memory, it.address);
+        let heaps = walker.heaps.iter().map(|it| it.range.clone());
         Walk {
-            ranges: walker
-                .heaps
-                .iter()
-                .map(|it| it.range.clone())
-                .chain(self.main.clone())
-                .collect(),
+            ranges: heaps.chain(self.main.clone()).collect(),
             recorded_count: nodes.iter().filter(is_own).count(),
             flaw: match self.main.is_empty() {
                 true => expects_heap.then_some("its arenas are not of a known shape"),
@@ -83,10 +80,8 @@ fn libc_thread_locals(process: &StoppedProcess) -> Vec<u64> {
     let locals = ThreadLocals::new(process.memory, process.modules);
     let blocks = process.threads.iter().flat_map(|thread| locals.of(thread));
     let of_libc = blocks.filter(|(module, _)| module.role == Role::CLibrary);
-    let mut words: Vec<u64> =
-        of_libc.flat_map(|(_, block)| process.memory.words(block)).map(|(_, word)| word).collect();
-    words.sort_unstable();
-    words
+    let words = of_libc.flat_map(|(_, block)| process.memory.words(block));
+    words.map(|(_, word)| word).sorted().collect()
 }
 
 /// How many threads are at work in libc, and so perhaps in `malloc`.

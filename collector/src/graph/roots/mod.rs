@@ -59,8 +59,8 @@ pub fn add(
 /// The scan's guesses, and then the doubtful roots, keep only the blocks that nothing surer reaches.
 fn drop_needless_edges(found: &mut [Found], draft: &mut Draft) {
     let reach_from_firm = |found: &[Found], draft: &mut Draft| {
-        draft
-            .reach_from(found.iter().filter(|it| it.trust == Trust::Firm).flat_map(|it| &it.edges));
+        let firm = found.iter().filter(|it| it.trust == Trust::Firm);
+        draft.reach_from(firm.flat_map(|it| &it.edges));
     };
     reach_from_firm(found, draft);
     let mut has_guesses = false;

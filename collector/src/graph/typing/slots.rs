@@ -80,18 +80,16 @@ pub struct Slots {
 
 impl Slots {
     /// Empty if no pointer can lie there.
-    pub fn at(&mut self, types: &mut DebugTypes, key: TypeKey, offset: u64) -> Rc<[Slot]> {
+    pub fn at(&mut self, types: &mut DebugTypes, key: TypeKey, mut offset: u64) -> Rc<[Slot]> {
         if let Some(known) = self.known.get(&(key, offset)) {
             return Rc::clone(known);
         }
         let repeats = self.repeats.entry(key).or_default();
-        let offset = repeats.iter().fold(offset, |offset, (range, stride)| {
+        for (range, stride) in &*repeats {
             if range.contains(&offset) {
-                range.start + (offset - range.start) % stride
-            } else {
-                offset
+                offset = range.start + (offset - range.start) % stride;
             }
-        });
+        }
         if self.known.len() >= MOST_WORDS {
             return self.known.get(&(key, offset)).cloned().unwrap_or_default();
         }
@@ -210,10 +208,8 @@ impl Walk<'_> {
             let (word, mut descent) = (Word { owner, record, member, offset }, descent.clone());
             descent.target = descent.target.or_else(|| word.target(self.types));
             if let Some(guard) = word.guard(self.types) {
-                descent
-                    .slot
-                    .guards
-                    .push(Guard { offset: guard.offset.wrapping_sub(offset), ..guard });
+                let offset = guard.offset.wrapping_sub(offset);
+                descent.slot.guards.push(Guard { offset, ..guard });
                 descent.is_plain = false;
             }
             if is_shown && !member.name.is_empty() {

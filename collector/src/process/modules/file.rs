@@ -29,9 +29,8 @@ pub fn noted_build_id(file: &File) -> Option<Vec<u8>> {
     let in_sections = std::iter::once_with(|| header.section_headers(endian, data)).flatten();
     let notes = (in_segments.map(|segment| segment.notes(endian, data)))
         .chain(in_sections.flatten().map(|section| section.notes(endian, data)));
-    Some(
-        notes.filter_map(|notes| notes.ok()?).take(64).find_map(build_id_among).unwrap_or_default(),
-    )
+    let build_id = notes.filter_map(|notes| notes.ok()?).take(64).find_map(build_id_among);
+    Some(build_id.unwrap_or_default())
 }
 
 /// The file as the `object` crate reads it.

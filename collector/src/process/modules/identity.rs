@@ -126,8 +126,7 @@ impl MappedModule {
 
     /// As the process sees the path, and then as we do.
     fn at_path(&self, path: &Path) -> impl Iterator<Item = File> {
-        [procfs::in_root(self.pid, path), path.to_owned()]
-            .into_iter()
-            .filter_map(|path| open_plain(&path))
+        let paths = [procfs::in_root(self.pid, path), path.to_owned()];
+        paths.into_iter().filter_map(|path| open_plain(&path))
     }
 }

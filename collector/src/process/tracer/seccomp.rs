@@ -97,9 +97,8 @@ pub fn may_copy_memory(pid: u32) -> bool {
     // Our filters may kill for that call, so a tracer tries it.
     static WE_MAY: LazyLock<bool> =
         LazyLock::new(|| Tracer::start().and_then(|it| it.ask(&Job::TryCopy)).unwrap_or(false));
-    thread_ids(pid)
-        .into_iter()
-        .all(|tid| !has_filter(tid) || (has_only_our_filters(tid) && *WE_MAY))
+    let may_copy = |tid| !has_filter(tid) || (has_only_our_filters(tid) && *WE_MAY);
+    thread_ids(pid).into_iter().all(may_copy)
 }
 
 /// The tracer's part of that.

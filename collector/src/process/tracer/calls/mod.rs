@@ -41,9 +41,8 @@ use crate::process::procfs::{self, thread_ids};
 pub fn resume_code(Target { pid, resume_code }: Target) -> Option<u64> {
     let mut found = vec![0; resume::code().len()];
     // A main thread that has ended shows no memory.
-    thread_ids(pid)
-        .into_iter()
-        .any(|tid| LiveMemory(tid).read_some(resume_code, &mut found).is_ok());
+    let mut threads = thread_ids(pid).into_iter();
+    threads.any(|tid| LiveMemory(tid).read_some(resume_code, &mut found).is_ok());
     (found == resume::code()).then_some(resume_code)
 }
 

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Result, bail, ensure};
 use heaptrace_shared::attach::ENTRY;
+use itertools::Itertools;
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 
@@ -110,9 +111,7 @@ impl Call<'_> {
     fn candidates(&self) -> Vec<u32> {
         let rank = |id: u32| "SR".find(Status::of(id)?.state());
         let threads = thread_ids(self.layout.process.pid).into_iter();
-        let mut ranked: Vec<_> = threads.filter_map(|id| Some((rank(id)?, id))).collect();
-        ranked.sort_unstable();
-        ranked.into_iter().map(|(_, id)| id).collect()
+        threads.filter_map(|id| Some((rank(id)?, id))).sorted().map(|(_, id)| id).collect()
     }
 
     fn is_at_safe_point(&self, thread: &StoppedThread, registers: user_regs_struct) -> bool {

@@ -11,11 +11,11 @@ use crate::process::tracer::seccomp::{Sandbox, surely_has_only_our_filters};
 
 /// Each thread has filters of its own, and any of them may run a hook.
 pub fn check_all(layout: &Layout) -> Result<()> {
-    let mut threads = thread_ids(layout.process.pid);
-    threads.retain(|&tid| !surely_has_only_our_filters(tid));
-    threads
-        .into_iter()
-        .try_for_each(|tid| layout.with_stopped(tid, |_, _| check(tid).map(Some)).map(drop))
+    let threads = thread_ids(layout.process.pid).into_iter();
+    for tid in threads.filter(|&tid| !surely_has_only_our_filters(tid)) {
+        layout.with_stopped(tid, |_, _| check(tid).map(Some))?;
+    }
+    Ok(())
 }
 
 /// `tid` is stopped.
@@ -31,9 +31,8 @@ pub fn check(tid: u32) -> Result<()> {
         )
     }
     let deadly = PATCHING.iter().filter(|call| sandbox.verdict(call) == Verdict::MayKill);
-    for call in
-        [FOLLOWING, LOADING, RECORDING, EXITING, IDENTIFYING].into_iter().flatten().chain(deadly)
-    {
+    let needed = [FOLLOWING, LOADING, RECORDING, EXITING, IDENTIFYING].into_iter().flatten();
+    for call in needed.chain(deadly) {
         let harm = match sandbox.verdict(call) {
             Verdict::Passes => continue,
             Verdict::MayFail => "may refuse",
