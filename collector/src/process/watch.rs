@@ -1,16 +1,16 @@
 //! Watches a process: whether and how it has ended, and its resident size.
 
 use std::fs;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 use nix::libc;
-use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 
 use super::maps::page_size;
 use super::procfs::{self, is_running, zombie_status};
+use crate::system::descriptors::is_readable;
 use crate::trace::Ending;
 
 pub struct Watch {
@@ -39,10 +39,7 @@ impl Watch {
     }
 
     pub fn has_ended(&self) -> bool {
-        match &self.pidfd {
-            Some(pidfd) => poll(&mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(1),
-            None => !is_running(self.pid),
-        }
+        self.pidfd.as_ref().map_or_else(|| !is_running(self.pid), is_readable)
     }
 
     /// For a process that has ended.

@@ -16,7 +16,7 @@ use nix::sched::{CloneFlags, setns};
 use nix::sys::socket::{SockFlag, accept4};
 use nix::sys::uio::pwrite;
 
-use super::socket::{self, is_readable, peer_user};
+use super::socket::{self, peer_user};
 use super::timebase::Timebase;
 use crate::process::modules::keep_received;
 use crate::process::watch::Watch;
@@ -152,7 +152,9 @@ impl Listener {
             }
         }
         let may_be_short = !has_room.get() || descriptors::is_deferring();
-        descriptors::set_deferring(may_be_short && self.sockets.iter().any(is_readable));
+        descriptors::set_deferring(
+            may_be_short && self.sockets.iter().any(descriptors::is_readable),
+        );
     }
 }
 

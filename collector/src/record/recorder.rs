@@ -17,9 +17,9 @@ use super::process_table::{ProcessTable, Root};
 use super::resident::{ResidentMeter, Ticket};
 use super::sink::{Sink, shortages};
 use super::snapshots::{Applied, Requester, confirm};
-use super::socket::wait_readable;
 use super::state::RecordingState;
 use crate::aging::{BucketCloser, Schedule, ShardWorkers, Timeline};
+use crate::system::descriptors::wait_readable;
 use crate::trace::{End, Ending, Notice, Record, Snapshot, Time};
 
 /// A process gets a thread to wait on its wake-up futex once it is this old. Until then the

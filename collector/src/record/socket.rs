@@ -2,10 +2,8 @@
 
 use std::io::{IoSlice, IoSliceMut};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
-use std::time::Duration;
 
 use nix::Result;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::socket::{
     self, AddressFamily, Backlog, ControlMessage, MsgFlags, SockFlag, SockType, UnixAddr, sockopt,
 };
@@ -49,14 +47,4 @@ pub fn receive(socket: &OwnedFd, buffer: &mut [u8]) -> Result<(usize, Vec<OwnedF
 
 pub fn peer_user(socket: &impl AsFd) -> Option<u32> {
     socket::getsockopt(socket, sockopt::PeerCredentials).ok().map(|peer| peer.uid())
-}
-
-/// Whether any of them becomes readable in time.
-pub fn wait_readable(files: &[BorrowedFd<'_>], timeout: Duration) -> bool {
-    let mut files = Vec::from_iter(files.iter().map(|&file| PollFd::new(file, PollFlags::POLLIN)));
-    ppoll(&mut files, Some(timeout.into()), None).is_ok_and(|ready| ready > 0)
-}
-
-pub fn is_readable(file: &impl AsFd) -> bool {
-    wait_readable(&[file.as_fd()], Duration::ZERO)
 }

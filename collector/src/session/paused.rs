@@ -13,8 +13,9 @@ use super::control::{Server, refusal};
 use super::handoff::{HandoffChannel, Output, socket_name};
 use super::sockets::Sockets;
 use crate::process::watch::Watch;
-use crate::record::socket::{is_readable, listen, wait_readable};
+use crate::record::socket::listen;
 use crate::record::{Arrival, Listener, RecorderHandle, Requester, SharedMemory};
+use crate::system::descriptors::{is_readable, wait_readable};
 use crate::system::files::raise_descriptor_limit;
 
 /// Bounds the wait for what no descriptor announces: a slow hello, or an end without a pidfd.

@@ -6,9 +6,9 @@ use std::time::Duration;
 use crossbeam_channel::unbounded;
 
 use super::control::{Call, Request, Server};
-use crate::record::socket::is_readable;
 use crate::record::{Outcome, Recorder, Requester};
 use crate::symbols;
+use crate::system::descriptors::is_readable;
 use crate::system::progress::Progress;
 use crate::trace::Time;
 

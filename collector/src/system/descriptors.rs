@@ -1,11 +1,14 @@
-//! The collector's file descriptors: how many each cache may take, and what has gone wrong for lack
-//! of them. The limit is the whole process's, and so is the state here.
+//! The collector's file descriptors: waiting for one, how many each cache may take, and what has gone
+//! wrong for lack of them. The limit is the whole process's, and so is the state here.
 
 use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU8};
+use std::time::Duration;
 
 use nix::libc;
+use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::resource::{Resource, getrlimit};
 
 /// Whether processes have connected that can't be accepted until descriptors are free.
@@ -68,4 +71,14 @@ pub fn take_shortages() -> impl Iterator<Item = (String, bool)> {
         );
         (text, bit != DELAY)
     })
+}
+
+/// Whether any of them becomes readable in time.
+pub fn wait_readable(files: &[BorrowedFd<'_>], timeout: Duration) -> bool {
+    let mut files = Vec::from_iter(files.iter().map(|&file| PollFd::new(file, PollFlags::POLLIN)));
+    ppoll(&mut files, Some(timeout.into()), None).is_ok_and(|ready| ready > 0)
+}
+
+pub fn is_readable(file: &impl AsFd) -> bool {
+    wait_readable(&[file.as_fd()], Duration::ZERO)
 }

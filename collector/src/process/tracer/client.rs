@@ -19,6 +19,7 @@ use serde::de::DeserializeOwned;
 use super::protocol::{HEARTBEAT, Job, STILL_STOPPED, Target, receive, send};
 use crate::process::procfs::{own_path, pid};
 use crate::process::threads::Thread;
+use crate::system::descriptors::is_readable;
 
 const HEARTBEAT_PERIOD: Duration = Duration::from_millis(100);
 const WANTED_POLL_MILLIS: u8 = 50;
@@ -45,7 +46,7 @@ impl Tracer {
 
     /// Only for a tracer that has no job yet: its socket is readable once it has died.
     pub fn is_alive(&self) -> bool {
-        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], 0u8) == Ok(0)
+        !is_readable(&self.socket)
     }
 
     pub fn ask<T: DeserializeOwned>(&self, job: &Job) -> Result<T> {

@@ -6,11 +6,11 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 use anyhow::Result;
-use nix::poll::{PollFd, PollFlags, poll};
 use serde::Serialize;
 
 use super::protocol::{Job, STILL_STOPPED, Target, receive, send};
 use super::{calls, deadline, exit, stop, tracee};
+use crate::system::descriptors::is_readable;
 
 /// For how long the collector may be silent during a pause.
 const LONGEST_SILENCE: Duration = Duration::from_secs(1);
@@ -36,7 +36,7 @@ impl Server {
 
     /// Whether the collector still waits for the answer to its job.
     pub fn is_wanted(&self) -> bool {
-        poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], 0u8) != Ok(1)
+        !is_readable(&self.socket)
     }
 
     pub fn stop(&self, target: Target) {
