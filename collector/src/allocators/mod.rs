@@ -20,7 +20,7 @@ mod search;
 
 pub(crate) use allocator::{OwnedArea, Owner, RecordedBlocks, State, StoppedProcess};
 pub use detect::{replaces_malloc, unhooked_entry_point};
-pub use glibc::locking_code;
+pub use glibc::{LARGEST_MEASURED_HEAP, locking_code};
 pub(crate) use heaps::{HeapLayout, Heaps, may_be_heap};
 pub(crate) use owners::{owned_areas, taken_with_sbrk, with_overhead};
 pub(crate) use search::{AllocatorSearch, Program};

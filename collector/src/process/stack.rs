@@ -62,7 +62,7 @@ impl<'a> StackReader<'a> {
             stack.is_whole = step.as_ref().is_some_and(|step| step.return_address.is_none());
             let step = step.filter(|_| !stack.is_whole && stack.frames.len() < MOST_FRAMES);
 
-            // A function uses the registers that it saves. The last frame gets all that are left.
+            // A function saves a register to put its own value there. The last frame gets them all.
             let saved =
                 || step.iter().flat_map(|it| &it.saved).filter(|it| CALLEE_SAVED.contains(&it.0));
             let is_used = |&register: &usize| step.is_none() || saved().any(|it| it.0 == register);

@@ -66,7 +66,7 @@ pub fn descriptors(memory: &dyn Memory, threads: &[Thread], modules: &Modules) -
             let start = link.wrapping_sub(LIST);
             let Some(descriptor) = Descriptor::at(memory, start, None) else { break };
             found.entry(start).or_insert(descriptor);
-            // No ring but the whole list passes this test all the way round.
+            // Each link must point back, so a damaged list can't loop without passing its head.
             match memory.word(link) {
                 Some(next) if follows(link, next) => link = next,
                 _ => break,
@@ -86,7 +86,7 @@ impl Descriptor {
             ((1..start).contains(&low) && (KEYS..MOST_ABOVE).contains(&above))
                 .then_some(low..low + size)
         });
-        // What comes before may look like them: a function and its argument.
+        // Earlier fields, the thread's function and its argument, may look like a start and a size.
         let stack = stack.last();
         let thread_pointer =
             running.or_else(|| arch::thread_pointer(start, |at| memory.word(at)))?;

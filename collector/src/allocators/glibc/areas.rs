@@ -14,8 +14,8 @@ use crate::process::{Area, page_size};
 
 /// Without huge pages, a heap is aligned to this, and its unused end is inaccessible.
 const USUAL_HEAP_LIMIT: u64 = 64 << 20;
-/// A large block most often starts where a mapping or another block does. So many other pages of a
-/// process are tried.
+/// A large block most often starts where a mapping or another block does. At most this many other
+/// pages of a process are checked for a header.
 const GUESSES: u32 = 4096;
 
 /// Cuts out each stretch that starts with the header of a heap, or of a block that may be unknown.

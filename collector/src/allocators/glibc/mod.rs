@@ -31,6 +31,10 @@ use super::allocator::{Allocator, Areas, Heap, RunningProcess};
 use crate::process::maps::Mapping;
 use crate::process::{Memory, Modules};
 
+/// A larger heap is not asked for its size on attaching. That takes time in proportion to the free
+/// chunks, and holds a lock meanwhile.
+pub const LARGEST_MEASURED_HEAP: u64 = 32 << 20;
+
 /// The functions that take `malloc`'s locks, by the names that are never redirected to the hooks.
 const LOCKING: &str = "__libc_malloc __libc_calloc __libc_realloc __libc_free __libc_memalign \
     __libc_valloc __libc_pvalloc posix_memalign aligned_alloc mallinfo mallinfo2 mallopt \

@@ -57,7 +57,7 @@ pub fn one_thread<T>(
     result
 }
 
-/// Interrupts all of them before it waits for any. Leaves out those that have ended.
+/// Interrupts all `tids` before it waits for any. Leaves out the threads that have ended.
 fn stop(
     tids: &[u32],
     refused: impl Fn(u32, Errno) -> Result<bool>,
@@ -123,7 +123,8 @@ impl Drop for StoppedThread {
     }
 }
 
-/// A thread in `exec` waits until the others are reaped, and blocks whoever would seize it.
+/// Keeps an `exec` from deadlocking with us: it waits until the threads that it has ended are reaped,
+/// and meanwhile blocks our call to seize another.
 fn reap_ended_threads(pid: u32) {
     loop {
         thread::sleep(Duration::from_millis(20));

@@ -41,7 +41,7 @@ pub fn words<const N: usize>(tid: u32, address: u64) -> Option<[u64; N]> {
     <dyn Memory>::fields(&LiveMemory(tid), address)
 }
 
-/// The kernel's other codes for a restart need no help.
+/// With its other codes for a restart, the kernel starts the call again by itself.
 pub fn is_interruption(result: i64) -> bool {
     [EINTR, ERESTARTNOHAND, ERESTART_RESTARTBLOCK].contains(&result)
 }

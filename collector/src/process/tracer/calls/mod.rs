@@ -69,7 +69,7 @@ impl CallRepair {
         let planned = self.plan(&call, &program, &sleep);
         let resumed = planned.zip(code).and_then(|(plan, code)| plan.write(&call, program, code));
         let registers = resumed.unwrap_or_else(|| {
-            // Only `close` has done its work when it fails so.
+            // The kernel is to start the call again. But an interrupted `close` has done its work.
             if now.rax as i64 == EINTR && call.number != libc::SYS_close {
                 now.rax = ERESTARTNOHAND as u64;
             }

@@ -39,7 +39,8 @@ struct File {
     is_read: bool,
 }
 
-/// `prepare` also says whether the thread may `poll`.
+/// The steps that finish an interrupted transfer. `prepare` gives an empty plan, and whether the
+/// thread's sandbox lets it `poll`.
 pub fn finish(call: &Call, prepare: impl FnOnce() -> (Plan, bool)) -> Option<Plan> {
     (call.done > 0 || call.interruption == Some(EINTR)).then_some(())?;
     let file = blocking_file(call)?;
@@ -140,7 +141,7 @@ fn protocol(call: &Call) -> String {
     String::from_utf8_lossy(&name[..length.unwrap_or(0).max(0) as usize]).into_owned()
 }
 
-/// Elsewhere a socket's timeout starts over with each part that is moved.
+/// True of single transfers over TCP. For others, the timeout starts over with each part moved.
 pub fn has_one_timeout_for_all_parts(call: &Call) -> bool {
     let in_batches = [libc::SYS_sendfile, libc::SYS_splice, libc::SYS_sendmmsg, libc::SYS_recvmmsg];
     !in_batches.contains(&call.number) && protocol(call).contains("TCP")
@@ -241,7 +242,7 @@ fn add_rest(call: &Call, file: File, plan: &mut Plan) -> Option<()> {
     Some(())
 }
 
-/// The first part has made the connection.
+/// The flags for the rest of a transfer. Its first part has made the connection.
 fn later_flags(flags: u64) -> u64 {
     flags & !(libc::MSG_FASTOPEN as u64)
 }

@@ -87,7 +87,7 @@ impl Layout {
         let (mut unsafe_functions, near_malloc) = locking_code(symbols);
         unsafe_functions.extend(UNSAFE.split_whitespace().flat_map(symbols));
 
-        // What the program started with is never unloaded.
+        // The stub must stay mapped, so it goes into an object that the program started with.
         let lasting = || objects[..=libc].iter().chain([&loader]).rev();
         let [stub_length, resume_length] = [stub::code(), resume::code()].map(|it| it.len() as u64);
         let code_space = lasting()

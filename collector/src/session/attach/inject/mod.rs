@@ -18,6 +18,7 @@ use anyhow::{Result, bail, ensure};
 use heaptrace_shared::attach::outcome;
 use nix::libc;
 
+use crate::allocators::LARGEST_MEASURED_HEAP;
 use crate::process::{MemoryFile, Process};
 use call::{Argument, Call, Function, Outcome};
 use layout::Layout;
@@ -26,8 +27,6 @@ const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
 const DETACH_TIMEOUT: Duration = Duration::from_secs(3);
 /// After this long, a thread that is not known to be unsafe will do.
 const ONLY_SAFE_POINTS: Duration = Duration::from_millis(100);
-/// glibc takes time in proportion to its free blocks to tell its size, and holds a lock meanwhile.
-const MAX_MEASURED_HEAP: u64 = 32 << 20;
 const GIVEN_UP: &str = "the recording was stopped first";
 
 /// Makes the process record for `session`. After an error, it runs as it did.
@@ -45,7 +44,7 @@ pub fn start_recording(
     );
     seccomp::check_all(&layout)?;
     let lasting_path = if layout.is_preloaded { None } else { delivery::place(process) };
-    let may_measure = Argument::Number((process.anonymous_bytes() < MAX_MEASURED_HEAP).into());
+    let may_measure = Argument::Number((process.anonymous_bytes() < LARGEST_MEASURED_HEAP).into());
     let enter = |path: &str, lasting_path: &str| {
         let arguments = [Argument::Text(session), Argument::Text(lasting_path), may_measure];
         injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
