@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use heaptrace_collector::trace::{Reader, Record};
 use serde_json::Value;
 
 use crate::allocators;
@@ -181,6 +182,43 @@ fn a_snapshot_that_the_program_takes_is_split() {
     let app = dir.compile_text("app.c", source, &["-I", &source_path("../preload/include")]);
     let split = split(&dir.record(&[&app]).trace(), "full");
     assert_near(&split["heap_bytes"], 40.0, &split);
+}
+
+#[test]
+fn the_split_of_a_snapshot_comes_before_it_and_is_of_its_blocks() {
+    // The heap only grows, and its pages are resident before any block lies on them.
+    let source = r#"
+        #include <malloc.h>
+        #include <poll.h>
+        #include <stdio.h>
+        #include <string.h>
+        void *volatile kept;
+        int main(void) {
+            mallopt(M_MMAP_MAX, 0), mallopt(M_TRIM_THRESHOLD, 1 << 30);
+            kept = memset(malloc(64 << 20), 1, 64 << 20), free(kept);
+            puts("ready"), fflush(stdout);
+            for (int i = 0; ppoll(&(struct pollfd){0, POLLIN}, 1, &(struct timespec){0, 20000}, 0) < 1; i++)
+                if (i < 1000000) kept = malloc(24);
+        }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", source, &["-D_GNU_SOURCE", "-fno-builtin"]);
+    let (program, trace) = dir.record(&[&app]).spawn();
+    program.line(1);
+    snapshot(&dir, &program);
+    program.finish().success();
+    let live = &trace.report(&["--at", "now"])["totals"]["live_bytes"];
+    assert_eq!(&split(&trace, "now")["heap_bytes"], live);
+
+    let mut reader = Reader::new(std::fs::File::open(&trace.path).unwrap()).unwrap();
+    let (mut splits, mut is_preceded) = (Vec::new(), false);
+    while let Ok(record) = reader.next_record() {
+        match record {
+            Record::Resident(it) => splits.extend(it.snapshot),
+            Record::Snapshot(it) => is_preceded = splits.contains(&it.time),
+            _ => {}
+        }
+    }
+    assert!(is_preceded);
 }
 
 #[test]

@@ -89,11 +89,16 @@ impl Listener {
         Ok(())
     }
 
+    /// Whether [`Self::heartbeat`] has taken in a process that is yet to be listed.
+    pub fn has_arrivals(&self) -> bool {
+        !self.arrived.is_empty()
+    }
+
     /// Whether a process of ours has connected and is yet to be listed by [`Self::arrivals`].
     pub fn expects_more(&self) -> bool {
         let is_ours = |socket| peer_user(socket) == Some(self.session.collector_uid);
         self.queued
-            || !self.arrived.is_empty()
+            || self.has_arrivals()
             || self
                 .silent
                 .iter()

@@ -1,6 +1,5 @@
 //! One pass over all rings, the sleep between passes, and the last records.
 
-use std::collections::VecDeque;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
@@ -14,13 +13,13 @@ use super::merge::{advance, merge};
 use super::options::Options;
 use super::polling::Polling;
 use super::process_table::{ProcessTable, Root};
-use super::resident::{ResidentMeter, Ticket};
+use super::resident::{AllPages, ResidentMeter};
 use super::sink::{Sink, shortages};
 use super::snapshots::{Applied, Requester, confirm};
 use super::state::RecordingState;
 use crate::aging::{BucketCloser, Schedule, ShardWorkers, Timeline};
 use crate::system::descriptors::wait_readable;
-use crate::trace::{End, Ending, Notice, Record, Snapshot, Time};
+use crate::trace::{End, Ending, Notice, Record, Time};
 
 /// A process gets a thread to wait on its wake-up futex once it is this old. Until then the
 /// recorder polls often anyway.
@@ -33,8 +32,8 @@ pub struct Recorder {
     polling: Polling,
     meter: ResidentMeter,
     graphs: GraphScheduler,
-    /// The snapshots that are confirmed once their resident memory has been measured.
-    unconfirmed: VecDeque<(Box<dyn Requester>, Snapshot, Ticket)>,
+    /// The snapshots that have been asked for, with their names. Each is taken once its pages are read.
+    snapshots: Vec<(Box<dyn Requester>, Option<String>, AllPages)>,
 }
 
 impl Recorder {
@@ -60,7 +59,7 @@ impl Recorder {
             meter: ResidentMeter::start(handle.clone())?,
             handle,
             polling,
-            unconfirmed: VecDeque::new(),
+            snapshots: Vec::new(),
         })
     }
 
@@ -83,6 +82,7 @@ impl Recorder {
         let Self { processes, state, polling, meter, graphs, handle, .. } = self;
         // If one says that a process has stopped, this pass applies all its events.
         let worker_events = graphs.take_events();
+        meter.note_exits(&processes.images);
         state.timebase.next_cutoff();
         let now = state.timebase.cutoff.time;
         let changed = processes.update(state);
@@ -107,14 +107,16 @@ impl Recorder {
         images.iter_mut().for_each(|image| image.explain_growth(now, state));
         let notices = untraced.into_iter().chain(shortages()).chain(handle.take_refusals());
         notices.for_each(|notice| state.notify(notice));
-        let is_exiting = meter.update(images, state);
+        meter.update(images, state);
         if !graphs.needs_processes() {
             meter.measure_periodically(images, polling.slack, state);
         }
         let longest = graphs.update(worker_events, &mut Applied { images, state, meter });
-        let is_ending = is_exiting || images.iter().any(|image| image.end.is_some());
-        polling.sleep = if is_ending { Duration::ZERO } else { polling.sleep.min(longest) };
-        self.confirm_snapshots();
+        // A process that connected during a long pass has left the socket, so it would not wake us.
+        let has_work =
+            processes.listener.has_arrivals() || images.iter().any(|it| it.end.is_some());
+        polling.sleep = if has_work { Duration::ZERO } else { polling.sleep.min(longest) };
+        self.take_ready_snapshots();
     }
 
     /// Sleeps until the next pass is due, the `deadline` has come or `file` is readable. Returns for
@@ -137,10 +139,9 @@ impl Recorder {
     }
 
     pub fn take_snapshot(&mut self, requester: Box<dyn Requester>, name: Option<String>) {
-        let Self { processes: ProcessTable { images, .. }, state, meter, .. } = self;
-        let (snapshot, ticket) = Applied { images, state, meter }.take_snapshot(name);
-        self.unconfirmed.push_back((requester, snapshot, ticket));
-        self.confirm_snapshots();
+        let pages = self.meter.request_all(&self.processes.images, &self.state);
+        self.snapshots.push((requester, name, pages));
+        self.take_ready_snapshots();
     }
 
     /// Takes a snapshot with a graph of process `pid`; or of each, if that is not a recorded one.
@@ -149,11 +150,11 @@ impl Recorder {
         self.polling.sleep = Duration::ZERO;
     }
 
-    fn confirm_snapshots(&mut self) {
-        while self.unconfirmed.front().is_some_and(|it| self.meter.is_done(it.2))
-            && let Some((requester, snapshot, _)) = self.unconfirmed.pop_front()
-        {
-            confirm(requester, Some(snapshot), &self.state);
+    fn take_ready_snapshots(&mut self) {
+        let Self { processes: ProcessTable { images, .. }, state, meter, snapshots, .. } = self;
+        for (requester, name, pages) in snapshots.extract_if(.., |it| it.2.are_read()) {
+            let snapshot = Applied { images, state, meter }.take_snapshot(name, &pages);
+            confirm(requester, Some(snapshot), state);
         }
     }
 
@@ -172,11 +173,12 @@ impl Recorder {
     /// and the pids that outlive the recording.
     pub fn finish(mut self, waited: bool) -> (Sink, Record, Vec<u32>) {
         self.processes.images.iter().for_each(|image| image.memory.stop_recording());
+        self.snapshots.iter().for_each(|(.., pages)| pages.wait());
+        self.take_ready_snapshots();
         let ProcessTable { listener, mut images, execs, root_ending, .. } = self.processes;
         drop(listener);
         let (images, state, meter) = (&mut images[..], &mut self.state, &mut self.meter);
         meter.finish(images, state);
-        self.unconfirmed.into_iter().for_each(|it| confirm(it.0, Some(it.1), state));
         self.handle.end();
         let running = images.iter().filter(|image| image.end.is_none());
         let running = Vec::from_iter(running.map(|image| image.watch.pid));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::image::Image;
 use super::merge::advance;
-use super::resident::{ResidentMeter, Ticket};
+use super::resident::{AllPages, ResidentMeter};
 use super::state::RecordingState;
 use crate::trace::{Record, Snapshot, Time};
 
@@ -34,12 +34,13 @@ impl Applied<'_> {
         time
     }
 
-    /// The ticket tells when the snapshot's resident memory has been measured.
-    pub fn take_snapshot(&mut self, name: Option<String>) -> (Snapshot, Ticket) {
+    /// The resident splits come first in the trace, and are of the blocks that the snapshot has.
+    pub fn take_snapshot(&mut self, name: Option<String>, pages: &AllPages) -> Snapshot {
         let time = self.split_bucket();
+        pages.write(Some(time), self.images, self.state);
         let snapshot = self.state.interner.snapshot(name, time);
         self.state.interner.write(vec![Record::Snapshot(snapshot.clone())]);
-        (snapshot, self.meter.measure_all(Some(time), self.images, self.state))
+        snapshot
     }
 }
 

@@ -17,7 +17,7 @@ use heaptrace_shared::layout::exit_stop;
 use super::job::{find_alive, recorded};
 use crate::graph::{HeldExit, Workers};
 use crate::record::image::Image;
-use crate::record::resident::{Purpose, ResidentMeter, Ticket};
+use crate::record::resident::Purpose;
 use crate::record::snapshots::Applied;
 use crate::record::state::RecordingState;
 use crate::trace::{Notice, ProcessId};
@@ -35,7 +35,7 @@ pub struct Exits {
     root_pid: u32,
     admitted: HashMap<ProcessId, Exit>,
     /// The held processes whose resident memory is being measured, oldest first.
-    pub measuring: Vec<(ProcessId, Ticket)>,
+    pub measuring: Vec<ProcessId>,
     last_skip: Option<Instant>,
     has_warned: bool,
 }
@@ -104,10 +104,10 @@ impl Exits {
             Ok(held) => {
                 exit.held = Some((held, Instant::now()));
                 let image = find_alive(process, applied.images);
-                let image = image.filter(|image| image.memory.header().is_split_wanted());
-                let ticket =
-                    image.map(|it| applied.meter.request(it, Purpose::Exit, applied.state));
-                self.measuring.push((process, ticket.unwrap_or_default()));
+                if let Some(image) = image.filter(|it| it.memory.header().is_split_wanted()) {
+                    applied.meter.request(image, Purpose::Exit, applied.state);
+                }
+                self.measuring.push(process);
             }
             Err(error) => {
                 if self.wants_graphs && !std::mem::replace(&mut self.has_warned, true) {
@@ -119,8 +119,12 @@ impl Exits {
         }
     }
 
-    pub fn take_measured(&mut self, meter: &ResidentMeter) -> Vec<ProcessId> {
-        self.measuring.extract_if(.., |it| meter.may_resume(it.1)).map(|it| it.0).collect()
+    pub fn take_measured(&mut self, applied: &Applied<'_>) -> Vec<ProcessId> {
+        let waits =
+            |it: &Image, id| it.id() == Some(id) && applied.meter.is_pending(it, Purpose::Exit);
+        self.measuring
+            .extract_if(.., |id| !applied.images.iter().any(|it| waits(it, *id)))
+            .collect()
     }
 
     pub fn is_overdue(&self, process: ProcessId) -> bool {

@@ -21,7 +21,7 @@ use crate::process::arch;
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
 use crate::record::options::Options;
-use crate::record::resident::Ticket;
+use crate::record::resident::AllPages;
 use crate::record::sink::Writing;
 use crate::record::snapshots::{Applied, Requester};
 use crate::record::state::RecordingState;
@@ -49,8 +49,8 @@ struct Stop {
     job: Job,
     /// The process stays stopped until this is dropped.
     hold: Option<Sender<()>>,
-    /// Set once its blocks have been listed: the measurement that it still has to wait for.
-    resume_after: Option<Ticket>,
+    /// From the stop until its blocks are listed: the room for them, and the pages of its snapshot.
+    unlisted: Option<(Vec<Node>, AllPages)>,
     inventory: Option<Inventory>,
 }
 
@@ -102,7 +102,7 @@ impl GraphScheduler {
     pub fn update(&mut self, events: Vec<WorkerEvent>, applied: &mut Applied<'_>) -> Duration {
         for event in events {
             match event {
-                WorkerEvent::Stopped(nodes) => self.list_blocks(nodes, applied),
+                WorkerEvent::Stopped(nodes) => self.on_stopped(nodes, applied),
                 WorkerEvent::Resumed(copied) => self.build(copied, applied),
                 WorkerEvent::Exited(process, held) => self.exits.on_exited(process, held, applied),
                 WorkerEvent::Built(graph) => {
@@ -111,9 +111,7 @@ impl GraphScheduler {
                 }
             }
         }
-        if let Some(stop) = &mut self.stop {
-            stop.hold.take_if(|_| stop.resume_after.is_some_and(|it| applied.meter.may_resume(it)));
-        }
+        self.list_blocks(applied);
         for job in self.waiting.iter().chain(self.begun()) {
             job.request.iter().for_each(|request| request.relay(&job.progress));
         }
@@ -141,7 +139,7 @@ impl GraphScheduler {
     }
 
     fn update_exits(&mut self, applied: &mut Applied<'_>) {
-        for process in self.exits.take_measured(applied.meter) {
+        for process in self.exits.take_measured(applied) {
             if self.automatic {
                 let held =
                     self.waiting.iter().take_while(|it| self.exits.held(it.process).is_some());
@@ -214,15 +212,28 @@ impl GraphScheduler {
                 )
             });
         match hold.map(Some) {
-            Ok(hold) => self.stop = Some(Stop { job, hold, resume_after: None, inventory: None }),
+            Ok(hold) => self.stop = Some(Stop { job, hold, unlisted: None, inventory: None }),
             Err(error) => self.conclude(job, Err(error), applied),
         }
     }
 
     /// The process is stopped, and all its events have been applied.
-    fn list_blocks(&mut self, nodes: Vec<Node>, applied: &mut Applied<'_>) {
-        let Some(Stop { job, resume_after, inventory, .. }) = &mut self.stop else { return };
-        let resume_after = resume_after.insert(Ticket::default());
+    fn on_stopped(&mut self, nodes: Vec<Node>, applied: &mut Applied<'_>) {
+        let Some(stop) = &mut self.stop else { return };
+        let takes_snapshot = stop.job.request.as_ref().is_some_and(|it| it.snapshot.is_none());
+        let pages =
+            takes_snapshot.then(|| applied.meter.request_all(applied.images, applied.state));
+        stop.unlisted = Some((nodes, pages.unwrap_or_default()));
+        self.list_blocks(applied);
+    }
+
+    /// Lists the blocks of the stopped process and releases it, unless it still waits for pages.
+    fn list_blocks(&mut self, applied: &mut Applied<'_>) {
+        let Some(Stop { job, hold, unlisted, inventory }) = &mut self.stop else { return };
+        let Some((nodes, pages)) = unlisted.take_if(|it| applied.meter.are_settled(&it.1)) else {
+            return;
+        };
+        let _hold = hold.take();
         let Some(image) = find_alive(job.process, applied.images) else {
             return job.progress.cancel();
         };
@@ -236,8 +247,7 @@ impl GraphScheduler {
         }
         let time = match job.request.as_mut().filter(|request| request.snapshot.is_none()) {
             Some(request) => {
-                let snapshot;
-                (snapshot, *resume_after) = applied.take_snapshot(request.name.take());
+                let snapshot = applied.take_snapshot(request.name.take(), &pages);
                 request.snapshot.insert(snapshot).time
             }
             None => applied.split_bucket(),

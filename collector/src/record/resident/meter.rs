@@ -1,17 +1,20 @@
 //! Decides when resident memory is measured: at snapshots, at an exit, and now and then before it.
 //!
 //! A measurement is a request to the [`Reader`], and a later pass lays the live blocks over its
-//! result. All events of a process that waits for a measurement are applied before the request.
+//! answer. All events of a process that waits for a measurement are applied before the request. A
+//! snapshot from outside is taken only once the answers are there, so its split has its very blocks.
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use super::reader::{Reader, Reading, Request, Ticket};
+use heaptrace_shared::clock::monotonic_nanos;
+
+use super::reader::{Reader, Reading, Request};
 use super::split::split;
-use crate::allocators::{OwnedArea, taken_with_sbrk};
+use crate::allocators::taken_with_sbrk;
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
 use crate::record::state::RecordingState;
@@ -34,80 +37,84 @@ const REST_PER_COST: u64 = 25;
 pub enum Purpose {
     /// The process waits at its exit, or is stopped there.
     Exit,
-    /// The snapshot of this time, or else the end of the recording.
-    Moment(Option<Time>),
-    /// The program waits in `heaptrace_snapshot`.
-    OwnSnapshot(Time),
+    /// The program waits in `heaptrace_snapshot`, for the snapshots of these times.
+    OwnSnapshots(Vec<Time>),
     Periodic,
     /// To see where its anonymous memory has grown.
     Growth,
 }
 
-/// The pid and the first stamp of an image.
-type Key = (u32, u64);
+/// The requests for the pages of all processes, for a snapshot or the end of the recording.
+#[derive(Default)]
+pub struct AllPages(Vec<Arc<Request>>);
 
-fn key(image: &Image) -> Key {
-    (image.watch.pid, image.hello.stamp)
+impl AllPages {
+    pub fn are_read(&self) -> bool {
+        self.0.iter().all(|request| request.reading.get().is_some())
+    }
+
+    pub fn wait(&self) {
+        self.0.iter().for_each(|request| _ = request.reading.wait());
+    }
+
+    /// Splits those that have been read, for the snapshot of this time or else for the end.
+    pub fn write(&self, time: Option<Time>, images: &mut [Image], state: &mut RecordingState) {
+        self.0.iter().for_each(|request| write_split(request, time, images, state));
+    }
 }
 
 pub struct ResidentMeter {
     reader: Reader,
     /// What the reader is yet to answer, oldest first.
-    pending: VecDeque<(Key, Purpose)>,
-    answered: u64,
-    /// Those that have just begun to wait at their exits. The next pass applies their last events.
-    exiting: Vec<Key>,
+    pending: VecDeque<(Arc<Request>, Purpose)>,
+    /// The pids that were waiting at their exits as this pass began, so that it has all their events.
+    exiting: Vec<u32>,
     sample_due: Time,
     periodic_due: Time,
 }
 
 impl ResidentMeter {
     pub fn start(handle: Arc<RecorderHandle>) -> io::Result<Self> {
-        let (reader, (pending, exiting, answered)) = (Reader::start(handle)?, Default::default());
-        Ok(Self { reader, pending, exiting, answered, sample_due: Time(0), periodic_due: Time(0) })
+        let (reader, (pending, exiting)) = (Reader::start(handle)?, Default::default());
+        Ok(Self { reader, pending, exiting, sample_due: Time(0), periodic_due: Time(0) })
     }
 
-    /// Whether the results of those requests are in the trace.
-    pub fn is_done(&self, ticket: Ticket) -> bool {
-        Ticket(self.answered) >= ticket
+    fn submit(&self, image: &Image, is_optional: bool, state: &RecordingState) -> Arc<Request> {
+        let request = Request {
+            pid: image.watch.pid,
+            stamp: image.hello.stamp,
+            has_unknown_blocks: has_unknown_blocks(image),
+            is_optional,
+            made_at: monotonic_nanos(),
+            reading: OnceLock::new(),
+        };
+        self.reader.submit(request, &state.interner.sink)
     }
 
-    /// Whether a process that is stopped for those requests may go on.
-    pub fn may_resume(&self, ticket: Ticket) -> bool {
-        self.is_done(ticket) || self.reader.has_stalled()
+    pub fn request(&mut self, image: &Image, purpose: Purpose, state: &RecordingState) {
+        self.pending.push_back((self.submit(image, purpose == Purpose::Periodic, state), purpose));
     }
 
-    fn ticket(&self) -> Ticket {
-        Ticket(self.answered + self.pending.len() as u64)
+    pub fn is_pending(&self, image: &Image, purpose: Purpose) -> bool {
+        self.pending.iter().any(|it| is_for(&it.0, image) && it.1 == purpose)
     }
 
-    pub fn request(&mut self, image: &Image, purpose: Purpose, state: &RecordingState) -> Ticket {
-        let (pid, is_optional) = (image.watch.pid, purpose == Purpose::Periodic);
-        let request = Request { pid, has_unknown_blocks: has_unknown_blocks(image), is_optional };
-        self.reader.request(request, self.pending.is_empty(), &state.interner.sink);
-        self.pending.push_back((key(image), purpose));
-        self.ticket()
+    pub fn request_all(&self, images: &[Image], state: &RecordingState) -> AllPages {
+        // Or the report would show the snapshot in place of the end.
+        images.iter().for_each(|image| image.memory.header().want_split());
+        let running = images.iter().filter(|image| image.is_running() && image.tracker.is_some());
+        AllPages(running.map(|image| self.submit(image, false, state)).collect())
     }
 
-    fn is_pending(&self, image: &Image, purpose: Purpose) -> bool {
-        self.pending.contains(&(key(image), purpose))
+    /// Whether a process that is stopped for these pages should wait no longer.
+    pub fn are_settled(&self, pages: &AllPages) -> bool {
+        pages.0.iter().all(|request| self.reader.is_settled(request))
     }
 
-    /// At the snapshot of this time, or else as the recording stops.
-    pub fn measure_all(
-        &mut self,
-        time: Option<Time>,
-        images: &[Image],
-        state: &RecordingState,
-    ) -> Ticket {
-        for image in images {
-            // Or the report would show the snapshot in place of the end.
-            image.memory.header().want_split();
-            if image.is_running() && image.tracker.is_some() {
-                self.request(image, Purpose::Moment(time), state);
-            }
-        }
-        self.ticket()
+    /// Call it before a pass sets its cutoff.
+    pub fn note_exits(&mut self, images: &[Image]) {
+        let waiting = images.iter().filter(|image| image.memory.header().awaits_split());
+        self.exiting = waiting.map(|image| image.watch.pid).collect();
     }
 
     /// Samples all resident sizes if that is due, and tells processes whether to wait at their exit.
@@ -131,7 +138,7 @@ impl ResidentMeter {
         let Some((bytes, anonymous)) = sizes.filter(|it| it.0 > 0) else { return };
         if image.knows_heap(state) && !self.is_pending(image, Purpose::Growth) {
             match image.anonymous.needs_areas(anonymous, image.live()) {
-                true => _ = self.request(image, Purpose::Growth, state),
+                true => self.request(image, Purpose::Growth, state),
                 false => image.anonymous.note(anonymous, None, state.timebase.now()),
             }
         }
@@ -142,36 +149,27 @@ impl ResidentMeter {
         }
     }
 
-    /// Applies the readings that have come, and measures the processes that wait for it. Returns
-    /// whether the next pass should follow at once.
-    pub fn update(&mut self, images: &mut [Image], state: &mut RecordingState) -> bool {
-        while let Ok(reading) = self.reader.readings.try_recv() {
-            self.apply(reading, images, state);
+    /// Applies the readings that have come, and requests those for which processes wait. If the
+    /// reader has stalled, the processes go on unmeasured.
+    pub fn update(&mut self, images: &mut [Image], state: &mut RecordingState) {
+        while self.pending.front().is_some_and(|it| self.reader.is_settled(&it.0)) {
+            self.apply_oldest(images, state);
         }
-        let (exiting, has_stalled) = (std::mem::take(&mut self.exiting), self.reader.has_stalled());
         for image in images {
             let header = image.memory.header();
-            if header.awaits_split() && !self.is_pending(image, Purpose::Exit) {
+            let is_exiting = self.exiting.contains(&image.watch.pid) && header.awaits_split();
+            if is_exiting && !self.is_pending(image, Purpose::Exit) {
                 match self.pending.iter().filter(|it| it.1 == Purpose::Exit).count() {
                     MOST_EXITS.. => header.finish_split(),
-                    _ if exiting.contains(&key(image)) => {
-                        _ = self.request(image, Purpose::Exit, state)
-                    }
-                    _ => self.exiting.push(key(image)),
+                    _ => self.request(image, Purpose::Exit, state),
                 }
             }
-            // That wait has no limit of its own while the heartbeat goes on.
-            let waits =
-                |it: &(Key, _)| it.0 == key(image) && matches!(it.1, Purpose::OwnSnapshot(_));
-            if has_stalled && self.pending.iter().any(waits) {
-                header.finish_snapshot();
-            }
+            // One request for them all, as the first answer releases every thread that waits.
             let times = image.tracker.as_mut().map(|it| std::mem::take(&mut it.awaited));
-            for time in times.into_iter().flatten() {
-                self.request(image, Purpose::OwnSnapshot(time), state);
+            if let Some(times) = times.filter(|times| !times.is_empty()) {
+                self.request(image, Purpose::OwnSnapshots(times), state);
             }
         }
-        !self.exiting.is_empty()
     }
 
     /// Measures the process that has waited longest, if any has changed. The kernel locks a process's
@@ -201,38 +199,34 @@ impl ResidentMeter {
     /// Measures all processes for the last time, and waits for that. No ring is drained any more.
     pub fn finish(&mut self, images: &mut [Image], state: &mut RecordingState) {
         images.iter_mut().for_each(|image| self.sample_one(image, state));
-        self.measure_all(None, images, state);
-        while !self.pending.is_empty()
-            && let Ok(reading) = self.reader.readings.recv()
-        {
-            self.apply(reading, images, state);
+        let pages = self.request_all(images, state);
+        while let Some((request, _)) = self.pending.front() {
+            request.reading.wait();
+            self.apply_oldest(images, state);
         }
+        pages.wait();
+        pages.write(None, images, state);
     }
 
-    fn apply(&mut self, reading: Reading, images: &mut [Image], state: &mut RecordingState) {
-        let Some((wanted, purpose)) = self.pending.pop_front() else { return };
-        self.answered += 1;
-        let Some(index) = images.iter().position(|image| key(image) == wanted) else { return };
-        let (image, areas) = (&images[index], reading.areas.as_deref());
+    fn apply_oldest(&mut self, images: &mut [Image], state: &mut RecordingState) {
+        let Some((request, purpose)) = self.pending.pop_front() else { return };
+        let Some(index) = images.iter().position(|image| is_for(&request, image)) else { return };
+        let (image, reading) = (&images[index], request.reading.get());
         let (header, now) = (image.memory.header(), state.timeline.now());
-        let heartbeat = || {
-            images.iter().for_each(Image::heartbeat);
-            true
-        };
-        let time = match purpose {
+        match purpose {
             Purpose::Exit => {
                 header.finish_split();
-                None
+                write_split(&request, None, images, state);
             }
-            Purpose::Moment(time) => time,
-            Purpose::OwnSnapshot(time) => {
+            Purpose::OwnSnapshots(times) => {
                 header.want_split();
                 header.finish_snapshot();
-                Some(time)
+                times.into_iter().for_each(|time| write_split(&request, Some(time), images, state));
             }
             Purpose::Growth => {
-                let note = |bytes| images[index].anonymous.note(bytes, areas, state.timebase.now());
-                return reading.anonymous.into_iter().for_each(note);
+                if let Some(Reading { anonymous: Some(bytes), areas, .. }) = reading {
+                    images[index].anonymous.note(*bytes, areas.as_deref(), state.timebase.now());
+                }
             }
             Purpose::Periodic => {
                 // No ring is read during the split, so it is dropped as soon as a program calls.
@@ -240,19 +234,38 @@ impl ResidentMeter {
                 let (began, before) = (Instant::now(), Vec::from_iter(wakeups()));
                 let mut headers = images.iter().map(|image| image.memory.header());
                 let is_awaited = headers.any(|it| it.awaits_split() || it.asks_for_exit_stop());
-                let go_on = || heartbeat() && !is_awaited && wakeups().eq(before.iter().copied());
-                let split = measure(image, areas, Some(now), go_on, state);
+                let go_on = || beat(images) && !is_awaited && wakeups().eq(before.iter().copied());
+                let split = measure(image, &request, Some(now), go_on, state);
                 let (sizes, start) = ([image.resident, image.live().bytes], image.process.start);
                 images[index].recent.note(split, sizes, start, now);
-                let cost = (reading.cost + began.elapsed()).as_nanos() as u64;
-                return self.periodic_due = Time(now.0 + REST_PER_COST * cost);
+                let cost = began.elapsed() + reading.map_or(Duration::ZERO, |it| it.cost);
+                self.periodic_due = Time(now.0 + REST_PER_COST * cost.as_nanos() as u64);
             }
-        };
-
-        if let Some(resident) = measure(image, areas, time, heartbeat, state) {
-            images[index].recent.supersede(time.is_none());
-            state.interner.write(vec![Record::Resident(resident)]);
         }
+    }
+}
+
+fn is_for(request: &Request, image: &Image) -> bool {
+    (request.pid, request.stamp) == (image.watch.pid, image.hello.stamp)
+}
+
+/// Shows the programs that the collector is at work, and says to go on.
+fn beat(images: &[Image]) -> bool {
+    images.iter().for_each(Image::heartbeat);
+    true
+}
+
+fn write_split(
+    request: &Request,
+    snapshot: Option<Time>,
+    images: &mut [Image],
+    state: &mut RecordingState,
+) {
+    if let Some(index) = images.iter().position(|image| is_for(request, image))
+        && let Some(resident) = measure(&images[index], request, snapshot, || beat(images), state)
+    {
+        images[index].recent.supersede(snapshot.is_none());
+        state.interner.write(vec![Record::Resident(resident)]);
     }
 }
 
@@ -266,12 +279,13 @@ fn has_unknown_blocks(image: &Image) -> bool {
 
 fn measure(
     image: &Image,
-    areas: Option<&[OwnedArea]>,
+    request: &Request,
     time: Option<Time>,
     go_on: impl Fn() -> bool,
     state: &RecordingState,
 ) -> Option<Box<Resident>> {
-    let (areas, tracker) = areas.zip(image.tracker.as_ref()).filter(|_| image.is_running())?;
+    let areas = request.reading.get()?.areas.as_deref()?;
+    let tracker = image.tracker.as_ref().filter(|_| image.is_running())?;
     let has_unknown_blocks = has_unknown_blocks(image);
     let mut resident = split(areas, &tracker.heap, &state.timeline, go_on)?;
     (resident.snapshot, resident.has_unknown_blocks) = (time, has_unknown_blocks);

@@ -15,6 +15,5 @@ mod recent;
 mod split;
 
 pub use growth::AnonymousGrowth;
-pub use meter::{Purpose, ResidentMeter};
-pub use reader::Ticket;
+pub use meter::{AllPages, Purpose, ResidentMeter};
 pub use recent::Recent;

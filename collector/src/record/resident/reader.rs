@@ -2,12 +2,12 @@
 //! That takes time in proportion to a process's size.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use crossbeam_channel::{Receiver, Sender, unbounded};
+use crossbeam_channel::{Sender, unbounded};
 use heaptrace_shared::clock::monotonic_nanos;
 
 use crate::allocators::{OwnedArea, owned_areas};
@@ -19,17 +19,19 @@ use crate::system::panics::contain;
 /// After so long without progress, no program is kept waiting for the thread.
 const STALL_NANOS: u64 = 1_000_000_000;
 
-/// Stands for all requests up to some moment, by their number.
-#[derive(Clone, Copy, Default, PartialEq, PartialOrd)]
-pub struct Ticket(pub u64);
-
+/// A request for the pages of one process image, and in time its answer.
 pub struct Request {
     pub pid: u32,
+    /// The image's first stamp, which tells it from others with this pid.
+    pub stamp: u64,
     pub has_unknown_blocks: bool,
     /// It is given up as soon as another request waits.
     pub is_optional: bool,
+    pub made_at: u64,
+    pub reading: OnceLock<Reading>,
 }
 
+#[derive(Default)]
 pub struct Reading {
     /// `None` if the process has gone or is closed to us, or if the request was given up.
     pub areas: Option<Vec<OwnedArea>>,
@@ -39,49 +41,50 @@ pub struct Reading {
 }
 
 pub struct Reader {
-    requests: Sender<Request>,
-    /// One for each request.
-    pub readings: Receiver<Reading>,
+    requests: Sender<Arc<Request>>,
     /// When the thread last made progress.
     progress: Arc<AtomicU64>,
 }
 
 impl Reader {
     pub fn start(handle: Arc<RecorderHandle>) -> io::Result<Self> {
-        let ((requests, queue), (results, readings)) = (unbounded::<Request>(), unbounded());
-        let reader = Self { requests, readings, progress: Arc::default() };
+        let (requests, queue) = unbounded();
+        let reader = Self { requests, progress: Arc::default() };
         let progress = reader.progress.clone();
         std::thread::Builder::new().name("resident".into()).spawn(move || {
-            for Request { pid, has_unknown_blocks, is_optional } in &queue {
+            for request in &queue {
                 let go_on = || {
                     progress.store(monotonic_nanos(), Relaxed);
-                    !is_optional || queue.is_empty()
+                    let is_wanted = Arc::strong_count(&request) > 1;
+                    is_wanted && (!request.is_optional || queue.is_empty())
                 };
-                let (began, watch) = (Instant::now(), Watch { pid, pidfd: None });
-                let anonymous = watch.anonymous_bytes();
-                let read = || go_on().then(|| owned_areas(pid, has_unknown_blocks, go_on))?;
-                let areas = contain(read).ok().flatten();
-                let anonymous = anonymous.filter(|_| watch.resident_bytes().is_some());
-                let areas = areas.filter(|_| anonymous.is_some());
-                _ = results.send(Reading { areas, anonymous, cost: began.elapsed() });
+                _ = request.reading.set(contain(|| read(&request, go_on)).unwrap_or_default());
                 handle.wake();
             }
         })?;
         Ok(reader)
     }
 
-    /// `is_idle` if all earlier readings have been taken. The request queues behind the sink's
-    /// modules, so a program that waits for it can't delete a file before that is open.
-    pub fn request(&self, request: Request, is_idle: bool, sink: &Sink) {
-        if is_idle {
-            self.progress.store(monotonic_nanos(), Relaxed);
-        }
-        let requests = self.requests.clone();
-        sink.run(move || _ = requests.send(request));
+    /// The request queues behind the sink's modules, so a program that waits for it can't delete a
+    /// file before that is open. Dropping the result cancels it.
+    pub fn submit(&self, request: Request, sink: &Sink) -> Arc<Request> {
+        let (request, requests) = (Arc::new(request), self.requests.clone());
+        let queued = request.clone();
+        sink.run(move || _ = requests.send(queued));
+        request
     }
 
-    /// Only meaningful while a reading is due.
-    pub fn has_stalled(&self) -> bool {
-        monotonic_nanos().saturating_sub(self.progress.load(Relaxed)) > STALL_NANOS
+    /// Whether the request is answered, or the thread has stalled so that no program should wait.
+    pub fn is_settled(&self, request: &Request) -> bool {
+        let since = self.progress.load(Relaxed).max(request.made_at);
+        request.reading.get().is_some() || monotonic_nanos().saturating_sub(since) > STALL_NANOS
     }
+}
+
+fn read(request: &Request, go_on: impl Fn() -> bool) -> Reading {
+    let (began, watch) = (Instant::now(), Watch { pid: request.pid, pidfd: None });
+    let anonymous = watch.anonymous_bytes();
+    let areas = go_on().then(|| owned_areas(request.pid, request.has_unknown_blocks, &go_on));
+    let anonymous = anonymous.filter(|_| watch.resident_bytes().is_some());
+    Reading { areas: anonymous.and(areas.flatten()), anonymous, cost: began.elapsed() }
 }
