@@ -75,10 +75,10 @@ pub struct Sink {
     /// Absolute, for commands in other folders.
     pub path: PathBuf,
     jobs: Sender<Job>,
+    /// It gives its queue to the writer back, for the last records.
+    modules: JoinHandle<Sender<Writing>>,
     writer: JoinHandle<Outcome>,
     namer: JoinHandle<()>,
-    /// For the last records, which follow all names.
-    writing: Sender<Writing>,
 }
 
 impl Sink {
@@ -90,14 +90,17 @@ impl Sink {
     ) -> io::Result<Self> {
         let (jobs, to_do) = bounded::<Job>(BACKLOG);
         let ((writing, to_write), (naming, to_name)) = (bounded(BACKLOG), unbounded());
-        let mut stage = Stage { files: ModuleFiles::default(), writing: writing.clone(), naming };
         let thread = |name: &str| thread::Builder::new().name(name.into());
         let (names, place) = (writing.clone(), path.clone());
-        thread("modules").spawn(move || to_do.iter().for_each(|job| job(&mut stage)))?;
+        let modules = thread("modules").spawn(move || {
+            let mut stage = Stage { files: ModuleFiles::default(), writing, naming };
+            to_do.iter().for_each(|job| job(&mut stage));
+            stage.writing
+        })?;
         let writer =
             thread("writer").spawn(move || write(store, &place, followers, start, &to_write))?;
         let namer = thread("symbols").spawn(move || name(&to_name, &names))?;
-        Ok(Self { path, jobs, writer, namer, writing })
+        Ok(Self { path, jobs, modules, writer, namer })
     }
 
     fn send(&self, job: impl FnOnce(&mut Stage) + Send + 'static) {
@@ -164,12 +167,14 @@ impl Sink {
     pub fn finish(self, last: Record) -> Outcome {
         // That ends "modules" once its queue is empty, and with it "symbols".
         drop(self.jobs);
+        let writing =
+            self.modules.join().map_err(|_| io::Error::other("opening modules failed"))?;
         let failure = "looking up names failed, so some frames have none";
         let failure = self.namer.join().err().map(|_| Notice::Warning(failure.into()));
         for record in failure.into_iter().chain(shortages()).map(Record::Notice).chain([last]) {
-            _ = self.writing.send(Writing::Record(record));
+            _ = writing.send(Writing::Record(record));
         }
-        drop(self.writing);
+        drop(writing);
         self.writer.join().unwrap_or_else(|_| Err(io::Error::other("the writer failed")))
     }
 }
