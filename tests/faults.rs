@@ -258,6 +258,8 @@ fn a_signal_reaches_the_program_once() {
 
 #[test]
 fn run_stops_when_its_command_does_and_only_then() {
+    // SAFETY: no handler is involved. `run` would inherit it if whoever started us ignores it.
+    unsafe { libc::signal(libc::SIGTSTP, libc::SIG_DFL) };
     let dir = Scratch::new();
     let mut stopping = Puppet::start(dir.record(&["env", "--default-signal", puppet()]));
     let run = stopping.process.pid();
@@ -267,6 +269,9 @@ fn run_stops_when_its_command_does_and_only_then() {
         wait_until("both to stop", || is_stopped(run) && is_stopped(stopping.pid));
         send_signal(target, SIGCONT);
         stopping.ask("keep 1");
+        // Until `run` has been scheduled again, SIGTSTP would stop it before it can pass that on.
+        let pending = || u64::from_str_radix(&status(run, "ShdPnd"), 16).unwrap();
+        wait_until("`run` to take the signal", || pending() & 1 << (SIGCONT - 1) == 0);
     }
     send_signal(run, libc::SIGTSTP);
     wait_until("both to stop", || is_stopped(run) && is_stopped(stopping.pid));
