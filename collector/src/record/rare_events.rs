@@ -49,107 +49,102 @@ pub fn apply(
             let mapped = MappedModule::announced(tracker.pid, place, &payload).ok_or(Corrupt)?;
             tracker.stacks.add_module(place, state.interner.module(mapped));
         }
-        _ => Reported { tracker, ring, state }.apply(event)?,
+        _ => apply_reported(tracker, event, ring, state)?,
     }
     Ok(())
 }
 
-/// Where the events go that do not come from `malloc` and its kin.
-struct Reported<'a> {
-    tracker: &'a mut Tracker,
-    ring: &'a mut ThreadRing,
-    state: &'a mut RecordingState,
-}
-
-impl Reported<'_> {
-    #[inline(never)]
-    fn apply(self, event: &Event<'_>) -> Result<(), Corrupt> {
-        let Self { tracker, ring, state } = self;
-        let (address, value) = (event.head.address, event.head.value);
-        let range = address..address.saturating_add(value);
-        tracker.heap.flush(&mut state.timeline);
-        match event.head.kind {
-            Kind::PoolAllocate => {
-                let counter = tracker.counter(event, ring, state)?;
-                if value < tracker.size_limit {
-                    tracker.labels.of.remove(&(address, true));
-                    let block = Block { size: value, counter, born: state.timeline.now() };
-                    tracker.heap.allocate_pooled(&mut state.timeline, address, block);
-                }
+/// The calls of `heaptrace.h`, and mappings. It is apart so that `realloc` does not pay for its frame.
+#[inline(never)]
+fn apply_reported(
+    tracker: &mut Tracker,
+    event: &Event<'_>,
+    ring: &mut ThreadRing,
+    state: &mut RecordingState,
+) -> Result<(), Corrupt> {
+    let (address, value) = (event.head.address, event.head.value);
+    let range = address..address.saturating_add(value);
+    tracker.heap.flush(&mut state.timeline);
+    match event.head.kind {
+        Kind::PoolAllocate => {
+            let counter = tracker.counter(event, ring, state)?;
+            if value < tracker.size_limit {
+                tracker.labels.of.remove(&(address, true));
+                let block = Block { size: value, counter, born: state.timeline.now() };
+                tracker.heap.allocate_pooled(&mut state.timeline, address, block);
             }
-            Kind::PoolFree => {
-                while let Some((&address, &block)) = tracker.heap.pooled.range(range.clone()).next()
-                {
-                    tracker.heap.pooled.remove(&address);
-                    tracker.labels.of.remove(&(address, true));
-                    tracker.heap.count_death(&mut state.timeline, block);
-                }
-            }
-            Kind::PoolMove => {
-                let Some(block) = tracker.heap.pooled.remove(&address) else { return Ok(()) };
-                tracker.heap.place_pooled(&mut state.timeline, value, block);
-                match tracker.labels.of.remove(&(address, true)) {
-                    Some(label) => tracker.labels.of.insert((value, true), label),
-                    None => tracker.labels.of.remove(&(value, true)),
-                };
-                if let Some(moves) = &mut tracker.moves {
-                    moves.note((address, block.born), (value, block.born));
-                }
-            }
-            Kind::Type => {
-                let name = tracker.labels.names.get_or_insert(text(event).into()).clone();
-                if let Some(label) = tracker.labels.entry(&mut tracker.heap, address) {
-                    label.type_name = Some(name).filter(|name| !name.is_empty());
-                }
-            }
-            Kind::Weak => {
-                let label = tracker.labels.entry(&mut tracker.heap, address);
-                if let (Some(label), Ok(offset)) = (label, u32::try_from(value)) {
-                    label.weak.insert(offset);
-                }
-            }
-            Kind::Snapshot => {
-                let time = state.timeline.split();
-                state.timeline.advance(time);
-                let name = Some(text(event)).filter(|name| !name.is_empty());
-                let snapshot = state.interner.snapshot(name, time);
-                state.interner.after_bucket.push(Record::Snapshot(snapshot));
-                tracker.awaited.extend((value != 0).then_some(time));
-            }
-            Kind::Pause => {
-                tracker.size_limit = if value == 0 { MAX_SIZE } else { 0 };
-                if value != 0 && !std::mem::replace(&mut state.interner.has_paused, true) {
-                    let text = "the program paused the recording itself, so the numbers leave out \
-                                what it allocated meanwhile";
-                    state.notify(Notice::Warning(text.into()));
-                }
-            }
-            Kind::Map | Kind::Remap => {
-                let counter = tracker.mapping_counter(event, ring, &mut state.interner)?;
-                // Otherwise it maps a file, or is older than the recording.
-                let is_known = event.head.kind == Kind::Map || !ring.unmapping.is_empty();
-                let counter = counter.filter(|_| is_known && value < tracker.size_limit);
-                if event.head.kind == Kind::Remap {
-                    ring.remapped = Some((range, counter));
-                } else {
-                    tracker.heap.map(&mut state.timeline, range, counter);
-                }
-            }
-            Kind::UnmapBegin => ring.unmapping.extend(tracker.heap.mappings.take(range)),
-            Kind::Unmapped | Kind::UnmapFailed => {
-                let pieces = std::mem::take(&mut ring.unmapping);
-                if event.head.kind == Kind::Unmapped {
-                    tracker.heap.unmap(&mut state.timeline, pieces);
-                } else {
-                    tracker.heap.keep_mapped(&mut state.timeline, pieces);
-                }
-                // Only now, or the peak would hold the old mapping and the new.
-                if let Some((range, counter)) = ring.remapped.take() {
-                    tracker.heap.map(&mut state.timeline, range, counter);
-                }
-            }
-            _ => return Err(Corrupt),
         }
-        Ok(())
+        Kind::PoolFree => {
+            while let Some((&address, &block)) = tracker.heap.pooled.range(range.clone()).next() {
+                tracker.heap.pooled.remove(&address);
+                tracker.labels.of.remove(&(address, true));
+                tracker.heap.count_death(&mut state.timeline, block);
+            }
+        }
+        Kind::PoolMove => {
+            let Some(block) = tracker.heap.pooled.remove(&address) else { return Ok(()) };
+            tracker.heap.place_pooled(&mut state.timeline, value, block);
+            match tracker.labels.of.remove(&(address, true)) {
+                Some(label) => tracker.labels.of.insert((value, true), label),
+                None => tracker.labels.of.remove(&(value, true)),
+            };
+            if let Some(moves) = &mut tracker.moves {
+                moves.note((address, block.born), (value, block.born));
+            }
+        }
+        Kind::Type => {
+            let name = tracker.labels.names.get_or_insert(text(event).into()).clone();
+            if let Some(label) = tracker.labels.entry(&mut tracker.heap, address) {
+                label.type_name = Some(name).filter(|name| !name.is_empty());
+            }
+        }
+        Kind::Weak => {
+            let label = tracker.labels.entry(&mut tracker.heap, address);
+            if let (Some(label), Ok(offset)) = (label, u32::try_from(value)) {
+                label.weak.insert(offset);
+            }
+        }
+        Kind::Snapshot => {
+            let time = state.timeline.split();
+            state.timeline.advance(time);
+            let name = Some(text(event)).filter(|name| !name.is_empty());
+            let snapshot = state.interner.snapshot(name, time);
+            state.interner.after_bucket.push(Record::Snapshot(snapshot));
+            tracker.awaited.extend((value != 0).then_some(time));
+        }
+        Kind::Pause => {
+            tracker.size_limit = if value == 0 { MAX_SIZE } else { 0 };
+            if value != 0 && !std::mem::replace(&mut state.interner.has_paused, true) {
+                let text = "the program paused the recording itself, so the numbers leave out \
+                                what it allocated meanwhile";
+                state.notify(Notice::Warning(text.into()));
+            }
+        }
+        Kind::Map | Kind::Remap => {
+            let counter = tracker.mapping_counter(event, ring, &mut state.interner)?;
+            // Otherwise it maps a file, or is older than the recording.
+            let is_known = event.head.kind == Kind::Map || !ring.unmapping.is_empty();
+            let counter = counter.filter(|_| is_known && value < tracker.size_limit);
+            if event.head.kind == Kind::Remap {
+                ring.remapped = Some((range, counter));
+            } else {
+                tracker.heap.map(&mut state.timeline, range, counter);
+            }
+        }
+        Kind::UnmapBegin => ring.unmapping.extend(tracker.heap.mappings.take(range)),
+        Kind::Unmapped | Kind::UnmapFailed => {
+            let pieces = std::mem::take(&mut ring.unmapping);
+            if event.head.kind == Kind::Unmapped {
+                tracker.heap.unmap(&mut state.timeline, pieces);
+            } else {
+                tracker.heap.keep_mapped(&mut state.timeline, pieces);
+            }
+            // Only now, or the peak would hold the old mapping and the new.
+            if let Some((range, counter)) = ring.remapped.take() {
+                tracker.heap.map(&mut state.timeline, range, counter);
+            }
+        }
+        _ => return Err(Corrupt),
     }
+    Ok(())
 }

@@ -31,12 +31,6 @@ pub struct SharedHeader {
 
 impl AsRef<Header> for SharedHeader {
     fn as_ref(&self) -> &Header {
-        self.get()
-    }
-}
-
-impl SharedHeader {
-    pub fn get(&self) -> &Header {
         // SAFETY: the mapping is that long, can't shrink, and any bytes are a valid Header.
         unsafe { &*self.map.as_ptr().cast() }
     }
@@ -65,7 +59,7 @@ impl SharedMemory {
     }
 
     pub fn header(&self) -> &Header {
-        self.header.get()
+        (*self.header).as_ref()
     }
 
     /// No process maps it any more: neither the image, nor a child that has yet to connect.
@@ -156,18 +150,16 @@ impl SharedMemory {
             return;
         }
         let (header, handle) = (self.header.clone(), handle.clone());
-        _ = std::thread::Builder::new().name("wakeup".into()).stack_size(64 << 10).spawn(
-            move || {
-                loop {
-                    let seen = header.get().wakeup.load(SeqCst);
-                    if header.closed.load(SeqCst) {
-                        return;
-                    }
-                    handle.wake();
-                    futex::wait(&header.get().wakeup, seen, None);
-                }
-            },
-        );
+        let forward = move || loop {
+            let wakeup = &(*header).as_ref().wakeup;
+            let seen = wakeup.load(SeqCst);
+            if header.closed.load(SeqCst) {
+                return;
+            }
+            handle.wake();
+            futex::wait(wakeup, seen, None);
+        };
+        _ = std::thread::Builder::new().name("wakeup".into()).stack_size(64 << 10).spawn(forward);
     }
 }
 
