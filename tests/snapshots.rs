@@ -5,6 +5,7 @@ use std::os::unix::fs::{MetadataExt, symlink};
 use std::os::unix::process::CommandExt;
 
 use heaptrace_collector::analysis;
+use heaptrace_collector::trace::{Id, OriginId, Reader, Record, Writer};
 use serde_json::Value;
 
 use crate::support::{Running, Scratch, Start, Trace, binary, have_root, list, run, send_signal};
@@ -78,6 +79,36 @@ fn an_extracted_snapshot_is_a_whole_trace() {
     assert_eq!((entries(&part, &[]), names(&part)), (1000, vec!["first".into()]));
     assert_eq!(fs::metadata(&part.path).unwrap().mode() & 0o777, 0o600);
     trace.read("snapshots", &["--extract", "first", "-o", &trace.path]).exits(2);
+}
+
+/// Other threads may allocate while a program's own snapshot is measured.
+#[test]
+fn a_snapshot_can_be_extracted_though_its_split_names_a_later_origin() {
+    let dir = Scratch::new();
+    let (service, trace) = service(&dir, Start::Run);
+    service.finish().success();
+    let mut reader = Reader::new(fs::File::open(&trace.path).unwrap()).unwrap();
+    let (mut bytes, mut origins, mut split) = (Vec::new(), Vec::new(), None);
+    let mut writer = Writer::new(&mut bytes).unwrap();
+    while let Ok(record) = reader.next_record() {
+        writer.write(&record).unwrap();
+        match record {
+            Record::Origins(new) => origins.extend(new),
+            Record::Resident(it) => split = Some(it),
+            Record::Snapshot(_) => break,
+            _ => {}
+        }
+    }
+    let mut split = split.unwrap();
+    split.pinned.push((OriginId::from_index(origins.len()), 4096));
+    writer.write(&Record::Origins(origins[..1].to_vec())).unwrap();
+    writer.write(&Record::Resident(split)).unwrap();
+    writer.flush().unwrap();
+    drop(writer);
+
+    let (late, part) = (Trace::at(&dir.write("late.htr", bytes)), Trace::at(&dir.join("part.htr")));
+    late.read("snapshots", &["--extract", "first", "-o", &part.path]).success();
+    part.complete_report();
 }
 
 #[test]

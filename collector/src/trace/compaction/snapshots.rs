@@ -28,7 +28,7 @@ pub fn extract(
     mut graphs: usize,
 ) -> Result<()> {
     let mut writer = Writer::new(output)?;
-    let (mut passed, mut locations, mut modules) = (false, 0, 0);
+    let (mut passed, mut locations, mut modules, mut origins) = (false, 0, 0, 0);
     let keeps_graph = |info: &GraphInfo| snapshot.owns(info);
     source.each_with_graphs(keeps_graph, |mut record| {
         // Names and graphs can be written after their snapshot, and so can the definitions they need.
@@ -51,7 +51,12 @@ pub fn extract(
             // These are written when a gap is found, which can be long after it began.
             Record::Notice(Notice::Allocator { .. } | Notice::Incomplete(_)) => true,
             Record::Notice(_) | Record::OwnPeaks(_) => !passed,
-            Record::Resident(it) => it.snapshot == Some(snapshot.time),
+            Record::Resident(it) => {
+                // Other threads go on while a program's own snapshot is measured.
+                it.pinned.retain(|(id, _)| id.index() < origins);
+                it.untouched.retain(|(id, _)| id.index() < origins);
+                it.snapshot == Some(snapshot.time)
+            }
             Record::Rollup(rollup) => {
                 rollup.until = rollup.until.min(snapshot.time);
                 true
@@ -63,6 +68,7 @@ pub fn extract(
             _ if !keeps => return Ok(()),
             Record::Locations(new) => locations += new.len(),
             Record::Module(_) => modules += 1,
+            Record::Origins(new) => origins += new.len(),
             _ => {}
         }
         Ok(writer.write(&record)?)
