@@ -119,19 +119,19 @@ impl Page {
 
 /// A cached entry of `Shard::regions`. A region's pages lie together in `Shard::pages`.
 #[derive(Clone, Copy)]
-struct Recent {
+struct CachedRegion {
     /// The region's address, shifted.
     key: u64,
     number: usize,
 }
 
-const NO_REGION: Recent = Recent { key: u64::MAX, number: 0 };
+const NO_REGION: CachedRegion = CachedRegion { key: u64::MAX, number: 0 };
 const RECENT: usize = 128;
 
 pub struct Shard {
     regions: HashMap<u64, usize>,
     /// In front of `regions`, by the low bits of the key.
-    recent: Box<[Recent; RECENT]>,
+    recent: Box<[CachedRegion; RECENT]>,
     pages: Vec<Page>,
     /// How many blocks each region has.
     counts: Vec<u32>,
@@ -188,7 +188,7 @@ impl Shard {
                 self.counts.len() - 1
             })
         });
-        self.recent[key as usize % RECENT] = Recent { key, number };
+        self.recent[key as usize % RECENT] = CachedRegion { key, number };
         number
     }
 

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use parking_lot::Mutex;
 
 use crate::symbols;
 use crate::trace::{Ending, Notice};
@@ -35,31 +36,27 @@ impl RecorderHandle {
 
     /// The trace will name the process as not traced, unless [`Self::note_attempt`] comes first.
     pub fn expect_attempt(&self, pid: u32, program: String) {
-        self.attempts().0.insert(pid, program);
+        self.attempts.lock().0.insert(pid, program);
     }
 
     /// The process is recorded or has ended, or else there is a `refusal`.
     pub fn note_attempt(&self, pid: u32, refusal: Option<String>) {
-        let (unreached, refused) = &mut *self.attempts();
+        let (unreached, refused) = &mut *self.attempts.lock();
         let notice = |(program, reason)| Notice::Untraced { pid, program, reason };
         refused.extend(unreached.remove(&pid).zip(refusal).map(notice));
     }
 
     pub(super) fn take_refusals(&self) -> Vec<Notice> {
-        std::mem::take(&mut self.attempts().1)
+        std::mem::take(&mut self.attempts.lock().1)
     }
 
     /// The last refusals, and a notice for each process that is neither `recorded` nor refused yet.
     pub(super) fn take_unreached(&self, recorded: &[u32]) -> Vec<Notice> {
         let reason = "the recording ended before heaptrace could attach to it";
-        let (unreached, refused) = std::mem::take(&mut *self.attempts());
+        let (unreached, refused) = std::mem::take(&mut *self.attempts.lock());
         let unreached = unreached.into_iter().filter(|(pid, _)| !recorded.contains(pid));
         let notice = |(pid, program)| Notice::Untraced { pid, program, reason: reason.into() };
         refused.into_iter().chain(unreached.map(notice)).collect()
-    }
-
-    fn attempts(&self) -> MutexGuard<'_, Attempts> {
-        self.attempts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub fn is_stopping(&self) -> bool {

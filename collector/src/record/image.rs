@@ -8,7 +8,7 @@ use heaptrace_shared::session::Hello;
 use indicatif::HumanCount;
 
 use super::listener::Arrival;
-use super::resident::{AnonymousGrowth, Recent};
+use super::resident::{AnonymousGrowth, RecentSplit};
 use super::shared_memory::{SharedMemory, count_up};
 use super::sink::Naming;
 use super::state::RecordingState;
@@ -37,7 +37,7 @@ pub struct Image {
     pub has_lost_events: bool,
     /// Its resident bytes at the last sample.
     pub resident: u64,
-    pub recent: Recent,
+    pub recent: RecentSplit,
     pub anonymous: AnonymousGrowth,
 }
 
@@ -80,7 +80,7 @@ impl Image {
             has_checked_seccomp: false,
             has_lost_events: false,
             resident: 0,
-            recent: Recent::default(),
+            recent: RecentSplit::default(),
             anonymous: AnonymousGrowth::from(anonymous),
         };
         if !hello.forked {

@@ -90,9 +90,9 @@ impl Interner {
         let next = ThreadId::from_index(count);
         *self.threads.entry(name).or_insert_with_key(|name| {
             if count == THREAD_NAMES {
-                self.sink.notify(Notice::Warning(format!(
-                    "threads had over {THREAD_NAMES} names, so later ones are counted together, with # for a number"
-)));
+                let rest = "so later ones are counted together, with # for a number";
+                let text = format!("threads had over {THREAD_NAMES} names, {rest}");
+                self.sink.notify(Notice::Warning(text));
             }
             self.sink.write(Record::ThreadName(name.clone()));
             next
@@ -106,7 +106,8 @@ impl Interner {
         let (is_new, file) = (known.is_none(), known.and_then(|(_, file)| file.upgrade()));
         let file = file.unwrap_or_else(|| ModuleFile::new(id, &mapped));
         self.modules += usize::from(is_new);
-        // With neither a build id nor a stamp, only its file could tell that it was seen before.
+        // With neither a build id nor a stamp, only its file could tell that it was seen before,
+        // and this thread opens no file. So it gets a new id each time, which costs only space.
         if mapped.identity.is_known() {
             self.known_modules.insert(mapped.identity.clone(), (id, Arc::downgrade(&file)));
         }

@@ -54,7 +54,7 @@ pub fn apply(
     Ok(())
 }
 
-/// The calls of `heaptrace.h`, and mappings. It is apart so that `realloc` does not pay for its frame.
+/// The calls of `heaptrace.h`, and mappings.
 #[inline(never)]
 fn apply_reported(
     tracker: &mut Tracker,

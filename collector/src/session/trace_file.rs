@@ -126,18 +126,16 @@ fn expand(pattern: &Path, program: &str, pid: u32) -> PathBuf {
     let name: String =
         name.map(|it| if it.is_alphanumeric() || "+-._".contains(it) { it } else { '_' }).collect();
     let (mut rest, mut path) = (pattern.as_os_str().as_encoded_bytes(), Vec::new());
+    let pid = pid.to_string();
     while let [first, after @ ..] = rest {
-        match rest {
-            [b'%', b'n', ..] => path.extend(name.bytes()),
-            [b'%', b'p', ..] => path.extend(pid.to_string().bytes()),
-            [b'%', b'%', ..] => path.push(b'%'),
-            _ => {
-                path.push(*first);
-                rest = after;
-                continue;
-            }
-        }
-        rest = &rest[2..];
+        let text;
+        (text, rest) = match rest {
+            [b'%', b'n', after @ ..] => (name.as_bytes(), after),
+            [b'%', b'p', after @ ..] => (pid.as_bytes(), after),
+            [b'%', b'%', after @ ..] => (&b"%"[..], after),
+            _ => (std::slice::from_ref(first), after),
+        };
+        path.extend(text);
     }
     OsString::from_vec(path).into()
 }

@@ -30,6 +30,7 @@ const STEPS: [Step; 3] = [
     Step { divisor: 50, bytes: 16 << 10, pauses: 5, rest: REST, most_blocks: 50_000 },
 ];
 
+#[derive(Default)]
 pub struct History {
     name: String,
     /// Its last graph has been queued.
@@ -53,15 +54,10 @@ impl History {
         let is_late = attached || image.hello.forked;
         Self {
             name: image.name(),
-            has_ended: false,
-            largest: 0,
             unseen: is_late.then(|| image.watch.resident_bytes()).flatten().unwrap_or(0),
-            latest: 0,
             resumed: image.process.start,
-            pause: Duration::ZERO,
             period_start: Some(image.process.start),
-            older: None,
-            has_warned: false,
+            ..Self::default()
         }
     }
 

@@ -3,9 +3,8 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `scheduler`, `job` | Takes each graph through those steps |
+//! | `scheduler`, `job` | Takes each graph from its request to the trace |
 //! | `planner`, `history` | Which automatic graphs are due |
-//! | `request` | A command that waits for graphs |
 //! | `exits` | The processes that are stopped at their exit |
 //! | `inventory` | Lists the live blocks |
 
@@ -14,7 +13,6 @@ mod history;
 mod inventory;
 mod job;
 mod planner;
-mod request;
 mod scheduler;
 
 pub use scheduler::GraphScheduler;

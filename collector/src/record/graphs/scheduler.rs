@@ -13,9 +13,8 @@ use crossbeam_channel::Sender;
 
 use super::exits::Exits;
 use super::inventory;
-use super::job::{Job, find_alive, recorded, running};
+use super::job::{GraphRequest, Job, find_alive, recorded, running};
 use super::planner::{LONG_SLEEP, Planner};
-use super::request::GraphRequest;
 use crate::graph::{BuiltGraph, Copied, Inventory, WorkerEvent, Workers};
 use crate::process::arch;
 use crate::record::handle::RecorderHandle;

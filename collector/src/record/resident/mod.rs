@@ -16,4 +16,4 @@ mod split;
 
 pub use growth::AnonymousGrowth;
 pub use meter::{AllPages, Purpose, ResidentMeter};
-pub use recent::Recent;
+pub use recent::RecentSplit;

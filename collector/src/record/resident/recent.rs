@@ -14,7 +14,7 @@ const LONGEST_REST: Time = Time::from_millis(10_000);
 type Sizes = [u64; 2];
 
 #[derive(Default)]
-pub struct Recent {
+pub struct RecentSplit {
     pub split: Option<Box<Resident>>,
     /// As of `split`.
     sizes: Sizes,
@@ -24,7 +24,7 @@ pub struct Recent {
     was_changing: bool,
 }
 
-impl Recent {
+impl RecentSplit {
     /// A later split is in the trace. After a snapshot's, the next one can't wait for a change.
     pub fn supersede(&mut self, is_end: bool) {
         (self.split, self.sizes) = (None, [0; 2]);

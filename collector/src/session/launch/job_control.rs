@@ -44,10 +44,9 @@ impl JobControl {
         if is_pending(Signal::SIGCONT) {
             return;
         }
-        probe
-            .filter(|_| command.is_some())
-            .into_iter()
-            .for_each(SignalProbe::resume_us_with_command);
+        if let Some(probe) = probe.filter(|_| command.is_some()) {
+            probe.resume_us_with_command();
+        }
         // The signal is blocked, so it stays pending. A SIGCONT from here on discards it.
         _ = raise(stop);
         let set = SigSet::from(stop);

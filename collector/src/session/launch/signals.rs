@@ -144,20 +144,14 @@ impl StopSignals {
 
     pub(super) fn handle(&mut self, signal: c_int) {
         if signal == libc::SIGTERM && std::mem::take(&mut self.grants_grace) {
-            stop_later(self.handle.clone());
+            let handle = self.handle.clone();
+            let stop_later = move || {
+                std::thread::sleep(GRACE_PERIOD);
+                handle.stop();
+            };
+            _ = std::thread::Builder::new().spawn(stop_later).inspect_err(|_| self.handle.stop());
         } else if ENDING.contains(&signal) && !(signal == libc::SIGHUP && ignores_hangups()) {
             self.handle.stop();
         }
-    }
-}
-
-fn stop_later(handle: Arc<RecorderHandle>) {
-    let later = handle.clone();
-    let timer = std::thread::Builder::new().spawn(move || {
-        std::thread::sleep(GRACE_PERIOD);
-        later.stop();
-    });
-    if timer.is_err() {
-        handle.stop();
     }
 }
