@@ -15,7 +15,7 @@ use anyhow::{Context, Result, ensure};
 use heaptrace_collector::present::terminal::units::bytes;
 use heaptrace_collector::system::files::{descriptor_path, is_at};
 use heaptrace_collector::trace::compaction::{Limits, Store};
-use rustix::time::{ClockId, clock_gettime};
+use nix::time::ClockId;
 use service::{Service, Shape, TICK};
 
 const TICKS_PER_DAY: u64 = 86_400_000 / TICK.millis();
@@ -69,7 +69,7 @@ fn main() -> Result<ExitCode> {
                 bytes(slowest.metadata()?.len()),
                 bytes(memory("VmRSS:")?),
                 bytes(memory("VmHWM:")?),
-                clock_gettime(ClockId::ProcessCPUTime).tv_sec,
+                ClockId::CLOCK_PROCESS_CPUTIME_ID.now()?.tv_sec(),
                 report(slowest)?.0,
             );
         }

@@ -22,6 +22,7 @@ mod graph_shapes;
 mod graphs;
 mod holders;
 mod installing;
+mod layers;
 mod leaks;
 mod memory_limit;
 mod overwriting;
