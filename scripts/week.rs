@@ -14,7 +14,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use heaptrace_collector::present::terminal::units::bytes;
 use heaptrace_collector::system::files::{descriptor_path, is_at};
-use heaptrace_collector::trace::compaction::{Limits, Store};
+use heaptrace_collector::trace::compaction::{CompactingWriter, Limits};
 use nix::time::ClockId;
 use service::{Service, Shape, TICK};
 
@@ -38,7 +38,7 @@ fn main() -> Result<ExitCode> {
     });
     let folder = tempfile::tempdir()?;
     let (path, fullest) = (folder.path().join("week.htr"), folder.path().join("fullest.htr"));
-    let mut store = Store::new(File::create(&path)?, limits)?;
+    let mut store = CompactingWriter::new(File::create(&path)?, limits)?;
     let mut current = File::open(&path)?;
     let (mut tick, mut rollups, mut appended, mut length, mut least) = (0, 0, 0, 0, 0);
 

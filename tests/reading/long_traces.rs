@@ -35,7 +35,8 @@ fn seconds(count: u64) -> Time {
 fn bucket(second: u64) -> Bucket {
     let span = |second| Span { start: seconds(second), end: seconds(second + 1) };
     let origins = || (0..STACKS as u32).map(|id| OriginId(SKIPPED + id));
-    let tallies = |class, count| origins().map(|origin| Tally { origin, class, count }).collect();
+    let tallies =
+        |class, count| origins().map(|origin| ClassCount { origin, class, count }).collect();
     let births = |origin| Births { origin, born: blocks(3), died: blocks(1) };
     let type_id = TypeId::UNKNOWN;
     let death = |origin| Chunk { origin, born: span(second - 1), type_id, amount: blocks(1) };
@@ -54,7 +55,7 @@ fn bucket(second: u64) -> Bucket {
             process: None,
             time: Time(seconds(second + 1).0 - 1),
             live: blocks(STACKS * (second + 2)) + amount,
-            corrections: vec![Share { origin: first.origin, amount }],
+            corrections: vec![PeakCorrection { origin: first.origin, amount }],
         });
     }
     bucket

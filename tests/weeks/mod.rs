@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 
 use heaptrace_collector::analysis::{self, Filter, Moment, Profile, Query, Trend};
-use heaptrace_collector::trace::compaction::{Limits, Store};
+use heaptrace_collector::trace::compaction::{CompactingWriter, Limits};
 use heaptrace_collector::trace::{self, Amount, StackId, Time};
 use service::{Service, Shape};
 
@@ -24,7 +24,7 @@ const SHAPE: Shape = Shape {
 /// Returns the trace, and the largest that its file ever was.
 fn simulate(dir: &Scratch, name: &str, limits: Limits) -> (Trace, u64) {
     let path = dir.join(name);
-    let mut store = Store::new(File::create(&path).unwrap(), limits).unwrap();
+    let mut store = CompactingWriter::new(File::create(&path).unwrap(), limits).unwrap();
     let (mut service, mut largest) = (Service::new(SHAPE), 0);
     for (tick, records) in std::iter::from_fn(|| service.step()).enumerate() {
         records.iter().for_each(|record| store.write(record).unwrap());

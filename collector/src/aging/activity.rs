@@ -2,7 +2,8 @@
 
 use super::block::CounterId;
 use crate::trace::{
-    Amount, Births, Bucket, LIFETIME_LIMITS, OriginId, SIZE_CLASSES, Share, Span, Tally, Variance,
+    Amount, Births, Bucket, ClassCount, LIFETIME_LIMITS, OriginId, PeakCorrection, SIZE_CLASSES,
+    Span, Variance,
 };
 
 /// The peak bytes of the origin's process, and of all processes.
@@ -81,10 +82,10 @@ impl Activity {
     }
 
     /// What was live at the latest peak, less what is live now. `scope` indexes [`Peaks`].
-    pub fn correction(&self, scope: usize, peak: u64) -> Option<Share> {
+    pub fn correction(&self, scope: usize, peak: u64) -> Option<PeakCorrection> {
         let amount = self.at_peak[scope] - self.growth();
         (self.peaks[scope] == peak && amount != Amount::ZERO)
-            .then_some(Share { origin: self.origin, amount })
+            .then_some(PeakCorrection { origin: self.origin, amount })
     }
 
     pub fn add_to(&self, bucket: &mut Bucket) {
@@ -101,7 +102,7 @@ impl Activity {
                 Some(class) => (&mut bucket.sizes, class),
                 None => (&mut bucket.lifetimes, place),
             };
-            tallies.push(Tally { origin, class: class as u8, count: self.tallies[place] });
+            tallies.push(ClassCount { origin, class: class as u8, count: self.tallies[place] });
         }
         if self.variance.0 != 0.0 {
             let (count, bytes) = (self.variance.0 as f32, self.variance.1 as f32);

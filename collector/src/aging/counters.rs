@@ -6,8 +6,8 @@ use super::activity::{Activity, Column, LastChunk, Peaks, SIZES};
 use super::block::{Block, Change, CounterId, FREED};
 use super::timeline::{Gauge, Timeline};
 use crate::trace::{
-    Amount, Bucket, Chunk, OriginId, OriginPeak, OwnPeaks, ProcessId, Share, Span, ThreadId, Time,
-    TypeId, lifetime_class, size_class,
+    Amount, Bucket, Chunk, OriginId, OriginPeak, OwnPeaks, PeakCorrection, ProcessId, Span,
+    ThreadId, Time, TypeId, lifetime_class, size_class,
 };
 
 /// A birth or a death, ready to be added up.
@@ -238,7 +238,7 @@ impl Counters {
         process: ProcessId,
         bucket: &mut Bucket,
         overall_peak: Option<u64>,
-        overall: &mut Vec<Share>,
+        overall: &mut Vec<PeakCorrection>,
     ) -> bool {
         if self.active.is_empty() {
             return false;

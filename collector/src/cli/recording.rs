@@ -15,9 +15,9 @@ use crate::present::streams::LiveStream;
 use crate::record::{Options, Outcome, Recorder, RecorderHandle, Root, Sink};
 use crate::session::{PausedSession, Recording, Sockets, TraceFile};
 use crate::system::files::raise_descriptor_limit;
-use crate::trace::compaction::{Limits, Store};
+use crate::trace::compaction::{CompactingWriter, Limits};
 use crate::trace::secrets::mask_command;
-use crate::trace::{Follower, Mirror, Reader, Start, Trace, program_name};
+use crate::trace::{Follower, InMemoryCopy, Reader, Start, Trace, program_name};
 
 /// What the collector of a program that is being started will do.
 pub enum Work {
@@ -102,13 +102,13 @@ impl Prepared {
             sample_bytes: self.options.sample_bytes,
             max_depth: self.options.max_depth as u32,
         };
-        let mirror = Mirror::default();
+        let in_memory = InMemoryCopy::default();
         // It would miss the warnings of other followers, and what a rollup drops.
         if self.followers.is_empty() && self.options.max_size.is_none() {
-            self.followers.push(Box::new(mirror.clone()));
+            self.followers.push(Box::new(in_memory.clone()));
         }
         let limits = Limits::new(self.options.max_size);
-        let store = (self.trace.begin().and_then(|file| Store::new(file, limits)))
+        let store = (self.trace.begin().and_then(|file| CompactingWriter::new(file, limits)))
             .with_context(|| format!("can't write the trace to {:?}", self.trace.path))?;
         let sink =
             Sink::start(store, std::path::absolute(&self.trace.path)?, self.followers, start)
@@ -117,7 +117,7 @@ impl Prepared {
             .context("can't watch processes")?;
         let earlier = self.trace.fate_of_earlier.take();
         let recording = Recording::new(recorder, sockets.control, self.options.duration);
-        Ok((recording, Written { path: self.trace.path.clone(), earlier, mirror }))
+        Ok((recording, Written { path: self.trace.path.clone(), earlier, in_memory }))
     }
 }
 
@@ -126,7 +126,7 @@ pub struct Written {
     pub path: PathBuf,
     /// What has become of the trace that was there.
     pub earlier: Option<String>,
-    mirror: Mirror,
+    in_memory: InMemoryCopy,
 }
 
 pub fn tell_of_pause(pid: u32, quiet: bool) {
@@ -136,9 +136,9 @@ pub fn tell_of_pause(pid: u32, quiet: bool) {
 }
 
 /// Says what went wrong, if anything, and prints the summary.
-pub fn conclude(outcome: Outcome, Written { path, earlier, mirror }: &Written, quiet: bool) {
+pub fn conclude(outcome: Outcome, Written { path, earlier, in_memory }: &Written, quiet: bool) {
     earlier.iter().filter(|_| !quiet).for_each(|fate| tell(fate));
-    let copy = mirror.take().filter(|_| outcome.is_ok());
+    let copy = in_memory.take().filter(|_| outcome.is_ok());
     match outcome {
         Err(error) => tell(&format!(
             "can't write the trace to {path:?}: {error}; recording stopped there, and the trace is incomplete"

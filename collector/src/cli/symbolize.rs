@@ -6,8 +6,8 @@ use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{arguments, tell};
-use crate::symbols::{self, Finding, Offered};
-use crate::trace::{Record, Rewrite, Trace};
+use crate::symbols::{self, ModuleImprovement, UserDebugFiles};
+use crate::trace::{Record, Trace, TraceAppender};
 
 #[derive(Args)]
 pub struct Symbolize {
@@ -26,9 +26,10 @@ impl Symbolize {
     pub fn run(self) -> Result<()> {
         // This waits for a collector whose program has just ended.
         drop(arguments::open(&self.trace)?);
-        let rewrite = Rewrite::open(&self.trace)
+        let rewrite = TraceAppender::open(&self.trace)
             .with_context(|| format!("can't add names to {}", self.trace.display()))?;
-        let (names, findings) = symbols::improve(&rewrite.trace, Offered::scan(&self.sources)?);
+        let (names, findings) =
+            symbols::improve(&rewrite.trace, UserDebugFiles::scan(&self.sources)?);
         symbols::take_warnings().iter().for_each(|warning| tell(warning));
         findings.iter().for_each(|finding| tell(&describe(&rewrite.trace, finding)));
 
@@ -44,7 +45,10 @@ impl Symbolize {
     }
 }
 
-fn describe(trace: &Trace, &Finding { module, improved, lacking }: &Finding) -> String {
+fn describe(
+    trace: &Trace,
+    &ModuleImprovement { module, improved, lacking }: &ModuleImprovement,
+) -> String {
     let module = &trace.modules[module];
     let addresses = |count| format!("{count} address{}", if count == 1 { "" } else { "es" });
     let result = match (improved, lacking) {

@@ -8,7 +8,7 @@ use lru::LruCache;
 
 use super::copy::ProcessCopy;
 use crate::process::LoadedModule;
-use crate::symbols::{FileStamp, Identity, LinkerNames, SymbolKind};
+use crate::symbols::{FileStamp, Identity, SymbolKind, SymbolTables};
 use crate::system::descriptors;
 
 /// The tables of each module keep a file open.
@@ -17,7 +17,7 @@ const MOST_MODULES: usize = 512;
 const MOST_OTHER_MODULES: usize = 16;
 
 /// Each module's tables, with the stamp of the file that they were read from.
-pub struct SymbolCache(LruCache<Identity, (LinkerNames, Option<FileStamp>)>);
+pub struct SymbolCache(LruCache<Identity, (SymbolTables, Option<FileStamp>)>);
 
 impl Default for SymbolCache {
     fn default() -> Self {
@@ -47,11 +47,11 @@ impl SymbolCache {
         }
     }
 
-    pub fn of(&mut self, loaded: &LoadedModule) -> &mut LinkerNames {
+    pub fn of(&mut self, loaded: &LoadedModule) -> &mut SymbolTables {
         let open = || {
             let file = loaded.file.as_ref().and_then(|file| descriptors::opened(file.try_clone()));
             let stamp = file.as_ref().and_then(FileStamp::of);
-            (LinkerNames::new(&loaded.identity, file, loaded.root.clone()), stamp)
+            (SymbolTables::new(&loaded.identity, file, loaded.root.clone()), stamp)
         };
         &mut self.0.get_or_insert_mut_ref(&loaded.identity, open).0
     }

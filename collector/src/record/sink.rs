@@ -22,7 +22,7 @@ use crate::process::modules::MappedModule;
 use crate::symbols::{self, ModuleFile, ModuleFiles, PerfMap, Symbolizer};
 use crate::system::descriptors;
 use crate::system::panics::contain;
-use crate::trace::compaction::Store;
+use crate::trace::compaction::CompactingWriter;
 use crate::trace::{
     Follower, Location, LocationId, Module, Notice, ProcessId, Record, Snapshot, Start,
 };
@@ -83,7 +83,7 @@ pub struct Sink {
 
 impl Sink {
     pub fn start(
-        store: Store,
+        store: CompactingWriter,
         path: PathBuf,
         followers: Vec<Box<dyn Follower>>,
         start: Start,
@@ -187,7 +187,7 @@ pub fn shortages() -> impl Iterator<Item = Notice> {
 }
 
 fn write(
-    mut writer: Store,
+    mut writer: CompactingWriter,
     path: &Path,
     mut followers: Vec<Box<dyn Follower>>,
     start: Start,

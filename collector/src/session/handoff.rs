@@ -51,7 +51,7 @@ pub struct Output {
 pub struct HandoffChannel(pub OwnedFd);
 
 pub fn socket_name(session_name: &[u8]) -> Vec<u8> {
-    [session_name, b":standby"].concat()
+    [session_name, b":paused"].concat()
 }
 
 impl Handoff {

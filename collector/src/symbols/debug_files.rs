@@ -6,7 +6,7 @@ use std::rc::Rc;
 use gimli::Reader;
 
 use super::elf::Elf;
-use super::{Offered, debuginfod};
+use super::{UserDebugFiles, debuginfod};
 use crate::process::modules::file::open_plain;
 use crate::trace::Module;
 
@@ -17,7 +17,7 @@ pub struct FileSearch {
     pub build_id: Vec<u8>,
     /// The root directory of the traced process, where that differs from ours.
     pub root: Option<PathBuf>,
-    pub offered: Rc<Offered>,
+    pub offered: Rc<UserDebugFiles>,
 }
 
 impl FileSearch {

@@ -15,7 +15,7 @@ use super::table::{SymbolKind, SymbolTable};
 
 /// One module's symbol tables. Each is read at its first use.
 #[derive(Default)]
-pub struct LinkerNames {
+pub struct SymbolTables {
     search: FileSearch,
     own: Option<Elf>,
     tables: HashMap<SymbolKind, Vec<SymbolTable>>,
@@ -23,7 +23,7 @@ pub struct LinkerNames {
     exported: HashMap<&'static str, bool>,
 }
 
-impl LinkerNames {
+impl SymbolTables {
     /// `root` is the root directory of the traced process, where that differs from ours.
     pub fn new(identity: &Identity, file: Option<File>, root: Option<PathBuf>) -> Self {
         let search = FileSearch::new(&identity.module(file.as_ref()), root);

@@ -7,11 +7,11 @@ use regex::Regex;
 use super::debug_files::FileSearch;
 use super::module::{ModuleNames, is_c_library};
 use super::table::{SymbolKind::Function, SymbolTable};
-use super::{Offered, Symbolizer, demangle};
+use super::{Symbolizer, UserDebugFiles, demangle};
 use crate::trace::{Location, LocationId, Module, ModuleId, Names, Symbol, Table, Trace};
 
 /// What was found for one module that lacked lines.
-pub struct Finding {
+pub struct ModuleImprovement {
     pub module: ModuleId,
     /// How many of its addresses gained a name or a line.
     pub improved: usize,
@@ -21,7 +21,7 @@ pub struct Finding {
 
 /// Looks up all locations that lack a line. Returns the names that say more than the trace's, as a
 /// record to append to it.
-pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
+pub fn improve(trace: &Trace, offered: UserDebugFiles) -> (Names, Vec<ModuleImprovement>) {
     let mut wanted: Table<ModuleId, Vec<(LocationId, u64)>> =
         trace.modules.iter().map(|_| Vec::new()).collect();
     for (id, &location) in trace.locations.entries() {
@@ -48,7 +48,7 @@ pub fn improve(trace: &Trace, offered: Offered) -> (Names, Vec<Finding>) {
         let lacking = names.locations.iter().filter(lacks_line).count();
         let worth = |symbols: &[Symbol]| (detail(symbols), symbols.len());
         names.locations.retain(|(at, new)| worth(new) > worth(known(*at)));
-        findings.push(Finding { module: id, improved: names.locations.len(), lacking });
+        findings.push(ModuleImprovement { module: id, improved: names.locations.len(), lacking });
         names.modules.retain(|&(_, new)| Some(new) > trace.debug_info[id]);
         all.strings.append(&mut names.strings);
         all.locations.append(&mut names.locations);

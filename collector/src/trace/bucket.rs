@@ -17,10 +17,10 @@ pub struct Bucket {
     pub deaths: Vec<Chunk>,
     /// This bucket's births by [`size_class`](super::size_class).
     #[serde(with = "columns")]
-    pub sizes: Vec<Tally>,
+    pub sizes: Vec<ClassCount>,
     /// This bucket's deaths by [`lifetime_class`](super::lifetime_class).
     #[serde(with = "columns")]
-    pub lifetimes: Vec<Tally>,
+    pub lifetimes: Vec<ClassCount>,
     /// Only when sampling.
     pub variances: Vec<Variance>,
     /// The peaks that were raised in this bucket. The last one of a scope in the trace is its peak.
@@ -50,7 +50,7 @@ pub struct Chunk {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Tally {
+pub struct ClassCount {
     pub origin: OriginId,
     pub class: u8,
     pub count: u64,
@@ -75,11 +75,11 @@ pub struct Peak {
     pub time: Time,
     pub live: Amount,
     #[serde(with = "columns")]
-    pub corrections: Vec<Share>,
+    pub corrections: Vec<PeakCorrection>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Share {
+pub struct PeakCorrection {
     pub origin: OriginId,
     pub amount: Amount,
 }
@@ -101,7 +101,7 @@ impl Bucket {
     }
 
     /// The tallies of the blocks that were freed within a millisecond.
-    pub fn brief_lifetimes(&self) -> impl Iterator<Item = &Tally> {
+    pub fn brief_lifetimes(&self) -> impl Iterator<Item = &ClassCount> {
         let longest = lifetime_class(999_999);
         self.lifetimes.iter().filter(move |tally| usize::from(tally.class) <= longest)
     }
@@ -141,7 +141,7 @@ impl Row<6> for Chunk {
     }
 }
 
-impl Row<3> for Tally {
+impl Row<3> for ClassCount {
     const DELTAS: usize = 1;
 
     fn split(&self) -> [u64; 3] {
@@ -153,7 +153,7 @@ impl Row<3> for Tally {
     }
 }
 
-impl Row<3> for Share {
+impl Row<3> for PeakCorrection {
     const DELTAS: usize = 1;
 
     fn split(&self) -> [u64; 3] {

@@ -63,7 +63,7 @@ impl<W: Write> Writer<W> {
 
 /// Why a reader has no next record.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Stop {
+pub enum ReadStop {
     /// No further whole block is there. If the file grows, reading can go on.
     EndOfFile,
     /// The block at this offset can't be used.
@@ -159,7 +159,7 @@ impl<R: Read> Reader<R> {
         self.last
     }
 
-    pub fn next_record(&mut self) -> Result<Record, Stop> {
+    pub fn next_record(&mut self) -> Result<Record, ReadStop> {
         while self.position == self.records.len() {
             self.next_block()?;
         }
@@ -170,7 +170,7 @@ impl<R: Read> Reader<R> {
         Ok(record)
     }
 
-    fn next_block(&mut self) -> Result<(), Stop> {
+    fn next_block(&mut self) -> Result<(), ReadStop> {
         self.fill(BLOCK_HEADER)?;
         let (words, _) = self.packed.as_chunks();
         let (length, checksum) = (u32::from_le_bytes(words[0]), u32::from_le_bytes(words[1]));
@@ -193,17 +193,17 @@ impl<R: Read> Reader<R> {
         Ok(())
     }
 
-    fn fill(&mut self, length: usize) -> Result<(), Stop> {
+    fn fill(&mut self, length: usize) -> Result<(), ReadStop> {
         let missing = length.saturating_sub(self.packed.len());
         match self.input.by_ref().take(missing as u64).read_to_end(&mut self.packed) {
             Ok(read) if read == missing => Ok(()),
-            Ok(_) => Err(Stop::EndOfFile),
+            Ok(_) => Err(ReadStop::EndOfFile),
             Err(error) => Err(self.damaged(&error.to_string())),
         }
     }
 
-    fn damaged(&self, cause: &str) -> Stop {
-        Stop::Damaged { offset: self.offset, cause: cause.to_owned() }
+    fn damaged(&self, cause: &str) -> ReadStop {
+        ReadStop::Damaged { offset: self.offset, cause: cause.to_owned() }
     }
 }
 

@@ -9,8 +9,8 @@ use anyhow::{Result, bail, ensure};
 use super::backing::Backing;
 use super::file::Position;
 use super::{
-    Bucket, Chunk, Id, LIFETIME_LIMITS, Location, Names, PackedGraph, Reader, Record, SIZE_CLASSES,
-    StackId, Stop, Tally, Time, Trace,
+    Bucket, Chunk, ClassCount, Id, LIFETIME_LIMITS, Location, Names, PackedGraph, ReadStop, Reader,
+    Record, SIZE_CLASSES, StackId, Time, Trace,
 };
 
 impl Trace {
@@ -20,8 +20,8 @@ impl Trace {
         let mut trace = match reader.next_record() {
             Ok(Record::Start(start)) => Self::new(start),
             Ok(_) => bail!("it is damaged: its first record is missing"),
-            Err(Stop::EndOfFile) => bail!("it is cut off before its first record"),
-            Err(Stop::Damaged { cause, .. }) => bail!("it is damaged at its start: {cause}"),
+            Err(ReadStop::EndOfFile) => bail!("it is cut off before its first record"),
+            Err(ReadStop::Damaged { cause, .. }) => bail!("it is damaged at its start: {cause}"),
         };
         trace.backing = Backing::new(file);
         trace.catch_up(reader);
@@ -34,9 +34,9 @@ impl Trace {
             let added = reader.next_record().map(|it| self.add_from(it, Some(reader.place())));
             let (offset, cause) = match added {
                 Ok(Ok(())) => continue,
-                Err(Stop::EndOfFile) => return,
+                Err(ReadStop::EndOfFile) => return,
                 Ok(Err(error)) => (reader.offset(), error.to_string()),
-                Err(Stop::Damaged { offset, cause }) => (offset, cause),
+                Err(ReadStop::Damaged { offset, cause }) => (offset, cause),
             };
             self.damage = Some(format!("{cause} near byte {offset}"));
         }
@@ -156,7 +156,8 @@ impl Trace {
         let span = bucket.span;
         ensure!(previous <= span.start && span.start < span.end, "buckets are out of order");
         self.check_chunks(&bucket.deaths)?;
-        let below = |tallies: &[Tally], end| tallies.iter().all(|it| usize::from(it.class) < end);
+        let below =
+            |tallies: &[ClassCount], end| tallies.iter().all(|it| usize::from(it.class) < end);
         defined(below(&bucket.sizes, SIZE_CLASSES))?;
         defined(below(&bucket.lifetimes, LIFETIME_LIMITS.len()))
     }

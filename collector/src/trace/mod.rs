@@ -8,10 +8,11 @@
 //! | What records hold | `records`, `stacks`, `bucket`, `graph`, `notice`, `resident`, `ids`, `units` |
 //! | The bytes of the file | `file`, `columns`, `packed_graph` |
 //! | A [`Trace`] in memory | `loaded`, `load`, `bucket_index`, `totals`, `backing`, `numbering`, `program` |
-//! | A trace that is being written | `lock`, `follower`, `mirror` |
+//! | A trace that is being written | `lock`, `follower`, `in_memory_copy` |
 //! | Masking secrets in command lines | `secrets` |
-//! | Changing a trace | `compaction`, `coarsen`, `rewrite`, `replacement` |
+//! | Changing a trace | `compaction`, `coarsen`, `appender`, `replacement` |
 
+mod appender;
 mod backing;
 mod bucket;
 mod bucket_index;
@@ -22,10 +23,10 @@ mod file;
 mod follower;
 mod graph;
 mod ids;
+mod in_memory_copy;
 mod load;
 mod loaded;
 mod lock;
-mod mirror;
 mod notice;
 mod numbering;
 mod packed_graph;
@@ -33,21 +34,21 @@ mod program;
 mod records;
 mod replacement;
 mod resident;
-mod rewrite;
 pub mod secrets;
 mod stacks;
 mod totals;
 mod units;
 
+pub use appender::TraceAppender;
 pub use bucket::*;
 pub use bucket_index::{BucketEntry, Buckets, PeakAt};
-pub use file::{Reader, Stop, Writer, read_end, read_start};
+pub use file::{ReadStop, Reader, Writer, read_end, read_start};
 pub use follower::Follower;
 pub use graph::*;
 pub use ids::*;
+pub use in_memory_copy::InMemoryCopy;
 pub use loaded::Trace;
 pub use lock::lock_for_writing;
-pub use mirror::Mirror;
 pub use notice::{AllocatorSign, Notice};
 pub use numbering::Numbering;
 pub use packed_graph::PackedGraph;
@@ -55,7 +56,6 @@ pub use program::program_name;
 pub use records::*;
 pub use replacement::Replacement;
 pub use resident::{Resident, ResidentParts};
-pub use rewrite::Rewrite;
 pub use stacks::*;
 pub use totals::Totals;
 pub use units::*;

@@ -14,8 +14,8 @@ use super::definitions::RunningDefinitions;
 use crate::analysis::select::figures::classes_in;
 use crate::analysis::{Gap, Profile};
 use crate::trace::{
-    AllocatorSign, Amount, Births, Bucket, Id, Location, Notice, Origin, OriginId, ProcessEnd,
-    ProcessId, Record, Span, StackId, Table, Tally, ThreadId, Time, Variance,
+    AllocatorSign, Amount, Births, Bucket, ClassCount, Id, Location, Notice, Origin, OriginId,
+    ProcessEnd, ProcessId, Record, Span, StackId, Table, ThreadId, Time, Variance,
 };
 
 /// The processes that end this close to the last one count as the last processes.
@@ -129,7 +129,7 @@ impl RunningTotals {
                 bucket.variances.push(Variance { origin, count, bytes });
                 // An interval asks only which sizes there were.
                 let classes = classes_in(now.size_classes);
-                bucket.sizes.extend(classes.map(|class| Tally { origin, class, count: 1 }));
+                bucket.sizes.extend(classes.map(|class| ClassCount { origin, class, count: 1 }));
             }
         }
         trace.clear_history();

@@ -8,7 +8,7 @@ use crate::symbols::types::{DebugTypes, Guard, Member, Record, Shape, Test, Type
 const WORD: u64 = 8;
 /// The children of an inner node of a `BTreeMap`.
 const BTREE_EDGES: u64 = 12;
-/// The kinds of invented types that are asked for again.
+/// The kinds of synthesized types that are asked for again.
 const LARGER: &str = "larger";
 const CHUNK: &str = "pointer to a chunk";
 
@@ -154,7 +154,7 @@ pub fn stored(owner: &str, record: &Record) -> Option<TypeKey> {
 
 /// What a pointer of type `key` to `pointee` leads to.
 pub fn plain_target(types: &DebugTypes, key: TypeKey, pointee: TypeKey) -> Target {
-    let is_chunk = types.invented(CHUNK, pointee) == Some(key);
+    let is_chunk = types.synthesized(CHUNK, pointee) == Some(key);
     if is_chunk { Target::Elements(pointee, Used::All) } else { Target::Object(pointee) }
 }
 
@@ -162,10 +162,10 @@ pub fn plain_target(types: &DebugTypes, key: TypeKey, pointee: TypeKey) -> Targe
 pub fn larger(types: &mut DebugTypes, key: TypeKey) -> Option<TypeKey> {
     let leaf = types.get(key);
     if !leaf.name.starts_with("alloc::collections::btree::node::LeafNode<") {
-        return types.invented(LARGER, key);
+        return types.synthesized(LARGER, key);
     }
     let length = leaf.record()?.member("len")?.offset;
-    Some(types.invent(LARGER, key, |types, _| {
+    Some(types.synthesize(LARGER, key, |types, _| {
         let link = pointer(types, "pointer", key);
         let edges = (0..BTREE_EDGES).map(|index| Member {
             guard: index.checked_sub(1).map(|it| Guard {
@@ -211,7 +211,7 @@ const HASH: NodeKind =
 
 impl NodeKind {
     fn of(&self, types: &mut DebugTypes, value: TypeKey) -> TypeKey {
-        types.invent(self.name, value, |types, own| self.make(types, value, own))
+        types.synthesize(self.name, value, |types, own| self.make(types, value, own))
     }
 
     fn make(&self, types: &mut DebugTypes, value: TypeKey, linked: TypeKey) -> Type {
@@ -233,7 +233,7 @@ impl NodeKind {
 /// It may have its hash at the end.
 fn hash_node(types: &mut DebugTypes, value: TypeKey) -> TypeKey {
     let node = HASH.of(types, value);
-    types.invent(LARGER, node, |types, _| {
+    types.synthesize(LARGER, node, |types, _| {
         let plain = HASH.make(types, value, node);
         Type { size: plain.size.saturating_add(WORD), ..plain }
     });
@@ -241,7 +241,7 @@ fn hash_node(types: &mut DebugTypes, value: TypeKey) -> TypeKey {
 }
 
 fn table_entry(types: &mut DebugTypes, tuple: TypeKey) -> TypeKey {
-    types.invent("entry", tuple, |types, _| {
+    types.synthesize("entry", tuple, |types, _| {
         let held = types.get(tuple);
         let members = key_and_value(&held, 0, ["__0", "__1"])
             .unwrap_or_else(|| vec![member("value", 0, tuple)]);
@@ -271,7 +271,7 @@ fn deque(types: &mut DebugTypes, element: TypeKey, offset: u64) -> Target {
 }
 
 fn pointer(types: &mut DebugTypes, kind: &'static str, to: TypeKey) -> TypeKey {
-    types.invent(kind, to, |_, _| Type {
+    types.synthesize(kind, to, |_, _| Type {
         size: WORD,
         shape: Shape::Pointer(Some(to)),
         ..Type::default()

@@ -67,7 +67,7 @@ impl Drop for SignalProbe {
 
 fn answer(mut questions: UnixStream, command: Pid) -> ! {
     // `pkill heaptrace` is meant for the supervisor alone.
-    _ = nix::sys::prctl::set_name(c"signal-witness");
+    _ = nix::sys::prctl::set_name(c"signal-probe");
     close_descriptors(0, questions.as_raw_fd());
     let mut signal = [0];
     let is_stopped = |pid: Pid| procfs::is_stopped(pid.as_raw() as u32);

@@ -7,7 +7,8 @@ use itertools::Itertools;
 
 use super::plan::Plan;
 use crate::trace::{
-    Amount, Births, Bucket, Chunk, OriginId, Peak, ProcessId, Share, Span, Tally, TypeId, Variance,
+    Amount, Births, Bucket, Chunk, ClassCount, OriginId, Peak, PeakCorrection, ProcessId, Span,
+    TypeId, Variance,
 };
 
 /// Chunks that are being added up.
@@ -81,7 +82,7 @@ impl BucketMerger {
             }
         }
         for (tallies, sums) in [(sizes, &mut self.sizes), (lifetimes, &mut self.lifetimes)] {
-            for Tally { origin, class, count } in tallies {
+            for ClassCount { origin, class, count } in tallies {
                 *sums.entry((origin, class)).or_default() += count;
             }
         }
@@ -96,10 +97,13 @@ impl BucketMerger {
     /// The caller must sort the deaths of the result.
     pub fn finish(self) -> Bucket {
         let tallies = |sums: Tallies| {
-            sorted(sums).map(|((origin, class), count)| Tally { origin, class, count }).collect()
+            sorted(sums)
+                .map(|((origin, class), count)| ClassCount { origin, class, count })
+                .collect()
         };
         let peak = |(_, (peak, corrections)): (_, (Peak, HashMap<_, _>))| {
-            let shares = sorted(corrections).map(|(origin, amount)| Share { origin, amount });
+            let shares =
+                sorted(corrections).map(|(origin, amount)| PeakCorrection { origin, amount });
             Peak { corrections: shares.filter(|it| it.amount != Amount::ZERO).collect(), ..peak }
         };
         let variance = |(origin, (count, bytes)): (_, (f64, f64))| Variance {

@@ -1,4 +1,4 @@
-//! How much a trace may hold before it is rolled up, and how much afterwards.
+//! How much a trace may hold before a rollup, and how much afterwards.
 
 use crate::trace::{Record, Time};
 

@@ -20,4 +20,4 @@ mod store;
 
 pub use limits::Limits;
 pub use source::Source;
-pub use store::Store;
+pub use store::CompactingWriter;

@@ -9,7 +9,8 @@ use hashbrown::HashMap;
 
 use super::plan::Plan;
 use crate::trace::{
-    Amount, Bucket, Ending, Id, Origin, OriginId, Process, ProcessEnd, ProcessId, Share, Table,
+    Amount, Bucket, Ending, Id, Origin, OriginId, PeakCorrection, Process, ProcessEnd, ProcessId,
+    Table,
 };
 
 pub struct ProcessMerger<'p> {
@@ -80,9 +81,10 @@ impl<'p> ProcessMerger<'p> {
                 // What the others left is live in the group, and was no part of this peak.
                 let others = members.iter().filter(|end| Some(end.process) != peak.process);
                 let left = others.flat_map(|end| &end.live);
-                peak.corrections.extend(
-                    left.map(|it| Share { origin: it.origin, amount: Amount::ZERO - it.amount }),
-                );
+                peak.corrections.extend(left.map(|it| PeakCorrection {
+                    origin: it.origin,
+                    amount: Amount::ZERO - it.amount,
+                }));
                 peak.time = time;
                 bucket.peaks.push(peak);
             }

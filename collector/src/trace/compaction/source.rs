@@ -6,7 +6,7 @@ use std::io::{self, Read, Seek, SeekFrom};
 use anyhow::{Result, bail};
 
 use crate::system::files::descriptor_path;
-use crate::trace::{GraphInfo, Reader, Record, Stop};
+use crate::trace::{GraphInfo, ReadStop, Reader, Record};
 
 /// The start of a file that may go on growing, and then the blocks that are not in it yet.
 pub struct Source {
@@ -39,8 +39,8 @@ impl Source {
         loop {
             match reader.next_record() {
                 Ok(record) => visit(record)?,
-                Err(Stop::EndOfFile) => return Ok(()),
-                Err(Stop::Damaged { offset, cause }) => {
+                Err(ReadStop::EndOfFile) => return Ok(()),
+                Err(ReadStop::Damaged { offset, cause }) => {
                     bail!("it is damaged: {cause} near byte {offset}")
                 }
             }

@@ -25,7 +25,7 @@ type Answer = Box<dyn FnOnce(Result<()>) + Send>;
 const TOO_SMALL: &str = "the trace is larger than --max-size, which is too small even for its \
                          stacks, names, snapshots and totals";
 
-pub struct Store {
+pub struct CompactingWriter {
     writer: Writer<Vec<u8>>,
     output: Output,
     limits: Limits,
@@ -77,7 +77,7 @@ struct Job {
 /// The new file. After a rollup, also its cost and the detail that the next rollup tries first.
 type Rewritten = (Replacement, Option<(ReadCost, Detail)>);
 
-impl Store {
+impl CompactingWriter {
     /// `file` is empty. If it is no regular file, nothing is ever rewritten.
     pub fn new(file: File, limits: Limits) -> io::Result<Self> {
         let limit = limits.max_size.unwrap_or(u64::MAX);
@@ -231,7 +231,7 @@ impl Store {
             }
             (None, Err(error)) => {
                 self.postpone(self.cost);
-                let text = format!("the trace can't be rolled up ({error}), so it grows with time");
+                let text = format!("the trace can't be compacted ({error}), so it grows with time");
                 self.warn(text)?;
             }
         }

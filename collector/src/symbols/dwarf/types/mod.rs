@@ -62,7 +62,7 @@ pub struct DebugTypes {
     sources: Table<SourceId, Source>,
     types: Table<TypeKey, State>,
     keys: HashMap<(UnitKey, UnitOffset), TypeKey>,
-    invented: HashMap<(&'static str, TypeKey), TypeKey>,
+    synthesized: HashMap<(&'static str, TypeKey), TypeKey>,
     /// The units whose bytes have been counted against the budget.
     entered: HashSet<(SourceId, DebugInfoOffset)>,
     spent: usize,
@@ -92,7 +92,7 @@ impl DebugTypes {
         self.spent > BUDGET
     }
 
-    /// `None` without debug information. `file` and `root` are as for `LinkerNames`.
+    /// `None` without debug information. `file` and `root` are as for `SymbolTables`.
     pub fn source(
         &mut self,
         module: &Identity,
@@ -129,23 +129,23 @@ impl DebugTypes {
 
     /// A type that debug information lacks. There is one for each `kind` and `basis`. `make` is
     /// given its key.
-    pub fn invent(
+    pub fn synthesize(
         &mut self,
         kind: &'static str,
         basis: TypeKey,
         make: impl FnOnce(&mut Self, TypeKey) -> Type,
     ) -> TypeKey {
-        if let Some(key) = self.invented(kind, basis) {
+        if let Some(key) = self.synthesized(kind, basis) {
             return key;
         }
         let key = self.types.push(State::Read(Rc::default()));
-        self.invented.insert((kind, basis), key);
+        self.synthesized.insert((kind, basis), key);
         self.types[key] = State::Read(Rc::new(make(self, key)));
         key
     }
 
-    pub fn invented(&self, kind: &'static str, basis: TypeKey) -> Option<TypeKey> {
-        self.invented.get(&(kind, basis)).copied()
+    pub fn synthesized(&self, kind: &'static str, basis: TypeKey) -> Option<TypeKey> {
+        self.synthesized.get(&(kind, basis)).copied()
     }
 
     /// The class called `name`, if the function at `address` is one of its own methods.

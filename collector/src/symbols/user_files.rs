@@ -9,11 +9,11 @@ use hashbrown::HashMap;
 use super::elf::build_id;
 
 #[derive(Default)]
-pub struct Offered {
+pub struct UserDebugFiles {
     paths: HashMap<Vec<u8>, Vec<PathBuf>>,
 }
 
-impl Offered {
+impl UserDebugFiles {
     /// Takes files, and all that lies in folders at any depth.
     pub fn scan(paths: &[PathBuf]) -> Result<Self> {
         let mut offered = Self::default();

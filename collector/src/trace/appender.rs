@@ -11,12 +11,12 @@ use crate::system::content::Content;
 use crate::system::files::is_at;
 
 /// A finished trace, with a shared lock that keeps collectors from writing it.
-pub struct Rewrite {
+pub struct TraceAppender {
     file: File,
     pub trace: Trace,
 }
 
-impl Rewrite {
+impl TraceAppender {
     pub fn open(path: &Path) -> Result<Self> {
         let file = File::open(path)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock_shared() {

@@ -11,12 +11,12 @@ const LONGEST: Time = Time::from_millis(10_000);
 const MAX_ROWS: usize = 2_000_000;
 
 #[derive(Clone, Default)]
-pub struct Mirror {
+pub struct InMemoryCopy {
     trace: Arc<Mutex<Option<Trace>>>,
     rows: usize,
 }
 
-impl Mirror {
+impl InMemoryCopy {
     /// The whole trace, unless it was given up.
     pub fn take(&self) -> Option<Trace> {
         self.trace.lock().ok()?.take().filter(|trace| trace.end.is_some())
@@ -41,7 +41,7 @@ impl Mirror {
     }
 }
 
-impl Follower for Mirror {
+impl Follower for InMemoryCopy {
     fn push(&mut self, record: &Record) {
         let keep = self.can_keep(record);
         let Ok(mut trace) = self.trace.lock() else { return };
