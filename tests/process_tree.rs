@@ -317,3 +317,19 @@ fn heaptrace_does_not_trace_itself_and_a_nested_run_has_its_own_trace() {
     let report = Trace::at(&dir.join("inner.htr")).complete_report();
     assert_eq!(report["processes"][0]["command"][0], "ls");
 }
+
+/// Each image is slow to send its hello, and the collector is held up after it has found none.
+#[test]
+fn an_image_is_never_taken_in_after_the_one_that_replaced_it() {
+    if !have("strace") {
+        return;
+    }
+    let dir = Scratch::new();
+    let delays = ["-einject=sendmsg:delay_enter=50ms", "-einject=recvmsg:delay_exit=300ms"];
+    let strace = ["strace", "-f", "-o/dev/null", "-etrace=sendmsg,recvmsg"];
+    let run = [&binary(), "run", "-o", "trace.htr", "env", "env", "/bin/true"];
+    dir.run(&[&strace[..], &delays, &run].concat()).success();
+    let report = Trace::at(&dir.join("trace.htr")).complete_report();
+    let commands = Vec::from_iter(processes(&report).into_iter().map(|(_, command)| command));
+    assert_eq!(commands, ["env env /bin/true", "env /bin/true", "/bin/true"]);
+}

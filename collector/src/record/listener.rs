@@ -143,19 +143,27 @@ impl Listener {
             self.queued = socket.is_ok() || !(idle || matches!(socket, Err(Errno::EAGAIN)));
             Some((socket.ok()?, Instant::now()))
         };
-        for (socket, since) in earlier.into_iter().chain((0..attempts).map_while(accept)) {
-            match receive(&socket, self.session.token) {
-                Ok(arrival) => self.arrived.extend(arrival),
-                Err(Errno::EAGAIN) if since.elapsed() < SILENCE => {
-                    if self.silent.len() == MAX_SILENT {
-                        self.silent.remove(0);
+        let mut read = |connections: &mut dyn Iterator<Item = (OwnedFd, Instant)>| {
+            let mut still_silent = Vec::new();
+            for (socket, since) in connections {
+                match receive(&socket, self.session.token) {
+                    Ok(arrival) => self.arrived.extend(arrival),
+                    Err(Errno::EAGAIN) if since.elapsed() < SILENCE => {
+                        if still_silent.len() == MAX_SILENT {
+                            still_silent.remove(0);
+                        }
+                        still_silent.push((socket, since));
+                        silent.set(still_silent.len());
                     }
-                    self.silent.push((socket, since));
-                    silent.set(self.silent.len());
+                    Err(_) => {}
                 }
-                Err(_) => {}
             }
-        }
+            still_silent
+        };
+        let still_silent = read(&mut earlier.into_iter().chain((0..attempts).map_while(accept)));
+        // An image that was silent a moment ago may since have sent its hello and called `exec`. If
+        // its successor has just been read, a second look keeps the two in order.
+        self.silent = read(&mut still_silent.into_iter());
         let may_be_short = !has_room.get() || descriptors::is_deferring();
         descriptors::set_deferring(
             may_be_short && self.sockets.iter().any(descriptors::is_readable),
