@@ -251,3 +251,37 @@ fn redis_keeps_the_memory_of_every_other_key() {
         assert_near(&split["mapped_bytes"], 0.0, &split);
     }
 }
+
+/// The program maps nothing. It makes all of the library's variables resident, and says their size.
+#[test]
+fn the_variables_of_the_library_count_as_heaptraces() {
+    let source = r#"
+#define _GNU_SOURCE
+#include <link.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+static int lock(struct dl_phdr_info *object, size_t size, void *unused) {
+    for (int i = 0; i < object->dlpi_phnum && strstr(object->dlpi_name, "heaptrace"); i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if (segment->p_type == PT_LOAD && segment->p_memsz > segment->p_filesz + 4096 &&
+            mlock((void *)(object->dlpi_addr + segment->p_vaddr), segment->p_memsz) == 0)
+            printf("%lu\n", segment->p_memsz);
+    }
+    return 0;
+}
+int main(void) {
+    dl_iterate_phdr(lock, NULL);
+    fflush(stdout);
+    while (getchar() != EOF) {}
+}
+"#;
+    let dir = Scratch::new();
+    let (program, trace) = dir.record(&[&dir.compile_text("app.c", source, &[])]).spawn();
+    let variables: u64 = program.line(1).trim().parse().unwrap();
+    dir.heaptrace(&["snapshot", &program.pid().to_string(), "--name", "locked"]).success();
+    program.finish().success();
+    let split = split(&trace, "locked");
+    assert!(variables > 1 << 20 && split["profiler_bytes"].as_u64() >= Some(variables), "{split}");
+    assert!(split["mapped_bytes"].as_u64() < Some(256 << 10), "{split}");
+}

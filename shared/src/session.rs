@@ -113,10 +113,12 @@ pub struct Hello {
     pub attached: bool,
     /// How much of its heap was in use then, or 0 if the allocator does not tell.
     pub earlier_bytes: u64,
+    /// The start and the end of the library in memory. Its variables lie in mappings without a name.
+    pub library: [u64; 2],
 }
 
 impl Hello {
-    pub const LENGTH: usize = 43;
+    pub const LENGTH: usize = 59;
     /// A longer command line is cut.
     pub const MAX_MESSAGE: usize = 32 << 10;
 
@@ -127,7 +129,8 @@ impl Hello {
         bytes[24..28].copy_from_slice(&self.pid.to_le_bytes());
         bytes[28..32].copy_from_slice(&self.parent_pid.to_le_bytes());
         bytes[32..35].copy_from_slice(&[self.forked, self.bypassed, self.attached].map(u8::from));
-        bytes[35..].copy_from_slice(&self.earlier_bytes.to_le_bytes());
+        bytes[35..43].copy_from_slice(&self.earlier_bytes.to_le_bytes());
+        bytes[43..].copy_from_slice(self.library.map(u64::to_le_bytes).as_flattened());
         bytes
     }
 
@@ -139,6 +142,8 @@ impl Hello {
         let (parent_pid, rest) = rest.split_first_chunk()?;
         let ([forked, bypassed, attached], rest) = rest.split_first_chunk()?;
         let (earlier_bytes, rest) = rest.split_first_chunk()?;
+        let (library_start, rest) = rest.split_first_chunk()?;
+        let (library_end, rest) = rest.split_first_chunk()?;
         let hello = Self {
             token: u128::from_le_bytes(*token),
             stamp: u64::from_le_bytes(*stamp),
@@ -148,6 +153,7 @@ impl Hello {
             bypassed: *bypassed != 0,
             attached: *attached != 0,
             earlier_bytes: u64::from_le_bytes(*earlier_bytes),
+            library: [*library_start, *library_end].map(u64::from_le_bytes),
         };
         Some((hello, rest))
     }

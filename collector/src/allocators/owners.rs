@@ -1,6 +1,8 @@
 //! Whose each mapping of a running process is, as far as its name, first words, flags and
 //! neighbours tell. Each allocator marks its own, and the rest is sorted here.
 
+use std::ops::Range;
+
 use super::allocator::{Areas, OwnedArea, Owner, RunningProcess};
 use super::detect::loaded;
 use super::glibc::HEADER;
@@ -15,9 +17,21 @@ const LARGEST_GUARD: u64 = 64 << 10;
 const LARGEST_VARIABLES: u64 = 8 << 20;
 
 /// `None` if the process is gone or closed to us, or once `go_on` says no. It `has_unknown_blocks`
-/// if the recording does not know all that are live.
-pub fn owned_areas(pid: u32, has_unknown_blocks: bool, go_on: impl Fn() -> bool) -> Option<Areas> {
-    let (areas, memory) = process::areas(pid, &go_on)?;
+/// if the recording does not know all that are live. `library` is where our library lies in it.
+pub fn owned_areas(
+    pid: u32,
+    library: &Range<u64>,
+    has_unknown_blocks: bool,
+    go_on: impl Fn() -> bool,
+) -> Option<Areas> {
+    let (mut areas, memory) = process::areas(pid, &go_on)?;
+    // The kernel merges the library's last variables with a mapping that the program makes above them.
+    let end = library.end.checked_next_multiple_of(page_size())?;
+    let straddles = |area: &Area| area.mapping.range.start < end && end < area.mapping.range.end;
+    if let Some(index) = areas.iter().position(straddles) {
+        let variables = areas[index].take_below(end);
+        areas.insert(index, variables);
+    }
     let allocators = loaded(areas.iter().map(|area| &area.mapping));
     let unmarked = |area| OwnedArea { area, owner: Owner::Program, shrinks_at_end: false };
     let mut areas = Vec::from_iter(areas.into_iter().map(unmarked));
@@ -28,7 +42,10 @@ pub fn owned_areas(pid: u32, has_unknown_blocks: bool, go_on: impl Fn() -> bool)
     let executable = areas.iter().position(|it| it.area.mapping.name.starts_with('/'));
     for index in 0..areas.len() {
         let executable = executable.map(|it| &areas[it].area.mapping.name);
-        areas[index].owner = owner(&areas[index], areas[..index].last(), executable);
+        areas[index].owner = match library.contains(&areas[index].area.mapping.range.start) {
+            true => Owner::Profiler,
+            false => owner(&areas[index], areas[..index].last(), executable),
+        };
     }
     Some(areas)
 }
@@ -40,13 +57,13 @@ fn owner(owned: &OwnedArea, before: Option<&OwnedArea>, executable: Option<&Stri
     let is_guard = |OwnedArea { area, .. }: &OwnedArea| {
         area.mapping.is_anonymous() && !area.mapping.readable && area.size() <= LARGEST_GUARD
     };
-    // A module's zeroed variables are an anonymous mapping just after its data.
+    // Any other module's zeroed variables are an anonymous mapping just after its data.
     let is_data = |it: &&OwnedArea| {
         let data = &it.area.mapping;
-        (data.writable && data.name.starts_with('/'))
+        (it.owner != Owner::Profiler && data.writable && data.name.starts_with('/'))
             && (area.size() <= LARGEST_VARIABLES || Some(&data.name) == executable)
     };
-    if starts(&["/memfd:heaptrace"]) || mapping.name.contains("libheaptrace") {
+    if starts(&["/memfd:heaptrace"]) {
         Owner::Profiler
     } else if owned.owner == Owner::Allocator {
         Owner::Allocator

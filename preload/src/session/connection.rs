@@ -192,6 +192,7 @@ fn send_hello(socket: &Fd, file: &Fd, session: &Session, beginning: Beginning) -
         attached: matches!(beginning, Beginning::Attach(_)),
         earlier_bytes: if let Beginning::Attach(bytes) = beginning { bytes } else { 0 },
         bypassed: next::bypassed(),
+        library: identity().library_bounds,
     };
     let hello = hello.to_bytes();
     let message = [&hello, identity().executable().to_bytes_with_nul(), identity().command()];

@@ -17,6 +17,8 @@ pub struct Identity {
     /// `HEAPTRACE_SESSION=...`, for children.
     session_entry: [u8; 256],
     library: [u8; PATH_MAX],
+    /// Where the library starts and ends in memory.
+    pub library_bounds: [u64; 2],
     executable: [u8; PATH_MAX],
     /// The arguments, each ended by a zero. A copy, as programs overwrite them to set a title.
     command: [u8; COMMAND_BYTES],
@@ -99,6 +101,8 @@ pub fn learn() {
     let mut buffer = [0; PATH_MAX];
     if let Some(own) = loader::objects().find(|object| object.is_own()) {
         identity.path_of(own, &mut buffer);
+        let range = loader::Image::at_bias(own).map(|image| image.range()).unwrap_or_default();
+        identity.library_bounds = [range.start as u64, range.end as u64];
     }
     identity.library = buffer;
     let command = strings(arguments()).flat_map(CStr::to_bytes_with_nul);

@@ -83,6 +83,7 @@ impl ResidentMeter {
         let request = Request {
             pid: image.watch.pid,
             stamp: image.hello.stamp,
+            library: image.hello.library[0]..image.hello.library[1],
             has_unknown_blocks: has_unknown_blocks(image),
             is_optional,
             made_at: monotonic_nanos(),

@@ -2,6 +2,7 @@
 //! That takes time in proportion to a process's size.
 
 use std::io;
+use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -24,6 +25,7 @@ pub struct Request {
     pub pid: u32,
     /// The image's first stamp, which tells it from others with this pid.
     pub stamp: u64,
+    pub library: Range<u64>,
     pub has_unknown_blocks: bool,
     /// It is given up as soon as another request waits.
     pub is_optional: bool,
@@ -84,7 +86,8 @@ impl Reader {
 fn read(request: &Request, go_on: impl Fn() -> bool) -> Reading {
     let (began, watch) = (Instant::now(), Watch { pid: request.pid, pidfd: None });
     let anonymous = watch.anonymous_bytes();
-    let areas = go_on().then(|| owned_areas(request.pid, request.has_unknown_blocks, &go_on));
+    let areas = go_on()
+        .then(|| owned_areas(request.pid, &request.library, request.has_unknown_blocks, &go_on));
     let anonymous = anonymous.filter(|_| watch.resident_bytes().is_some());
     Reading { areas: anonymous.and(areas.flatten()), anonymous, cost: began.elapsed() }
 }
