@@ -87,8 +87,8 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
         Gap::PastTheEnd(end) => {
             format!("the trace ends at {}, so this shows its end", units::time(end.0))
         }
-        Gap::Apportioned => "the birth range cuts through times of birth that the trace has \
-                             merged, so some live figures are approximate"
+        Gap::Apportioned => "the trace knows only roughly when some blocks in this range were \
+                             allocated, so some live figures are approximate"
             .into(),
         Gap::NoMatch => "no function, source file or module fits --match in any stack of the \
                          chosen threads"
