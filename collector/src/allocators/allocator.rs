@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 
+use super::host::Host;
 use crate::process::maps::Mapping;
 use crate::process::{Area, Memory, Modules, Thread};
 use crate::trace::Node;
@@ -10,12 +11,22 @@ use crate::trace::Node;
 pub trait Allocator: Sync {
     fn name(&self) -> &'static str;
 
+    /// What shows that a module has it inside.
+    fn signs(&self) -> Signs {
+        Signs::default()
+    }
+
+    /// The ends of the names that it will ask its [`Host`] for.
+    fn wanted_symbols(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Whether `symbol` is its own name for a function that allocates or frees. Unlike `malloc`
     /// and the other standard names, such a name may lead past the hooks.
     fn is_entry_point(&self, symbol: &str) -> bool;
 
     /// Marks the areas that it owns, and cuts those that it shares. `None` if that was called off.
-    fn mark_areas(&self, areas: Areas, process: &RunningProcess) -> Option<Areas>;
+    fn mark_areas(&self, areas: Areas, process: &RunningProcess, host: &Host) -> Option<Areas>;
 
     /// A quick guess at whether the walk of its heap will need a copy of all of this mapping.
     fn may_be_heap(&self, _: &Mapping) -> bool {
@@ -23,9 +34,18 @@ pub trait Allocator: Sync {
     }
 
     /// Finds its heap in a stopped process, before that is copied. `None` if we can't walk it.
-    fn find_heap(&self, _: &dyn Memory, _: &Modules) -> Option<Box<dyn Heap>> {
+    fn find_heap(&self, _: &StoppedProcess, _: &Host) -> Option<Box<dyn Heap>> {
         None
     }
+}
+
+/// Any one of them is enough.
+#[derive(Clone, Copy, Default)]
+pub struct Signs {
+    /// The ends of symbols that it has, under any prefix.
+    pub symbols: &'static [&'static str],
+    /// Text that is still in its file after stripping.
+    pub message: &'static str,
 }
 
 /// Where one allocator keeps its blocks in one process.
@@ -61,6 +81,7 @@ pub enum State {
 
 pub struct RunningProcess<'a> {
     pub memory: &'a dyn Memory,
+    pub modules: &'a Modules,
     /// The recording does not know all live blocks, so large ones must be found by their headers.
     pub has_unknown_blocks: bool,
     /// To be asked every so often.
@@ -70,7 +91,8 @@ pub struct RunningProcess<'a> {
 /// A process at one instant. `mappings` are in the order of their addresses.
 pub struct StoppedProcess<'a> {
     pub memory: &'a dyn Memory,
-    /// How many bytes `memory` has in all. It bounds a search in a damaged heap.
+    /// How many bytes `memory` has in all. It bounds a search in a damaged heap. Before the copy
+    /// is made, it is the size of the mappings that may hold pointers.
     pub memory_size: u64,
     pub mappings: &'a [Mapping],
     pub modules: &'a Modules,

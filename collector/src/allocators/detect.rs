@@ -1,14 +1,36 @@
-//! Decides which allocators a process has. Every process has glibc's, as a library that replaces
-//! `malloc` may still pass calls on to it.
+//! Decides which allocators a process has, from the files of its modules. Every process has glibc's,
+//! as a library that replaces `malloc` may still pass calls on to it.
+
+use std::num::NonZeroUsize;
+use std::sync::{Arc, LazyLock};
+
+use lru::LruCache;
+use parking_lot::Mutex;
 
 use super::allocator::Allocator;
 use super::glibc::Glibc;
+use super::host::Host;
+use super::jemalloc::Jemalloc;
+use super::mimalloc::Mimalloc;
 use super::opaque::KNOWN;
-use crate::process::maps::Mapping;
+use crate::process::{LoadedModule, Modules, Role};
+use crate::symbols::{FileStamp, RawSymbol, SymbolTables};
+use crate::system::descriptors;
+
+/// What so many files hold is remembered.
+const REMEMBERED: NonZeroUsize = NonZeroUsize::new(4096).unwrap();
+
+/// The allocators in one file, each with its symbols.
+type Contents = Vec<(&'static dyn Allocator, Arc<[RawSymbol]>)>;
+
+/// Shared by all threads, so that a file is seldom read while its process is stopped.
+static SEARCHED: LazyLock<Mutex<LruCache<FileStamp, Contents>>> =
+    LazyLock::new(|| Mutex::new(LruCache::new(REMEMBERED)));
 
 /// The allocators other than glibc's that we know by name.
 pub fn others() -> impl Iterator<Item = &'static dyn Allocator> {
-    KNOWN.iter().map(|it| it as &dyn Allocator)
+    let walked: [&dyn Allocator; 2] = [&Jemalloc, &Mimalloc];
+    walked.into_iter().chain(KNOWN[2..].iter().map(|it| it as _))
 }
 
 /// Whether a module with these `exports` takes the place of glibc's `malloc`. It need not be an
@@ -17,16 +39,47 @@ pub fn replaces_malloc(exports: impl FnOnce(&'static str) -> bool) -> bool {
     exports("malloc")
 }
 
-/// The allocators that a process has loaded, glibc's first. It goes by the names of the mappings,
-/// as it is asked where there is no time to read a file.
-pub fn loaded<'a>(
-    mappings: impl Iterator<Item = &'a Mapping> + Clone,
-) -> Vec<&'static dyn Allocator> {
-    let is_mapped = |allocator: &&dyn Allocator| {
-        let library = format!("/lib{}", allocator.name());
-        mappings.clone().any(|mapping| mapping.name.contains(&library))
-    };
-    std::iter::once(&Glibc as _).chain(others().filter(is_mapped)).collect()
+/// The allocators that a process has loaded, glibc's first. One that several modules have inside
+/// them is listed for each. It need not be in use.
+pub fn loaded(modules: &Modules) -> Vec<(&'static dyn Allocator, Host<'_>)> {
+    let libc = modules.iter().find(|it| it.role == Role::CLibrary).or(modules.first());
+    let glibc = libc.map(|module| (&Glibc as _, Host { module, symbols: Arc::default() }));
+    let others = modules.iter().filter(|it| it.role == Role::Program).flat_map(|module| {
+        let contents = contents(module).unwrap_or_default().into_iter();
+        contents.map(move |(allocator, symbols)| (allocator, Host { module, symbols }))
+    });
+    glibc.into_iter().chain(others).collect()
+}
+
+fn contents(module: &LoadedModule) -> Option<Contents> {
+    let file = module.file.as_ref()?;
+    let stamp = FileStamp::of(file)?;
+    if let Some(known) = SEARCHED.lock().get(&stamp) {
+        return Some(known.clone());
+    }
+    let file = descriptors::opened(file.try_clone())?;
+    let found = search(&mut SymbolTables::new(&module.identity, Some(file), module.root.clone()));
+    SEARCHED.lock().put(stamp, found.clone());
+    Some(found)
+}
+
+fn search(file: &mut SymbolTables) -> Contents {
+    // Every allocator gives memory back in this way, so few files need be read. heaptrace itself
+    // holds the very texts that are looked for.
+    if !file.links_with("madvise") || file.has_section(".note.heaptrace") {
+        return Vec::new();
+    }
+    let ends = |it: &dyn Allocator| [it.signs().symbols, it.wanted_symbols()].concat();
+    let symbols = file.ending_with(&Vec::from_iter(others().flat_map(ends)));
+    let messages = file.has_texts(&Vec::from_iter(others().map(|it| it.signs().message)));
+    let found = others().zip(messages).filter_map(|(allocator, has_message)| {
+        let among = |ends: &[&str], it: &RawSymbol| ends.iter().any(|end| it.name.ends_with(end));
+        let has_symbol = symbols.iter().any(|it| among(allocator.signs().symbols, it));
+        let ends = ends(allocator);
+        let own = symbols.iter().filter(|it| among(&ends, it)).cloned();
+        (has_message || has_symbol).then(|| (allocator, own.collect()))
+    });
+    found.collect()
 }
 
 /// The name of the allocator that has this entry point, if the hooks never see calls to it.

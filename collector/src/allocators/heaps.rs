@@ -3,10 +3,10 @@
 
 use std::ops::Range;
 
-use super::allocator::{Allocator, Heap, RecordedBlocks, StoppedProcess, Visit, Walk};
+use super::allocator::{Heap, RecordedBlocks, StoppedProcess, Visit, Walk};
 use super::detect::{loaded, replaces_malloc};
 use crate::process::maps::Mapping;
-use crate::process::{LoadedModule, Memory, Modules, Role};
+use crate::process::{LoadedModule, Modules, Role};
 use crate::trace::BlindSpot;
 
 /// The heaps that can be walked, each after the name of its allocator.
@@ -23,17 +23,19 @@ pub struct HeapLayout {
     pub blind_spots: Vec<BlindSpot>,
 }
 
-/// A quick guess, for any of a process's `mappings`, at whether a walk will need all of it.
-pub fn may_be_heap(mappings: &[Mapping]) -> impl Fn(&Mapping) -> bool {
-    let allocators = loaded(mappings.iter());
+/// A quick guess, for any mapping of a process, at whether a walk will need all of it.
+pub fn may_be_heap(modules: &Modules) -> impl Fn(&Mapping) -> bool + use<> {
+    let allocators = Vec::from_iter(loaded(modules).into_iter().map(|it| it.0));
     move |mapping| allocators.iter().any(|it| it.may_be_heap(mapping))
 }
 
 impl Heaps {
     /// To be called before the copy is made, so that the copy can have all that a walk needs.
-    pub fn find(memory: &dyn Memory, mappings: &[Mapping], modules: &Modules) -> Self {
-        let heap = |it: &dyn Allocator| Some((it.name(), it.find_heap(memory, modules)?));
-        Self(loaded(mappings.iter()).into_iter().filter_map(heap).collect())
+    pub fn find(process: &StoppedProcess) -> Self {
+        let allocators = loaded(process.modules).into_iter();
+        let heaps =
+            allocators.filter_map(|(it, host)| Some((it.name(), it.find_heap(process, &host)?)));
+        Self(heaps.collect())
     }
 
     /// Whether a walk may need these `bytes`, which lie at `address`, though they hold no pointer.

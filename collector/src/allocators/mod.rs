@@ -4,7 +4,9 @@
 //! | Module | Job |
 //! |---|---|
 //! | `allocator` | The trait: an allocator's entry points, the memory that it owns, and its blocks |
-//! | `glibc`, `opaque` | Its implementations: glibc's `malloc`, and those whose heap we can't read |
+//! | `host` | The module that has an allocator inside it, and that allocator's symbols |
+//! | `glibc`, `jemalloc`, `mimalloc` | The allocators whose heaps we can walk |
+//! | `opaque` | Those that we only know by name |
 //! | `detect` | Decides which allocators a process has |
 //! | `heaps` | The heaps of all of them together, for a heap graph |
 //! | `owners` | Whose each mapping is, for the split of resident memory |
@@ -14,6 +16,9 @@ mod allocator;
 mod detect;
 mod glibc;
 mod heaps;
+mod host;
+mod jemalloc;
+mod mimalloc;
 mod opaque;
 mod owners;
 mod search;

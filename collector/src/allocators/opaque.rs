@@ -1,6 +1,7 @@
 //! The allocators that we know by name, but whose heaps we can't walk.
 
-use super::allocator::{Allocator, Areas, Owner, RunningProcess};
+use super::allocator::{Allocator, Areas, Owner, RunningProcess, Signs};
+use super::host::Host;
 
 pub struct Opaque {
     pub name: &'static str,
@@ -54,6 +55,10 @@ impl Allocator for Opaque {
         self.name
     }
 
+    fn signs(&self) -> Signs {
+        Signs { symbols: self.symbols, message: self.message }
+    }
+
     fn is_entry_point(&self, symbol: &str) -> bool {
         const VERBS: [&str; 9] =
             ["alloc", "free", "new", "delete", "memalign", "dup", "expand", "realpath", "destroy"];
@@ -67,7 +72,7 @@ impl Allocator for Opaque {
     }
 
     /// These allocators reserve address space with `MAP_NORESERVE`, which few programs do.
-    fn mark_areas(&self, mut areas: Areas, _: &RunningProcess) -> Option<Areas> {
+    fn mark_areas(&self, mut areas: Areas, _: &RunningProcess, _: &Host) -> Option<Areas> {
         for owned in &mut areas {
             owned.shrinks_at_end = false;
             if owned.area.unreserved && owned.area.mapping.is_anonymous() {

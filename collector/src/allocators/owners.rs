@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use super::allocator::{Areas, OwnedArea, Owner, RunningProcess};
 use super::detect::loaded;
-use super::glibc::HEADER;
-use crate::process::{self, Area, page_size};
+use super::glibc::{HEADER, mark_by_place};
+use crate::process::{self, Area, Modules, page_size};
 use crate::trace::Amount;
 
 /// What an allocator may add to a block for its header and by rounding.
@@ -32,12 +32,18 @@ pub fn owned_areas(
         let variables = areas[index].take_below(end);
         areas.insert(index, variables);
     }
-    let allocators = loaded(areas.iter().map(|area| &area.mapping));
+    let mappings = Vec::from_iter(areas.iter().map(|area| area.mapping.clone()));
+    let modules = Modules::find(memory.0, &mappings);
     let unmarked = |area| OwnedArea { area, owner: Owner::Program, shrinks_at_end: false };
     let mut areas = Vec::from_iter(areas.into_iter().map(unmarked));
-    let process = RunningProcess { memory: &memory, has_unknown_blocks, go_on: &go_on };
-    for allocator in allocators {
-        areas = allocator.mark_areas(areas, &process)?;
+    let process =
+        RunningProcess { memory: &memory, modules: &modules, has_unknown_blocks, go_on: &go_on };
+    // Memory that is closed to us shows no modules.
+    if modules.is_empty() {
+        areas = mark_by_place(areas);
+    }
+    for (allocator, host) in loaded(&modules) {
+        areas = allocator.mark_areas(areas, &process, &host)?;
     }
     let executable = areas.iter().position(|it| it.area.mapping.name.starts_with('/'));
     for index in 0..areas.len() {
@@ -99,9 +105,7 @@ pub fn with_overhead(blocks: Amount) -> u64 {
 /// How much of the `brk` heap the program has taken itself, at least: glibc can't have touched more
 /// of it than was ever `allocated`, with headers and a last huge page. Another allocator can.
 pub fn taken_with_sbrk(areas: &[OwnedArea], allocated: Amount) -> u64 {
-    let areas = || areas.iter().map(|it| &it.area);
-    let resident: u64 =
-        areas().filter(|it| it.mapping.name == "[heap]").map(|it| it.resident).sum();
-    let most = with_overhead(allocated).saturating_add(HUGE_PAGE);
-    if loaded(areas().map(|it| &it.mapping)).len() > 1 { 0 } else { resident.saturating_sub(most) }
+    let of_glibc = areas.iter().filter(|it| it.shrinks_at_end && it.area.mapping.name == "[heap]");
+    let resident: u64 = of_glibc.map(|it| it.area.resident).sum();
+    resident.saturating_sub(with_overhead(allocated).saturating_add(HUGE_PAGE))
 }

@@ -35,7 +35,14 @@ impl ProcessCopy {
         let tid = threads.first().context("it has ended")?.tid;
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
-        let heaps = Heaps::find(&LiveMemory(tid), &mappings, &modules);
+        let scanned = mappings.iter().filter(|it| it.may_hold_pointers());
+        let heaps = Heaps::find(&StoppedProcess {
+            memory: &LiveMemory(tid),
+            memory_size: scanned.map(|it| it.range.end - it.range.start).sum(),
+            mappings: &mappings,
+            modules: &modules,
+            threads: &threads,
+        });
         let memory = MemoryCopy::copy(tid, &mappings, &heaps, prepared, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);

@@ -13,7 +13,7 @@ use crate::allocators::{Heaps, may_be_heap};
 use crate::process::cgroup::free_bytes;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::page_map::{PageMap, pieces};
-use crate::process::{LiveMemory, Memory, arch, page_size};
+use crate::process::{LiveMemory, Memory, Modules, arch, page_size};
 
 /// How much is read with one call, and kept or left out as a whole.
 const BATCH: u64 = 256 << 10;
@@ -80,7 +80,8 @@ impl MemoryCopy {
     /// pages takes longer than filling them, and this way the program need not wait for it.
     pub fn prepare(pid: u32, progress: &Progress) -> Result<Self> {
         let mappings = mappings(pid)?;
-        let (used, is_heap) = (used_pages(pid, &mappings, progress)?, may_be_heap(&mappings));
+        let is_heap = may_be_heap(&Modules::find(pid, &mappings));
+        let used = used_pages(pid, &mappings, progress)?;
         let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
         let mut memory = Self::with_capacity(total + total / 4)?;
         let length = if heaps <= memory.limit { heaps } else { 0 };

@@ -12,6 +12,8 @@ use gimli::{Error, LittleEndian, Reader, ReaderOffsetId, Result};
 
 const PAGE_SIZE: usize = 8 << 10;
 const CACHED_PAGES: usize = 32;
+/// A section is searched in pieces of this size.
+const PIECE: u64 = 1 << 20;
 
 /// Fills a buffer with the section's bytes from an offset on.
 type Fetch = Box<dyn FnMut(usize, &mut [u8]) -> io::Result<()>>;
@@ -83,6 +85,20 @@ impl Bytes {
         let mut rest = self.clone();
         rest.skip(offset)?;
         rest.read_null_terminated_slice()?.text()
+    }
+
+    /// Whether it holds each of the texts.
+    pub fn has_texts(mut self, texts: &[&str]) -> Vec<bool> {
+        use io::Read;
+        let (mut found, mut piece) = (vec![false; texts.len()], Vec::new());
+        let overlap = texts.iter().map(|text| text.len()).max().unwrap_or(0);
+        while Read::take(&mut self, PIECE).read_to_end(&mut piece).is_ok_and(|length| length > 0) {
+            for (text, found) in texts.iter().zip(&mut found) {
+                *found |= memchr::memmem::find(&piece, text.as_bytes()).is_some();
+            }
+            piece.drain(..piece.len().saturating_sub(overlap));
+        }
+        found
     }
 
     pub fn text(&self) -> Result<String> {

@@ -11,7 +11,7 @@ use super::Identity;
 use super::debug_files::FileSearch;
 use super::demangle::readable;
 use super::elf::Elf;
-use super::table::{SymbolKind, SymbolTable};
+use super::table::{self, RawSymbol, SymbolKind, SymbolTable};
 
 /// One module's symbol tables. Each is read at its first use.
 #[derive(Default)]
@@ -43,6 +43,29 @@ impl SymbolTables {
         });
         let best = tables.iter().find_map(|table| table.aliases(address).into_iter().next())?;
         Some((readable(&best.name), best.range))
+    }
+
+    /// Its symbols whose names end with one of `ends`.
+    pub fn ending_with(&self, ends: &[&str]) -> Vec<RawSymbol> {
+        let read = |elf: &Elf, entries, names| {
+            Some(table::ending_with(elf.section(entries)?, elf.section(names)?, ends))
+        };
+        let (own, full) = (self.own.as_ref(), |elf: &Elf| read(elf, ".symtab", ".strtab"));
+        let full = (own.and_then(full))
+            .or_else(|| full(&self.search.separate(own)?.1))
+            .or_else(|| full(&own?.embedded()?));
+        let exports = own.and_then(|own| read(own, ".dynsym", ".dynstr"));
+        full.into_iter().chain(exports).flatten().collect()
+    }
+
+    pub fn has_section(&self, name: &str) -> bool {
+        self.own.as_ref().is_some_and(|own| own.section(name).is_some())
+    }
+
+    /// Whether each text is among its constants.
+    pub fn has_texts(&self, texts: &[&str]) -> Vec<bool> {
+        let constants = self.own.as_ref().and_then(|own| own.section(".rodata"));
+        constants.unwrap_or_default().has_texts(texts)
     }
 
     /// Whether it imports or exports a symbol.

@@ -35,5 +35,5 @@ pub use module_files::{ModuleFile, ModuleFiles};
 pub use perf_map::PerfMap;
 pub use stored::{ModuleImprovement, has_function, improve};
 pub use symbolizer::Symbolizer;
-pub use table::SymbolKind;
+pub use table::{RawSymbol, SymbolKind};
 pub use user_files::UserDebugFiles;

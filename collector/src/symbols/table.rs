@@ -1,5 +1,7 @@
 //! An ELF symbol table. An address gets a name only from a symbol whose size covers it.
 
+use std::ops::Range;
+
 use gimli::Reader;
 use itertools::Itertools;
 use object::LittleEndian;
@@ -12,6 +14,8 @@ use super::elf::Elf;
 
 /// The most names that are read for one address.
 const ALIASES_COMPARED: usize = 32;
+/// No symbol with a longer name is looked for by its name.
+const LONGEST_RAW_NAME: usize = 96;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SymbolKind {
@@ -19,6 +23,15 @@ pub enum SymbolKind {
     Variable,
     /// Its address counts from the start of its module's thread-local block.
     ThreadLocal,
+}
+
+/// A symbol as the linker knows it. Its name is not demangled, but lacks what a compiler adds after
+/// a dot, such as `.0` or `.llvm.123`.
+#[derive(Clone, Debug)]
+pub struct RawSymbol {
+    pub name: String,
+    pub kind: SymbolKind,
+    pub range: Range<u64>,
 }
 
 struct Entry {
@@ -49,14 +62,7 @@ impl SymbolTable {
         while let Ok(entry) = entries.read_u8_array::<[u8; size_of::<Sym64<LittleEndian>>()]>() {
             let (symbol, _) = object::from_bytes::<Sym64<LittleEndian>>(&entry).ok()?;
             let size = u32::try_from(symbol.st_size(LittleEndian)).unwrap_or(0);
-            let is_wanted = match kind {
-                SymbolKind::Function => {
-                    matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC)
-                }
-                SymbolKind::Variable => symbol.st_type() == elf::STT_OBJECT,
-                SymbolKind::ThreadLocal => symbol.st_type() == elf::STT_TLS,
-            };
-            if is_wanted && size > 0 && !symbol.is_undefined(LittleEndian) {
+            if defined_kind(symbol) == Some(kind) && size > 0 {
                 let (start, name) = (symbol.st_value(LittleEndian), symbol.st_name(LittleEndian));
                 let (local, weak) = (symbol.is_local(), symbol.is_weak());
                 symbols.push(Entry { start, size, name, local, weak });
@@ -82,4 +88,41 @@ impl SymbolTable {
         });
         aliases.sorted_by(|a, b| a.rank().cmp(&b.rank())).collect()
     }
+}
+
+fn defined_kind(symbol: &Sym64<LittleEndian>) -> Option<SymbolKind> {
+    match symbol.st_type() {
+        _ if symbol.is_undefined(LittleEndian) => None,
+        elf::STT_FUNC | elf::STT_GNU_IFUNC => Some(SymbolKind::Function),
+        elf::STT_OBJECT => Some(SymbolKind::Variable),
+        elf::STT_TLS => Some(SymbolKind::ThreadLocal),
+        _ => None,
+    }
+}
+
+/// The symbols of a table whose names end with one of `ends`.
+pub fn ending_with(mut entries: Bytes, names: Bytes, ends: &[&str]) -> Vec<RawSymbol> {
+    let mut defined = Vec::new();
+    while let Ok(entry) = entries.read_u8_array::<[u8; size_of::<Sym64<LittleEndian>>()]>() {
+        let Ok((symbol, _)) = object::from_bytes::<Sym64<LittleEndian>>(&entry) else { break };
+        let start = symbol.st_value(LittleEndian);
+        let range = start..start.saturating_add(symbol.st_size(LittleEndian));
+        defined.extend(defined_kind(symbol).map(|it| (symbol.st_name(LittleEndian), it, range)));
+    }
+    // So that the names are read once, from first to last.
+    defined.sort_unstable_by_key(|it| it.0);
+    let mut buffer = [0; LONGEST_RAW_NAME];
+    let wanted = defined.into_iter().filter_map(|(offset, kind, range)| {
+        let mut rest = names.clone();
+        rest.skip(offset as usize).ok()?;
+        let name = &mut buffer[..rest.len().min(LONGEST_RAW_NAME)];
+        rest.read_slice(name).ok()?;
+        let name = &name[..memchr::memchr3(0, b'.', b'@', name)?];
+        (ends.iter().any(|end| name.ends_with(end.as_bytes()))).then(|| RawSymbol {
+            name: String::from_utf8_lossy(name).into(),
+            kind,
+            range,
+        })
+    });
+    wanted.collect()
 }

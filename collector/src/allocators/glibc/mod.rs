@@ -25,11 +25,12 @@ mod walk;
 
 use std::ops::Range;
 
+pub use areas::mark_by_place;
 pub use chunk::HEADER;
 
-use super::allocator::{Allocator, Areas, Heap, RunningProcess};
+use super::allocator::{Allocator, Areas, Heap, RunningProcess, StoppedProcess};
+use super::host::Host;
 use crate::process::maps::Mapping;
-use crate::process::{Memory, Modules};
 
 /// A larger heap is not asked for its size on attaching. That takes time in proportion to the free
 /// chunks, and holds a lock meanwhile.
@@ -63,7 +64,7 @@ impl Allocator for Glibc {
         symbol.strip_prefix("__libc_").is_some_and(|it| functions.contains(&it))
     }
 
-    fn mark_areas(&self, areas: Areas, process: &RunningProcess) -> Option<Areas> {
+    fn mark_areas(&self, areas: Areas, process: &RunningProcess, _: &Host) -> Option<Areas> {
         areas::mark_by_headers(areas, process).map(areas::mark_by_place)
     }
 
@@ -71,7 +72,7 @@ impl Allocator for Glibc {
         mapping.name == "[heap]" || mapping.range.start.is_multiple_of(arenas::SMALLEST_HEAP_LIMIT)
     }
 
-    fn find_heap(&self, memory: &dyn Memory, modules: &Modules) -> Option<Box<dyn Heap>> {
-        Some(Box::new(arenas::Arenas::find(memory, modules)))
+    fn find_heap(&self, process: &StoppedProcess, _: &Host) -> Option<Box<dyn Heap>> {
+        Some(Box::new(arenas::Arenas::find(process.memory, process.modules)))
     }
 }

@@ -1,0 +1,28 @@
+//! The module that has an allocator inside it, and that allocator's symbols.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use crate::process::LoadedModule;
+use crate::symbols::{RawSymbol, SymbolKind};
+
+/// The allocator's own library, or any other module that it is linked into.
+#[derive(Clone)]
+pub struct Host<'a> {
+    pub module: &'a LoadedModule,
+    /// Those that `Signs::symbols` and `Allocator::wanted_symbols` ask for, as far as the module, its
+    /// debug file or its exports have them.
+    pub symbols: Arc<[RawSymbol]>,
+}
+
+impl Host<'_> {
+    /// Where a symbol lies whose name ends with `end`, which must be among the wanted ones. The
+    /// shortest name wins. A thread-local variable counts from the start of the module's block,
+    /// which `ThreadLocals` finds, and any other symbol has its address in the process.
+    pub fn symbol(&self, kind: SymbolKind, end: &str) -> Option<Range<u64>> {
+        let fitting = self.symbols.iter().filter(|it| it.kind == kind && it.name.ends_with(end));
+        let RawSymbol { range, .. } = fitting.min_by_key(|it| it.name.len())?;
+        let base = if kind == SymbolKind::ThreadLocal { 0 } else { self.module.bias };
+        Some(base.wrapping_add(range.start)..base.wrapping_add(range.end))
+    }
+}
