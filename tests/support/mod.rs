@@ -9,6 +9,7 @@
 //!
 //! Every helper panics with what it saw when something goes wrong, and none waits for ever.
 
+mod allocators;
 mod built_graph;
 mod http;
 mod install;
@@ -23,6 +24,7 @@ mod scratch;
 mod tools;
 mod trace;
 
+pub use allocators::{Build, server};
 pub use built_graph::{BuiltGraph, app_process};
 pub use http::{MockServer, Request, fetch};
 pub use install::{binary, installed, library};
