@@ -1,6 +1,7 @@
 //! Programs that bring an allocator or a sanitizer of their own.
 
 mod entry_points;
+mod patching;
 
 use crate::counts::check_every_hook;
 use crate::custom_allocators::attached;
@@ -101,14 +102,19 @@ fn a_namespace_from_before_an_attach_makes_the_trace_incomplete() {
 }
 
 #[test]
-fn an_allocator_preloaded_first_is_named_as_the_cause_of_an_empty_trace() {
+fn an_allocator_preloaded_first_is_patched_if_it_is_known_and_else_named() {
     let dir = Scratch::new();
     let app = dir.compile("programs/known_answers.cpp", &[]);
-    let Some(jemalloc) = allocator("jemalloc") else { return };
-    let recording = dir.record(&[&app]).start(Start::Preload);
+    let before = |allocator: &str| {
+        let recording = dir.record(&[&app]).start(Start::Preload);
+        recording.env("LD_PRELOAD", &format!("{allocator}:{}", library())).trace()
+    };
+    let flags = ["-DALLOCATOR", "-shared", "-fPIC", "-fno-builtin"];
     let report =
-        recording.env("LD_PRELOAD", &format!("{jemalloc}:{}", library())).trace().report(&[]);
+        before(&dir.compile_as("libown.so", "programs/entry_points.c", &flags)).report(&[]);
     assert!(report["warnings"].to_string().contains("comes before heaptrace's"), "{report}");
+    let Some(mimalloc) = allocator("mimalloc") else { return };
+    check_every_hook(&before(&mimalloc));
 }
 
 const SANITIZED: &str = r#"

@@ -118,7 +118,7 @@ fn a_moved_block_keeps_its_identity_and_age() {
 }
 
 #[test]
-fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
+fn a_linked_in_jemalloc_counts_once_with_or_without_the_wrapper() {
     let archive = format!("/usr/lib/{}-linux-gnu/libjemalloc_pic.a", std::env::consts::ARCH);
     if !have(&archive) {
         return;
@@ -135,11 +135,12 @@ fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
     };
 
     let app = build("bare");
-    for _ in ["with symbols", "stripped"] {
-        let warnings = dir.record(&[&app]).trace().report(&[])["warnings"].to_string();
-        assert!(warnings.contains("has jemalloc linked in") && warnings.contains("Traced"));
-        dir.run(&["strip", &app]).success();
-    }
+    let trace = dir.record(&[&app]).trace();
+    trace.complete_report();
+    assert_eq!(trace.sums("live-bytes").of("static_jemalloc::site_kept"), 5_000_000);
+    dir.run(&["strip", &app]).success();
+    let warnings = dir.record(&[&app]).trace().report(&[])["warnings"].to_string();
+    assert!(warnings.contains("has jemalloc linked in, but it has no symbol table"), "{warnings}");
     for kind in ["wrapped", "system"] {
         let app = build(kind);
         dir.run(&[&app]).success();
@@ -156,24 +157,23 @@ fn a_linked_in_jemalloc_is_named_and_the_wrapper_traces_it() {
 }
 
 #[test]
-fn a_shared_allocator_that_is_called_by_name_is_named_and_the_wrapper_traces_it() {
+fn a_shared_allocator_that_is_called_by_name_counts_once_with_or_without_the_wrapper() {
     let dir = Scratch::new();
     compile_api(&dir);
-    let calls = [("jemalloc", "mallocx"), ("tcmalloc", "tc_memalign"), ("mimalloc", "mi_malloc")];
-    for (path, (name, call)) in crate::allocators::paths().zip(calls).filter(|it| have(&it.0)) {
+    let names = ["jemalloc", "tcmalloc", "mimalloc"];
+    for (path, name) in crate::allocators::paths().zip(names).filter(|it| have(&it.0)) {
         let build = |kind: &str| {
             let link = format!("-Clink-arg={path}");
             let flags = ["--extern=heaptrace_api", "-L.", &link, "--cfg", name, "--cfg", kind];
             dir.compile("programs/shared_allocator.rs", &flags)
         };
-        let warnings = dir.record(&[&build("bare")]).trace().report(&[])["warnings"].to_string();
-        assert!(warnings.contains(&format!("calls {name}'s {call}")), "{warnings}");
-
-        let trace = dir.record(&[&build("wrapped")]).flag("mmap").trace();
-        assert!(!trace.complete_report()["warnings"].to_string().contains("Traced"));
-        let site = "shared_allocator::site_kept";
-        assert_eq!(trace.sums("allocations").of(site), 2000, "{name}");
-        assert_eq!(trace.sums("live-bytes").of(site), 50_000_000, "{name}");
+        for kind in ["bare", "wrapped"] {
+            let trace = dir.record(&[&build(kind)]).flag("mmap").trace();
+            trace.complete_report();
+            let site = "shared_allocator::site_kept";
+            assert_eq!(trace.sums("allocations").of(site), 2000, "{name}");
+            assert_eq!(trace.sums("live-bytes").of(site), 50_000_000, "{name}");
+        }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::support::{Scratch, source_path};
 
 const COLLECTOR: &str =
     "system trace process symbols allocators graph aging record session analysis present cli";
-const PRELOAD: &str = "sys loader session unwind record hooks attach";
+const PRELOAD: &str = "sys loader session patch unwind record hooks attach";
 
 /// For each file, the files that it imports.
 type Imports = BTreeMap<String, BTreeSet<String>>;

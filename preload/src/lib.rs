@@ -11,6 +11,7 @@
 //! | [`sys`] | System calls, thread-local storage and the critical section |
 //! | [`loader`] | The loaded objects and their symbols: where a hook passes its call on to |
 //! | [`session`] | The collector: finding it, the memory shared with it, and waiting for it |
+//! | [`patch`] | Leading the entry points of an allocator inside a module to the hooks |
 //! | [`unwind`] | Reading the program's stack |
 //! | [`record`] | Starting up, and turning a call into events in the thread's ring |
 //! | [`hooks`] | The functions that the library exports in place of the program's own |
@@ -22,6 +23,7 @@ mod sys;
 mod attach;
 mod hooks;
 mod loader;
+mod patch;
 mod record;
 mod session;
 mod unwind;

@@ -48,6 +48,9 @@ pub enum Kind {
     Thread,
     /// See [`ModuleEvent`].
     Module,
+    /// An allocator frees a block of so many bytes, the value. The program may know it by an address
+    /// further in, for the sake of alignment.
+    FreeWithin,
 
     // Long events from the calls of `heaptrace.h`.
     /// Like `Allocate`, for a pool's block.

@@ -120,6 +120,8 @@ pub struct Header {
     pub snapshots_measured: AtomicU32,
     /// Not 0 if the process was started paused, and so pauses again when a recording ends.
     pub pauses_at_end: AtomicU32,
+    /// 0, or why a module is [`Unpatched`](crate::patch::Unpatched).
+    pub unpatched: AtomicU8,
     next_session: [AtomicU8; 256],
     pub mailbox: Mailbox,
 }

@@ -48,6 +48,7 @@ use libc::{
 const READ_WRITE: i32 = PROT_READ | PROT_WRITE;
 const OF_A_LIBRARY: i32 = MAP_PRIVATE | MAP_DENYWRITE;
 pub const OPEN_TO_READ: i32 = libc::O_RDONLY | libc::O_CLOEXEC;
+pub const OPEN_TO_CHANGE: i32 = libc::O_RDWR | libc::O_CLOEXEC;
 const SOCKET_KIND: i32 = libc::SOCK_SEQPACKET | libc::SOCK_CLOEXEC | libc::SOCK_NONBLOCK;
 
 /// What any thread may call while it records.
@@ -73,8 +74,8 @@ pub const RECORDING: &[Call] = calls![
     SYS_tgkill(2 = 0),
 ];
 
-/// What following a child takes: connecting to the collector, and checking the program to start,
-/// less those that loading any program takes.
+/// What following a child takes: connecting to the collector, checking the program to start, and
+/// patching its allocator, less those that loading any program takes.
 pub const FOLLOWING: &[Call] = calls![
     SYS_connect,
     SYS_fcntl(1 = libc::F_ADD_SEALS),
@@ -88,8 +89,11 @@ pub const FOLLOWING: &[Call] = calls![
     SYS_memfd_create(1 = libc::MFD_CLOEXEC | libc::MFD_ALLOW_SEALING),
     SYS_mmap(2 = READ_WRITE, 3 = MAP_SHARED),
     SYS_mmap(2 = READ_WRITE, 3 = MAP_SHARED | MAP_FIXED),
+    SYS_mmap(2 = PROT_READ | PROT_EXEC, 3 = MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED),
+    SYS_openat(0 = libc::AT_FDCWD, 2 = OPEN_TO_CHANGE),
     SYS_prctl(0 = libc::PR_SET_PTRACER),
     SYS_prlimit64(0 = 0, 2 = 0),
+    SYS_pwrite64,
     SYS_sendmsg(2 = libc::MSG_NOSIGNAL),
     SYS_socket(0 = libc::AF_UNIX, 1 = SOCKET_KIND, 2 = 0),
     SYS_statfs,
@@ -132,7 +136,8 @@ pub const LOADING: &[Call] = calls![
     SYS_rt_sigpending(1 = 8),
 ];
 
-/// How attaching changes a table that an older linker has put among the code. These may fail.
+/// How code is changed without `/proc`, or a table that an older linker has put among the code.
+/// These may fail.
 pub const PATCHING: &[Call] =
     calls![SYS_mprotect(2 = READ_WRITE | PROT_EXEC), SYS_mprotect(2 = PROT_READ | PROT_EXEC),];
 

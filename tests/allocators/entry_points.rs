@@ -1,7 +1,7 @@
 //! Every function that an allocator exports is hooked, or reported as a gap, or known to be harmless.
 //! So a release that adds one fails here before it gives a wrong answer.
 
-use heaptrace_collector::allocators::unhooked_entry_point;
+use heaptrace_collector::allocators::{is_patched, unhooked_entry_point};
 use regex::Regex;
 
 use crate::support::{Scratch, library};
@@ -37,7 +37,10 @@ fn check(dir: &Scratch, path: &str, names: &[String]) {
     assert!(names.iter().any(|name| name == "malloc"), "{path}");
     let (hooked, harmless) = (functions(dir, library()), Regex::new(HARMLESS).unwrap());
     let is_known = |name: &&String| {
-        hooked.contains(name) || unhooked_entry_point(name).is_some() || harmless.is_match(name)
+        hooked.contains(name)
+            || is_patched(name)
+            || unhooked_entry_point(name).is_some()
+            || harmless.is_match(name)
     };
     assert_eq!(Vec::from_iter(names.iter().filter(|it| !is_known(it))), [""; 0], "{path}");
 }

@@ -3,6 +3,7 @@
 use std::sync::atomic::Ordering::Relaxed;
 
 use heaptrace_shared::layout::exit_stop;
+use heaptrace_shared::patch::Unpatched;
 use heaptrace_shared::ring::Corrupt;
 use heaptrace_shared::session::Hello;
 use indicatif::HumanCount;
@@ -34,6 +35,8 @@ pub struct Image {
     abandoned: bool,
     lost: u64,
     has_checked_seccomp: bool,
+    /// As it was last seen in the header.
+    unpatched: Option<Unpatched>,
     pub has_lost_events: bool,
     /// Its resident bytes at the last sample.
     pub resident: u64,
@@ -70,6 +73,7 @@ impl Image {
         let mut image = Self {
             watch,
             hello,
+            unpatched: memory.unpatched(),
             memory,
             process,
             tracker: None,
@@ -96,6 +100,7 @@ impl Image {
             executable: self.process.executable.clone(),
             has_own_malloc: self.hello.bypassed,
             is_attached: self.hello.attached,
+            unpatched: self.unpatched,
         }));
     }
 
@@ -136,6 +141,10 @@ impl Image {
 
     fn try_refresh(&mut self, state: &mut RecordingState) -> Result<(), Corrupt> {
         self.heartbeat();
+        if self.unpatched.is_none() && self.memory.unpatched().is_some() {
+            self.unpatched = self.memory.unpatched();
+            self.search_for_allocators(state);
+        }
         for index in self.rings.len()..self.memory.ring_count(self.rings.len())? {
             self.tracker(state);
             if !std::mem::replace(&mut self.has_checked_seccomp, true) {

@@ -9,6 +9,7 @@ use std::os::fd::OwnedFd;
 use std::time::{Duration, Instant};
 
 use heaptrace_shared::layout::Header;
+use heaptrace_shared::patch::Request;
 use heaptrace_shared::session::{Hello, Session};
 use nix::errno::Errno;
 use nix::libc;
@@ -18,6 +19,7 @@ use nix::sys::uio::pwrite;
 
 use super::socket::{self, peer_user};
 use super::timebase::Timebase;
+use crate::allocators::patching;
 use crate::process::modules::keep_received;
 use crate::process::watch::Watch;
 use crate::system::descriptors;
@@ -147,7 +149,9 @@ impl Listener {
             let mut still_silent = Vec::new();
             for (socket, since) in connections {
                 match receive(&socket, self.session.token) {
-                    Ok(arrival) => self.arrived.extend(arrival),
+                    Ok(Message::Hello(arrival)) => self.arrived.push(*arrival),
+                    Ok(Message::Patch(request)) => patching::answer_request(socket, request),
+                    Ok(Message::Other) => {}
                     Err(Errno::EAGAIN) if since.elapsed() < SILENCE => {
                         if still_silent.len() == MAX_SILENT {
                             still_silent.remove(0);
@@ -200,7 +204,14 @@ fn has_spare_descriptors(silent: usize) -> bool {
     first_spare > 0 && (first_spare..first_spare + PER_ARRIVAL).all(is_free)
 }
 
-fn receive(socket: &OwnedFd, token: u128) -> nix::Result<Option<Arrival>> {
+enum Message {
+    Hello(Box<Arrival>),
+    /// It starts with a [`Request`], and wants an answer.
+    Patch(Vec<u8>),
+    Other,
+}
+
+fn receive(socket: &OwnedFd, token: u128) -> nix::Result<Message> {
     let mut message = [0; Hello::MAX_MESSAGE];
     let (length, files) = socket::receive(socket, &mut message)?;
     let memory = files.into_iter().next();
@@ -208,8 +219,12 @@ fn receive(socket: &OwnedFd, token: u128) -> nix::Result<Option<Arrival>> {
     // The token alone comes with the file of a library.
     if message == token.to_le_bytes() {
         memory.into_iter().for_each(keep_received);
-        return Ok(None);
+        return Ok(Message::Other);
+    }
+    if message.starts_with(&Request::token(token)) {
+        return Ok(Message::Patch(message.to_vec()));
     }
     let is_ours = Hello::parse(message).is_some_and(|(hello, _)| hello.token == token);
-    Ok(is_ours.then(|| Arrival::parse(message, Watch::peer(socket)?, memory)).flatten())
+    let arrival = is_ours.then(|| Arrival::parse(message, Watch::peer(socket)?, memory)).flatten();
+    Ok(arrival.map_or(Message::Other, |it| Message::Hello(it.into())))
 }

@@ -3,6 +3,7 @@
 
 use heaptrace_shared::event::{Event, Kind, ModuleEvent};
 use heaptrace_shared::ring::Corrupt;
+use itertools::Itertools;
 
 use super::state::RecordingState;
 use super::tracker::{MAX_SIZE, ThreadRing, Tracker};
@@ -13,6 +14,18 @@ use crate::trace::{Notice, Record, Time};
 fn text(event: &Event<'_>) -> String {
     let bytes: Vec<u8> = event.payload_bytes().take_while(|&byte| byte != 0).collect();
     String::from_utf8_lossy(&bytes).into_owned()
+}
+
+/// Where the program's block may start in one of so many bytes: at the first multiple of an
+/// alignment, or a small offset before that.
+fn aligned_starts(address: u64, size: u64) -> impl Iterator<Item = u64> {
+    const LARGEST_OFFSET: u64 = 256;
+    let end = address.saturating_add(size);
+    let aligned =
+        (3..48).filter_map(move |bits| address.checked_next_multiple_of(1 << bits)).dedup();
+    let aligned = aligned.take_while(move |&it| it < end.saturating_add(LARGEST_OFFSET));
+    let offsets = aligned.clone().flat_map(|it| (it.saturating_sub(LARGEST_OFFSET)..it).step_by(8));
+    aligned.chain(offsets).filter(move |it| (address..end).contains(it))
 }
 
 #[inline(never)]
@@ -41,6 +54,13 @@ pub fn apply(
         }
         Kind::ReallocFreed => tracker.finish_realloc(ring, timeline),
         Kind::ReallocFailed => tracker.cancel_realloc(ring, timeline),
+        Kind::FreeWithin => {
+            tracker.heap.flush(timeline);
+            let mut starts = aligned_starts(address, event.head.value);
+            if let Some(start) = starts.find(|&it| tracker.heap.blocks.get(it).is_some()) {
+                tracker.heap.free(timeline, start);
+            }
+        }
         Kind::WrongStack => tracker.wrong_stacks += 1,
         Kind::Thread => ring.thread = Some(state.interner.thread(text(event))),
         Kind::Module => {

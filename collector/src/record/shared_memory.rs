@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, fence};
 
 use heaptrace_shared::futex;
 use heaptrace_shared::layout::{self, Header, MAX_RINGS, mode};
+use heaptrace_shared::patch::Unpatched;
 use heaptrace_shared::ring::{Consumer, Corrupt};
 use heaptrace_shared::session::Session;
 use memmap2::{MmapOptions, MmapRaw};
@@ -73,6 +74,10 @@ impl SharedMemory {
         // A process that has turned recording off itself must never be resumed.
         let change = |old| (old != mode::OFF).then_some(stopped);
         _ = self.header().mode.0.fetch_update(Relaxed, Relaxed, change);
+    }
+
+    pub fn unpatched(&self) -> Option<Unpatched> {
+        Unpatched::from_byte(self.header().unpatched.load(Relaxed))
     }
 
     pub fn pauses_at_end(&self) -> bool {

@@ -156,6 +156,19 @@ impl Elf {
         }
     }
 
+    /// Up to `length` bytes from an address in a section that is loaded and holds no code.
+    pub fn loaded_bytes(&self, address: u64, length: usize) -> Option<Vec<u8>> {
+        self.sections.iter().find_map(|(_, header)| {
+            header.sh_flags(LittleEndian).contains(elf::SHF_ALLOC).then_some(())?;
+            let (offset, size) = header.file_range(LittleEndian)?;
+            let skipped =
+                address.checked_sub(header.sh_addr(LittleEndian)).filter(|&it| it < size)?;
+            let bytes =
+                self.range(offset.checked_add(skipped)?, (size - skipped).min(length as u64))?;
+            Some(bytes.to_slice().ok()?.into())
+        })
+    }
+
     /// Gives gimli each DWARF section under its `name`, or an empty one if the file lacks it.
     pub fn loader(&self, name: SectionName) -> impl FnMut(SectionId) -> gimli::Result<Bytes> {
         let absent = Bytes::default();

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use gimli::Reader;
 use hashbrown::HashMap;
@@ -31,6 +31,13 @@ impl SymbolTables {
         Self { search, own, ..Self::default() }
     }
 
+    /// For a file that is known to be the right one.
+    pub fn of_file(path: &Path, own: Elf, root: Option<PathBuf>) -> Self {
+        let (module, build_id) = (path.to_owned(), own.build_id().to_vec());
+        let search = FileSearch { module, build_id, root, ..FileSearch::default() };
+        Self { search, own: Some(own), ..Self::default() }
+    }
+
     /// The readable name of the symbol that covers an address of the file, and its range.
     pub fn find(&mut self, kind: SymbolKind, address: u64) -> Option<(String, Range<u64>)> {
         let own = self.own.as_ref();
@@ -47,6 +54,15 @@ impl SymbolTables {
 
     /// Its symbols whose names end with one of `ends`.
     pub fn ending_with(&self, ends: &[&str]) -> Vec<RawSymbol> {
+        self.read_raw(ends).0
+    }
+
+    /// All its symbols, and whether it has a table of them beside its exports.
+    pub fn all(&self) -> (Vec<RawSymbol>, bool) {
+        self.read_raw(&[""])
+    }
+
+    fn read_raw(&self, ends: &[&str]) -> (Vec<RawSymbol>, bool) {
         let read = |elf: &Elf, entries, names| {
             Some(table::ending_with(elf.section(entries)?, elf.section(names)?, ends))
         };
@@ -55,7 +71,8 @@ impl SymbolTables {
             .or_else(|| full(&self.search.separate(own)?.1))
             .or_else(|| full(&own?.embedded()?));
         let exports = own.and_then(|own| read(own, ".dynsym", ".dynstr"));
-        full.into_iter().chain(exports).flatten().collect()
+        let has_table = full.is_some();
+        (full.into_iter().chain(exports).flatten().collect(), has_table)
     }
 
     pub fn has_section(&self, name: &str) -> bool {

@@ -15,7 +15,7 @@ use super::elf::Elf;
 /// The most names that are read for one address.
 const ALIASES_COMPARED: usize = 32;
 /// No symbol with a longer name is looked for by its name.
-const LONGEST_RAW_NAME: usize = 96;
+const LONGEST_RAW_NAME: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum SymbolKind {
@@ -25,13 +25,22 @@ pub enum SymbolKind {
     ThreadLocal,
 }
 
-/// A symbol as the linker knows it. Its name is not demangled, but lacks what a compiler adds after
-/// a dot, such as `.0` or `.llvm.123`.
+/// A symbol as the linker knows it.
 #[derive(Clone, Debug)]
 pub struct RawSymbol {
+    /// Not demangled. Empty if it is very long.
     pub name: String,
+    /// What a compiler has added to the name, such as `.0`, `.cold` or `.llvm.123`.
+    pub suffix: String,
     pub kind: SymbolKind,
     pub range: Range<u64>,
+}
+
+impl RawSymbol {
+    /// Whether it has the rare paths of the function with the same name.
+    pub fn is_cold_part(&self) -> bool {
+        self.suffix.contains(".cold")
+    }
 }
 
 struct Entry {
@@ -117,9 +126,11 @@ pub fn ending_with(mut entries: Bytes, names: Bytes, ends: &[&str]) -> Vec<RawSy
         rest.skip(offset as usize).ok()?;
         let name = &mut buffer[..rest.len().min(LONGEST_RAW_NAME)];
         rest.read_slice(name).ok()?;
-        let name = &name[..memchr::memchr3(0, b'.', b'@', name)?];
+        let name = &name[..memchr::memchr2(0, b'@', name).unwrap_or(0)];
+        let (name, suffix) = name.split_at(memchr::memchr(b'.', name).unwrap_or(name.len()));
         (ends.iter().any(|end| name.ends_with(end.as_bytes()))).then(|| RawSymbol {
             name: String::from_utf8_lossy(name).into(),
+            suffix: String::from_utf8_lossy(suffix).into(),
             kind,
             range,
         })

@@ -33,4 +33,7 @@ pub enum AllocatorSign {
     OwnMalloc,
     /// It sets a global allocator in Rust, which may yet pass its calls on to `malloc`.
     RustGlobal,
+    /// It holds an allocator that has hooks, or could have, but blocks may get past them. `cause`
+    /// completes "it has the allocator linked in, but ...".
+    Unhooked { allocator: String, cause: String },
 }

@@ -7,11 +7,13 @@ mod earlier;
 
 use std::ffi::{CStr, c_char};
 
-use heaptrace_shared::attach::outcome;
+use heaptrace_shared::attach::{flag, outcome};
 use heaptrace_shared::layout::mode;
+use heaptrace_shared::patch::Unpatched;
 use heaptrace_shared::session::Session;
 
 use crate::loader::{next, redirect};
+use crate::patch;
 use crate::record::{ensure_started, follow_any_fork, switch, thread};
 use crate::session::environment::{Preload, adjust_own_environment};
 use crate::session::{self, connection, current_session, exit, identity};
@@ -22,7 +24,7 @@ use crate::sys::{CriticalSection, critical_section};
 unsafe extern "C" fn heaptrace_attach(
     session: *const c_char,
     library: *const c_char,
-    may_measure: usize,
+    flags: usize,
 ) -> isize {
     ensure_started();
     follow_any_fork(false);
@@ -32,15 +34,26 @@ unsafe extern "C" fn heaptrace_attach(
     // SAFETY: the collector passes two C strings.
     let (text, library) = unsafe { (CStr::from_ptr(session).to_bytes(), CStr::from_ptr(library)) };
     let Some(session) = Session::parse(text) else { return outcome::OTHER_VERSION };
+    if flags & flag::PREPARE != 0 {
+        return critical_section(|section| {
+            if has_collector() {
+                return outcome_beside(&session);
+            }
+            // A collector that was killed may have left it on.
+            switch::disconnect(section);
+            patch::reserve_for_tracer(section);
+            outcome::DONE
+        });
+    }
     // This takes the allocator's locks, which a thread that waits for the critical section may hold.
-    let earlier_bytes = earlier::bytes_in_use(may_measure != 0);
+    let earlier_bytes = earlier::bytes_in_use(flags & flag::MAY_MEASURE != 0);
     exit::notice_exit_after_attach();
     thread::note_signal_stack_after_attach();
     critical_section(|section| {
         if has_collector() {
-            let same = current_session().is_some_and(|present| present.id == session.id);
-            return if same { outcome::DONE } else { outcome::ALREADY_RECORDED };
+            return outcome_beside(&session);
         }
+        patch::after_tracer(section, Unpatched::from_byte((flags >> flag::UNPATCHED_SHIFT) as u8));
         if !next::is_preloaded() {
             // The hooks only pass calls on until all are in place, or a free could go unseen.
             switch::disconnect(section);
@@ -58,6 +71,12 @@ unsafe extern "C" fn heaptrace_attach(
             }
         }
     })
+}
+
+/// The outcome for a process that has a collector already.
+fn outcome_beside(session: &Session) -> isize {
+    let is_same = current_session().is_some_and(|present| present.id == session.id);
+    if is_same { outcome::DONE } else { outcome::ALREADY_RECORDED }
 }
 
 fn leave(section: CriticalSection) -> isize {

@@ -6,6 +6,7 @@
 //!   returns a [`Detour`]. The target may leave out the arguments that it ignores.
 //! - `export_malloc!` and `export_release!` are like the first, and `export_new!` like the second,
 //!   but may begin with a fast path for a block that is not sampled.
+//! - `export_for_stubs!` makes the entry points for patched functions, on x86-64.
 //! - `export_with_list!` exports `name(first, ...)` as `target(first, array of the others)`.
 //! - `export_for_numbers!` exports `name(number, ...)` as `target` for four numbers. Any other jumps
 //!   on to `next`, once that is known, and so leaves no frame of ours.
@@ -44,5 +45,10 @@ impl Detour {
 
     pub fn returning(result: usize) -> Self {
         Self { result, target: 0 }
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    pub fn result(self) -> Option<usize> {
+        (self.target == 0).then_some(self.result)
     }
 }

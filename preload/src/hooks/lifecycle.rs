@@ -20,6 +20,13 @@ static CONSTRUCTOR: extern "C" fn() = {
     constructor
 };
 
+/// Every library calls this just before its constructors. Those may come before ours, and may call
+/// an allocator that is yet to be patched.
+#[unsafe(no_mangle)]
+extern "C" fn __gmon_start__() {
+    ensure_started();
+}
+
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCTOR: extern "C" fn() = exit::prepare_end;

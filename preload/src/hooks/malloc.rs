@@ -79,7 +79,7 @@ unsafe extern "C" fn calloc(count: usize, size: usize, caller: Caller) -> Block 
 
 /// The loader's allocations are the only sign of a `dlopen`.
 #[inline(always)]
-fn watch_loader(caller: Caller) {
+pub fn watch_loader(caller: Caller) {
     if loader::is_loader_code(caller.return_address()) {
         files::notice_loading();
     }
@@ -183,10 +183,16 @@ unsafe extern "C" fn free(block: Block, caller: Caller) {
 /// Nothing else shows every unload.
 #[cold]
 #[inline(never)]
-unsafe extern "C" fn free_for_loader(block: Block, caller: Caller) {
-    if !block.is_null() && local().busy.get() != INTERNAL && sandbox::allows(Work::Record) {
-        critical_section(|section| modules::forget(section, block as usize));
+pub fn watch_unloading(block: usize) {
+    if block != 0 && local().busy.get() != INTERNAL && sandbox::allows(Work::Record) {
+        critical_section(|section| modules::forget(section, block));
     }
+}
+
+#[cold]
+#[inline(never)]
+unsafe extern "C" fn free_for_loader(block: Block, caller: Caller) {
+    watch_unloading(block as usize);
     // SAFETY: it is the loader's call, passed on.
     unsafe { release(block, caller) }
 }

@@ -13,6 +13,8 @@ mod loading;
 mod malloc;
 mod mappings;
 mod operators;
+#[cfg(target_arch = "x86_64")]
+mod patched;
 mod protection;
 mod stale;
 mod syscall;

@@ -146,6 +146,11 @@ pub fn is_preloaded() -> bool {
     !before_us().any(Object::is_c_library)
 }
 
+/// Passes the calls that went to `old` on to `new`.
+pub fn replace(old: usize, new: usize) {
+    FUNCTIONS.iter().for_each(|it| _ = it.address.compare_exchange(old, new, Relaxed, Relaxed));
+}
+
 pub fn resolve() {
     FUNCTIONS.iter().for_each(|next| next.address.store(next.look_up(), Relaxed));
     let allocates = |object: &Object| {

@@ -69,6 +69,10 @@ impl Object {
         if self.name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.name) }.to_bytes() }
     }
 
+    pub fn dynamic_address(&self) -> usize {
+        self.dynamic as usize
+    }
+
     pub fn is_own(&self) -> bool {
         std::ptr::eq(self.dynamic, &raw const _DYNAMIC)
     }

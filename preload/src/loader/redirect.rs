@@ -23,7 +23,7 @@ use super::writable::replace;
 use super::{aliases, next};
 use crate::sys;
 
-const LEFT_ALONE: [&str; 3] = [ENTRY, "dlopen", "__asan_default_options"];
+const LEFT_ALONE: [&str; 4] = [ENTRY, "dlopen", "__asan_default_options", "__gmon_start__"];
 /// Only a newer C library or an allocator has these. Programs look for them, and some define their own.
 const OPTIONAL: [&str; 6] = [
     "pidfd_spawn",

@@ -38,6 +38,10 @@ impl GnuHashTable {
         start..start + self.word(0)
     }
 
+    fn bucket(&self, hash: usize) -> Option<usize> {
+        Some(self.buckets().start + hash.checked_rem(self.buckets().len())?)
+    }
+
     /// The symbol's hash, but for the lowest bit, which is set at the end of a chain.
     fn link(&self, symbol: usize) -> usize {
         self.word(self.buckets().end + symbol - self.first_symbol())
@@ -47,6 +51,11 @@ impl GnuHashTable {
         let first = Some(self.word(bucket)).filter(|&it| it != 0);
         std::iter::successors(first, |&symbol| (self.link(symbol) & 1 == 0).then_some(symbol + 1))
     }
+}
+
+fn gnu_hash(name: &str) -> usize {
+    let add = |hash: u32, byte: u8| hash.wrapping_mul(33).wrapping_add(byte.into());
+    name.bytes().fold(5381, add) as usize
 }
 
 impl Object {
@@ -75,13 +84,37 @@ impl Object {
             (matches && self.table(DT_VERSYM).is_none_or(is_default)).then_some(symbol)
         };
         let Some(table) = self.table(DT_GNU_HASH).map(GnuHashTable) else {
-            // SAFETY: the second word of a System V hash table is the number of symbols.
-            return (0..unsafe { *self.table::<u32>(DT_HASH)?.add(1) } as usize).find_map(matching);
+            return (0..self.symbol_count()?).find_map(matching);
         };
-        let add = |hash: u32, byte: u8| hash.wrapping_mul(33).wrapping_add(byte.into());
-        let hash = name.bytes().fold(5381, add) as usize;
-        let bucket = table.buckets().start + hash.checked_rem(table.buckets().len())?;
-        table.chain(bucket).filter(|&index| table.link(index) | 1 == hash | 1).find_map(matching)
+        let hash = gnu_hash(name);
+        table
+            .chain(table.bucket(hash)?)
+            .filter(|&index| table.link(index) | 1 == hash | 1)
+            .find_map(matching)
+    }
+
+    /// Whether it needs `name` from another object.
+    pub fn imports(&self, name: &str) -> bool {
+        let is_import = |(symbol, its_name): (&Elf64_Sym, &CStr)| {
+            symbol.st_shndx == 0 && its_name.to_bytes() == name.as_bytes()
+        };
+        let any_of =
+            |indexes: Range<usize>| indexes.filter_map(|it| self.symbol_at(it)).any(is_import);
+        match self.table(DT_GNU_HASH).map(GnuHashTable) {
+            // Imports come before the table's symbols, unless an executable has given them an address.
+            Some(table) => {
+                let hashed = |index| self.symbol_at(index).is_some_and(is_import);
+                any_of(1..table.first_symbol())
+                    || table.bucket(gnu_hash(name)).is_some_and(|it| table.chain(it).any(hashed))
+            }
+            None => any_of(1..self.symbol_count().unwrap_or(0)),
+        }
+    }
+
+    /// If it has a System V hash table.
+    fn symbol_count(&self) -> Option<usize> {
+        // SAFETY: that is the table's second word.
+        Some(unsafe { *self.table::<u32>(DT_HASH)?.add(1) } as usize)
     }
 
     /// The names in its GNU hash table.

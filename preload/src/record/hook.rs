@@ -85,24 +85,49 @@ impl Hook {
         );
     }
 
+    /// Records a free even if it is nested in another call. One of an unknown block does no harm.
+    #[cfg(target_arch = "x86_64")]
+    #[cold]
+    pub fn free_at_any_depth(caller: Caller, block: usize) {
+        let busy = local().busy.get();
+        if busy == INTERNAL || busy & RECORDING != 0 {
+            Self::enter(caller).inspect(|hook| hook.short(Kind::Free, block));
+        } else {
+            Self { caller }.short(Kind::Free, block);
+            local().busy.set(busy);
+        }
+    }
+
     /// Records a `realloc`, which `real` carries out, for whichever of its two blocks are wanted.
     #[inline(always)]
     pub fn reallocate(
         self,
+        old: (usize, bool),
+        new: (usize, bool),
+        real: impl FnOnce() -> usize,
+    ) -> usize {
+        self.replace(old, new, || Some(real()).filter(|&block| block != 0 || new.0 == 0))
+    }
+
+    /// The same, where `real` gives `None` if the old block stays.
+    #[inline(always)]
+    pub fn replace(
+        self,
         (old, wants_old): (usize, bool),
         (size, wants_new): (usize, bool),
-        real: impl FnOnce() -> usize,
+        real: impl FnOnce() -> Option<usize>,
     ) -> usize {
         // Another thread may be given the old address before the real call returns.
         if wants_old {
             self.short(Kind::ReallocBegin, old);
         }
-        let block = real();
-        if block == 0 && size != 0 {
+        let Some(block) = real() else {
             if wants_old {
                 self.realloc_failed(old);
             }
-        } else if wants_new && block != 0 {
+            return 0;
+        };
+        if wants_new && block != 0 {
             self.allocated(if wants_old { Kind::Reallocate } else { Kind::Allocate }, block, size);
         } else if wants_old {
             self.short(Kind::ReallocFreed, old);

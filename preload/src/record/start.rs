@@ -8,6 +8,7 @@ use heaptrace_shared::session::Session;
 
 use super::{sampler, thread};
 use crate::loader::{self, aliases, next, operators, redirect};
+use crate::patch;
 use crate::session::connection::{self, Beginning};
 use crate::session::sandbox::{self, Work};
 use crate::session::{self, current_session, header, identity, launch};
@@ -46,6 +47,7 @@ fn start(section: CriticalSection) {
         false => {}
     }
     sys::first_epoch(|| connect(section, false));
+    patch::at_start(section);
     STARTED.store(true, Release);
 }
 

@@ -101,6 +101,13 @@ pub fn send_file(section: CriticalSection, file: &Fd, session: &Session) {
     }
 }
 
+/// Sends the collector a message, and returns the socket for its answer, which does not block.
+pub fn send_request(session: &Session, message: &[IoSlice]) -> Option<Fd> {
+    let (socket, _) = dial(session).ok()?;
+    let mut nothing = SendAncillaryBuffer::default();
+    net::sendmsg(&socket, message, &mut nothing, SendFlags::NOSIGNAL).ok().map(|_| socket)
+}
+
 /// Maps a new ring, and returns its address and index.
 pub fn add_ring(section: CriticalSection) -> Option<(*mut c_void, usize)> {
     CONNECTION.with(section, |it| {
@@ -147,6 +154,7 @@ impl Connection {
         }
         set_mode(mode);
         header().resume_code.store(heaptrace_shared::arch::resume_address(), Relaxed);
+        obstacles::report_unpatched();
         send_hello(&socket, &file, session, beginning)
     }
 }

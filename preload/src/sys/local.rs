@@ -10,6 +10,8 @@ pub struct Local {
     pub countdown: Countdown,
     /// 0 outside the hooks. Inside, the hook's stack pointer, perhaps with [`RECORDING`].
     pub busy: Cell<usize>,
+    /// The block that the outermost patched function was given, with its bits flipped.
+    pub outer_block: Cell<usize>,
     /// The thread's [ring and latest stack](crate::record::thread), or null.
     pub thread: Cell<*mut ()>,
     /// A mapping and its length in words, for a child's environment that is too large for the stack.

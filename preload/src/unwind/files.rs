@@ -14,6 +14,7 @@ use heaptrace_shared::seccomp::OPEN_TO_READ;
 use rustix::fs::{self, AtFlags, CWD};
 
 use crate::loader::{Image, Object, holds_lock, objects};
+use crate::patch;
 use crate::session::sandbox::{self, Work};
 use crate::session::{self, connection, current_session};
 use crate::sys::{self, CriticalSection, Guarded, INTERNAL, PATH_MAX, critical_section, local};
@@ -51,6 +52,7 @@ impl Files {
             if sandbox::allows(Work::ReadFiles) {
                 self.add(object, section);
             }
+            patch::on_load(section, object);
         }
         self.last = objects().last().map_or(0, Object::id);
     }

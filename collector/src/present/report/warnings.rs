@@ -138,6 +138,12 @@ fn allocator(module: &str, sign: &AllocatorSign) -> String {
         AllocatorSign::LinkedIn(name) => {
             format!("has {name} linked in, so the numbers miss all that it allocates")
         }
+        AllocatorSign::Unhooked { allocator, cause } => {
+            return format!(
+                "{module} has {allocator} linked in, but {cause}; so the numbers may miss blocks \
+                 (docs/guides/custom-allocators.md)"
+            );
+        }
         AllocatorSign::Calls { allocator, function } => format!(
             "calls {allocator}'s {function}, so the numbers miss what it allocates or frees that way"
         ),

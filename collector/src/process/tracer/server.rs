@@ -40,8 +40,8 @@ impl Server {
     }
 
     pub fn stop(&self, target: Target) {
-        let mut stopped = Vec::new();
-        let threads = stop::all_threads(target.pid, calls::resume_code(target)).and_then(|all| {
+        let (mut stopped, resume_code) = (Vec::new(), calls::resume_code(target));
+        let threads = stop::all_threads(target.pid, |_| resume_code).and_then(|all| {
             stopped = all;
             let threads = stopped.iter().filter_map(|it| tracee::describe(it.tid).transpose());
             threads.collect::<Result<Vec<_>>>()

@@ -1,5 +1,7 @@
 //! Stops threads now, and hides each stop from the system call that it interrupts.
 
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -22,12 +24,19 @@ pub struct StoppedThread {
     pub resume_code: Option<u64>,
 }
 
-/// Stops all threads of a process.
-pub fn all_threads(pid: u32, resume_code: Option<u64>) -> Result<Vec<StoppedThread>> {
-    thread::Builder::new().spawn(move || reap_ended_threads(pid))?;
+/// Stops all threads of a process, which is the only one that this tracer deals with.
+pub fn all_threads(
+    pid: u32,
+    resume_code: impl Fn(&StoppedThread) -> Option<u64>,
+) -> Result<Vec<StoppedThread>> {
+    static IS_REAPING: AtomicBool = AtomicBool::new(false);
+    if !IS_REAPING.load(Relaxed) {
+        thread::Builder::new().spawn(move || reap_ended_threads(pid))?;
+        IS_REAPING.store(true, Relaxed);
+    }
     let mut threads = Vec::new();
     for tids in tracee::new_threads(pid) {
-        threads.extend(stop(&tids, tracee::explain_refusal, |_| resume_code)?);
+        threads.extend(stop(&tids, tracee::explain_refusal, &resume_code)?);
     }
     threads.sort_by_key(|thread| thread.tid);
     Ok(threads)

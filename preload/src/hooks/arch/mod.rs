@@ -6,3 +6,6 @@ mod aarch64;
 #[cfg(target_arch = "x86_64")]
 #[macro_use]
 mod x86_64;
+#[cfg(target_arch = "x86_64")]
+#[macro_use]
+mod x86_64_stubs;

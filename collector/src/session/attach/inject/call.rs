@@ -144,7 +144,7 @@ impl Call<'_> {
         let own_mask = thread.signal_mask()?;
         let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
         let registers = stack.finish(job, self.layout.stub_space, own_mask, mask);
-        thread.write_code(&*self.layout.memory, self.layout.stub_space, stub::code())?;
+        thread.write_code(self.layout.memory(), self.layout.stub_space, stub::code())?;
         LiveMemory(thread.tid).write(stack.address, &stack.bytes)?;
         ptrace::setregs(pid(thread.tid), registers).ok()?;
         // The stub does this too, but a signal could come first.
@@ -154,7 +154,7 @@ impl Call<'_> {
 
     /// Waits for the stub to leave the result of the job with this ticket in the mailbox.
     fn collect(&self, ticket: u64) -> Result<Option<Outcome>> {
-        let (memory, mailbox, began) = (&self.layout.memory, &self.layout.mailbox, Instant::now());
+        let (memory, mailbox, began) = (self.layout.memory(), &self.layout.mailbox, Instant::now());
         // Without its memory, the process has ended or begun another program.
         while memory.word(mailbox.start).is_some_and(|found| found != ticket) {
             ensure!(

@@ -7,6 +7,7 @@ use anyhow::{Result, anyhow};
 use heaptrace_shared::arch::resume;
 use heaptrace_shared::attach::ENTRY;
 use heaptrace_shared::loader_lock;
+use heaptrace_shared::patch::{Plain, TABLE_SYMBOL, Table};
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 use object::elf::{PF_W, PF_X, ProgramFlags};
@@ -40,8 +41,10 @@ const LOCKLESS: &str = "raise kill pthread_kill sigprocmask pthread_sigmask sigs
 pub struct Layout {
     pub process: Process,
     /// Reads fail once the process has begun another program.
-    pub memory: Box<dyn Memory>,
+    memory: MemoryFile,
     pub mappings: Vec<Mapping>,
+    /// In the order in which symbols are searched.
+    pub objects: Vec<ElfImage>,
     /// The C library, with libpthread and libdl where they are separate.
     pub c_library: Vec<ElfImage>,
     /// The loader, heaptrace's library, and an allocator other than the C library's.
@@ -53,7 +56,9 @@ pub struct Layout {
     /// The library's entry, if it is loaded.
     pub entry: Option<u64>,
     pub is_preloaded: bool,
-    pub has_own_malloc: bool,
+    pub has_sanitizer: bool,
+    /// Where the library has its [`Table`].
+    patch_table: Option<u64>,
     pub loader_lock: Option<u64>,
     /// Unused bytes at the end of a page of code: for the stub, and for finishing a system call.
     pub stub_space: u64,
@@ -106,16 +111,18 @@ impl Layout {
             near_malloc,
             entry: own.and_then(|own| Some(objects[own].symbol(memory, ENTRY)?.start)),
             is_preloaded: own.is_some_and(|own| own < libc),
-            has_own_malloc: allocator == Some(0),
+            has_sanitizer: defining("__sanitizer_get_allocated_size").is_some(),
+            patch_table: own.and_then(|own| Some(objects[own].symbol(memory, TABLE_SYMBOL)?.start)),
             loader_lock: loader_lock(&loader, memory),
             stub_space: code_space.end - stub_length,
             resume_space: code_space.end - stub_length - resume_length,
             mailbox,
             unsafe_objects: unsafe_objects.map(|it| objects[it].clone()).chain([loader]).collect(),
             c_library,
+            objects,
             process,
             mappings,
-            memory: Box::new(file),
+            memory: file,
         }))
     }
 
@@ -131,11 +138,7 @@ impl Layout {
         tid: u32,
         work: impl FnOnce(&StoppedThread, user_regs_struct) -> Result<Option<T>>,
     ) -> Result<Option<T>> {
-        let resume_code = |thread: &StoppedThread| {
-            self.is_same_program().then_some(())?;
-            thread.write_code(&*self.memory, self.resume_space, resume::code())?;
-            Some(self.resume_space)
-        };
+        let resume_code = |thread: &StoppedThread| self.resume_code(thread);
         let refused = |error| refusal::of_thread(self.process, tid, error);
         stop::one_thread(tid, refused, resume_code, |thread| {
             let registers = thread.resume_code.and(ptrace::getregs(pid(tid)).ok());
@@ -143,8 +146,24 @@ impl Layout {
         })
     }
 
+    /// Gives the process the code with which a stopped thread finishes its system call.
+    pub fn resume_code(&self, thread: &StoppedThread) -> Option<u64> {
+        self.is_same_program().then_some(())?;
+        thread.write_code(&self.memory, self.resume_space, resume::code())?;
+        Some(self.resume_space)
+    }
+
+    /// As it is now. `None` without our library.
+    pub fn patch_table(&self) -> Option<Table> {
+        Table::read(&self.memory().array::<u8>(self.patch_table?, size_of::<Table>())?)
+    }
+
+    pub fn memory(&self) -> &dyn Memory {
+        &self.memory
+    }
+
     pub fn function(&self, name: &str) -> Option<u64> {
-        self.c_library.iter().find_map(|object| Some(object.symbol(&*self.memory, name)?.start))
+        self.c_library.iter().find_map(|object| Some(object.symbol(&self.memory, name)?.start))
     }
 }
 

@@ -3,10 +3,14 @@
 //! ```text
 //! layout -> stop one thread -> safe_point -> stub: take the loader's lock, dlopen, call, resume
 //! ```
+//!
+//! If a module has an allocator inside it, a first call only prepares for `patch`, and a second
+//! starts the recording.
 
 mod call;
 mod delivery;
 mod layout;
+mod patch;
 mod refusal;
 mod safe_point;
 mod seccomp;
@@ -15,13 +19,16 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail, ensure};
-use heaptrace_shared::attach::outcome;
+use heaptrace_shared::attach::{flag, outcome};
+use heaptrace_shared::patch::AREA_BYTES;
+use heaptrace_shared::program::Obstacle;
 use nix::libc;
 
 use crate::allocators::LARGEST_MEASURED_HEAP;
 use crate::process::{MemoryFile, Process};
 use call::{Argument, Call, Function, Outcome};
 use layout::Layout;
+use patch::Planned;
 
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
 const DETACH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -35,24 +42,47 @@ pub fn start_recording(
     session: &str,
     is_wanted: &dyn Fn() -> bool,
 ) -> Result<()> {
-    let injector = Injector::new(process, ATTACH_TIMEOUT, is_wanted)?;
+    let mut injector = Injector::new(process, ATTACH_TIMEOUT, is_wanted)?;
     let layout = injector.layout()?;
-    ensure!(
-        !layout.has_own_malloc,
-        "its malloc is linked into the executable, where calls to it can't be redirected; link \
-         the allocator as a shared library"
-    );
+    ensure!(!layout.has_sanitizer, Obstacle::Sanitizer.reason());
     seccomp::check_all(&layout)?;
     let lasting_path = if layout.is_preloaded { None } else { delivery::place(process) };
-    let may_measure = Argument::Number((process.anonymous_bytes() < LARGEST_MEASURED_HEAP).into());
-    let enter = |path: &str, lasting_path: &str| {
-        let arguments = [Argument::Text(session), Argument::Text(lasting_path), may_measure];
+    injector.allocators = Planned::all(&layout);
+    if injector.allocators.is_empty() {
+        let may_measure = process.anonymous_bytes() < LARGEST_MEASURED_HEAP;
+        let flags = if may_measure { flag::MAY_MEASURE } else { 0 };
+        load_and_call(&injector, session, lasting_path, flags)?;
+    } else {
+        let path = load_and_call(&injector, session, lasting_path, flag::PREPARE)?;
+        let layout = injector.layout()?;
+        let unpatched =
+            patch::apply(&layout, &injector.allocators).err().map_or(0, |it| it as usize);
+        let flags = unpatched << flag::UNPATCHED_SHIFT;
+        load_and_call(&injector, session, Some(path), flags)
+            .inspect_err(|_| patch::restore(&layout))?;
+    }
+    Ok(())
+}
+
+/// Calls the library's entry, and returns the path from which children can preload it, or an empty
+/// one.
+fn load_and_call(
+    injector: &Injector,
+    session: &str,
+    lasting_path: Option<String>,
+    flags: usize,
+) -> Result<String> {
+    let mut given = String::new();
+    let mut enter = |path: &str, lasting_path: &str| {
+        given = lasting_path.to_owned();
+        let flags = Argument::Number(flags as u64);
+        let arguments = [Argument::Text(session), Argument::Text(lasting_path), flags];
         injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
     };
     // Each way to deliver the library is tried in turn. The first failure says the most.
     let mut attempts = Vec::new();
     let has_failed = |attempts: &[Outcome]| !matches!(attempts.last(), Some(Outcome::Returned(_)));
-    if layout.entry.is_some() || lasting_path.is_some() {
+    if lasting_path.is_some() || injector.layout()?.entry.is_some() {
         let path = lasting_path.as_deref().unwrap_or_default();
         attempts.push(enter(path, path)?);
     }
@@ -62,12 +92,12 @@ pub fn start_recording(
     // A jail may have neither the usual folders nor `/proc`.
     if has_failed(&attempts)
         && lasting_path.is_none()
-        && let Ok(path) = delivery::copy(process, "")
+        && let Ok(path) = delivery::copy(injector.process, "")
     {
         attempts.push(enter(&path, &path)?);
     }
     match &attempts[..] {
-        [.., Outcome::Returned(result)] => interpret(*result as isize),
+        [.., Outcome::Returned(result)] => interpret(*result as isize).map(|()| given),
         [Outcome::NotLoaded(cause), ..] => bail!("it could not load our library: {cause}"),
         _ => bail!("it has nowhere to load our library from; give it a writable /tmp, or /proc"),
     }
@@ -101,7 +131,11 @@ pub fn remove_hooks(process: Process) -> Result<bool> {
     }
     let outcome =
         injector.call([Argument::Number(0); 3], |layout| layout.entry.map(Function::At))?;
-    Ok(matches!(outcome, Outcome::Returned(result) if result as isize == outcome::DONE))
+    let has_left = matches!(outcome, Outcome::Returned(result) if result as isize == outcome::DONE);
+    if has_left {
+        patch::restore(&layout);
+    }
+    Ok(has_left)
 }
 
 /// Waits for a safe point in the process, and makes calls there.
@@ -109,6 +143,7 @@ struct Injector<'w> {
     process: Process,
     timeout: Duration,
     is_wanted: &'w dyn Fn() -> bool,
+    allocators: Vec<Planned>,
     /// Locked, so that two tracers do not share the mailbox.
     _lock: MemoryFile,
 }
@@ -122,7 +157,7 @@ impl<'w> Injector<'w> {
             std::thread::sleep(Duration::from_millis(2));
         }
         refusal::of_process(process)?;
-        Ok(Self { process, timeout, is_wanted, _lock: lock? })
+        Ok(Self { process, timeout, is_wanted, allocators: Vec::new(), _lock: lock? })
     }
 
     fn layout(&self) -> Result<Layout> {
@@ -130,8 +165,15 @@ impl<'w> Injector<'w> {
         loop {
             refusal::of_process(self.process)?;
             if !self.process.shares_parents_memory()
-                && let Some(layout) = Layout::read(self.process)?
+                && let Some(mut layout) = Layout::read(self.process)?
             {
+                let modules = layout.patch_table().into_iter().flat_map(|it| it.modules);
+                let areas = modules
+                    .filter(|it| it.area != 0)
+                    .map(|it| it.area..it.area.saturating_add(AREA_BYTES as u64));
+                layout
+                    .unsafe_functions
+                    .extend(areas.chain(self.allocators.iter().flat_map(Planned::unsafe_code)));
                 return Ok(layout);
             }
             ensure!(

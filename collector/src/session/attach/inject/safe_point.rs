@@ -34,7 +34,7 @@ pub fn is_safe(layout: &Layout, mut registers: Registers, accepts_unsure: bool) 
             None => break,
             Some(End::Outermost) if nesting == 0 => return true,
             Some(End::Outermost | End::Unknown) => return accepts_unsure,
-            Some(End::SignalHandler(context)) => layout.memory.fields(context),
+            Some(End::SignalHandler(context)) => layout.memory().fields(context),
         };
         let Some((interrupted, stack)) = context.map(signal_context) else { break };
         if stack.contains(&stack_pointer) && stack_pointer - stack.start < STUB_STACK {
@@ -77,7 +77,7 @@ fn judge_up_to_signal(layout: &Layout, registers: &Registers, is_interrupted: bo
 /// followed, because a wrong frame could make a thread seem safe.
 fn walk(layout: &Layout, registers: &Registers) -> (Vec<u64>, End) {
     let (memory, mut objects, mut addresses) =
-        (&*layout.memory, Vec::<ElfImage>::new(), Vec::new());
+        (layout.memory(), Vec::<ElfImage>::new(), Vec::new());
     let mut unwinder = Unwinder::new(memory, &layout.mappings, |code| {
         if !objects.iter().any(|object| object.holds(code)) {
             objects.extend(ElfImage::around(memory, &layout.mappings, code));
