@@ -202,7 +202,7 @@ unsafe impl Plain for Request {}
 const _: () = assert!(size_of::<Slot>() == 6 * 8 + 6 + JUMP_BYTES + MOST_MOVED + 2);
 const _: () = assert!(size_of::<Request>() == 16 + 6 * 8 + 8);
 
-/// Why a module that may have an allocator was left as it is.
+/// Why calls of an allocator may get past the hooks in one process, though its file allows them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub enum Unpatched {
@@ -213,28 +213,33 @@ pub enum Unpatched {
     Busy,
     ShadowStack,
     NoFile,
+    DestroyedHeap,
     /// It serves `malloc` before the library does, and has no entry point that can be patched.
     Unknown,
 }
 
 impl Unpatched {
     pub fn from_byte(byte: u8) -> Option<Self> {
-        use Unpatched::*;
-        let all = [NoAnswer, NoRoom, Forbidden, Changed, Busy, ShadowStack, NoFile, Unknown];
-        all.into_iter().find(|&it| it as u8 == byte)
+        let is_cause = (Self::NoAnswer as u8..=Self::Unknown as u8).contains(&byte);
+        // SAFETY: the causes are numbered without a gap.
+        is_cause.then(|| unsafe { std::mem::transmute::<u8, Self>(byte) })
     }
 
-    /// Completes "it could not be hooked, as ...".
+    /// Completes "it has the allocator linked in, but ...".
     pub fn reason(self) -> &'static str {
         match self {
-            Self::NoAnswer => "the collector did not answer in time",
-            Self::NoRoom => "the process has no free addresses near it",
-            Self::Forbidden => "a sandbox or a security policy forbids changing its code",
+            Self::NoAnswer => "the collector did not answer in time to patch it",
+            Self::NoRoom => "there are no free addresses near it for the code that patching takes",
+            Self::Forbidden => "a sandbox or a security policy forbids patching it",
             Self::Changed => "its code differs from its file, as under a breakpoint or a probe",
-            Self::Busy => "its threads could not all be stopped outside it",
-            Self::ShadowStack => "the process has a shadow stack",
-            Self::NoFile => "its file could not be read",
-            Self::Unknown => "heaptrace does not know it",
+            Self::Busy => "its threads could not all be stopped outside it, to patch it",
+            Self::ShadowStack => "it can't be patched in a process with a shadow stack",
+            Self::NoFile => "its file could not be read in time to patch it",
+            Self::DestroyedHeap => {
+                "it destroyed a heap whose blocks can't be listed, as the linker has left out \
+                 mi_heap_visit_blocks"
+            }
+            Self::Unknown => "heaptrace does not know how to patch it",
         }
     }
 }

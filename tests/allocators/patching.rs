@@ -133,6 +133,23 @@ fn a_slow_path_that_the_program_calls_itself_shows_an_inlined_entry_point() {
 }
 
 #[test]
+fn a_heap_whose_blocks_cannot_be_listed_is_a_gap_once_it_is_destroyed() {
+    const SOURCE: &str = r#"
+        #include <mimalloc.h>
+        int main(int argc, char **) {
+            mi_heap_t *heap = mi_heap_new();
+            if (!mi_malloc(1) || !mi_heap_malloc(heap, 100)) return 1;
+            if (argc > 1) mi_heap_destroy(heap);
+        }"#;
+    let dir = Scratch::new();
+    let source = dir.write("app.c", SOURCE);
+    let Some(app) = dir.compile_with(Build::Mimalloc2Static, &source, &[]) else { return };
+    dir.run(&["objcopy", "--strip-symbol=mi_heap_visit_blocks", &app, "app"]).success();
+    dir.record(&["./app"]).trace().complete_report();
+    assert_gap(&dir.record(&["./app", "destroy"]).trace(), "app", "it destroyed a heap");
+}
+
+#[test]
 fn a_stripped_allocator_is_found_through_its_debug_file_or_said_to_be_missing() {
     const SOURCE: &str = r#"
         #include <jemalloc/jemalloc.h>

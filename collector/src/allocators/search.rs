@@ -89,7 +89,8 @@ impl AllocatorSearch {
                 ));
             }
         }
-        if unpatched.is_some_and(|it| it != Unpatched::Unknown) {
+        if unpatched.is_some_and(|it| ![Unpatched::Unknown, Unpatched::DestroyedHeap].contains(&it))
+        {
             self.shared.values_mut().for_each(|is_patched| *is_patched = false);
             self.report_imports();
         }
@@ -199,7 +200,7 @@ fn unhooked(plan: &Plan, unpatched: Option<Unpatched>) -> Option<AllocatorSign> 
     let &first = plan.allocators.first()?;
     let bypass = plan.refused.first().map(|it| &it.1).or(plan.bypass.as_ref());
     let (allocator, cause) = match (unpatched.filter(|&it| it != Unpatched::Unknown), bypass) {
-        (Some(cause), _) => (first, format!("it could not be hooked, as {}", cause.reason())),
+        (Some(cause), _) => (first, cause.reason().into()),
         (_, Some(bypass)) => (bypass.allocator, bypass.cause.clone()),
         _ => (first, (!plan.has_symbol_table).then_some(NO_SYMBOLS)?.into()),
     };

@@ -16,7 +16,7 @@ use crate::loader::{next, redirect};
 use crate::patch;
 use crate::record::{ensure_started, follow_any_fork, switch, thread};
 use crate::session::environment::{Preload, adjust_own_environment};
-use crate::session::{self, connection, current_session, exit, identity};
+use crate::session::{self, connection, current_session, exit, identity, obstacles};
 use crate::sys::{CriticalSection, critical_section};
 
 /// See [`heaptrace_shared::attach`].
@@ -36,11 +36,12 @@ unsafe extern "C" fn heaptrace_attach(
     let Some(session) = Session::parse(text) else { return outcome::OTHER_VERSION };
     if flags & flag::PREPARE != 0 {
         return critical_section(|section| {
-            if has_collector() {
-                return outcome_beside(&session);
+            match recorder(&session) {
+                Recorder::Another => return outcome::ALREADY_RECORDED,
+                Recorder::This => {}
+                // A collector that was killed may have left it on.
+                Recorder::None => switch::disconnect(section),
             }
-            // A collector that was killed may have left it on.
-            switch::disconnect(section);
             patch::reserve_for_tracer(section);
             outcome::DONE
         });
@@ -50,10 +51,16 @@ unsafe extern "C" fn heaptrace_attach(
     exit::notice_exit_after_attach();
     thread::note_signal_stack_after_attach();
     critical_section(|section| {
-        if has_collector() {
-            return outcome_beside(&session);
+        let unpatched = Unpatched::from_byte((flags >> flag::UNPATCHED_SHIFT) as u8);
+        match recorder(&session) {
+            Recorder::Another => return outcome::ALREADY_RECORDED,
+            Recorder::This => {
+                unpatched.into_iter().for_each(obstacles::note_unpatched);
+                return outcome::DONE;
+            }
+            Recorder::None => obstacles::set_unpatched(unpatched),
         }
-        patch::after_tracer(section, Unpatched::from_byte((flags >> flag::UNPATCHED_SHIFT) as u8));
+        patch::pass_calls_silently(section);
         if !next::is_preloaded() {
             // The hooks only pass calls on until all are in place, or a free could go unseen.
             switch::disconnect(section);
@@ -73,10 +80,19 @@ unsafe extern "C" fn heaptrace_attach(
     })
 }
 
-/// The outcome for a process that has a collector already.
-fn outcome_beside(session: &Session) -> isize {
-    let is_same = current_session().is_some_and(|present| present.id == session.id);
-    if is_same { outcome::DONE } else { outcome::ALREADY_RECORDED }
+/// Which session's collector has the process.
+enum Recorder {
+    None,
+    This,
+    Another,
+}
+
+fn recorder(session: &Session) -> Recorder {
+    match current_session().filter(|_| has_collector()) {
+        None => Recorder::None,
+        Some(present) if present.id == session.id => Recorder::This,
+        Some(_) => Recorder::Another,
+    }
 }
 
 fn leave(section: CriticalSection) -> isize {

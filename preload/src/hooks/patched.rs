@@ -6,7 +6,7 @@
 
 use heaptrace_shared::event::{Head, Kind};
 use heaptrace_shared::layout::mode;
-use heaptrace_shared::patch::{Signature, Slot, form};
+use heaptrace_shared::patch::{Signature, Slot, Unpatched, form};
 
 use super::export::Detour;
 use super::malloc::{watch_loader, watch_unloading};
@@ -14,7 +14,7 @@ use super::stale;
 use crate::loader;
 use crate::loader::next::call_address;
 use crate::record::{Hook, sampler, should_record_allocation, should_record_free};
-use crate::session::{self, sampled};
+use crate::session::{self, obstacles, sampled};
 use crate::sys::local;
 use crate::unwind::Caller;
 
@@ -269,7 +269,9 @@ fn free_heap(hook: &Hook, call: Call) {
         true
     }
     let (heap, visit_blocks) = (call.arguments[0], call.slot.visit_blocks as usize);
-    if heap != 0 && visit_blocks != 0 {
+    if visit_blocks == 0 {
+        obstacles::note_unpatched(Unpatched::DestroyedHeap);
+    } else if heap != 0 {
         let (visitor, hook) = (visit as *const (), std::ptr::from_ref(hook));
         // SAFETY: a thread that may destroy a heap may list it.
         unsafe { call_address!(visit_blocks, (heap, true, visitor, hook) -> bool) };

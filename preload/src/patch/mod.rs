@@ -18,4 +18,4 @@ mod request;
 
 #[cfg(target_arch = "x86_64")]
 pub use areas::HAS_XSAVE;
-pub use modules::{after_tracer, at_start, on_load, reserve_for_tracer};
+pub use modules::{at_start, on_load, pass_calls_silently, reserve_for_tracer};

@@ -55,14 +55,8 @@ pub fn reserve_for_tracer(section: CriticalSection) {
     }
 }
 
-/// Takes over what the tracer has done.
-pub fn after_tracer(section: CriticalSection, unpatched: Option<Unpatched>) {
-    obstacles::set_unpatched(unpatched);
-    pass_calls_silently(section);
-}
-
 /// An exported hook has dealt with its call already, so the function's own hook must not do so again.
-fn pass_calls_silently(section: CriticalSection) {
+pub fn pass_calls_silently(section: CriticalSection) {
     for slot in areas::all(section).flat_map(patch::slots) {
         next::replace(slot.function as usize, slot.silent_stub as usize);
     }

@@ -106,7 +106,7 @@ impl Plan {
         };
         let mut refused = Vec::new();
         for (entry, prologue) in prologues {
-            match prologue.and_then(|it| plan.patch(flow, entry, it, &references)) {
+            match prologue.and_then(|it| Self::patch(flow, entry, it, &references)) {
                 Ok(patch) => plan.patches.push(patch),
                 Err(flaw) => refused.push((entry, flaw)),
             }
@@ -135,7 +135,6 @@ impl Plan {
 
     /// An error completes "the function ...".
     fn patch(
-        &self,
         flow: &mut Flow,
         Entry { symbol, signature, .. }: &Entry,
         prologue: Prologue,
@@ -154,11 +153,6 @@ impl Plan {
         let is_exported = flow.binary.dynamic.exports.contains(&symbol.name);
         if !is_exported && !sizes.into_iter().all(|&it| flow.may_read(function, it)) {
             return Err("has lost some of its arguments to the optimiser");
-        }
-        if signature.form == form::DESTROY_HEAP && self.visit_blocks.is_none() {
-            return Err(
-                "frees blocks that can't be listed, as the linker has left out mi_heap_visit_blocks",
-            );
         }
         let preserves_registers = !flow.calls_unseen_code(function);
         Ok(Patch { function, prologue, signature: *signature, preserves_registers })

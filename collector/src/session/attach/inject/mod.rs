@@ -48,20 +48,33 @@ pub fn start_recording(
     seccomp::check_all(&layout)?;
     let lasting_path = if layout.is_preloaded { None } else { delivery::place(process) };
     injector.allocators = Planned::all(&layout);
-    if injector.allocators.is_empty() {
-        let may_measure = process.anonymous_bytes() < LARGEST_MEASURED_HEAP;
-        let flags = if may_measure { flag::MAY_MEASURE } else { 0 };
-        load_and_call(&injector, session, lasting_path, flags)?;
-    } else {
-        let path = load_and_call(&injector, session, lasting_path, flag::PREPARE)?;
-        let layout = injector.layout()?;
-        let unpatched =
-            patch::apply(&layout, &injector.allocators).err().map_or(0, |it| it as usize);
-        let flags = unpatched << flag::UNPATCHED_SHIFT;
-        load_and_call(&injector, session, Some(path), flags)
-            .inspect_err(|_| patch::restore(&layout))?;
+    let path = patch_and_start(&injector, session, lasting_path)?;
+    // From now on the library patches what is loaded. Something may have been loaded just before.
+    let now = Layout::read(process).ok().flatten().map_or(Vec::new(), |it| Planned::all(&it));
+    if now.iter().any(|new| injector.allocators.iter().all(|old| old.image.bias != new.image.bias))
+    {
+        injector.allocators = now;
+        patch_and_start(&injector, session, Some(path))?;
     }
     Ok(())
+}
+
+/// Returns what [`load_and_call`] does.
+fn patch_and_start(
+    injector: &Injector,
+    session: &str,
+    lasting_path: Option<String>,
+) -> Result<String> {
+    if injector.allocators.is_empty() {
+        let may_measure = injector.process.anonymous_bytes() < LARGEST_MEASURED_HEAP;
+        let flags = if may_measure { flag::MAY_MEASURE } else { 0 };
+        return load_and_call(injector, session, lasting_path, flags);
+    }
+    let path = load_and_call(injector, session, lasting_path, flag::PREPARE)?;
+    let layout = injector.layout()?;
+    let unpatched = patch::apply(&layout, &injector.allocators).err().map_or(0, |it| it as usize);
+    let flags = unpatched << flag::UNPATCHED_SHIFT;
+    load_and_call(injector, session, Some(path), flags).inspect_err(|_| patch::restore(&layout))
 }
 
 /// Calls the library's entry, and returns the path from which children can preload it, or an empty
