@@ -1,6 +1,7 @@
 //! Programs that bring an allocator or a sanitizer of their own.
 
 mod entry_points;
+mod jemalloc;
 mod patching;
 
 use crate::counts::check_every_hook;

@@ -389,7 +389,7 @@ fn a_sampled_graph_proves_no_leak() {
 fn under_another_allocator_a_graph_names_holders_but_proves_no_leak() {
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
-    for allocator in ["jemalloc", "tcmalloc_minimal", "mimalloc"] {
+    for allocator in ["tcmalloc_minimal", "mimalloc"] {
         let Some(path) = crate::support::allocator(allocator) else { continue };
         let trace = dir.record(&[&app, "1000"]).flag("graph").env("LD_PRELOAD", &path).trace();
         let taken = graphs(&trace).pop().unwrap();

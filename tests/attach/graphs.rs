@@ -30,13 +30,13 @@ fn older_blocks_come_from_all_of_glibcs_heaps_and_none_of_its_caches() {
 
 #[test]
 fn under_another_allocator_older_blocks_are_said_to_be_missing() {
-    let jemalloc = crate::allocators::paths().find(|path| path.contains("jemalloc")).unwrap();
-    if !have(&jemalloc) {
+    let tcmalloc = crate::allocators::paths().find(|path| path.contains("tcmalloc")).unwrap();
+    if !have(&tcmalloc) {
         return;
     }
     let dir = Scratch::new();
     let app = dir.compile("programs/graph_list.c", &["-pthread"]);
-    let mut program = Running::spawn(dir.command(&[&app, "100"]).env("LD_PRELOAD", jemalloc));
+    let mut program = Running::spawn(dir.command(&[&app, "100"]).env("LD_PRELOAD", tcmalloc));
     let pid = program.line(1);
     let attached = Attached::to(&dir, program.pid(), &[]);
     program.ask("500");

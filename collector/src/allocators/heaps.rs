@@ -61,6 +61,8 @@ impl Heaps {
         mut exports: impl FnMut(&LoadedModule, &'static str) -> bool,
         visit: Visit,
     ) -> HeapLayout {
+        let expects_heap = recorded.expects_heap && self.0.len() == 1;
+        let recorded = &RecordedBlocks { expects_heap, ..*recorded };
         let (mut layout, mut count) = (HeapLayout::default(), 0);
         for (name, heap) in &self.0 {
             let Walk { ranges, recorded_count, flaw } = heap.walk(process, recorded, visit);
@@ -71,7 +73,7 @@ impl Heaps {
         }
         // A library that exports `malloc` may only pass calls on, so where the blocks lie decides.
         let mut modules = process.modules.iter().filter(|module| module.role == Role::Program);
-        if (count == 0 || count < recorded.nodes.len())
+        if ((count == 0 && self.0.len() == 1) || count < recorded.nodes.len())
             && let Some(module) = modules.find(|it| replaces_malloc(|name| exports(it, name)))
         {
             layout.opaque_module = Some(module.range.start);
