@@ -1,5 +1,6 @@
 //! Programs that bring an allocator or a sanitizer of their own.
 
+mod answers;
 mod entry_points;
 mod jemalloc;
 mod patching;

@@ -384,17 +384,3 @@ fn a_sampled_graph_proves_no_leak() {
     assert!(!taken.info.proves_leaks() && taken.graph.nodes.len() > 50);
     assert!(taken.unreachable().iter().all(|node| node.size == 1000));
 }
-
-#[test]
-fn under_another_allocator_a_graph_names_holders_but_proves_no_leak() {
-    let dir = Scratch::new();
-    let app = dir.compile("programs/graph_list.c", &["-pthread"]);
-    for allocator in ["tcmalloc_minimal", "mimalloc"] {
-        let Some(path) = crate::support::allocator(allocator) else { continue };
-        let trace = dir.record(&[&app, "1000"]).flag("graph").env("LD_PRELOAD", &path).trace();
-        let taken = graphs(&trace).pop().unwrap();
-        assert!(!taken.info.proves_leaks(), "{allocator}");
-        assert!(taken.info.blind_spots[0].text.contains(allocator), "{:?}", taken.info);
-        assert_eq!(taken.reached_from("g_list").count, 2001);
-    }
-}

@@ -1,7 +1,7 @@
 //! Leaks that are easily missed or invented, and walks of heaps of every shape. Each program of
 //! `tests/programs/leaks` starts with its right answer.
 
-use heaptrace_collector::trace::Amount;
+use heaptrace_collector::trace::{Amount, Hides};
 
 use crate::attach::Attached;
 use crate::graphs::{Taken, graphs, lost_by_valgrind, snapshot, sum};
@@ -38,7 +38,11 @@ fn attached(dir: &Scratch, command: &[&str], tunables: &str) -> (Taken, Trace) {
 #[track_caller]
 fn assert_no_verdict(taken: &Taken, reason: &str) {
     let mut spots = taken.info.blind_spots.iter();
-    assert!(spots.any(|it| it.hides_pointers && it.text.contains(reason)), "{:?}", taken.info);
+    assert!(
+        spots.any(|it| it.hides == Hides::Pointers && it.text.contains(reason)),
+        "{:?}",
+        taken.info
+    );
 }
 
 #[test]

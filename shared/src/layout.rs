@@ -112,6 +112,8 @@ pub struct Header {
     pub exit_stop: AtomicU32,
     /// Where the library has the code that finishes a system call after a stop, or 0.
     pub resume_code: AtomicU64,
+    /// Where the library has its [log of mappings](crate::mapping_log).
+    pub mapping_log: AtomicU64,
     /// Not 0 once the collector has seen that no seccomp filter forbids `process_vm_readv`.
     pub may_copy: AtomicU32,
     /// A futex: one of [`split`].

@@ -10,6 +10,7 @@ pub mod futex;
 pub mod layout;
 pub mod loader_lock;
 pub mod mailbox;
+pub mod mapping_log;
 pub mod patch;
 pub mod permit;
 pub mod program;

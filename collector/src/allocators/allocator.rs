@@ -26,7 +26,9 @@ pub trait Allocator: Sync {
     fn is_entry_point(&self, symbol: &str) -> bool;
 
     /// Marks the areas that it owns, and cuts those that it shares. `None` if that was called off.
-    fn mark_areas(&self, areas: Areas, process: &RunningProcess, host: &Host) -> Option<Areas>;
+    fn mark_areas(&self, areas: Areas, _: &RunningProcess, _: &Host) -> Option<Areas> {
+        Some(areas)
+    }
 
     /// A quick guess at whether the walk of its heap will need a copy of all of this mapping.
     fn may_be_heap(&self, _: &Mapping) -> bool {

@@ -10,9 +10,12 @@ use parking_lot::Mutex;
 use super::allocator::Allocator;
 use super::glibc::Glibc;
 use super::host::Host;
+use super::internals::{Internals, SIZE_QUERIES};
 use super::jemalloc::Jemalloc;
 use super::mimalloc::Mimalloc;
 use super::opaque::KNOWN;
+use super::tcmalloc::Tcmalloc;
+use crate::process::maps::mappings;
 use crate::process::{LoadedModule, Modules, Role};
 use crate::symbols::{FileStamp, RawSymbol, SymbolTables};
 use crate::system::descriptors;
@@ -29,8 +32,8 @@ static SEARCHED: LazyLock<Mutex<LruCache<FileStamp, Contents>>> =
 
 /// The allocators other than glibc's that we know by name.
 pub fn others() -> impl Iterator<Item = &'static dyn Allocator> {
-    let walked: [&dyn Allocator; 2] = [&Jemalloc, &Mimalloc];
-    walked.into_iter().chain(KNOWN[2..].iter().map(|it| it as _))
+    let walked: [&dyn Allocator; 3] = [&Jemalloc, &Mimalloc, &Tcmalloc];
+    walked.into_iter().chain(KNOWN[3..].iter().map(|it| it as _))
 }
 
 /// Whether a module with these `exports` takes the place of glibc's `malloc`. It need not be an
@@ -51,6 +54,11 @@ pub fn loaded(modules: &Modules) -> Vec<(&'static dyn Allocator, Host<'_>)> {
     glibc.into_iter().chain(others).collect()
 }
 
+/// Reads the files that [`loaded`] will need, so that a stopped process need not wait for that.
+pub fn read_ahead(pid: u32) {
+    loaded(&Modules::find(pid, &mappings(pid).unwrap_or_default()));
+}
+
 fn contents(module: &LoadedModule) -> Option<Contents> {
     let file = module.file.as_ref()?;
     let stamp = FileStamp::of(file)?;
@@ -69,9 +77,19 @@ fn search(file: &mut SymbolTables) -> Contents {
     if !file.links_with("madvise") || file.has_section(".note.heaptrace") {
         return Vec::new();
     }
-    let ends = |it: &dyn Allocator| [it.signs().symbols, it.wanted_symbols()].concat();
+    let messages =
+        file.has_texts(".rodata", &Vec::from_iter(others().map(|it| it.signs().message)));
+    // This is much quicker than reading the symbols.
+    let marks = Vec::from_iter(others().flat_map(|it| it.signs().symbols).copied());
+    let may_have = |table| file.has_texts(table, &marks).contains(&true);
+    if !(messages.contains(&true) || may_have(".strtab") || may_have(".dynstr")) {
+        return Vec::new();
+    }
+    let ends = |it: &dyn Allocator| {
+        let Internals { mappers, variables, .. } = Internals::of(it.name());
+        [it.signs().symbols, it.wanted_symbols(), mappers, variables, &SIZE_QUERIES].concat()
+    };
     let symbols = file.ending_with(&Vec::from_iter(others().flat_map(ends)));
-    let messages = file.has_texts(&Vec::from_iter(others().map(|it| it.signs().message)));
     let found = others().zip(messages).filter_map(|(allocator, has_message)| {
         let among = |ends: &[&str], it: &RawSymbol| ends.iter().any(|end| it.name.ends_with(end));
         let has_symbol = symbols.iter().any(|it| among(allocator.signs().symbols, it));

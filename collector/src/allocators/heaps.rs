@@ -1,26 +1,25 @@
-//! The heaps of all allocators in a stopped process, as a heap graph sees them. Where `malloc`
-//! comes from an allocator that has no walk, known to us or not, the graph gets a blind spot.
-
-use std::ops::Range;
+//! The heaps of all allocators in a stopped process, as a heap graph sees them.
 
 use super::allocator::{Heap, RecordedBlocks, StoppedProcess, Visit, Walk};
-use super::detect::{loaded, replaces_malloc};
+use super::arenas::VariableAt;
+use super::detect::loaded;
+use super::instance::Instance;
+use super::internals::SIZE_QUERIES;
+use super::layout::HeapLayout;
+use super::requests::Requests;
+use super::unwalked::{History, Unwalked};
 use crate::process::maps::Mapping;
 use crate::process::{LoadedModule, Modules, Role};
-use crate::trace::BlindSpot;
 
-/// The heaps that can be walked, each after the name of its allocator.
-pub struct Heaps(Vec<(&'static str, Box<dyn Heap>)>);
+pub struct Heaps {
+    instances: Vec<Instance>,
+    requests: Requests,
+}
 
-/// What a walk has found besides blocks.
-#[derive(Default)]
-pub struct HeapLayout {
-    /// The allocators' heaps and variables. Outside the blocks, what they hold is stale.
-    pub ranges: Vec<Range<u64>>,
-    /// The first address of the module that serves `malloc`, if its heap can't be walked. Any
-    /// anonymous mapping may then be its free memory.
-    pub opaque_module: Option<u64>,
-    pub blind_spots: Vec<BlindSpot>,
+/// What a walk asks of the modules' symbols.
+pub struct Lookups<'a> {
+    pub exports: &'a mut dyn FnMut(&LoadedModule, &'static str) -> bool,
+    pub variable_at: VariableAt<'a>,
 }
 
 /// A quick guess, for any mapping of a process, at whether a walk will need all of it.
@@ -31,63 +30,81 @@ pub fn may_be_heap(modules: &Modules) -> impl Fn(&Mapping) -> bool + use<> {
 
 impl Heaps {
     /// To be called before the copy is made, so that the copy can have all that a walk needs.
-    pub fn find(process: &StoppedProcess) -> Self {
-        let allocators = loaded(process.modules).into_iter();
-        let heaps =
-            allocators.filter_map(|(it, host)| Some((it.name(), it.find_heap(process, &host)?)));
-        Self(heaps.collect())
+    /// `log` is the address of the library's log of mappings.
+    pub fn find(process: &StoppedProcess, log: u64) -> Self {
+        let hosts = loaded(process.modules);
+        let instances = hosts.iter().map(|(it, host)| Instance::find(*it, host, process)).collect();
+        Self { instances, requests: Requests::read(process.memory, log, process.modules, &hosts) }
+    }
+
+    fn heaps(&self) -> impl Iterator<Item = &dyn Heap> {
+        self.instances.iter().filter_map(|it| it.heap.as_deref())
     }
 
     /// Whether a walk may need these `bytes`, which lie at `address`, though they hold no pointer.
     pub fn need(&self, mapping: &Mapping, address: u64, bytes: &[u8]) -> bool {
-        self.0.iter().any(|(_, heap)| heap.needs(mapping, address, bytes))
+        self.heaps().any(|heap| heap.needs(mapping, address, bytes))
     }
 
     /// Whether a block that a walk has found with this `size` may have been `requested` so.
     pub fn may_round(&self, requested: u64, size: u64) -> bool {
-        self.0.iter().any(|(_, heap)| heap.usable_size(requested) == size)
+        self.heaps().any(|heap| heap.usable_size(requested) == size)
     }
 
     /// Where a block may start, if an allocator at work knows it by this pointer.
     pub fn block_starts(&self, pointer: u64) -> impl Iterator<Item = u64> {
-        self.0.iter().map(move |(_, heap)| pointer.wrapping_add(heap.header_size()))
+        self.heaps().map(move |heap| pointer.wrapping_add(heap.header_size()))
     }
 
-    /// Visits the blocks in use of each heap. `exports` tells whether a module exports a symbol.
+    /// Whether the program may use more of a block than it has asked for. `links_with` tells whether
+    /// a module imports or exports a symbol.
+    pub fn may_use_slack(
+        &self,
+        modules: &Modules,
+        mut links_with: impl FnMut(&LoadedModule, &'static str) -> bool,
+    ) -> bool {
+        let is_allocator =
+            |it| self.instances.iter().any(|own| own.is_own_library && own.is_in(it));
+        let mut users = modules.iter().filter(|it| it.role == Role::Program && !is_allocator(it));
+        self.instances.iter().any(|it| it.tells_sizes)
+            || users.any(|it| SIZE_QUERIES.iter().any(|name| links_with(it, name)))
+    }
+
+    /// Visits the blocks in use of each heap that can be walked.
     pub fn walk(
         &self,
         process: &StoppedProcess,
         recorded: &RecordedBlocks,
-        mut exports: impl FnMut(&LoadedModule, &'static str) -> bool,
+        history: &History,
+        Lookups { exports, variable_at }: Lookups,
         visit: Visit,
     ) -> HeapLayout {
-        let expects_heap = recorded.expects_heap && self.0.len() == 1;
-        let recorded = &RecordedBlocks { expects_heap, ..*recorded };
+        let unwalked = Unwalked::new(process, recorded, history, &self.requests, exports);
+        let has_several = self.instances.len() > 1 || unwalked.has_signs();
+        let recorded =
+            &RecordedBlocks { expects_heap: recorded.expects_heap && !has_several, ..*recorded };
         let (mut layout, mut count) = (HeapLayout::default(), 0);
-        for (name, heap) in &self.0 {
-            let Walk { ranges, recorded_count, flaw } = heap.walk(process, recorded, visit);
-            layout.ranges.extend(ranges);
+        let (mut walked, mut others) = (Vec::new(), Vec::new());
+        for instance in &self.instances {
+            let walk = instance.heap.as_ref().map(|heap| heap.walk(process, recorded, visit));
+            let walk = walk.filter(|walk| walk.flaw.is_none() || !unwalked.covers(instance));
+            let Some(Walk { ranges, recorded_count, flaw }) = walk else {
+                others.push(instance);
+                continue;
+            };
+            walked.push(instance);
+            layout.ranges.add(ranges);
             count += recorded_count;
-            let cause = flaw.map(|flaw| format!("{name}'s heap could not be walked, as {flaw}"));
-            layout.blind_spots.extend(cause.map(|cause| blind_spot(&cause, "may be missing")));
+            if let Some(flaw) = flaw {
+                let cause = format!("{}'s heap could not be walked, as {flaw}", instance.name);
+                layout.lacks_walk(&cause, "may be");
+            }
         }
-        // A library that exports `malloc` may only pass calls on, so where the blocks lie decides.
-        let mut modules = process.modules.iter().filter(|module| module.role == Role::Program);
-        if ((count == 0 && self.0.len() == 1) || count < recorded.nodes.len())
-            && let Some(module) = modules.find(|it| replaces_malloc(|name| exports(it, name)))
-        {
-            layout.opaque_module = Some(module.range.start);
-            let cause = format!("malloc comes from {}, whose heap can't be walked", module.name());
-            layout.blind_spots = vec![blind_spot(&cause, "are missing")];
+        // Blocks may also lie outside the only heap because it or the recording is damaged.
+        let is_sound = recorded.are_all && layout.blind_spots.is_empty();
+        if has_several || (is_sound && count < recorded.nodes.len()) {
+            unwalked.add_to(&mut layout, &walked, &others, variable_at);
         }
         layout
     }
-}
-
-fn blind_spot(cause: &str, missing: &str) -> BlindSpot {
-    let text = format!(
-        "{cause}: blocks that the recording did not see {missing}, and free memory can't be told \
-         from used"
-    );
-    BlindSpot { text, hides_pointers: true }
 }

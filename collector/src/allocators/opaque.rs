@@ -1,7 +1,6 @@
 //! The allocators that we know by name, but whose heaps we can't walk.
 
-use super::allocator::{Allocator, Areas, Owner, RunningProcess, Signs};
-use super::host::Host;
+use super::allocator::{Allocator, Signs};
 
 pub struct Opaque {
     pub name: &'static str,
@@ -69,16 +68,5 @@ impl Allocator for Opaque {
         };
         let has = |words: &[&str]| words.iter().any(|word| function.contains(word));
         has(&VERBS) && (has(&["free", "delete"]) || !has(&QUERIES))
-    }
-
-    /// These allocators reserve address space with `MAP_NORESERVE`, which few programs do.
-    fn mark_areas(&self, mut areas: Areas, _: &RunningProcess, _: &Host) -> Option<Areas> {
-        for owned in &mut areas {
-            owned.shrinks_at_end = false;
-            if owned.area.unreserved && owned.area.mapping.is_anonymous() {
-                owned.owner = Owner::Allocator;
-            }
-        }
-        Some(areas)
     }
 }

@@ -1,11 +1,15 @@
 //! Whose each mapping of a running process is, as far as its name, first words, flags and
 //! neighbours tell. Each allocator marks its own, and the rest is sorted here.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::allocator::{Areas, OwnedArea, Owner, RunningProcess};
 use super::detect::loaded;
 use super::glibc::{HEADER, mark_by_place};
+use super::internals::Internals;
+use super::ranges::Ranges;
+use super::requests::Requests;
 use crate::process::{self, Area, Modules, page_size};
 use crate::trace::Amount;
 
@@ -16,11 +20,17 @@ const LARGEST_GUARD: u64 = 64 << 10;
 /// A larger mapping after a library's data is taken for the program's, not for its variables.
 const LARGEST_VARIABLES: u64 = 8 << 20;
 
+/// Where our library lies in a process.
+pub struct Library {
+    pub range: Range<u64>,
+    pub mapping_log: u64,
+}
+
 /// `None` if the process is gone or closed to us, or once `go_on` says no. It `has_unknown_blocks`
-/// if the recording does not know all that are live. `library` is where our library lies in it.
+/// if the recording does not know all that are live.
 pub fn owned_areas(
     pid: u32,
-    library: &Range<u64>,
+    Library { range: library, mapping_log }: &Library,
     has_unknown_blocks: bool,
     go_on: impl Fn() -> bool,
 ) -> Option<Areas> {
@@ -42,8 +52,19 @@ pub fn owned_areas(
     if modules.is_empty() {
         areas = mark_by_place(areas);
     }
-    for (allocator, host) in loaded(&modules) {
-        areas = allocator.mark_areas(areas, &process, &host)?;
+    let allocators = loaded(&modules);
+    let mut has_unmarked = false;
+    for (allocator, host) in &allocators {
+        let before = marked_size(&areas);
+        areas = allocator.mark_areas(areas, &process, host)?;
+        has_unmarked |= host.is_library_of(allocator.name())
+            && Internals::of(allocator.name()).maps_unreserved
+            && marked_size(&areas) == before;
+    }
+    let requests = Requests::read(&memory, *mapping_log, &modules, &allocators);
+    areas = mark_requested(areas, &requests);
+    if has_unmarked && has_unknown_blocks {
+        mark_unreserved(&mut areas);
     }
     let executable = areas.iter().position(|it| it.area.mapping.name.starts_with('/'));
     for index in 0..areas.len() {
@@ -54,6 +75,42 @@ pub fn owned_areas(
         };
     }
     Some(areas)
+}
+
+fn marked_size(areas: &[OwnedArea]) -> u64 {
+    areas.iter().filter(|it| it.owner == Owner::Allocator).map(|it| it.area.size()).sum()
+}
+
+/// Cuts the areas where the library's log of mappings does, and marks the allocators'.
+fn mark_requested(areas: Areas, requests: &Requests) -> Areas {
+    let theirs = Ranges::from_iter(requests.of_allocators.values().flat_map(|it| it.to_vec()));
+    let ends = theirs.iter().chain(&requests.of_others).flat_map(|it| [it.start, it.end]);
+    let cuts = BTreeSet::from_iter(ends);
+    let mut marked = Areas::new();
+    for OwnedArea { mut area, owner, shrinks_at_end } in areas {
+        let Range { start, end } = area.mapping.range;
+        for &cut in cuts.range(start + 1..end.max(start + 1)).chain([&end]) {
+            let mut area = area.take_below(cut);
+            let start = area.mapping.range.start;
+            area.is_from_one_call = requests.other_around(start).is_some();
+            marked.push(match theirs.holds(start) {
+                true => OwnedArea { area, owner: Owner::Allocator, shrinks_at_end: false },
+                false => OwnedArea { area, owner, shrinks_at_end },
+            });
+        }
+    }
+    marked
+}
+
+/// A guess, for an allocator whose mappings may be older than the log. Allocators reserve address
+/// space with `MAP_NORESERVE`, which few programs do.
+fn mark_unreserved(areas: &mut [OwnedArea]) {
+    for OwnedArea { area, owner, shrinks_at_end } in areas {
+        *shrinks_at_end = false;
+        if area.unreserved && area.mapping.is_anonymous() && !area.is_from_one_call {
+            *owner = Owner::Allocator;
+        }
+    }
 }
 
 fn owner(owned: &OwnedArea, before: Option<&OwnedArea>, executable: Option<&String>) -> Owner {
@@ -93,7 +150,8 @@ impl OwnedArea {
         // The kernel merges a mapping that glibc makes for one block with the program's own.
         let page = page_size();
         let is_alone = size.is_some_and(|it| it >= page) || [0, HEADER].contains(&(address % page));
-        self.area.mapping.is_anonymous() && (self.area.unreserved || !is_alone)
+        self.area.mapping.is_anonymous()
+            && (self.area.unreserved || self.area.is_from_one_call || !is_alone)
     }
 }
 

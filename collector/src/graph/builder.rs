@@ -14,7 +14,7 @@ use super::unrecorded::Unrecorded;
 use super::{inherited, labels, roots, stale, unaligned};
 use crate::process::descriptors;
 use crate::system::panics;
-use crate::trace::{BlindSpot, GraphInfo, PackedGraph, ProcessId, Record};
+use crate::trace::{BlindSpot, GraphInfo, Hides, PackedGraph, ProcessId, Record};
 
 /// A graph and the names of its new types. It must be written, as later graphs rely on those.
 pub struct BuiltGraph {
@@ -68,6 +68,7 @@ impl Builder {
         let mut nodes = std::mem::take(&mut inventory.nodes);
         nodes.sort_unstable_by_key(|node| node.address);
         add_unless_overlapping(&mut nodes, &mut inventory.reallocating);
+        inventory.once_used.sort_unstable();
         symbols.renew(&copy);
 
         progress.report("walking the heap")?;
@@ -77,9 +78,10 @@ impl Builder {
         stale::erase(&mut copy, &threads, &nodes);
 
         let mut draft = Draft::scan(copy, nodes, progress)?;
-        roots::add(&mut draft, &unrecorded, &threads, &inventory, symbols, progress)?;
+        let unsure = roots::add(&mut draft, &unrecorded, &threads, &inventory, symbols, progress)?;
         unaligned::add_edges(&mut draft, symbols, progress)?;
         let mut blind_spots = unrecorded.layout.blind_spots;
+        blind_spots.extend(unsure);
         blind_spots.extend(hidden_by_kernel(&draft));
         blind_spots.extend(self.typing.apply(&mut draft, symbols, progress)?);
         blind_spots.extend(inventory.blind_spots());
@@ -107,5 +109,5 @@ impl Builder {
 fn hidden_by_kernel(draft: &Draft) -> Option<BlindSpot> {
     let text = "an io_uring has requests in progress, whose pointers the kernel does not show";
     (draft.copy.kernel.has_hidden_words && draft.reached.contains(&false))
-        .then(|| BlindSpot { text: text.into(), hides_pointers: true })
+        .then(|| BlindSpot { text: text.into(), hides: Hides::Pointers })
 }

@@ -25,9 +25,11 @@ pub struct ProcessCopy {
 }
 
 impl ProcessCopy {
-    /// `threads` are all threads of a process, and are stopped.
+    /// `threads` are all threads of a process, and are stopped. `mapping_log` is the address of the
+    /// library's.
     pub fn take(
         threads: Vec<Thread>,
+        mapping_log: u64,
         prepared: Option<MemoryCopy>,
         progress: &Progress,
     ) -> Result<Self> {
@@ -36,13 +38,14 @@ impl ProcessCopy {
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
         let scanned = mappings.iter().filter(|it| it.may_hold_pointers());
-        let heaps = Heaps::find(&StoppedProcess {
+        let live = StoppedProcess {
             memory: &LiveMemory(tid),
             memory_size: scanned.map(|it| it.range.end - it.range.start).sum(),
             mappings: &mappings,
             modules: &modules,
             threads: &threads,
-        });
+        };
+        let heaps = Heaps::find(&live, mapping_log);
         let memory = MemoryCopy::copy(tid, &mappings, &heaps, prepared, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);

@@ -1,8 +1,10 @@
 //! What the recording knows of a process at the moment of its copy.
 
+use crossbeam_channel::Receiver;
+
 use super::ids::Moves;
 use super::labels::Label;
-use crate::trace::{BlindSpot, GraphReason, Node, OriginId, ProcessId, Time};
+use crate::trace::{BlindSpot, GraphReason, Hides, Node, OriginId, ProcessId, Time};
 
 pub struct Inventory {
     pub process: ProcessId,
@@ -20,9 +22,14 @@ pub struct Inventory {
     /// The origin for blocks that are older than the recording or inherited, if there can be any.
     pub older: Option<OriginId>,
     pub forked: bool,
+    pub is_attached: bool,
     /// The mean distance between samples.
     pub sample_bytes: Option<u64>,
     pub lost_events: bool,
+    /// Some addresses that blocks have had, in any order.
+    pub once_used: Vec<u64>,
+    /// It gets `true` if no call of an allocator can have got past the hooks.
+    pub saw_every_call: Receiver<bool>,
 }
 
 impl Inventory {
@@ -35,10 +42,10 @@ impl Inventory {
         let lost = "events were lost, so blocks are missing or already freed";
         let forked = "blocks inherited through fork are left out, but for those that hold newer \
                       ones, which count as empty";
-        let spot = |text: &str, hides_pointers| BlindSpot { text: text.into(), hides_pointers };
-        (self.is_sampled().then(|| spot(sampled, true)).into_iter())
-            .chain(self.lost_events.then(|| spot(lost, true)))
-            .chain(self.forked.then(|| spot(forked, false)))
+        let spot = |text: &str, hides| BlindSpot { text: text.into(), hides };
+        (self.is_sampled().then(|| spot(sampled, Hides::Pointers)).into_iter())
+            .chain(self.lost_events.then(|| spot(lost, Hides::Pointers)))
+            .chain(self.forked.then(|| spot(forked, Hides::Nothing)))
     }
 }
 

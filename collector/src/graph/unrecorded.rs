@@ -1,12 +1,13 @@
 //! Compares the blocks that the recording knows with those that the allocators have given out.
 
+use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use super::copy::ProcessCopy;
 use super::inventory::Inventory;
 use super::symbols::SymbolCache;
-use crate::allocators::{HeapLayout, RecordedBlocks, State};
-use crate::process::Role;
+use crate::allocators::{HeapLayout, History, Lookups, RecordedBlocks, State};
+use crate::symbols::SymbolKind;
 use crate::trace::Node;
 
 /// What the allocators' memory holds besides the nodes. Any of it may point to them.
@@ -37,8 +38,19 @@ impl Unrecorded {
             // Attaching calls `malloc`.
             expects_heap: !nodes.is_empty() || (origin.is_some() && !inventory.forked),
         };
-        let mut programs = copy.modules.iter().filter(|module| module.role == Role::Program);
-        let uses_slack = programs.any(|module| symbols.of(module).links_with("malloc_usable_size"));
+        let answer = OnceCell::new();
+        let history = History {
+            saw_every_call: &|| *answer.get_or_init(|| inventory.saw_every_call.recv() == Ok(true)),
+            is_attached: inventory.is_attached,
+            reallocating: &inventory.reallocating,
+            once_used: &inventory.once_used,
+        };
+        let links_with = |module: &_, name| symbols.of(module).links_with(name);
+        let uses_slack = copy.heaps.may_use_slack(&copy.modules, links_with);
+        let slack = |node: &Node, end: u64| {
+            let words = copy.memory.words(node.range().end & !7..end).map(|it| it.1);
+            words.filter(|&word| Node::containing(nodes, word).is_some())
+        };
         let (mut found, mut older, mut next) = (Self::default(), Vec::new(), 0);
         let mut visit = |block: Range<u64>, state| {
             // Most often it is the node after the last one.
@@ -50,11 +62,13 @@ impl Unrecorded {
             match (state, inside) {
                 (State::Foreign, _) => found.foreign.push(block),
                 (State::Unreadable, _) => found.blocks.push(block),
-                (_, Some(node)) if node.address == block.start => {
+                // Another allocator may take its memory from this one, or align a block within it.
+                (_, Some(node))
+                    if node.address == block.start
+                        || (recorded.are_all && (history.saw_every_call)()) =>
+                {
                     if uses_slack {
-                        let words = copy.memory.words(node.range().end & !7..block.end);
-                        let is_pointer = |&word: &u64| Node::containing(nodes, word).is_some();
-                        found.slack_words.extend(words.map(|it| it.1).filter(is_pointer));
+                        found.slack_words.extend(slack(node, block.end));
                     }
                 }
                 (_, None) if origin.is_some() => older.push((block, state)),
@@ -63,10 +77,28 @@ impl Unrecorded {
                 _ => found.blocks.push(block),
             }
         };
-        let exports = |module: &_, name| symbols.of(module).exports(name);
-        found.layout = copy.heaps.walk(&copy.as_process(), &recorded, exports, &mut visit);
+        let symbols = RefCell::new(symbols);
+        let lookups = Lookups {
+            exports: &mut |module, name| symbols.borrow_mut().of(module).exports(name),
+            variable_at: &mut |module, address| {
+                let kind = SymbolKind::Variable;
+                Some(symbols.borrow_mut().symbol(module, kind, module.bias, address)?.1)
+            },
+        };
+        found.layout =
+            copy.heaps.walk(&copy.as_process(), &recorded, &history, lookups, &mut visit);
+        let unwalked = &found.layout.unwalked;
+        // A walk that has failed there may have taken free blocks for used ones.
+        found.blocks.retain(|block| !unwalked.holds(block.start));
+        if uses_slack && !unwalked.is_empty() {
+            let nexts = nodes.iter().skip(1).map(|it| it.address).chain([u64::MAX]);
+            for (node, next) in nodes.iter().zip(nexts).filter(|it| unwalked.holds(it.0.address)) {
+                let end = node.address.saturating_add(largest_size_class(node.size));
+                found.slack_words.extend(slack(node, end.min(next)));
+            }
+        }
         // With most older blocks out of sight, the few that were found would mislead.
-        if let Some(origin) = origin.filter(|_| found.layout.opaque_module.is_none()) {
+        if let Some(origin) = origin.filter(|_| !found.layout.lacks_older_blocks) {
             let node =
                 |address, end| Node { address, size: end - address, origin, ..Node::default() };
             nodes.extend(older.into_iter().map(|(block, _)| node(block.start, block.end)));
@@ -77,4 +109,10 @@ impl Unrecorded {
         }
         found
     }
+}
+
+/// How far an allocator may have rounded this size up. They have at least four size classes to each
+/// power of two.
+fn largest_size_class(size: u64) -> u64 {
+    size.next_multiple_of((size.next_power_of_two() / 8).max(16))
 }

@@ -21,6 +21,7 @@ use super::copy::{Copied, ProcessCopy};
 use super::inventory::Inventory;
 use super::memory_copy::MemoryCopy;
 use super::progress::Progress;
+use crate::allocators::read_ahead;
 use crate::process::cgroup::has_memory_limit;
 use crate::process::tracer::{Pause, Target, Tracer};
 use crate::system::panics::contain;
@@ -113,8 +114,9 @@ impl CopyJob {
         nodes: Vec<Node>,
     ) -> Result<ProcessCopy> {
         (self.notify)(WorkerEvent::Stopped(nodes));
+        let log = self.process.header().mapping_log.load(Relaxed);
         let take =
-            || contain(|| ProcessCopy::take(pause.threads.clone(), prepared, &self.progress))?;
+            || contain(|| ProcessCopy::take(pause.threads.clone(), log, prepared, &self.progress))?;
         let copy = pause.hold_during(STALL_LIMIT, || self.progress.reports(), take);
         pause.hold_during(STALL_LIMIT, || self.process.heartbeat(), || _ = self.listing.recv());
         pause.confirm().and(copy)
@@ -150,6 +152,7 @@ impl Workers {
             return held.0.send(job).ok().context("it has ended").map(|()| hold);
         }
         spawn("stopper", move || {
+            _ = contain(|| read_ahead(target.pid));
             let prepared = blocks.and_then(|_| {
                 contain(|| MemoryCopy::prepare(target.pid, &job.progress)).ok()?.ok()
             });

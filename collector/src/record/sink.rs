@@ -44,13 +44,16 @@ pub(super) enum Writing {
     /// See [`Follower::expect_graphs`].
     ExpectGraphs(Vec<ProcessId>),
     Flush(Notify),
+    /// See [`Sink::saw_every_call`].
+    SawEveryCall(Sender<bool>),
     Delete(Vec<Snapshot>, Box<dyn FnOnce(Result<()>) + Send>),
 }
 
 /// The queue has no bound, as the rings must not wait. But only new code and programs add to it, and
 /// `ModuleFiles` limits the files that it keeps open.
 pub(super) enum Naming {
-    Flush(Notify),
+    /// For the writer, after the notices and names of all jobs before.
+    Then(Writing),
     /// See [`Symbolizer::name`].
     Locations(Vec<(LocationId, Location)>, Vec<Arc<ModuleFile>>),
     /// Comes before the first location in the process's generated code.
@@ -146,7 +149,15 @@ impl Sink {
 
     /// Calls `notify`, on another thread, once all records so far and their names are in the file.
     pub fn once_readable(&self, notify: impl FnOnce(Option<PathBuf>) + Send + 'static) {
-        self.to_namer(Naming::Flush(Box::new(notify)));
+        self.to_namer(Naming::Then(Writing::Flush(Box::new(notify))));
+    }
+
+    /// Answers, once the programs so far have been searched, whether no notice has told of calls of
+    /// an allocator that get past the hooks.
+    pub(super) fn saw_every_call(&self) -> Receiver<bool> {
+        let (answer, receiver) = bounded(1);
+        self.to_namer(Naming::Then(Writing::SawEveryCall(answer)));
+        receiver
     }
 
     /// Calls `answer`, on another thread, once the file is without these snapshots.
@@ -193,7 +204,7 @@ fn write(
     start: Start,
     records: &Receiver<Writing>,
 ) -> Outcome {
-    let mut all_warnings = Vec::new();
+    let (mut all_warnings, mut saw_every_call) = (Vec::new(), true);
     let (mut next, mut flush_at) =
         (Ok(Writing::Record(Record::Start(start))), Some(Instant::now()));
     loop {
@@ -202,11 +213,14 @@ fn write(
                 let place = writer.place(path);
                 writer.once_readable(Box::new(move || notify(place)))?;
             }
+            Ok(Writing::SawEveryCall(answer)) => _ = answer.send(saw_every_call),
             Ok(Writing::Delete(snapshots, answer)) => writer.delete(snapshots, answer)?,
             Ok(Writing::ExpectGraphs(processes)) => {
                 followers.iter_mut().for_each(|follower| follower.expect_graphs(&processes));
             }
             Ok(Writing::Record(record)) => {
+                saw_every_call &=
+                    !matches!(&record, Record::Notice(it) if it.tells_of_unseen_calls());
                 followers.iter_mut().for_each(|follower| follower.push(&record));
                 let warnings: Vec<_> = if matches!(record, Record::End(_)) && !followers.is_empty()
                 {
@@ -250,7 +264,7 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
     let write = |record| _ = records.send(Writing::Record(record));
     loop {
         match jobs.recv_timeout(RELEASE_POLL) {
-            Ok(Naming::Flush(notify)) => _ = records.send(Writing::Flush(notify)),
+            Ok(Naming::Then(job)) => _ = records.send(job),
             Ok(Naming::Locations(locations, files)) => {
                 files.iter().for_each(|file| allocators.in_module(file));
                 write(Record::Names(symbolizer.name(&locations, files)));

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use hashbrown::HashMap;
-use heaptrace_shared::event::{Event, StackChange};
+use heaptrace_shared::event::{Event, Kind, StackChange};
 use heaptrace_shared::ring::Corrupt;
 
 use super::interner::Interner;
@@ -18,6 +18,7 @@ use crate::trace::{Origin, ProcessId, Pseudo, StackId, ThreadId, Time};
 
 /// No address space is larger.
 pub const MAX_SIZE: u64 = 1 << 57;
+const FIRST_BLOCKS: usize = 1024;
 
 /// A thread's ring, and what its events so far have set up.
 pub struct ThreadRing {
@@ -73,6 +74,9 @@ pub struct Tracker {
     pub wrong_stacks: u64,
     /// The blocks that have moved since the last heap graph, if there has been one.
     pub moves: Option<Moves>,
+    /// The address of the first block of each stack, for the earliest stacks. They show where an
+    /// arena begins, also once its first blocks are freed.
+    pub first_blocks: Vec<u64>,
 }
 
 impl Tracker {
@@ -87,6 +91,7 @@ impl Tracker {
             awaited: Vec::new(),
             wrong_stacks: 0,
             moves: None,
+            first_blocks: Vec::new(),
         }
     }
 
@@ -117,6 +122,9 @@ impl Tracker {
         let thread = ring.thread.ok_or(Corrupt)?;
         let open = |stack: StackId, interner: &mut Interner| {
             *self.counters.entry((stack, thread)).or_insert_with(|| {
+                if self.first_blocks.len() < FIRST_BLOCKS && event.head.kind != Kind::PoolAllocate {
+                    self.first_blocks.push(event.head.address);
+                }
                 let stack = if stack == StackId::ROOT {
                     interner.pseudo_stack(Pseudo::OutOfContext)
                 } else {

@@ -79,10 +79,9 @@ impl SymbolTables {
         self.own.as_ref().is_some_and(|own| own.section(name).is_some())
     }
 
-    /// Whether each text is among its constants.
-    pub fn has_texts(&self, texts: &[&str]) -> Vec<bool> {
-        let constants = self.own.as_ref().and_then(|own| own.section(".rodata"));
-        constants.unwrap_or_default().has_texts(texts)
+    /// Whether each text is in this section of its own file.
+    pub fn has_texts(&self, section: &str, texts: &[&str]) -> Vec<bool> {
+        self.own.as_ref().and_then(|own| own.section(section)).unwrap_or_default().has_texts(texts)
     }
 
     /// Whether it imports or exports a symbol.

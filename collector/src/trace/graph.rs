@@ -52,14 +52,23 @@ impl GraphPart {
 pub struct BlindSpot {
     /// A whole sentence, less its full stop.
     pub text: String,
+    pub hides: Hides,
+}
+
+/// What a blind spot means for leaks. The first two are stored like `false` and `true`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hides {
+    Nothing,
     /// Pointers may be missing, so that a block which no root reaches need not be leaked.
-    pub hides_pointers: bool,
+    Pointers,
+    /// A block that no root reaches is leaked, and others may be.
+    Leaks,
 }
 
 impl GraphInfo {
     /// Whether a block that no root reaches may be called leaked.
     pub fn proves_leaks(&self) -> bool {
-        !self.blind_spots.iter().any(|spot| spot.hides_pointers)
+        !self.blind_spots.iter().any(|spot| spot.hides == Hides::Pointers)
     }
 }
 

@@ -37,3 +37,14 @@ pub enum AllocatorSign {
     /// completes "it has the allocator linked in, but ...".
     Unhooked { allocator: String, cause: String },
 }
+
+impl Notice {
+    /// Whether blocks may lie unrecorded among recorded ones.
+    pub fn tells_of_unseen_calls(&self) -> bool {
+        match self {
+            // That is often the default allocator, and otherwise one with a heap of its own.
+            Self::Allocator { sign: AllocatorSign::RustGlobal, .. } => false,
+            other => matches!(other, Self::Allocator { .. } | Self::Incomplete(_)),
+        }
+    }
+}

@@ -64,6 +64,7 @@ unsafe extern "C" fn heaptrace_attach(
         if !next::is_preloaded() {
             // The hooks only pass calls on until all are in place, or a free could go unseen.
             switch::disconnect(section);
+            session::MAPPING_LOG.clear();
             if !redirect::everything() {
                 redirect::undo();
                 return outcome::CANNOT_REDIRECT;

@@ -7,8 +7,9 @@
 //! - `export_malloc!` and `export_release!` are like the first, and `export_new!` like the second,
 //!   but may begin with a fast path for a block that is not sampled.
 //! - `export_for_stubs!` makes the entry points for patched functions, on x86-64.
+//! - `export_with_site!` exports one of up to six as `target(six arguments, return address)`.
 //! - `export_with_list!` exports `name(first, ...)` as `target(first, array of the others)`.
-//! - `export_for_numbers!` exports `name(number, ...)` as `target` for four numbers. Any other jumps
+//! - `export_for_numbers!` exports `name(number, ...)` as `target` for seven numbers. Any other jumps
 //!   on to `next`, once that is known, and so leaves no frame of ours.
 
 /// Exports these lines of assembly as the function `$name`. Operands may follow a semicolon.

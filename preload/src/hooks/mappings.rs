@@ -1,4 +1,4 @@
-//! The program's own calls of `mmap` and its kin, for `--mmap`.
+//! The program's own calls of `mmap` and its kin, for `--mmap` and for [`requests`].
 //!
 //! Addresses are given up before the real call, as another thread may get them at once, and an
 //! event afterwards tells what became of them.
@@ -9,13 +9,12 @@ use heaptrace_shared::event::{Head, Kind};
 use heaptrace_shared::layout::mode;
 
 use super::protection;
+use super::requests::{self, FAILED, NO_SITE};
 use crate::loader::next::{self, call_next};
 use crate::record::{Hook, should_record};
 use crate::session::{self, current_session};
 use crate::sys;
 use crate::unwind::Caller;
-
-const FAILED: usize = usize::MAX;
 
 // The hooks have too many arguments for a naked entry point, so their stacks begin in our own
 // frames, which the collector leaves out.
@@ -63,10 +62,12 @@ fn record_unmap(address: usize, length: usize, real: impl FnOnce() -> c_int) -> 
 }
 
 macro_rules! mmap {
-    ($($name:ident = $next:ident),*) => {$(
-        #[unsafe(no_mangle)]
+    ($($symbol:literal $name:ident = $next:ident),*) => {$(
+        export_with_site!($symbol, $name);
+
         unsafe extern "C" fn $name(
             hint: usize, length: usize, access: c_int, flags: c_int, file: c_int, offset: i64,
+            site: usize,
         ) -> usize {
             // SAFETY: it is the program's call, passed on.
             let address = unsafe {
@@ -75,12 +76,13 @@ macro_rules! mmap {
             if flags & libc::MAP_FIXED != 0 {
                 protection::changed(hint, length);
             }
+            requests::mapped(address, length, flags, site);
             if is_wanted() { mapped(address, length, flags) } else { address }
         }
     )*};
 }
 
-mmap!(mmap = MMAP, mmap64 = MMAP64);
+mmap!("mmap" mmap = MMAP, "mmap64" mmap64 = MMAP64);
 
 fn mapped(address: usize, length: usize, flags: c_int) -> usize {
     if address != FAILED && flags & libc::MAP_ANONYMOUS != 0 {
@@ -93,6 +95,7 @@ fn mapped(address: usize, length: usize, flags: c_int) -> usize {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn munmap(address: usize, length: usize) -> c_int {
+    requests::unmapping(address, length);
     let call = || {
         // SAFETY: it is the program's call, passed on.
         let result = unsafe { call_next!(early MUNMAP(address, length) -> c_int) };
@@ -105,7 +108,8 @@ unsafe extern "C" fn munmap(address: usize, length: usize) -> c_int {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn mremap(old: usize, from: usize, to: usize, flags: c_int, at: usize) -> usize {
     // SAFETY: it is the program's call, passed on; integers travel alike with and without `...`.
-    let call = || unsafe { call_next!(early MREMAP(old, from, to, flags, at) -> usize) };
+    let real = || unsafe { call_next!(early MREMAP(old, from, to, flags, at) -> usize) };
+    let call = || requests::remap(old, from, to, real);
     if !is_wanted() {
         return call();
     }
@@ -127,7 +131,11 @@ unsafe fn real_sbrk(change: isize) -> usize {
     unsafe { call_next!(early SBRK(change) -> usize) }
 }
 
-fn break_moved(old: usize, new: usize) {
+fn break_moved(old: usize, new: usize, site: usize) {
+    requests::break_moved(old, new, site);
+    if !is_wanted() {
+        return;
+    }
     if new > old {
         record(Kind::Map, old, new - old);
     } else if new < old {
@@ -135,28 +143,60 @@ fn break_moved(old: usize, new: usize) {
     }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn sbrk(change: isize) -> usize {
+export_with_site!("sbrk", sbrk);
+export_with_site!("brk", brk);
+
+type Unused = std::mem::MaybeUninit<usize>;
+
+unsafe extern "C" fn sbrk(
+    change: isize,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    site: usize,
+) -> usize {
     // SAFETY: it is the program's call, passed on.
     let old = unsafe { real_sbrk(change) };
-    if old != FAILED && is_wanted() {
-        break_moved(old, old.wrapping_add_signed(change));
+    if old != FAILED {
+        break_moved(old, old.wrapping_add_signed(change), site);
     }
     old
 }
 
+/// Up to version 2.15, tcmalloc wraps `sbrk`, and reaches the C library's by this name.
 #[unsafe(no_mangle)]
-unsafe extern "C" fn brk(end: usize) -> c_int {
+unsafe extern "C" fn __sbrk(change: isize) -> usize {
+    // SAFETY: it is the program's call, passed on.
+    let old = unsafe { call_next!(early INNER_SBRK(change) -> usize) };
+    let new = old.wrapping_add_signed(change);
+    match old {
+        FAILED => {}
+        // An attach goes by addresses, and may have led calls of `sbrk` here.
+        _ if next::SBRK.find_early() == next::INNER_SBRK.find_early() => {
+            break_moved(old, new, NO_SITE)
+        }
+        _ => requests::break_moved(old, new, NO_SITE),
+    }
+    old
+}
+
+unsafe extern "C" fn brk(
+    end: usize,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    _: Unused,
+    site: usize,
+) -> c_int {
     // SAFETY: it is the program's call, passed on, and two that move nothing.
     unsafe {
-        let real = || call_next!(early BRK(end) -> c_int);
-        if !is_wanted() {
-            return real();
-        }
-        let (old, result) = (real_sbrk(0), real());
+        let (old, result) = (real_sbrk(0), call_next!(early BRK(end) -> c_int));
         if result == 0 && old != FAILED {
             // It also succeeds, without moving, for an address below the heap.
-            break_moved(old, real_sbrk(0));
+            break_moved(old, real_sbrk(0), site);
         }
         result
     }

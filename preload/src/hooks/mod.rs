@@ -16,5 +16,6 @@ mod operators;
 #[cfg(target_arch = "x86_64")]
 mod patched;
 mod protection;
+mod requests;
 mod stale;
 mod syscall;

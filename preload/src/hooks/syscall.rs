@@ -1,8 +1,10 @@
-//! `syscall` and `prctl`, through which a program may exec, sandbox itself or name a thread.
+//! `syscall` and `prctl`, through which a program may exec, sandbox itself, name a thread or map
+//! memory.
 
 use std::ffi::{c_int, c_long};
 
 use super::exec::{Program, exec};
+use super::requests::{self, NO_SITE};
 use crate::loader::next::{self, call_next};
 use crate::record::ensure_started;
 use crate::session::sandbox;
@@ -10,7 +12,15 @@ use crate::sys;
 
 export_for_numbers!(
     "syscall",
-    [libc::SYS_execve, libc::SYS_execveat, libc::SYS_prctl, libc::SYS_seccomp],
+    [
+        libc::SYS_execve,
+        libc::SYS_execveat,
+        libc::SYS_prctl,
+        libc::SYS_seccomp,
+        libc::SYS_mmap,
+        libc::SYS_munmap,
+        libc::SYS_mremap
+    ],
     next::SYSCALL,
     syscall
 );
@@ -45,6 +55,16 @@ unsafe extern "C" fn syscall(
             let program = Program::At(a as c_int, b as _);
             exec(program, d as _, |it| call([a, b, c, it as usize, e, 0]) as c_int).into()
         }
+        libc::SYS_mmap => {
+            let address = unchanged();
+            requests::mapped(address as usize, b, d as c_int, NO_SITE);
+            address
+        }
+        libc::SYS_munmap => {
+            requests::unmapping(a, b);
+            unchanged()
+        }
+        libc::SYS_mremap => requests::remap(a, b, c, || unchanged() as usize) as c_long,
         libc::SYS_prctl => control(a as c_int, b, c, unchanged),
         libc::SYS_seccomp => match a as u32 {
             libc::SECCOMP_SET_MODE_STRICT => sandbox::restrict(None, unchanged),

@@ -63,6 +63,7 @@ functions! {
     MUNMAP = "munmap",
     MREMAP = "mremap",
     SBRK = "sbrk",
+    INNER_SBRK = "__sbrk",
     BRK = "brk",
     EXECVE = "execve",
     EXECVPE = "execvpe",

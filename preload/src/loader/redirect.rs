@@ -24,8 +24,9 @@ use super::{aliases, next};
 use crate::sys;
 
 const LEFT_ALONE: [&str; 4] = [ENTRY, "dlopen", "__asan_default_options", "__gmon_start__"];
-/// Only a newer C library or an allocator has these. Programs look for them, and some define their own.
-const OPTIONAL: [&str; 6] = [
+/// Only some C libraries or an allocator has these. Programs look for them, and some define their own.
+const OPTIONAL: [&str; 7] = [
+    "__sbrk",
     "pidfd_spawn",
     "pidfd_spawnp",
     "free_sized",

@@ -19,6 +19,7 @@ use rustix::process::{self, Resource};
 
 use super::header::{HEADER, header, set_mode};
 use super::identity::identity;
+use super::mapping_log::MAPPING_LOG;
 use super::obstacles;
 use crate::loader::next;
 use crate::sys::{self, CriticalSection, Guarded, READ_WRITE};
@@ -155,6 +156,7 @@ impl Connection {
         set_mode(mode);
         header().resume_code.store(heaptrace_shared::arch::resume_address(), Relaxed);
         obstacles::report_unpatched();
+        header().mapping_log.store(&raw const MAPPING_LOG as u64, Relaxed);
         send_hello(&socket, &file, session, beginning)
     }
 }

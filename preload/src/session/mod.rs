@@ -5,6 +5,7 @@
 //! | Finding the collector, or starting one | `identity`, `launch`, `environment` |
 //! | The memory shared with it | `connection`, `header`, `output` |
 //! | The blocks that it knows of, when sampling | `sampled` |
+//! | Who has asked for which memory | `mapping_log` |
 //! | Waiting for it | `heartbeat`, `exit`, `stdio` |
 //! | What can't be traced | `sandbox`, `obstacles` |
 
@@ -15,6 +16,7 @@ mod header;
 pub mod heartbeat;
 pub mod identity;
 pub mod launch;
+mod mapping_log;
 pub mod obstacles;
 mod output;
 pub mod sampled;
@@ -23,4 +25,5 @@ mod stdio;
 
 pub use header::*;
 pub use identity::{current_session, identity};
+pub use mapping_log::MAPPING_LOG;
 pub use output::Output;

@@ -27,6 +27,7 @@ use std::ops::Range;
 
 pub use areas::mark_by_place;
 pub use chunk::HEADER;
+pub use mapped::is_mapped;
 
 use super::allocator::{Allocator, Areas, Heap, RunningProcess, StoppedProcess};
 use super::host::Host;

@@ -5,13 +5,13 @@ use std::collections::BTreeSet;
 use super::Graphs;
 use crate::analysis::replay::is_replaced;
 use crate::analysis::{Gap, Moment, Unexamined};
-use crate::trace::{Ending, GraphReason};
+use crate::trace::{Ending, GraphReason, Hides};
 
 impl Graphs<'_> {
     /// What the graphs could not see, each thing once.
-    pub fn blind_spots(&self, only_hiding_pointers: bool) -> BTreeSet<String> {
+    pub fn blind_spots(&self, only_gaps: bool) -> BTreeSet<String> {
         let spots = self.chosen.iter().flat_map(|graph| &graph.info.blind_spots);
-        let spots = spots.filter(|it| it.hides_pointers || !only_hiding_pointers);
+        let spots = spots.filter(|it| it.hides != Hides::Nothing || !only_gaps);
         spots.map(|it| it.text.clone()).collect()
     }
 

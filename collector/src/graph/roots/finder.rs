@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use heaptrace_shared::layout::own_mark;
 
+use crate::allocators::gaps;
 use crate::graph::scan::{Draft, at_offset};
 use crate::graph::symbols::SymbolCache;
 use crate::graph::unrecorded::Unrecorded;
@@ -16,6 +17,8 @@ pub enum Trust {
     Firm,
     /// Its pointers may be stale.
     Doubtful,
+    /// It may be free memory, so what only it holds may be leaked.
+    Unsure,
 }
 
 pub struct Found {
@@ -49,7 +52,7 @@ impl<'a> Finder<'a> {
             .map(|(start, [_, length])| start..start.saturating_add(length));
         let ours = library.map(|module| module.range.clone()).chain(marked);
         let mut finder = Self { draft, unrecorded, symbols, taken: BTreeMap::new(), found: vec![] };
-        ours.chain(unrecorded.layout.ranges.clone()).for_each(|range| _ = finder.take(range));
+        ours.chain(unrecorded.layout.ranges.to_vec()).for_each(|range| _ = finder.take(range));
         finder
     }
 
@@ -99,17 +102,4 @@ pub fn pointers(draft: &Draft, range: Range<u64>) -> impl Iterator<Item = (u64, 
     let gaps = gaps(range, nodes[first..].iter().map(Node::range));
     let words = gaps.flat_map(|gap| draft.copy.memory.words(gap));
     words.filter_map(|(address, word)| Some((address, draft.edge(word)?)))
-}
-
-/// The parts of `range` outside all of `taken`, which are in the order of their addresses.
-fn gaps(
-    Range { mut start, end }: Range<u64>,
-    taken: impl Iterator<Item = Range<u64>>,
-) -> impl Iterator<Item = Range<u64>> {
-    let taken = taken.take_while(move |it| it.start < end).chain(std::iter::once(end..end));
-    taken.filter_map(move |taken| {
-        let gap = start..taken.start;
-        start = start.max(taken.end);
-        (!gap.is_empty()).then_some(gap)
-    })
 }

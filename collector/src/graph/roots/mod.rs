@@ -22,9 +22,10 @@ use super::symbols::SymbolCache;
 use super::unrecorded::Unrecorded;
 use crate::process::Descriptor;
 use crate::symbols::SymbolKind;
-use crate::trace::{Edge, Id};
+use crate::trace::{BlindSpot, Edge, Hides, Id};
 
-/// Adds the roots to the graph, and marks the nodes that they reach.
+/// Adds the roots to the graph, and marks the nodes that they reach. Says so if some may be
+/// leaked though a root reaches them.
 pub fn add(
     draft: &mut Draft,
     unrecorded: &Unrecorded,
@@ -32,11 +33,12 @@ pub fn add(
     inventory: &Inventory,
     symbols: &mut SymbolCache,
     progress: &Progress,
-) -> Result<()> {
+) -> Result<Option<BlindSpot>> {
     progress.report("scanning roots")?;
     let mut finder = Finder::new(draft, unrecorded, symbols);
     finder.scan_threads(descriptors);
     progress.report("scanning roots")?;
+    finder.scan_unsure();
     for module in draft.copy.modules.iter() {
         for data in module.data() {
             finder.scan_variables(module, SymbolKind::Variable, module.bias, data, None);
@@ -48,12 +50,27 @@ pub fn add(
 
     let mut found = finder.found;
     drop_needless_edges(&mut found, draft);
+    let (unsure, others): (Vec<_>, _) = found.into_iter().partition(|it| it.trust == Trust::Unsure);
+    keep(others, draft);
+    if unsure.is_empty() {
+        return Ok(None);
+    }
+    let before = draft.reached.clone();
+    keep(unsure, draft);
+    let inherited = inventory.older.filter(|_| inventory.forked);
+    let changes = draft.graph.nodes.iter().zip(before.iter().zip(&draft.reached));
+    let mut held = changes.filter(|(node, (was, is))| was != is && Some(node.origin) != inherited);
+    let text = "some blocks are held only by the allocator's memory, in which free can't be told \
+                from used, so they may be leaked";
+    Ok(held.next().map(|_| BlindSpot { text: text.into(), hides: Hides::Leaks }))
+}
+
+fn keep(found: Vec<Found>, draft: &mut Draft) {
     for Found { root, edges, .. } in found.into_iter().filter(|found| !found.edges.is_empty()) {
         draft.reach_from(&edges);
         let from = draft.graph.roots.push(root);
         edges.into_iter().for_each(|edge| draft.graph.root_edges.push(from, edge));
     }
-    Ok(())
 }
 
 /// The scan's guesses, and then the doubtful roots, keep only the blocks that nothing surer reaches.
@@ -76,7 +93,7 @@ fn drop_needless_edges(found: &mut [Found], draft: &mut Draft) {
         draft.reach_along_new_edges();
         reach_from_firm(found, draft);
     }
-    for doubtful in found.iter_mut().filter(|found| found.trust == Trust::Doubtful) {
+    for doubtful in found.iter_mut().filter(|found| found.trust != Trust::Firm) {
         doubtful.edges.retain(|edge| !draft.reached[edge.to.index()]);
     }
 }

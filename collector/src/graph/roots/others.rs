@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::finder::Trust::{Doubtful, Firm};
+use super::finder::Trust::{Doubtful, Firm, Unsure};
 use super::finder::{Finder, pointers, root};
 use crate::graph::inventory::Inventory;
 use crate::trace::RootKind::{Mapping, Untracked};
@@ -35,16 +35,28 @@ impl<'a> Finder<'a> {
         }
     }
 
+    /// The memory that may be an allocator's and free.
+    pub fn scan_unsure(&mut self) {
+        for range in self.unrecorded.layout.unsure.iter() {
+            self.add_range(Untracked, "the allocator's memory", None, Unsure, range.clone());
+        }
+    }
+
     /// All memory that no other root has taken.
     pub fn scan_mappings(&mut self) {
         for mapping in &self.draft.copy.mappings {
-            let (kind, trust, name) = match (&*mapping.name, self.unrecorded.layout.opaque_module) {
-                ("" | "[heap]", Some(_)) => {
-                    (Untracked, Doubtful, "the allocator's memory, or a mapping")
+            if let Some(others) = &self.unrecorded.layout.only_others
+                && (mapping.is_anonymous() || mapping.name == "[heap]")
+            {
+                for part in others.outside(mapping.range.clone()) {
+                    let name = "the allocator's memory, or a mapping";
+                    self.add_range(Untracked, name, None, Unsure, part);
                 }
-                ("[heap]", None) => (Untracked, Doubtful, "memory from sbrk"),
-                ("", None) => (Mapping, Firm, "anonymous mapping"),
-                (name, _) => (Mapping, Firm, name),
+            }
+            let (kind, trust, name) = match &*mapping.name {
+                "[heap]" => (Untracked, Doubtful, "memory from sbrk"),
+                "" => (Mapping, Firm, "anonymous mapping"),
+                name => (Mapping, Firm, name),
             };
             self.add_range(kind, name, None, trust, mapping.range.clone());
         }

@@ -24,10 +24,6 @@ impl Finder<'_> {
         thread: Option<&str>,
     ) {
         let kind = if thread.is_some() { RootKind::ThreadLocal } else { RootKind::Global };
-        // The variables of an allocator's library point into its free memory too.
-        let is_allocator = self.unrecorded.layout.opaque_module == Some(module.range.start)
-            && module.name().contains(".so");
-        let trust = if is_allocator { Trust::Doubtful } else { Trust::Firm };
         let pointers = self.take_pointers(range);
         let (mut rest, mut nameless) = (&pointers[..], 0);
         while let Some(&(address, _)) = rest.first() {
@@ -52,7 +48,7 @@ impl Finder<'_> {
             let (own, later) = rest.split_at(count.max(1));
             let edges =
                 own.iter().map(|&(address, edge)| at_offset(edge, address.wrapping_sub(start)));
-            self.add(root(kind, &name, thread, start), trust, edges);
+            self.add(root(kind, &name, thread, start), Trust::Firm, edges);
             rest = later;
         }
     }

@@ -29,7 +29,7 @@ use super::progress::Progress;
 use super::scan::Draft;
 use super::symbols::{SymbolCache, stamps};
 use crate::symbols::types::DebugTypes;
-use crate::trace::BlindSpot;
+use crate::trace::{BlindSpot, Hides};
 
 /// What is kept from graph to graph.
 #[derive(Default)]
@@ -73,7 +73,7 @@ impl Typing {
         Ok(self.types.is_spent().then(|| BlindSpot {
             text: "some types are missing, as there is more debug information than one graph reads"
                 .into(),
-            hides_pointers: false,
+            hides: Hides::Nothing,
         }))
     }
 }

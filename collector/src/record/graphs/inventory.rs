@@ -3,6 +3,7 @@
 use crate::aging::Block;
 use crate::graph::{Inventory, Moves};
 use crate::record::image::Image;
+use crate::record::interner::Interner;
 use crate::trace::{GraphReason, Node, ProcessId, Time, TypeId};
 
 /// After so many blocks, the other processes are shown that the collector is at work.
@@ -15,6 +16,7 @@ pub fn take(
     time: Time,
     reason: GraphReason,
     mut nodes: Vec<Node>,
+    interner: &Interner,
 ) -> Option<Inventory> {
     let place = images.iter().position(|image| image.id() == Some(process))?;
     let moves = images[place].tracker.as_mut()?.moves.replace(Moves::since(time));
@@ -44,7 +46,13 @@ pub fn take(
         moves,
         older: None,
         forked: image.hello.forked,
+        is_attached: image.hello.attached,
         sample_bytes: None,
         lost_events: image.has_lost_events,
+        once_used: image.tracker.as_ref()?.first_blocks.clone(),
+        saw_every_call: match interner.has_paused {
+            true => crossbeam_channel::bounded(0).1,
+            false => interner.sink.saw_every_call(),
+        },
     })
 }

@@ -252,10 +252,22 @@ impl GraphScheduler {
             None => applied.split_bucket(),
         };
         let older = is_late.then(|| history.older_origin(job.process, &mut applied.state.interner));
-        *inventory =
-            contain(|| inventory::take(applied.images, job.process, time, job.reason, nodes))
-                .unwrap_or(None)
-                .map(|inventory| Inventory { older, sample_bytes: self.sample_bytes, ..inventory });
+        *inventory = contain(|| {
+            inventory::take(
+                applied.images,
+                job.process,
+                time,
+                job.reason,
+                nodes,
+                &applied.state.interner,
+            )
+        })
+        .unwrap_or(None)
+        .map(|inventory| Inventory {
+            older,
+            sample_bytes: self.sample_bytes,
+            ..inventory
+        });
     }
 
     /// The process runs again, or could not be stopped.

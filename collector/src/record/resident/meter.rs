@@ -14,7 +14,7 @@ use heaptrace_shared::clock::monotonic_nanos;
 
 use super::reader::{Reader, Reading, Request};
 use super::split::split;
-use crate::allocators::taken_with_sbrk;
+use crate::allocators::{Library, taken_with_sbrk};
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
 use crate::record::state::RecordingState;
@@ -83,7 +83,10 @@ impl ResidentMeter {
         let request = Request {
             pid: image.watch.pid,
             stamp: image.hello.stamp,
-            library: image.hello.library[0]..image.hello.library[1],
+            library: Library {
+                range: image.hello.library[0]..image.hello.library[1],
+                mapping_log: image.memory.header().mapping_log.load(Relaxed),
+            },
             has_unknown_blocks: has_unknown_blocks(image),
             is_optional,
             made_at: monotonic_nanos(),
@@ -199,14 +202,20 @@ impl ResidentMeter {
 
     /// Measures all processes for the last time, and waits for that. No ring is drained any more.
     pub fn finish(&mut self, images: &mut [Image], state: &mut RecordingState) {
+        // A process is not sampled while a reading of its growth is on the way.
+        self.apply_all(images, state);
         images.iter_mut().for_each(|image| self.sample_one(image, state));
         let pages = self.request_all(images, state);
+        self.apply_all(images, state);
+        pages.wait();
+        pages.write(None, images, state);
+    }
+
+    fn apply_all(&mut self, images: &mut [Image], state: &mut RecordingState) {
         while let Some((request, _)) = self.pending.front() {
             request.reading.wait();
             self.apply_oldest(images, state);
         }
-        pages.wait();
-        pages.write(None, images, state);
     }
 
     fn apply_oldest(&mut self, images: &mut [Image], state: &mut RecordingState) {

@@ -2,7 +2,6 @@
 //! That takes time in proportion to a process's size.
 
 use std::io;
-use std::ops::Range;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -11,7 +10,7 @@ use std::time::{Duration, Instant};
 use crossbeam_channel::{Sender, unbounded};
 use heaptrace_shared::clock::monotonic_nanos;
 
-use crate::allocators::{OwnedArea, owned_areas};
+use crate::allocators::{Library, OwnedArea, owned_areas};
 use crate::process::watch::Watch;
 use crate::record::handle::RecorderHandle;
 use crate::record::sink::Sink;
@@ -25,7 +24,7 @@ pub struct Request {
     pub pid: u32,
     /// The image's first stamp, which tells it from others with this pid.
     pub stamp: u64,
-    pub library: Range<u64>,
+    pub library: Library,
     pub has_unknown_blocks: bool,
     /// It is given up as soon as another request waits.
     pub is_optional: bool,

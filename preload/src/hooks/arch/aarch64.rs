@@ -52,6 +52,12 @@ macro_rules! export_with_detour {
     };
 }
 
+macro_rules! export_with_site {
+    ($name:literal, $target:expr) => {
+        export!($name, $target, "bti c; mov x6, x30", "b {target}");
+    };
+}
+
 macro_rules! export_with_list {
     ($name:literal, $target:expr) => {
         export!(
@@ -75,7 +81,7 @@ macro_rules! export_for_numbers {
             $name,
             $target,
             "bti c",
-            ".irp number, {}, {}, {}, {}",
+            ".irp number, {}, {}, {}, {}, {}, {}, {}",
             "cmp w0, \\number",
             "b.eq 2f",
             ".endr",

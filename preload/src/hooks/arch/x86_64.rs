@@ -130,6 +130,19 @@ macro_rules! call_with_detour {
     };
 }
 
+macro_rules! export_with_site {
+    ($name:literal, $target:expr) => {
+        export!(
+            $name,
+            $target,
+            "push qword ptr [rsp]; .cfi_adjust_cfa_offset 8",
+            "call {target}",
+            "pop rcx; .cfi_adjust_cfa_offset -8",
+            "ret"
+        );
+    };
+}
+
 macro_rules! export_with_list {
     ($name:literal, $target:expr) => {
         export!(
@@ -154,7 +167,7 @@ macro_rules! export_for_numbers {
         export!(
             $name,
             $target,
-            ".irp number, {}, {}, {}, {}",
+            ".irp number, {}, {}, {}, {}, {}, {}, {}",
             "cmp edi, \\number",
             "je {target}",
             ".endr",
