@@ -4,7 +4,7 @@ use heaptrace_collector::trace::Amount;
 
 use crate::attach::Attached;
 use crate::graphs::{Taken, snapshot, sum};
-use crate::support::{Build, Running, Scratch, assert_has, have, wait_until};
+use crate::support::{Build, Running, Scratch, assert_has, have, server, wait_until};
 
 /// Attaches to `jemalloc_older.c`, and compares the graph with what that program knows.
 fn check_older_blocks(dir: &Scratch, app: &str, options: &str) {
@@ -40,6 +40,15 @@ fn older_blocks_are_exactly_those_that_jemalloc_counts() {
 }
 
 #[test]
+fn older_blocks_are_found_where_jemalloc_is_linked_in() {
+    let dir = Scratch::new();
+    for build in [Build::JemallocStatic, Build::JemallocCrate] {
+        let app = dir.compile_with(build, "programs/jemalloc_older.c", &["-pthread"]);
+        app.inspect(|app| check_older_blocks(&dir, app, ""));
+    }
+}
+
+#[test]
 fn older_blocks_get_their_types_and_holders() {
     let dir = Scratch::new();
     let app = dir.compile_with(Build::JemallocShared, "programs/jemalloc_server.cpp", &[]);
@@ -55,11 +64,16 @@ fn older_blocks_get_their_types_and_holders() {
 
 #[test]
 fn the_keys_of_a_redis_that_has_already_grown_are_held_by_its_server() {
-    if !have("redis-server") || !have("redis-cli") {
-        return;
+    if have("redis-server") && have("redis-cli") {
+        check_redis("redis-server");
+        // Its bundled jemalloc has a quantum of 8 bytes.
+        server("redis-server").inspect(|path| check_redis(path));
     }
+}
+
+fn check_redis(path: &str) {
     let dir = Scratch::new();
-    let server = ["redis-server", "--port", "0", "--unixsocket", "socket", "--save", ""];
+    let server = [path, "--port", "0", "--unixsocket", "socket", "--save", ""];
     let program = Running::spawn(&mut dir.command(&server));
     let ask = |words: &[&str]| dir.run(&[&["redis-cli", "-s", "socket"], words].concat()).stdout;
     wait_until("redis to listen", || ask(&["ping"]).contains("PONG"));
