@@ -3,6 +3,7 @@
 mod bad_traces;
 mod births;
 mod check;
+mod dependencies;
 mod diff;
 mod fuzz;
 mod intervals;

@@ -20,6 +20,10 @@ fn nodes_perf_map_names_its_functions() {
     let (_, trace) = dir.record(&command).finish();
     remove_map(&trace);
     assert_places(&trace, &["fillCache cache.js:2"]);
+    let report = trace.report(&[]);
+    let sites = report["sites"].as_array().unwrap();
+    let largest = sites.iter().max_by_key(|it| it["allocated_bytes"].as_u64()).unwrap();
+    assert_eq!(largest["frames"].as_array().unwrap().last().unwrap()["function"], "fillCache");
     let bytes = trace.sums("allocated-bytes").of("fillCache");
     assert!((12_345_600..13_000_000).contains(&bytes), "{bytes}");
 }

@@ -37,6 +37,7 @@ mod running;
 mod select;
 mod sites;
 
+pub use breakdown::below::{Below, Subject};
 pub use breakdown::groups::Grouping;
 pub use breakdown::leaders::{Highlights, Ranking};
 pub use breakdown::pruned_tree::Direction;
@@ -61,6 +62,7 @@ pub use select::query::{Filter, Moment, Query};
 pub use select::selection::Selection;
 pub use select::suppressions::read_suppressions;
 pub use sites::calls::{Call, CallId, Calls, FunctionId};
+pub use sites::corrections::{Corrections, Pattern};
 pub use sites::finder::{Site, SiteId, Sites};
 pub use sites::profile::Profile;
 pub use sites::roles::Role;

@@ -56,7 +56,8 @@ impl Check {
         );
         let old_trace = self.baseline.as_deref().map(arguments::open).transpose()?;
         let trace = arguments::open(&self.reading.trace)?;
-        let (old_profile, profile) = (old_trace.as_ref().map(Profile::new), Profile::new(&trace));
+        let profile = self.reading.sites.profile(&trace);
+        let old_profile = old_trace.as_ref().map(|it| Profile::corrected(it, &profile.corrections));
         let query = self.reading.filters.query()?;
         let selection = profile.select(&query.with_pids_of(&trace, old_trace.as_ref()))?;
         let baseline =

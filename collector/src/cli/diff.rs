@@ -7,11 +7,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::Args;
 
-use super::arguments::{self, Filters, moment, values};
+use super::arguments::{self, Filters, SiteArgs, moment, values};
 use super::output::{print_json, print_page};
 use crate::analysis::compare::{Comparison, HolderChanges, NEW, OLD};
 use crate::analysis::{Moment, Profile, Query};
-use crate::present::report::{diff, heap};
+use crate::present::report::{diff, heap, places};
 use crate::present::terminal::Page;
 use crate::system::files::is_same_file;
 use crate::system::progress::Progress;
@@ -30,6 +30,8 @@ pub struct Diff {
     json: bool,
     #[command(flatten)]
     filters: Filters,
+    #[command(flatten)]
+    sites: SiteArgs,
 }
 
 impl Diff {
@@ -42,8 +44,9 @@ impl Diff {
         let old_trace = (!is_one).then(|| arguments::open(paths[OLD])).transpose()?;
 
         let progress = Progress::new("comparing");
-        let (old_profile, new_profile) =
-            (old_trace.as_ref().map(Profile::new), Profile::new(&new_trace));
+        let new_profile = self.sites.profile(&new_trace);
+        let old_profile =
+            old_trace.as_ref().map(|it| Profile::corrected(it, &new_profile.corrections));
         let profiles = [old_profile.as_ref().unwrap_or(&new_profile), &new_profile];
         let select = |side: usize| {
             let query = query.with_pids_of(profiles[side].trace, Some(profiles[1 - side].trace));
@@ -65,7 +68,7 @@ impl Diff {
         if let Some(site) = first
             && let Some(id) = site.ids[site.side]
         {
-            page.suggest("show", paths[site.side], id.number());
+            page.suggest("show", paths[site.side], places::argument(&new_profile, id));
         }
         print_page(&new, old.checked(page)?)
     }

@@ -6,6 +6,7 @@ use clap::Args;
 use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::present::report::heap::{intro, json, leaks};
+use crate::present::report::places::argument;
 use crate::present::terminal::Page;
 use crate::system::progress::Progress;
 
@@ -36,7 +37,9 @@ impl Leaks {
             let largest = leaks::write(&mut page, &graphs, &found, self.top);
             // `show` knows nothing of blocks that are older than the recording.
             match largest.filter(|&id| selection.site_sums().iter().any(|it| it.0 == id)) {
-                Some(site) => page.suggest("show", &self.reading.trace, site.number()),
+                Some(site) => {
+                    page.suggest("show", &self.reading.trace, argument(selection.profile, site))
+                }
                 None => page.suggest("retainers", &self.reading.trace, ""),
             }
             print_page(selection, page)

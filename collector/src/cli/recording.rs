@@ -11,6 +11,7 @@ use heaptrace_shared::session::Session;
 
 use super::arguments::RecordArgs;
 use super::tell;
+use crate::analysis::Corrections;
 use crate::present::streams::LiveStream;
 use crate::record::{Options, Outcome, Recorder, RecorderHandle, Root, Sink};
 use crate::session::{PausedSession, Recording, Sockets, TraceFile};
@@ -22,7 +23,7 @@ use crate::trace::{Follower, InMemoryCopy, Reader, Start, Trace, program_name};
 /// What the collector of a program that is being started will do.
 pub enum Work {
     Wait(PausedSession),
-    Record(Prepared, Sockets),
+    Record(Box<Prepared>, Sockets),
 }
 
 impl Work {
@@ -41,7 +42,7 @@ impl Work {
             let output = arguments.chosen_output();
             Self::Wait(PausedSession::new(sockets, handle.clone(), root.pid, output)?)
         } else {
-            Self::Record(Prepared::new(arguments, root, command)?, sockets)
+            Self::Record(Prepared::new(arguments, root, command)?.into(), sockets)
         };
         Ok((work, session))
     }
@@ -54,6 +55,7 @@ pub struct Prepared {
     options: Options,
     root: Root,
     command: Vec<String>,
+    corrections: Corrections,
 }
 
 impl Prepared {
@@ -81,10 +83,12 @@ impl Prepared {
         if let Some(path) = &options.stream {
             followers.push(Box::new(LiveStream::start(path.clone())?));
         }
-        if let Some(publisher) = arguments.publishing.clone().start(name, arguments.quiet)? {
+        let (corrections, publishing) =
+            (arguments.sites.corrections(), arguments.publishing.clone());
+        if let Some(publisher) = publishing.start(name, arguments.quiet, corrections.clone())? {
             followers.push(Box::new(publisher));
         }
-        Ok(Self { trace, followers, options, root, command })
+        Ok(Self { trace, followers, options, root, command, corrections })
     }
 
     /// Replaces what the trace file held.
@@ -117,7 +121,15 @@ impl Prepared {
             .context("can't watch processes")?;
         let earlier = self.trace.fate_of_earlier.take();
         let recording = Recording::new(recorder, sockets.control, self.options.duration);
-        Ok((recording, Written { path: self.trace.path.clone(), earlier, in_memory }))
+        Ok((
+            recording,
+            Written {
+                path: self.trace.path.clone(),
+                earlier,
+                in_memory,
+                corrections: self.corrections,
+            },
+        ))
     }
 }
 
@@ -127,6 +139,7 @@ pub struct Written {
     /// What has become of the trace that was there.
     pub earlier: Option<String>,
     in_memory: InMemoryCopy,
+    corrections: Corrections,
 }
 
 pub fn tell_of_pause(pid: u32, quiet: bool) {
@@ -136,7 +149,8 @@ pub fn tell_of_pause(pid: u32, quiet: bool) {
 }
 
 /// Says what went wrong, if anything, and prints the summary.
-pub fn conclude(outcome: Outcome, Written { path, earlier, in_memory }: &Written, quiet: bool) {
+pub fn conclude(outcome: Outcome, written: &Written, quiet: bool) {
+    let Written { path, earlier, in_memory, corrections } = written;
     earlier.iter().filter(|_| !quiet).for_each(|fate| tell(fate));
     let copy = in_memory.take().filter(|_| outcome.is_ok());
     match outcome {
@@ -155,7 +169,7 @@ pub fn conclude(outcome: Outcome, Written { path, earlier, in_memory }: &Written
         && path.is_file()
         && let Ok(trace) = copy.map_or_else(load, Ok)
     {
-        let summary = crate::present::report::summary(&trace, path);
+        let summary = crate::present::report::summary(&trace, path, corrections);
         match trace.check_reads() {
             Ok(()) => _ = std::io::stderr().write_all(summary.as_bytes()),
             Err(error) => tell(&format!("no summary: {error}")),

@@ -6,7 +6,7 @@ use clap::Args;
 use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::{Direction, Grouping, Metric, Selection};
-use crate::present::report::{self, header};
+use crate::present::report::{self, header, places};
 use crate::present::terminal::Page;
 use crate::system::progress::Progress;
 
@@ -63,7 +63,9 @@ impl Report {
         } else {
             next = report::sections(&mut page, selection, self.top);
         }
-        next.iter().for_each(|site| page.suggest("show", &self.reading.trace, site.number()));
+        if let Some(site) = next {
+            page.suggest("show", &self.reading.trace, places::argument(selection.profile, site));
+        }
         Ok(page)
     }
 }

@@ -7,6 +7,7 @@ use super::arguments::{Reading, values};
 use super::output::{print_json, print_page};
 use crate::analysis::{Moment, Selection};
 use crate::present::report::heap::{intro, json, retainers};
+use crate::present::report::places::argument;
 use crate::present::terminal::{Page, quoted, units};
 use crate::system::progress::Progress;
 
@@ -28,7 +29,8 @@ impl Retainers {
     pub fn run(self) -> Result<()> {
         self.reading.with(|selection| {
             let graphs = selection.graphs()?;
-            let site = self.site.as_deref().map(|text| selection.find_site(text)).transpose()?;
+            let site = self.site.as_deref().map(|text| selection.find(text)).transpose()?;
+            let site = site.map(|it| it.site);
             let progress = Progress::new("searching the heap graph");
             let found = graphs.holders(site, true)?;
             drop(progress);
@@ -40,7 +42,8 @@ impl Retainers {
             if let Some(site) = site {
                 retainers::of_site(&mut page, &graphs, site, &found, self.top);
             } else if let Some(site) = retainers::overview(&mut page, &graphs, &found, self.top) {
-                let rest = format!("{} {}", site.number(), same_moment(selection));
+                let rest =
+                    format!("{} {}", argument(selection.profile, site), same_moment(selection));
                 page.suggest("retainers", &self.reading.trace, &rest);
             }
             print_page(selection, page)

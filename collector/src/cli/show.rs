@@ -17,12 +17,12 @@ use crate::trace::Pseudo;
 pub struct Show {
     #[command(flatten)]
     reading: Reading,
-    /// The site: its number in the report, or else a function or FILE:LINE
+    /// A site's number in the report, or any function or FILE:LINE in a stack
     site: String,
     /// How many stacks to show
     #[arg(long, value_name = "N", default_value = "3", value_parser = values::whole::<usize>)]
     top: usize,
-    /// Show whole stacks, with the frames of the standard libraries
+    /// Show whole stacks, with all frames of dependencies and the standard libraries
     #[arg(long)]
     all_frames: bool,
     /// Print JSON
@@ -36,10 +36,9 @@ impl Show {
             let progress = Progress::new("analysing");
             selection.profile.check_stack_volume()?;
             self.refuse_earlier_memory(selection)?;
-            let site = selection.find_site(&self.site)?;
             let shown =
                 if self.json { Cow::Borrowed(selection) } else { selection.of_last_processes() };
-            let details = Details::new(&shown, site)?;
+            let details = Details::new(&shown, shown.find(&self.site)?)?;
             drop(progress);
             if self.json {
                 return print_json(selection, details.json(self.top));
@@ -55,7 +54,7 @@ impl Show {
     fn refuse_earlier_memory(&self, selection: &Selection) -> Result<()> {
         let Some((bytes, _)) = selection.earlier() else { return Ok(()) };
         let (name, asked) = (Pseudo::AllocatedBeforeCollection.name(), self.site.trim());
-        if ["0", "#0"].contains(&asked) || (asked == name && selection.find_site(name).is_err()) {
+        if ["0", "#0"].contains(&asked) || (asked == name && selection.find(name).is_err()) {
             bail!(
                 "{name} is {} from before the attach, with no stack or history; after `heaptrace \
                  snapshot PID --graph`, `heaptrace retainers TRACE {name}` shows who holds it",

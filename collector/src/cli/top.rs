@@ -7,6 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use clap::Args;
 
+use super::arguments::SiteArgs;
 use crate::analysis::LiveTrace;
 use crate::present::top;
 use crate::session::control::Collector;
@@ -16,6 +17,8 @@ pub struct Top {
     /// A process that is being recorded, or a trace file
     #[arg(value_name = "PID|TRACE")]
     target: PathBuf,
+    #[command(flatten)]
+    sites: SiteArgs,
 }
 
 impl Top {
@@ -28,6 +31,6 @@ impl Top {
         };
         let live = LiveTrace::open(&path, Arc::new(drop))?;
         ensure!(stdout().is_terminal(), "top needs a terminal; `heaptrace report` prints text");
-        top::run(live)
+        top::run(live, self.sites.corrections())
     }
 }

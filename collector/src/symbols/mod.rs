@@ -6,10 +6,12 @@
 //! `symbolizer` is the entry point while recording, `stored` for a stored trace, and `linker` and
 //! [`types`] for heap graphs. `debug_files` finds a module's files, and `module` chooses among their
 //! sources of names: `dwarf` and the symbol `table`s. `perf_map` names generated code.
+//! `packages` and `crates` tell where code comes from.
 
 mod aliases;
 mod bytes;
 mod call;
+mod crates;
 mod debug_files;
 mod debuginfod;
 mod demangle;
@@ -19,6 +21,7 @@ pub mod elf;
 mod linker;
 mod module;
 mod module_files;
+mod packages;
 mod perf_map;
 mod stored;
 mod strings;
@@ -27,6 +30,7 @@ mod table;
 mod user_files;
 
 pub use crate::process::modules::Identity;
+pub use crates::{crates_of, is_rust_symbol};
 pub use debuginfod::{hurry_downloads, may_download, take_warnings};
 pub use demangle::demangle;
 pub use dwarf::types;
@@ -34,6 +38,7 @@ pub use dynamic::DynamicSymbols;
 pub use heaptrace_shared::event::FileStamp;
 pub use linker::SymbolTables;
 pub use module_files::{ModuleFile, ModuleFiles};
+pub use packages::{components, is_generated, package_of};
 pub use perf_map::PerfMap;
 pub use stored::{ModuleImprovement, has_function, improve};
 pub use symbolizer::Symbolizer;

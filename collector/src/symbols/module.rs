@@ -4,9 +4,11 @@ use std::path::Path;
 
 use gimli::Range;
 
+use super::bytes::Bytes;
 use super::call::Call;
+use super::crates::{Crates, is_rust_symbol};
 use super::debug_files::FileSearch;
-use super::demangle::is_mangled;
+use super::demangle::{is_mangled, readable};
 use super::dwarf::Dwarf;
 use super::elf::Elf;
 use super::table::{SymbolKind::Function, SymbolTable};
@@ -22,6 +24,9 @@ pub struct ModuleNames {
     may_fold: bool,
     /// What to say, once, if split DWARF turns out to be missing.
     without_split: Option<String>,
+    /// Searched for `crates` when the first Rust function turns out to have no debug info.
+    constants: Option<Bytes>,
+    crates: Crates,
 }
 
 impl ModuleNames {
@@ -55,7 +60,8 @@ impl ModuleNames {
         let dwarf = (files.clone().find(|(_, elf)| wants_lines && elf.has_dwarf()))
             .and_then(|(path, elf)| Dwarf::new(elf, path, search));
         let debug_info = if dwarf.is_some() { DebugInfo::Lines } else { debug_info };
-        Self { dwarf, tables, debug_info, may_fold: wants_lines, without_split }
+        let (constants, crates) = (own.and_then(|it| it.section(".rodata")), Crates::default());
+        Self { dwarf, tables, debug_info, may_fold: wants_lines, without_split, constants, crates }
     }
 
     /// Says once that a lookup has missed the module's split DWARF.
@@ -86,6 +92,14 @@ impl ModuleNames {
         // Inlined frames alone would pass for the function that holds them.
         if outer.name.is_empty() {
             return Vec::new();
+        }
+        if outer.place.file.is_none() && is_rust_symbol(&outer.name) {
+            if let Some(constants) = self.constants.take() {
+                self.crates =
+                    Crates::find(constants, self.tables.iter().flat_map(SymbolTable::all_names));
+            }
+            outer.place.file =
+                self.crates.fetched(&readable(&outer.name)).map(|it| format!("{it}/"));
         }
         calls.retain(|call| !call.name.is_empty());
         calls.push(outer);

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::columns::Row;
-use super::{LocationId, ModuleId, ProcessId, StackId, StringId, ThreadId};
+use super::{LocationId, ModuleId, ProcessId, StackId, StringId, Table, ThreadId};
 
 /// An executable or shared library. Processes that map the same file share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -92,11 +92,19 @@ pub struct Symbol {
     pub function: StringId,
     /// As the linker knows it; the same as `function` in C.
     pub mangled: StringId,
+    /// `NAME/` if all that is known is that it is in a fetched crate of this name.
     pub file: Option<StringId>,
     /// 0 if unknown.
     pub line: u32,
     /// 0 if unknown.
     pub column: u32,
+}
+
+impl Symbol {
+    /// The source file, if that is known.
+    pub fn source<'t>(&self, strings: &'t Table<StringId, String>) -> Option<&'t str> {
+        self.file.map(|id| strings[id].as_str()).filter(|it| !it.ends_with('/'))
+    }
 }
 
 /// The best source of names that was found for a module. A later variant is a better one.

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use crate::analysis::replay::{at_least_zero, peaks};
-use crate::analysis::{Figures, Metric, Moment, Selection};
+use crate::analysis::{Figures, Metric, Moment, Role, Selection};
 use crate::trace::{Amount, ModuleId, ProcessId, Table, ThreadId};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -12,6 +12,7 @@ pub enum Grouping {
     Site,
     Type,
     Thread,
+    Package,
     Module,
     Process,
 }
@@ -21,10 +22,17 @@ impl Selection<'_> {
         self.ranked(self.sum_by(|origin| Some(self.trace.origins[origin].thread)))
     }
 
-    /// By the module of the call that names the site. Generated code and pseudo-frames have none.
+    /// By the module of each origin's charged call. Generated code and pseudo-frames have none.
     pub fn by_module(&self) -> Vec<(Option<ModuleId>, Figures)> {
-        let profile = self.profile;
-        self.ranked(self.sum_by(|id| Some(profile.naming_call(profile.site_of(id)).module)))
+        self.ranked(self.sum_by(|id| Some(self.profile.charged_call(id).module)))
+    }
+
+    /// By the package of each origin's charged call, and whether that is the application.
+    pub fn by_package(&self) -> Vec<((&str, bool), Figures)> {
+        self.ranked(self.sum_by(|id| {
+            let call = self.profile.charged_call(id);
+            Some((&*call.package, call.role == Role::Own))
+        }))
     }
 
     /// Every chosen process image, even one that never allocated. Its `peak` is its own, not its

@@ -1,9 +1,11 @@
 //! A selection's figures, divided and put in order.
 //!
-//! `ranking` goes by site, and `groups` by thread, module or process. `leaders` picks the sites for
-//! the report's lists, and `recent` those for `top`. `tree` is the whole tree of calls, and
-//! `pruned_tree` the part that fits a screen. `resident` and `outside_heap` tell of other memory.
+//! `ranking` goes by site, `groups` by thread, package, module or process, and `below` by any function
+//! in a stack. `leaders` picks the sites for the report's lists, and `recent` those for `top`. `tree`
+//! is the whole tree of calls, and `pruned_tree` the part that fits a screen. `resident` and
+//! `outside_heap` tell of other memory.
 
+pub mod below;
 pub mod groups;
 pub mod leaders;
 pub mod outside_heap;

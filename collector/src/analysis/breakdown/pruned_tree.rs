@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 
 use anyhow::Result;
 
-use crate::analysis::{CallId, Figures, Metric, Role, Selection};
+use crate::analysis::{CallId, Figures, Metric, Selection};
 use crate::trace::StackId;
 
 /// A call with less than this part of the total is left out.
@@ -110,7 +110,7 @@ impl Selection<'_> {
     /// The own calls, innermost first, from the first that is not an allocator's wrapper.
     fn path(&self, stack: StackId) -> Vec<CallId> {
         let mut path: Vec<_> = self.profile.own_calls(stack).collect();
-        let first = path.iter().position(|&id| self.profile.calls[id].role != Role::Wrapper);
+        let first = path.iter().position(|&id| !self.profile.calls[id].is_wrapper);
         path.drain(..first.unwrap_or(0));
         path
     }

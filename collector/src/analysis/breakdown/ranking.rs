@@ -1,16 +1,12 @@
-//! The sites of a selection with their trends, in the order of a report, and finding one by name.
+//! The sites of a selection with their trends, in the order of a report.
 
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use anyhow::{Context, Result};
-
 use crate::analysis::history::trend::{self, COLUMNS};
 use crate::analysis::replay::{BirthRange, length, life, sums};
-use crate::analysis::{
-    CallId, Figures, Selection, Site, SiteId, Trend, TrendSummary, plain_function,
-};
-use crate::trace::{Amount, Span, Table, Time};
+use crate::analysis::{Figures, Selection, SiteId, Trend, TrendSummary};
+use crate::trace::{Amount, OriginId, Span, Table, Time};
 
 #[derive(Clone, Debug)]
 pub struct RankedSite {
@@ -39,52 +35,24 @@ impl Selection<'_> {
         length(self.span()) < trend::MIN_LIFE.0
     }
 
-    /// A site by its number, or the first in the report that a function or `FILE:LINE` names.
-    /// Template arguments may be left out, and a helper stands for the sites that use it.
-    pub fn find_site(&self, name: &str) -> Result<SiteId> {
-        let (sites, name) = (self.profile.sites(), name.trim());
-        if let Ok(number) = name.trim_start_matches('#').parse() {
-            return sites.numbered(number).with_context(|| match sites.all.len() {
-                0 => "the trace has no allocations, and so no sites".into(),
-                last => format!("the trace has no site {number}; its sites are 1 to {last}"),
-            });
-        }
-        let plain = plain_function(name);
-        let is_named = |&call: &CallId, exactly: bool| {
-            let call = &self.profile.calls[call];
-            if !exactly {
-                return ends_with(&plain_function(&call.function), &plain, "::");
-            }
-            let place = call.file.zip(call.line).map(|(file, line)| format!("{file}:{line}"));
-            ends_with(&call.function, name, "::")
-                || place.is_some_and(|place| ends_with(&place, name, "/"))
-        };
-        // Blocks that are older than the recording are only in graphs, so their site has no rank.
-        let unranked = sites.all.entries().map(|(id, _)| id);
-        let ids: Vec<_> = self.sites().into_iter().map(|site| site.id).chain(unranked).collect();
-        let find = |test: &dyn Fn(&Site) -> bool| ids.iter().find(|&&id| test(&sites.all[id]));
-        let found = find(&|site| is_named(&site.call(), true))
-            .or_else(|| find(&|site| is_named(&site.call(), false)))
-            .or_else(|| find(&|site| site.helpers().iter().any(|it| is_named(it, true))))
-            .or_else(|| find(&|site| site.helpers().iter().any(|it| is_named(it, false))));
-        found.copied().with_context(|| match name {
-            "AllocatedBeforeCollection" => {
-                "older blocks are seen only in a heap graph; record with `attach --graph`".into()
-            }
-            _ => format!("no site is named '{name}'; `report` gives their numbers"),
-        })
-    }
-
     /// Growing sites first, largest first. Then the others by their share of the peak, or by what
     /// they have live if a moment other than the end is chosen.
     pub fn sites(&self) -> Vec<RankedSite> {
+        self.rank_sites(|origin| Some(self.profile.site_of(origin)))
+    }
+
+    /// The same, with each origin counted for the given site or for none.
+    pub(super) fn rank_sites(
+        &self,
+        site_of: impl Fn(OriginId) -> Option<SiteId>,
+    ) -> Vec<RankedSite> {
         let sites = self.profile.sites();
-        let sums = self.site_sums();
+        let sums = self.sum_by(&site_of);
         let mut rows: Table<SiteId, Option<usize>> = sites.all.iter().map(|_| None).collect();
         for (row, &(id, _)) in sums.iter().enumerate() {
             rows[id] = Some(row);
         }
-        let row_of = |origin| rows[sites.of_origin[origin]].filter(|_| self.has_origin[origin]);
+        let row_of = |origin| rows[site_of(origin)?].filter(|_| self.has_origin[origin]);
 
         // Every site levels off where births are cut off, so a trend counts the later ones too.
         let onwards = Span { start: self.range.span.start, end: BirthRange::ALL.end };
@@ -124,9 +92,4 @@ impl Selection<'_> {
         });
         ranked
     }
-}
-
-/// Whether `end` is all of `whole`, or all that follows one of its separators.
-fn ends_with(whole: &str, end: &str, separator: &str) -> bool {
-    whole.strip_suffix(end).is_some_and(|rest| rest.is_empty() || rest.ends_with(separator))
 }

@@ -27,6 +27,8 @@ pub struct SitePair {
     pub side: usize,
     /// Innermost first, down to the call that names the site. Never empty.
     pub calls: Vec<CallId>,
+    /// The most that one origin of that side has allocated. `calls` are from its stack.
+    largest: u64,
 }
 
 /// One figure on both sides.
@@ -84,9 +86,14 @@ impl<'s> Comparison<'s> {
                     }
                 }
                 let position = *positions.entry_ref(&path[..]).or_insert_with(|| {
-                    sites.push(SitePair { side, calls: calls.clone(), ..SitePair::default() });
+                    sites.push(SitePair { side, ..SitePair::default() });
                     sites.len() - 1
                 });
+                let (site, bytes) = (&mut sites[position], figures.allocated.bytes);
+                if site.side == side && (site.calls.is_empty() || bytes > site.largest) {
+                    site.calls = profile.with_entry(&calls, trace.origins[origin].stack);
+                    site.largest = bytes;
+                }
                 sites[position].figures[side] += figures;
                 sites[position].ids[side].get_or_insert(profile.sites().of_origin[origin]);
             }

@@ -48,7 +48,7 @@ impl Selection<'_> {
         let mut weights: HashMap<ModuleId, f64> = HashMap::new();
         for (origin, figures) in self.origins() {
             let call = self.profile.naming_call(self.profile.site_of(origin));
-            if let (Some(module), Role::Own) = (call.module, call.role)
+            if let (Some(module), Role::Own | Role::Dependency) = (call.module, call.role)
                 && !has_debug_info(call)
             {
                 let share = |part: u64, all: u64| part as f64 / all.max(1) as f64;

@@ -16,7 +16,7 @@ const MAX_LINKS: usize = 50_000;
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind(pub Class, pub u32);
 
-/// For each origin, a number for the path of calls from its site through the standard library.
+/// For each origin, a number for the path of calls from its site through other code.
 pub struct RuntimePaths(Table<OriginId, u32>);
 
 impl RuntimePaths {
@@ -24,7 +24,7 @@ impl RuntimePaths {
         const DEPTH: usize = 32;
         let (calls, mut known) = (&profile.calls, HashMap::new());
         let paths = profile.trace.origins.iter().map(|origin| {
-            let inner = calls.stack(origin.stack).take_while(|&id| calls[id].role == Role::Runtime);
+            let inner = calls.stack(origin.stack).take_while(|&id| calls[id].role != Role::Own);
             let inner: Vec<_> = inner.take(DEPTH).map(|id| calls[id].function_id).collect();
             let next = known.len() as u32;
             *known.entry(inner).or_insert(next)

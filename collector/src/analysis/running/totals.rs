@@ -12,7 +12,7 @@ use hashbrown::HashMap;
 
 use super::definitions::RunningDefinitions;
 use crate::analysis::select::figures::classes_in;
-use crate::analysis::{Gap, Profile};
+use crate::analysis::{Corrections, Gap, Profile};
 use crate::trace::{
     AllocatorSign, Amount, Births, Bucket, ClassCount, Id, Location, Notice, Origin, OriginId,
     ProcessEnd, ProcessId, Record, Span, StackId, Table, ThreadId, Time, Variance,
@@ -48,6 +48,7 @@ pub struct Overall {
 /// Its tables are indexed by origins of its own, of which each stack has one.
 #[derive(Default)]
 pub struct RunningTotals {
+    corrections: Corrections,
     definitions: RunningDefinitions,
     time: Time,
     by_stack: HashMap<StackId, OriginId>,
@@ -62,6 +63,10 @@ pub struct RunningTotals {
 }
 
 impl RunningTotals {
+    pub fn new(corrections: Corrections) -> Self {
+        Self { corrections, ..Self::default() }
+    }
+
     pub fn wants(record: &Record) -> bool {
         use Record::*;
         matches!(
@@ -134,7 +139,7 @@ impl RunningTotals {
         }
         trace.clear_history();
         trace.add(Record::Bucket(Box::new(bucket))).expect("its origins are our own");
-        Profile::new(trace)
+        Profile::corrected(trace, &self.corrections)
     }
 
     fn add_stack(&mut self, origin: &Origin) {

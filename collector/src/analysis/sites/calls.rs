@@ -4,9 +4,9 @@ use std::borrow::Cow;
 
 use hashbrown::HashMap;
 
+use super::provenance::Provenance;
 use super::roles;
 use crate::analysis::Role;
-use crate::system::files::file_name;
 use crate::trace::{Location, LocationId, ModuleId, StackId, StringId, Symbol, Table, Trace, ids};
 
 ids! {
@@ -29,6 +29,14 @@ pub struct Call<'t> {
     /// The first location that has this call.
     pub location: LocationId,
     pub role: Role,
+    /// A crate, a library, a vendored folder, or else its module's name.
+    pub package: Cow<'t, str>,
+    /// It is named like an allocator, and so is always a helper.
+    pub is_wrapper: bool,
+    /// The user has asked for it as a site, so it is never a helper.
+    pub is_pinned: bool,
+    /// An interpreter runs its scripts through it.
+    pub runs_script: bool,
 }
 
 pub struct Calls<'t> {
@@ -39,7 +47,7 @@ pub struct Calls<'t> {
 
 impl<'t> Calls<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        let namer = Namer::new(trace);
+        let mut provenance = Provenance::new(trace);
         let mut calls = Table::default();
         let mut functions = HashMap::new();
         let mut known = HashMap::new();
@@ -47,11 +55,16 @@ impl<'t> Calls<'t> {
             // Where the name or the line is unknown, the location tells calls apart instead.
             let function =
                 symbol.map(|it| (module_of(trace, location), it.function)).ok_or(location);
-            let place =
-                symbol.filter(|it| it.line != 0).map(|it| (it.file, it.line)).ok_or(location);
+            // A runtime compiles a function several times, so those addresses mean nothing.
+            let is_generated = module_of(trace, location).is_none();
+            let place = symbol
+                .filter(|it| it.line != 0 || is_generated)
+                .map(|it| (it.file, it.line))
+                .ok_or(location);
             *known.entry((function, place)).or_insert_with(|| {
                 let next = FunctionId(functions.len() as u32);
-                calls.push(namer.call(location, symbol, *functions.entry(function).or_insert(next)))
+                let function = *functions.entry(function).or_insert(next);
+                calls.push(name(trace, &mut provenance, location, symbol, function))
             })
         };
         let by_location = (trace.symbols.entries())
@@ -75,7 +88,10 @@ impl<'t> Calls<'t> {
 
     /// For each stack, whether any of its calls passes `test`.
     pub fn stacks_with(&self, test: impl FnMut(&Call) -> bool) -> Table<StackId, bool> {
-        let calls: Table<CallId, bool> = self.all.iter().map(test).collect();
+        self.stacks_through(&self.all.iter().map(test).collect())
+    }
+
+    pub fn stacks_through(&self, calls: &Table<CallId, bool>) -> Table<StackId, bool> {
         let locations: Table<LocationId, bool> =
             self.by_location.iter().map(|ids| ids.iter().any(|&id| calls[id])).collect();
         self.trace.fold_stacks(false, |outer, location| outer || locations[location])
@@ -97,79 +113,32 @@ fn module_of(trace: &Trace, location: LocationId) -> Option<ModuleId> {
     }
 }
 
-/// What a string would say about its code as a function, a symbol or a file. It is tested only once.
-#[derive(Clone, Copy)]
-struct NameFlags {
-    runtime_function: bool,
-    rust_runtime_function: bool,
-    wrapper: bool,
-    rust_symbol: bool,
-    runtime_file: bool,
-}
-
-struct Namer<'t> {
+fn name<'t>(
     trace: &'t Trace,
-    strings: Table<StringId, NameFlags>,
-    in_runtime: Table<ModuleId, bool>,
-    /// Whether the trace has a Rust program, whose C `main` the compiler writes.
-    has_rust_main: bool,
-}
-
-impl<'t> Namer<'t> {
-    fn new(trace: &'t Trace) -> Self {
-        let strings = trace.strings.iter().map(|text| NameFlags {
-            runtime_function: roles::is_runtime_function(text),
-            rust_runtime_function: roles::is_rust_runtime_function(text),
-            wrapper: roles::is_wrapper(text),
-            rust_symbol: roles::is_rust_symbol(text),
-            runtime_file: roles::is_runtime_file(text),
-        });
-        let in_runtime =
-            trace.modules.iter().map(|module| roles::is_runtime_module(file_name(&module.path)));
-        let has_rust_main =
-            trace.strings.iter().any(|text| text.starts_with("std::rt::lang_start"));
-        Self { trace, strings: strings.collect(), in_runtime: in_runtime.collect(), has_rust_main }
-    }
-
-    fn call(&self, id: LocationId, symbol: Option<&Symbol>, function: FunctionId) -> Call<'t> {
-        let text = |id: StringId| self.trace.strings[id].as_str();
-        let module = module_of(self.trace, id);
-        let location = self.trace.locations[id];
-        let name = match symbol {
-            Some(symbol) => text(symbol.function).into(),
-            None => self.trace.label(location).into(),
-        };
-        let role = match location {
-            Location::Pseudo(_) => Role::Marker,
-            _ if module.is_some_and(|module| self.in_runtime[module]) => Role::Runtime,
-            _ => symbol.map_or(Role::Own, |symbol| self.role(symbol)),
-        };
-        Call {
-            function: name,
-            mangled: symbol.map(|symbol| text(symbol.mangled)),
-            function_id: function,
-            file: symbol.and_then(|symbol| symbol.file).map(text),
-            line: symbol.map(|symbol| symbol.line).filter(|&line| line != 0),
-            module,
-            location: id,
-            role,
-        }
-    }
-
-    fn role(&self, symbol: &Symbol) -> Role {
-        let name = self.strings[symbol.function];
-        let is_generated_main =
-            self.has_rust_main && symbol.line == 0 && self.trace.strings[symbol.function] == "main";
-        if name.runtime_function
-            || is_generated_main
-            || (name.rust_runtime_function && self.strings[symbol.mangled].rust_symbol)
-            || symbol.file.is_some_and(|file| self.strings[file].runtime_file)
-        {
-            Role::Runtime
-        } else if name.wrapper {
-            Role::Wrapper
-        } else {
-            Role::Own
-        }
+    provenance: &mut Provenance<'t>,
+    location: LocationId,
+    symbol: Option<&Symbol>,
+    function_id: FunctionId,
+) -> Call<'t> {
+    let text = |id: StringId| trace.strings[id].as_str();
+    let function: Cow<str> = match symbol {
+        Some(symbol) => text(symbol.function).into(),
+        None => trace.label(trace.locations[location]).into(),
+    };
+    let ((role, package), module) = (provenance.of(location, symbol), module_of(trace, location));
+    let may_wrap = symbol.is_some() && role != Role::Runtime && module.is_some();
+    Call {
+        mangled: symbol.map(|symbol| text(symbol.mangled)),
+        function_id,
+        file: symbol.and_then(|symbol| symbol.source(&trace.strings)),
+        line: symbol.map(|symbol| symbol.line).filter(|&line| line != 0),
+        module,
+        location,
+        role,
+        package,
+        is_wrapper: may_wrap && roles::is_wrapper(&function),
+        is_pinned: false,
+        runs_script: provenance.runs_script(&function),
+        function,
     }
 }

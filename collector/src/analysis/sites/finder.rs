@@ -1,4 +1,4 @@
-//! Finds the site of each origin: the innermost line of the user's own code that is not in a
+//! Finds the site of each origin: the innermost line of the application that is not in a
 //! shared helper.
 //!
 //! All origins start in one set, which is divided by their innermost own call. A set whose call
@@ -139,12 +139,16 @@ impl Finder<'_> {
     fn is_helper(&self, set: &mut [Member], path: &[CallId]) -> bool {
         let call = &self.calls[path[path.len() - 1]];
         match call.role {
-            Role::Wrapper => return true,
             Role::Runtime | Role::Marker => return false,
-            Role::Own if set.len() == 1 => return false,
-            Role::Own => {}
+            _ if call.is_wrapper => return true,
+            _ if call.is_pinned || set.len() == 1 => return false,
+            Role::Own | Role::Dependency => {}
         }
-        let depth = path.iter().filter(|&&id| self.calls[id].role == Role::Own).count();
+        // A dependency that it calls is a helper already.
+        let stack = |member: &Member| self.calls.trace.origins[member.origin].stack;
+        let has_entry = set.iter().any(|member| self.own.entry(stack(member)).is_some());
+        let depth =
+            path.iter().filter(|&&id| !self.calls[id].is_wrapper).count() + usize::from(has_entry);
         let mut candidate = self.candidate(set, depth, self.lines[&call.function_id]);
         if candidate.callers.len() != 1 {
             return candidate.is_helper();

@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 
-use crate::analysis::{Call, CallId, Calls, SiteId, Sites};
+use crate::analysis::{Call, CallId, Calls, Corrections, SiteId, Sites};
 use crate::trace::{OriginId, StackId, Trace};
 
 /// The most calls that the trace tree may have, with inlined ones written out.
@@ -15,12 +15,21 @@ const STACK_VOLUME_LIMIT: u64 = 200_000_000;
 pub struct Profile<'t> {
     pub trace: &'t Trace,
     pub calls: Calls<'t>,
+    pub corrections: Corrections,
+    /// The corrections that match no call.
+    pub unmatched: Vec<String>,
     sites: OnceLock<Sites>,
 }
 
 impl<'t> Profile<'t> {
     pub fn new(trace: &'t Trace) -> Self {
-        Self { trace, calls: Calls::new(trace), sites: OnceLock::new() }
+        Self::corrected(trace, &Corrections::default())
+    }
+
+    pub fn corrected(trace: &'t Trace, corrections: &Corrections) -> Self {
+        let mut calls = Calls::new(trace);
+        let unmatched = corrections.apply(&mut calls);
+        Self { trace, calls, corrections: corrections.clone(), unmatched, sites: OnceLock::new() }
     }
 
     pub fn sites(&self) -> &Sites {
@@ -33,6 +42,34 @@ impl<'t> Profile<'t> {
 
     pub fn site_of(&self, origin: OriginId) -> SiteId {
         self.sites().of_origin[origin]
+    }
+
+    /// What a site shows of its stacks, innermost first: its helpers, the function of a dependency
+    /// that was called, and last the call that names it.
+    pub fn frames(&self, site: SiteId) -> Vec<CallId> {
+        let site = &self.sites().all[site];
+        self.with_entry(&site.calls, site.main_stack)
+    }
+
+    pub fn calls_dependency(&self, site: SiteId) -> bool {
+        self.sites().own.entry(self.sites().all[site].main_stack).is_some()
+    }
+
+    /// Adds the dependency's function to the first of a stack's [`Self::own_calls`].
+    pub fn with_entry(&self, calls: &[CallId], stack: StackId) -> Vec<CallId> {
+        let caller = calls.iter().position(|&id| !self.calls[id].is_wrapper);
+        let mut frames = calls.to_vec();
+        if let Some((at, entry)) = caller.zip(self.sites().own.entry(stack)) {
+            frames.insert(at, entry);
+        }
+        frames
+    }
+
+    /// The call whose package and module are charged with an origin's blocks: that of the
+    /// dependency that the application called, or else the one that names the site.
+    pub fn charged_call(&self, origin: OriginId) -> &Call<'t> {
+        let entry = self.sites().own.entry(self.trace.origins[origin].stack);
+        entry.map_or_else(|| self.naming_call(self.site_of(origin)), |id| &self.calls[id])
     }
 
     /// The calls of a stack that a site can consist of, innermost first. There is at least one.

@@ -1,4 +1,4 @@
-//! Tells the user's own code from the runtime and from allocator wrappers, by name.
+//! The roles of code, and the names by which the runtime and allocator wrappers are known.
 
 use std::sync::LazyLock;
 
@@ -6,10 +6,10 @@ use regex::Regex;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// The user's code, and any library that is not part of a language's runtime.
+    /// The application.
     Own,
-    /// The user's code, but named like an allocator: `xmalloc`, `ngx_palloc`, `g_strdup`.
-    Wrapper,
+    /// A library, fetched, vendored or generated code, or an interpreter.
+    Dependency,
     /// An allocator, the loader, or the C, C++ or Rust standard library.
     Runtime,
     /// A pseudo-frame.
@@ -26,13 +26,15 @@ pub fn is_runtime_module(file_name: &str) -> bool {
 }
 
 pub fn is_runtime_file(path: &str) -> bool {
-    let starts = ["/usr/include/", "/usr/lib/gcc/", "/rustc/", "/rust/deps/"];
-    let parts = ["/include/c++/", "/rustlib/src/", "/usr/src/rustc-", "/sysroot/usr/include/"];
-    starts.iter().any(|it| path.starts_with(it)) || parts.iter().any(|it| path.contains(it))
-}
-
-pub fn is_rust_symbol(mangled: &str) -> bool {
-    mangled.starts_with("_R") || (mangled.starts_with("_ZN") && mangled.contains("17h"))
+    let starts = ["/usr/lib/gcc/", "/rustc/", "/rust/deps/"];
+    let parts = ["/include/c++/", "/rustlib/src/", "/usr/src/rustc-"];
+    // The C library's headers lie at the top or in a few folders, and other libraries' in their own.
+    let is_c_header = path.split_once("/usr/include/").is_some_and(|(_, header)| {
+        header.rsplit('/').nth(1).is_none_or(|folder| ["bits", "sys"].contains(&folder))
+    });
+    is_c_header
+        || starts.iter().any(|it| path.starts_with(it))
+        || parts.iter().any(|it| path.contains(it))
 }
 
 pub fn is_runtime_function(name: &str) -> bool {
@@ -54,7 +56,9 @@ pub fn is_runtime_function(name: &str) -> bool {
         "_IO_",
         "__GI_",
     ];
-    const NAMES: [&str; 8] = [
+    const NAMES: [&str; 10] = [
+        "mallocx",
+        "rallocx",
         "_start",
         "malloc",
         "calloc",
@@ -64,7 +68,23 @@ pub fn is_runtime_function(name: &str) -> bool {
         "posix_memalign",
         "aligned_alloc",
     ];
-    PREFIXES.iter().any(|prefix| name.starts_with(prefix)) || NAMES.contains(&name)
+    PREFIXES.iter().any(|prefix| name.starts_with(prefix))
+        || NAMES.contains(&name)
+        || is_allocator_function(name)
+}
+
+/// Of a linked-in jemalloc, mimalloc or tcmalloc. Programs use these prefixes for other things too.
+fn is_allocator_function(name: &str) -> bool {
+    ["je_", "mi_", "_mi_", "tc_"].iter().any(|prefix| name.starts_with(prefix))
+        && ["malloc", "calloc", "realloc", "zalloc", "allocx", "_new", "memalign", "aligned_alloc"]
+            .iter()
+            .any(|part| name.contains(part))
+}
+
+/// Whether a derive macro wrote it. Those wrap their code in `const _`, and give it the lines of
+/// the type's definition.
+pub fn is_derived(rust_function: &str) -> bool {
+    rust_function.contains("::_::")
 }
 
 /// Only for Rust symbols: a C++ program may well have its own namespace `core`.
@@ -81,6 +101,7 @@ pub fn is_rust_runtime_function(name: &str) -> bool {
         || (standard(trait_name) && (standard(type_name) || !has_crate))
 }
 
+/// Whether it is named like an allocator: `xmalloc`, `ngx_palloc`, `g_strdup`.
 pub fn is_wrapper(name: &str) -> bool {
     static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?x-u) (?:

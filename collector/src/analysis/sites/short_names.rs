@@ -2,12 +2,23 @@
 
 /// A name as people type it, without template arguments.
 pub fn plain_function(name: &str) -> String {
-    let mut short = without_arguments(name, 0).replace("<…>", "");
+    if let Some(method) = java_method(name) {
+        return method.into();
+    }
+    let mut short = without_arguments(name, 0).replace("::<…>", "").replace("<…>", "");
     // In Rust's `<Type as Trait>::method`, the type says more than the trait.
     if let Some((owner, method)) = short.strip_prefix('<').and_then(|it| it.split_once(">::")) {
+        let owner = owner.trim_start_matches("&mut ").trim_start_matches('&');
         short = format!("{}::{method}", owner.split_once(" as ").map_or(owner, |it| it.0));
     }
     short.replace("(anonymous namespace)::", "")
+}
+
+/// `app.Shop.restock` of the JVM's `long app.Shop.restock(int)`.
+pub fn java_method(name: &str) -> Option<&str> {
+    let (head, _) = name.strip_suffix(')')?.split_once('(')?;
+    let (_, method) = head.split_once(' ')?;
+    (method.contains('.') && !method.contains([' ', ':'])).then_some(method)
 }
 
 /// Keeps `keep` levels of template arguments.

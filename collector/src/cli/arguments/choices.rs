@@ -22,7 +22,10 @@ macro_rules! choices {
 
 choices! {
     Direction { TopDown: "top-down", BottomUp: "bottom-up" }
-    Grouping { Site: "site", Type: "type", Thread: "thread", Module: "module", Process: "process" }
+    Grouping {
+        Site: "site", Type: "type", Thread: "thread", Package: "package",
+        Module: "module", Process: "process"
+    }
     Metric {
         Allocations: "allocations", AllocatedBytes: "allocated-bytes",
         LiveCount: "live-count", LiveBytes: "live-bytes"

@@ -5,7 +5,9 @@ pub mod gate;
 mod publishing;
 mod reading;
 mod recording;
+mod sites;
 pub mod values;
 
 pub use reading::{Filters, Reading, moment, open};
 pub use recording::RecordArgs;
+pub use sites::SiteArgs;

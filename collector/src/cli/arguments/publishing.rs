@@ -7,6 +7,7 @@ use anyhow::{Result, ensure};
 use clap::Args;
 
 use super::values::{time, within};
+use crate::analysis::Corrections;
 use crate::cli::tell;
 use crate::present::serve::{self, Publisher, PushOptions, Target};
 
@@ -38,7 +39,12 @@ fn period(text: &str) -> Result<Duration, String> {
 
 impl PublishingArgs {
     /// `None`, at no cost, unless there is something to serve or to push.
-    pub fn start(self, program: &str, quiet: bool) -> Result<Option<Publisher>> {
+    pub fn start(
+        self,
+        program: &str,
+        quiet: bool,
+        corrections: Corrections,
+    ) -> Result<Option<Publisher>> {
         let Self { listen, push, push_label: labels, push_header: headers, push_every } = self;
         ensure!(
             push.is_some() || (labels.is_empty() && headers.is_empty() && push_every.is_none()),
@@ -50,7 +56,7 @@ impl PublishingArgs {
         let every = push_every.unwrap_or(PUSH_EVERY);
         let target = push
             .map(|url| Target::new(&PushOptions { url, labels, headers, every }, program, tell));
-        let publisher = Publisher::start(listen, target.transpose()?)?;
+        let publisher = Publisher::start(listen, target.transpose()?, corrections)?;
         if let Some(address) = publisher.address.filter(|_| !quiet) {
             tell(&format!("serving profiles and metrics on http://{address}"));
         }

@@ -8,8 +8,9 @@ use clap::Args;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use regex::Regex;
 
+use super::sites::SiteArgs;
 use super::values;
-use crate::analysis::{self, Filter, Moment, Opening, Profile, Query, Selection};
+use crate::analysis::{self, Filter, Moment, Opening, Query, Selection};
 use crate::system::files::is_same_file;
 use crate::trace::Trace;
 
@@ -22,6 +23,8 @@ pub struct Reading {
     pub trace: PathBuf,
     #[command(flatten)]
     pub filters: Filters,
+    #[command(flatten)]
+    pub sites: SiteArgs,
 }
 
 #[derive(Args)]
@@ -54,7 +57,7 @@ impl Reading {
     /// [`Selection::checked`].
     pub fn with<T>(&self, work: impl FnOnce(&Selection) -> Result<T>) -> Result<T> {
         let query = self.filters.query()?;
-        work(&Profile::new(&open(&self.trace)?).select(&query)?)
+        work(&self.sites.profile(&open(&self.trace)?).select(&query)?)
     }
 
     /// Fails if writing to `output` would destroy the trace.

@@ -8,6 +8,7 @@ use clap::Args;
 use heaptrace_shared::event::MAX_DEPTH;
 
 use super::publishing::PublishingArgs;
+use super::sites::SiteArgs;
 use super::values::{size, time, within};
 use crate::cli::tell;
 use crate::record::Options;
@@ -62,6 +63,8 @@ pub struct RecordArgs {
     pub quiet: bool,
     #[command(flatten)]
     pub publishing: PublishingArgs,
+    #[command(flatten)]
+    pub sites: SiteArgs,
 }
 
 fn interval(text: &str) -> Result<Duration, String> {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::json::{Frame, Numbers, PerMetric, SCHEMA, object};
 use super::numbers::marked;
-use super::places::{place, via_helpers};
+use super::places::{place, via_frames, via_name};
 use super::{header, heap, numbers, site_table, warnings};
 use crate::analysis::compare::{Change, Comparison, HolderChanges, NEW, OLD, SitePair};
 use crate::analysis::{Figures, Metric, SiteId};
@@ -106,7 +106,7 @@ pub(super) fn site_row(
     metric: Metric,
 ) -> [Cell; 8] {
     let profile = comparison.sides[site.side].profile;
-    let (&call, helpers) = site.calls.split_last().expect("a site has a call");
+    let &call = site.calls.last().expect("a site has a call");
     let [old, new] = change.0.map(|side| marked(side, numbers::unit(metric)));
     let [difference, margin] = difference(change, metric);
     let absent = |side: usize, word: &str| {
@@ -118,7 +118,7 @@ pub(super) fn site_row(
         (!change.is_significant()).then(|| "within sampling error".into()),
         absent(OLD, "new"),
         absent(NEW, "gone"),
-        via_helpers(profile, call, helpers),
+        via_frames(profile, &site.calls),
     ];
     [
         " ".into(),
@@ -161,6 +161,7 @@ pub fn json(comparison: &Comparison, holders: Option<&HolderChanges>) -> impl Se
             id: site.ids[NEW].map(SiteId::number),
             old_id: site.ids[OLD].map(SiteId::number),
             frames: Frame::list(comparison.sides[site.side].profile, site.calls.iter().copied()),
+            via: via_name(comparison.sides[site.side].profile, &site.calls).map(str::to_owned),
             #[serde(flatten)] pair: pair(&site.figures),
         }
     };

@@ -1,4 +1,4 @@
-//! The report by type, thread, module or process.
+//! The report by type, thread, package, module or process.
 
 use Column::{Name, Notes, Right};
 use anyhow::Result;
@@ -17,6 +17,9 @@ use crate::trace::{ModuleId, ProcessId, ThreadId};
 pub fn named(selection: &Selection, grouping: Grouping) -> Vec<(String, Option<u32>, Figures)> {
     let trace = selection.trace;
     let of_thread = |(id, sum): (ThreadId, _)| (trace.threads[id].clone(), None, sum);
+    let of_package = |((name, is_own), sum): ((&str, bool), _)| {
+        (format!("{name}{}", if is_own { " (own)" } else { "" }), None, sum)
+    };
     let of_module = |(id, sum): (Option<ModuleId>, _)| {
         (id.map_or("[no module]", |id| &trace.modules[id].path).into(), None, sum)
     };
@@ -34,6 +37,7 @@ pub fn named(selection: &Selection, grouping: Grouping) -> Vec<(String, Option<u
         }
         Grouping::Site | Grouping::Type => Vec::new(),
         Grouping::Thread => selection.by_thread().into_iter().map(of_thread).collect(),
+        Grouping::Package => selection.by_package().into_iter().map(of_package).collect(),
         Grouping::Module => selection.by_module().into_iter().map(of_module).collect(),
         Grouping::Process => selection.by_process().into_iter().map(of_process).collect(),
     }
@@ -50,6 +54,7 @@ pub fn write(page: &mut Page, selection: &Selection, by: Grouping, rows: usize) 
     let (title, name_column, peak) = match by {
         Grouping::Site | Grouping::Type => ("type", Column::Name, "at peak"),
         Grouping::Thread => ("thread", Column::Text, "at peak"),
+        Grouping::Package => ("package", Column::Text, "at peak"),
         Grouping::Module => ("module", Column::Path, "at peak"),
         Grouping::Process => ("process", Column::Text, "own peak"),
     };

@@ -2,7 +2,10 @@
 
 use serde::Serialize;
 
-use crate::analysis::{CallId, Figures, Metric, Profile, RankedSite, Selection, SiteId, Trend};
+use super::places::via_name;
+use crate::analysis::{
+    CallId, Figures, Metric, Profile, RankedSite, Role, Selection, SiteId, Trend,
+};
 use crate::trace::Pseudo;
 
 pub const SCHEMA: u32 = 1;
@@ -28,6 +31,7 @@ pub struct Site<'a> {
     trend: Trend,
     growth_bytes_per_second: u64,
     frames: Vec<Frame<'a>>,
+    via: Option<&'a str>,
     #[serde(flatten)]
     numbers: Numbers,
 }
@@ -38,6 +42,8 @@ pub struct Frame<'a> {
     file: Option<&'a str>,
     line: Option<u32>,
     module: Option<&'a str>,
+    package: Option<&'a str>,
+    own: bool,
 }
 
 #[derive(Serialize)]
@@ -80,14 +86,23 @@ impl<'a> Frame<'a> {
     pub fn list(profile: &'a Profile, calls: impl Iterator<Item = CallId>) -> Vec<Self> {
         let frames = calls.map(|id| &profile.calls[id]).map(|call| {
             let module = call.module.map(|id| profile.trace.modules[id].path.as_str());
-            Self { function: &call.function, file: call.file, line: call.line, module }
+            let package = (call.role != Role::Marker).then_some(&*call.package);
+            let own = call.role == Role::Own;
+            Self {
+                function: &call.function,
+                file: call.file,
+                line: call.line,
+                module,
+                package,
+                own,
+            }
         });
         frames.collect()
     }
 
     /// Innermost first, down to the frame that names the site.
     pub fn of_site(profile: &'a Profile, site: SiteId) -> Vec<Self> {
-        Self::list(profile, profile.sites().all[site].calls.iter().copied())
+        Self::list(profile, profile.frames(site).into_iter())
     }
 }
 
@@ -98,6 +113,7 @@ impl<'a> Site<'a> {
             trend: site.over_time.trend,
             growth_bytes_per_second: site.over_time.bytes_per_second.round() as u64,
             frames: Frame::of_site(selection.profile, site.id),
+            via: via_name(selection.profile, &selection.profile.frames(site.id)),
             numbers: Numbers::new(&site.figures, selection.sample_bytes()),
         }
     }
@@ -110,7 +126,15 @@ impl<'a> Site<'a> {
             id: 0,
             trend: Trend::Steady,
             growth_bytes_per_second: 0,
-            frames: vec![Frame { function, file: None, line: None, module: None }],
+            frames: vec![Frame {
+                function,
+                file: None,
+                line: None,
+                module: None,
+                package: None,
+                own: false,
+            }],
+            via: None,
             numbers: Numbers { values, short_lived_count: 0, intervals: None },
         }
     }

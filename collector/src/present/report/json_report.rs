@@ -20,6 +20,12 @@ pub fn json_report<'a>(
         let group = |(name, _, sum)| object! { name: name, #[serde(flatten)] sum: numbers(sum) };
         Vec::from_iter(groups::named(selection, grouping).into_iter().map(group))
     };
+    let packages = || {
+        let package = |((name, own), sum)| {
+            object! { name: name, own: own, #[serde(flatten)] sum: numbers(sum) }
+        };
+        Vec::from_iter(selection.by_package().into_iter().map(package))
+    };
     let mut processes = selection.by_process();
     processes.sort_by_key(|&(id, _)| id);
     let process = |(id, figures): (ProcessId, _)| {
@@ -52,6 +58,7 @@ pub fn json_report<'a>(
         sites: Vec::from_iter(sites.chain(earlier)),
         #[serde(flatten)] types: types.transpose()?,
         #[serde(flatten)] threads: is(Grouping::Thread).then(|| object! { threads: groups() }),
+        #[serde(flatten)] packages: is(Grouping::Package).then(|| object! { packages: packages() }),
         #[serde(flatten)] modules: is(Grouping::Module).then(|| object! { modules: groups() }),
         #[serde(flatten)] resident: resident.map(|split| object! { resident: split }),
     })

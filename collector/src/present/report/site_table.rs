@@ -3,8 +3,8 @@
 use itertools::Itertools;
 
 use super::numbers::{blocks, margin, marked};
-use super::places::{site_cells, via};
-use crate::analysis::{Metric, RankedSite, Ranking, Role, Selection, mean_size};
+use super::places::{owner, site_cells, via};
+use crate::analysis::{Metric, RankedSite, Ranking, Selection, mean_size};
 use crate::present::terminal::{Cell, Column, Table, Tone, percent, units};
 
 pub fn unit(ranking: Ranking) -> fn(u64) -> String {
@@ -18,9 +18,15 @@ pub fn new() -> Table {
 
 pub fn row(selection: &Selection, site: &RankedSite, ranking: Ranking, label: Cell) -> [Cell; 8] {
     let profile = selection.profile;
-    let runtime =
-        (profile.naming_call(site.id).role == Role::Runtime).then(|| "the runtime's own".into());
-    let notes = [runtime, note(site, ranking), via(profile, site.id)].iter().flatten().join("; ");
+    let mut notes = [note(site, ranking), via(profile, site.id)];
+    // A narrow screen loses the last notes, and the dependency that was called is half the answer.
+    if profile.calls_dependency(site.id) {
+        notes.reverse();
+    }
+    let notes = owner(profile, profile.naming_call(site.id))
+        .iter()
+        .chain(notes.iter().flatten())
+        .join("; ");
     let notes = Cell(notes, if ranking == Ranking::Growth { Tone::Plain } else { Tone::Faint });
     let amount = ranking.estimate(site, selection.sample_bytes());
     let figure = Cell(marked(amount, unit(ranking)), Tone::Strong);

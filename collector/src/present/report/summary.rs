@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use super::heap::held_by::HeldBy;
-use super::{header, site_table};
-use crate::analysis::{Highlights, Profile, Ranking, Selection};
+use super::{header, places, site_table};
+use crate::analysis::{Corrections, Highlights, Profile, Ranking, Selection};
 use crate::present::terminal::{Cell, Page, Tone, counted};
 use crate::trace::Trace;
 
 /// The text is laid out for standard error.
-pub fn summary(trace: &Trace, path: &Path) -> String {
-    let profile = Profile::new(trace);
+pub fn summary(trace: &Trace, path: &Path, corrections: &Corrections) -> String {
+    let profile = Profile::corrected(trace, corrections);
     std::thread::scope(|scope| {
         // Sites are found while the header is made. Without a thread, they are found on first use.
         _ = std::thread::Builder::new().spawn_scoped(scope, || profile.sites());
@@ -47,7 +47,7 @@ fn text(selection: &Selection, path: &Path) -> String {
     HeldBy::new(selection, None).summarize(&mut page, holding.map(|site| site.id));
     super::resident::summarize(&mut page, selection);
     match main {
-        Some(site) => page.suggest("show", path, site.id.number()),
+        Some(site) => page.suggest("show", path, places::argument(selection.profile, site.id)),
         None => page.suggest("report", path, ""),
     }
     page.finish()

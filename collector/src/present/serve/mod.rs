@@ -18,6 +18,7 @@ use std::net::SocketAddr;
 
 use anyhow::{Context, Result};
 
+use crate::analysis::Corrections;
 use crate::trace::{Follower, Record};
 pub use listen::address;
 use push::Pusher;
@@ -33,8 +34,12 @@ pub struct Publisher {
 }
 
 impl Publisher {
-    pub fn start(listen: Option<SocketAddr>, push: Option<Target>) -> Result<Self> {
-        let (records, totals) = totals::start().context("can't start a thread")?;
+    pub fn start(
+        listen: Option<SocketAddr>,
+        push: Option<Target>,
+        corrections: Corrections,
+    ) -> Result<Self> {
+        let (records, totals) = totals::start(corrections).context("can't start a thread")?;
         let serve = |address| {
             listen::start(address, totals.clone())
                 .with_context(|| format!("can't listen on {address}"))

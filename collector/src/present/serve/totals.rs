@@ -10,7 +10,7 @@ use std::sync::Arc;
 use crossbeam_channel::{Receiver, Sender};
 use parking_lot::{Mutex, MutexGuard};
 
-use crate::analysis::RunningTotals;
+use crate::analysis::{Corrections, RunningTotals};
 use crate::trace::Record;
 
 /// The recording's end of the queue.
@@ -25,10 +25,10 @@ pub struct SharedTotals {
     totals: Arc<Mutex<RunningTotals>>,
 }
 
-pub fn start() -> io::Result<(RecordSender, SharedTotals)> {
+pub fn start(corrections: Corrections) -> io::Result<(RecordSender, SharedTotals)> {
     let (records, queued) = crossbeam_channel::unbounded();
     let (wake_up, wake_ups) = crossbeam_channel::bounded(1);
-    let shared = SharedTotals { queued, totals: Arc::default() };
+    let shared = SharedTotals { queued, totals: Arc::new(RunningTotals::new(corrections).into()) };
     let own = shared.clone();
     std::thread::Builder::new()
         .name("totals".into())

@@ -107,7 +107,8 @@ impl StreamIds {
         let id = SymbolId(self.symbols.len() as u32 + 1);
         *self.symbols.entry(key).or_insert_with(|| {
             let (function, name, file, line, column) = match key {
-                SymbolKey::Named(Symbol { function, mangled, file, line, column }) => {
+                SymbolKey::Named(symbol @ Symbol { function, mangled, file, line, column }) => {
+                    let file = file.filter(|_| symbol.source(&trace.strings).is_some());
                     let name = trace.strings[function].clone();
                     (FunctionKey::Named { mangled, file }, name, file, line, column)
                 }

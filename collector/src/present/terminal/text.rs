@@ -51,7 +51,7 @@ pub fn short_path(path: &str, room: usize) -> String {
     tails.find(fits).map_or_else(|| keep_end(path, room), Into::into)
 }
 
-/// Drops template arguments, the innermost first, and then outer scopes until the name fits.
+/// Drops template arguments, the innermost first, and then scopes until the name fits.
 pub fn short_function(name: &str, room: usize) -> String {
     if width(name) <= room {
         return name.into();
@@ -62,7 +62,17 @@ pub fn short_function(name: &str, room: usize) -> String {
             return short;
         }
     }
-    keep_end(&plain_function(name), room)
+    let plain = plain_function(name);
+    without_middle(&plain, room).unwrap_or_else(|| keep_end(&plain, room))
+}
+
+/// `store::…::Table::insert`: the outermost scope tells whose function it is.
+fn without_middle(name: &str, room: usize) -> Option<String> {
+    let scopes: Vec<_> = name.split("::").collect();
+    let function = scopes.iter().rposition(|it| !it.starts_with('{'))?;
+    let starts = function.saturating_sub(room).max(2)..=function;
+    let mut shorter = starts.map(|at| format!("{}::…::{}", scopes[0], scopes[at..].join("::")));
+    shorter.find(|it| width(it) <= room).filter(|_| scopes.len() > 3 && width(name) > room)
 }
 
 /// A word as it must be typed into a shell.
@@ -86,6 +96,8 @@ mod tests {
         assert_eq!(short_function(name, 40), "db::Index<std::map<…>>::operator<<");
         assert_eq!(short_function(name, 24), "db::Index<…>::operator<<");
         assert_eq!(short_function(name, 18), "…Index::operator<<");
+        let deep = "store::write::batch::Table::insert::{{closure}}";
+        assert_eq!(short_function(deep, 40), "store::…::Table::insert::{{closure}}");
         let rust = "<app::Row<fn() -> u8> as core::clone::Clone>::clone";
         assert_eq!(short_function(rust, 45), "<app::Row<…> as core::clone::Clone>::clone");
         assert_eq!(short_function(rust, 20), "app::Row::clone");

@@ -24,13 +24,13 @@ use self::events::{Event, read_keys, spawn_source};
 use self::model::{Action, Model};
 use self::terminal::Terminal;
 use super::terminal::Screen;
-use crate::analysis::LiveTrace;
+use crate::analysis::{Corrections, LiveTrace};
 
-pub fn run(live: LiveTrace) -> Result<()> {
+pub fn run(live: LiveTrace, corrections: Corrections) -> Result<()> {
     let (events, queue) = mpsc::channel();
     let (requests, requested) = mpsc::channel();
     let mut terminal = Terminal::enter(events.clone()).context("can't use the terminal")?;
-    spawn_source(&events, |events| watch::watch(live, requested, events))?;
+    spawn_source(&events, move |events| watch::watch(live, &corrections, requested, events))?;
     spawn_source(&events, read_keys)?;
 
     let (mut model, screen) = (Model::default(), Screen::stdout());

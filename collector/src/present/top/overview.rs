@@ -53,7 +53,8 @@ impl Overview {
         let (watched, curve) = selection.watch(sites, span);
         let rows = watched.into_iter().map(|watched| {
             let (profile, id) = (selection.profile, watched.site.id);
-            let (call, via) = (profile.naming_call(id), places::via(profile, id));
+            let call = profile.naming_call(id);
+            let via = places::via(profile, id).or_else(|| places::owner(profile, call));
             let (function, place) = (call.function.to_string(), places::place(profile, call));
             Row { watched, function, place, via: via.unwrap_or_default() }
         });

@@ -10,7 +10,7 @@ use nix::time::{ClockId, clock_gettime};
 use super::events::Event;
 use super::overview::Overview;
 use super::stacks::Stacks;
-use crate::analysis::{LiveTrace, Moment, Profile, Query, SiteKey};
+use crate::analysis::{Corrections, LiveTrace, Moment, Profile, Query, SiteKey};
 
 const POLL: Duration = Duration::from_millis(250);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(500);
@@ -22,13 +22,14 @@ const IDLE_PAUSES: u32 = 6;
 /// `requests` names the site whose stacks are on the screen, if any.
 pub(super) fn watch(
     mut live: LiveTrace,
+    corrections: &Corrections,
     requests: Receiver<Option<SiteKey>>,
     events: &Sender<Event>,
 ) -> Result<()> {
     let mut wanted = None;
     let mut began = processor_time()?;
     loop {
-        let profile = Profile::new(&live.trace);
+        let profile = Profile::corrected(&live.trace, corrections);
         let selection =
             profile.select(&Query { at: Moment::latest(&live.trace), ..Query::default() })?;
         let selection = selection.of_last_processes();

@@ -2,11 +2,13 @@
 
 use std::cmp::Reverse;
 
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::names::Names;
 use crate::analysis::{Columns, RankedSite, Selection, Trend};
 use crate::present::report::heap::held_by::HeldBy;
+use crate::present::report::places::{owner, via};
 use crate::present::terminal::units;
 use crate::trace::{OriginId, Table};
 
@@ -22,6 +24,7 @@ type Sparse<T> = Vec<(usize, T)>;
 pub(super) struct Site {
     number: u64,
     calls: Vec<usize>,
+    note: String,
     trend: Trend,
     rate: Option<String>,
     changes: Sparse<i64>,
@@ -52,7 +55,13 @@ impl SiteTable {
         let sites = (ranked.iter().zip(histograms).zip(changes))
             .map(|((site, histograms), changes)| Site {
                 number: site.id.number(),
-                calls: all.all[site.id].calls.iter().map(|&call| names.call(call)).collect(),
+                calls: selection
+                    .profile
+                    .frames(site.id)
+                    .into_iter()
+                    .map(|it| names.call(it))
+                    .collect(),
+                note: note(selection, site),
                 trend: site.over_time.trend,
                 rate: (site.over_time.trend == Trend::Growing).then(|| {
                     units::rate(site.over_time.bytes_per_second, selection.trace.ending_time().0)
@@ -75,6 +84,14 @@ impl SiteTable {
         let series = self.series.iter().position(|&row| Some(row) == self.rows[origin]);
         series.unwrap_or(self.series.len())
     }
+}
+
+fn note(selection: &Selection, site: &RankedSite) -> String {
+    let profile = selection.profile;
+    [owner(profile, profile.naming_call(site.id)), via(profile, site.id)]
+        .iter()
+        .flatten()
+        .join("; ")
 }
 
 /// The largest sites, except that the leading growing ones are never crowded out.

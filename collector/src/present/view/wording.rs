@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use crate::analysis::{Moment, Selection, SiteId};
-use crate::present::report::places::place;
+use crate::present::report::places::{place, same_sites};
 use crate::present::report::resident::{caveats, headline, lists, parts};
 use crate::present::report::{header, warnings};
 use crate::present::terminal::text::quoted;
@@ -27,6 +27,7 @@ pub fn heading(selection: &Selection, trace_path: &Path) -> Value {
         "complete": coverage.complete,
         "warnings": warnings,
         "filters": header::filters(selection).join(", "),
+        "options": same_sites(selection.profile),
         "trace": quoted(&trace_path.file_name().unwrap_or_default().to_string_lossy()),
     })
 }

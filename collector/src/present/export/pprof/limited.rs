@@ -90,7 +90,7 @@ fn build(
         let (named, smallest) = by_site.split_at((site_samples - 1).min(by_site.len()));
         let summed = builder.marker(SUMMED);
         for (site, figures) in named {
-            let calls = sites.all[*site].calls.iter().map(|&call| builder.call(call));
+            let calls = selection.profile.frames(*site).into_iter().map(|call| builder.call(call));
             add(calls.chain([summed]).collect(), figures);
         }
         if !smallest.is_empty() {

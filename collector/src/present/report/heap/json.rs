@@ -7,6 +7,7 @@ use super::{intro, names};
 use crate::analysis::heap::{Class, ClassTotal, Graphs, Holders, LeakPart, LeakRole, Leaks};
 use crate::analysis::{Selection, SiteId};
 use crate::present::report::json::{Frame, SCHEMA, object};
+use crate::present::report::places::via_name;
 use crate::present::report::warnings;
 use crate::trace::{Amount, GraphReason, PackedGraph};
 
@@ -48,6 +49,7 @@ pub fn leaks(graphs: &Graphs, found: &Leaks) -> impl Serialize {
         object! {
             site: group.site.number(),
             frames: Frame::of_site(profile, group.site),
+            via: via_name(profile, &profile.frames(group.site)),
             direct_count: group.direct.count,
             direct_bytes: group.direct.bytes,
             indirect_count: group.indirect.count,

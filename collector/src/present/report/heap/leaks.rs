@@ -3,7 +3,7 @@
 use crate::analysis::heap::{Class, Graphs, LeakGroup, LeakPart, LeakRole, Leaks};
 use crate::analysis::{Gap, Profile, SiteId, first_and_rest};
 use crate::present::report::numbers::amount;
-use crate::present::report::places::site_cells;
+use crate::present::report::places::{site_cells, via};
 use crate::present::report::warnings;
 use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, short_function, units};
 use crate::trace::Amount;
@@ -22,16 +22,17 @@ pub fn write(page: &mut Page, graphs: &Graphs, leaks: &Leaks, rows: usize) -> Op
 }
 
 pub fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
-    use Column::{Name, Optional, Path, Right, Text};
-    let mut table = Table::new(&[Right, Optional, Text, Right, Name, Path]);
+    use Column::{Name, Notes, Optional, Path, Right, Text};
+    let mut table = Table::new(&[Right, Optional, Text, Right, Name, Path, Notes]);
     let (shown, rest) = first_and_rest(&leaks.groups, rows, LeakGroup::total);
     if !shown.is_empty() {
         table.titles(&["leaked", "blocks", "how", "", "allocated at"]);
     }
     let mut row = |amount: Amount, text: String, site: SiteId, tone: Tone| {
         let cells = [units::bytes(amount.bytes), units::count(amount.count), text];
+        let via = Cell(via(profile, site).unwrap_or_default(), Tone::Faint);
         let site = site_cells(profile, site, Tone::Plain);
-        table.row(cells.map(|it| Cell(it, tone)).into_iter().chain(site));
+        table.row(cells.map(|it| Cell(it, tone)).into_iter().chain(site).chain([via]));
     };
     for group in shown {
         row(group.total(), how(profile, group), group.site, Tone::Strong);

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
-use crate::analysis::{Call, Profile, Role, SiteId};
+use crate::analysis::{Call, Profile, SiteId};
 use crate::present::report::places::from_here;
 use crate::present::terminal::{Page, Tone, keep_start, safe};
 
@@ -13,11 +13,15 @@ const CONTEXT: u32 = 2;
 
 /// Writes the call that names a site, then one line for each of its first helpers.
 pub fn write(page: &mut Page, profile: &Profile, site: SiteId) {
-    excerpt(page, profile, profile.naming_call(site), "SOURCE", CONTEXT);
+    write_call(page, profile, profile.naming_call(site));
     let helpers = profile.sites().all[site].helpers().iter().rev().map(|&id| &profile.calls[id]);
-    for helper in helpers.filter(|helper| helper.role == Role::Own).take(2) {
+    for helper in helpers.filter(|helper| !helper.is_wrapper).take(2) {
         excerpt(page, profile, helper, "VIA", 0);
     }
+}
+
+pub fn write_call(page: &mut Page, profile: &Profile, call: &Call) {
+    excerpt(page, profile, call, "SOURCE", CONTEXT);
 }
 
 fn excerpt(page: &mut Page, profile: &Profile, call: &Call, title: &str, context: u32) {

@@ -50,6 +50,7 @@ import { byId } from "view/dom.js";
  * @property {string[]} warnings
  * @property {string} filters In words; empty if there are none.
  * @property {string} trace Quoted for a shell.
+ * @property {string} options What a command needs to find the same sites, after a space.
  */
 
 /**
@@ -77,6 +78,7 @@ import { byId } from "view/dom.js";
  * @typedef {object} Site
  * @property {number} number
  * @property {number[]} calls Innermost first. The last one names the site.
+ * @property {string} note What it calls, or whose it is, in words.
  * @property {"growing" | "steady" | "transient"} trend
  * @property {string | null} rate How fast it grows, in words, if it does.
  * @property {Sparse} changes Of its live bytes, by column.

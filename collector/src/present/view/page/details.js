@@ -124,7 +124,7 @@ export function details(site) {
   const { picture, highest } = sparkline(site);
   const times = [START, END].map((time) => html("span", {}, format.time(time)));
   const ends = html("p", { class: "ends muted" }, ...times);
-  const command = `heaptrace show ${data.heading.trace} ${number}`;
+  const command = `heaptrace show ${data.heading.trace} ${number}${data.heading.options}`;
   const toFlame = button({ class: "plain" }, () => flameSite.set(site), "Show in the flame graph");
   const heldBy = holders.map((line) => html("p", { class: "holder" }, line));
   const charts = html(

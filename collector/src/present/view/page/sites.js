@@ -78,16 +78,15 @@ function header(key, label) {
 
 /** @param {number} site */
 function row(site) {
-  const { number, calls, trend, rate } = data.sites[site];
+  const { number, note, trend, rate } = data.sites[site];
   const call = names.siteCall(site);
   const open = openSite.value === site;
-  const helper = calls.length > 1 && names.shortName(data.calls.function[calls[calls.length - 2]]);
   const name = html(
     "button",
     { type: "button", id: `site-${site}`, "aria-expanded": open },
     names.swatch(names.seriesOfSite[site]),
     html("code", { title: names.fullName(call) }, names.siteName(site)),
-    html("span", { class: "muted" }, names.place(call), helper && ` via ${helper}`),
+    html("span", { class: "muted" }, names.place(call), note && ` ${note}`),
   );
   const badge = html("span", { class: `badge ${trend}` }, trend);
   const element = html(
