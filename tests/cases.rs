@@ -9,6 +9,9 @@ use crate::support::{
 
 const METRICS: [&str; 4] = ["allocations", "allocated_bytes", "live_count", "live_bytes"];
 
+/// Like [`Scratch::compile_as`].
+type Compile = fn(&Scratch, &str, &str, &[&str]) -> String;
+
 struct Case {
     source: String,
     text: String,
@@ -18,6 +21,10 @@ struct Case {
 impl Case {
     /// Skips, and returns `None`, if the case can't run here.
     fn build(name: &str, more_flags: &[&str]) -> Option<Self> {
+        Self::build_with(Scratch::compile_as, name, more_flags)
+    }
+
+    fn build_with(compile: Compile, name: &str, more_flags: &[&str]) -> Option<Self> {
         let sources = ["c", "cpp"].map(|ending| source_path(&format!("cases/{name}.{ending}")));
         let source = sources.into_iter().find(|path| Path::new(path).exists()).unwrap();
         let case =
@@ -33,11 +40,11 @@ impl Case {
         }
         for plugin in case.headers("plugin") {
             let (define, file) = plugin.split_once(' ').unwrap();
-            case.built.compile_as(file, &case.source, &["-shared", "-fPIC", define]);
+            compile(&case.built, file, &case.source, &["-shared", "-fPIC", define]);
         }
         let flags = case.headers("flags").flat_map(str::split_whitespace);
         let flags: Vec<_> = more_flags.iter().copied().chain(flags).collect();
-        case.built.compile_as("case", &case.source, &flags);
+        compile(&case.built, "case", &case.source, &flags);
         Some(case)
     }
 
@@ -135,6 +142,13 @@ fn check_every_way(name: &str) {
     // Emulation is too slow for a third run.
     if !is_verifiable || !is_platform("qemu-aarch64") {
         case.check(Start::Run, &[]);
+    }
+}
+
+/// Builds a case with another compiler, and runs it once.
+pub fn check_built_with(compile: Compile, name: &str, start: Start) {
+    if let Some(case) = Case::build_with(compile, name, &[]) {
+        case.check(start, &[]);
     }
 }
 

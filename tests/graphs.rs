@@ -29,7 +29,7 @@ pub fn snapshot(dir: &Scratch, pid: &str, trace: &Trace) -> Taken {
     graphs(trace).pop().unwrap()
 }
 
-fn wait_until_asleep(pid: &str) {
+pub fn wait_until_asleep(pid: &str) {
     wait_until("all threads to sleep", || {
         thread_files(pid, "stat").all(|stat| stat.contains(") S "))
     });
@@ -81,7 +81,7 @@ impl Taken {
 }
 
 /// Those of `graph_roots.c`.
-fn assert_roots(taken: &Taken, flags: &[&str]) {
+pub fn assert_roots(taken: &Taken, flags: &[&str]) {
     let main = Some("graph_roots");
     let register = if cfg!(target_arch = "x86_64") { "r9" } else { "x9" };
     for (size, kind, name, thread) in [
@@ -100,6 +100,10 @@ fn assert_roots(taken: &Taken, flags: &[&str]) {
         (1017, RootKind::Untracked, "an epoll set", None),
         (1018, RootKind::Untracked, "room beyond a block's requested size", None),
     ] {
+        // musl leaves no such room.
+        if size == 1018 && flags.contains(&"musl") {
+            continue;
+        }
         let holders = taken.holders(size);
         let is_it =
             |root: &Root| (root.kind, &*root.name, root.thread.as_deref()) == (kind, name, thread);

@@ -25,6 +25,8 @@ mod installing;
 mod layers;
 mod leaks;
 mod memory_limit;
+#[cfg(target_arch = "x86_64")]
+mod musl;
 mod overwriting;
 mod privacy;
 mod process_tree;

@@ -256,8 +256,8 @@ fn programs_for_another_loader_are_named() {
     let dir = Scratch::new();
     dir.write("greeter.c", GREETER);
     if have("musl-gcc") {
-        dir.run(&["musl-gcc", "greeter.c", "-o", "other-libc"]).success();
-        check_untraceable(&dir, "other-libc", "musl");
+        dir.run(&["musl-gcc", "greeter.c", "-static", "-o", "other-libc"]).success();
+        check_untraceable(&dir, "other-libc", "statically linked");
     }
     if cfg!(target_arch = "x86_64") && have("/usr/lib32/crt1.o") {
         dir.run(&["gcc", "-m32", "greeter.c", "-o", "narrow"]).success();

@@ -4,6 +4,7 @@
 pub mod arch;
 pub mod attach;
 pub mod clock;
+pub mod eh_frame;
 pub mod event;
 pub mod fd;
 pub mod futex;
@@ -11,6 +12,7 @@ pub mod layout;
 pub mod loader_lock;
 pub mod mailbox;
 pub mod mapping_log;
+pub mod musl;
 pub mod patch;
 pub mod permit;
 pub mod program;

@@ -46,7 +46,7 @@ impl Obstacle {
                 "it is setuid, setgid or has file capabilities, so the loader ignores LD_PRELOAD"
             }
             Self::OtherProcessor => "it is a 32-bit program, or one for another processor",
-            Self::Musl => "it uses musl, and the library needs glibc",
+            Self::Musl => "it uses musl, which can be traced only on x86-64, from 1.2.2 on",
             Self::LibraryUnreadable => {
                 "libheaptrace.so can't be read under its user or root directory"
             }
@@ -83,6 +83,7 @@ const SANITIZERS: [&str; 5] =
 const DT_NEEDED: u64 = 1;
 const DT_STRTAB: u64 = 5;
 const DT_SONAME: u64 = 14;
+const DT_DEBUG: u64 = 21;
 
 /// What keeps the library out of the program at `path`. A file that can't be read is given the
 /// benefit of the doubt.
@@ -155,7 +156,9 @@ fn elf_obstacle(file: &Fd, header: &[u8]) -> Option<Obstacle> {
                 .is_some_and(|it| it[..length].windows(text.len()).any(|it| it == text))
         };
         match number::<4>(&segment, 0) as u32 {
-            libc::PT_INTERP if holds(b"ld-musl") => return Some(Obstacle::Musl),
+            libc::PT_INTERP if !cfg!(target_arch = "x86_64") && holds(b"ld-musl") => {
+                return Some(Obstacle::Musl);
+            }
             libc::PT_NOTE if holds(COLLECTOR_NOTE) => return Some(Obstacle::Heaptrace),
             libc::PT_INTERP => interpreted = true,
             libc::PT_DYNAMIC => dynamic = read::<512>(file, offset),
@@ -168,8 +171,11 @@ fn elf_obstacle(file: &Fd, header: &[u8]) -> Option<Obstacle> {
         entries.filter(|it| number::<8>(it, 0) == tag).map(|it| number::<8>(it, 8)).next()
     };
     if !interpreted {
-        // The loader itself, run as a program, has no interpreter either; but it has a library's name.
-        return entry(DT_SONAME).is_none().then_some(Obstacle::Static);
+        // The loader itself, run as a program, has no interpreter either; but it has a library's
+        // name, or like musl's lacks the entry that every program has for debuggers.
+        let is_loader =
+            entry(DT_SONAME).is_some() || (dynamic.is_some() && entry(DT_DEBUG).is_none());
+        return (!is_loader).then_some(Obstacle::Static);
     }
     // Compilers put a sanitizer's library first.
     let name = entry(DT_STRTAB)?.wrapping_sub(base?).wrapping_add(entry(DT_NEEDED)?);

@@ -136,6 +136,21 @@ pub const LOADING: &[Call] = calls![
     SYS_rt_sigpending(1 = 8),
 ];
 
+/// What musl's `dlopen` and `malloc` take beyond that.
+#[cfg(target_arch = "x86_64")]
+pub const LOADING_UNDER_MUSL: &[Call] = calls![
+    SYS_fcntl(1 = libc::F_SETFD),
+    SYS_membarrier,
+    SYS_mmap(2 = PROT_NONE, 3 = MAP_PRIVATE | MAP_ANONYMOUS),
+    SYS_mmap(2 = PROT_READ, 3 = MAP_PRIVATE),
+    SYS_mmap(2 = PROT_READ, 3 = MAP_PRIVATE | MAP_FIXED),
+    SYS_mmap(2 = PROT_READ | PROT_EXEC, 3 = MAP_PRIVATE | MAP_FIXED),
+    SYS_mmap(2 = READ_WRITE, 3 = MAP_PRIVATE | MAP_FIXED),
+    SYS_open,
+    SYS_rt_sigaction(3 = 8),
+    SYS_rt_sigprocmask(0 = libc::SIG_BLOCK, 3 = 8),
+];
+
 /// How code is changed without `/proc`, or a table that an older linker has put among the code.
 /// These may fail.
 pub const PATCHING: &[Call] =

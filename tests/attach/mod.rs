@@ -48,7 +48,7 @@ fn attached(command: &mut Command) -> Running {
 
 /// Starts a program, and waits for its first line.
 #[track_caller]
-fn ready(command: &mut Command) -> Running {
+pub fn ready(command: &mut Command) -> Running {
     let program = Running::spawn(command);
     assert_eq!(program.line(1), "ok");
     program
@@ -59,7 +59,7 @@ fn obedient(dir: &Scratch, flags: &[&str]) -> Running {
 }
 
 #[track_caller]
-fn order(program: &mut Running, orders: &[&str]) {
+pub fn order(program: &mut Running, orders: &[&str]) {
     orders.iter().for_each(|order| assert_eq!(program.ask(order), "ok", "{order}"));
 }
 

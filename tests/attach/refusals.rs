@@ -40,8 +40,11 @@ fn programs_that_can_not_load_the_library() {
     }
     if have("musl-gcc") {
         let source = crate::support::source_path("scenarios/line_service.c");
-        dir.run(&["musl-gcc", &source, "-o", "musl"]).success();
-        refuses(ready(&mut dir.command(&[&dir.join("musl")])), ["musl", "glibc"]);
+        dir.run(&["musl-gcc", &source, "-o", "musl", "-static"]).success();
+        refuses(
+            ready(&mut dir.command(&[&dir.join("musl")])),
+            ["statically linked", "dynamically"],
+        );
     }
     let jemalloc = "/usr/lib/x86_64-linux-gnu/libjemalloc_pic.a";
     if have(jemalloc) {

@@ -97,7 +97,7 @@ static inline void *churn_for_ever(void *unused) {
 
 static inline void set_limit(int resource, rlim_t value) {
     struct rlimit limit = {value, value};
-    CHECK(setrlimit((__rlimit_resource_t)resource, &limit) == 0);
+    CHECK(setrlimit((__typeof__(RLIMIT_AS))resource, &limit) == 0);
 }
 
 // Memory with an unreadable page on each side.

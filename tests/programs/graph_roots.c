@@ -84,11 +84,13 @@ APART static void *interrupted(void *unused) {
     return held ? unused : NULL;
 }
 
+#ifdef __GLIBC__
 APART static void fiber(void) {
     void *volatile held = make(1009);
     swapcontext(&fiber_context, &main_context);
     KEEP(held);
 }
+#endif
 
 APART static void fill(void) {
     g_start = make(1001);
@@ -97,10 +99,14 @@ APART static void fill(void) {
 
     void **mapped = mmap(NULL, 1 << 30, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     mapped[100 << 20] = make(1010);
+#ifdef __GLIBC__
     getcontext(&fiber_context);
     fiber_context.uc_stack = (stack_t){.ss_sp = mapped, .ss_size = 64 << 10};
     makecontext(&fiber_context, fiber, 0);
     swapcontext(&main_context, &fiber_context);
+#else
+    mapped[0] = make(1009);
+#endif
 
     pthread_key_t key;
     pthread_key_create(&key, NULL);

@@ -13,6 +13,7 @@ use super::host::Host;
 use super::internals::{Internals, SIZE_QUERIES};
 use super::jemalloc::Jemalloc;
 use super::mimalloc::Mimalloc;
+use super::musl::Mallocng;
 use super::opaque::KNOWN;
 use super::tcmalloc::Tcmalloc;
 use crate::process::maps::mappings;
@@ -46,7 +47,8 @@ pub fn replaces_malloc(exports: impl FnOnce(&'static str) -> bool) -> bool {
 /// them is listed for each. It need not be in use.
 pub fn loaded(modules: &Modules) -> Vec<(&'static dyn Allocator, Host<'_>)> {
     let libc = modules.iter().find(|it| it.role == Role::CLibrary).or(modules.first());
-    let glibc = libc.map(|module| (&Glibc as _, Host { module, symbols: Arc::default() }));
+    let own: &dyn Allocator = if modules.musl.is_some() { &Mallocng } else { &Glibc };
+    let glibc = libc.map(|module| (own, Host { module, symbols: Arc::default() }));
     let others = modules.iter().filter(|it| it.role == Role::Program).flat_map(|module| {
         let contents = contents(module).unwrap_or_default().into_iter();
         contents.map(move |(allocator, symbols)| (allocator, Host { module, symbols }))

@@ -29,6 +29,7 @@ mod internals;
 mod jemalloc;
 mod layout;
 mod mimalloc;
+mod musl;
 mod opaque;
 mod owners;
 pub(crate) mod patching;

@@ -74,7 +74,7 @@ impl Builder {
         progress.report("walking the heap")?;
         let unrecorded = Unrecorded::find(&copy, &mut nodes, &inventory, symbols);
         add_unless_overlapping(&mut nodes, &mut std::mem::take(&mut inventory.pooled));
-        let threads = descriptors(&copy.memory, &copy.threads, &copy.modules);
+        let threads = descriptors(&copy.memory, &copy.threads, &copy.mappings, &copy.modules);
         stale::erase(&mut copy, &threads, &nodes);
 
         let mut draft = Draft::scan(copy, nodes, progress)?;

@@ -9,8 +9,8 @@
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
 //! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
 //! | `elf`, `modules` | The objects that it has loaded, and their files |
-//! | `arch`, `threads` | A thread's registers, and glibc's data for it |
-//! | `unwind`, `stack` | A thread's frames, and what each of them holds |
+//! | `arch`, `threads` | A thread's registers, and the C library's data for it |
+//! | `musl`, `unwind`, `stack` | A thread's frames, and what each of them holds |
 //! | `kernel` | The pointers that it has left with the kernel |
 //! | `tracer` | Stopping its threads with ptrace |
 
@@ -21,6 +21,7 @@ pub mod kernel;
 pub mod maps;
 mod memory;
 pub mod modules;
+pub mod musl;
 pub mod page_map;
 pub mod procfs;
 mod resident;

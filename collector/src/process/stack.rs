@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::arch::{CALLEE_SAVED, GeneralRegisters, REGISTER_NAMES, STACK_POINTER};
+use super::elf::ElfImage;
 use super::maps::{Mapping, mapping_at};
 use super::memory::Memory;
 use super::modules::{Modules, Role};
@@ -46,7 +47,9 @@ pub struct StackReader<'a> {
 impl<'a> StackReader<'a> {
     /// `memory` has the modules' unwind tables too.
     pub fn new(memory: &'a dyn Memory, mappings: &'a [Mapping], modules: &'a Modules) -> Self {
-        let unwinder = Unwinder::new(memory, mappings, |code| modules.at(code)?.unwind_index);
+        let unwinder = Unwinder::new(memory, mappings, modules.musl.as_ref(), |code| {
+            Some(ElfImage::clone(modules.at(code)?))
+        });
         Self { unwinder, modules }
     }
 

@@ -1,4 +1,5 @@
-//! Walks the stack of a thread in another process: by `.eh_frame`, or else by frame pointers.
+//! Walks the stack of a thread in another process: by `.eh_frame`, by musl's code, or else by frame
+//! pointers.
 //!
 //! The unwind tables can be large, so only the entries that a walk needs are read.
 
@@ -10,8 +11,10 @@ use hashbrown::HashMap;
 use heaptrace_shared::arch::unsigned;
 
 use super::arch::{DWARF_VENDOR, FRAME_POINTER, GeneralRegisters, Registers, STACK_POINTER};
+use super::elf::ElfImage;
 use super::maps::{Mapping, mapping_at};
 use super::memory::Memory;
+use super::musl::Musl;
 
 /// Version 1 of `.eh_frame_hdr`, with the encodings that every linker uses: a sorted table of
 /// 4-byte offsets.
@@ -44,40 +47,57 @@ pub struct Step {
 pub struct Unwinder<'a> {
     memory: &'a dyn Memory,
     pub(super) mappings: &'a [Mapping],
-    index_of: Box<dyn FnMut(u64) -> Option<u64> + 'a>,
+    musl: Option<&'a Musl>,
+    module_at: Box<dyn FnMut(u64) -> Option<ElfImage> + 'a>,
     /// By the address of the code.
     entries: HashMap<u64, Option<Entry>>,
     context: UnwindContext<usize>,
 }
 
 impl<'a> Unwinder<'a> {
-    /// `memory` has both the stacks and the tables. For an address of code, `index_of` gives the
-    /// address of its module's `.eh_frame_hdr`.
+    /// `memory` has both the stacks and the tables. For an address of code, `module_at` gives its module.
     pub fn new(
         memory: &'a dyn Memory,
         mappings: &'a [Mapping],
-        index_of: impl FnMut(u64) -> Option<u64> + 'a,
+        musl: Option<&'a Musl>,
+        module_at: impl FnMut(u64) -> Option<ElfImage> + 'a,
     ) -> Self {
         let (entries, context) = (HashMap::new(), UnwindContext::new());
-        Self { memory, mappings, index_of: Box::new(index_of), entries, context }
+        Self { memory, mappings, musl, module_at: Box::new(module_at), entries, context }
     }
 
     /// Innermost first. There is at least one, and a corrupt stack may give them without end.
     pub fn frames(&mut self, start: &Registers) -> impl Iterator<Item = RawFrame> {
-        let mut next = Some((start.instruction_pointer, start.general));
+        let mut next = Some((start.instruction_pointer, start.general, false));
         std::iter::from_fn(move || {
-            let frame = next.map(|(code, registers)| self.frame(code, registers))?;
+            let frame =
+                next.map(|(code, registers, is_call)| self.frame(code, registers, is_call))?;
             // A return address follows the call, but a signal interrupts the instruction itself.
             let code =
                 |step: &Step| Some(step.return_address?.wrapping_sub((!frame.is_signal).into()));
-            next = frame.step.as_ref().and_then(|step| Some((code(step)?, step.registers)));
+            next = frame
+                .step
+                .as_ref()
+                .and_then(|step| Some((code(step)?, step.registers, !frame.is_signal)));
             Some(frame)
         })
     }
 
-    fn frame(&mut self, code: u64, registers: GeneralRegisters) -> RawFrame {
+    /// With `is_call`, `code` is the last byte of a call. Otherwise it starts the next instruction.
+    fn frame(&mut self, code: u64, registers: GeneralRegisters, is_call: bool) -> RawFrame {
         let mut is_signal = false;
-        let find = || Entry::find(self.memory, (self.index_of)(code)?, code);
+        let find = || {
+            let module = (self.module_at)(code)?;
+            let address = match module.unwind_index {
+                Some(index) => Entry::find(self.memory, index, code),
+                None => self.musl.filter(|it| !it.image.holds(code))?.unwind_entry(
+                    self.memory,
+                    &module,
+                    code,
+                ),
+            };
+            Entry::read(self.memory, address?)
+        };
         let step = self.entries.entry(code).or_insert_with(find).as_ref().and_then(|entry| {
             let mut section = EhFrame::new(&entry.bytes, NativeEndian);
             section.set_vendor(DWARF_VENDOR);
@@ -88,8 +108,52 @@ impl<'a> Unwinder<'a> {
             let row = entry.unwind_info_for_address(&section, &bases, &mut self.context, code);
             Rules { memory: self.memory, registers, section, common: entry.cie() }.apply(row.ok()?)
         });
+        if step.is_none()
+            && let Some(frame) = self.in_musl(code, registers, is_call)
+        {
+            return frame;
+        }
         let step = step.or_else(|| self.by_frame_pointer(registers));
         RawFrame { code, registers, is_signal, step }
+    }
+
+    #[cfg(not(target_arch = "x86_64"))]
+    fn in_musl(&self, _: u64, _: GeneralRegisters, _: bool) -> Option<RawFrame> {
+        None
+    }
+
+    /// `None` if the code is not musl's.
+    #[cfg(target_arch = "x86_64")]
+    fn in_musl(&self, code: u64, registers: GeneralRegisters, is_call: bool) -> Option<RawFrame> {
+        use heaptrace_shared::arch::frames::{Frame, SAVED_REGISTERS};
+        let musl = self.musl.filter(|it| it.image.holds(code))?;
+        let frame = musl.frame(self.memory, code + u64::from(is_call), is_call);
+        let step = frame.and_then(|frame| {
+            let mut step = Step { registers, return_address: None, saved: vec![], is_plain: true };
+            match frame {
+                Frame::Outermost => {}
+                Frame::Signal => {
+                    let context = self.memory.fields(registers[STACK_POINTER])?;
+                    let (before, _) = super::arch::signal_context(context);
+                    step.registers = before.general;
+                    step.return_address = Some(before.instruction_pointer);
+                }
+                Frame::Ordinary(layout) => {
+                    let base = if layout.is_from_fp { FRAME_POINTER } else { STACK_POINTER };
+                    let end = registers[base].checked_add(layout.offset.into())?;
+                    for (register, below) in SAVED_REGISTERS.into_iter().zip(layout.saved) {
+                        let Some(below) = below else { continue };
+                        let slot = end.checked_sub(below.into())?;
+                        step.registers[register] = self.memory.word(slot)?;
+                        step.saved.push((register, slot));
+                    }
+                    step.registers[STACK_POINTER] = end;
+                    step.return_address = Some(self.memory.word(end - 8)?);
+                }
+            }
+            Some(step)
+        });
+        Some(RawFrame { code, registers, is_signal: frame == Some(Frame::Signal), step })
     }
 
     /// A frame pointer leads to the caller's, and the return address follows that.
@@ -117,8 +181,8 @@ struct Entry {
 }
 
 impl Entry {
-    /// That of the last function which starts at or before `code`.
-    fn find(memory: &dyn Memory, index: u64, code: u64) -> Option<Self> {
+    /// The address of that of the last function which starts at or before `code`.
+    fn find(memory: &dyn Memory, index: u64, code: u64) -> Option<u64> {
         let half_word = |address: u64| memory.value::<u32>(address);
         (half_word(index)?.to_ne_bytes() == INDEX_FORMAT).then_some(())?;
         // After 12 bytes, the index has a function's start and its entry in turn.
@@ -130,9 +194,12 @@ impl Entry {
             let middle = low.midpoint(high);
             *(if field(2 * middle)? <= code { &mut low } else { &mut high }) = middle;
         }
+        field(2 * low + 1)
+    }
+
+    fn read(memory: &dyn Memory, address: u64) -> Option<Self> {
         // An entry starts with its length, and a function's goes on with the distance to the common one.
-        let read = |entry: u64| memory.array::<u8>(entry, half_word(entry)? as usize + 4);
-        let address = field(2 * low + 1)?;
+        let read = |entry: u64| memory.array::<u8>(entry, memory.value::<u32>(entry)? as usize + 4);
         let mut function = read(address)?;
         let distance: &mut [u8; 4] = function.get_mut(4..)?.first_chunk_mut()?;
         let common = read((address + 4).checked_sub(u32::from_ne_bytes(*distance).into())?)?;

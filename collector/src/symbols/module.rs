@@ -111,7 +111,7 @@ impl ModuleNames {
 /// Unpacking its DWARF would take longer than tracing a short program does.
 pub fn is_c_library(module: &Path) -> bool {
     let name = module.file_name().unwrap_or_default().to_string_lossy();
-    ["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-linux", "ld-2."]
+    ["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-linux", "ld-2.", "ld-musl"]
         .iter()
         .any(|prefix| name.starts_with(prefix))
 }

@@ -1,7 +1,7 @@
 //! Starts and stops recording in a program that is already running.
 //!
 //! The collector makes one thread call [`heaptrace_attach`], outside the allocator and with the
-//! loader's lock held.
+//! lock of glibc's loader held.
 
 mod earlier;
 
@@ -12,12 +12,12 @@ use heaptrace_shared::layout::mode;
 use heaptrace_shared::patch::Unpatched;
 use heaptrace_shared::session::Session;
 
-use crate::loader::{next, redirect};
+use crate::loader::{musl, next, redirect};
 use crate::patch;
 use crate::record::{ensure_started, follow_any_fork, switch, thread};
 use crate::session::environment::{Preload, adjust_own_environment};
 use crate::session::{self, connection, current_session, exit, identity, obstacles};
-use crate::sys::{CriticalSection, critical_section};
+use crate::sys::{self, CriticalSection, critical_section};
 
 /// See [`heaptrace_shared::attach`].
 #[unsafe(no_mangle)]
@@ -50,6 +50,12 @@ unsafe extern "C" fn heaptrace_attach(
     let earlier_bytes = earlier::bytes_in_use(flags & flag::MAY_MEASURE != 0);
     exit::notice_exit_after_attach();
     thread::note_signal_stack_after_attach();
+    if sys::is_musl() && !next::is_preloaded() {
+        // Its lock can't be held from outside. So a library that is being loaded meanwhile either
+        // finds the hooks by itself, or is waited for and then redirected.
+        critical_section(|_| redirect::later_lookups());
+        musl::wait_for_loading();
+    }
     critical_section(|section| {
         let unpatched = Unpatched::from_byte((flags >> flag::UNPATCHED_SHIFT) as u8);
         match recorder(&session) {

@@ -44,6 +44,11 @@ impl Detour {
         Self { result: 0, target }
     }
 
+    #[cfg(target_arch = "x86_64")]
+    pub fn with_first(first: usize, target: usize) -> Self {
+        Self { result: first, target }
+    }
+
     pub fn returning(result: usize) -> Self {
         Self { result, target: 0 }
     }

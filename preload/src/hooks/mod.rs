@@ -12,6 +12,8 @@ mod lifecycle;
 mod loading;
 mod malloc;
 mod mappings;
+#[cfg(target_arch = "x86_64")]
+mod musl;
 mod operators;
 #[cfg(target_arch = "x86_64")]
 mod patched;

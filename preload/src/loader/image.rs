@@ -62,9 +62,12 @@ impl Image {
     }
 
     fn with_header(object: &'static Object, header: usize) -> Option<Self> {
-        // SAFETY: the kernel describes the executable's headers; the others are checked first.
+        // SAFETY: musl describes all headers, and the kernel the executable's; the others are checked first.
         let segments = unsafe {
-            if object.is_executable() {
+            if let Some(entry) = object.of_musl() {
+                (!entry.headers.is_null()).then_some(())?;
+                slice::from_raw_parts(entry.headers, entry.header_count as usize)
+            } else if object.is_executable() {
                 let count = sys::aux_value(libc::AT_PHNUM);
                 slice::from_raw_parts(sys::aux_value(libc::AT_PHDR) as *const _, count)
             } else {

@@ -3,9 +3,12 @@
 //! `dlsym` allocates and clears `dlerror`, and `dl_iterate_phdr` takes a lock that the program may
 //! hold, so neither can be called from a hook. Walking the list without the loader's lock is safe
 //! inside the critical section: the loader frees an entry through our hook, which waits.
+//! For musl's list, see [`musl`].
 
 pub mod aliases;
 mod image;
+pub mod musl;
+mod musl_malloc;
 pub mod next;
 mod object;
 pub mod operators;

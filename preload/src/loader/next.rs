@@ -4,8 +4,9 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
+use super::musl_malloc::{self, Definition};
 use super::object::{Object, objects};
-use crate::sys::critical_section;
+use crate::sys::{self, critical_section};
 
 #[repr(C)]
 pub struct Next {
@@ -32,7 +33,9 @@ impl Next {
     }
 
     fn look_up(&self) -> usize {
-        find(self.name).map_or(0, |(_, address)| address)
+        // Since 1.2.4, musl has no names that end so, and its loader takes the plain ones.
+        let plain = || find(self.name.strip_suffix("64")?);
+        find(self.name).or_else(plain).map_or(0, |(_, address)| address)
     }
 }
 
@@ -74,6 +77,8 @@ functions! {
     PIDFD_SPAWNP = "pidfd_spawnp",
     SYSTEM = "system",
     POPEN = "popen",
+    START_MAIN = "__libc_start_main",
+    AT_FORK = "pthread_atfork",
     EXIT = "exit",
     EXIT_NOW = "_exit",
     PRCTL = "prctl",
@@ -158,4 +163,21 @@ pub fn resolve() {
         ["malloc", "realloc", "free"].iter().any(|name| object.definition(name).is_some())
     };
     BYPASSED.store(is_preloaded() && before_us().any(allocates), Relaxed);
+    if sys::is_musl() {
+        stand_in_for_musl();
+    }
+}
+
+fn stand_in_for_musl() -> Option<()> {
+    // What the program's calls reach in the end.
+    let definition = |name| {
+        let mut others = objects().filter(|it| !it.is_own());
+        let (object, address) = others.find_map(|it| Some((it, it.definition(name)?)))?;
+        Some(Definition { address, is_musls: object.is_c_library() })
+    };
+    let stand_ins = musl_malloc::stand_ins(definition("malloc")?, definition("aligned_alloc")?);
+    for (name, address) in stand_ins.filter(|it| definition(it.0).is_some_and(|it| it.is_musls)) {
+        FUNCTIONS.iter().find(|it| it.name == name)?.address.store(address, Relaxed);
+    }
+    Some(())
 }

@@ -2,6 +2,9 @@
 
 use std::ffi::{CStr, c_char, c_int};
 
+use super::musl;
+use crate::sys::{self, is_musl};
+
 const DT_DEBUG: usize = 21;
 
 /// The public start of the loader's `struct link_map`.
@@ -24,15 +27,21 @@ struct Debug {
 }
 
 unsafe extern "C" {
-    static _r_debug: Debug;
     static _DYNAMIC: [usize; 2];
+}
+
+/// glibc's.
+fn debug() -> Option<&'static Debug> {
+    // SAFETY: the loader sets it before any code of ours runs.
+    unsafe { sys::weak_imports().debug.cast::<Debug>().as_ref() }.filter(|_| !is_musl())
 }
 
 /// The loaded objects, in the order in which symbols are searched.
 pub fn objects() -> impl Iterator<Item = &'static Object> + Clone {
+    let first = debug().map_or_else(|| musl::first().cast(), |it| it.first);
     // SAFETY: see the comment of the folder.
-    std::iter::successors(unsafe { _r_debug.first.as_ref() }, |object| unsafe {
-        object.next.as_ref()
+    std::iter::successors(unsafe { first.as_ref() }, |object| unsafe {
+        object.of_musl().map_or(object.next, |it| musl::after(it).cast()).as_ref()
     })
 }
 
@@ -45,10 +54,9 @@ pub fn has_other_namespace() -> bool {
     debug.is_some_and(|debug| debug.version >= 2)
 }
 
-/// An address inside the loader's own code.
+/// An address inside the code of glibc's loader, or 0. musl's is a part of its C library.
 pub(super) fn inside_loader() -> usize {
-    // SAFETY: the loader sets it before any code of ours runs.
-    unsafe { _r_debug.breakpoint }
+    debug().map_or(0, |it| it.breakpoint)
 }
 
 impl PartialEq for Object {
@@ -63,7 +71,12 @@ impl Object {
         std::ptr::from_ref(self) as usize
     }
 
-    /// Empty for the executable.
+    pub(super) fn of_musl(&self) -> Option<&musl::Entry> {
+        // SAFETY: each of musl's entries is that long.
+        is_musl().then(|| unsafe { &*(self.id() as *const musl::Entry) })
+    }
+
+    /// With glibc it is empty for the executable, and with musl for the vDSO.
     pub fn name(&self) -> &[u8] {
         // SAFETY: the loader keeps the name as long as the object.
         if self.name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.name) }.to_bytes() }

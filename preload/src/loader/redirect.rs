@@ -23,7 +23,8 @@ use super::writable::replace;
 use super::{aliases, next};
 use crate::sys;
 
-const LEFT_ALONE: [&str; 4] = [ENTRY, "dlopen", "__asan_default_options", "__gmon_start__"];
+const LEFT_ALONE: [&str; 5] =
+    [ENTRY, "dlopen", "__asan_default_options", "__gmon_start__", "__libc_start_main"];
 /// Only some C libraries or an allocator has these. Programs look for them, and some define their own.
 const OPTIONAL: [&str; 7] = [
     "__sbrk",
@@ -34,6 +35,10 @@ const OPTIONAL: [&str; 7] = [
     "__libc_cfree",
     "__posix_memalign",
 ];
+
+/// And musl lacks these.
+const OF_GLIBC: &str = "cfree dlmopen execveat pkey_mprotect pvalloc __libc_calloc __libc_free \
+    __libc_malloc __libc_memalign __libc_pvalloc __libc_realloc __libc_valloc";
 
 static LOOKUPS_FIND_US: AtomicBool = AtomicBool::new(false);
 
@@ -83,8 +88,8 @@ pub fn undo() {
 pub fn hide_optional_exports() {
     let own = objects().find(|it| it.is_own() && next::is_preloaded());
     let Some(own) = own.and_then(Image::of) else { return };
-    let names =
-        OPTIONAL.into_iter().filter(|it| next::after_us().all(|next| next.symbol(it).is_none()));
+    let names = OPTIONAL.into_iter().chain(OF_GLIBC.split(' ').filter(|_| sys::is_musl()));
+    let names = names.filter(|it| next::after_us().all(|next| next.symbol(it).is_none()));
     let hide = |name| {
         let (hook, symbol) = (own.object.definition(name)?, own.object.symbol(name)?);
         let (place, value) = (&raw const symbol.st_value as usize, symbol.st_value as usize);

@@ -22,7 +22,7 @@ static CODE_START: AtomicUsize = AtomicUsize::new(0);
 static CODE_LENGTH: AtomicUsize = AtomicUsize::new(0);
 
 pub fn find_loader() {
-    let Some(image) = Image::at(inside_loader()) else { return };
+    let Some(image) = Image::at(inside_loader()).filter(|_| !sys::is_musl()) else { return };
     find_lock(image.object);
     // On aarch64 the vDSO may lie in the gap between its code and its data.
     if let Some(code) = image.segment_at(inside_loader()) {

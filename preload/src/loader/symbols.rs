@@ -60,6 +60,9 @@ fn gnu_hash(name: &str) -> usize {
 
 impl Object {
     pub fn is_c_library(&self) -> bool {
+        if sys::is_musl() {
+            return self.symbol(heaptrace_shared::musl::DEBUG_SYMBOL).is_some();
+        }
         self.symbol("gnu_get_libc_version").is_some() && self.symbol("__libc_malloc").is_some()
     }
 

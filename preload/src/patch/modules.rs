@@ -43,7 +43,8 @@ pub fn on_load(section: CriticalSection, object: &'static Object) {
     if session::mode() != mode::OFF
         && let Some(image) = candidate(object)
     {
-        patch_or_note(section, &image, true);
+        // Under musl we learn of it only after its constructors have run.
+        patch_or_note(section, &image, !sys::is_musl());
     }
 }
 

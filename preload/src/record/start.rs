@@ -7,7 +7,8 @@ use heaptrace_shared::layout::mode;
 use heaptrace_shared::session::Session;
 
 use super::{sampler, thread};
-use crate::loader::{self, aliases, next, operators, redirect};
+use crate::loader::next::{self, call_next};
+use crate::loader::{self, aliases, operators, redirect};
 use crate::patch;
 use crate::session::connection::{self, Beginning};
 use crate::session::sandbox::{self, Work};
@@ -39,16 +40,27 @@ fn start(section: CriticalSection) {
     unwind::find_main_stack();
     identity::learn();
     let can_follow_forks = sys::wipe_on_fork();
-    // SAFETY: the handler stays valid, as the library is never unloaded.
-    unsafe { libc::pthread_atfork(None, None, Some(in_forked_child)) };
+    watch_forks();
     match launch::wants_tracing() {
         true if can_follow_forks => launch::find_session(),
         true => sys::give_up([b"the kernel is older than Linux 4.14", b"", b""]),
         false => {}
     }
     sys::first_epoch(|| connect(section, false));
+    unwind::files::stamp_executable(section);
     patch::at_start(section);
     STARTED.store(true, Release);
+}
+
+fn watch_forks() {
+    let (none, handler) = (0usize, in_forked_child as unsafe extern "C" fn());
+    // SAFETY: the handler stays valid, as the library is never unloaded.
+    unsafe {
+        match sys::weak_imports().at_fork.filter(|_| !sys::is_musl()) {
+            Some(register) => register(None, None, Some(handler), std::ptr::null()),
+            None => call_next!(AT_FORK(none, none, handler) -> std::ffi::c_int),
+        }
+    };
 }
 
 /// Connects a child at once, before it can change its root, limits or namespaces.

@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use heaptrace_shared::clock::monotonic_nanos;
 use heaptrace_shared::layout::{exit_stop, split};
+use heaptrace_shared::musl;
 use rustix::event::{Timespec, poll};
 use rustix::fs::{AtFlags, CWD, statat};
 use rustix::process::{WaitId, WaitIdOptions, test_kill_process, waitid};
@@ -28,19 +29,25 @@ use super::identity::current_session;
 use super::sandbox::{self, Work};
 use super::stdio::{self, Flush};
 use crate::loader::next;
-use crate::sys::{self, INTERNAL, local};
+use crate::sys::{self, ExitHandler, INTERNAL, local};
 
 const LONGEST_FOR_SPLIT: Duration = Duration::from_secs(1);
 const LONGEST_FOR_ANSWER: Duration = Duration::from_secs(3);
 const LONGEST_FOR_TRACE: Duration = Duration::from_secs(10);
 
 unsafe extern "C" {
-    fn on_exit(run: extern "C" fn(c_int, *mut c_void), with: *mut c_void) -> c_int;
-    fn __cxa_thread_atexit_impl(
-        run: extern "C" fn(*mut c_void),
-        with: *mut c_void,
-        owner: *const c_void,
-    ) -> c_int;
+    fn __cxa_atexit(run: ExitHandler, with: *mut c_void, owner: *const c_void) -> c_int;
+}
+
+/// The handler ignores its arguments.
+fn at_exit(handler: ExitHandler) {
+    // SAFETY: the handler stays valid, as the library is never unloaded.
+    unrecorded(|| unsafe {
+        match sys::weak_imports().on_exit.filter(|_| !sys::is_musl()) {
+            Some(on_exit) => on_exit(handler, null_mut()),
+            None => __cxa_atexit(handler, null_mut(), null_mut()),
+        };
+    });
 }
 
 /// The memory that glibc takes to remember a handler is not the program's.
@@ -56,10 +63,12 @@ pub fn notice_return_from_main() {
         begin();
     }
     let may_need_graph = current_session().is_some_and(|it| it.takes_graphs || it.paused);
-    if may_need_graph || is_collectors_init() {
+    if let Some(register) = sys::weak_imports().at_thread_exit.filter(|_| !sys::is_musl())
+        && (may_need_graph || is_collectors_init())
+    {
         let owner = destructor as *const c_void;
         // SAFETY: the destructor stays valid, as the library is never unloaded.
-        unrecorded(|| _ = unsafe { __cxa_thread_atexit_impl(destructor, null_mut(), owner) });
+        unrecorded(|| _ = unsafe { register(destructor, null_mut(), owner) });
     }
 }
 
@@ -70,8 +79,7 @@ pub fn notice_exit_after_attach() {
         begin();
     }
     if !IS_REGISTERED.swap(true, Relaxed) {
-        // SAFETY: the handler stays valid, as the library is never unloaded.
-        unrecorded(|| _ = unsafe { on_exit(handler, null_mut()) });
+        at_exit(handler);
     }
 }
 
@@ -83,15 +91,16 @@ pub fn exit_now() {
 }
 
 /// For the library's destructor. Other libraries' may follow it, but a handler that is added now
-/// runs after them all.
+/// runs after them all. musl takes no handler now, but ends a preloaded library last.
 pub extern "C" fn prepare_end() {
     extern "C" fn handler(_: c_int, _: *mut c_void) {
         end(true);
     }
     stamp_unless_init();
-    if is_graph_wanted() || is_split_wanted() || is_collectors_init() {
-        // SAFETY: the handler stays valid, as the library is never unloaded.
-        unrecorded(|| _ = unsafe { on_exit(handler, null_mut()) });
+    if sys::is_musl() {
+        end(true);
+    } else if is_graph_wanted() || is_split_wanted() || is_collectors_init() {
+        at_exit(handler);
     }
 }
 
@@ -128,6 +137,13 @@ fn may_wait() -> bool {
 
 /// glibc has exported its count of threads, for debuggers, since 2.34.
 fn is_last_thread() -> bool {
+    if sys::is_musl() {
+        // SAFETY: the handle is the calling thread's.
+        return unsafe {
+            let handle = libc::pthread_self() as usize;
+            sys::musl_thread_field(handle, musl::thread::NEXT) == handle
+        };
+    }
     let count = next::THREAD_COUNT.address() as *const AtomicU32;
     // SAFETY: it is an `unsigned int` of the C library, which changes it atomically.
     match unsafe { count.as_ref() } {

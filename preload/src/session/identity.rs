@@ -71,7 +71,9 @@ impl Identity {
     pub fn path_of<'a>(&self, object: &loader::Object, buffer: &'a mut [u8]) -> &'a CStr {
         let name =
             if object.is_executable() { self.executable().to_bytes() } else { object.name() };
-        // The vDSO has a name but no file.
+        // The vDSO has no file, and under musl no name.
+        let name =
+            if name.is_empty() && !object.is_executable() { b"linux-vdso.so.1" } else { name };
         if name.starts_with(b"/") || name.starts_with(b"linux-vdso") {
             return program::join(&[name], buffer).unwrap_or_default();
         }
@@ -88,7 +90,10 @@ pub fn learn() {
     // SAFETY: see `Shared`.
     let identity = unsafe { &mut *IDENTITY.0.get() };
     // With no interpreter the loader was run by hand, and is what the kernel takes for the program.
-    let [interpreter, typed] = [libc::AT_BASE, libc::AT_EXECFN].map(sys::aux_value);
+    let [interpreter, mut typed] = [libc::AT_BASE, libc::AT_EXECFN].map(sys::aux_value);
+    if let Some(executable) = loader::objects().next().filter(|_| sys::is_musl()) {
+        typed = executable.name().as_ptr() as usize;
+    }
     let link = &mut identity.executable[..PATH_MAX - 1];
     if (interpreter == 0
         || rustix::fs::readlinkat_raw(rustix::fs::CWD, c"/proc/self/exe", link).is_err())

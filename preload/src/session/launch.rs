@@ -13,7 +13,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use heaptrace_shared::fd::Fd;
 use heaptrace_shared::program::Obstacle;
-use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL, program, session};
+use heaptrace_shared::{COLLECTOR_NOTE, PROTOCOL, musl, program, session};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::pipe::{PipeFlags, pipe_with};
 use rustix::process::{Resource, child_subreaper, getpid, getrlimit, set_child_subreaper};
@@ -47,6 +47,10 @@ pub fn find_session() {
             sys::give_up([Obstacle::Sanitizer.reason().as_bytes(), b"", b""]);
         }
         return;
+    }
+    let is_known = cfg!(target_arch = "x86_64") && next::find(musl::SYMBOL_OF_OLDEST).is_some();
+    if sys::is_musl() && !is_known {
+        return sys::give_up([Obstacle::Musl.reason().as_bytes(), b"", b""]);
     }
     let mut reply = [0; 4096];
     let text = variable(environment(), session::VARIABLE).or_else(|| start_collector(&mut reply));

@@ -14,7 +14,8 @@ struct Stream {
 }
 
 unsafe extern "C" {
-    static _IO_list_all: *const Stream;
+    static stdout: *const Stream;
+    static stderr: *const Stream;
     fn __fpending(stream: *const Stream) -> usize;
 }
 
@@ -28,20 +29,29 @@ pub enum Flush {
 
 /// The process has one thread.
 pub fn last_flush() -> Flush {
+    if sys::is_musl() {
+        // It keeps its list of streams to itself, so any other may be one that blocks.
+        // SAFETY: it never frees these two.
+        return unsafe { flush(stdout, 1).max(flush(stderr, 2)) }.max(Flush::MayBlock);
+    }
     // SAFETY: no other thread changes the list, and glibc is about to walk it too.
-    let streams = std::iter::successors(unsafe { _IO_list_all.as_ref() }, |stream| unsafe {
-        stream.next.as_ref()
-    });
-    let flush = |stream: &Stream| {
-        // SAFETY: it is an open stream.
-        match unsafe { __fpending(stream) } {
-            pending if pending == 0 || stream.descriptor < 0 => Flush::Immediate,
-            _ if !is_writable(stream.descriptor) => Flush::Blocks,
-            ..=libc::PIPE_BUF => Flush::Immediate,
-            _ => Flush::MayBlock,
-        }
-    };
-    streams.map(flush).fold(Flush::Immediate, Ord::max)
+    unsafe {
+        let first = (*sys::weak_imports().streams).cast::<Stream>().as_ref();
+        let streams = std::iter::successors(first, |stream| stream.next.as_ref());
+        streams.map(|it| flush(it, it.descriptor)).fold(Flush::Immediate, Ord::max)
+    }
+}
+
+/// # Safety
+/// The stream has not been freed.
+unsafe fn flush(stream: *const Stream, descriptor: c_int) -> Flush {
+    // SAFETY: the caller's promise.
+    match unsafe { __fpending(stream) } {
+        pending if pending == 0 || descriptor < 0 => Flush::Immediate,
+        _ if !is_writable(descriptor) => Flush::Blocks,
+        ..=libc::PIPE_BUF => Flush::Immediate,
+        _ => Flush::MayBlock,
+    }
 }
 
 fn is_writable(descriptor: c_int) -> bool {

@@ -2,6 +2,7 @@
 
 #[macro_use]
 mod arch;
+mod c_library;
 mod calls;
 mod critical_section;
 mod fork;
@@ -10,6 +11,7 @@ mod no_libpthread;
 mod startup;
 
 pub use arch::{Pages, resolve_ifunc};
+pub use c_library::*;
 pub use calls::*;
 pub use critical_section::{CriticalSection, Guarded, critical_section};
 pub use fork::*;

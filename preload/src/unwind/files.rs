@@ -36,10 +36,12 @@ static FILES: Guarded<Files> = unsafe { Guarded::zeroed() };
 
 /// For when the loader allocates. It does so before it maps a library, and again before any code
 /// of that library runs. It also allocates for threads, while another may be unloading a library.
+/// Under musl, which unloads none, it is for before and after a `dlopen`.
 #[cold]
 #[inline(never)]
 pub fn notice_loading() {
-    if local().busy.get() != INTERNAL && sandbox::allows(Work::Record) && holds_lock() {
+    let may_walk = || sys::is_musl() || holds_lock();
+    if local().busy.get() != INTERNAL && sandbox::allows(Work::Record) && may_walk() {
         critical_section(|section| FILES.with(section, |files| files.add_new(section)));
     }
 }
@@ -102,6 +104,14 @@ pub(super) fn forget_all(section: CriticalSection) {
     FILES.with(section, |files| (files.last, files.count) = (0, 0));
 }
 
+/// For the start. The program may change its root before its first allocation.
+pub fn stamp_executable(section: CriticalSection) {
+    let image = objects().next().and_then(Image::of).filter(|it| it.build_id().is_none());
+    if let Some(image) = image.filter(|_| session::is_recording()) {
+        stamp(section, &image);
+    }
+}
+
 /// The stamp of the very file that is mapped.
 pub(super) fn stamp(section: CriticalSection, image: &Image) -> Option<FileStamp> {
     let id = image.object.id();
@@ -114,7 +124,10 @@ pub(super) fn stamp(section: CriticalSection, image: &Image) -> Option<FileStamp
     let stamp = |path: &CStr| Some(FileStamp::new(&fs::statat(CWD, path, AtFlags::empty()).ok()?));
     // With no interpreter, the loader was run by hand and is what the kernel takes for the program.
     if image.object.is_executable() && sys::aux_value(libc::AT_BASE) != 0 {
-        return stamp(c"/proc/self/exe");
+        // The first is gone once the main thread is, and both are after a `chroot`.
+        let found = stamp(c"/proc/self/exe").or_else(|| stamp(c"/proc/thread-self/exe"))?;
+        FILES.with(section, |it| it.remember(image.object, found));
+        return Some(found);
     }
     let stamp = stamp(mapped_path(image, &mut [0; PATH_MAX])?)?;
     // Asked again, as the name may have gone to another file in between.

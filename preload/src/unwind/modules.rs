@@ -36,12 +36,15 @@ fn with_modules<R>(section: CriticalSection, work: impl FnOnce(&mut Modules) -> 
     MODULES.with(section, work)
 }
 
-/// The rule for a return address. `None` if its module could not be announced.
+/// The rule for a return address, or for the address of a frame that a signal has interrupted. `None`
+/// if its module could not be announced.
 #[inline(always)]
-pub(super) fn find_rule(address: usize, output: &mut Output) -> Option<Rule> {
+pub(super) fn find_rule(address: usize, is_interrupted: bool, output: &mut Output) -> Option<Rule> {
     cache::find(address).or_else(|| {
         critical_section(|section| {
-            let rule = with_modules(section, |it| it.derive_rule(section, address, output))?;
+            let rule = with_modules(section, |it| {
+                it.derive_rule(section, address, is_interrupted, output)
+            })?;
             if rule != Rule::INVALID {
                 cache::insert(address, rule);
             }
@@ -80,9 +83,13 @@ impl Modules {
         &mut self,
         section: CriticalSection,
         address: usize,
+        #[cfg_attr(target_arch = "aarch64", expect(unused_variables))] is_interrupted: bool,
         output: &mut Output,
     ) -> Option<Rule> {
         let pc = address.wrapping_sub(1);
+        if sys::is_musl() {
+            loader::musl::note_running(pc);
+        }
         let Some(image) = Image::at(pc) else {
             let generated = Rule::GUESSED.with_frame_flag(FRAME_GENERATED);
             let guess = if sys::is_readable(pc & !7) { generated } else { Rule::INVALID };
@@ -103,7 +110,12 @@ impl Modules {
         // The loader's entry point, which calls the constructors, has no table in some versions.
         let without_table =
             if loader::is_loader_code(pc) { Rule::OUTERMOST } else { Rule::GUESSED };
-        let rule = Rule::for_code(address).or_else(|| table::rule(&image, address));
+        let rule = Rule::for_code(address).or_else(|| table::rule(section, &image, address));
+        #[cfg(target_arch = "x86_64")]
+        if rule.is_none() && sys::is_musl() && image.object.is_c_library() {
+            let rule = super::musl::rule(&image, address, is_interrupted);
+            return Some(rule.unwrap_or(Rule::UNREADABLE));
+        }
         Some(rule.unwrap_or(without_table))
     }
 
@@ -149,8 +161,9 @@ fn write_module(
     // The working directory may have changed since a relative name was used, and a descriptor's
     // name means nothing elsewhere.
     let name = image.object.name();
-    let is_fleeting = name.first().is_some_and(|&first| first != b'/')
-        || [&b"/proc/"[..], b"/dev/fd/"].iter().any(|it| name.starts_with(it));
+    let is_fleeting = !image.object.is_executable()
+        && (name.first().is_some_and(|&first| first != b'/')
+            || [&b"/proc/"[..], b"/dev/fd/"].iter().any(|it| name.starts_with(it)));
     let mapped = is_fleeting.then(|| mapped_path(image, path).map(|it| it.count_bytes())).flatten();
     let length =
         head.len() + mapped.unwrap_or_else(|| identity().path_of(image.object, path).count_bytes());

@@ -7,6 +7,7 @@ use std::ops::Range;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
+use heaptrace_shared::musl::thread::STACK;
 use rustix::process::{Resource, getrlimit};
 
 use super::arch::{MOST_ABOVE_HANDLE, STACK_FIELDS};
@@ -28,13 +29,14 @@ pub struct OwnStack {
     known: Range<usize>,
     /// The page below this is not.
     floor: usize,
-    /// Empty for the main thread, and for one that glibc has not made.
+    /// Empty for the main thread, and for one that the C library has not made.
     bounds: Range<usize>,
 }
 
 impl OwnStack {
     pub fn new(handle: usize) -> Self {
-        Self { bounds: stack_of(handle).unwrap_or_default(), ..Self::default() }
+        let bounds = if sys::is_musl() { stack_under_musl(handle) } else { stack_of(handle) };
+        Self { bounds: bounds.unwrap_or_default(), ..Self::default() }
     }
 
     /// The top of the stack, if `sp` is on it.
@@ -72,6 +74,12 @@ impl OwnStack {
         }
         matters
     }
+}
+
+fn stack_under_musl(handle: usize) -> Option<Range<usize>> {
+    // SAFETY: the handle is the calling thread's.
+    let [top, size] = [0, 8].map(|it| unsafe { sys::musl_thread_field(handle, STACK + it) });
+    Some(top.checked_sub(size)?..top)
 }
 
 /// The stack below a thread's handle, which glibc puts near the top of the stack's memory.

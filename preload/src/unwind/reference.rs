@@ -5,6 +5,7 @@ use std::ffi::{c_int, c_void};
 use heaptrace_shared::event::StackEnd;
 
 use super::stack::{Frame, Stack};
+use crate::loader::next::{self, call_address};
 use crate::sys;
 
 const GO_ON: c_int = 0;
@@ -18,6 +19,17 @@ unsafe extern "C" {
     fn _Unwind_GetIPInfo(context: *mut c_void, interrupted: *mut c_int) -> usize;
     fn _Unwind_GetCFA(context: *mut c_void) -> usize;
 }
+
+/// libgcc calls this where glibc has it. Importing it would keep the library from loading under musl.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn _dl_find_object(address: usize, found: *mut c_void) -> c_int {
+    match next::FIND_OBJECT.address() {
+        0 => -1,
+        // SAFETY: it is libgcc's call, passed on.
+        real => unsafe { call_address!(real, (address, found) -> c_int) },
+    }
+}
+std::arch::global_asm!(".hidden _dl_find_object");
 
 struct Comparison<'a> {
     /// The frames still to be matched, outermost first.

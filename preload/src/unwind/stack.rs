@@ -14,6 +14,7 @@
 //! differs. The frame pointer counts too, wherever a later step depends on it. Optimised code
 //! seldom does, so a plain walk, which ignores it, is tried first.
 
+use std::mem::take;
 use std::ops::Range;
 use std::slice;
 
@@ -268,10 +269,10 @@ impl Stack {
     ) -> Option<()> {
         // The call, or the hook that it led to, uses the word below the stack pointer.
         let mut memory = StackMemory::new(registers.sp - 8, top, self.page_copy);
-        let (mut count, mut reusable) = (0, true);
+        let (mut count, mut reusable, mut is_interrupted) = (0, true, false);
         // The end is lasting if it depends on nothing but the last frame's address.
         let (end, lasting) = loop {
-            let rule = modules::find_rule(registers.address, output)?;
+            let rule = modules::find_rule(registers.address, take(&mut is_interrupted), output)?;
             let Some(frame) = self.walked.get_mut(count) else { break (StackEnd::MaxDepth, false) };
             *frame = Walked { registers, rule };
             count += 1;
@@ -279,7 +280,7 @@ impl Stack {
             registers = match rule.step(registers, &mut memory) {
                 Step::Caller(caller) => caller,
                 Step::Interrupted(caller) => {
-                    reusable = false;
+                    (reusable, is_interrupted) = (false, true);
                     if let Some(top) = self.own.top(caller.sp) {
                         memory = StackMemory::new(caller.sp, Some(top), self.page_copy);
                     }
@@ -315,7 +316,7 @@ impl Stack {
             StackMemory::new(registers.sp - 8, self.own.top(registers.sp), self.page_copy);
         let is_below = registers.sp < outer_sp;
         for _ in 0..MAX_DEPTH {
-            let rule = modules::find_rule(registers.address, output);
+            let rule = modules::find_rule(registers.address, false, output);
             match rule.map(|rule| rule.step(registers, &mut memory)) {
                 Some(Step::Interrupted(_)) => return true,
                 Some(Step::Caller(caller)) if !is_below || caller.sp < outer_sp => {

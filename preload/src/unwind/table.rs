@@ -3,14 +3,19 @@
 use gimli::{BaseAddresses, EhFrame, EhFrameHdr, NativeEndian, UnwindContext, UnwindSection};
 
 use super::arch::DWARF_VENDOR;
+use super::index;
 use super::rule::{Row, Rule};
 use crate::loader::Image;
+use crate::sys::{self, CriticalSection};
 
 /// The rule for a return address, or `None` if no table covers it.
-pub fn rule(image: &Image, address: usize) -> Option<Rule> {
-    let segment = image.segments(libc::PT_GNU_EH_FRAME).next()?;
-    let index = image.bytes_from(segment.start)?.get(..segment.len())?;
-    let bases = BaseAddresses::default().set_eh_frame_hdr(segment.start as u64);
+pub fn rule(section: CriticalSection, image: &Image, address: usize) -> Option<Rule> {
+    let index = match image.segments(libc::PT_GNU_EH_FRAME).next() {
+        Some(segment) => image.bytes_from(segment.start)?.get(..segment.len())?,
+        None if sys::is_musl() && !image.object.is_c_library() => index::of(section, image)?,
+        None => return None,
+    };
+    let bases = BaseAddresses::default().set_eh_frame_hdr(index.as_ptr() as u64);
     let header = EhFrameHdr::new(index, NativeEndian).parse(&bases, 8).ok()?;
     // Nothing in memory says where the section ends, only where its segment does.
     let frames = image.bytes_from(header.eh_frame_ptr().direct().ok()? as usize)?;

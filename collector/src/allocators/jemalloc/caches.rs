@@ -119,7 +119,8 @@ pub fn has_stacks(memory: &dyn Memory, extents: &Extents, address: u64) -> bool 
 fn static_locals(process: &StoppedProcess) -> impl Iterator<Item = Range<u64>> {
     let sizes = process.modules.iter().map(|module| module.tls_size.saturating_add(64));
     let size = sizes.fold(SURPLUS, u64::saturating_add);
-    let ended = descriptors(process.memory, process.threads, process.modules).into_iter();
+    let ended =
+        descriptors(process.memory, process.threads, process.mappings, process.modules).into_iter();
     let ended = ended.filter(|it| it.has_ended).map(|it| it.thread_pointer);
     let pointers = process.threads.iter().map(|it| it.registers.thread_pointer).chain(ended);
     pointers.map(move |at| match cfg!(target_arch = "x86_64") {

@@ -50,7 +50,8 @@ impl<'a> Finder<'a> {
             .flat_map(|mapping| copy.memory.page_heads(mapping.range.clone()))
             .filter(|&(start, [mark, _])| mark == own_mark(start))
             .map(|(start, [_, length])| start..start.saturating_add(length));
-        let ours = library.map(|module| module.range.clone()).chain(marked);
+        // musl allocates from the gaps between a module's segments.
+        let ours = library.flat_map(|it| &it.segments).map(|it| it.range.clone()).chain(marked);
         let mut finder = Self { draft, unrecorded, symbols, taken: BTreeMap::new(), found: vec![] };
         ours.chain(unrecorded.layout.ranges.to_vec()).for_each(|range| _ = finder.take(range));
         finder

@@ -41,6 +41,8 @@ impl Finder<'_> {
                 |it| it.range.clone(),
             );
             self.add_range(RootKind::ThreadLocal, "pthread descriptor", name, Firm, range);
+            let keys = known.map(|it| it.keys.clone()).unwrap_or_default();
+            self.add_range(RootKind::ThreadLocal, "pthread descriptor", name, Firm, keys);
 
             let is_exiting =
                 registers.system_call.is_some_and(|call| call.number == libc::SYS_exit_group);
@@ -141,10 +143,12 @@ impl Finder<'_> {
         stack: &Stack,
         own_stack: Option<Range<u64>>,
     ) -> Option<Range<u64>> {
+        let pointer = thread.registers.thread_pointer;
         let on_own_stack = stack.frames.iter().filter_map(|frame| {
             let at = frame.range.start;
             let whole = match &own_stack {
-                Some(own) => own.start..own.end.min(thread.registers.thread_pointer),
+                Some(own) if own.contains(&pointer) => own.start..pointer,
+                Some(own) => own.clone(),
                 None => self.main_stack_at(at)?,
             };
             whole.contains(&at).then_some((at..whole.end, whole.start))
@@ -156,7 +160,9 @@ impl Finder<'_> {
 
         // `makecontext` may have put this stack into a frame, with other frames below it.
         let outermost = stack.frames.iter().rev().take(2).map(|frame| frame.role);
-        let is_coroutine = outermost.eq([Role::CLibrary, Role::Program]);
+        // musl lacks it, and starts every stack so.
+        let is_coroutine =
+            outermost.eq([Role::CLibrary, Role::Program]) && self.draft.copy.modules.musl.is_none();
         (!is_coroutine).then_some(bottom..used.start)
     }
 
@@ -165,7 +171,7 @@ impl Finder<'_> {
         (mapping.name == "[stack]").then(|| mapping.range.clone())
     }
 
-    /// glibc keeps the thread's stack for a later one, and its result until it is joined.
+    /// The thread's result is kept until it is joined, and glibc keeps its stack for a later one.
     fn scan_ended_thread(&mut self, thread: &Descriptor) {
         let Some(stack) = thread.stack.clone() else { return };
         let table = arch::tls_table_slot(thread.thread_pointer);

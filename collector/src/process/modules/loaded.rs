@@ -11,6 +11,7 @@ use super::identity::{Identity, MappedModule};
 use crate::process::elf::{ElfImage, Segment};
 use crate::process::maps::{Mapping, mapping_at, page_size};
 use crate::process::memory::{LiveMemory, Memory};
+use crate::process::musl::Musl;
 use crate::system::files::file_name;
 
 /// A longer list is corrupt.
@@ -22,6 +23,8 @@ pub struct Modules {
     list: Vec<LoadedModule>,
     /// The pages of each segment, in order, with the index of its module.
     pages: Vec<(Range<u64>, usize)>,
+    /// The C library, if it is that one.
+    pub musl: Option<Musl>,
 }
 
 /// An [`ElfImage`], whose fields and methods it has too, with its file.
@@ -40,7 +43,7 @@ pub struct LoadedModule {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Program,
-    /// libc, and libpthread where that is separate.
+    /// libc, and libpthread where that is separate. musl's is its loader too.
     CLibrary,
     Loader,
     /// `libheaptrace.so`
@@ -67,6 +70,9 @@ impl Modules {
                         range.start / page * page..range.end.div_ceil(page).saturating_mul(page);
                     let place = modules.pages.partition_point(|it| it.0.start <= pages.start);
                     modules.pages.insert(place, (pages, modules.list.len()));
+                }
+                if module.role == Role::CLibrary && modules.musl.is_none() {
+                    modules.musl = Musl::of(&module, &LiveMemory(tid));
                 }
                 modules.list.push(module);
             }
@@ -177,7 +183,7 @@ impl LoadedModule {
 impl Role {
     fn by_name(path: &str) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| file_name(path).starts_with(it));
-        if starts(&["libc.so", "libc-2.", "libpthread.so", "libpthread-2."]) {
+        if starts(&["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-musl"]) {
             Self::CLibrary
         } else if starts(&["ld-linux", "ld-2."]) {
             Self::Loader

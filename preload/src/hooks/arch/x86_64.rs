@@ -55,6 +55,8 @@ macro_rules! export_new {
 macro_rules! skip_allocation {
     () => {
         "mov rax, qword ptr [rip + heaptrace_local@GOTTPOFF]
+         test rax, rax
+         jns 2f
          mov rcx, qword ptr fs:[rax]
          sub rcx, rdi
          jbe 2f
@@ -139,6 +141,24 @@ macro_rules! export_with_site {
             "call {target}",
             "pop rcx; .cfi_adjust_cfa_offset -8",
             "ret"
+        );
+    };
+}
+
+/// Exports a function whose first argument is replaced by the `result` of `target(first)`, which
+/// returns a [`Detour`](super::export::Detour) to the real function.
+macro_rules! export_with_other_first {
+    ($name:literal, $target:expr) => {
+        export!(
+            $name,
+            $target,
+            "push rsi; push rdx; push rcx; push r8; push r9",
+            ".cfi_adjust_cfa_offset 40",
+            "call {target}",
+            "mov rdi, rax; mov r11, rdx",
+            "pop r9; pop r8; pop rcx; pop rdx; pop rsi",
+            ".cfi_adjust_cfa_offset -40",
+            "jmp r11"
         );
     };
 }

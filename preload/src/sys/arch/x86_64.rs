@@ -14,20 +14,60 @@ impl<T> Pages<T> {
     }
 }
 
+/// musl gives a library that is loaded late no fixed distance from the thread pointer. So the copy
+/// that the collector attaches with has its module's number in that place, which is positive.
 #[inline(always)]
 pub fn local_address() -> *const () {
-    let address;
-    // SAFETY: this is the initial-exec sequence of the ELF TLS ABI.
+    let (offset, address): (isize, _);
+    // SAFETY: this is the initial-exec sequence of the ELF TLS ABI. Or else it reads the thread's
+    // table of blocks, which musl's `dlopen` fills in for all threads before it returns.
     unsafe {
         asm!(
-            "mov {0}, qword ptr fs:[0]",
-            "add {0}, qword ptr [rip + heaptrace_local@GOTTPOFF]",
-            out(reg) address,
+            "mov {0}, qword ptr [rip + heaptrace_local@GOTTPOFF]",
+            out(reg) offset,
             options(nostack, pure, nomem),
         );
+        if offset < 0 {
+            asm!(
+                "add {}, qword ptr fs:[0]",
+                inout(reg) offset => address,
+                options(nostack, pure, nomem),
+            );
+        } else {
+            rarely();
+            asm!(
+                "mov {0}, qword ptr fs:[{table}]",
+                "mov {0}, qword ptr [{0} + 8 * {1}]",
+                "lea {0}, [{0} + heaptrace_local@DTPOFF]",
+                out(reg) address,
+                in(reg) offset,
+                table = const heaptrace_shared::musl::thread::TLS_TABLE,
+                options(nostack, pure, nomem),
+            );
+        }
     }
     address
 }
+
+#[cold]
+#[inline(always)]
+fn rarely() {}
+
+/// Rust's standard library calls this when it panics. Importing it would tie us to glibc's loader.
+#[unsafe(no_mangle)]
+extern "C" fn __tls_get_addr(&[_module, offset]: &[usize; 2]) -> *const () {
+    let own_offset: usize;
+    // SAFETY: it only loads a constant.
+    unsafe {
+        asm!(
+            "lea {}, [heaptrace_local@DTPOFF]",
+            out(reg) own_offset,
+            options(nostack, pure, nomem),
+        );
+    }
+    local_address().wrapping_byte_sub(own_offset).wrapping_byte_add(offset)
+}
+std::arch::global_asm!(".hidden __tls_get_addr");
 
 pub unsafe fn syscall(number: i64, [a, b, c, d, e, f]: [usize; 6]) -> isize {
     let result;

@@ -13,6 +13,7 @@ use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder};
 use gimli::{
     CfaRule, EhFrame, EndianSlice, NativeEndian, Operation, RegisterRule, UnwindExpression, X86_64,
 };
+use heaptrace_shared::arch::frames::Layout;
 use heaptrace_shared::event::FRAME_GUESSED;
 
 use crate::unwind::memory::StackMemory;
@@ -198,6 +199,11 @@ impl Rule {
     /// The rule for code that is known by its instructions. Here the tables cover all of it.
     pub fn for_code(_: usize) -> Option<Self> {
         None
+    }
+
+    pub fn for_layout(Layout { offset, is_from_fp, saved: [fp, ..] }: Layout) -> Self {
+        let kind = if is_from_fp { FROM_FP } else { FROM_SP };
+        Self::new(kind, u64::from(fp.unwrap_or(0) / 8), offset.into())
     }
 
     /// The rule for a row of an unwind table. framehop does the ordinary rows. It can't do those

@@ -1,3 +1,5 @@
+pub mod frames;
+mod instruction;
 pub mod resume;
 
 use std::arch::x86_64::{_mm_lfence, _rdtsc};

@@ -11,7 +11,7 @@ use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 
 use super::layout::Layout;
-use super::{safe_point, seccomp};
+use super::{musl, safe_point, seccomp};
 use crate::process::LiveMemory;
 use crate::process::arch::stub::{self, Diversion, Job, Mail, Progress};
 use crate::process::procfs::{Status, pid, thread_ids};
@@ -62,7 +62,8 @@ impl Call<'_> {
         while began.elapsed() < ROUND {
             for id in self.candidates().into_iter().take_while(|_| began.elapsed() < ROUND * 4) {
                 let send = |thread: &_, registers| match self.is_at_safe_point(thread, registers) {
-                    true => seccomp::check(id).map(|()| self.divert(thread, registers, job)),
+                    true => seccomp::check(self.layout, id)
+                        .map(|()| self.divert(thread, registers, job)),
                     false => Ok(None),
                 };
                 if Sleep::before_stop(id).is_ok()
@@ -140,7 +141,8 @@ impl Call<'_> {
         job.deadline = [deadline.as_secs(), deadline.subsec_nanos().into()];
         job.ticket = RandomState::new().hash_one(thread.tid);
 
-        let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, SIGSETXID];
+        let to_all_threads = if self.layout.musl.is_some() { musl::SIGSYNCCALL } else { SIGSETXID };
+        let unblocked = [libc::SIGSEGV, libc::SIGBUS, libc::SIGSYS, to_all_threads];
         let own_mask = thread.signal_mask()?;
         let mask = own_mask | !unblocked.iter().fold(0, |set, signal| set | 1 << (signal - 1));
         let registers = stack.finish(job, self.layout.stub_space, own_mask, mask);

@@ -22,7 +22,11 @@ const FOLDERS: [&str; 4] = ["tmp", "var/tmp", "run", "dev/shm"];
 pub fn place(process: Process) -> Option<String> {
     let own = library::locate().ok().and_then(|path| path.into_os_string().into_string().ok());
     own.filter(|path| is_within_reach(process, path))
-        .or_else(|| FOLDERS.into_iter().find_map(|folder| copy(process, folder).ok()))
+        .or_else(|| copy_anywhere(process, library::CARRIED))
+}
+
+pub fn copy_anywhere(process: Process, library: &[u8]) -> Option<String> {
+    FOLDERS.into_iter().find_map(|folder| copy(process, folder, library).ok())
 }
 
 fn is_within_reach(process: Process, path: &str) -> bool {
@@ -38,7 +42,7 @@ fn is_within_reach(process: Process, path: &str) -> bool {
 }
 
 /// Writes the library to `folder` under the process's root, and returns its path there.
-pub fn copy(process: Process, folder: &str) -> io::Result<String> {
+pub fn copy(process: Process, folder: &str, library: &[u8]) -> io::Result<String> {
     // The tree may be somebody else's, so no link in it is followed.
     let mut parent = OwnedFd::from(File::open(process.path("root"))?);
     for name in Path::new(folder) {
@@ -49,16 +53,16 @@ pub fn copy(process: Process, folder: &str) -> io::Result<String> {
         return Err(io::ErrorKind::PermissionDenied.into());
     }
     let user = nix::unistd::geteuid();
-    let name = format!("libheaptrace-{user}-{:08x}.so", crc32fast::hash(library::CARRIED));
+    let name = format!("libheaptrace-{user}-{:08x}.so", crc32fast::hash(library));
     let is_ours = |status: FileStat| {
         (status.st_uid, status.st_mode) == (user.as_raw(), libc::S_IFREG | 0o755)
-            && status.st_size as usize == library::CARRIED.len()
+            && status.st_size as usize == library.len()
     };
     if !fstatat(&parent, &*name, AtFlags::AT_SYMLINK_NOFOLLOW).is_ok_and(is_ours) {
         let draft = format!("{name}.{}", std::process::id());
         let flags = OFlag::O_WRONLY | OFlag::O_CREAT | OFlag::O_EXCL | OFlag::O_CLOEXEC;
         let mut file = File::from(fcntl::openat(&parent, &*draft, flags, Mode::S_IRUSR)?);
-        file.write_all(library::CARRIED)
+        file.write_all(library)
             .and_then(|()| file.set_permissions(Permissions::from_mode(0o755)))
             .and_then(|()| Ok(fcntl::renameat(&parent, &*draft, &parent, &*name)?))
             .inspect_err(|_| _ = unlinkat(&parent, &*draft, UnlinkatFlags::NoRemoveDir))?;
@@ -75,13 +79,13 @@ pub fn is_memory_file(process: Process, file: u64) -> bool {
 }
 
 /// Writes the library to that memfd, and returns its path for the process.
-pub fn fill_memory_file(process: Process, file: u64) -> Option<String> {
+pub fn fill_memory_file(process: Process, file: u64, library: &[u8]) -> Option<String> {
     is_memory_file(process, file).then_some(())?;
     let flags = OFlag::O_WRONLY | OFlag::O_NONBLOCK | OFlag::O_NOCTTY | OFlag::O_CLOEXEC;
     let opened = fcntl::open(&process.path(&format!("fd/{file}")), flags, Mode::empty()).ok()?;
     // The program may have reused the number since. Only a memfd has seals.
     fcntl::fcntl(&opened, FcntlArg::F_GET_SEALS).ok()?;
-    File::from(opened).write_all(library::CARRIED).ok()?;
+    File::from(opened).write_all(library).ok()?;
     // The loader remembers the name, so it is not one that the program would use for its own.
     procfs::own_path(&format!("./fd/{file}")).into_os_string().into_string().ok()
 }

@@ -3,21 +3,24 @@
 use std::fs;
 use std::ops::Range;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use heaptrace_shared::arch::resume;
 use heaptrace_shared::attach::ENTRY;
 use heaptrace_shared::loader_lock;
+use heaptrace_shared::musl::SYMBOL_OF_OLDEST;
 use heaptrace_shared::patch::{Plain, TABLE_SYMBOL, Table};
+use heaptrace_shared::program::Obstacle;
 use nix::libc::{self, user_regs_struct};
 use nix::sys::ptrace;
 use object::elf::{PF_W, PF_X, ProgramFlags};
 
-use super::refusal;
+use super::{musl, refusal};
 use crate::allocators::{locking_code, replaces_malloc};
 use crate::process::arch::stub;
 use crate::process::elf::ElfImage;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::modules::link_maps;
+use crate::process::musl::Musl;
 use crate::process::procfs::pid;
 use crate::process::tracer::stop::{self, StoppedThread};
 use crate::process::{Memory, MemoryFile, Process, page_size};
@@ -47,7 +50,8 @@ pub struct Layout {
     pub objects: Vec<ElfImage>,
     /// The C library, with libpthread and libdl where they are separate.
     pub c_library: Vec<ElfImage>,
-    /// The loader, heaptrace's library, and an allocator other than the C library's.
+    pub musl: Option<Musl>,
+    /// glibc's loader, heaptrace's library, and an allocator other than the C library's.
     pub unsafe_objects: Vec<ElfImage>,
     pub unsafe_functions: Vec<Range<u64>>,
     pub lockless_functions: Vec<Range<u64>>,
@@ -77,7 +81,13 @@ impl Layout {
             return Ok(None);
         };
         let defining = |name: &str| objects.iter().position(|it| it.symbol(memory, name).is_some());
-        let Some(libc) = defining("gnu_get_libc_version") else { return Ok(None) };
+        let musl = Musl::of(&loader, memory);
+        let libc = match musl {
+            Some(_) => objects.iter().position(|it| it.bias == loader.bias),
+            None => defining("gnu_get_libc_version"),
+        };
+        let Some(libc) = libc else { return Ok(None) };
+        ensure!(musl.is_none() || defining(SYMBOL_OF_OLDEST).is_some(), Obstacle::Musl.reason());
         let own = defining(ENTRY);
         let is_allocator =
             |it: &ElfImage| replaces_malloc(|name| it.symbol(memory, name).is_some());
@@ -101,13 +111,18 @@ impl Layout {
         let mailbox = (objects[..=libc].iter().flat_map(|it| padding(it, &mappings, PF_W).pop()))
             .max_by_key(|space| space.end - space.start)
             .filter(|space| space.end - space.start >= MIN_MAILBOX);
+        let mailbox = if musl.is_some() { musl::mailbox(&loader, memory) } else { mailbox };
+        let lockless = [LOCKLESS].into_iter().chain(musl.is_some().then_some(musl::WAITING));
         let (code_space, mailbox) = code_space.zip(mailbox).ok_or_else(|| {
             anyhow!("its pages have no room for our code; start it with HEAPTRACE_PAUSED=1 instead")
         })?;
         let unsafe_objects = own.into_iter().chain(allocator.filter(|&index| index != 0));
         Ok(Some(Self {
             unsafe_functions,
-            lockless_functions: LOCKLESS.split_whitespace().flat_map(symbols).collect(),
+            lockless_functions: lockless
+                .flat_map(str::split_whitespace)
+                .flat_map(symbols)
+                .collect(),
             near_malloc,
             entry: own.and_then(|own| Some(objects[own].symbol(memory, ENTRY)?.start)),
             is_preloaded: own.is_some_and(|own| own < libc),
@@ -117,7 +132,11 @@ impl Layout {
             stub_space: code_space.end - stub_length,
             resume_space: code_space.end - stub_length - resume_length,
             mailbox,
-            unsafe_objects: unsafe_objects.map(|it| objects[it].clone()).chain([loader]).collect(),
+            unsafe_objects: unsafe_objects
+                .map(|it| objects[it].clone())
+                .chain(musl.is_none().then_some(loader))
+                .collect(),
+            musl,
             c_library,
             objects,
             process,
@@ -179,7 +198,8 @@ fn loaded_objects(
     // With no interpreter, the loader was run by hand.
     let loader =
         ElfImage::around(memory, mappings, value(libc::AT_BASE).or(value(libc::AT_PHDR))?[1])?;
-    let links = link_maps(memory, loader.symbol(memory, "_r_debug")?.start);
+    let debug = loader.symbol(memory, "_r_debug").map(|it| it.start);
+    let links = link_maps(memory, debug.or_else(|| musl::debug(&loader, memory))?);
     let objects = links.filter_map(|(_, dynamic)| ElfImage::around(memory, mappings, dynamic));
     Some((loader, objects.collect()))
 }

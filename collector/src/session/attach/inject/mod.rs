@@ -10,6 +10,7 @@
 mod call;
 mod delivery;
 mod layout;
+mod musl;
 mod patch;
 mod refusal;
 mod safe_point;
@@ -26,6 +27,7 @@ use nix::libc;
 
 use crate::allocators::LARGEST_MEASURED_HEAP;
 use crate::process::{MemoryFile, Process};
+use crate::session::launch::library::CARRIED;
 use call::{Argument, Call, Function, Outcome};
 use layout::Layout;
 use patch::Planned;
@@ -85,29 +87,41 @@ fn load_and_call(
     lasting_path: Option<String>,
     flags: usize,
 ) -> Result<String> {
+    // musl loads a copy that is changed for it, which children can't preload.
+    let (process, layout) = (injector.process, injector.layout()?);
+    let for_musl = layout.musl.as_ref().map(|_| musl::loadable_copy(CARRIED)).transpose()?;
+    let library = for_musl.as_deref().unwrap_or(CARRIED);
+    let first_path = match for_musl.is_some() && layout.entry.is_none() {
+        true => delivery::copy_anywhere(process, library),
+        false => lasting_path.clone(),
+    };
     let mut given = String::new();
     let mut enter = |path: &str, lasting_path: &str| {
         given = lasting_path.to_owned();
         let flags = Argument::Number(flags as u64);
         let arguments = [Argument::Text(session), Argument::Text(lasting_path), flags];
-        injector.call(arguments, |it| Some(it.entry.map_or(Function::EntryOf(path), Function::At)))
+        injector.call(arguments, |it| {
+            let function = it.entry.map_or(Function::EntryOf(path), Function::At);
+            (it.musl.is_some() == layout.musl.is_some()).then_some(function)
+        })
     };
     // Each way to deliver the library is tried in turn. The first failure says the most.
     let mut attempts = Vec::new();
     let has_failed = |attempts: &[Outcome]| !matches!(attempts.last(), Some(Outcome::Returned(_)));
-    if lasting_path.is_some() || injector.layout()?.entry.is_some() {
-        let path = lasting_path.as_deref().unwrap_or_default();
-        attempts.push(enter(path, path)?);
+    if first_path.is_some() || layout.entry.is_some() {
+        let [path, lasting] = [&first_path, &lasting_path].map(|it| it.as_deref().unwrap_or(""));
+        attempts.push(enter(path, lasting)?);
     }
     if has_failed(&attempts) {
-        attempts.extend(injector.through_memory_file(|path| enter(path, ""))?);
+        attempts.extend(injector.through_memory_file(library, |path| enter(path, ""))?);
     }
     // A jail may have neither the usual folders nor `/proc`.
     if has_failed(&attempts)
-        && lasting_path.is_none()
-        && let Ok(path) = delivery::copy(injector.process, "")
+        && first_path.is_none()
+        && let [Ok(path), Ok(lasting)] =
+            [library, CARRIED].map(|it| delivery::copy(process, "", it))
     {
-        attempts.push(enter(&path, &path)?);
+        attempts.push(enter(&path, &lasting)?);
     }
     match &attempts[..] {
         [.., Outcome::Returned(result)] => interpret(*result as isize).map(|()| given),
@@ -191,7 +205,7 @@ impl<'w> Injector<'w> {
             }
             ensure!(
                 began.elapsed() < self.timeout,
-                "it has not loaded glibc, which our library needs"
+                "it has not loaded glibc or musl, one of which our library needs"
             );
             ensure!((self.is_wanted)(), GIVEN_UP);
             std::thread::sleep(Duration::from_millis(2) + began.elapsed() / 10);
@@ -224,6 +238,7 @@ impl<'w> Injector<'w> {
     /// For a process that has no file system that we can write to.
     fn through_memory_file(
         &self,
+        library: &[u8],
         load: impl FnOnce(&str) -> Result<Outcome>,
     ) -> Result<Option<Outcome>> {
         let system_call = |number: i64, first, second| {
@@ -233,7 +248,8 @@ impl<'w> Injector<'w> {
         let name = Argument::Text(delivery::MEMORY_FILE_NAME);
         let made = system_call(libc::SYS_memfd_create, name, libc::MFD_CLOEXEC.into())?;
         let Outcome::Returned(file @ 0..) = made else { return Ok(None) };
-        let outcome = delivery::fill_memory_file(self.process, file as u64).map(|path| load(&path));
+        let outcome =
+            delivery::fill_memory_file(self.process, file as u64, library).map(|path| load(&path));
         if delivery::is_memory_file(self.process, file as u64) {
             _ = system_call(libc::SYS_close, Argument::Number(file as u64), 0);
         }

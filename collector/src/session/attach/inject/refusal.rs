@@ -23,11 +23,8 @@ pub fn of_process(process: Process) -> Result<()> {
     ensure!(status.state() != 'T', "it is stopped; let it go on with `kill -CONT {}`", process.pid);
     let path = CString::new(process.path("exe").into_os_string().into_vec())?;
     match program::obstacle(&path) {
-        Some(Obstacle::Static) => bail!(
-            "it is statically linked, so it can't load our library; link it dynamically with glibc"
-        ),
-        Some(Obstacle::Musl) => {
-            bail!("it uses musl, and our library needs glibc; build it for glibc")
+        Some(Obstacle::Static) => {
+            bail!("it is statically linked, so it can't load our library; link it dynamically")
         }
         Some(Obstacle::OtherProcessor) => {
             bail!("it is a 32-bit program, or one for another processor; build it for 64 bits")

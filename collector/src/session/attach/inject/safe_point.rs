@@ -65,6 +65,12 @@ fn judge_up_to_signal(layout: &Layout, registers: &Registers, is_interrupted: bo
     // The allocator's inner functions have no names, and `free` jumps to them without a frame.
     let is_harmless = match (depth, registers.system_call) {
         (0, _) => true,
+        (depth, call) if layout.musl.is_some() => {
+            let is_blocked =
+                call.is_some_and(|it| it.was_blocked() && it.number != libc::SYS_futex);
+            // Below a handler's first frame may lie musl's own, which waits for all threads.
+            is_lockless(&addresses[depth - 1]) || (is_blocked && Some(depth) != handler)
+        }
         (_, Some(call)) => is_harmless(&call),
         // A signal's frame does not say which system call it has interrupted.
         (depth, None) if is_interrupted && is_lockless(&addresses[depth - 1]) => true,
@@ -78,11 +84,11 @@ fn judge_up_to_signal(layout: &Layout, registers: &Registers, is_interrupted: bo
 fn walk(layout: &Layout, registers: &Registers) -> (Vec<u64>, End) {
     let (memory, mut objects, mut addresses) =
         (layout.memory(), Vec::<ElfImage>::new(), Vec::new());
-    let mut unwinder = Unwinder::new(memory, &layout.mappings, |code| {
+    let mut unwinder = Unwinder::new(memory, &layout.mappings, layout.musl.as_ref(), |code| {
         if !objects.iter().any(|object| object.holds(code)) {
             objects.extend(ElfImage::around(memory, &layout.mappings, code));
         }
-        objects.iter().find(|object| object.holds(code))?.unwind_index
+        objects.iter().find(|object| object.holds(code)).cloned()
     });
     let end = unwinder.frames(registers).take(MAX_FRAMES).find_map(|frame| {
         addresses.push(frame.code);

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use heaptrace_shared::seccomp::{
-    EXITING, FOLLOWING, IDENTIFYING, LOADING, PATCHING, RECORDING, Verdict,
+    EXITING, FOLLOWING, IDENTIFYING, LOADING, LOADING_UNDER_MUSL, PATCHING, RECORDING, Verdict,
 };
 
 use super::layout::Layout;
@@ -13,13 +13,13 @@ use crate::process::tracer::seccomp::{Sandbox, surely_has_only_our_filters};
 pub fn check_all(layout: &Layout) -> Result<()> {
     let threads = thread_ids(layout.process.pid).into_iter();
     for tid in threads.filter(|&tid| !surely_has_only_our_filters(tid)) {
-        layout.with_stopped(tid, |_, _| check(tid).map(Some))?;
+        layout.with_stopped(tid, |_, _| check(layout, tid).map(Some))?;
     }
     Ok(())
 }
 
 /// `tid` is stopped.
-pub fn check(tid: u32) -> Result<()> {
+pub fn check(layout: &Layout, tid: u32) -> Result<()> {
     if surely_has_only_our_filters(tid) {
         return Ok(());
     }
@@ -31,7 +31,9 @@ pub fn check(tid: u32) -> Result<()> {
         )
     }
     let deadly = PATCHING.iter().filter(|call| sandbox.verdict(call) == Verdict::MayKill);
-    let needed = [FOLLOWING, LOADING, RECORDING, EXITING, IDENTIFYING].into_iter().flatten();
+    let of_musl = if layout.musl.is_some() { LOADING_UNDER_MUSL } else { &[] };
+    let needed =
+        [FOLLOWING, LOADING, of_musl, RECORDING, EXITING, IDENTIFYING].into_iter().flatten();
     for call in needed.chain(deadly) {
         let harm = match sandbox.verdict(call) {
             Verdict::Passes => continue,
