@@ -148,10 +148,7 @@ fn an_unknown_allocator_changes_no_answer() {
     let app = dir.compile(PROGRAM, &FLAGS);
     check(&last_graph(dir.record(&[&app]).env("LD_PRELOAD", &library)), "shared");
 
-    let names =
-        ["-Dmalloc=_Znwm", "-Dfree=_ZdlPv", "-Dcalloc=a", "-Drealloc=b", "-Daligned_alloc=c"];
-    let operators =
-        dir.compile_as("new.o", OWN_MALLOC, &[&names[..], &["-fno-builtin", "-c"]].concat());
+    let operators = dir.compile_as("new.o", OWN_MALLOC, &["-DAS_OPERATORS", "-c"]);
     let flags = [&operators, "-DSECOND=_Znwm", "-DSECOND_FREE=_ZdlPv", "-rdynamic"];
     let app = dir.compile(PROGRAM, &[&FLAGS[..], &flags].concat());
     check(&last_graph(dir.record(&[&app])), "operator new");

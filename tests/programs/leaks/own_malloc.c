@@ -4,11 +4,18 @@
 //   FROM_ARRAY             from a static array
 //   FROM_CONSTRUCTOR       from one mapping that is made before any call
 //   FROM_KERNEL            by a system call that no library sees
+//
+// With AS_OPERATORS it is operator new and operator delete.
 #include <stdint.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
+
+#ifdef AS_OPERATORS
+#define malloc _Znwm
+#define free _ZdlPv
+#endif
 
 #define ARENA (80 << 20)
 #define PIECE (1 << 20)
@@ -68,10 +75,6 @@ static void *take(size_t size, size_t alignment) {
 
 void *malloc(size_t size) { return take(size, 16); }
 
-void *calloc(size_t count, size_t size) { return memset(take(count * size, 16), 0, count * size); }
-
-void *aligned_alloc(size_t alignment, size_t size) { return take(size, alignment < 16 ? 16 : alignment); }
-
 void free(void *block) {
     size_t class = block ? ((size_t *)block)[-1] : CLASSES;
     if (class >= CLASSES) return;
@@ -81,6 +84,11 @@ void free(void *block) {
     __atomic_clear(&lock, __ATOMIC_RELEASE);
 }
 
+#ifndef AS_OPERATORS
+void *calloc(size_t count, size_t size) { return memset(take(count * size, 16), 0, count * size); }
+
+void *aligned_alloc(size_t alignment, size_t size) { return take(size, alignment < 16 ? 16 : alignment); }
+
 void *realloc(void *old, size_t size) {
     size_t had = old ? ((size_t *)old)[-1] * 16 : 0;
     void *block = take(size, 16);
@@ -88,3 +96,4 @@ void *realloc(void *old, size_t size) {
     free(old);
     return block;
 }
+#endif
