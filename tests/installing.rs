@@ -142,7 +142,8 @@ fn the_library_exports_only_hooks_and_its_api() {
         "__libc_cfree __posix_memalign free_aligned_sized free_sized pidfd_spawn pidfd_spawnp";
     let others =
         Vec::from_iter(others.into_iter().filter(|name| newer.split(' ').all(|it| it != *name)));
-    assert_eq!(others, ["__asan_default_options", "heaptrace_attach"]);
+    let own = ["__asan_default_options", "__gmon_start__", "heaptrace_attach", "heaptrace_patched"];
+    assert_eq!(others, own);
 }
 
 /// The commands that the help lists.

@@ -68,7 +68,7 @@ fn an_own_malloc_that_is_inlined_makes_the_trace_incomplete() {
 fn an_own_operator_new_may_throw_and_its_handler_may_free() {
     let dir = Scratch::new();
     // A wrapper of `malloc` is seen there, with its header.
-    for (flag, size) in [("-UWRAPS", 48), ("-DWRAPS", 64)] {
+    for (flag, size) in [("-UWRAPS", 48), ("-static-libstdc++", 48), ("-DWRAPS", 64)] {
         each_way(&dir, &dir.compile("programs/patching/own_new.cpp", &[flag]), |trace| {
             trace.complete_report();
             assert_eq!(figures(trace, "site_reserve"), [1, size, 0], "{flag}");

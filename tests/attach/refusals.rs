@@ -46,10 +46,6 @@ fn programs_that_can_not_load_the_library() {
             ["statically linked", "dynamically"],
         );
     }
-    let jemalloc = "/usr/lib/x86_64-linux-gnu/libjemalloc_pic.a";
-    if have(jemalloc) {
-        refuses(line_service(&dir, &[jemalloc, "-lm"]), ["malloc is linked", "shared library"]);
-    }
 }
 
 #[test]

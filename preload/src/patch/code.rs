@@ -1,7 +1,6 @@
 //! Writes to pages of code, in which no thread is running.
 
 use std::ffi::c_void;
-use std::os::fd::{FromRawFd, OwnedFd};
 
 use heaptrace_shared::fd::Fd;
 use heaptrace_shared::seccomp::OPEN_TO_CHANGE;
@@ -18,14 +17,7 @@ pub struct CodeWriter {
 
 impl CodeWriter {
     pub fn new(may_protect: bool) -> Self {
-        let path = c"/proc/self/mem".as_ptr() as usize;
-        let arguments = [libc::AT_FDCWD as usize, path, OPEN_TO_CHANGE as usize];
-        // SAFETY: the path is a C string, and the new descriptor is ours.
-        let memory = unsafe {
-            let number = sys::syscall(libc::SYS_openat, arguments).ok();
-            number.map(|number| OwnedFd::from_raw_fd(number as i32).into())
-        };
-        Self { memory, may_protect }
+        Self { memory: sys::open(c"/proc/self/mem", OPEN_TO_CHANGE), may_protect }
     }
 
     /// # Safety

@@ -7,12 +7,14 @@
 //! | Module | Job |
 //! |---|---|
 //! | `modules` | Which modules may have an allocator, and patching them |
+//! | `executable` | Searching the executable's file for a symbol |
 //! | `areas` | The table of areas, and finding room for one |
 //! | `request` | Asking the collector for an area's contents |
 //! | `code` | Writing to pages of code |
 
 mod areas;
 mod code;
+mod executable;
 mod modules;
 mod request;
 

@@ -7,28 +7,33 @@ use heaptrace_shared::patch::{self, AREA_BYTES, JUMP_BYTES, Slot, Unpatched, ans
 
 use super::areas::{self, Reservation};
 use super::code::CodeWriter;
-use super::request;
+use super::{executable, request};
 use crate::loader::{Image, Object, next, objects};
 use crate::session::sandbox::{self, Work};
 use crate::session::{self, current_session, obstacles};
 use crate::sys::{self, CriticalSection};
 
-/// Asking the collector makes the program wait, so most modules are ruled out from their headers.
-/// The collector's `patching::may_have_allocator` is the same rule, for a file.
-fn candidate(object: &'static Object) -> Option<Image> {
+/// Asking the collector makes the program wait, so most modules are ruled out here. The collector's
+/// `patching::Binary::open` has the same rule, for a file. `has_symbol` searches the executable's.
+fn candidate(object: &'static Object, has_symbol: fn(&[u8]) -> bool) -> Option<Image> {
     let is_possible = cfg!(target_arch = "x86_64") && !object.is_own() && !object.is_c_library();
     let image = is_possible.then(|| Image::of(object)).flatten()?;
-    let replaces = |name| object.is_executable() && object.symbol(name).is_some();
-    let has_caches = || image.segments(libc::PT_TLS).next().is_some();
-    let names = ["malloc", "_Znwm", "_Znam"];
-    (names.into_iter().any(replaces) || (has_caches() && object.imports("madvise")))
-        .then_some(image)
+    // Every allocator that we know has caches for each thread, and gives memory back in this way.
+    let has_signs = image.segments(libc::PT_TLS).next().is_some() && object.imports("madvise");
+    // Without a shared C++ runtime, nothing makes the linker export an `operator new`.
+    let has_own = || {
+        ["malloc", "_Znwm", "_Znam"].into_iter().any(|name| object.symbol(name).is_some())
+            || (!object.imports("_Znwm") && has_symbol(b"_Znwm\0"))
+    };
+    (has_signs || (object.is_executable() && has_own())).then_some(image)
 }
 
 /// For the objects that the program starts with.
 pub fn at_start(section: CriticalSection) {
     if session::mode() != mode::OFF {
-        objects().filter_map(candidate).for_each(|image| patch_or_note(section, &image, false));
+        objects()
+            .filter_map(|it| candidate(it, executable::has_symbol))
+            .for_each(|image| patch_or_note(section, &image, false));
         let first = next::before_us().find(|it| it.symbol("malloc").is_some());
         if next::bypassed() && !first.is_some_and(|it| areas::has_area(section, it)) {
             obstacles::note_unpatched(Unpatched::Unknown);
@@ -41,7 +46,7 @@ pub fn at_start(section: CriticalSection) {
 pub fn on_load(section: CriticalSection, object: &'static Object) {
     areas::release_unloaded(section, Some(object));
     if session::mode() != mode::OFF
-        && let Some(image) = candidate(object)
+        && let Some(image) = candidate(object, executable::has_symbol)
     {
         // Under musl we learn of it only after its constructors have run.
         patch_or_note(section, &image, !sys::is_musl());
@@ -51,7 +56,10 @@ pub fn on_load(section: CriticalSection, object: &'static Object) {
 /// Gives each module that may need one an area, for the tracer to fill.
 pub fn reserve_for_tracer(section: CriticalSection) {
     areas::release_unloaded(section, None);
-    for image in objects().filter(|it| !areas::has_area(section, it)).filter_map(candidate) {
+    for image in objects()
+        .filter(|it| !areas::has_area(section, it))
+        .filter_map(|it| candidate(it, |_| true))
+    {
         Reservation::near(&image).and_then(|it| it.into_area(section));
     }
 }

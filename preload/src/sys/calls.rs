@@ -1,7 +1,7 @@
 //! Memory and the system calls that rustix lacks. None changes `errno`.
 
-use std::ffi::{c_int, c_long, c_void};
-use std::os::fd::BorrowedFd;
+use std::ffi::{CStr, c_int, c_long, c_void};
+use std::os::fd::{BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr;
 
 use heaptrace_shared::fd::Fd;
@@ -131,6 +131,13 @@ pub fn peer(socket: &Fd) -> Option<libc::ucred> {
     let arguments = [file, level, name, &raw mut peer as usize, &raw mut length as usize];
     // SAFETY: the kernel writes at most `length` bytes.
     unsafe { syscall(libc::SYS_getsockopt, arguments) }.ok().map(|_| peer)
+}
+
+/// With the very arguments that a sandbox is checked for. rustix would add a flag.
+pub fn open(path: &CStr, flags: c_int) -> Option<Fd> {
+    let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, flags as usize];
+    // SAFETY: the path is a C string, and the new descriptor is ours.
+    unsafe { Some(OwnedFd::from_raw_fd(syscall(libc::SYS_openat, arguments).ok()? as i32).into()) }
 }
 
 pub fn pid() -> u32 {

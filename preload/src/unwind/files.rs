@@ -5,10 +5,8 @@
 
 use std::ffi::CStr;
 use std::io::Write;
-use std::os::fd::{FromRawFd, OwnedFd};
 
 use heaptrace_shared::event::FileStamp;
-use heaptrace_shared::fd::Fd;
 use heaptrace_shared::program;
 use heaptrace_shared::seccomp::OPEN_TO_READ;
 use rustix::fs::{self, AtFlags, CWD};
@@ -67,7 +65,7 @@ impl Files {
         let wanted =
             session::is_recording() && sandbox::allows(Work::FollowChildren) && !is_installed;
         (wanted || !has_id).then_some(())?;
-        let file = open(program::join(&[object.name()], &mut [0; PATH_MAX])?)?;
+        let file = sys::open(program::join(&[object.name()], &mut [0; PATH_MAX])?, OPEN_TO_READ)?;
         if !has_id {
             // The name may have gone to another file since the loader opened it.
             let is_deleted = mapped_path(&image, &mut [0; PATH_MAX]).is_some_and(is_deleted);
@@ -137,15 +135,6 @@ pub(super) fn stamp(section: CriticalSection, image: &Image) -> Option<FileStamp
 /// False for a library that is gone, or in another namespace.
 fn is_listed(object: usize) -> bool {
     objects().any(|it| it.id() == object)
-}
-
-/// With the loader's own arguments, which a sandbox has just let pass.
-fn open(path: &CStr) -> Option<Fd> {
-    let arguments = [libc::AT_FDCWD as usize, path.as_ptr() as usize, OPEN_TO_READ as usize];
-    // SAFETY: the path is a C string, and the new descriptor is ours.
-    unsafe {
-        Some(OwnedFd::from_raw_fd(sys::syscall(libc::SYS_openat, arguments).ok()? as i32).into())
-    }
 }
 
 fn is_deleted(mapped_path: &CStr) -> bool {

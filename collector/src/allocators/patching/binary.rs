@@ -49,10 +49,14 @@ impl Binary {
         let table = header.program_headers(LE, data).ok()?;
         let elf = Elf::new(module.file.clone())?;
         let dynamic = DynamicSymbols::of(&elf)?;
-        let replaces = |name| module.is_executable && dynamic.exports.contains(name);
         let has_caches = table.iter().any(|it| it.p_type(LE) == elf::PT_TLS);
-        let is_candidate = ["malloc", "_Znwm", "_Znam"].into_iter().any(replaces)
-            || (has_caches && dynamic.imports.contains("madvise"));
+        let has_new = || elf.section(".strtab").unwrap_or_default().has_texts(&["_Znwm\0"])[0];
+        let has_own = || {
+            ["malloc", "_Znwm", "_Znam"].into_iter().any(|it| dynamic.exports.contains(it))
+                || (!dynamic.imports.contains("_Znwm") && has_new())
+        };
+        let is_candidate = (has_caches && dynamic.imports.contains("madvise"))
+            || (module.is_executable && has_own());
         is_candidate.then_some(())?;
 
         let code = table.iter().filter(|it| it.p_type(LE) == elf::PT_LOAD);
