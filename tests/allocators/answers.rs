@@ -7,7 +7,9 @@ use heaptrace_collector::trace::{Amount, Hides};
 
 use crate::attach::Attached;
 use crate::graphs::{Taken, graphs, lost_by_valgrind, snapshot, sum};
-use crate::support::{Build, Recording, Running, Scratch, Start, Trace, assert_has, source_path};
+use crate::support::{
+    Build, Recording, Running, Scratch, Start, Trace, assert_has, is_own_platform, source_path,
+};
 
 const PROGRAM: &str = "programs/leaks/any_allocator.c";
 const OWN_MALLOC: &str = "programs/leaks/own_malloc.c";
@@ -29,10 +31,10 @@ fn last_of(trace: &Trace) -> Taken {
     graphs.pop().unwrap()
 }
 
-/// By size. tcmalloc itself may leak a word.
+/// By size.
 fn leaked(taken: &Taken) -> Vec<(u64, u64)> {
     let mut counts = BTreeMap::new();
-    for node in taken.unreachable().into_iter().filter(|it| it.size > 8) {
+    for node in taken.unreachable() {
         *counts.entry(node.size).or_default() += 1;
     }
     counts.into_iter().collect()
@@ -87,7 +89,7 @@ fn check_split(dir: &Scratch, app: &str, header: f64) {
 fn check_build(dir: &Scratch, build: Build, flags: &[&str]) {
     let Some(app) = dir.compile_with(build, PROGRAM, &[&FLAGS, flags].concat()) else { return };
     check(&last_graph(dir.record(&[&app, "thread"])), &app);
-    check(&last_graph(dir.record(&[&app]).start(Start::Preload)), &app);
+    check(&last_graph(dir.record(&[&app, "fork"]).start(Start::Preload)), &app);
     check_split(dir, &app, 0.0);
 }
 
@@ -108,6 +110,9 @@ fn a_shared_allocator_changes_no_answer() {
 
 #[test]
 fn a_linked_in_allocator_changes_no_answer() {
+    if !is_own_platform() {
+        return;
+    }
     let dir = Scratch::new();
     for build in [
         Build::JemallocStatic,
@@ -121,10 +126,25 @@ fn a_linked_in_allocator_changes_no_answer() {
 
 #[test]
 fn two_allocators_may_hold_each_others_blocks() {
+    if !is_own_platform() {
+        return;
+    }
     let dir = Scratch::new();
     for (build, prefix) in [(Build::JemallocCrate, "_rjem_"), (Build::MimallocCrate, "mi_")] {
         let flags = [format!("-DSECOND={prefix}malloc"), format!("-DSECOND_FREE={prefix}free")];
         check_build(&dir, build, &flags.each_ref().map(String::as_str));
+    }
+}
+
+#[test]
+fn a_known_allocator_needs_no_walk_if_every_block_is_recorded() {
+    let dir = Scratch::new();
+    for build in [Build::JemallocShared, Build::JemallocStatic] {
+        let Some(app) = dir.compile_with(build, PROGRAM, &FLAGS) else { continue };
+        // Its allocator of huge pages has records that no walk reads.
+        let recording = |how| dir.record(&[&app, how]).env("MALLOC_CONF", "hpa:true");
+        check(&last_graph(recording("thread")), &app);
+        assert_ne!(hides(&last_graph(recording("fork"))), [], "{app}");
     }
 }
 
@@ -172,8 +192,12 @@ fn where_free_memory_is_not_certain_no_leak_is_invented_and_the_gap_is_told() {
 #[test]
 fn tcmallocs_heap_is_walked_after_a_fork_and_an_attach() {
     let dir = Scratch::new();
-    let Some(app) = dir.compile_with(Build::TcmallocShared, PROGRAM, &FLAGS) else { return };
-    for source in ["TCMALLOC_SKIP_MMAP", "TCMALLOC_SKIP_SBRK"] {
+    let cases = [
+        (Build::TcmallocShared, "TCMALLOC_SKIP_SBRK"),
+        (Build::TcmallocStatic, "TCMALLOC_SKIP_MMAP"),
+    ];
+    for (build, source) in cases {
+        let Some(app) = dir.compile_with(build, PROGRAM, &FLAGS) else { continue };
         check(&last_graph(dir.record(&[&app, "fork"]).env(source, "1")), source);
         let program = Running::spawn(dir.command(&[&app, "wait"]).env(source, "1"));
         program.line(1);

@@ -88,8 +88,9 @@ fn search(file: &mut SymbolTables) -> Contents {
         return Vec::new();
     }
     let ends = |it: &dyn Allocator| {
-        let Internals { mappers, variables, .. } = Internals::of(it.name());
-        [it.signs().symbols, it.wanted_symbols(), mappers, variables, &SIZE_QUERIES].concat()
+        let Internals { mappers, variables, dropped_classes, .. } = Internals::of(it.name());
+        let own = [it.signs().symbols, it.wanted_symbols()];
+        [&own[..], &[mappers, variables, dropped_classes, &SIZE_QUERIES]].concat().concat()
     };
     let symbols = file.ending_with(&Vec::from_iter(others().flat_map(ends)));
     let found = others().zip(messages).filter_map(|(allocator, has_message)| {

@@ -56,6 +56,11 @@ impl Heaps {
         self.heaps().map(move |heap| pointer.wrapping_add(heap.header_size()))
     }
 
+    /// Whether this word is all of an object that an allocator has dropped. The program can't help that.
+    pub fn is_dropped_object(&self, word: u64) -> bool {
+        self.instances.iter().flat_map(|it| &it.dropped_classes).any(|table| table.contains(&word))
+    }
+
     /// Whether the program may use more of a block than it has asked for. `links_with` tells whether
     /// a module imports or exports a symbol.
     pub fn may_use_slack(

@@ -20,6 +20,8 @@ pub struct Instance {
     pub heap: Option<Box<dyn Heap>>,
     /// Those that point into its heaps, as far as they are known without a walk.
     pub variables: Vec<Range<u64>>,
+    /// See [`Internals::dropped_classes`].
+    pub dropped_classes: Vec<Range<u64>>,
 }
 
 impl Instance {
@@ -27,12 +29,16 @@ impl Instance {
         let (name, is_in_c_library) = (allocator.name(), host.module.role != Role::Program);
         let is_own_library = host.is_library_of(name);
         let has = |end: &&str| host.symbol(SymbolKind::Function, end).is_some();
+        let tables = Internals::of(name).dropped_classes.iter();
         Self {
             name,
             module: host.module.range.start,
             is_in_c_library,
             is_own_library,
             tells_sizes: !is_own_library && SIZE_QUERIES.iter().any(has),
+            dropped_classes: tables
+                .filter_map(|it| host.symbol(SymbolKind::Variable, it))
+                .collect(),
             heap: allocator.find_heap(process, host),
             variables: if is_in_c_library { Vec::new() } else { variables(name, host, process) },
         }

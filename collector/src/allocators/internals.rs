@@ -9,6 +9,8 @@ pub struct Internals {
     pub variables: &'static [&'static str],
     /// It may call `malloc` itself, so its other variables are roots.
     pub holds_blocks: bool,
+    /// The virtual tables of objects that it allocates once at its start, and may drop.
+    pub dropped_classes: &'static [&'static str],
     /// It makes its mappings with `MAP_NORESERVE`.
     pub maps_unreserved: bool,
 }
@@ -24,6 +26,7 @@ impl Internals {
                 mappers: &["je_pages_map", "os_pages_map", "os_pages_trim", "je_extent_alloc_dss"],
                 variables: &["je_tsd_tls"],
                 holds_blocks: false,
+                dropped_classes: &[],
                 maps_unreserved: true,
             },
             "mimalloc" => Self {
@@ -39,12 +42,14 @@ impl Internals {
                 ],
                 variables: &["_mi_heap_main", "mi_arena_static", "mi_segment_cache"],
                 holds_blocks: false,
+                dropped_classes: &[],
                 maps_unreserved: true,
             },
             "tcmalloc" => Self {
                 mappers: &["16SbrkSysAllocator5AllocEmPmm", "16MmapSysAllocator5AllocEmPmm"],
                 variables: &["8tcmalloc6Static14central_cache_E"],
                 holds_blocks: true,
+                dropped_classes: &["_ZTV15MallocExtension"],
                 maps_unreserved: false,
             },
             _ => Self { holds_blocks: true, maps_unreserved: true, ..Self::default() },

@@ -12,13 +12,14 @@
 //! | `arenas` | Other memory that has blocks in it, such as a static array |
 //! | `instance`, `heaps` | The heaps of all allocators together, for a heap graph |
 //! | `unwalked`, `layout`, `ranges` | What of their memory is free, also where there is no walk |
-//! | `owners` | Whose each mapping is, for the split of resident memory |
+//! | `owners`, `cuts` | Whose each mapping is, for the split of resident memory |
 //! | `entry_points` | Their functions, and what each does with its arguments |
 //! | `patching` | The code that leads those functions to the library's hooks |
 //! | `search` | Finds the modules that allocate without passing the hooks |
 
 mod allocator;
 mod arenas;
+mod cuts;
 mod detect;
 mod entry_points;
 mod glibc;

@@ -1,16 +1,15 @@
 //! Whose each mapping of a running process is, as far as its name, first words, flags and
 //! neighbours tell. Each allocator marks its own, and the rest is sorted here.
 
-use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::allocator::{Areas, OwnedArea, Owner, RunningProcess};
+use super::cuts::{mark_arrays, mark_requested, mark_unreserved};
 use super::detect::loaded;
 use super::glibc::{HEADER, mark_by_place};
 use super::internals::Internals;
-use super::ranges::Ranges;
 use super::requests::Requests;
-use crate::process::{self, Area, Modules, page_size};
+use crate::process::{self, Area, LoadedModule, Modules, Role, page_size};
 use crate::trace::Amount;
 
 /// What an allocator may add to a block for its header and by rounding.
@@ -63,6 +62,13 @@ pub fn owned_areas(
     }
     let requests = Requests::read(&memory, *mapping_log, &modules, &allocators);
     areas = mark_requested(areas, &requests);
+    let is_unknown =
+        |it: &&LoadedModule| !allocators.iter().any(|(_, host)| host.module.range == it.range);
+    for module in modules.iter().filter(|it| it.role == Role::Program).filter(is_unknown) {
+        if ["malloc", "_Znwm"].iter().any(|name| module.symbol(&memory, name).is_some()) {
+            areas = mark_arrays(areas, module);
+        }
+    }
     if has_unmarked && has_unknown_blocks {
         mark_unreserved(&mut areas);
     }
@@ -81,38 +87,6 @@ fn marked_size(areas: &[OwnedArea]) -> u64 {
     areas.iter().filter(|it| it.owner == Owner::Allocator).map(|it| it.area.size()).sum()
 }
 
-/// Cuts the areas where the library's log of mappings does, and marks the allocators'.
-fn mark_requested(areas: Areas, requests: &Requests) -> Areas {
-    let theirs = Ranges::from_iter(requests.of_allocators.values().flat_map(|it| it.to_vec()));
-    let ends = theirs.iter().chain(&requests.of_others).flat_map(|it| [it.start, it.end]);
-    let cuts = BTreeSet::from_iter(ends);
-    let mut marked = Areas::new();
-    for OwnedArea { mut area, owner, shrinks_at_end } in areas {
-        let Range { start, end } = area.mapping.range;
-        for &cut in cuts.range(start + 1..end.max(start + 1)).chain([&end]) {
-            let mut area = area.take_below(cut);
-            let start = area.mapping.range.start;
-            area.is_from_one_call = requests.other_around(start).is_some();
-            marked.push(match theirs.holds(start) {
-                true => OwnedArea { area, owner: Owner::Allocator, shrinks_at_end: false },
-                false => OwnedArea { area, owner, shrinks_at_end },
-            });
-        }
-    }
-    marked
-}
-
-/// A guess, for an allocator whose mappings may be older than the log. Allocators reserve address
-/// space with `MAP_NORESERVE`, which few programs do.
-fn mark_unreserved(areas: &mut [OwnedArea]) {
-    for OwnedArea { area, owner, shrinks_at_end } in areas {
-        *shrinks_at_end = false;
-        if area.unreserved && area.mapping.is_anonymous() && !area.is_from_one_call {
-            *owner = Owner::Allocator;
-        }
-    }
-}
-
 fn owner(owned: &OwnedArea, before: Option<&OwnedArea>, executable: Option<&String>) -> Owner {
     let area @ Area { mapping, .. } = &owned.area;
     let starts = |prefixes: &[&str]| prefixes.iter().any(|it| mapping.name.starts_with(it));
@@ -128,8 +102,8 @@ fn owner(owned: &OwnedArea, before: Option<&OwnedArea>, executable: Option<&Stri
     };
     if starts(&["/memfd:heaptrace"]) {
         Owner::Profiler
-    } else if owned.owner == Owner::Allocator {
-        Owner::Allocator
+    } else if owned.owner != Owner::Program {
+        owned.owner
     } else if starts(&["[stack"]) {
         Owner::Stack
     } else if starts(&["/dev/zero", "/dev/shm/", "/memfd:", "/SYSV"]) {
@@ -151,7 +125,7 @@ impl OwnedArea {
         let page = page_size();
         let is_alone = size.is_some_and(|it| it >= page) || [0, HEADER].contains(&(address % page));
         self.area.mapping.is_anonymous()
-            && (self.area.unreserved || self.area.is_from_one_call || !is_alone)
+            && (self.area.unreserved || self.area.is_undivided || !is_alone)
     }
 }
 

@@ -23,8 +23,8 @@ pub struct Area {
     pub unreserved: bool,
     /// Its first page is closed with `MADV_GUARD_INSTALL`, as in a stack from glibc 2.42.
     pub starts_with_guard: bool,
-    /// It is known to be from one call, and not several mappings that the kernel has merged.
-    pub is_from_one_call: bool,
+    /// It is known to be one call's mapping or one variable, and not several that were merged.
+    pub is_undivided: bool,
     shares_pages: bool,
     has_swap: bool,
     /// The resident stretches in order, each with the sum of those before. `None` if not read.

@@ -40,16 +40,25 @@ impl SymbolTables {
 
     /// The readable name of the symbol that covers an address of the file, and its range.
     pub fn find(&mut self, kind: SymbolKind, address: u64) -> Option<(String, Range<u64>)> {
+        let tables = self.tables(kind);
+        let best = tables.iter().find_map(|table| table.aliases(address).into_iter().next())?;
+        Some((readable(&best.name), best.range))
+    }
+
+    /// The addresses in the file of all symbols of a kind.
+    pub fn ranges(&mut self, kind: SymbolKind) -> impl Iterator<Item = Range<u64>> {
+        self.tables(kind).iter().flat_map(SymbolTable::ranges)
+    }
+
+    fn tables(&mut self, kind: SymbolKind) -> &[SymbolTable] {
         let own = self.own.as_ref();
-        let tables = self.tables.entry(kind).or_insert_with(|| {
+        self.tables.entry(kind).or_insert_with(|| {
             let full = |elf: &Elf| SymbolTable::full(elf, kind);
             let full = (own.and_then(full))
                 .or_else(|| full(&self.search.separate(own)?.1))
                 .or_else(|| full(&own?.embedded()?));
             full.into_iter().chain(own.and_then(|own| SymbolTable::exports(own, kind))).collect()
-        });
-        let best = tables.iter().find_map(|table| table.aliases(address).into_iter().next())?;
-        Some((readable(&best.name), best.range))
+        })
     }
 
     /// Its symbols whose names end with one of `ends`.

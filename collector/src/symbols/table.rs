@@ -81,6 +81,10 @@ impl SymbolTable {
         (!symbols.is_empty()).then_some(Self { symbols, names })
     }
 
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.symbols.iter().map(|it| it.start..it.start.saturating_add(it.size.into()))
+    }
+
     pub fn all_names(&self) -> impl Iterator<Item = String> {
         self.symbols.iter().filter_map(|it| self.names.string_at(it.name as usize).ok())
     }

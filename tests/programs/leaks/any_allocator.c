@@ -7,7 +7,7 @@
 //
 // With "fork" a child does that, with "thread" half of it is done in one, and with "wait" the
 // program then prints "ok" and waits for the end of its input. With "holes" it has 3 MiB live among
-// 45 MiB that it has freed, and a mapping of 32 MiB, and waits.
+// 45 MiB that it has freed, a mapping of 32 MiB and a variable of 16 MiB, and waits.
 // -DSECOND=name and -DSECOND_FREE=name take every other block from a second allocator.
 #include <pthread.h>
 #include <stdlib.h>
@@ -28,8 +28,9 @@ void SECOND_FREE(void *);
 // Allocators keep their own links in the first words of a free block.
 #define LINK 4
 
-void *volatile g_list, *volatile g_mapping;
+void *volatile g_list;
 void *volatile *volatile g_early;
+char g_buffer[16 << 20];
 __thread void *volatile t_block;
 
 APART void **make(int second, size_t size, void *next) {
@@ -85,6 +86,7 @@ APART void hold(void) {
 
 APART void make_holes(void) {
     enum { COUNT = 3 << 16 };
+    memset(g_buffer, 1, sizeof g_buffer);
     void **table = own_mapping(32 << 20);
     for (int i = 0; i < COUNT; i++) table[i] = make(i / (COUNT / 2), 256, NULL);
     for (int i = 0; i < COUNT; i++) {

@@ -5,6 +5,8 @@ use std::ops::Range;
 use super::finder::Trust::{Doubtful, Firm, Unsure};
 use super::finder::{Finder, pointers, root};
 use crate::graph::inventory::Inventory;
+use crate::process::Memory;
+use crate::trace::Node;
 use crate::trace::RootKind::{Mapping, Untracked};
 
 impl<'a> Finder<'a> {
@@ -26,6 +28,16 @@ impl<'a> Finder<'a> {
         let moving = draft.edges(inventory.reallocating.iter().map(|node| node.address));
         self.add(named("a call of realloc"), Doubtful, moving);
         self.add(named("memory from sbrk"), Doubtful, within(&unrecorded.foreign));
+        let is_dropped = |node: &&Node| {
+            let first = draft.copy.memory.word(node.address);
+            first.is_some_and(|word| draft.copy.heaps.is_dropped_object(word))
+        };
+        let dropped = draft.graph.nodes.iter().filter(|node| node.size == 8).filter(is_dropped);
+        self.add(
+            named("the allocator itself"),
+            Doubtful,
+            draft.edges(dropped.map(|it| it.address)),
+        );
         for (name, words) in [
             ("an epoll set", &kernel.of_epoll_sets),
             ("a POSIX timer", &kernel.of_timers),
