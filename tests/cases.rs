@@ -186,6 +186,7 @@ cases! {
     dlerror_kept
     dlmopen_namespace
     dlopen_deepbind
+    dlopen_fails
     dlopen_from_threads
     dlopen_rebuilt
     dlopen_runpath

@@ -1,9 +1,9 @@
 //! Programs that are linked with musl.
 
 mod attach;
-mod cases;
 mod frames;
 mod graphs;
+mod programs;
 
 use std::collections::BTreeSet;
 

@@ -7,12 +7,13 @@ pub const DEBUG_SYMBOL: &str = "_dl_debug_addr";
 pub const SYMBOL_OF_OLDEST: &str = "_Fork";
 
 /// Its functions that never return.
-pub const EXITS: [&str; 13] = [
+pub const EXITS: [&str; 14] = [
     "exit",
     "pthread_exit",
     "thrd_exit",
     "quick_exit",
     "_Exit",
+    "_exit",
     "abort",
     "err",
     "errx",

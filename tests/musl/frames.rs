@@ -63,12 +63,7 @@ fn compare(path: &str) -> Tally {
             match code.frame(call.next_ip(), true) {
                 Some(Frame::Ordinary(it)) if agrees(it, row.unwrap()) => tally.right += 1,
                 Some(Frame::Ordinary(it)) => tally.wrong.push(format!("{:x} {it:?}", call.ip())),
-                other => {
-                    if std::env::var("ORACLE").is_ok() {
-                        println!("U {:x} {other:?}", call.ip());
-                    }
-                    tally.unknown += 1
-                }
+                _ => tally.unknown += 1,
             }
         }
     }
@@ -82,14 +77,10 @@ fn compare(path: &str) -> Tally {
 
 #[test]
 fn layouts_agree_with_the_compilers_tables() {
-    let oracle = std::env::var("ORACLE");
-    let library = oracle.as_deref().unwrap_or("/usr/lib/x86_64-linux-gnu/libz.so.1");
+    let library = "/usr/lib/x86_64-linux-gnu/libz.so.1";
     if have(library) {
         let tally = compare(library);
-        assert!(
-            tally.right > 300 && tally.unknown < tally.right / 20 && oracle.is_err(),
-            "{tally:#?}"
-        );
+        assert!(tally.right > 300 && tally.unknown < tally.right / 20, "{tally:#?}");
         assert_eq!(tally.wrong, [""; 0]);
     }
 }

@@ -5,7 +5,7 @@
 //! |---|---|
 //! | `allocator` | The trait: an allocator's entry points, the memory that it owns, and its blocks |
 //! | `host` | The module that has an allocator inside it, and that allocator's symbols |
-//! | `glibc`, `jemalloc`, `mimalloc`, `tcmalloc` | The allocators whose heaps we can walk |
+//! | `glibc`, `musl`, `jemalloc`, `mimalloc`, `tcmalloc` | The allocators whose heaps we can walk |
 //! | `opaque` | Those that we only know by name |
 //! | `detect` | Decides which allocators a process has |
 //! | `requests`, `internals` | Which memory an allocator has asked for, whatever its version |

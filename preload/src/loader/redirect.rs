@@ -51,7 +51,9 @@ fn fill_table() {
     let Some(own) = objects().find(|object| object.is_own()) else { return };
     let allocator = next::allocator();
     redirected::fill(own.exports().map(CStr::to_str).filter_map(|name| {
-        let name = name.ok().filter(|&name| !LEFT_ALONE.contains(&name))?;
+        // Under musl, nothing else shows that a library has been loaded.
+        let is_wanted = |it: &&str| !LEFT_ALONE.contains(it) || (*it == "dlopen" && sys::is_musl());
+        let name = name.ok().filter(is_wanted)?;
         let (object, real) = next::find(name)?;
         // Any other `operator new` gets its memory from `malloc`, where we see it.
         let wraps_malloc = name.starts_with("_Z") && allocator != Some(object);

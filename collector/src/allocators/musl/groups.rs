@@ -3,8 +3,7 @@
 
 use std::ops::Range;
 
-use itertools::Itertools;
-
+use crate::allocators::ranges::Ranges;
 use crate::process::{LoadedModule, Memory};
 
 const PAGE: u64 = 4096;
@@ -80,21 +79,11 @@ impl Groups {
         Some(())
     }
 
-    /// All that the allocator has mapped, in order. No two ranges touch.
-    pub fn mappings(&self) -> Vec<Range<u64>> {
+    /// All that the allocator has mapped.
+    pub fn mappings(&self) -> Ranges {
         let pages = self.pages.iter().map(|&page| page..page.saturating_add(PAGE));
-        joined(pages.chain(self.mapped.iter().map(|it| it.0.clone())))
+        pages.chain(self.mapped.iter().map(|it| it.0.clone())).collect()
     }
-}
-
-/// Sorts ranges, and joins those that touch or overlap.
-pub fn joined(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
-    let ranges = ranges.sorted_unstable_by_key(|it| it.start);
-    let join = |a: Range<u64>, b: Range<u64>| match b.start <= a.end {
-        true => Ok(a.start..a.end.max(b.end)),
-        false => Err((a, b)),
-    };
-    ranges.coalesce(join).collect()
 }
 
 /// Finds the allocator's variables in `data`. Returns the secret, and the first and the last page.

@@ -30,7 +30,7 @@ impl Allocator for Mallocng {
 
     fn mark_areas(&self, areas: Areas, process: &RunningProcess, host: &Host) -> Option<Areas> {
         let groups = Groups::find(process.memory, host.module, process.go_on).unwrap_or_default();
-        (process.go_on)().then(|| mark_ranges(areas, groups.mappings()))
+        (process.go_on)().then(|| mark_ranges(areas, &groups.mappings()))
     }
 
     fn may_be_heap(&self, mapping: &Mapping) -> bool {
@@ -43,7 +43,7 @@ impl Allocator for Mallocng {
 }
 
 /// Cuts `ranges`, which are in order, out of the areas that they lie in, and marks them.
-fn mark_ranges(areas: Areas, ranges: Vec<std::ops::Range<u64>>) -> Areas {
+fn mark_ranges(areas: Areas, ranges: &[std::ops::Range<u64>]) -> Areas {
     use super::allocator::{OwnedArea, Owner};
     let mut marked = Vec::new();
     for mut rest in areas {

@@ -12,8 +12,9 @@ use std::ops::Range;
 
 use itertools::Itertools;
 
-use super::groups::{Group, Groups, UNIT, joined};
+use super::groups::{Group, Groups, UNIT};
 use crate::allocators::allocator::{Heap, RecordedBlocks, State, StoppedProcess, Visit, Walk};
+use crate::allocators::ranges::Ranges;
 use crate::process::maps::Mapping;
 use crate::process::{Memory, Role, ThreadLocals};
 
@@ -61,18 +62,10 @@ impl Heap for Groups {
                 }
             }
         }
-        let groups = self.list.iter().map(|it| it.range.clone());
-        let mut ranges = joined(groups.chain(self.mappings()));
-        let holds = |address: u64| {
-            let range = ranges.get(ranges.partition_point(|it| it.end <= address));
-            range.is_some_and(|it| it.contains(&address))
-        };
-        let recorded_count = recorded.nodes.iter().filter(|it| holds(it.address)).count();
-        for block in left_to_threads {
-            let index = ranges.partition_point(|it| it.end <= block.start);
-            let end = std::mem::replace(&mut ranges[index].end, block.start);
-            ranges.insert(index + 1, block.end..end);
-        }
+        let (mut all, left) = (self.mappings(), Ranges::from_iter(left_to_threads));
+        all.add(self.list.iter().map(|it| it.range.clone()));
+        let recorded_count = recorded.nodes.iter().filter(|it| all.holds(it.address)).count();
+        let ranges = all.iter().flat_map(|it| left.outside(it.clone())).collect();
         let flaws = [
             (self.pages.is_empty(), "it is not of a known shape"),
             (!self.is_whole, "its list of groups is damaged"),

@@ -138,7 +138,7 @@ impl Code<'_> {
                 match effect {
                     Effect::Return if may_return => return Search::Found(path),
                     // After an epilogue it is a tail call, and before one a `switch`.
-                    Effect::Jump(None) if may_return && path.sp > Some(0) => {
+                    Effect::Jump(None) if may_return && path.has_left_frame() => {
                         return Search::Found(path);
                     }
                     Effect::Jump(None) => failure = Search::Failed,
@@ -182,6 +182,12 @@ impl Path {
             Effect::Call(_) => self.at_call = self.at_call.max(self.sp),
             _ => {}
         }
+    }
+
+    /// The stack is aligned to 16 bytes at a call, and so is not at a return address.
+    fn has_left_frame(&self) -> bool {
+        let is_unaligned = |sp: Place| self.at_call.is_none_or(|it| (sp - it) % 16 == 8);
+        self.sp.is_some_and(|sp| sp > FIRST_FP / 2 || (sp > 0 && is_unaligned(sp)))
     }
 
     fn move_sp(&mut self, from: Option<Place>, amount: i32) {

@@ -66,9 +66,10 @@ fn judge_up_to_signal(layout: &Layout, registers: &Registers, is_interrupted: bo
     let is_harmless = match (depth, registers.system_call) {
         (0, _) => true,
         (depth, call) if layout.musl.is_some() => {
-            let is_blocked =
-                call.is_some_and(|it| it.was_blocked() && it.number != libc::SYS_futex);
-            // Below a handler's first frame may lie musl's own, which waits for all threads.
+            // Its inner locks are waited for further in. `syscall` may have lost its symbol to a hook.
+            let is_blocked = call
+                .is_some_and(|it| it.was_blocked() && (it.number != libc::SYS_futex || depth == 1));
+            // A handler may be musl's own, which waits for all threads.
             is_lockless(&addresses[depth - 1]) || (is_blocked && Some(depth) != handler)
         }
         (_, Some(call)) => is_harmless(&call),

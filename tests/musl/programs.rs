@@ -25,6 +25,7 @@ cases! {
     chroot_jail
     daemon_double_fork
     deep_recursion
+    dlopen_fails
     dlopen_from_threads
     dlopen_rebuilt
     dlopen_runpath
