@@ -3,6 +3,7 @@
 mod answers;
 mod entry_points;
 mod jemalloc;
+mod mimalloc;
 mod patching;
 
 use crate::counts::check_every_hook;

@@ -5,6 +5,7 @@
 //! |---|---|
 //! | `tcmalloc` | Debian's `libtcmalloc_minimal.a`, and `include` |
 //! | `mimalloc2`, `mimalloc3` | `mimalloc.o` and `libmimalloc.so`, which replace `malloc`, and `include` |
+//! | `mimalloc-layouts` | Other versions and secure builds of mimalloc, such as `lib3.7.3-secure.so` |
 //! | `crates` | The crates tikv-jemallocator and mimalloc, their C libraries, and jemalloc's `include` |
 //! | `redis-server`, `valkey-server` | That program, with its bundled jemalloc |
 //! | `meilisearch` | That program, with mimalloc 2.1 |

@@ -2,6 +2,8 @@
 
 use std::ops::{Deref, Range};
 
+use super::allocator::{Areas, OwnedArea, Owner};
+
 /// They are in order, and no two touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ranges(Vec<Range<u64>>);
@@ -44,6 +46,24 @@ impl Ranges {
     pub fn outside(&self, range: Range<u64>) -> impl Iterator<Item = Range<u64>> {
         let later = &self[self.partition_point(|it| it.end <= range.start)..];
         gaps(range, later.iter().cloned())
+    }
+
+    /// Cuts these addresses out of `areas`, as an allocator's.
+    pub fn mark(&self, areas: Areas) -> Areas {
+        let mut marked = Vec::new();
+        for mut rest in areas {
+            let whole = rest.area.mapping.range.clone();
+            let later = &self[self.partition_point(|it| it.end <= whole.start)..];
+            for range in later.iter().take_while(|it| it.start < whole.end) {
+                if rest.area.mapping.range.start < range.start {
+                    marked.push(OwnedArea { area: rest.area.take_below(range.start), ..rest });
+                }
+                let area = rest.area.take_below(range.end.min(whole.end));
+                marked.push(OwnedArea { area, owner: Owner::Allocator, shrinks_at_end: false });
+            }
+            marked.extend((rest.area.size() > 0).then_some(rest));
+        }
+        marked
     }
 }
 

@@ -10,11 +10,14 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 use object::pod::{Pod, bytes_of_slice_mut, slice_from_bytes};
 
-use super::maps::page_size;
+use super::maps::{Mapping, page_size};
+use super::page_map::{PageMap, pieces};
 use super::procfs::{self, pid};
 
 /// No table that is read as an array is nearly as long.
 const LONGEST_ARRAY: usize = 4 << 20;
+/// How much of the page map is read with one call.
+const PAGE_MAP_BATCH: u64 = 256 << 20;
 
 /// Memory to read, by the addresses that it has in its process. It may have holes.
 ///
@@ -39,6 +42,12 @@ pub trait Memory {
     fn page_heads(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, [u64; 2])> + '_> {
         let pages = range.step_by(page_size() as usize);
         Box::new(pages.filter_map(|at| Some((at, [self.word(at)?, self.word(at + 8)?]))))
+    }
+
+    /// The parts of `ranges`, which are whole pages, that may have been written to. A search keeps
+    /// to these, as reading any other page of a live process costs it memory for page tables.
+    fn touched(&self, ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+        ranges
     }
 }
 
@@ -89,6 +98,13 @@ impl LiveMemory {
 impl Memory for LiveMemory {
     fn read(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         (self.read_some(address, buffer) == Ok(buffer.len())).then_some(())
+    }
+
+    fn touched(&self, ranges: Vec<Range<u64>>) -> Vec<Range<u64>> {
+        let (mut page_map, any) =
+            (PageMap::open(self.0), Mapping { shared: true, ..Mapping::default() });
+        let batches = ranges.into_iter().flat_map(|range| pieces(range, PAGE_MAP_BATCH));
+        batches.flat_map(|batch| page_map.used(&any, batch)).collect()
     }
 }
 
