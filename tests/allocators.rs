@@ -3,6 +3,7 @@
 mod answers;
 mod entry_points;
 mod jemalloc;
+mod matrix;
 mod mimalloc;
 mod patching;
 

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from .graphs import graphs
+from .linked import linked
 from .measure import (
     collector_of,
     collector_seconds,
@@ -181,4 +182,4 @@ def sampling(bench: Bench) -> None:
         print_mean(title, values, added)
 
 
-SECTIONS = (exact, startup, report, view, idle, scale, threads, sampling, graphs)
+SECTIONS = (exact, startup, report, view, idle, scale, threads, sampling, graphs, linked)

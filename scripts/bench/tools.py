@@ -89,9 +89,14 @@ class Bench:
             for name, own in runs.items()
         }
 
-    def events(self) -> int:
-        """Allocations plus frees in the last trace. Speed counts only if that trace is whole."""
+    def totals(self) -> dict[str, int]:
+        """The figures of the last trace. Speed counts only if that trace is whole."""
         report = json.loads(subprocess.check_output([self.binary, "report", "--json", self.trace]))
         if not report["complete"] or not report["processes"]:
             sys.exit(f"the trace is incomplete: {report['warnings']}")
-        return int(2 * report["totals"]["allocations"] - report["totals"]["live_count"])
+        return dict(report["totals"])
+
+    def events(self) -> int:
+        """Allocations plus frees in the last trace."""
+        totals = self.totals()
+        return 2 * totals["allocations"] - totals["live_count"]

@@ -1,7 +1,8 @@
 """The programs that the benchmark runs. Their sources are in scripts/workloads."""
 
+import platform
 import subprocess
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 SOURCES = Path(__file__).resolve().parent.parent / "workloads"
@@ -10,6 +11,12 @@ SOURCES = Path(__file__).resolve().parent.parent / "workloads"
 STANDARD = ("churn", "churn-2", "tree", "python", "sqlite", "compile")
 REAL = ("tree", "python", "sqlite", "compile")
 NAMES = (*STANDARD, "lua", "perl")
+
+# What churn and tree can be linked with. Debian's jemalloc replaces `malloc` and `operator new`.
+ALLOCATORS = {
+    "glibc": [],
+    "jemalloc": [f"/usr/lib/{platform.machine()}-linux-gnu/libjemalloc_pic.a", "-lstdc++", "-lm"],
+}
 
 
 @dataclass(frozen=True)
@@ -26,9 +33,21 @@ class Workloads:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        for compiler, source in (("gcc", SOURCES / "churn.c"), ("g++", SOURCES / "tree.cpp")):
-            flags = ["-O2", "-g", "-pthread", "-o", str(folder / source.stem)]
-            subprocess.run([compiler, *flags, source], check=True)
+        for name in ("churn", "tree"):
+            self.build(name, folder / name, [])
+
+    @staticmethod
+    def build(name: str, program: Path, libraries: list[str]) -> None:
+        compiler, source = {"churn": ("gcc", "churn.c"), "tree": ("g++", "tree.cpp")}[name]
+        flags = ["-O2", "-g", "-pthread", "-o", str(program)]
+        subprocess.run([compiler, *flags, SOURCES / source, *libraries], check=True)
+
+    def linked(self, name: str, allocator: str) -> Workload:
+        """churn or tree, with one of ALLOCATORS."""
+        workload, program = self.named(name), self.folder / f"{name}-{allocator}"
+        if not program.exists():
+            self.build(name, program, ALLOCATORS[allocator])
+        return replace(workload, command=[str(program), *workload.command[1:]])
 
     def churn(self, pairs: int, threads: int = 1) -> Workload:
         command = [str(self.folder / "churn"), str(pairs // threads), str(threads)]

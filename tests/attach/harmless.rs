@@ -2,7 +2,7 @@
 
 use super::{Attached, descriptors_of, obedient, order, ready};
 use crate::support::{
-    Running, Scratch, binary, have, send_signal, source_path, status, wait_until,
+    Build, Running, Scratch, binary, have, send_signal, source_path, status, wait_until,
 };
 
 #[test]
@@ -66,8 +66,20 @@ fn busy_services_survive_cycles_and_kills() {
     if !["python3", "redis-server", "redis-benchmark", "nginx"].into_iter().all(have) {
         return;
     }
+    six_cycles(&["redis", "nginx", "threads"]);
+}
+
+#[test]
+fn patched_allocators_survive_cycles_and_kills() {
+    let builds = [Build::JemallocStatic, Build::Mimalloc3Static, Build::JemallocCrate];
+    if have("python3") && builds.iter().all(|build| build.flags().is_some()) {
+        six_cycles(&["jemalloc", "mimalloc", "crates"]);
+    }
+}
+
+fn six_cycles(services: &[&str]) {
     let (dir, script) = (Scratch::new(), source_path("../scripts/attach-cycles"));
-    let mut command = dir.command(&[&script, "--heaptrace", &binary(), "--cycles", "6"]);
-    let output = Running::spawn(&mut command).finish().success().stdout;
-    assert_eq!(output.matches("6 cycles").count(), 3, "{output}");
+    let mut command = dir.command(&[&script, "--heaptrace", &binary(), "--cycles", "6", "--only"]);
+    let output = Running::spawn(command.args(services)).finish().success().stdout;
+    assert_eq!(output.matches("6 cycles").count(), services.len(), "{output}");
 }

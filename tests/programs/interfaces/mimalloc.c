@@ -148,8 +148,10 @@ SITE(m_destroyed, 1002, 1000 * 100 + 5000000 + 70, 0, {
     used(mi_heap_malloc_aligned_at(doomed, 70, 256, 16));
 })
 SITE(m_freed_then_destroyed, 1, 100, 0, mi_free(used(mi_heap_malloc(doomed, 100))))
+#if MI_MALLOC_VERSION < 30000
 SITE(m_moved_out, 2, 3040, 3000, used(mi_heap_realloc(heap, mi_heap_malloc(doomed, 40), 3000)))
 SITE(m_moved_in, 2, 3040, 0, used(mi_heap_realloc(doomed, mi_malloc(40), 3000)))
+#endif
 SITE(m_deleted, 10, 1000, 600, for (int i = 0; i < 10; i++) blocks[i] = mi_heap_malloc(other, 100))
 UNCHECKED(end_both, mi_heap_destroy(doomed), mi_heap_delete(other))
 UNCHECKED(free_some, for (int i = 0; i < 4; i++) mi_free(blocks[i]))
