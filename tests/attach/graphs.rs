@@ -45,3 +45,22 @@ fn under_another_allocator_older_blocks_are_said_to_be_missing() {
     assert!(!taken.info.proves_leaks() && taken.unreachable().is_empty());
     assert_eq!(taken.info.live.count, 1000);
 }
+
+#[test]
+fn a_summary_names_the_command_for_what_it_lacks() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/graph_list.c", &["-pthread"]);
+    let mut program = Running::spawn(&mut dir.command(&[&app, "1000"]));
+    let pid = program.line(1);
+    let advice = format!("`heaptrace attach {pid} --graph`");
+    for (options, wanted, unwanted) in
+        [(&[][..], &*advice, "OLDER"), (&["--graph"][..], "`heaptrace run`", &*advice)]
+    {
+        let attached = Attached::to(&dir, program.pid(), options);
+        program.ask("50");
+        dir.heaptrace(&["detach", &pid]).success();
+        let summary = attached.collector.finish().success().stderr;
+        assert!(summary.contains(wanted) && !summary.contains(unwanted), "{summary}");
+    }
+    program.finish().success();
+}

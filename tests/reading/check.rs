@@ -15,6 +15,15 @@ fn a_limit_is_exact_and_a_failure_names_its_sites() {
     );
     let count = shop().read("check", &["--max-allocations", "3201"]).exits(1).stdout;
     assert!(count.lines().nth(2).unwrap().contains("parse_line"), "{count}");
+    // 1,000,000 + 200 × 1000 + 104,000, and 3,000 lines.
+    let all = shop().report(&[])["totals"]["allocated_bytes"].as_u64().unwrap();
+    assert!((1_304_000 + 3000 * 33..=1_304_000 + 3000 * 64).contains(&all), "{all}");
+    shop().read("check", &["--max-allocated", &all.to_string()]).success();
+    let bytes = shop().read("check", &["--max-allocated", &(all - 1).to_string()]).exits(1).stdout;
+    assert!(
+        bytes.contains("1 B over") && bytes.lines().nth(2).unwrap().contains("load_cat"),
+        "{bytes}"
+    );
     assert_refused(shop().read("check", &[]), "give a limit");
     assert_refused(shop().read("check", &["--max-peak", "+5%"]), "needs --baseline");
     assert_refused(shop().read("check", &["--max-peak", "5%"]), "needs its sign");

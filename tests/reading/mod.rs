@@ -6,6 +6,7 @@ mod check;
 mod dependencies;
 mod diff;
 mod fuzz;
+mod gated_tests;
 mod intervals;
 mod long_traces;
 mod peaks;

@@ -33,6 +33,7 @@ fn a_cache_that_is_freed_at_exit_leads_the_first_screen() {
     let first = summary.lines().find(|line| line.starts_with("GROWING")).unwrap();
     assert!(first.contains("9.8 MiB") && first.contains("growing_cache.rs:14"), "{summary}");
     assert!(first.contains("freed only at exit"), "{summary}");
+    assert!(summary.contains("`heaptrace run --graph` finds who holds"), "{summary}");
     assert!(summary.ends_with(&format!("show {} {}\n", trace.path, sites(&report)[0]["id"])));
     assert!(summary.lines().count() <= 24 && trace.text(&[]).lines().count() <= 40);
 }

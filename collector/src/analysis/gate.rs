@@ -42,6 +42,7 @@ impl Limit {
 pub struct Gate {
     pub max_peak: Option<Limit>,
     pub max_allocations: Option<Limit>,
+    pub max_allocated: Option<Limit>,
     pub max_leaked: Option<Limit>,
     pub allowed: Vec<GapName>,
 }
@@ -123,11 +124,15 @@ impl Gate {
             let figure = Gated::Metric(Metric::PeakBytes, sides);
             verdicts.push(verdict(figure, value, at_least, limit, before));
         }
-        if let Some(limit) = self.max_allocations {
-            let metric = Metric::Allocations;
+        let totals = [
+            (Metric::Allocations, self.max_allocations),
+            (Metric::AllocatedBytes, self.max_allocated),
+        ];
+        for (metric, limit) in totals {
+            let Some(limit) = limit else { continue };
             let value = selection.total.estimate(metric, selection.sample_bytes());
             let figure = Gated::Metric(metric, sides().map(Cow::Borrowed).collect());
-            let before = baseline.map(|it| it.total.allocated.count);
+            let before = baseline.map(|it| it.total.get(metric));
             verdicts.push(verdict(figure, value, value.value, limit, before));
         }
         if let Some(limit) = self.max_leaked {
@@ -171,7 +176,9 @@ impl Gate {
     /// allocations passes all the same if the program has that function.
     fn gaps_of(&self, selection: &Selection) -> Vec<Gap> {
         let pattern = selection.query.filter.pattern.as_ref();
-        let pattern = pattern.filter(|_| self.max_allocations == Some(Limit::Absolute(0)));
+        let is_zero =
+            [self.max_allocations, self.max_allocated].contains(&Some(Limit::Absolute(0)));
+        let pattern = pattern.filter(|_| is_zero);
         let names_function = || pattern.is_some_and(|it| has_function(selection.trace, it));
         let mut gaps = selection.coverage().gaps;
         gaps.retain(|gap| *gap != Gap::NoMatch || !names_function());

@@ -13,6 +13,7 @@ use crate::session::attach::{self, Process};
 use crate::session::control::Collector;
 use crate::session::launch::{self, StopSignals};
 use crate::session::{Handoff, Sockets};
+use crate::system::progress::Progress;
 
 #[derive(Args)]
 #[command(mut_arg("paused", |paused| paused.hide(true)))]
@@ -52,6 +53,7 @@ impl Attach {
             None => Sockets::bind(&options)?,
         };
         if needs_ptrace {
+            let _progress = (!self.record.quiet).then(|| Progress::new("attaching"));
             attach::attach_root(process, &mut sockets.listener, &handle).with_context(refused)?;
         }
 
@@ -60,6 +62,7 @@ impl Attach {
         // Whatever the program does after we have said "attached" must be in the trace.
         recording.recorder.pass();
         let (quiet, shown) = (self.record.quiet, written.path.display().to_string());
+        recording.show_progress = (!quiet).then_some(Progress::logged);
         let follow = std::thread::spawn(move || {
             let children = needs_ptrace && session.children;
             let others =

@@ -32,6 +32,9 @@ pub struct Check {
     /// The most allocations that pass
     #[arg(long, value_name = "LIMIT", value_parser = count_limit, allow_hyphen_values = true)]
     max_allocations: Option<Limit>,
+    /// The most bytes that may be allocated in all, freed or not
+    #[arg(long, value_name = "LIMIT", value_parser = bytes_limit, allow_hyphen_values = true)]
+    max_allocated: Option<Limit>,
     /// The most leaked bytes that pass; needs a heap graph
     #[arg(long, value_name = "LIMIT", value_parser = bytes_limit, allow_hyphen_values = true)]
     max_leaked: Option<Limit>,
@@ -44,8 +47,9 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<ExitCode> {
-        let Self { max_peak, max_allocations, max_leaked, allow: allowed, .. } = self;
-        let limits = [max_peak, max_allocations, max_leaked];
+        let Self { max_peak, max_allocations, max_allocated, max_leaked, allow: allowed, .. } =
+            self;
+        let limits = [max_peak, max_allocations, max_allocated, max_leaked];
         ensure!(
             limits.iter().any(Option::is_some),
             "there is nothing to check; give a limit such as --max-peak 200M (see --help)"
@@ -64,7 +68,7 @@ impl Check {
             old_profile.as_ref().map(|it| it.select(&query.with_pids_of(it.trace, Some(&trace))));
         let baseline = baseline.transpose().context("in the baseline")?;
 
-        let gate = Gate { max_peak, max_allocations, max_leaked, allowed };
+        let gate = Gate { max_peak, max_allocations, max_allocated, max_leaked, allowed };
         let judgement = gate.judge(&selection, baseline.as_ref())?;
         let mut page = Page::stdout();
         header::title(&mut page, &selection);

@@ -16,6 +16,7 @@ use crate::present::streams::LiveStream;
 use crate::record::{Options, Outcome, Recorder, RecorderHandle, Root, Sink};
 use crate::session::{PausedSession, Recording, Sockets, TraceFile};
 use crate::system::files::raise_descriptor_limit;
+use crate::system::progress::Progress;
 use crate::trace::compaction::{CompactingWriter, Limits};
 use crate::trace::secrets::mask_command;
 use crate::trace::{Follower, InMemoryCopy, Reader, Start, Trace, program_name};
@@ -128,6 +129,7 @@ impl Prepared {
                 earlier,
                 in_memory,
                 corrections: self.corrections,
+                wants_graphs: self.options.graph,
             },
         ))
     }
@@ -140,6 +142,7 @@ pub struct Written {
     pub earlier: Option<String>,
     in_memory: InMemoryCopy,
     corrections: Corrections,
+    wants_graphs: bool,
 }
 
 pub fn tell_of_pause(pid: u32, quiet: bool) {
@@ -150,7 +153,7 @@ pub fn tell_of_pause(pid: u32, quiet: bool) {
 
 /// Says what went wrong, if anything, and prints the summary.
 pub fn conclude(outcome: Outcome, written: &Written, quiet: bool) {
-    let Written { path, earlier, in_memory, corrections } = written;
+    let Written { path, earlier, in_memory, corrections, wants_graphs } = written;
     earlier.iter().filter(|_| !quiet).for_each(|fate| tell(fate));
     let copy = in_memory.take().filter(|_| outcome.is_ok());
     match outcome {
@@ -169,7 +172,9 @@ pub fn conclude(outcome: Outcome, written: &Written, quiet: bool) {
         && path.is_file()
         && let Ok(trace) = copy.map_or_else(load, Ok)
     {
-        let summary = crate::present::report::summary(&trace, path, corrections);
+        let progress = trace.start.attached.then(|| Progress::logged("making the summary"));
+        let summary = crate::present::report::summary(&trace, path, corrections, *wants_graphs);
+        drop(progress);
         match trace.check_reads() {
             Ok(()) => _ = std::io::stderr().write_all(summary.as_bytes()),
             Err(error) => tell(&format!("no summary: {error}")),

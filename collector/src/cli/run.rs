@@ -18,6 +18,7 @@ use super::tell;
 use crate::record::{RecorderHandle, Root};
 use crate::session::launch::supervisor::{self, Role, SupervisorChannel};
 use crate::session::launch::{self, Child, library, signals};
+use crate::system::progress::Progress;
 use crate::trace::Ending;
 
 #[derive(Args)]
@@ -93,7 +94,10 @@ impl Run {
                 paused.run();
             }
             Work::Record(prepared, sockets) => match prepared.start(sockets, handle) {
-                Ok((recording, written)) => {
+                Ok((mut recording, written)) => {
+                    // After `--duration`, the terminal is still the program's.
+                    let is_free = !self.record.quiet && self.record.options().duration.is_none();
+                    recording.show_progress = is_free.then_some(Progress::new);
                     let outcome = recording.run(|others| tell_of_waiting(&program, &others));
                     conclude(outcome, &written, self.record.quiet);
                 }

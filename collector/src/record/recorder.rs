@@ -169,6 +169,11 @@ impl Recorder {
         stops
     }
 
+    /// From now on, `report` hears how far the automatic graphs have come.
+    pub fn report_graphs_to(&mut self, report: impl Fn(String) + Send + 'static) {
+        self.graphs.on_progress = Box::new(report);
+    }
+
     /// `waited` if all processes have ended. Returns the sink, the record that is to end the trace,
     /// and the pids that outlive the recording.
     pub fn finish(mut self, waited: bool) -> (Sink, Record, Vec<u32>) {

@@ -24,12 +24,24 @@ pub struct Recording {
     stop_calls: Vec<Call>,
     /// Gets the pids that outlive the recording, once the trace is whole and before anybody is told.
     pub on_finished: Box<dyn FnOnce(Vec<u32>)>,
+    /// How to show the work that is left at the end, if standard error is free for that.
+    pub show_progress: Option<fn(&'static str) -> Progress>,
+    progress: Option<Progress>,
 }
 
 impl Recording {
     pub fn new(recorder: Recorder, control: Server, duration: Option<Duration>) -> Self {
         let deadline = duration.map(Time::from);
-        Self { recorder, control, deadline, stop_calls: Vec::new(), on_finished: Box::new(drop) }
+        let (stop_calls, on_finished) = (Vec::new(), Box::new(drop));
+        Self {
+            recorder,
+            control,
+            deadline,
+            stop_calls,
+            on_finished,
+            show_progress: None,
+            progress: None,
+        }
     }
 
     /// Records until the last process has ended, or until told to stop. If others outlive the root
@@ -48,7 +60,11 @@ impl Recording {
                 return self.finish(true);
             }
             let is_due = self.deadline.is_some_and(|time| now >= time);
-            if self.recorder.try_stop(is_due || self.recorder.handle.is_stopping()) {
+            let is_stopping = is_due || self.recorder.handle.is_stopping();
+            if is_stopping {
+                self.begin_progress();
+            }
+            if self.recorder.try_stop(is_stopping) {
                 return self.finish(false);
             }
             if is_over {
@@ -105,14 +121,26 @@ impl Recording {
         }
     }
 
+    fn begin_progress(&mut self) {
+        if let Some(show) = self.show_progress.take() {
+            let progress = self.progress.insert(show("finishing the trace"));
+            self.recorder.report_graphs_to(progress.steps());
+        }
+    }
+
     /// `waited` if all processes have ended.
     fn finish(mut self, waited: bool) -> Outcome {
         // A second `detach` is answered too. Other callers see that the recording has ended.
         let calls = self.control.take_calls().into_iter();
         self.stop_calls.extend(calls.filter(|call| matches!(call.request, Request::Stop)));
+        self.begin_progress();
         drop(self.control);
         let (sink, end, running) = self.recorder.finish(waited);
-        let _progress = symbols::may_download().then(|| Progress::new("downloading debug files"));
+        let last_step =
+            if symbols::may_download() { "downloading debug files" } else { "writing it" };
+        self.progress.iter().for_each(|it| it.steps()(last_step.into()));
+        let _progress =
+            self.progress.or_else(|| symbols::may_download().then(|| Progress::new(last_step)));
         let (trace, (send_place, place)) = (sink.path.clone(), unbounded());
         if !self.stop_calls.is_empty() {
             sink.once_readable(move |place| _ = send_place.send(place));

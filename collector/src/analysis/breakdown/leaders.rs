@@ -17,6 +17,8 @@ pub enum Ranking {
     Peak,
     Live,
     Busy,
+    /// By bytes, where `Busy` goes by blocks.
+    Allocated,
     ShortLived,
 }
 
@@ -29,6 +31,7 @@ impl Ranking {
             (Self::Peak, _) => site.figures.peak.bytes,
             (Self::Live, _) => site.figures.live.bytes,
             (Self::Busy, _) => site.figures.allocated.count,
+            (Self::Allocated, _) => site.figures.allocated.bytes,
             (Self::ShortLived, _) => site.figures.brief,
         }
     }
@@ -40,6 +43,7 @@ impl Ranking {
             Self::Peak => site.figures.estimate(Metric::PeakBytes, sample),
             Self::Live => site.figures.estimate(Metric::LiveBytes, sample),
             Self::Busy => site.figures.estimate(Metric::Allocations, sample),
+            Self::Allocated => site.figures.estimate(Metric::AllocatedBytes, sample),
             Self::ShortLived => site.figures.brief_estimate(sample),
         }
     }

@@ -41,6 +41,7 @@ fn write_verdict(page: &mut Page, verdict: &Verdict) {
     };
     let (name, unit): (_, fn(u64) -> String) = match verdict.figure {
         Gated::Metric(Metric::PeakBytes, _) => ("peak", bytes),
+        Gated::Metric(Metric::AllocatedBytes, _) => ("allocated", bytes),
         Gated::Metric(..) => ("allocations", units::exact),
         Gated::Leaked(..) => ("leaked", bytes),
     };
@@ -104,7 +105,11 @@ fn causes(page: &mut Page, selection: &Selection, baseline: Option<&Selection>, 
             return table.write(page);
         }
     }
-    let ranking = if metric == Metric::PeakBytes { Ranking::Peak } else { Ranking::Busy };
+    let ranking = match metric {
+        Metric::PeakBytes => Ranking::Peak,
+        Metric::AllocatedBytes => Ranking::Allocated,
+        _ => Ranking::Busy,
+    };
     for site in &ranking.leading(&selection.sites(), ROWS, true)[0] {
         table.row(site_table::row(selection, site, ranking, " ".into()));
     }

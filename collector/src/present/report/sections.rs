@@ -71,7 +71,7 @@ fn heading(selection: &Selection, ranking: Ranking, sites: usize) -> (&'static s
         Ranking::Live => {
             ("LIVE", format!("{} {}", numbers::live(selection, total), moment(selection)))
         }
-        Ranking::Busy => {
+        Ranking::Busy | Ranking::Allocated => {
             let count = numbers::allocations(selection, total);
             ("BUSIEST", format!("{count} of {} in all", of(Metric::AllocatedBytes)))
         }

@@ -45,6 +45,7 @@ pub fn detail(selection: &Selection, site: &RankedSite, ranking: Ranking) -> Str
         }
         Ranking::Live => blocks(figures.estimate(Metric::LiveCount, selection.sample_bytes())),
         Ranking::Busy => "allocations".into(),
+        Ranking::Allocated => "allocated".into(),
         Ranking::ShortLived => {
             format!("{} of its own", percent(figures.brief, figures.allocated.count))
         }
@@ -66,7 +67,7 @@ pub fn note(site: &RankedSite, ranking: Ranking) -> Option<String> {
         Ranking::Busy if figures.brief >= all.div_ceil(2) => {
             Some(format!("{} freed within 1 ms", percent(figures.brief, all)))
         }
-        Ranking::Busy | Ranking::ShortLived => {
+        Ranking::Busy | Ranking::Allocated | Ranking::ShortLived => {
             Some(format!("{} each", units::bytes(mean_size(figures.allocated))))
         }
     }

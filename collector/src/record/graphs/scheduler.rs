@@ -42,6 +42,8 @@ pub struct GraphScheduler {
     announced: Vec<ProcessId>,
     exits: Exits,
     workers: Workers,
+    /// Hears how far the graphs have come that nobody has requested.
+    pub on_progress: Box<dyn Fn(String) + Send>,
 }
 
 struct Stop {
@@ -67,6 +69,7 @@ impl GraphScheduler {
             announced: Vec::new(),
             exits: Exits::new(options.graph, root_pid),
             workers: Workers::new(move || handle.wake(), options.graph || root_pid == 1),
+            on_progress: Box::new(drop),
         }
     }
 
@@ -112,7 +115,10 @@ impl GraphScheduler {
         }
         self.list_blocks(applied);
         for job in self.waiting.iter().chain(self.begun()) {
-            job.request.iter().for_each(|request| request.relay(&job.progress));
+            match &job.request {
+                Some(request) => request.relay(&job.progress),
+                None => job.progress.take_report().into_iter().for_each(&self.on_progress),
+            }
         }
         self.update_exits(applied);
         let longest_sleep = if self.automatic { self.plan(applied) } else { Duration::MAX };
