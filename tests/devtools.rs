@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use heaptrace_collector::trace::RootKind;
+use heaptrace_collector::trace::{RootKind, Strength};
 use serde_json::Value;
 
 use crate::support::{BuiltGraph, Scratch, Trace, have, list, source_path};
@@ -57,8 +57,10 @@ fn classes_and_retained_sizes_are_ours() {
         .map(|_| built.block(&format!("<T{} as \"Trait\">", below(200)), 1 + below(999)))
         .collect();
     for _ in 0..4500 {
-        built.point(nodes[below(3000) as usize], "", nodes[below(3000) as usize]).weak =
-            below(9) == 0;
+        built.point(nodes[below(3000) as usize], "", nodes[below(3000) as usize]).strength =
+            *[Strength::Weak, Strength::Doubtful]
+                .get(below(18) as usize)
+                .unwrap_or(&Strength::Firm);
     }
     for kind in [RootKind::Global, RootKind::Stack, RootKind::Mapping].repeat(5) {
         built.root(kind, &format!("root {}", below(99)), nodes[below(3000) as usize]);

@@ -1,6 +1,6 @@
 //! How graphs of a known shape read, and that no graph harms a command.
 
-use heaptrace_collector::trace::{NodeId, RootKind::Global};
+use heaptrace_collector::trace::{NodeId, RootKind::Global, Strength};
 use serde_json::json;
 
 use crate::support::{BuiltGraph, Scratch, Trace, assert_has, list};
@@ -52,7 +52,8 @@ fn what_two_globals_lead_to_is_shared_unless_one_is_weak() {
         let [index, queue, item] =
             [("Index", 20), ("Queue", 10), ("Item", 500)].map(|it| built.block(it.0, it.1));
         built.point(index, "Index.item", item);
-        built.point(queue, "Queue.first", item).weak = weak;
+        built.point(queue, "Queue.first", item).strength =
+            if weak { Strength::Weak } else { Strength::Firm };
         built.root(Global, "g_index", index);
         built.root(Global, "g_queue", queue);
         let holders = built.write(&Scratch::new()).json("retainers", &[])["holders"].take();

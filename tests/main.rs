@@ -39,6 +39,7 @@ mod stops;
 mod streams;
 mod symbols;
 mod top;
+mod true_holders;
 mod types;
 mod view;
 mod weeks;

@@ -5,6 +5,7 @@ use std::fs;
 use std::path::Path;
 
 use heaptrace_collector::analysis;
+use heaptrace_collector::trace::Strength;
 
 use crate::support::{Scratch, Trace, assert_has};
 
@@ -28,7 +29,7 @@ fn record(dir: &Scratch, app: &str) -> (Trace, Seen) {
     }
     for edge in graph.edges.all().iter().chain(graph.root_edges.all()) {
         *seen.fields.entry(graph.fields[edge.field].clone()).or_default() += 1;
-        seen.weak += usize::from(edge.weak);
+        seen.weak += usize::from(edge.strength == Strength::Weak);
     }
     (trace, seen)
 }

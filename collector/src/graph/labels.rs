@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use crate::trace::{Graph, NodeId, Time, TypeId};
+use crate::trace::{Graph, NodeId, Strength, Time, TypeId};
 
 /// What was declared of one block. A later block at its address differs in birth or size.
 #[derive(Clone, Default)]
@@ -27,7 +27,9 @@ pub fn apply(graph: &mut Graph, labels: &[(u64, Label)], mut type_id: impl FnMut
         }
         node.type_id = label.type_name.as_deref().map_or(node.type_id, &mut type_id);
         for edge in graph.edges.of_mut(id) {
-            edge.weak |= label.weak.contains(&edge.offset);
+            if label.weak.contains(&edge.offset) {
+                edge.strength = Strength::Weak;
+            }
         }
     }
 }

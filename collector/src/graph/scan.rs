@@ -11,7 +11,7 @@ use super::index::NodeIndex;
 use super::progress::Progress;
 use super::reach::reach;
 use crate::process::{Memory, Stack, StackReader, arch};
-use crate::trace::{Edge, Edges, Graph, Id, Node, NodeId};
+use crate::trace::{Edge, Edges, Graph, Id, Node, NodeId, Strength};
 
 /// Progress is reported each time that so many bytes have been scanned.
 const STRIDE: u64 = 4 << 20;
@@ -60,7 +60,7 @@ impl Draft {
 
     /// Marks all that these edges of roots lead to, but not through a guess.
     pub fn reach_from<'a>(&mut self, edges: impl IntoIterator<Item = &'a Edge>) {
-        let sure = |edge: &Edge| (!edge.weak).then_some(edge.to);
+        let sure = |edge: &Edge| edge.is_firm().then_some(edge.to);
         let steps = |node| self.graph.edges.of(node).iter().filter_map(sure);
         reach(&mut self.reached, edges.into_iter().filter_map(sure), steps);
     }
@@ -79,16 +79,16 @@ impl Draft {
         self.index.find(&self.graph.nodes, address)
     }
 
-    /// The edge that `word` makes, at offset 0. Until the roots are known, the weak flag marks a guess.
+    /// The edge that `word` makes, at offset 0. Until the roots are known, only a guess is doubtful.
     #[inline]
     pub fn edge(&self, word: u64) -> Option<Edge> {
-        let (to, address, weak) = match (self.node_at(word), arch::untagged(word)) {
-            (Some(to), _) => (to, word, false),
-            (None, Some(address)) => (self.node_near_start(address)?, address, true),
-            (None, None) => (self.empty_array(word)?, word, true),
+        let (to, address, strength) = match (self.node_at(word), arch::untagged(word)) {
+            (Some(to), _) => (to, word, Strength::Firm),
+            (None, Some(address)) => (self.node_near_start(address)?, address, Strength::Doubtful),
+            (None, None) => (self.empty_array(word)?, word, Strength::Doubtful),
         };
         let interior = address != self.graph.nodes[to].address;
-        Some(Edge { to, interior, weak, ..Edge::default() })
+        Some(Edge { to, interior, strength, ..Edge::default() })
     }
 
     pub fn edges(&self, words: impl Iterator<Item = u64>) -> impl Iterator<Item = Edge> {

@@ -143,8 +143,24 @@ pub struct Edge {
     pub field: FieldId,
     /// It points into the block, not to its start.
     pub interior: bool,
+    pub strength: Strength,
+}
+
+/// How well an edge explains why its block is live, best first. Any edge keeps it from being leaked.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Strength {
+    #[default]
+    Firm,
     /// Its type says that it does not keep the block alive.
-    pub weak: bool,
+    Weak,
+    /// It lies where no pointer is expected, as in padding, so it is most likely a leftover.
+    Doubtful,
+}
+
+impl Edge {
+    pub fn is_firm(&self) -> bool {
+        self.strength == Strength::Firm
+    }
 }
 
 /// Memory outside the heap's blocks that points to some of them.

@@ -11,7 +11,7 @@ use super::columns::{self, Row};
 use super::file::unpack;
 use super::{
     Edge, Edges, FieldId, Graph, GraphInfo, GraphPart, Id, Node, NodeId, OriginId, Record, Root,
-    Time, TypeId,
+    Strength, Time, TypeId,
 };
 
 /// The most nodes or edges in one part.
@@ -20,6 +20,9 @@ const ROWS: usize = 1 << 16;
 const NAMES: usize = 1 << 10;
 /// A part is padded so that it expands no more than this.
 const EXPANSION_LIMIT: usize = 16;
+/// Bits of an edge's label, on either side of its field.
+const WEAK: u64 = 1 << 1;
+const DOUBTFUL: u64 = 1 << 18;
 
 #[derive(Serialize, Deserialize)]
 enum Part {
@@ -169,15 +172,25 @@ impl Row<4> for Link {
     const DELTAS: usize = 2;
 
     fn split(&self) -> [u64; 4] {
-        let Self(from, Edge { offset, to, field, interior, weak }) = *self;
-        let label = u64::from(field.0) << 2 | u64::from(weak) << 1 | u64::from(interior);
+        let Self(from, Edge { offset, to, field, interior, strength }) = *self;
+        let strength = match strength {
+            Strength::Firm => 0,
+            Strength::Weak => WEAK,
+            Strength::Doubtful => DOUBTFUL,
+        };
+        let label = u64::from(field.0) << 2 | strength | u64::from(interior);
         [from as u64, to.0.into(), offset.into(), label]
     }
 
     fn join([from, to, offset, label]: [u64; 4]) -> Self {
         let (to, field) = (NodeId(to as u32), FieldId((label >> 2) as u16));
-        let (interior, weak) = (label & 1 != 0, label & 2 != 0);
-        Self(from as usize, Edge { offset: offset as u32, to, field, interior, weak })
+        let strength = match label & (WEAK | DOUBTFUL) {
+            0 => Strength::Firm,
+            WEAK => Strength::Weak,
+            _ => Strength::Doubtful,
+        };
+        let interior = label & 1 != 0;
+        Self(from as usize, Edge { offset: offset as u32, to, field, interior, strength })
     }
 }
 
@@ -201,8 +214,9 @@ mod tests {
             graph.ids.push(n ^ 77);
             for word in 0..n % 4 {
                 let to = NodeId(((n * 7919 + word) % u64::from(nodes)) as u32);
-                let (interior, weak) = (word == 1, word == 2);
-                graph.edges.push(from, Edge { offset: word as u32 * 8, to, field, interior, weak });
+                let strength = [Strength::Firm, Strength::Weak, Strength::Doubtful][word as usize];
+                let (offset, interior) = (word as u32 * 8, word == 1);
+                graph.edges.push(from, Edge { offset, to, field, interior, strength });
             }
         }
         graph

@@ -58,6 +58,8 @@ pub struct Route {
     pub nested: bool,
     /// It also has all that lies beyond it.
     pub cut: bool,
+    /// Only words that are most likely leftovers lead into it.
+    pub doubtful: bool,
     pub class: Class,
     pub own: Amount,
     /// Largest first.
@@ -135,6 +137,11 @@ impl Holders {
         let least = sites.clone().map(|it| it.1.bytes).max()? / 4;
         let large: HashSet<_> = sites.filter(|it| it.1.bytes >= least).map(|it| it.0).collect();
         selection.sites().iter().map(|site| site.id).find(|site| large.contains(site))
+    }
+
+    /// Whether the path to a route has a doubtful pointer.
+    pub fn is_doubtful(&self, route: usize) -> bool {
+        self.towards_root(route).any(|route| route.doubtful)
     }
 
     /// What is the same in two paths that differ only in how long their lists are.

@@ -13,6 +13,7 @@ mod by_stack;
 mod choice;
 mod classes;
 mod dominators;
+mod free_lists;
 mod gaps;
 mod holders;
 mod kinds;

@@ -1,13 +1,15 @@
-//! Which blocks the roots reach, by which shortest path, and which pointers count as holding.
+//! Which blocks the roots reach, by which path, and which pointers count as holding.
 //!
 //! Stacks and registers are full of passing and stale pointers. If each counted, a list would have
 //! no holder whenever some frame had looked at its head. So the graph is searched in waves, from
 //! the most lasting roots to the least, and a block belongs to the first wave that reaches it. A
-//! pointer *retains* only within its wave. Unreachable blocks come last, one wave for each leak.
+//! pointer *retains* only within its wave. What only weak pointers lead to makes later waves, and then
+//! what only doubtful ones do: of these, only the pointer that the search came by retains.
+//! Unreachable blocks come last, one wave for each leak.
 
 use std::cmp::Reverse;
 
-use crate::trace::{Edge, Graph, Id, NodeId, Root, RootId, RootKind, Table};
+use crate::trace::{Edge, FieldId, Graph, Id, NodeId, Root, RootId, RootKind, Strength, Table};
 
 const UNSEEN: u32 = u32::MAX;
 
@@ -55,7 +57,7 @@ impl Reach {
         for (wave, head) in (waves..).zip(reach.leak_heads()) {
             reach.waves[head] = wave;
             reach.order.push(head);
-            reach.spread(reach.order.len() - 1);
+            reach.spread(reach.order.len() - 1, wave);
         }
         reach
     }
@@ -71,7 +73,7 @@ impl Reach {
         self.order[self.reachable..].chunk_by(|&a, &b| self.waves[a] == self.waves[b])
     }
 
-    /// The last edge of a shortest path to the block. `None` if it is leaked directly.
+    /// The last edge of the best path to the block. `None` if it is leaked directly.
     pub fn arrival(&self, node: NodeId) -> Option<(Source, Edge)> {
         let Arrival { from, edge } = Some(self.arrivals[node]).filter(|&it| it != NO_ARRIVAL)?;
         Some(match from.checked_sub(self.graph.nodes.len() as u32) {
@@ -84,8 +86,11 @@ impl Reach {
     pub fn edge(&self, from: Source, position: usize) -> Option<(Edge, bool)> {
         let (first, edges) = self.edges_of(from);
         let edge = *edges.get(position)?;
-        let needed = || self.arrivals[edge.to] == self.arrival_by(from, first + position);
-        Some((edge, self.wave(from) == self.waves[edge.to] && (!edge.weak || needed())))
+        let retains = match edge.is_firm() {
+            true => self.wave(from) == self.waves[edge.to],
+            false => self.arrivals[edge.to] == self.arrival_by(from, first + position),
+        };
+        Some((edge, retains))
     }
 
     /// The edges of a source, and whether each retains.
@@ -130,38 +135,52 @@ impl Reach {
             let first = self.order.len();
             for &(_, root) in wave {
                 self.root_waves[root] = waves;
-                self.follow(Source::Root(root), false);
+                self.follow(Source::Root(root), waves, Edge::is_firm);
             }
-            self.spread(first);
+            self.spread(first, waves);
             waves += 1;
         }
-        // A block that only weak pointers lead to is not leaked, so one of them has to hold it.
-        let mut next = 0;
-        let mut roots = roots.iter().map(|&(_, root)| Source::Root(root));
-        while let Some(from) = roots.next().or_else(|| {
-            next += 1;
-            self.order.get(next - 1).copied().map(Source::Block)
-        }) {
-            let first = self.order.len();
-            self.follow(from, true);
-            self.spread(first);
+        // A block that only these pointers lead to is not leaked, so one of them has to hold it.
+        for strength in [Strength::Weak, Strength::Doubtful] {
+            let mut next = 0;
+            let mut roots = roots.iter().map(|&(_, root)| Source::Root(root));
+            while self.order.len() < self.graph.nodes.len()
+                && let Some(from) = roots.next().or_else(|| {
+                    next += 1;
+                    self.order.get(next - 1).copied().map(Source::Block)
+                })
+            {
+                let first = self.order.len();
+                self.follow(from, waves, |edge| edge.strength <= strength);
+                self.spread(first, waves);
+                waves += u32::from(self.order.len() > first);
+            }
         }
         waves
     }
 
-    /// Searches breadth first from the blocks that `order` has from `next` on.
-    fn spread(&mut self, mut next: usize) {
-        while let Some(&node) = self.order.get(next) {
-            self.follow(Source::Block(node), false);
-            next += 1;
+    /// Searches breadth first from the blocks that `order` has from `first` on. It takes a pointer
+    /// that is no known field only when the fields lead no further.
+    fn spread(&mut self, first: usize, wave: u32) {
+        let (mut by_fields, mut by_any) = (first, first);
+        while by_any < self.order.len() {
+            while let Some(&node) = self.order.get(by_fields) {
+                self.follow(Source::Block(node), wave, |it| {
+                    it.is_firm() && it.field != FieldId::NONE
+                });
+                by_fields += 1;
+            }
+            for index in std::mem::replace(&mut by_any, by_fields)..by_fields {
+                self.follow(Source::Block(self.order[index]), wave, Edge::is_firm);
+            }
         }
     }
 
-    fn follow(&mut self, from: Source, weak: bool) {
-        let (wave, (first, edges)) = (self.wave(from), self.edges_of(from));
+    fn follow(&mut self, from: Source, wave: u32, is_taken: impl Fn(&Edge) -> bool) {
+        let (first, edges) = self.edges_of(from);
         for position in 0..edges.len() {
             let edge = self.edges_of(from).1[position];
-            if edge.weak == weak && self.waves[edge.to] == UNSEEN {
+            if is_taken(&edge) && self.waves[edge.to] == UNSEEN {
                 self.waves[edge.to] = wave;
                 self.arrivals[edge.to] = self.arrival_by(from, first + position);
                 self.order.push(edge.to);
@@ -185,7 +204,7 @@ impl Reach {
                 let fresh = !std::mem::replace(&mut seen[head], true);
                 pending.extend(fresh.then_some(head));
                 while let Some(node) = pending.pop() {
-                    for edge in self.graph.edges.of(node).iter().filter(|edge| !edge.weak) {
+                    for edge in self.graph.edges.of(node).iter().filter(|edge| edge.is_firm()) {
                         if !std::mem::replace(&mut seen[edge.to], true) {
                             pending.push(edge.to);
                         }

@@ -64,7 +64,7 @@ fn retainers<K: Copy + Default + Eq + Hash>(
         let roots = graph.root_edges.iter().map(|(root, edge)| (Holder::Root(root), edge));
         let blocks = graph.edges.iter().filter(|&(from, edge)| from != edge.to);
         let all = roots.chain(blocks.map(|(from, edge)| (Holder::Block(kinds[from]), edge)));
-        all.filter(|(_, edge)| !edge.weak)
+        all.filter(|(_, edge)| edge.is_firm())
     };
     let mut fields = HashMap::<_, Links>::new();
     edges()

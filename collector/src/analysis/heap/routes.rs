@@ -63,7 +63,7 @@ impl Holders {
             route.own += amount;
         }
 
-        // For each owner and root, the bytes whose shortest path begins at that root.
+        // For each owner and root, the bytes whose path begins at that root.
         let mut nearest = HashMap::<_, u64>::new();
         for (id, step) in steps.all.entries() {
             let bytes = self.routes[index(id)].own.bytes;
@@ -144,6 +144,7 @@ fn route(heap: &Heap, steps: &Table<StepId, Step>, step: &Step, first: usize) ->
         inner: (!step.inner.is_empty()).then(inner),
         nested: step.nested,
         cut: step.cut,
+        doubtful: step.doubtful,
         class: step.class,
         own: Amount::ZERO,
         sites: Vec::new(),

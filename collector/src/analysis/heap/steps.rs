@@ -1,4 +1,4 @@
-//! Folds the shortest paths to blocks into a small tree of steps. Each step becomes a route.
+//! Folds the paths to blocks into a small tree of steps. Each step becomes a route.
 //!
 //! Blocks of one kind, reached from one step by the same field, make one step. A block of a kind
 //! that its path has passed already joins that earlier step, so a list or a tree is one step.
@@ -10,7 +10,7 @@ use super::kinds::{Families, Kind};
 use super::links::Links;
 use super::owners::{OwnerId, Owners};
 use super::reach::{Reach, Source};
-use crate::trace::{FieldId, NodeId, RootId, Table, ids};
+use crate::trace::{Edge, FieldId, NodeId, RootId, Strength, Table, ids};
 
 ids! {
     StepId;
@@ -43,6 +43,8 @@ pub struct Step {
     pub nested: bool,
     /// It also has all that lies beyond it.
     pub cut: bool,
+    /// The pointers that lead into it are doubtful.
+    pub doubtful: bool,
     family: Kind,
     depth: usize,
 }
@@ -79,7 +81,7 @@ impl Steps {
                 Source::Root(root) => Start::Root(owners.first_alike[root]),
                 Source::Block(from) => Start::Step(of_node[from]),
             };
-            let id = builder.step(start, edge.field, kind(node), owners.of_node[node]);
+            let id = builder.step(start, edge, kind(node), owners.of_node[node]);
             of_node[node] = id;
             let step = &mut builder.steps[id];
             match source {
@@ -105,13 +107,15 @@ impl Steps {
 struct StepBuilder {
     families: Families,
     steps: Table<StepId, Step>,
-    known: HashMap<(Start, FieldId, Kind, OwnerId), StepId>,
+    known: HashMap<(Start, (FieldId, bool), Kind, OwnerId), StepId>,
     /// The step that each owner got once there were too many.
     overflow: HashMap<OwnerId, StepId>,
 }
 
 impl StepBuilder {
-    fn step(&mut self, start: Start, field: FieldId, kind: Kind, owner: OwnerId) -> StepId {
+    fn step(&mut self, start: Start, edge: Edge, kind: Kind, owner: OwnerId) -> StepId {
+        let doubtful = edge.strength == Strength::Doubtful;
+        let field = (edge.field, doubtful);
         if let Some(&id) = self.known.get(&(start, field, kind, owner)) {
             return id;
         }
@@ -127,6 +131,7 @@ impl StepBuilder {
             .peekable();
         let last = path.peek().copied();
         let found = (path.find(|&id| self.steps[id].family == family))
+            .filter(|&id| !doubtful || self.steps[id].doubtful)
             .or_else(|| self.known.get(&(start, field, family, owner)).copied());
         let full = self.steps.len() >= MAX_STEPS;
         let last_resort = last.or_else(|| self.overflow.get(&owner).copied());
@@ -151,6 +156,7 @@ impl StepBuilder {
                     repeats: 0,
                     nested: false,
                     cut: false,
+                    doubtful,
                     family,
                     depth,
                 });

@@ -11,10 +11,11 @@ use super::leaks::cycles;
 use super::owners::Owners;
 use super::steps::Steps;
 use super::{Class, Reach, Source};
-use crate::trace::{Edge, Graph, Node, NodeId, Root, RootId, RootKind, TypeId};
+use crate::trace::Strength::{Doubtful, Firm, Weak};
+use crate::trace::{Edge, Graph, Node, NodeId, Root, RootId, RootKind, Strength, TypeId};
 
-/// A pointer from a block or root to a block, and whether it is weak.
-type Pointer = (u32, u32, bool);
+/// A pointer from a block or root to a block, and its strength.
+type Pointer = (u32, u32, Strength);
 
 fn graph(count: u32, kinds: &[RootKind], held: &[Pointer], edges: &[Pointer]) -> Graph {
     let mut graph = Graph::default();
@@ -26,9 +27,9 @@ fn graph(count: u32, kinds: &[RootKind], held: &[Pointer], edges: &[Pointer]) ->
         graph.roots.push(Root { kind, name: format!("root {n}"), thread: None, address: n });
     }
     let sorted = |pointers: &[Pointer], sources: u32| {
-        let all = pointers.iter().map(|&(from, to, weak)| (from % sources, to % count, weak));
-        let edge = |to, weak| Edge { to: NodeId(to), weak, ..Edge::default() };
-        BTreeSet::from_iter(all).into_iter().map(move |(from, to, weak)| (from, edge(to, weak)))
+        let all = pointers.iter().map(|&(from, to, it)| (from % sources, to % count, it));
+        let edge = |to, strength| Edge { to: NodeId(to), strength, ..Edge::default() };
+        BTreeSet::from_iter(all).into_iter().map(move |(from, to, it)| (from, edge(to, it)))
     };
     sorted(held, kinds.len() as u32).for_each(|(from, it)| graph.root_edges.push(RootId(from), it));
     sorted(edges, count).for_each(|(from, it)| graph.edges.push(NodeId(from), it));
@@ -37,8 +38,8 @@ fn graph(count: u32, kinds: &[RootKind], held: &[Pointer], edges: &[Pointer]) ->
 
 fn graphs() -> impl Strategy<Value = Graph> {
     use RootKind::{Global, Register, Stack};
-    let pointers =
-        |most| prop::collection::vec((0..99u32, 0..99u32, prop::bool::weighted(0.1)), 0..most);
+    let strength = || prop_oneof![12 => Just(Firm), 1 => Just(Weak), 1 => Just(Doubtful)];
+    let pointers = |most| prop::collection::vec((0..99u32, 0..99u32, strength()), 0..most);
     let kinds =
         prop::collection::vec(prop::sample::select(&[Global, Global, Stack, Register][..]), 1..8);
     (1..40u32, kinds, pointers(10), pointers(90))
@@ -102,11 +103,15 @@ proptest! {
     }
 
     #[test]
-    fn with_globals_alone_every_strong_pointer_among_held_blocks_retains(mut graph in graphs()) {
+    fn with_globals_alone_the_firm_pointers_and_no_others_retain_what_they_lead_to(mut graph in graphs()) {
         (0..graph.roots.len() as u32).for_each(|id| graph.roots[RootId(id)].kind = RootKind::Global);
         let reach = Reach::new(graph);
-        for &node in reach.reachable() {
-            prop_assert!(reach.edges(Source::Block(node)).all(|(edge, retains)| retains || edge.weak));
+        let firm = |edges: &[Edge]| Vec::from_iter(edges.iter().filter(|it| it.is_firm()).map(|it| it.to));
+        let held = flood(firm(reach.graph.root_edges.all()).into_iter(), |it| firm(reach.graph.edges.of(it)));
+        for node in nodes(&reach) {
+            for (edge, retains) in reach.edges(Source::Block(node)).filter(|it| held & bit(it.0.to) != 0) {
+                prop_assert_eq!(retains, edge.is_firm() && held & bit(node) != 0);
+            }
         }
     }
 
@@ -118,7 +123,7 @@ proptest! {
         let held = flood(graph.root_edges.all().iter().map(|edge| edge.to), next);
         prop_assert_eq!(mask(reach.reachable()), held);
 
-        let strong = |node| graph.edges.of(node).iter().filter(|it| !it.weak).map(|it| it.to).collect();
+        let strong = |node| graph.edges.of(node).iter().filter(|it| it.is_firm()).map(|it| it.to).collect();
         let leads = |from, to| flood([from].into_iter(), strong) & bit(to) != 0;
         let lost: Vec<_> = nodes(&reach).filter(|&node| held & bit(node) == 0).collect();
         prop_assert_eq!(reach.leaks().map(mask).sum::<u64>(), mask(&lost));
@@ -151,12 +156,8 @@ proptest! {
 #[test]
 fn a_pointer_from_a_stack_takes_nothing_from_a_global() {
     let kinds = [RootKind::Stack, RootKind::Global];
-    let reach = Reach::new(graph(
-        3,
-        &kinds,
-        &[(0, 1, false), (1, 0, false)],
-        &[(0, 1, false), (1, 2, false)],
-    ));
+    let reach =
+        Reach::new(graph(3, &kinds, &[(0, 1, Firm), (1, 0, Firm)], &[(0, 1, Firm), (1, 2, Firm)]));
     assert_eq!(Dominators::new(&reach).retained_by(bit, Some)[&NodeId(0)], 0b111);
 }
 
@@ -164,7 +165,7 @@ fn a_pointer_from_a_stack_takes_nothing_from_a_global() {
 #[test]
 fn a_long_list_that_ends_in_many_shared_blocks_is_quick() {
     const HALF: u32 = 200_000;
-    let mut graph = graph(1, &[RootKind::Global], &[(0, 0, false)], &[]);
+    let mut graph = graph(1, &[RootKind::Global], &[(0, 0, Firm)], &[]);
     let edge = |to| Edge { to: NodeId(to), ..Edge::default() };
     for n in 1..2 * HALF {
         graph.nodes.push(Node::default());
@@ -180,7 +181,7 @@ fn a_long_list_that_ends_in_many_shared_blocks_is_quick() {
 fn a_list_of_ten_million_blocks_is_one_step_and_a_lost_ring_is_one_leak() {
     const LIST: u32 = 10_000_000;
     const RING: u32 = 500_000;
-    let mut graph = graph(1, &[RootKind::Global], &[(0, 0, false)], &[]);
+    let mut graph = graph(1, &[RootKind::Global], &[(0, 0, Firm)], &[]);
     for n in 1..LIST + RING {
         graph.nodes.push(Node { size: 1, ..Node::default() });
         graph.ids.push(n.into());

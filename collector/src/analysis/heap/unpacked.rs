@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::Reach;
+use super::{Reach, free_lists};
 use crate::analysis::{Selection, SiteId, Sites};
 use crate::trace::{Amount, GraphInfo, Node, NodeId, PackedGraph};
 
@@ -22,7 +22,9 @@ impl Selection<'_> {
 
 impl<'s> Heap<'s> {
     pub fn new(selection: &'s Selection<'s>, packed: &'s PackedGraph) -> Result<Self> {
-        let reach = Reach::new(packed.unpack(selection.trace)?);
+        let mut graph = packed.unpack(selection.trace)?;
+        free_lists::weaken(&mut graph);
+        let reach = Reach::new(graph);
         Ok(Self { selection, info: &packed.info, reach, sites: selection.profile.sites() })
     }
 

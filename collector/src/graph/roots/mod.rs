@@ -22,7 +22,7 @@ use super::symbols::SymbolCache;
 use super::unrecorded::Unrecorded;
 use crate::process::Descriptor;
 use crate::symbols::SymbolKind;
-use crate::trace::{BlindSpot, Edge, Hides, Id};
+use crate::trace::{BlindSpot, Edge, Hides, Id, Strength};
 
 /// Adds the roots to the graph, and marks the nodes that they reach. Says so if some may be
 /// leaked though a root reaches them.
@@ -82,7 +82,8 @@ fn drop_needless_edges(found: &mut [Found], draft: &mut Draft) {
     reach_from_firm(found, draft);
     let mut has_guesses = false;
     let mut settle = |edge: &mut Edge| {
-        let is_guess = std::mem::take(&mut edge.weak);
+        let is_guess = !edge.is_firm();
+        edge.strength = Strength::Firm;
         let is_kept = !is_guess || !draft.reached[edge.to.index()];
         has_guesses |= is_guess && is_kept;
         is_kept

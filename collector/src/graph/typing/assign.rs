@@ -135,10 +135,12 @@ impl Typer<'_> {
         if element.record().is_some() && !is_counted && count < MANY {
             return None;
         }
-        for index in 0..self.graph.edges.of(node).len().min(COMPARED) {
+        let is_text = element.size == 1 && self.begins_with_text(self.graph.nodes[node].address);
+        let compared = if is_text { 0 } else { COMPARED };
+        for index in 0..self.graph.edges.of(node).len().min(compared) {
             let edge = self.graph.edges.of(node)[index];
             let slots = self.slots.at(self.types, key, u64::from(edge.offset) % element.size);
-            if let Target::Object(pointee) = slots.first()?.target
+            if let Target::Object(pointee) = slots.iter().find(|it| it.is_pointer())?.target
                 && self.types.get(pointee).record().is_some()
             {
                 // A link of an intrusive list points to its like, wherever that is embedded.

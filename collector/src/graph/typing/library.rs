@@ -4,6 +4,7 @@
 
 use super::spelling::{full_name, is_counted};
 use crate::symbols::types::{DebugTypes, Guard, Member, Record, Shape, Test, Type, TypeKey};
+use crate::trace::Strength;
 
 const WORD: u64 = 8;
 /// The children of an inner node of a `BTreeMap`.
@@ -32,6 +33,12 @@ pub enum Target {
         vtable: i64,
         header: u64,
     },
+}
+
+impl Target {
+    pub fn strength(self) -> Strength {
+        if self == Self::Weak { Strength::Weak } else { Strength::Firm }
+    }
 }
 
 /// Which elements of an array are in use. The others may hold pointers that have gone stale.

@@ -1,4 +1,4 @@
-//! Gives blocks their types, and edges their fields.
+//! Gives blocks their types, and edges their fields. An edge where its type has no pointer is doubtful.
 //!
 //! Vtables name C++ objects. From those and from variables, types are carried along pointers. A
 //! block keeps the first type that fits its size, so surer sources go first: vtables, globals,
@@ -9,6 +9,7 @@
 //! | `classes`, `variables` | Where the search starts: vtables, and variables |
 //! | `propagate`, `assign` | Follow a typed block's pointers, and check the types that they promise |
 //! | `slots`, `library` | What a word of a type points to, also inside the standard containers |
+//! | `text` | Finds the leftovers behind the end of a string |
 //! | `typer`, `spelling` | The state that the steps share, and the names of types |
 
 mod assign;
@@ -17,6 +18,7 @@ mod library;
 mod propagate;
 mod slots;
 mod spelling;
+mod text;
 mod typer;
 mod variables;
 
@@ -70,6 +72,7 @@ impl Typing {
             typer.try_guess(guess);
             typer.propagate()?;
         }
+        typer.doubt_tails_of_strings()?;
         Ok(self.types.is_spent().then(|| BlindSpot {
             text: "some types are missing, as there is more debug information than one graph reads"
                 .into(),

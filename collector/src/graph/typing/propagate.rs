@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 
-use super::library::Target;
-use super::slots::choose;
+use super::slots::{Content, Slot, choose};
 use super::typer::{InUse, Run, Typer, near};
+use crate::trace::Strength;
 
 impl Typer<'_> {
     /// Goes on until no typed block is left whose pointers are yet to be followed.
@@ -19,35 +19,65 @@ impl Typer<'_> {
         Ok(())
     }
 
-    /// Names one of a block's edges, and types the block that it leads to.
-    fn follow(&mut self, run: &Run, index: usize) -> Option<()> {
-        let (edge, address) =
-            (self.graph.edges.of(run.node)[index], self.graph.nodes[run.node].address);
-        let mut offset =
-            u64::from(edge.offset).checked_sub(run.start).filter(|_| edge.offset < u32::MAX)?;
-        let mut is_in_use = true;
-        if !matches!(run.in_use, InUse::One) {
-            let stride = self.types.get(run.key).size;
-            let element = offset.checked_div(stride).filter(|&it| it < run.count)?;
-            offset %= stride;
-            is_in_use = match run.in_use {
-                InUse::Ring { first, length } => (element + run.count - first) % run.count < length,
-                _ => {
-                    let control = address + run.start + run.count * stride;
-                    let byte = self.copy.memory.bytes(control + run.count - 1 - element, 1);
-                    byte.is_some_and(|it| it[0] < 0x80)
-                }
-            };
+    /// Names one of a block's edges or doubts it, and types the block that it leads to.
+    fn follow(&mut self, run: &Run, index: usize) {
+        let edge = self.graph.edges.of(run.node)[index];
+        if edge.offset == u32::MAX {
+            return;
         }
-        let read = near(self.copy, address + u64::from(edge.offset));
-        let slots = self.slots.at(self.types, run.key, offset);
-        let (slot, target) = choose(&slots, &read)?;
-        let in_array = matches!(run.in_use, InUse::Ring { .. });
-        let known = &slot.fields[usize::from(in_array)];
-        let field = known.get().unwrap_or_else(|| self.field(&slot.label(in_array)));
-        known.set(Some(field));
-        let named = &mut self.graph.edges.of_mut(run.node)[index];
-        (named.field, named.weak) = (field, target == Target::Weak);
-        is_in_use.then(|| self.assign(edge.to, target, &read))
+        let Some((offset, is_in_use)) = self.place_in_run(run, edge.offset.into()) else {
+            self.graph.edges.of_mut(run.node)[index].strength = Strength::Doubtful;
+            return;
+        };
+        let address = self.graph.nodes[run.node].address + u64::from(edge.offset);
+        let (read, slots) = (near(self.copy, address), self.slots.at(self.types, run.key, offset));
+        let chosen = choose(&slots, &read);
+        if let Some((slot, _)) = chosen {
+            let in_array = matches!(run.in_use, InUse::Ring { .. });
+            let known = &slot.fields[usize::from(in_array)];
+            let field = known.get().unwrap_or_else(|| self.field(&slot.label(in_array)));
+            known.set(Some(field));
+            self.graph.edges.of_mut(run.node)[index].field = field;
+        }
+        self.graph.edges.of_mut(run.node)[index].strength = match chosen {
+            _ if !is_in_use => Strength::Doubtful,
+            Some((_, target)) => {
+                self.assign(edge.to, target, &read);
+                target.strength()
+            }
+            None => self.strength_of_unnamed(&slots, address, offset),
+        };
+    }
+
+    /// For an offset in a block: the offset in its object, and whether that object is in use.
+    fn place_in_run(&mut self, run: &Run, offset: u64) -> Option<(u64, bool)> {
+        let offset = offset.checked_sub(run.start)?;
+        if matches!(run.in_use, InUse::One) {
+            return Some((offset, true));
+        }
+        let stride = self.types.get(run.key).size;
+        let element = offset.checked_div(stride).filter(|&it| it < run.count)?;
+        let is_in_use = match run.in_use {
+            InUse::Ring { first, length } => (element + run.count - first) % run.count < length,
+            _ => {
+                let control = self.graph.nodes[run.node].address + run.start + run.count * stride;
+                let byte = self.copy.memory.bytes(control + run.count - 1 - element, 1);
+                byte.is_some_and(|it| it[0] < 0x80)
+            }
+        };
+        Some((offset % stride, is_in_use))
+    }
+
+    /// For the word at `address`, which is at `offset` of its object and is no known pointer.
+    pub fn strength_of_unnamed(&self, slots: &[Slot], address: u64, offset: u64) -> Strength {
+        let read = near(self.copy, address);
+        let may_point = |slot: &Slot| match slot.content {
+            Content::Pointer | Content::Opaque => true,
+            Content::Bytes(start) => !self.begins_with_text(address - offset + start),
+        };
+        match slots.iter().any(|slot| slot.holds(&read) && may_point(slot)) {
+            true => Strength::Firm,
+            false => Strength::Doubtful,
+        }
     }
 }

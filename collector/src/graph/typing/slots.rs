@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 
 use super::library::{self, Target, Word};
 use super::spelling::{is_counted, is_library, short_name, without_arguments};
-use crate::symbols::types::{DebugTypes, Guard, Shape, Test, Type, TypeKey};
+use crate::symbols::types::{DebugTypes, Guard, Record, Shape, Test, Type, TypeKey};
 use crate::trace::FieldId;
 
 /// The most types that are entered for one word, and the deepest that they nest.
@@ -21,9 +21,20 @@ const MOST_WORDS: usize = 200_000;
 pub trait Nearby: Fn(i64) -> Option<u64> {}
 impl<F: Fn(i64) -> Option<u64>> Nearby for F {}
 
-/// One meaning that a word can have.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Content {
+    Pointer,
+    /// It may hold a pointer all the same, as an integer of that size or a type that is unknown.
+    #[default]
+    Opaque,
+    /// Text or raw storage, in an array that starts at this offset of the outermost type.
+    Bytes(u64),
+}
+
+/// One meaning that a word can have. Padding and small numbers have none.
 #[derive(Clone, Default)]
 pub struct Slot {
+    pub content: Content,
     /// The outermost of the program's own types around it.
     owner: String,
     /// Like `.peers[].name`. The members of library types are left out.
@@ -38,6 +49,10 @@ pub struct Slot {
 }
 
 impl Slot {
+    pub fn is_pointer(&self) -> bool {
+        self.content == Content::Pointer
+    }
+
     pub fn label(&self, in_array: bool) -> String {
         let Self { owner, path, wrapper, .. } = self;
         let owner = if owner.is_empty() && !in_array { wrapper } else { owner };
@@ -45,7 +60,7 @@ impl Slot {
     }
 
     /// Whether the word has this meaning now.
-    fn holds(&self, read: &impl Nearby) -> bool {
+    pub fn holds(&self, read: &impl Nearby) -> bool {
         self.guards.iter().all(|guard| {
             let mask = u64::MAX >> (64 - 8 * guard.size);
             read(guard.offset as i64).is_some_and(|word| match &guard.test {
@@ -57,10 +72,10 @@ impl Slot {
     }
 }
 
-/// The meaning that a word has now, and its target. The members of a union leave the target open,
+/// The pointer that a word is now, and its target. The members of a union leave the target open,
 /// and the field too unless they agree on it.
 pub fn choose<'a>(slots: &'a [Slot], read: &impl Nearby) -> Option<(&'a Slot, Target)> {
-    let mut possible = slots.iter().filter(|slot| slot.holds(read));
+    let mut possible = slots.iter().filter(|slot| slot.is_pointer() && slot.holds(read));
     let first = possible.next()?;
     possible.try_fold((first, first.target), |(_, target), other| {
         let target = if other.target == target { target } else { Target::Unknown };
@@ -90,13 +105,14 @@ impl Slots {
                 offset = range.start + (offset - range.start) % stride;
             }
         }
+        let unknown = || Rc::from([Slot::default()]);
         if self.known.len() >= MOST_WORDS {
-            return self.known.get(&(key, offset)).cloned().unwrap_or_default();
+            return self.known.get(&(key, offset)).cloned().unwrap_or_else(unknown);
         }
         Rc::clone(self.known.entry((key, offset)).or_insert_with(|| {
             let mut walk = Walk { types, repeats, word: offset, found: Vec::new(), steps: 0 };
             walk.enter(key, offset, Descent { is_plain: true, ..Descent::default() });
-            if walk.steps > MOST_STEPS { Rc::default() } else { walk.found.into() }
+            if walk.steps > MOST_STEPS { unknown() } else { walk.found.into() }
         }))
     }
 }
@@ -109,6 +125,21 @@ pub fn is_open_ended(types: &mut DebugTypes, record: &Type) -> bool {
         let Shape::Array(element) = array.shape else { return false };
         last.offset > 0 && array.size <= types.get(element).size
     })
+}
+
+/// Whether a record or one of its bases has data whose place is not known.
+fn is_partial(types: &mut DebugTypes, record: &Record) -> bool {
+    let bases = |record: &Record| {
+        Vec::from_iter(record.members.iter().filter(|it| it.name.is_empty()).map(|it| it.key))
+    };
+    let (mut pending, mut is_partial) = (bases(record), record.is_partial);
+    for _ in 0..MOST_STEPS {
+        let Some(base) = pending.pop().filter(|_| !is_partial) else { return is_partial };
+        let base = types.get(base);
+        is_partial = base.record().is_none_or(|it| it.is_partial);
+        pending.extend(base.record().into_iter().flat_map(bases));
+    }
+    true
 }
 
 /// What has been learnt from the types that enclose a word, going from the outermost inwards.
@@ -137,18 +168,21 @@ impl Walk<'_> {
     fn enter(&mut self, key: TypeKey, offset: u64, mut descent: Descent) {
         (self.steps, descent.depth) = (self.steps + 1, descent.depth + 1);
         if self.steps > MOST_STEPS || descent.depth > MOST_DEPTH {
-            return;
+            return self.found.push(descent.slot);
         }
         let entered = self.types.get(key);
         match entered.shape {
             Shape::Pointer(pointee) if offset == 0 => {
                 let target =
                     descent.target.or_else(|| self.declared(key, pointee?, descent.in_library));
-                self.found.push(Slot { target: target.unwrap_or_default(), ..descent.slot });
+                let (content, target) = (Content::Pointer, target.unwrap_or_default());
+                self.found.push(Slot { content, target, ..descent.slot });
             }
             Shape::Array(element) => {
                 let (stride, start) = (self.types.get(element).size, self.word - offset);
-                let Some(inside) = offset.checked_rem(stride) else { return };
+                let Some(inside) = offset.checked_rem(stride) else {
+                    return self.found.push(descent.slot);
+                };
                 // The elements after this one are folded into it.
                 let length = if entered.size <= stride { u64::MAX } else { entered.size };
                 let range = self.word - inside..start.saturating_add(length);
@@ -157,11 +191,20 @@ impl Walk<'_> {
                 if descent.is_plain && !is_known && (entered.size > stride || offset >= stride) {
                     self.repeats.push((range, stride));
                 }
+                if stride == 1 {
+                    // The start is not known within an outer array, whose elements are folded.
+                    if !descent.slot.path.contains("[]") {
+                        descent.slot.content = Content::Bytes(start);
+                    }
+                    return self.found.push(descent.slot);
+                }
                 descent.slot.path += "[]";
                 self.enter(element, inside, descent);
             }
             Shape::Record(_) => self.enter_record(&entered, offset, descent),
-            _ => {}
+            Shape::Scalar if entered.size < 8 || matches!(&*entered.name, "double" | "f64") => {}
+            Shape::Scalar | Shape::Unknown => self.found.push(descent.slot),
+            Shape::Pointer(_) => {}
         }
     }
 
@@ -200,11 +243,16 @@ impl Walk<'_> {
         });
         let near: Vec<_> = near.collect();
         descent.is_plain &= near.len() == 1 || near.iter().all(|it| it.1.name.is_empty());
+        let mut is_covered = false;
         for (index, member) in near {
-            let inside = offset - member.offset;
-            if inside >= self.types.get(member.key).size && !(is_open && index == last) {
+            let (inside, declared) = (offset - member.offset, self.types.get(member.key));
+            if inside >= declared.size && !(is_open && index == last) {
+                if matches!(declared.shape, Shape::Unknown) {
+                    self.found.push(descent.slot.clone());
+                }
                 continue;
             }
+            is_covered |= !member.name.is_empty();
             let (word, mut descent) = (Word { owner, record, member, offset }, descent.clone());
             descent.target = descent.target.or_else(|| word.target(self.types));
             if let Some(guard) = word.guard(self.types) {
@@ -218,6 +266,9 @@ impl Walk<'_> {
                     format!("{}.{}", descent.slot.path, index.unwrap_or(&member.name));
             }
             self.enter(member.key, inside, descent);
+        }
+        if !is_covered && is_partial(self.types, record) {
+            self.found.push(descent.slot);
         }
     }
 }

@@ -4,7 +4,6 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
-use super::library::Target;
 use super::slots::choose;
 use super::spelling::is_library;
 use super::typer::{Typer, near};
@@ -52,11 +51,16 @@ impl Typer<'_> {
             let edge = self.graph.root_edges.of(root)[index];
             let read = near(self.copy, address + u64::from(edge.offset));
             let slots = self.slots.at(self.types, key, edge.offset.into());
-            let Some((slot, target)) = choose(&slots, &read) else { continue };
+            let Some((slot, target)) = choose(&slots, &read) else {
+                let offset = u64::from(edge.offset);
+                self.graph.root_edges.of_mut(root)[index].strength =
+                    self.strength_of_unnamed(&slots, address + offset, offset);
+                continue;
+            };
             if edge.offset > 0 || !slot.path.is_empty() || self.types.get(key).size > 8 {
                 self.name_root_edge(root, index, &format!("{name}{}", slot.path));
             }
-            self.graph.root_edges.of_mut(root)[index].weak = target == Target::Weak;
+            self.graph.root_edges.of_mut(root)[index].strength = target.strength();
             self.assign(edge.to, target, &read);
         }
     }

@@ -81,6 +81,7 @@ pub fn retainers(graphs: &Graphs, site: Option<SiteId>, found: &Holders) -> impl
             live_count: route.own.count,
             live_bytes: route.own.bytes,
             retained_bytes: route.retained_bytes,
+            doubtful: found.is_doubtful(id),
         }
     };
     let holders = found.holders.iter().map(|holder| {

@@ -36,6 +36,7 @@ pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
 fn own_hops(route: &Route) -> Vec<String> {
     let mut hops: Vec<_> = route.root.iter().cloned().collect();
     hops.extend((!route.entry.is_empty()).then(|| route.entry.clone()));
+    hops.last_mut().filter(|_| route.doubtful).into_iter().for_each(|it| *it += " (doubtful)");
     hops.extend(route.inner.iter().map(|inner| match inner.repeats {
         1 => inner.entry.clone(),
         repeats => format!("{} (x{})", inner.entry, units::exact(repeats.into())),

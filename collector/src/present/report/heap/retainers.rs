@@ -12,6 +12,7 @@ use crate::trace::Amount;
 
 /// How many routes are shown for each holder that was asked for.
 const ROUTES_PER_ROW: usize = 3;
+const DOUBTFUL: &str = "doubtful: only a word in padding, text or unused room points here";
 
 /// Its thread and process, where they tell it apart.
 fn whose(graphs: &Graphs, holder: &Holder) -> String {
@@ -39,6 +40,9 @@ pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, 
         page.gap();
         page.field(&units::bytes(route.own.bytes), Tone::Strong, &text);
         page.field("", Tone::Plain, &names::path(found, id));
+        if found.is_doubtful(id) {
+            page.field("", Tone::Warning, &format!("{DOUBTFUL}, so this may be a leak"));
+        }
     }
     if let Some((count, sum)) = rest {
         let more = counted(count, "more path");
@@ -136,6 +140,7 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
         count => names::blocks(profile, route.class, count),
     };
     let mut phrases = vec![format!("{} -> {blocks}", names::shortened(hops)).trim_start().into()];
+    phrases.extend(route.doubtful.then(|| DOUBTFUL.into()));
     let link = route.inner.as_ref().map(|inner| names::shortened(vec![inner.link.clone()]));
     phrases.extend(link.map(|link| format!("linked by {link}")));
     phrases.extend(route.cut.then(|| "with all that they lead to".into()));

@@ -36,6 +36,8 @@ pub enum Shape {
 #[derive(Default)]
 pub struct Record {
     pub members: Vec<Member>,
+    /// It has data that `members` lacks, such as a bit field or a virtual base.
+    pub is_partial: bool,
     /// The types among its template arguments.
     pub parameters: Vec<TypeKey>,
     /// For the type of a Rust vtable, the type whose methods it lists.

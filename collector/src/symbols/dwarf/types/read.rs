@@ -64,13 +64,16 @@ impl DebugTypes {
         for child in entry.children() {
             match child.tag() {
                 gimli::DW_TAG_member | gimli::DW_TAG_inheritance => {
-                    record.members.extend(self.member(entry, &child));
+                    let member = self.member(entry, &child);
+                    record.is_partial |= member.is_none() && !is_declaration(&child);
+                    record.members.extend(member);
                 }
                 gimli::DW_TAG_template_type_parameter => {
                     record.parameters.extend(self.type_of(entry, &child));
                 }
                 gimli::DW_TAG_variant_part => {
                     let variants = self.variants(&entry.at(child.offset()), &child);
+                    record.is_partial |= variants.is_none();
                     record.members.extend(variants.unwrap_or_default());
                 }
                 _ => {}
