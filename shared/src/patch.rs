@@ -60,10 +60,11 @@ pub mod form {
     pub const WIDE_STRING: u8 = 10;
     /// Stores a new string or null where `block` points, and returns 0 if it has.
     pub const STRING_INDIRECTLY: u8 = 11;
-    /// Frees all blocks of the heap in the first argument.
+    /// Frees all blocks of the heap in `block`. Without that argument, they can't be listed.
     pub const DESTROY_HEAP: u8 = 12;
     /// What it allocates and frees is the allocator's own.
     pub const INTERNAL: u8 = 13;
+    pub const FREE_WITH_RESULT: u8 = 14;
 }
 
 /// Stands for an argument that a function does not have.
@@ -234,10 +235,10 @@ impl Unpatched {
             Self::Changed => "its code differs from its file, as under a breakpoint or a probe",
             Self::Busy => "its threads could not all be stopped outside it, to patch it",
             Self::ShadowStack => "it can't be patched in a process with a shadow stack",
-            Self::NoFile => "its file could not be read in time to patch it",
+            Self::NoFile => "its file could not be read to patch it",
             Self::DestroyedHeap => {
-                "it destroyed a heap whose blocks can't be listed, as the linker has left out \
-                 mi_heap_visit_blocks"
+                "it destroyed a heap whose blocks can't be listed, with mi_subproc_destroy or \
+                 without mi_heap_visit_blocks"
             }
             Self::Unknown => "heaptrace does not know how to patch it",
         }

@@ -190,6 +190,55 @@ fn where_free_memory_is_not_certain_no_leak_is_invented_and_the_gap_is_told() {
 }
 
 #[test]
+fn blocks_from_an_unknown_allocators_other_functions_stay_roots() {
+    const APP: &str = "#include <stdlib.h>
+        void *pool_alloc(size_t), **table;
+        int main(void) {
+            void *volatile first = malloc(10);
+            table = pool_alloc(800);
+            for (int i = 0; i < 100; i++) table[i] = malloc(1000);
+            free(first);
+        }";
+    let dir = Scratch::new();
+    let pool = format!(
+        "static __attribute__((noipa)) void *take();\n#include \"{}\"\n\
+         void *pool_alloc(size_t size) {{ return take(size, 32); }}",
+        source_path(OWN_MALLOC)
+    );
+    let pool = dir.write("pool.c", pool);
+    let library = dir.compile_as("libpool.so", &pool, &["-fno-builtin", "-shared", "-fPIC"]);
+    for allocator in [library, pool] {
+        let app =
+            dir.compile_text("app.c", APP, &["-fno-builtin", "-Wl,--no-as-needed", &allocator]);
+        let taken = last_graph(dir.record(&[&app]));
+        assert_eq!((leaked(&taken), hides(&taken)), (vec![], vec![Hides::Leaks]), "{allocator}");
+    }
+}
+
+#[test]
+fn a_program_may_fill_the_room_that_its_allocator_tells_of() {
+    const APP: &str = "#include <stdlib.h>
+        size_t nallocx(size_t, int), mi_malloc_size(void *), mi_good_size(size_t);
+        void **table;
+        int main(void) {
+            table = malloc(1032);
+            for (size_t i = 0; i < ROOM / 8; i++) table[i] = malloc(50);
+        }";
+    let dir = Scratch::new();
+    for (build, room) in [
+        (Build::JemallocShared, "-DROOM=nallocx(1032,0)"),
+        (Build::Mimalloc2Shared, "-DROOM=mi_malloc_size(table)"),
+        (Build::Mimalloc3Shared, "-DROOM=mi_good_size(1032)"),
+    ] {
+        let source = dir.write("app.c", APP);
+        let Some(app) = dir.compile_with(build, &source, &["-fno-builtin", room]) else { continue };
+        let taken = last_graph(dir.record(&[&app]));
+        assert_eq!(taken.graph.nodes.iter().filter(|it| it.size == 50).count(), 160, "{room}");
+        assert_eq!(leaked(&taken), [], "{room}");
+    }
+}
+
+#[test]
 fn tcmallocs_heap_is_walked_after_a_fork_and_an_attach() {
     let dir = Scratch::new();
     let cases = [

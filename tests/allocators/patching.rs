@@ -5,9 +5,9 @@ use std::os::unix::fs::FileExt;
 
 use serde_json::json;
 
-use crate::attach::Attached;
+use crate::attach::{Attached, order, ready};
 use crate::custom_allocators::attached;
-use crate::support::{Build, Running, Scratch, Start, Trace, have};
+use crate::support::{Build, Running, Scratch, Start, Trace, binary, have, wait_until};
 
 const PROLOGUES: &str = "programs/patching/prologues.c";
 
@@ -62,6 +62,58 @@ fn an_own_malloc_that_is_inlined_makes_the_trace_incomplete() {
         "own_malloc",
         "site_registers seems to have malloc inlined",
     );
+}
+
+#[test]
+fn an_inlined_operator_new_is_told_by_its_state_wherever_that_is() {
+    let dir = Scratch::new();
+    for state in ["-DSTATE=static", "-DSTATE=static __thread"] {
+        for place in [&[][..], &["-fno-pie", "-no-pie"]] {
+            let record = |flag| {
+                let flags = [&[state, flag][..], place].concat();
+                dir.record(&[&dir.compile("programs/patching/inlined_new.cpp", &flags)]).trace()
+            };
+            assert_gap(&record("-UAPART"), "inlined_new", "seems to have operator new");
+            let apart = record("-DAPART");
+            apart.complete_report();
+            assert_eq!(figures(&apart, "site_inlined"), [1, 40, 40], "{state} {place:?}");
+        }
+    }
+}
+
+#[test]
+fn an_attach_waits_for_an_own_mallocs_lock_and_keeps_the_header_of_new() {
+    let dir = Scratch::new();
+    for helper in ["-DHELPER=static inline", "-DHELPER=APART static"] {
+        let app = dir.compile("programs/patching/locked_malloc.cpp", &["-fno-builtin", helper]);
+        let program = ready(&mut dir.command(&[&app]));
+        for _ in 0..3 {
+            let attached = Attached::to(&dir, program.pid(), &[]);
+            wait_until("a string", || attached.trace.sums("allocations").of("main") >= 2);
+            attached.detach();
+        }
+        program.finish().success();
+    }
+}
+
+#[test]
+fn what_an_allocators_callback_frees_is_seen() {
+    const SOURCE: &str = r#"
+        #include <mimalloc.h>
+        #include <stdlib.h>
+        void *volatile kept;
+        __attribute__((noipa)) void site_of_glibc(void) { kept = malloc(100); }
+        static void release(bool force, unsigned long long beat, void *context) { free(kept), kept = NULL; }
+        int main(void) {
+            site_of_glibc();
+            mi_register_deferred_free(release, NULL);
+            for (int i = 0; i < 100000 && kept; i++) mi_free(mi_malloc(1 << 20));
+            return kept != NULL;
+        }"#;
+    let dir = Scratch::new();
+    let source = dir.write("app.c", SOURCE);
+    let Some(app) = dir.compile_with(Build::MimallocCrate, &source, &[]) else { return };
+    assert_eq!(figures(&dir.record(&[&app]).trace(), "site_of_glibc"), [1, 100, 0]);
 }
 
 #[test]
@@ -193,6 +245,59 @@ fn a_library_is_patched_before_its_constructors_each_time_that_it_is_loaded() {
     });
     let app = dir.compile_text("linked.c", "int main(void) {}", &["-Wl,--no-as-needed", &plugin]);
     assert_exact(&dir.record(&[&app]).trace());
+}
+
+#[test]
+fn a_library_that_was_loaded_between_two_attaches_keeps_its_area() {
+    const SOURCE: &str = r#"
+        #include <dlfcn.h>
+        #include <stdio.h>
+        #include <string.h>
+        int main(void) {
+            void *(*allocate)(size_t, int) = NULL;
+            for (char path[64]; puts("ok") >= 0 && !fflush(stdout) && scanf("%63s", path) == 1;) {
+                void *library = dlopen(path, RTLD_NOW);
+                if (!allocate) allocate = dlsym(library, "je_mallocx");
+                if (!library || (allocate && !allocate(100, 0))) return 1;
+            }
+        }"#;
+    let dir = Scratch::new();
+    dir.compile_as("libplugin.so", PROLOGUES, &["-DPLUGIN", "-shared", "-fPIC"]);
+    let host = dir.write("host.c", SOURCE);
+    let Some(host) = dir.compile_with(Build::JemallocStatic, &host, &[]) else { return };
+    let mut program = ready(&mut dir.command(&[&host]));
+    let attached = Attached::to(&dir, program.pid(), &[]);
+    order(&mut program, &["libutil.so.1"]);
+    attached.detach();
+    order(&mut program, &["./libplugin.so"]);
+    let attached = Attached::to(&dir, program.pid(), &[]);
+    order(&mut program, &["libresolv.so.2", "libanl.so.1"]);
+    assert!(figures(&attached.detach(), "main")[1] >= 200);
+    program.finish().success();
+}
+
+#[test]
+fn an_allocator_whose_file_is_gone_is_a_gap() {
+    if !have("setpriv") {
+        return;
+    }
+    const SOURCE: &str = r#"
+        #include <stdio.h>
+        int main(void) { return puts("ok") < 0 || fflush(stdout) || getchar() != EOF; }"#;
+    let dir = Scratch::new();
+    let plugin = dir.compile_as("libplugin.so", PROLOGUES, &["-shared", "-fPIC"]);
+    let app = dir.compile_text("app.c", SOURCE, &["-Wl,--no-as-needed", &plugin]);
+    let program = ready(&mut dir.command(&[&app]));
+    fs::remove_file(plugin).unwrap();
+    // With these capabilities, root can open a file through its mapping.
+    let unprivileged = ["setpriv", "--bounding-set=-sys_admin,-checkpoint_restore"];
+    // SAFETY: it has no arguments.
+    let is_root = unsafe { libc::geteuid() } == 0;
+    let (heaptrace, pid) = (binary(), program.pid().to_string());
+    let attach = [&heaptrace, "attach", &pid, "--duration", "100ms", "-o", "gone.htr"];
+    dir.run(&[&unprivileged[..if is_root { 2 } else { 0 }], &attach].concat()).success();
+    assert_gap(&Trace::at(&dir.join("gone.htr")), "libplugin.so", "its file could not be read");
+    program.finish().success();
 }
 
 #[test]

@@ -4,7 +4,7 @@ use heaptrace_collector::trace::{Amount, GraphReason};
 
 use super::{built, compile_as};
 use crate::graphs::{assert_roots, graphs, snapshot, wait_until_asleep};
-use crate::support::Trace;
+use crate::support::{Scratch, Trace};
 
 #[track_caller]
 pub fn leaked(trace: &Trace) -> Amount {
@@ -41,6 +41,20 @@ fn freed_blocks_hide_no_leak_and_the_heap_is_the_allocators() {
     assert_eq!(held, [200, 500, 100, 50]);
     let split = &trace.report(&["--resident", "--at", "now"])["resident"];
     assert!(split["mapped_bytes"].as_u64().expect(&split.to_string()) < 64 << 10, "{split}");
+}
+
+#[test]
+fn blocks_with_a_large_alignment_are_walked() {
+    const SOURCE: &str = "#include <stdlib.h>
+        void *kept[40], *volatile lost;
+        int main(void) {
+            for (int i = 0; i < 40; i++) kept[i] = aligned_alloc(4096 << i % 11, 1 << 20 << i % 3);
+            for (int i = 0; i < 3; i++) lost = malloc(777);
+        }";
+    let home = Scratch::new();
+    let Some(dir) = built(&home.write("aligned.c", SOURCE), &[]) else { return };
+    let trace = dir.record(&["./app"]).flag("graph").trace();
+    assert_eq!(leaked(&trace), Amount { count: 2, bytes: 2 * 777 });
 }
 
 #[test]

@@ -34,12 +34,12 @@ SITE site_churn(void) {
 }
 
 SITE site_zeroed(void) {
-    for (int i = 0; i < 100; i++) g_zeroed[i] = calloc(10, 30);
+    for (int i = 0; i < 100; i++) g_zeroed[i] = calloc(10, 32);
 }
 
 SITE site_grown(void) {
     for (int i = 0; i < 50; i++) {
-        g_grown[i] = malloc(10);
+        g_grown[i] = malloc(16);
         g_grown[i] = linked(realloc(g_grown[i], 5000), 5000, NULL);
     }
 }

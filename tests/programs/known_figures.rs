@@ -54,15 +54,15 @@ unsafe fn site_churn() {
 #[inline(never)]
 unsafe fn site_zeroed() {
     for slot in black_box(&g_zeroed) {
-        slot.store(alloc_zeroed(words(300)), Relaxed);
+        slot.store(alloc_zeroed(words(320)), Relaxed);
     }
 }
 
 #[inline(never)]
 unsafe fn site_grown() {
     for slot in black_box(&g_grown) {
-        let small = black_box(alloc(words(10)));
-        slot.store(linked(realloc(small, words(10), 5000), 5000, null_mut()), Relaxed);
+        let small = black_box(alloc(words(16)));
+        slot.store(linked(realloc(small, words(16), 5000), 5000, null_mut()), Relaxed);
     }
 }
 

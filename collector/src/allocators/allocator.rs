@@ -83,7 +83,6 @@ pub enum State {
 
 pub struct RunningProcess<'a> {
     pub memory: &'a dyn Memory,
-    pub modules: &'a Modules,
     /// The recording does not know all live blocks, so large ones must be found by their headers.
     pub has_unknown_blocks: bool,
     /// To be asked every so often.

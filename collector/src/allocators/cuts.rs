@@ -17,12 +17,18 @@ const SMALLEST_ARRAY: u64 = 256 << 10;
 /// Cuts where the library's log of mappings does, and marks the allocators' parts.
 pub fn mark_requested(areas: Areas, requests: &Requests) -> Areas {
     let theirs = Ranges::from_iter(requests.of_allocators.values().flat_map(|it| it.to_vec()));
-    let mut areas = cut(areas, theirs.iter().chain(&requests.of_others));
-    for OwnedArea { area, owner, shrinks_at_end } in &mut areas {
+    let mut areas = mark_allocators(cut(areas, requests.of_others.iter()), &theirs);
+    for OwnedArea { area, .. } in &mut areas {
         area.is_undivided = requests.other_around(area.mapping.range.start).is_some();
-        if theirs.holds(area.mapping.range.start) {
-            (*owner, *shrinks_at_end) = (Owner::Allocator, false);
-        }
+    }
+    areas
+}
+
+/// Cuts these ranges out, and marks them as an allocator's.
+pub fn mark_allocators(areas: Areas, ranges: &Ranges) -> Areas {
+    let mut areas = cut(areas, ranges.iter());
+    for it in areas.iter_mut().filter(|it| ranges.holds(it.area.mapping.range.start)) {
+        (it.owner, it.shrinks_at_end) = (Owner::Allocator, false);
     }
     areas
 }

@@ -1,5 +1,5 @@
-//! Decides which allocators a process has, from the files of its modules. Every process has glibc's,
-//! as a library that replaces `malloc` may still pass calls on to it.
+//! Decides which allocators a process has, from the files of its modules. Every process has its C
+//! library's, as a library that replaces `malloc` may still pass calls on to it.
 
 use std::num::NonZeroUsize;
 use std::sync::{Arc, LazyLock};

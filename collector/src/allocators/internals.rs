@@ -16,8 +16,24 @@ pub struct Internals {
 }
 
 /// The ends of the functions by which a program learns that it may use more than it has asked for.
-pub const SIZE_QUERIES: [&str; 4] =
-    ["malloc_usable_size", "sallocx", "mi_usable_size", "tc_malloc_size"];
+pub const SIZE_QUERIES: [&str; 16] = [
+    "malloc_usable_size",
+    "mi_usable_size",
+    "malloc_size",
+    "malloc_good_size",
+    "mi_good_size",
+    "nallocx",
+    "sallocx",
+    "xallocx",
+    "_with_usize",
+    "mi_umalloc",
+    "mi_uzalloc",
+    "mi_ucalloc",
+    "mi_urealloc",
+    "mi_umalloc_small",
+    "mi_umalloc_aligned",
+    "MallocExtension_GetAllocatedSize",
+];
 
 impl Internals {
     pub fn of(allocator: &str) -> Self {

@@ -45,8 +45,7 @@ pub fn owned_areas(
     let modules = Modules::find(memory.0, &mappings);
     let unmarked = |area| OwnedArea { area, owner: Owner::Program, shrinks_at_end: false };
     let mut areas = Vec::from_iter(areas.into_iter().map(unmarked));
-    let process =
-        RunningProcess { memory: &memory, modules: &modules, has_unknown_blocks, go_on: &go_on };
+    let process = RunningProcess { memory: &memory, has_unknown_blocks, go_on: &go_on };
     // Memory that is closed to us shows no modules.
     if modules.is_empty() {
         areas = mark_by_place(areas);

@@ -2,8 +2,6 @@
 
 use std::ops::{Deref, Range};
 
-use super::allocator::{Areas, OwnedArea, Owner};
-
 /// They are in order, and no two touch.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Ranges(Vec<Range<u64>>);
@@ -35,7 +33,7 @@ impl Ranges {
     }
 
     pub fn around(&self, address: u64) -> Option<&Range<u64>> {
-        self.get(self.partition_point(|it| it.end <= address)).filter(|it| it.start <= address)
+        range_at(self, address)
     }
 
     pub fn holds(&self, address: u64) -> bool {
@@ -47,24 +45,11 @@ impl Ranges {
         let later = &self[self.partition_point(|it| it.end <= range.start)..];
         gaps(range, later.iter().cloned())
     }
+}
 
-    /// Cuts these addresses out of `areas`, as an allocator's.
-    pub fn mark(&self, areas: Areas) -> Areas {
-        let mut marked = Vec::new();
-        for mut rest in areas {
-            let whole = rest.area.mapping.range.clone();
-            let later = &self[self.partition_point(|it| it.end <= whole.start)..];
-            for range in later.iter().take_while(|it| it.start < whole.end) {
-                if rest.area.mapping.range.start < range.start {
-                    marked.push(OwnedArea { area: rest.area.take_below(range.start), ..rest });
-                }
-                let area = rest.area.take_below(range.end.min(whole.end));
-                marked.push(OwnedArea { area, owner: Owner::Allocator, shrinks_at_end: false });
-            }
-            marked.extend((rest.area.size() > 0).then_some(rest));
-        }
-        marked
-    }
+/// The one of the sorted `ranges` that has `address`.
+pub fn range_at(ranges: &[Range<u64>], address: u64) -> Option<&Range<u64>> {
+    ranges.get(ranges.partition_point(|it| it.end <= address)).filter(|it| it.start <= address)
 }
 
 /// The parts of `range` outside all of `taken`, which are in the order of their addresses.

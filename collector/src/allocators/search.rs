@@ -7,14 +7,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use hashbrown::{HashMap, HashSet};
+use heaptrace_shared::attach::ENTRY;
 use heaptrace_shared::patch::Unpatched;
 
 use super::allocator::Allocator;
 use super::detect::{others, replaces_malloc, unhooked_entry_point};
+use super::entry_points::standard::CONTROLS;
 use super::entry_points::{INTERFACES, is_patched};
 use super::glibc::Glibc;
-use super::patching::{self, Plan};
-use crate::process::maps::mappings;
+use super::patching::{LoadedFile, Plan};
+use crate::process::maps::{Mapping, mappings};
 use crate::process::modules::file::open_plain;
 use crate::process::procfs;
 use crate::symbols::elf::Elf;
@@ -48,10 +50,18 @@ struct Subject<'a> {
     unpatched: Option<Unpatched>,
 }
 
+/// What the search of a file has found.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Found {
+    Nothing,
+    /// It uses `heaptrace.h` or `Traced`.
+    OwnReports,
+    EntryPoints,
+}
+
 #[derive(Default)]
 pub struct AllocatorSearch {
-    /// For each file, whether it reports its blocks itself.
-    searched: HashMap<(FileStamp, Option<Unpatched>), bool>,
+    searched: HashMap<(FileStamp, Option<Unpatched>), Found>,
     /// The allocators that are loaded as shared libraries, each with whether it has been patched.
     shared: HashMap<&'static str, bool>,
     /// Their entry points that can't be patched.
@@ -59,6 +69,9 @@ pub struct AllocatorSearch {
     /// A module, an allocator and its function. The name means that allocator only if it is loaded.
     imports: Vec<(String, &'static str, String)>,
     reported: HashSet<String>,
+    /// An allocator that we don't know has more functions than those of C and C++. The program may
+    /// have blocks from them, in memory that looks free.
+    pub has_unknown_interface: bool,
     /// For the caller to take.
     pub notices: Vec<Notice>,
 }
@@ -76,18 +89,19 @@ impl AllocatorSearch {
         let running = open_plain(&procfs::path(pid, "exe"));
         let running = running.filter(|_| procfs::executable(pid).as_ref() == Some(executable));
         let file = running.or_else(|| open_plain(executable.as_ref()));
-        let reports_itself = self.in_file(subject(executable, file, true));
-        if has_own_malloc && unpatched.is_some() && !reports_itself {
+        let mut found = vec![(executable, self.in_file(subject(executable, file, true)))];
+        if has_own_malloc && unpatched.is_some() && found[0].1 != Some(Found::OwnReports) {
             self.report(executable, AllocatorSign::OwnMalloc);
         }
-        for mapping in &mappings(pid).unwrap_or_default() {
-            if mapping.executable && mapping.name.starts_with('/') {
-                self.in_file(subject(
-                    &mapping.name,
-                    open_plain(&procfs::in_root(pid, &mapping.name)),
-                    false,
-                ));
+        let mappings = mappings(pid).unwrap_or_default();
+        for Mapping { name, .. } in mappings.iter().filter(|it| it.executable) {
+            if name.starts_with('/') {
+                let file = open_plain(&procfs::in_root(pid, name));
+                found.push((name, self.in_file(subject(name, file, false))));
             }
+        }
+        if let Some(cause) = unpatched {
+            self.report_if_unplaced(cause, &found);
         }
         if unpatched.is_some_and(|it| ![Unpatched::Unknown, Unpatched::DestroyedHeap].contains(&it))
         {
@@ -102,34 +116,53 @@ impl AllocatorSearch {
         self.in_file(Subject { path, file, root: None, is_executable: false, unpatched: None });
     }
 
-    /// Returns whether the file uses `heaptrace.h` or `Traced`, and so reports its own blocks.
-    fn in_file(&mut self, subject: Subject) -> bool {
-        let Some(stamp) = subject.file.as_ref().and_then(FileStamp::of) else { return false };
-        self.searched.get(&(stamp, subject.unpatched)).copied().unwrap_or_else(|| {
-            let reports_itself =
-                panics::contain(|| self.in_elf(&subject)).ok().flatten() == Some(true);
+    /// A cause is reported with the modules that have entry points. The one that it is about may be
+    /// deleted or unloaded, though. `found` starts with the executable.
+    fn report_if_unplaced(&mut self, cause: Unpatched, found: &[(&String, Option<Found>)]) {
+        use Unpatched::*;
+        let unread = found.iter().find(|it| it.1.is_none());
+        let is_unplaced = match cause {
+            Unknown => false,
+            NoFile if unread.is_some() => true,
+            // These come up before anyone has looked into the module.
+            NoAnswer | NoRoom | Forbidden => unread.is_some(),
+            _ => found.iter().all(|it| matches!(it.1, None | Some(Found::Nothing))),
+        };
+        if is_unplaced {
+            let (allocator, cause) = ("what may be an allocator".into(), cause.reason().into());
+            let module = unread.unwrap_or(&found[0]).0.trim_end_matches(" (deleted)");
+            self.report(module, AllocatorSign::Unhooked { allocator, cause });
+        }
+    }
+
+    /// `None` without a file.
+    fn in_file(&mut self, subject: Subject) -> Option<Found> {
+        let stamp = subject.file.as_ref().and_then(FileStamp::of)?;
+        self.searched.get(&(stamp, subject.unpatched)).copied().or_else(|| {
+            let found = panics::contain(|| self.in_elf(&subject)).ok().flatten();
+            let found = found.unwrap_or(Found::Nothing);
             if self.searched.len() >= REMEMBERED {
                 self.searched.clear();
             }
-            self.searched.extend([None, subject.unpatched].map(|it| ((stamp, it), reports_itself)));
-            reports_itself
+            self.searched.extend([None, subject.unpatched].map(|it| ((stamp, it), found)));
+            Some(found)
         })
     }
 
-    fn in_elf(&mut self, subject: &Subject) -> Option<bool> {
+    fn in_elf(&mut self, subject: &Subject) -> Option<Found> {
         let (module, file) = (subject.path, subject.file.clone()?);
         let elf = Elf::new(file.clone())?;
         let symbols = DynamicSymbols::of(&elf).unwrap_or_default();
         // The calls of the API go through this function of the C library.
         if symbols.imports.contains("memfrob") {
-            return Some(true);
+            return Some(Found::OwnReports);
         }
         // heaptrace itself holds the very texts that are looked for.
         elf.section(".note.heaptrace").is_none().then_some(())?;
         let (root, is_executable) = (subject.root.clone(), subject.is_executable);
-        let plan =
-            Plan::of(&patching::ModuleFile { path: module.as_ref(), file, root, is_executable });
+        let plan = Plan::of(&LoadedFile { path: module.as_ref(), file, root, is_executable });
 
+        self.has_unknown_interface |= plan.shares_inner_functions;
         let exports = &symbols.exports;
         let offered = exports.iter().find_map(|it| unhooked_entry_point(it));
         let is_named = offered.is_some_and(|allocator| file_name(module).contains(allocator));
@@ -139,6 +172,10 @@ impl AllocatorSearch {
             if let Some(allocator) = offered {
                 *self.shared.entry(allocator).or_insert(true) &= !plan.is_empty();
             }
+            // The C library, its loader and our library export these.
+            let is_known = ["printf", "_r_debug", ENTRY].into_iter().any(|it| exports.contains(it));
+            self.has_unknown_interface |=
+                offered.is_none() && !is_known && !exports.iter().all(|it| is_usual(it));
             self.refused.extend(plan.refused.iter().map(|it| it.0.clone()));
             // An old loader has a `malloc` of its own, but no `memalign`.
             if exports.contains("memalign") && !exports.contains("__libc_malloc") {
@@ -151,7 +188,7 @@ impl AllocatorSearch {
             sign.into_iter().for_each(|sign| self.report(module, sign));
         }
         self.report_imports();
-        Some(false)
+        Some(if plan.allocators.is_empty() { Found::Nothing } else { Found::EntryPoints })
     }
 
     fn note_imports(&mut self, module: &str, elf: &Elf, symbols: &DynamicSymbols) {
@@ -193,6 +230,12 @@ impl AllocatorSearch {
             self.notices.push(Notice::Allocator { module: module.into(), sign });
         }
     }
+}
+
+/// Whether any library that replaces `malloc` may export this name.
+fn is_usual(name: &str) -> bool {
+    const OF_LINKER: [&str; 5] = ["_init", "_fini", "_end", "_edata", "__bss_start"];
+    is_patched(name) || OF_LINKER.contains(&name) || CONTROLS.iter().any(|it| name.contains(it))
 }
 
 /// How blocks may get past the hooks of a module that has entry points.

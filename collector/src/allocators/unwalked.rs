@@ -173,6 +173,5 @@ impl<'a> Unwalked<'a> {
 }
 
 fn has_node(nodes: &[Node], range: &Range<u64>) -> bool {
-    let next = nodes.get(nodes.partition_point(|it| it.address < range.start));
-    next.is_some_and(|it| it.address < range.end)
+    !Node::starting_in(nodes, range).is_empty()
 }

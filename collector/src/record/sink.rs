@@ -153,7 +153,7 @@ impl Sink {
     }
 
     /// Answers, once the programs so far have been searched, whether no notice has told of calls of
-    /// an allocator that get past the hooks.
+    /// an allocator that get past the hooks, and no allocator has an interface that we don't know.
     pub(super) fn saw_every_call(&self) -> Receiver<bool> {
         let (answer, receiver) = bounded(1);
         self.to_namer(Naming::Then(Writing::SawEveryCall(answer)));
@@ -264,6 +264,9 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
     let write = |record| _ = records.send(Writing::Record(record));
     loop {
         match jobs.recv_timeout(RELEASE_POLL) {
+            Ok(Naming::Then(Writing::SawEveryCall(answer))) if allocators.has_unknown_interface => {
+                _ = answer.send(false);
+            }
             Ok(Naming::Then(job)) => _ = records.send(job),
             Ok(Naming::Locations(locations, files)) => {
                 files.iter().for_each(|file| allocators.in_module(file));

@@ -128,6 +128,12 @@ impl Node {
         before.last().filter(|node| address - node.address < node.size.max(1))
     }
 
+    /// Those of the sorted `nodes` that start in `range`.
+    pub fn starting_in<'a>(nodes: &'a [Self], range: &std::ops::Range<u64>) -> &'a [Self] {
+        let later = &nodes[nodes.partition_point(|node| node.address < range.start)..];
+        &later[..later.partition_point(|node| node.address < range.end)]
+    }
+
     /// The blocks and bytes that the node stands for, in a recording with this mean distance between samples.
     pub fn amount(&self, sample_bytes: Option<u64>) -> Amount {
         Amount::of_block(self.size, self.born, sample_bytes.unwrap_or(0))

@@ -18,6 +18,7 @@ use crate::record::{ensure_started, follow_any_fork, switch, thread};
 use crate::session::environment::{Preload, adjust_own_environment};
 use crate::session::{self, connection, current_session, exit, identity, obstacles};
 use crate::sys::{self, CriticalSection, critical_section};
+use crate::unwind::modules;
 
 /// See [`heaptrace_shared::attach`].
 #[unsafe(no_mangle)]
@@ -40,7 +41,10 @@ unsafe extern "C" fn heaptrace_attach(
                 Recorder::Another => return outcome::ALREADY_RECORDED,
                 Recorder::This => {}
                 // A collector that was killed may have left it on.
-                Recorder::None => switch::disconnect(section),
+                Recorder::None => {
+                    switch::disconnect(section);
+                    modules::forget_all(section);
+                }
             }
             patch::reserve_for_tracer(section);
             outcome::DONE

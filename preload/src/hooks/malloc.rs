@@ -7,13 +7,13 @@ use heaptrace_shared::event::Kind;
 use heaptrace_shared::layout::mode;
 
 use super::stale;
-use crate::loader;
 use crate::loader::next::{self, call_next};
 use crate::record::{Hook, ensure_started, sampler, should_record_allocation, should_record_free};
 use crate::session::sandbox::{self, Work};
 use crate::session::{self, sampled};
 use crate::sys::{INTERNAL, critical_section, local};
 use crate::unwind::{Caller, files, modules};
+use crate::{loader, patch};
 
 type Block = *mut c_void;
 
@@ -128,7 +128,10 @@ unsafe extern "C" fn realloc(old: Block, size: usize, caller: Caller) -> Block {
     let old = (old as usize, should_record_free(old as usize));
     let new = (size, should_record_allocation(size));
     match (old.1 || new.1).then(|| Hook::enter(caller)).flatten() {
-        Some(hook) => hook.reallocate(old, new, || real() as usize) as Block,
+        Some(hook) => {
+            local().outer_block.set(!old.0);
+            hook.reallocate(old, new, || real() as usize) as Block
+        }
         None => real(),
     }
 }
@@ -159,13 +162,22 @@ unsafe extern "C" fn release_slowly(block: Block, caller: Caller) {
     if block.is_null() {
         return;
     }
-    if should_record_free(block as usize)
-        && let Some(hook) = Hook::enter(caller)
-    {
-        hook.short(Kind::Free, block as usize);
+    if should_record_free(block as usize) {
+        if is_from_callback(block as usize) && patch::is_in_use() {
+            Hook::free_at_any_depth(caller, block as usize);
+        } else if let Some(hook) = Hook::enter(caller) {
+            hook.short(Kind::Free, block as usize);
+        }
     }
     // SAFETY: it is the program's call, passed on.
     unsafe { call_next!(FREE(block)) }
+}
+
+/// Whether a free is nested in a call about another block. An allocator may call the program back, as
+/// to a new-handler, which is there to free the program's blocks.
+#[inline(always)]
+pub fn is_from_callback(block: usize) -> bool {
+    local().busy.get() != 0 && local().outer_block.get() != !block
 }
 
 unsafe extern "C" fn free(block: Block, caller: Caller) {

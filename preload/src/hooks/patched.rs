@@ -6,10 +6,10 @@
 
 use heaptrace_shared::event::{Head, Kind};
 use heaptrace_shared::layout::mode;
-use heaptrace_shared::patch::{Signature, Slot, Unpatched, form};
+use heaptrace_shared::patch::{ABSENT, Signature, Slot, Unpatched, form};
 
 use super::export::Detour;
-use super::malloc::{watch_loader, watch_unloading};
+use super::malloc::{is_from_callback, watch_loader, watch_unloading};
 use super::stale;
 use crate::loader;
 use crate::loader::next::call_address;
@@ -109,7 +109,7 @@ extern "C" fn record(arguments: &Arguments, slot: &Slot, caller: Caller) -> Deto
             };
             Detour::returning(allocate(hook, call.size(), || call.real()))
         }
-        form::FREE => {
+        form::FREE | form::FREE_WITH_RESULT => {
             if loader::is_loader_code(caller.return_address()) {
                 watch_unloading(call.block());
             }
@@ -169,8 +169,7 @@ fn allocate(hook: Hook, size: usize, real: impl FnOnce() -> usize) -> usize {
 #[inline(always)]
 fn free(call: Call) -> Detour {
     let block = call.block();
-    if local().busy.get() != 0 && local().outer_block.get() != !block && wants_free(block) {
-        // A new-handler runs inside the allocator, and is there to free the program's blocks.
+    if is_from_callback(block) && wants_free(block) {
         Hook::free_at_any_depth(call.caller, block);
         return call.go_on();
     }
@@ -268,8 +267,8 @@ fn free_heap(hook: &Hook, call: Call) {
         }
         true
     }
-    let (heap, visit_blocks) = (call.arguments[0], call.slot.visit_blocks as usize);
-    if visit_blocks == 0 {
+    let (heap, visit_blocks) = (call.block(), call.slot.visit_blocks as usize);
+    if visit_blocks == 0 || call.slot.signature.block == ABSENT {
         obstacles::note_unpatched(Unpatched::DestroyedHeap);
     } else if heap != 0 {
         let (visitor, hook) = (visit as *const (), std::ptr::from_ref(hook));

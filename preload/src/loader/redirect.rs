@@ -55,8 +55,10 @@ fn fill_table() {
         let is_wanted = |it: &&str| !LEFT_ALONE.contains(it) || (*it == "dlopen" && sys::is_musl());
         let name = name.ok().filter(is_wanted)?;
         let (object, real) = next::find(name)?;
-        // Any other `operator new` gets its memory from `malloc`, where we see it.
-        let wraps_malloc = name.starts_with("_Z") && allocator != Some(object);
+        // Any other `operator new` is patched, or gets its memory from `malloc`, where we see it. It
+        // may give its blocks a header, so ours can't stand in for it.
+        let wraps_malloc =
+            name.starts_with("_Z") && (allocator != Some(object) || object.is_executable());
         (!wraps_malloc && !aliases::needs_no_redirection(name, object, real)).then_some(())?;
         let symbol_value = &raw const object.symbol(name)?.st_value as usize;
         Some(Function { real, hook: own.definition(name)?, symbol_value })

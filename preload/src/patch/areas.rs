@@ -3,12 +3,14 @@
 use std::cell::UnsafeCell;
 use std::ffi::c_void;
 use std::ops::Range;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use heaptrace_shared::patch::{AREA_BYTES, Hooks, Module, Table};
+use heaptrace_shared::patch::{AREA_BYTES, Hooks, Module, Table, slots};
 use rustix::mm::{self, MapFlags, ProtFlags};
 
 use crate::loader::{Image, Object, objects};
-use crate::sys::{CriticalSection, READ_WRITE};
+use crate::sys::{self, CriticalSection, READ_WRITE};
 
 /// A jump or an operand reaches this far.
 const REACH: usize = i32::MAX as usize;
@@ -24,6 +26,8 @@ unsafe impl Sync for SharedTable {}
 // SAFETY: zeros are an empty table.
 static TABLE: SharedTable = unsafe { std::mem::zeroed() };
 
+static IS_IN_USE: AtomicBool = AtomicBool::new(false);
+
 fn with_table<R>(_: CriticalSection, work: impl FnOnce(&mut Table) -> R) -> R {
     // SAFETY: no other thread is in the critical section, and no `work` below comes here again.
     work(unsafe { &mut *TABLE.0.get() })
@@ -31,14 +35,14 @@ fn with_table<R>(_: CriticalSection, work: impl FnOnce(&mut Table) -> R) -> R {
 
 /// Whether [`Hooks::preserving`] saves vector registers with `xsave`, or else with `fxsave`.
 #[cfg(target_arch = "x86_64")]
-pub static HAS_XSAVE: std::sync::atomic::AtomicBool = std::sync::atomic::AtomicBool::new(false);
+pub static HAS_XSAVE: AtomicBool = AtomicBool::new(false);
 
 /// Readies the hooks, and returns their addresses.
 #[cfg(target_arch = "x86_64")]
 pub fn hooks() -> Hooks {
     const OSXSAVE: u32 = 1 << 27;
     let has_xsave = std::arch::x86_64::__cpuid(1).ecx & OSXSAVE != 0;
-    HAS_XSAVE.store(has_xsave, std::sync::atomic::Ordering::Relaxed);
+    HAS_XSAVE.store(has_xsave, Relaxed);
     unsafe extern "C" {
         fn heaptrace_private_plain();
         fn heaptrace_private_preserving();
@@ -60,9 +64,17 @@ fn is_of(module: &Module, object: &Object) -> bool {
 
 /// The areas' contents.
 pub fn all(section: CriticalSection) -> impl Iterator<Item = &'static [u8]> + use<> {
-    let areas = with_table(section, |table| table.modules).into_iter().filter(|it| it.area != 0);
+    with_table(section, |table| table.modules).into_iter().filter(|it| it.area != 0).map(contents)
+}
+
+fn contents(module: Module) -> &'static [u8] {
     // SAFETY: an area in the table is mapped.
-    areas.map(|it| unsafe { std::slice::from_raw_parts(it.area as *const u8, AREA_BYTES) })
+    unsafe { std::slice::from_raw_parts(module.area as *const u8, AREA_BYTES) }
+}
+
+/// Whether any module has ever had an area.
+pub fn is_in_use() -> bool {
+    IS_IN_USE.load(Relaxed)
 }
 
 pub fn has_area(section: CriticalSection, object: &Object) -> bool {
@@ -70,14 +82,24 @@ pub fn has_area(section: CriticalSection, object: &Object) -> bool {
 }
 
 /// Unmaps the areas of modules that are gone. The `new` one may lie where one of them did.
-pub fn release_unloaded(section: CriticalSection, new: Option<&Object>) {
+pub fn release_unloaded(section: CriticalSection, new: Option<&'static Object>) {
     with_table(section, |table| {
         for module in table.modules.iter_mut().filter(|it| it.area != 0) {
-            if !objects().any(|object| is_of(module, object) && Some(object) != new) {
+            let stays = |it| is_of(module, it) && (Some(it) != new || jumps_into(module, it));
+            if !objects().any(stays) {
                 unmap(std::mem::take(module).area as usize);
             }
         }
     });
+}
+
+fn jumps_into(module: &Module, object: &'static Object) -> bool {
+    Image::of(object).is_some_and(|image| {
+        slots(contents(*module)).any(|slot| {
+            let code = image.bytes_from(slot.place as usize).unwrap_or_default();
+            sys::is_readable(slot.place as usize & !7) && code.starts_with(&slot.jump)
+        })
+    })
 }
 
 fn unmap(area: usize) {
@@ -120,6 +142,7 @@ impl Reservation {
             table.hooks = hooks();
             table.modules.iter_mut().find(|it| it.area == 0).map(|row| *row = self.0)
         })?;
+        IS_IN_USE.store(true, Relaxed);
         std::mem::forget(self);
         Some(place as usize)
     }

@@ -20,4 +20,5 @@ mod request;
 
 #[cfg(target_arch = "x86_64")]
 pub use areas::HAS_XSAVE;
+pub use areas::is_in_use;
 pub use modules::{at_start, on_load, pass_calls_silently, reserve_for_tracer};

@@ -46,6 +46,7 @@ pub fn at_start(section: CriticalSection) {
 pub fn on_load(section: CriticalSection, object: &'static Object) {
     areas::release_unloaded(section, Some(object));
     if session::mode() != mode::OFF
+        && !areas::has_area(section, object)
         && let Some(image) = candidate(object, executable::has_symbol)
     {
         // Under musl we learn of it only after its constructors have run.

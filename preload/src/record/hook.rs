@@ -86,7 +86,6 @@ impl Hook {
     }
 
     /// Records a free even if it is nested in another call. One of an unknown block does no harm.
-    #[cfg(target_arch = "x86_64")]
     #[cold]
     pub fn free_at_any_depth(caller: Caller, block: usize) {
         let busy = local().busy.get();

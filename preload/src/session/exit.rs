@@ -191,6 +191,8 @@ fn end(will_flush: bool) {
     }
     // But for our wait, signals would have come after the end of the process, or during its flush.
     sys::discard_signals(match if will_flush { stdio::last_flush() } else { Flush::Immediate } {
+        // musl ends an attached library first, and the program's destructors are still to run.
+        _ if will_flush && sys::is_musl() && !crate::loader::next::is_preloaded() => 0,
         Flush::Immediate => !mask,
         Flush::MayBlock => !mask & sys::caught_signals(),
         Flush::Blocks => 0,

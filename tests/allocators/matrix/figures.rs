@@ -15,8 +15,8 @@ const KEYS: [&str; 5] =
 /// The figures of each site that runs after "ready", in the order of [`KEYS`].
 const SITES: [(&str, [u64; 5]); 9] = [
     ("site_churn", [7000, 952_000, 0, 0, 0]),
-    ("site_zeroed", [100, 30_000, 100, 30_000, 30_000]),
-    ("site_grown", [100, 250_500, 50, 250_000, 250_000]),
+    ("site_zeroed", [100, 32_000, 100, 32_000, 32_000]),
+    ("site_grown", [100, 250_800, 50, 250_000, 250_000]),
     ("site_aligned", [20, 15_360, 0, 0, 0]),
     ("site_cache", [500, 500_000, 500, 500_000, 500_000]),
     ("site_handed", [300, 21_600, 0, 0, 0]),
@@ -69,18 +69,13 @@ fn held(holders: &Value, name: &str) -> [u64; 2] {
     ["retained_count", "retained_bytes"].map(|key| holder[key].as_u64().unwrap())
 }
 
-fn check_holders(trace: &Trace, has_old_blocks: bool, what: &str) {
+fn check_holders(trace: &Trace, what: &str) {
     let holders = trace.json("retainers", &[]);
     let seen = ["g_cache", "g_grown", "g_zeroed"].map(|name| held(&holders, name));
-    assert_eq!(seen, [[500, 500_000], [50, 250_000], [100, 30_000]], "{what}");
-    if has_old_blocks {
-        // A block from before an attach has the size that the allocator rounded it to.
-        let [count, bytes] = held(&holders, "g_old");
-        assert!(
-            count == 200 && (200 * 512..=200 * 520).contains(&bytes),
-            "{what}: {count} {bytes}"
-        );
-    }
+    assert_eq!(seen, [[500, 500_000], [50, 250_000], [100, 32_000]], "{what}");
+    // A block from before an attach has the size that the allocator rounded it to.
+    let [count, bytes] = held(&holders, "g_old");
+    assert!(count == 200 && (200 * 512..=200 * 520).contains(&bytes), "{what}: {count} {bytes}");
 }
 
 fn check_started(dir: &Scratch, app: &str, start: Start) {
@@ -88,10 +83,10 @@ fn check_started(dir: &Scratch, app: &str, start: Start) {
         (dir.record(&[app]).start(start).flag("graph").trace(), format!("{start:?}"));
     check_counts(&trace, OLD, &what);
     check_leaks(&trace, &what);
-    check_holders(&trace, true, &what);
+    check_holders(&trace, &what);
 }
 
-fn check_attached(dir: &Scratch, app: &str, build: Build) {
+fn check_attached(dir: &Scratch, app: &str) {
     let mut program = Running::spawn(&mut dir.command(&[app]));
     program.line(1);
     let attached = Attached::to(dir, program.pid(), &["--graph"]);
@@ -100,14 +95,8 @@ fn check_attached(dir: &Scratch, app: &str, build: Build) {
     program.finish().success();
 
     check_counts(&trace, [0; 5], "attached");
-    // tcmalloc's older blocks are not looked for, and any of them might hold a lost one.
-    let has_old_blocks = !matches!(build, Build::TcmallocShared | Build::TcmallocStatic);
-    if has_old_blocks {
-        check_leaks(&trace, "attached");
-    } else {
-        assert_eq!(trace.json("leaks", &[])["conclusive"], false);
-    }
-    check_holders(&trace, has_old_blocks, "attached");
+    check_leaks(&trace, "attached");
+    check_holders(&trace, "attached");
 }
 
 /// A block of the mean size or more is always taken, and a free of one that was not is ignored.
@@ -125,7 +114,7 @@ fn in_c(build: Build) {
     let dir = Scratch::new();
     let Some(app) = dir.compile_with(build, "programs/known_figures.c", &[]) else { return };
     check_started(&dir, &app, Start::Run);
-    check_attached(&dir, &app, build);
+    check_attached(&dir, &app);
     check_sampled(&dir, &app);
 }
 
@@ -136,14 +125,14 @@ fn in_cpp(build: Build) {
     let Some(app) = dir.compile_with(build, &dir.write("app.cpp", ""), &[&OBJECT]) else { return };
     check_started(&dir, &app, Start::Preload);
     check_started(&dir, &app, Start::Run);
-    check_attached(&dir, &app, build);
+    check_attached(&dir, &app);
 }
 
 fn in_rust(build: Build, flags: &[&str]) {
     let dir = Scratch::new();
     let Some(app) = dir.compile_with(build, "programs/known_figures.rs", flags) else { return };
     check_started(&dir, &app, Start::Run);
-    check_attached(&dir, &app, build);
+    check_attached(&dir, &app);
 }
 
 macro_rules! in_c_and_cpp {

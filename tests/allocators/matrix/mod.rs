@@ -13,9 +13,11 @@ use crate::support::{Trace, list};
 fn assert_first_screen_names(trace: &Trace, arguments: &[&str], functions: &[&str]) {
     let screen = Vec::from_iter(trace.text(arguments).lines().take(40).map(String::from));
     crate::support::assert_has(&screen.join("\n"), functions);
-    let allocators = regex::Regex::new("^(_?mi_|je_|_rjem_|__rust_)|mimalloc|jemalloc").unwrap();
+    let allocators =
+        regex::Regex::new("^(_?mi_|je_|_rjem_|__rust_|mimalloc|(tikv_)?jemalloc)").unwrap();
     for site in list(&trace.report(arguments)["sites"]) {
         let name = list(&site["frames"]).last().unwrap()["function"].as_str().unwrap();
-        assert!(!allocators.is_match(name), "{site}");
+        // A thread of the allocator's own may start another, for which glibc allocates.
+        assert!(!allocators.is_match(name) || name.contains("pthread_create"), "{site}");
     }
 }

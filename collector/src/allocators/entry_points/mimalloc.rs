@@ -18,7 +18,9 @@ pub static INTERFACE: Interface = Interface {
         let verbs = ["malloc", "zalloc", "realloc", "free"];
         let words = name.trim_start_matches('_').strip_prefix("mi_").unwrap_or_default();
         let verb = words.split('_').find(|it| !["heap", "theap", "page"].contains(it));
-        verb.is_some_and(|it| verbs.contains(&it)) && !name.ends_with("_size")
+        // Its header has inline functions for constant sizes, which call entry points.
+        let is_harmless = name.ends_with("_size") || name.contains("_csize");
+        verb.is_some_and(|it| verbs.contains(&it)) && !is_harmless
     },
     is_own: |name| name.trim_start_matches('_').starts_with("mi_"),
 };
@@ -28,10 +30,12 @@ const MODIFIERS: [&str; 9] =
 
 fn signature(name: &str) -> Option<Signature> {
     Some(match name {
-        "heap_destroy" => plain(form::DESTROY_HEAP),
+        "heap_destroy" => on_block(form::DESTROY_HEAP, 0),
+        "subproc_destroy" => plain(form::DESTROY_HEAP),
+        "cfree" => on_block(form::FREE_WITH_RESULT, 0),
         // A heap's own structure is a block.
         "heap_new" | "heap_new_ex" | "heap_new_in_arena" | "heap_delete" | "theap_delete"
-        | "subproc_new" => plain(form::INTERNAL),
+        | "heap_theap" | "subproc_new" => plain(form::INTERNAL),
         "malloc_size" => return None,
         "expand" | "_expand" => sized(form::EXPAND, 0, 1),
         "new_realloc" => sized(form::REALLOCATE, 0, 1),

@@ -4,6 +4,18 @@ use heaptrace_shared::patch::{ABSENT, Signature, form};
 
 use super::signature::{FREE, REALLOCATE, allocate, counted, sized};
 
+/// Parts of the names of the functions that steer an allocator, or ask it something.
+pub const CONTROLS: [&str; 8] = [
+    "mallctl",
+    "mallinfo",
+    "mallopt",
+    "malloc_info",
+    "malloc_stats",
+    "malloc_trim",
+    "malloc_usable_size",
+    "MallocExtension",
+];
+
 pub fn signature(name: &str) -> Option<Signature> {
     c_function(name.strip_prefix("__libc_").unwrap_or(name)).or_else(|| operator(name))
 }

@@ -4,7 +4,8 @@
 use std::ops::Range;
 
 use super::metadata::Metadata;
-use crate::allocators::allocator::{Areas, OwnedArea, Owner, RunningProcess};
+use crate::allocators::allocator::{Areas, OwnedArea, RunningProcess};
+use crate::allocators::cuts::mark_allocators;
 use crate::allocators::host::Host;
 use crate::process::page_map::pieces;
 use crate::process::{Memory, page_size};
@@ -16,32 +17,8 @@ pub fn mark(areas: Areas, process: &RunningProcess, host: &Host) -> Option<Areas
     let mut ranges = Vec::new();
     if let Some(Metadata { bases, rtree, .. }) = Metadata::find(&memory, &mappings, host) {
         ranges = [bases.blocks, rtree.ranges(rtree.entries(&memory))].concat();
-        ranges.sort_unstable_by_key(|it| it.start);
     }
-    (process.go_on)().then(|| cut_out(areas, &ranges))
-}
-
-/// `ranges` are in the order of their addresses.
-fn cut_out(areas: Areas, ranges: &[Range<u64>]) -> Areas {
-    let mut marked = Vec::new();
-    for OwnedArea { mut area, owner, shrinks_at_end } in areas {
-        let Range { start, end } = area.mapping.range;
-        let inside = &ranges[ranges.partition_point(|it| it.end <= start)..];
-        for range in inside.iter().take_while(|it| it.start < end) {
-            if area.mapping.range.start < range.start {
-                let area = area.take_below(range.start);
-                marked.push(OwnedArea { area, owner, shrinks_at_end });
-            }
-            if area.mapping.range.start < range.end.min(end) {
-                let area = area.take_below(range.end.min(end));
-                marked.push(OwnedArea { area, owner: Owner::Allocator, shrinks_at_end: false });
-            }
-        }
-        if area.size() > 0 {
-            marked.push(OwnedArea { area, owner, shrinks_at_end });
-        }
-    }
-    marked
+    (process.go_on)().then(|| mark_allocators(areas, &ranges.into_iter().collect()))
 }
 
 /// A read of any other page would make the kernel map it, or fetch it from swap.

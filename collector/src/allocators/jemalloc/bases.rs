@@ -8,7 +8,8 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::words::{range_at, set_words};
+use super::words::set_words;
+use crate::allocators::ranges::range_at;
 use crate::process::Memory;
 
 /// A block's address and size are multiples of this.

@@ -1,7 +1,5 @@
 //! The program's blocks in one extent: those that are not free there, and are in no tcache.
 
-use std::ops::Range;
-
 use super::caches::Caches;
 use super::calls::Calls;
 use super::extents::{Extent, Extents};
@@ -26,7 +24,7 @@ pub struct Walker<'a> {
 impl Walker<'_> {
     pub fn visit(&mut self, extent: &Extent, visit: Visit) {
         let (range, size) = (extent.start..extent.end(), extent.block_size);
-        let nodes = starting_in(self.nodes, &range);
+        let nodes = Node::starting_in(self.nodes, &range);
         let cached = &self.caches.blocks;
         let cached = &cached[cached.partition_point(|&it| it < range.start)..];
         let cached = &cached[..cached.iter().take_while(|&&it| it < range.end).count()];
@@ -60,10 +58,4 @@ impl Walker<'_> {
             }
         }
     }
-}
-
-/// Those of the sorted `nodes` that start in `range`.
-pub fn starting_in<'a>(nodes: &'a [Node], range: &Range<u64>) -> &'a [Node] {
-    let index = |address: u64| nodes.partition_point(|node| node.address < address);
-    &nodes[index(range.start)..index(range.end)]
 }

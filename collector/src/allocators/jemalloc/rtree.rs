@@ -8,7 +8,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::bases::Bases;
-use super::words::{range_at, set_words};
+use super::words::set_words;
+use crate::allocators::ranges::range_at;
 use crate::process::Memory;
 
 /// What `--with-lg-page` and `--with-lg-vaddr` may have been, the usual ones first. The latter is 57

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ops::Range;
 
-use super::blocks::{Walker, starting_in};
+use super::blocks::Walker;
 use super::caches::{Caches, has_stacks};
 use super::calls::Calls;
 use super::extents::{ADDRESS, Extents};
@@ -105,7 +105,7 @@ impl Heap for JemallocHeap {
         }
 
         let recorded_count =
-            extents.ranges.iter().map(|range| starting_in(nodes, range).len()).sum();
+            extents.ranges.iter().map(|range| Node::starting_in(nodes, range).len()).sum();
         let strays = usize::saturating_sub(recorded_count, walker.matched);
         let unfinished = MISFITS_PER_CALL * calls.count;
         let flaws = [

@@ -24,8 +24,3 @@ pub fn set_words(memory: &dyn Memory, range: Range<u64>) -> impl Iterator<Item =
         words.filter(|it| it.1 != 0).collect()
     })
 }
-
-/// The one of the sorted `ranges` that has `address`.
-pub fn range_at(ranges: &[Range<u64>], address: u64) -> Option<&Range<u64>> {
-    ranges.get(ranges.partition_point(|it| it.end <= address)).filter(|it| it.start <= address)
-}

@@ -23,6 +23,7 @@ use search::Search;
 use survey::Survey;
 
 use super::allocator::{Allocator, Areas, Heap, RunningProcess, Signs, StoppedProcess};
+use super::cuts::mark_allocators;
 use super::host::Host;
 use super::opaque::KNOWN;
 
@@ -46,7 +47,7 @@ impl Allocator for Mimalloc {
         let mappings = Vec::from_iter(areas.iter().map(|it| it.area.mapping.clone()));
         let search = Search { memory, mappings: &mappings, host, wants_pages: false, go_on };
         let ranges = survey(&search).map(|it| it.ranges).unwrap_or_default();
-        go_on().then(|| ranges.mark(areas))
+        go_on().then(|| mark_allocators(areas, &ranges))
     }
 
     fn find_heap(&self, process: &StoppedProcess, host: &Host) -> Option<Box<dyn Heap>> {

@@ -24,7 +24,7 @@ impl Heap for Survey {
             let balance = page.find_free(process.memory, &mut is_free);
             unfinished += usize::from(balance == Balance::Unfinished);
             wrong += usize::from(balance == Balance::Wrong);
-            let mut nodes = within(recorded.nodes, &page.range());
+            let mut nodes = Node::starting_in(recorded.nodes, &page.range());
             if balance == Balance::Wrong {
                 confirmed += nodes.len();
                 visit(page.range(), State::Unreadable);
@@ -35,7 +35,7 @@ impl Heap for Survey {
                 let index = (address - page.start) / page.block_size;
                 is_free[index as usize] = true;
                 // The hooks may have seen mimalloc allocate for itself.
-                confirmed += within(nodes, &block(page, index)).len();
+                confirmed += Node::starting_in(nodes, &block(page, index)).len();
             }
             for index in (0..page.capacity).filter(|&it| !is_free[it as usize]) {
                 let block = block(page, index);
@@ -47,7 +47,8 @@ impl Heap for Survey {
                 visit(aligned_start(&block, nodes).unwrap_or(block.start)..block.end, State::InUse);
             }
         }
-        let recorded_count = self.ranges.iter().map(|it| within(recorded.nodes, it).len()).sum();
+        let recorded_count =
+            self.ranges.iter().map(|it| Node::starting_in(recorded.nodes, it).len()).sum();
         // Each call may have left one page unfinished, and each `realloc` one recorded block free.
         let calls = calls_in_progress(process);
         let flaws = [
@@ -91,11 +92,6 @@ impl Heap for Survey {
 fn block(page: &Page, index: u64) -> Range<u64> {
     let start = page.start + index * page.block_size;
     start..start + page.block_size
-}
-
-fn within<'a>(nodes: &'a [Node], range: &Range<u64>) -> &'a [Node] {
-    let below = |address: u64| nodes.partition_point(|it| it.address < address);
-    &nodes[below(range.start)..below(range.end)]
 }
 
 /// For an alignment that its size class lacks, mimalloc gives out an address inside a larger block.

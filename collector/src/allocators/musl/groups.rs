@@ -29,6 +29,8 @@ pub struct Groups {
     pub is_whole: bool,
     /// The groups that are mappings, in order, each with whether it has a single slot.
     pub mapped: Vec<(Range<u64>, bool)>,
+    /// Where the blocks of those with a single slot start, in order.
+    pub large_blocks: Vec<u64>,
 }
 
 pub struct Group {

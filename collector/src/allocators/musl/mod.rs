@@ -14,6 +14,7 @@ mod walk;
 use groups::Groups;
 
 use super::allocator::{Allocator, Areas, Heap, RunningProcess, StoppedProcess};
+use super::cuts::mark_allocators;
 use super::host::Host;
 use crate::process::maps::Mapping;
 
@@ -30,7 +31,7 @@ impl Allocator for Mallocng {
 
     fn mark_areas(&self, areas: Areas, process: &RunningProcess, host: &Host) -> Option<Areas> {
         let groups = Groups::find(process.memory, host.module, process.go_on).unwrap_or_default();
-        (process.go_on)().then(|| mark_ranges(areas, &groups.mappings()))
+        (process.go_on)().then(|| mark_allocators(areas, &groups.mappings()))
     }
 
     fn may_be_heap(&self, mapping: &Mapping) -> bool {
@@ -38,26 +39,8 @@ impl Allocator for Mallocng {
     }
 
     fn find_heap(&self, process: &StoppedProcess, host: &Host) -> Option<Box<dyn Heap>> {
-        Some(Box::new(Groups::find(process.memory, host.module, &|| true).unwrap_or_default()))
+        let mut groups = Groups::find(process.memory, host.module, &|| true).unwrap_or_default();
+        groups.find_shifted_headers(process.memory);
+        Some(Box::new(groups))
     }
-}
-
-/// Cuts `ranges`, which are in order, out of the areas that they lie in, and marks them.
-fn mark_ranges(areas: Areas, ranges: &[std::ops::Range<u64>]) -> Areas {
-    use super::allocator::{OwnedArea, Owner};
-    let mut marked = Vec::new();
-    for mut rest in areas {
-        let whole = rest.area.mapping.range.clone();
-        let first = ranges.partition_point(|it| it.end <= whole.start);
-        let is_heap = rest.area.mapping.is_anonymous() || rest.area.mapping.name == "[heap]";
-        for range in ranges[first..].iter().take_while(|it| is_heap && it.start < whole.end) {
-            if rest.area.mapping.range.start < range.start {
-                marked.push(OwnedArea { area: rest.area.take_below(range.start), ..rest });
-            }
-            let area = rest.area.take_below(range.end.min(whole.end));
-            marked.push(OwnedArea { area, owner: Owner::Allocator, shrinks_at_end: false });
-        }
-        marked.extend((rest.area.size() > 0).then_some(rest));
-    }
-    marked
 }

@@ -35,7 +35,9 @@ impl Heap for Groups {
         let end = address + bytes.len() as u64;
         let later = &self.mapped[self.mapped.partition_point(|it| it.0.end <= address)..];
         let mut overlapping = later.iter().take_while(|it| it.0.start < end);
+        let next = self.large_blocks.get(self.large_blocks.partition_point(|&it| it <= address));
         overlapping.any(|(range, is_single)| !is_single || range.end <= end)
+            || next.is_some_and(|it| it - HEADER < end)
     }
 
     fn walk(&self, process: &StoppedProcess, recorded: &RecordedBlocks, visit: Visit) -> Walk {
@@ -43,9 +45,8 @@ impl Heap for Groups {
         let mut left_to_threads = Vec::new();
         for group in &self.list {
             for index in (0..32).filter(|index| group.used >> index & 1 == 1) {
-                let start = group.range.start + UNIT + u64::from(index) * group.slot_size;
-                let slot = start..start + group.slot_size - HEADER;
-                let next = of_threads.get(of_threads.partition_point(|&it| it < start));
+                let slot = group.slot(index);
+                let next = of_threads.get(of_threads.partition_point(|&it| it < slot.start));
                 match contents(process.memory, group, index, &slot) {
                     Some(Contents::Group) => {}
                     Some(Contents::Block(block))
@@ -86,16 +87,7 @@ impl Heap for Groups {
 
 /// `None` if the slot is damaged, or is being filled or freed.
 fn contents(memory: &dyn Memory, group: &Group, index: u8, slot: &Range<u64>) -> Option<Contents> {
-    let header = |start: u64| {
-        let mut bytes = [0; HEADER as usize];
-        memory.read(start - HEADER, &mut bytes)?;
-        let offset = u64::from(u16::from_le_bytes([bytes[2], bytes[3]])) * UNIT;
-        Some((bytes[1] >> 5, bytes[1] & 31, offset))
-    };
-    let (mark, _, offset) = header(slot.start)?;
-    let start = if mark == SHIFTED { slot.start.checked_add(offset)? } else { slot.start };
-    let (mark, own_index, offset) = header(start).filter(|_| start <= slot.end)?;
-    (own_index == index && offset == start - group.range.start - UNIT).then_some(())?;
+    let (start, mark) = block_start(memory, group, index, slot)?;
     let reserve = match mark {
         GROUP => return Some(Contents::Group),
         SHIFTED => return None,
@@ -103,6 +95,52 @@ fn contents(memory: &dyn Memory, group: &Group, index: u8, slot: &Range<u64>) ->
         _ => mark.into(),
     };
     Some(Contents::Block(start..slot.end.checked_sub(reserve).filter(|&end| end >= start)?))
+}
+
+/// Where the block in a slot starts, and the mark in its header.
+fn block_start(
+    memory: &dyn Memory,
+    group: &Group,
+    index: u8,
+    slot: &Range<u64>,
+) -> Option<(u64, u8)> {
+    /// The offset of a shift lacks the bits from here up.
+    const WRAP: u64 = UNIT << 16;
+    let header = |start: u64| {
+        let [is_far, fields, low, high] = memory.value::<u32>(start - HEADER)?.to_le_bytes();
+        Some((is_far, fields, u64::from(u16::from_le_bytes([low, high])) * UNIT))
+    };
+    let at = |start: u64| {
+        let (is_far, fields, mut offset) = header(start)?;
+        let distance = start - group.range.start - UNIT;
+        if distance >= WRAP && is_far != 0 {
+            offset = u64::from(memory.value::<u32>(start - 2 * HEADER)?) * UNIT;
+        }
+        (fields & 31 == index && offset == distance).then_some((start, fields >> 5))
+    };
+    let (_, fields, shift) = header(slot.start)?;
+    if fields >> 5 != SHIFTED {
+        return at(slot.start);
+    }
+    // A block is shifted by less than its alignment.
+    let starts = (slot.start.checked_add(shift)?..=slot.end).step_by(WRAP as usize);
+    starts.filter(|it| it - slot.start < WRAP || it.is_multiple_of(2 * WRAP)).find_map(at)
+}
+
+impl Groups {
+    /// A large block with an alignment has its header in the middle of its mapping.
+    pub fn find_shifted_headers(&mut self, memory: &dyn Memory) {
+        let large = self.list.iter().filter(|it| it.slot_size > 4096 && it.used == 1);
+        let start = |group: &Group| block_start(memory, group, 0, &group.slot(0));
+        self.large_blocks = large.filter_map(start).map(|it| it.0).collect();
+    }
+}
+
+impl Group {
+    fn slot(&self, index: u8) -> Range<u64> {
+        let start = self.range.start + UNIT + u64::from(index) * self.slot_size;
+        start..start + self.slot_size - HEADER
+    }
 }
 
 /// Where each thread's descriptor and thread-local variables are, in order. musl allocates some of

@@ -17,7 +17,7 @@ use crate::process::modules::file::reader;
 use crate::symbols::elf::Elf;
 use crate::symbols::{DynamicSymbols, RawSymbol, SymbolKind, SymbolTables};
 
-pub struct ModuleFile<'a> {
+pub struct LoadedFile<'a> {
     pub path: &'a Path,
     pub file: Arc<File>,
     /// The root directory of its process, where that differs from ours.
@@ -36,13 +36,15 @@ pub struct Binary {
     function_count: usize,
     /// It has more symbols than its exports.
     pub has_symbol_table: bool,
+    /// Its code may name a variable by its absolute address.
+    pub is_at_fixed_address: bool,
     imports_by_slot: OnceCell<HashMap<u64, String>>,
 }
 
 impl Binary {
     /// `None` unless it may have an allocator. The library's `patch::modules::candidate` is the same
     /// rule, for a loaded object.
-    pub fn open(module: &ModuleFile) -> Option<Self> {
+    pub fn open(module: &LoadedFile) -> Option<Self> {
         let data = &reader(&module.file);
         let header = FileHeader64::<LE>::parse(data).ok()?;
         (header.e_machine(LE) == elf::EM_X86_64).then_some(())?;
@@ -76,6 +78,7 @@ impl Binary {
             function_count: symbols.partition_point(|it| it.kind == SymbolKind::Function),
             symbols,
             has_symbol_table,
+            is_at_fixed_address: header.e_type(LE) == elf::ET_EXEC,
             imports_by_slot: OnceCell::new(),
         })
     }
@@ -94,6 +97,12 @@ impl Binary {
         let last = self.functions_in(0..address.saturating_add(1)).last()?;
         let aliases = self.functions_in(last.range.start..last.range.start + 1);
         aliases.iter().find(|it| it.range.contains(&address))
+    }
+
+    pub fn variable_around(&self, address: u64) -> Option<&RawSymbol> {
+        let variables = &self.symbols[self.function_count..];
+        let last = variables[..variables.partition_point(|it| it.range.start <= address)].last();
+        last.filter(|it| it.range.contains(&address))
     }
 
     /// The part of `range` that lies in the same segment as its start.

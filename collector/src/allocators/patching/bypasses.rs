@@ -1,15 +1,17 @@
 //! Finds the program's functions that allocate or free without calling an entry point, because a
 //! compiler has inlined one or cloned it for them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
+use std::ops::Range;
 
 use hashbrown::HashSet;
-use iced_x86::{Instruction, InstructionInfoFactory, OpAccess, OpKind, Register};
+use heaptrace_shared::patch::form;
 use itertools::Itertools;
 
 use super::entries::{Entries, Entry, OWN};
 use super::flow::{Callee, Flow};
-use super::references::{Reference, uses_of};
+use super::references::{Reference, branches_to};
+use super::variables::{self, Access};
 use crate::allocators::detect::unhooked_entry_point;
 use crate::allocators::entry_points::standard;
 use crate::symbols::{RawSymbol, demangle};
@@ -110,11 +112,9 @@ pub fn find(
     }
     let own = entries.whole.values().filter(|it| it.allocator == OWN);
     let written = own.map(|entry| (entry, written_variables(flow, entry))).collect_vec();
-    let uses = uses_of(binary, &written.iter().flat_map(|it| it.1.iter().copied()).collect());
-    for (_, uses) in &uses.iter().chunk_by(|it| it.function.map(|it| it.range.start)) {
-        let uses = uses.collect_vec();
-        let inlined = written.iter().find(|it| does_the_same(&it.1, &uses));
-        if let (Some(user), Some((entry, _))) = (uses[0].function, inlined)
+    let places = written.iter().flat_map(|it| it.1.iter().cloned());
+    for (user, accesses) in variables::users(binary, places) {
+        if let Some((entry, _)) = written.iter().find(|it| does_the_same(&it.1, &accesses))
             && is_outside(flow, user)
         {
             let cause = format!("{} seems to have {} inlined", name(user), name(entry.symbol));
@@ -122,6 +122,23 @@ pub fn find(
         }
     }
     None
+}
+
+/// Whether the program calls a function that an allocator without a name calls to allocate. It may then
+/// have blocks in that allocator's memory that are not recorded.
+pub fn shares_inner_functions(flow: &mut Flow, entries: &Entries) -> bool {
+    let binary = flow.binary;
+    let own = || entries.whole.iter().filter(|it| it.1.allocator == OWN);
+    let inside = flow.reachable(own().map(|it| *it.0), false);
+    let allocating = own().filter(|it| it.1.signature.form == form::ALLOCATE);
+    let inner = flow.reachable(allocating.map(|it| *it.0), false).into_iter();
+    let is_of_runtime = |name: &str| name.starts_with("__") || name.starts_with("_ZSt");
+    let inner = inner.filter(|it| {
+        !entries.whole.contains_key(it)
+            && binary.function_around(*it).is_some_and(|it| !is_of_runtime(&it.name))
+    });
+    let callers = branches_to(binary, &inner.collect()).into_iter().filter_map(|it| it.function);
+    callers.into_iter().any(|it| !inside.contains(&it.range.start) && !it.is_cold_part())
 }
 
 pub fn name(symbol: &RawSymbol) -> String {
@@ -132,30 +149,16 @@ pub fn name(symbol: &RawSymbol) -> String {
     }
 }
 
-/// Whether the instruction reads its operand in memory, and whether it writes it.
-fn access(instruction: &Instruction) -> (bool, bool) {
-    let operand = instruction.op_kinds().position(|it| it == OpKind::Memory);
-    match operand.map(|it| InstructionInfoFactory::new().info(instruction).op_access(it as u32)) {
-        Some(OpAccess::Read | OpAccess::CondRead) => (true, false),
-        Some(OpAccess::Write | OpAccess::CondWrite) => (false, true),
-        Some(OpAccess::ReadWrite | OpAccess::ReadCondWrite) => (true, true),
-        _ => (false, false),
-    }
-}
-
-fn written_variables(flow: &mut Flow, entry: &Entry) -> BTreeSet<u64> {
+fn written_variables(flow: &mut Flow, entry: &Entry) -> Vec<Range<u64>> {
     let body = flow.body(entry.symbol.range.start);
-    let named =
-        body.values().map(|it| &it.instruction).filter(|it| it.memory_base() == Register::RIP);
-    named.filter(|it| access(it).1).map(Instruction::ip_rel_memory_address).collect()
+    let all = variables::accesses(flow.binary, body.values().map(|it| it.instruction));
+    all.into_iter().filter(|it| it.writes).map(|it| it.place).unique().collect()
 }
 
-/// Whether a function with these `uses` updates most of the `variables` that an entry point writes.
-/// One that sets the allocator up only writes them, and one for statistics only reads most.
-fn does_the_same(variables: &BTreeSet<u64>, uses: &[&Reference]) -> bool {
-    let accesses = |variable: u64| {
-        uses.iter().filter(move |it| it.target == variable).map(|it| access(&it.instruction))
-    };
-    let written = variables.iter().filter(|&&it| accesses(it).any(|it| it.1)).collect_vec();
-    2 * written.len() > variables.len() && written.iter().any(|&&it| accesses(it).any(|it| it.0))
+/// Whether a function with these `accesses` updates most of the `variables` that an entry point
+/// writes. One that sets the allocator up only writes them, and one for statistics only reads most.
+fn does_the_same(variables: &[Range<u64>], accesses: &[Access]) -> bool {
+    let of = |variable| accesses.iter().filter(move |it| it.touches(variable));
+    let written = variables.iter().filter(|it| of(it).any(|it| it.writes)).collect_vec();
+    2 * written.len() > variables.len() && written.iter().any(|it| of(it).any(|it| it.reads))
 }

@@ -166,7 +166,10 @@ impl<'a> Flow<'a> {
                     (_, Some(Callee::Function(it))) => {
                         flow.may_read_within(it, register, depth - 1).then_some(true)
                     }
-                    (_, callee) => callee.map(|_| true),
+                    // Code that we can't see takes a first argument, and all that a jump passes on.
+                    (_, callee) => {
+                        callee.map(|_| register == Register::RDI || !is_call(&step.instruction))
+                    }
                 }
             })
     }

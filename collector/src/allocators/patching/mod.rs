@@ -6,9 +6,11 @@
 //! | `binary` | A module's code, symbols and imports |
 //! | `flow` | Follows a function's branches and calls |
 //! | `references` | Finds the instructions that refer to certain addresses |
+//! | `variables` | Which variables a function uses |
 //! | `entries` | Which functions are entry points |
 //! | `prologue` | Which of a function's bytes can give way to a jump |
 //! | `bypasses` | Finds the code that allocates without an entry point |
+//! | `locking` | Finds the code that may hold the allocator's locks |
 //! | `plan` | All of that for one file, which is remembered |
 //! | `area` | The stubs and trampolines of a plan, for one process |
 //! | `server` | Answers the library's requests for them |
@@ -18,12 +20,14 @@ mod binary;
 mod bypasses;
 mod entries;
 mod flow;
+mod locking;
 mod plan;
 mod prologue;
 mod references;
 mod server;
+mod variables;
 
 pub use area::area_for;
-pub use binary::ModuleFile;
+pub use binary::LoadedFile;
 pub use plan::Plan;
 pub use server::answer_request;

@@ -12,10 +12,11 @@ use itertools::Itertools;
 use lru::LruCache;
 use parking_lot::Mutex;
 
-use super::binary::{Binary, ModuleFile};
+use super::binary::{Binary, LoadedFile};
 use super::bypasses::{self, Bypass};
 use super::entries::{Entries, Entry, is_hooked};
 use super::flow::Flow;
+use super::locking::malloc_code;
 use super::prologue::Prologue;
 use super::references::{Reference, branches_to};
 use crate::symbols::FileStamp;
@@ -40,6 +41,8 @@ pub struct Plan {
     pub refused: Vec<(String, Bypass)>,
     /// Code in the module that gets past the hooks.
     pub bypass: Option<Bypass>,
+    /// See [`bypasses::shares_inner_functions`].
+    pub shares_inner_functions: bool,
     pub has_symbol_table: bool,
     pub(super) visit_blocks: Option<u64>,
     /// The allocator's code, if the module is an executable that serves `malloc`.
@@ -56,7 +59,7 @@ pub struct Patch {
 
 impl Plan {
     /// It is empty for a module without an allocator.
-    pub fn of(module: &ModuleFile) -> Arc<Self> {
+    pub fn of(module: &LoadedFile) -> Arc<Self> {
         let Some(stamp) = FileStamp::of(&module.file) else { return Arc::default() };
         let pending =
             PLANS.lock().get_or_insert((stamp, module.is_executable), Arc::default).clone();
@@ -73,7 +76,7 @@ impl Plan {
         self.patches.iter().map(|it| it.prologue.covered())
     }
 
-    fn make(module: &ModuleFile) -> Option<Self> {
+    fn make(module: &LoadedFile) -> Option<Self> {
         let binary = &Binary::open(module).filter(is_wanted)?;
         let flow = &mut Flow::new(binary);
         let entries = Entries::find(flow, module.is_executable);
@@ -89,8 +92,8 @@ impl Plan {
         targets.extend(inner.keys());
         let references = branches_to(binary, &targets);
 
-        let function =
-            |name| binary.functions().iter().find(|it| it.name == name && it.suffix.is_empty());
+        let mut whole = binary.functions().iter().filter(|it| it.suffix.is_empty());
+        let visit_blocks = whole.find(|it| it.name == "mi_heap_visit_blocks");
         let mut plan = Self {
             allocators: entries
                 .whole
@@ -100,8 +103,9 @@ impl Plan {
                 .unique()
                 .collect(),
             bypass: bypasses::find(flow, &entries, &inner, &references),
+            shares_inner_functions: bypasses::shares_inner_functions(flow, &entries),
             has_symbol_table: binary.has_symbol_table,
-            visit_blocks: function("mi_heap_visit_blocks").map(|it| it.range.start),
+            visit_blocks: visit_blocks.map(|it| it.range.start),
             ..Self::default()
         };
         let mut refused = Vec::new();
@@ -123,12 +127,7 @@ impl Plan {
             }
         }
         if module.is_executable && binary.dynamic.exports.contains("malloc") {
-            let controls = ["mallctl", "mallctlbymib", "malloc_trim", "mi_collect"]
-                .into_iter()
-                .filter_map(function);
-            let roots = entries.whole.keys().copied().chain(controls.map(|it| it.range.start));
-            plan.malloc_code =
-                flow.reachable(roots, true).into_iter().flat_map(|it| flow.extent(it)).collect();
+            plan.malloc_code = malloc_code(flow, &entries);
         }
         Some(plan)
     }

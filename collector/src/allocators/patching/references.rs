@@ -6,7 +6,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
+use hashbrown::HashSet;
 use iced_x86::Instruction;
+use itertools::Itertools;
 
 use super::binary::Binary;
 use super::flow::branch_target;
@@ -43,20 +45,27 @@ pub fn branches_to<'a>(binary: &'a Binary, targets: &BTreeSet<u64>) -> Vec<Refer
     confirm(binary, places, |it| branch_target(it).filter(|it| targets.contains(it)))
 }
 
-/// The instructions that name one of these variables.
-pub fn uses_of<'a>(binary: &'a Binary, variables: &BTreeSet<u64>) -> Vec<Reference<'a>> {
-    // The operand counts from the end of the instruction, and a constant may follow it.
+/// The functions whose code has what looks like one of these addresses, absolute or relative.
+pub fn functions_naming<'a>(binary: &'a Binary, addresses: &BTreeSet<u64>) -> Vec<&'a RawSymbol> {
+    // A relative operand counts from the end of the instruction, and a constant may follow it.
     let apparent =
-        variables.iter().flat_map(|it| [0, 1, 2, 4].map(|length| it.wrapping_sub(length)));
+        addresses.iter().flat_map(|it| [0, 1, 2, 4].map(|length| it.wrapping_sub(length)));
+    let absolute =
+        HashSet::<[u8; 4]>::from_iter(addresses.iter().map(|&it| (it as u32).to_le_bytes()));
     let mut places = Vec::new();
     each_piece(binary, &apparent.collect(), |start, bytes, is_target| {
-        // The byte before such an operand says that it counts from the instruction.
-        let operands = (1..bytes.len()).filter(|&it| bytes[it - 1] & 0xc7 == 5 && is_target(it));
-        places.extend(operands.map(|it| start + it as u64));
+        for (index, &[before, ref operand @ ..]) in bytes.array_windows::<5>().enumerate() {
+            // The byte before says how an operand counts.
+            let may_be_absolute = before & 7 == 5 || before & 0xc0 == 0x80;
+            if (before & 0xc7 == 5 && is_target(index + 1))
+                || (may_be_absolute && absolute.contains(operand))
+            {
+                places.push(start + index as u64);
+            }
+        }
     });
-    let variable =
-        |it: &Instruction| it.is_ip_rel_memory_operand().then(|| it.ip_rel_memory_address());
-    confirm(binary, places, |it| variable(it).filter(|it| variables.contains(it)))
+    let functions = places.into_iter().filter_map(|it| binary.function_around(it));
+    functions.dedup_by(|a, b| a.range == b.range).collect()
 }
 
 /// Gives `search` each piece of code after its address, and a test of the operand at an index.

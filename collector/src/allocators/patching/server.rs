@@ -13,7 +13,7 @@ use heaptrace_shared::seccomp::PATCHING;
 use nix::sys::socket::{MsgFlags, getsockopt, send, sockopt};
 
 use super::area::area_for;
-use super::binary::ModuleFile;
+use super::binary::LoadedFile;
 use super::plan::Plan;
 use crate::process::modules::MappedModule;
 use crate::process::procfs::Status;
@@ -48,7 +48,7 @@ fn work(pid: u32, message: &[u8]) -> Result<Vec<u8>, Unpatched> {
     let texts = message[size_of::<Request>()..].split_at_checked(request.build_id_length.into());
     let (build_id, path) = texts.ok_or(Unpatched::NoAnswer)?;
     let mut mapped = MappedModule::new(pid, request.module.dynamic, path, build_id.to_vec());
-    let plan = Plan::of(&ModuleFile {
+    let plan = Plan::of(&LoadedFile {
         path: OsStr::from_bytes(path).as_ref(),
         file: mapped.open().ok_or(Unpatched::NoFile)?.into(),
         root: mapped.root(),

@@ -61,6 +61,7 @@ pub struct Layout {
     pub entry: Option<u64>,
     pub is_preloaded: bool,
     pub has_sanitizer: bool,
+    pub executable_serves_malloc: bool,
     /// Where the library has its [`Table`].
     patch_table: Option<u64>,
     pub loader_lock: Option<u64>,
@@ -127,6 +128,7 @@ impl Layout {
             entry: own.and_then(|own| Some(objects[own].symbol(memory, ENTRY)?.start)),
             is_preloaded: own.is_some_and(|own| own < libc),
             has_sanitizer: defining("__sanitizer_get_allocated_size").is_some(),
+            executable_serves_malloc: allocator == Some(0),
             patch_table: own.and_then(|own| Some(objects[own].symbol(memory, TABLE_SYMBOL)?.start)),
             loader_lock: loader_lock(&loader, memory),
             stub_space: code_space.end - stub_length,

@@ -30,7 +30,7 @@ use crate::process::{MemoryFile, Process};
 use crate::session::launch::library::CARRIED;
 use call::{Argument, Call, Function, Outcome};
 use layout::Layout;
-use patch::Planned;
+use patch::Plans;
 
 const ATTACH_TIMEOUT: Duration = Duration::from_secs(10);
 const DETACH_TIMEOUT: Duration = Duration::from_secs(3);
@@ -49,12 +49,18 @@ pub fn start_recording(
     ensure!(!layout.has_sanitizer, Obstacle::Sanitizer.reason());
     seccomp::check_all(&layout)?;
     let lasting_path = if layout.is_preloaded { None } else { delivery::place(process) };
-    injector.allocators = Planned::all(&layout);
+    injector.allocators = Plans::of(&layout);
+    ensure!(
+        layout.is_preloaded
+            || !layout.executable_serves_malloc
+            || !injector.allocators.malloc_code.is_empty(),
+        "it has a malloc of its own, and its file can't be read to learn when that holds a lock; \
+         start it with HEAPTRACE_PAUSED=1 instead"
+    );
     let path = patch_and_start(&injector, session, lasting_path)?;
     // From now on the library patches what is loaded. Something may have been loaded just before.
-    let now = Layout::read(process).ok().flatten().map_or(Vec::new(), |it| Planned::all(&it));
-    if now.iter().any(|new| injector.allocators.iter().all(|old| old.image.bias != new.image.bias))
-    {
+    let now = Layout::read(process).ok().flatten().map(|it| Plans::of(&it)).unwrap_or_default();
+    if now.has_more_than(&injector.allocators) {
         injector.allocators = now;
         patch_and_start(&injector, session, Some(path))?;
     }
@@ -67,15 +73,16 @@ fn patch_and_start(
     session: &str,
     lasting_path: Option<String>,
 ) -> Result<String> {
+    let may_measure = !injector.allocators.has_patches()
+        && injector.process.anonymous_bytes() < LARGEST_MEASURED_HEAP;
+    let flags = if may_measure { flag::MAY_MEASURE } else { 0 };
     if injector.allocators.is_empty() {
-        let may_measure = injector.process.anonymous_bytes() < LARGEST_MEASURED_HEAP;
-        let flags = if may_measure { flag::MAY_MEASURE } else { 0 };
         return load_and_call(injector, session, lasting_path, flags);
     }
     let path = load_and_call(injector, session, lasting_path, flag::PREPARE)?;
     let layout = injector.layout()?;
     let unpatched = patch::apply(&layout, &injector.allocators).err().map_or(0, |it| it as usize);
-    let flags = unpatched << flag::UNPATCHED_SHIFT;
+    let flags = flags | unpatched << flag::UNPATCHED_SHIFT;
     load_and_call(injector, session, Some(path), flags).inspect_err(|_| patch::restore(&layout))
 }
 
@@ -170,7 +177,7 @@ struct Injector<'w> {
     process: Process,
     timeout: Duration,
     is_wanted: &'w dyn Fn() -> bool,
-    allocators: Vec<Planned>,
+    allocators: Plans,
     /// Locked, so that two tracers do not share the mailbox.
     _lock: MemoryFile,
 }
@@ -184,7 +191,7 @@ impl<'w> Injector<'w> {
             std::thread::sleep(Duration::from_millis(2));
         }
         refusal::of_process(process)?;
-        Ok(Self { process, timeout, is_wanted, allocators: Vec::new(), _lock: lock? })
+        Ok(Self { process, timeout, is_wanted, allocators: Plans::default(), _lock: lock? })
     }
 
     fn layout(&self) -> Result<Layout> {
@@ -198,9 +205,7 @@ impl<'w> Injector<'w> {
                 let areas = modules
                     .filter(|it| it.area != 0)
                     .map(|it| it.area..it.area.saturating_add(AREA_BYTES as u64));
-                layout
-                    .unsafe_functions
-                    .extend(areas.chain(self.allocators.iter().flat_map(Planned::unsafe_code)));
+                layout.unsafe_functions.extend(areas.chain(self.allocators.unsafe_code()));
                 return Ok(layout);
             }
             ensure!(

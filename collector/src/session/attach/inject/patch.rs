@@ -13,7 +13,7 @@ use nix::libc::{REG_CSGSFS, REG_RIP, REG_RSP};
 use nix::sys::ptrace;
 
 use super::layout::Layout;
-use crate::allocators::patching::{ModuleFile, Plan, area_for};
+use crate::allocators::patching::{LoadedFile, Plan, area_for};
 use crate::process::elf::ElfImage;
 use crate::process::maps::mapping_at;
 use crate::process::modules::MappedModule;
@@ -27,51 +27,86 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const DEEPEST_HANDLER: usize = 256 << 10;
 const MAX_NESTING: usize = 8;
 
-/// A module that has an allocator.
-#[derive(Clone)]
-pub struct Planned {
-    pub image: ElfImage,
-    pub plan: Arc<Plan>,
+/// The modules of a process that have an allocator, or may have one.
+#[derive(Default)]
+pub struct Plans {
+    planned: Vec<(ElfImage, Arc<Plan>)>,
+    /// Their files can't be opened, as after an upgrade.
+    unread: Vec<ElfImage>,
+    /// Where the executable's `malloc` may hold a lock.
+    pub malloc_code: Vec<Range<u64>>,
 }
 
-impl Planned {
-    pub fn all(layout: &Layout) -> Vec<Self> {
-        let planned = |(index, image): (usize, &ElfImage)| {
+impl Plans {
+    pub fn of(layout: &Layout) -> Self {
+        let plan = |image: &ElfImage, is_executable| {
             let address = image.segments.first()?.range.start;
             let path = &mapping_at(&layout.mappings, address)?.name;
             let build_id = image.build_id(layout.memory()).unwrap_or_default();
             let mut mapped =
                 MappedModule::new(layout.process.live_id(), address, path.as_bytes(), build_id);
             let (file, root) = (mapped.open()?.into(), mapped.root());
-            let plan = Plan::of(&ModuleFile {
-                path: path.as_ref(),
-                file,
-                root,
-                is_executable: index == 0,
-            });
-            (!plan.is_empty()).then(|| Self { image: image.clone(), plan })
+            Some(Plan::of(&LoadedFile { path: path.as_ref(), file, root, is_executable }))
         };
+        let mut plans = Self::default();
         // An allocator in a library has caches in thread-local storage.
         let objects = layout.objects.iter().enumerate();
-        objects.filter(|(index, it)| *index == 0 || it.tls_size > 0).filter_map(planned).collect()
+        for (index, image) in objects.filter(|(index, it)| *index == 0 || it.tls_size > 0) {
+            let Some(plan) = plan(image, index == 0) else {
+                let is_c_library = layout.c_library.iter().any(|it| it.bias == image.bias);
+                plans.unread.extend((!is_c_library).then(|| image.clone()));
+                continue;
+            };
+            plans.malloc_code.extend(plan.malloc_code.iter().map(|it| loaded(image, it)));
+            plans.planned.extend((!plan.is_empty()).then(|| (image.clone(), plan)));
+        }
+        plans
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.planned.is_empty() && self.unread.is_empty()
+    }
+
+    pub fn has_patches(&self) -> bool {
+        !self.planned.is_empty()
+    }
+
+    pub fn has_more_than(&self, earlier: &Self) -> bool {
+        self.planned.iter().any(|new| earlier.planned.iter().all(|old| old.0.bias != new.0.bias))
     }
 
     /// The code that a thread must not be taken away from, to make a call.
     pub fn unsafe_code(&self) -> impl Iterator<Item = Range<u64>> {
-        let loaded = |it: Range<u64>| it.start + self.image.bias..it.end + self.image.bias;
-        self.plan.malloc_code.iter().cloned().chain(self.plan.covered()).map(loaded)
+        let planned = self.planned.iter();
+        let covered = planned.flat_map(|(image, plan)| plan.covered().map(|it| loaded(image, &it)));
+        covered.chain(self.malloc_code.iter().cloned())
     }
 }
 
-/// The library has reserved the areas. After an error, no jump is left.
-pub fn apply(layout: &Layout, modules: &[Planned]) -> Result<(), Unpatched> {
+fn loaded(image: &ElfImage, range: &Range<u64>) -> Range<u64> {
+    range.start.wrapping_add(image.bias)..range.end.wrapping_add(image.bias)
+}
+
+/// The library has reserved an area for each module that may have an allocator. After any error but
+/// a missing file, no jump is left.
+pub fn apply(layout: &Layout, plans: &Plans) -> Result<(), Unpatched> {
     let table = layout.patch_table().ok_or(Unpatched::NoRoom)?;
-    let area = |Planned { image, plan }: &Planned| {
-        let module = table.modules.into_iter().find(|it| it.area != 0 && image.holds(it.dynamic));
-        let module = module.ok_or(Unpatched::NoRoom)?;
+    let row = |image: &ElfImage| {
+        table.modules.into_iter().find(|it| it.area != 0 && image.holds(it.dynamic))
+    };
+    let area = |(image, plan): &(ElfImage, Arc<Plan>)| {
+        let module = row(image).ok_or(Unpatched::NoRoom)?;
         Ok((module.area, area_for(plan, layout.process.pid, module, table.hooks)?))
     };
-    let areas = modules.iter().map(area).collect::<Result<Vec<_>, Unpatched>>()?;
+    let areas = plans.planned.iter().map(area).collect::<Result<Vec<_>, Unpatched>>()?;
+    if !areas.is_empty() {
+        write_jumps(layout, &areas)?;
+    }
+    plans.unread.iter().find_map(row).map_or(Ok(()), |_| Err(Unpatched::NoFile))
+}
+
+/// Takes each area's address and contents.
+fn write_jumps(layout: &Layout, areas: &[(u64, Vec<u8>)]) -> Result<(), Unpatched> {
     let slots = Vec::from_iter(areas.iter().flat_map(|it| patch::slots(&it.1)));
     let outcome = with_all_stopped(layout, |threads, layout| {
         let states = slots.iter().map(|slot| is_patched(layout, slot).ok_or(Unpatched::Changed));
