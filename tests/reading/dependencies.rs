@@ -236,6 +236,25 @@ fn vendored_generated_and_installed_code_is_passed_over() {
 }
 
 #[test]
+fn an_allocator_that_is_lent_to_a_dependency_is_no_site() {
+    let dir = Scratch::new();
+    let vm = "void *(*vm_hook)(int);
+        __attribute__((noipa)) void *vm_realloc_(int size) { return vm_hook(size); }
+        __attribute__((noipa)) void *vm_load(int size) { return vm_realloc_(size); }";
+    let main = format!(
+        "{}
+        extern void *(*vm_hook)(int), *vm_load(int);
+        __attribute__((noipa)) void add_script(void) {{ vm_load(1001); }}
+        int main(void) {{ vm_hook = counted; add_script(); }}",
+        maker("counted")
+    );
+    let (main, vm) = (write(&dir, "src/main.c", &main), write(&dir, "deps/vm/vm.c", vm));
+    let app = dir.compile_as("app", &main, &[&vm, "-O1"]);
+    let report = dir.record(&[&app]).trace().report(&[]);
+    assert_eq!(holding(&report, 1001), json!(["add_script", "vm_load"]));
+}
+
+#[test]
 fn an_extension_module_is_the_application_of_an_interpreter() {
     const EXTENSION: &str = "
         void *PyBytes_FromStringAndSize(const char *, long), *PyObject_CallNoArgs(void *);

@@ -110,6 +110,26 @@ fn a_constructor_behind_a_factory_is_split_by_who_keeps_the_object() {
 }
 
 #[test]
+fn a_chain_of_single_callers_is_split_for_a_slow_leak_but_not_for_a_stray_caller() {
+    let source = "#include <stdlib.h>
+        #define APART __attribute__((noipa)) void
+        void *volatile last;
+        APART store(int size) { last = malloc(size); }
+        APART put(int size) { store(size); }
+        APART serve(void) { put(1000); if (CHURNS) free(last); }
+        APART rare(void) { put(SIZE); if (!CHURNS) free(last); }
+        int main(void) { for (int i = 0; i < 4000; i++) { serve(); if (i % EVERY == 0) rare(); } }";
+    for (flags, function, bytes) in [
+        (["-DCHURNS=0", "-DSIZE=100", "-DEVERY=50"], "store", 4_000_000),
+        (["-DCHURNS=1", "-DSIZE=1000", "-DEVERY=200"], "rare", 20_000),
+    ] {
+        let dir = Scratch::new();
+        let app = dir.compile_text("app.c", source, &[&flags[..], &["-O1"]].concat());
+        assert_eq!(site(&dir.record(&[&app]).trace().report(&[]), function)["live_bytes"], bytes);
+    }
+}
+
+#[test]
 fn moments_and_filters_divide_the_blocks_and_keep_the_ids() {
     let whole = shop().report(&[]);
     let middle = format!("{}ms", whole["time_ms"].as_u64().unwrap() * 3 / 4);

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use hashbrown::HashMap;
 
 use super::provenance::Provenance;
-use super::roles;
+use super::wrappers;
 use crate::analysis::Role;
 use crate::trace::{Location, LocationId, ModuleId, StackId, StringId, Symbol, Table, Trace, ids};
 
@@ -31,7 +31,7 @@ pub struct Call<'t> {
     pub role: Role,
     /// A crate, a library, a vendored folder, or else its module's name.
     pub package: Cow<'t, str>,
-    /// It is named like an allocator, and so is always a helper.
+    /// It is named like an allocator or is a part of one, and so is always a helper.
     pub is_wrapper: bool,
     /// The user has asked for it as a site, so it is never a helper.
     pub is_pinned: bool,
@@ -73,7 +73,9 @@ impl<'t> Calls<'t> {
                 Some(symbols) => symbols.iter().map(|it| intern(location, Some(it))).collect(),
             })
             .collect();
-        Self { trace, all: calls, by_location }
+        let mut calls = Self { trace, all: calls, by_location };
+        wrappers::mark_inner(&mut calls);
+        calls
     }
 
     /// Innermost first, and never empty.
@@ -136,7 +138,7 @@ fn name<'t>(
         location,
         role,
         package,
-        is_wrapper: may_wrap && roles::is_wrapper(&function),
+        is_wrapper: may_wrap && wrappers::is_named_wrapper(&function),
         is_pinned: false,
         runs_script: provenance.runs_script(&function),
         function,

@@ -12,6 +12,8 @@ use crate::trace::{BucketEntry, OriginId, Table, Time, Totals, Trace};
 const MAX_DEPTH: usize = 4;
 /// How many wrappers with a single caller are looked through.
 pub(super) const MAX_CHAIN: usize = 2;
+/// With so many calling functions, even those that allocate little are evidence.
+const WIDE_USE: usize = 4;
 
 /// What the blocks of some origins were like over the whole run.
 #[derive(Clone, Copy, Default)]
@@ -70,28 +72,34 @@ impl HelperCandidate {
         match self.depth {
             1 if self.lines == 1 && self.calling_functions > 1 => true,
             1 => self.lines <= 8 && (sizes_differ(all(), 1.25) || lifetimes_differ(all())),
-            2..=MAX_DEPTH if self.lines <= 4 && self.calling_functions >= 4 => {
+            2..=MAX_DEPTH if self.lines <= 4 && self.calling_functions >= WIDE_USE => {
                 sizes_differ(all(), 2.0) || lifetimes_differ(all())
             }
-            2..=MAX_DEPTH if self.lines <= 2 => {
-                sizes_differ(self.main_callers(), 2.0) || lifetimes_differ(self.main_callers())
-            }
+            2..=MAX_DEPTH if self.lines <= 2 => self.main_callers_differ(),
             _ => false,
         }
     }
 
     /// Whether the functions from here to the allocator merely make what their callers ask for.
     pub fn ends_chain_of_wrappers(&self) -> bool {
+        let is_widely_used = self.calling_functions >= WIDE_USE;
         self.depth <= 2
             && self.lines <= 2
-            && (sizes_differ(self.callers.iter(), 2.0) || lifetimes_differ(self.main_callers()))
+            && ((is_widely_used && sizes_differ(self.callers.iter(), 2.0))
+                || self.main_callers_differ())
     }
 
-    /// The callers with at least a hundredth of the blocks or of the bytes.
-    fn main_callers(&self) -> impl Iterator<Item = &Behaviour> + Clone {
+    /// Compares the callers with at least a twentieth of the blocks, of the bytes, or of the blocks
+    /// that last. A slow leak has few blocks but most of those that last.
+    fn main_callers_differ(&self) -> bool {
         let total: Behaviour = self.callers.iter().copied().sum();
-        (self.callers.iter())
-            .filter(move |it| it.count * 100.0 >= total.count || it.bytes * 100.0 >= total.bytes)
+        let lasting = |it: &Behaviour| it.count - it.freed_soon;
+        let main = self.callers.iter().filter(|it| {
+            it.count * 20.0 >= total.count
+                || it.bytes * 20.0 >= total.bytes
+                || (lasting(it) >= 10.0 && lasting(it) * 20.0 >= lasting(&total))
+        });
+        sizes_differ(main.clone(), 2.0) || lifetimes_differ(main)
     }
 }
 

@@ -5,8 +5,8 @@
 //! `libraries` judges modules by where they are `installed`, `scripts` knows interpreters, and `roles`
 //! knows the runtime by name. The user's `corrections` have the last word.
 //!
-//! `finder` picks the site of each origin from its `own_calls`, passing over shared `helpers`.
-//! A `profile` holds the results.
+//! `finder` picks the site of each origin from its `own_calls`, passing over `wrappers` and shared
+//! `helpers`. A `profile` holds the results.
 
 pub mod calls;
 pub mod corrections;
@@ -21,3 +21,4 @@ mod provenance;
 pub mod roles;
 mod scripts;
 pub mod short_names;
+mod wrappers;

@@ -1,8 +1,4 @@
-//! The roles of code, and the names by which the runtime and allocator wrappers are known.
-
-use std::sync::LazyLock;
-
-use regex::Regex;
+//! The roles of code, and the names by which the runtime is known.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -101,45 +97,9 @@ pub fn is_rust_runtime_function(name: &str) -> bool {
         || (standard(trait_name) && (standard(type_name) || !has_crate))
 }
 
-/// Whether it is named like an allocator: `xmalloc`, `ngx_palloc`, `g_strdup`.
-pub fn is_wrapper(name: &str) -> bool {
-    static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?x-u) (?:
-            (?i: malloc | calloc | realloc | zalloc | palloc | xalloc | memalign | strn?dup | memdup )
-            (?i: _?(?: [0-9]+ | n | usable | internal | array | zero | zeroed | aligned | raw | impl
-                     | or_die | checked | nofail | size | no_tcache ) )*
-            | (?: ^ | _ | :: ) (?: alloc | allocate | alloc_zeroed )
-            | [a-z_:] Alloc (?: ate )?
-            | operator\ new (?: \[\] )?
-        ) (?: \. [a-z0-9.]+ )? $";
-        Regex::new(pattern).expect("the pattern is valid")
-    });
-    // A derived `clone` points at the type's definition, and the caller decided to copy.
-    if name.ends_with(" as core::clone::Clone>::clone") {
-        return true;
-    }
-    let plain = if name.ends_with('>') { name.split('<').next().unwrap_or(name) } else { name };
-    // Most names fail this, which spares short runs from compiling the pattern.
-    ["lloc", "dup", "Dup", "align", "operator new"].iter().any(|part| plain.contains(part))
-        && WRAPPER.is_match(plain)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn wrappers_are_known_by_the_end_of_their_name() {
-        let wrappers = "xmalloc ztrymalloc_usable g_malloc0 g_strdup ngx_palloc sqlite3Malloc \
-            PyMem_RawRealloc Arena::allocate pool_alloc xcalloc.constprop.0 Pool::allocate<int>";
-        for name in wrappers.split(' ') {
-            assert!(is_wrapper(name), "{name}");
-        }
-        assert!(is_wrapper("<app::Row as core::clone::Clone>::clone"));
-        for name in ["allocate_session", "test_malloc_failure", "dedup", "dealloc", "main"] {
-            assert!(!is_wrapper(name), "{name}");
-        }
-    }
 
     #[test]
     fn a_rust_method_belongs_to_the_crate_that_could_have_written_it() {
