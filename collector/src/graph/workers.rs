@@ -190,8 +190,8 @@ impl Workers {
             };
             let (held, jobs) = unbounded();
             notify(WorkerEvent::Exited(id, Ok(HeldExit(held))));
+            let began = Instant::now();
             while let Ok(job) = pause.hold_during(limit, || process.heartbeat(), || jobs.recv()) {
-                let began = Instant::now();
                 let copy = job.run(&pause, None, Vec::new());
                 notify(WorkerEvent::Resumed(copy.map(|copy| (copy, began.elapsed()))));
             }

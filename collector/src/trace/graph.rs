@@ -20,7 +20,7 @@ pub struct GraphInfo {
     pub snapshot: Option<Time>,
     /// The sum of the nodes; when sampling, of what they stand for.
     pub live: Amount,
-    /// How long the program was stopped.
+    /// How long the program was stopped. At an exit, that includes the wait for its turn.
     pub pause_nanos: u64,
     pub blind_spots: Vec<BlindSpot>,
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::ops::Range;
 
 use crate::analysis::history::trend::{self, COLUMNS};
-use crate::analysis::replay::{BirthRange, length, life, sums};
+use crate::analysis::replay::{BirthRange, length, sums, working_lives};
 use crate::analysis::{Figures, Selection, SiteId, Trend, TrendSummary};
 use crate::trace::{Amount, OriginId, Span, Table, Time};
 
@@ -59,11 +59,12 @@ impl Selection<'_> {
         let onwards = (onwards != self.range.span).then(|| BirthRange::new(self.trace, onwards));
         let range = onwards.as_ref().unwrap_or(&self.range);
         // A site is judged over the life of its own processes.
+        let lives = working_lives(self.trace);
         let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
         let mut allocated = vec![Amount::ZERO; sums.len()];
         for (id, whole) in sums::after(self.trace, range, |_| self.trace.buckets.len()).entries() {
             if let Some(row) = row_of(id) {
-                spans[row] = spans[row].union(life(self.trace, self.trace.origins[id].process));
+                spans[row] = spans[row].union(lives[self.trace.origins[id].process]);
                 allocated[row] += whole.born;
             }
         }
@@ -74,12 +75,15 @@ impl Selection<'_> {
         let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
         let activity = |times: Range<Time>| before(times.end) - before(times.start);
 
+        let attached = lives.iter().next().filter(|_| self.trace.start.attached).map(|it| it.start);
         let history = self.history(range, &spans, COLUMNS, row_of);
         let chosen = onwards.is_some().then(|| self.history(&self.range, &spans, COLUMNS, row_of));
         let mut ranked: Vec<_> = (sums.into_iter().enumerate())
             .map(|(row, (id, figures))| {
+                let (span, allocated) = (spans[row], allocated[row]);
+                let was_running = attached.is_some_and(|time| span.start <= time);
                 let mut over_time =
-                    trend::summarize(&history[row], spans[row], allocated[row], activity);
+                    trend::summarize(&history[row], span, allocated, was_running, activity);
                 if let Some(chosen) = &chosen {
                     over_time.highest = chosen[row].iter().copied().max().unwrap_or(0);
                 }

@@ -56,10 +56,12 @@ pub struct TrendSummary {
 }
 
 /// `allocated` is for the whole of `span`. `activity` gives the program's allocations in a time.
+/// `was_running` if the program had its start-up before the span.
 pub fn summarize(
     history: &[u64],
     span: Span,
     allocated: Amount,
+    was_running: bool,
     activity: impl Fn(Range<Time>) -> f64,
 ) -> TrendSummary {
     let width = length(span) / COLUMNS as u64;
@@ -76,7 +78,7 @@ pub fn summarize(
     let rise = rise_to_the_end(&history[..=top], &floor[..=top])
         // A spike in the last column is one large step, which hides the small ones.
         .or_else(|| rise_to_the_end(&history[..top], &floor[..top]))
-        .or_else(|| rise_under_load(&history[..=top], &floor[..=top], rate))
+        .or_else(|| rise_under_load(&history[..=top], &floor[..=top], was_running, rate))
         .filter(|_| length(span) >= MIN_LIFE.0);
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
 
@@ -133,12 +135,14 @@ fn rise_to_the_end(history: &[u64], floor: &[u64]) -> Option<(usize, usize)> {
 fn rise_under_load(
     history: &[u64],
     floor: &[u64],
+    was_running: bool,
     rate: impl Fn(Range<usize>) -> f64,
 ) -> Option<(usize, usize)> {
     let steps = steps(history, floor, 0)?;
     let (first, last) = (steps[0], steps[steps.len() - 1]);
     let idle = rate(first..last + 1) / 50.0;
-    let waited = (1..first).any(|column| rate(column..column + 1) < idle);
+    // Without a wait before it, the rise may be the start-up.
+    let waited = was_running || (1..first).any(|column| rate(column..column + 1) < idle);
     (waited && rate((last + 2).min(COLUMNS)..COLUMNS) < idle).then_some((first, last))
 }
 
@@ -165,7 +169,7 @@ mod tests {
     fn of(live: impl Fn(u64) -> u64, count: u64) -> TrendSummary {
         let history: Vec<_> = (0..COLUMNS as u64).map(|second| live(second) << 10).collect();
         let busy = |times: Range<Time>| (times.end.0 - times.start.0) as f64;
-        summarize(&history, SPAN, Amount { count, bytes: count << 10 }, busy)
+        summarize(&history, SPAN, Amount { count, bytes: count << 10 }, false, busy)
     }
 
     #[test]
@@ -209,7 +213,17 @@ mod tests {
             let clamp = |time: Time| time.millis().clamp(5000, 13_000);
             (clamp(times.end) - clamp(times.start)) as f64
         };
-        let summary = summarize(&history, SPAN, Amount { count: 8, bytes: 8 << 20 }, load);
+        let summary = summarize(&history, SPAN, Amount { count: 8, bytes: 8 << 20 }, false, load);
         assert_eq!((summary.trend, summary.bytes_per_second), (Trend::Growing, 1048576.0));
+    }
+
+    #[test]
+    fn a_rise_from_the_first_moment_is_start_up_only_in_a_new_process() {
+        let history: Vec<_> = (0..32u64).map(|second| second.min(8) << 20).collect();
+        let clamp = |time: Time| time.millis().min(9000);
+        let load = |times: Range<Time>| (clamp(times.end) - clamp(times.start)) as f64;
+        let all = Amount { count: 8, bytes: 8 << 20 };
+        assert_eq!(summarize(&history, SPAN, all, false, load).trend, Trend::Steady);
+        assert_eq!(summarize(&history, SPAN, all, true, load).trend, Trend::Growing);
     }
 }

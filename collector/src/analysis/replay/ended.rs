@@ -12,7 +12,7 @@
 
 use std::cmp::Reverse;
 
-use crate::trace::{Ending, ProcessId, Span, Table, Time, Trace};
+use crate::trace::{Ending, GraphReason, ProcessId, Span, Table, Time, Trace};
 
 /// The processes that a screen leaves out, as far as they left any chosen blocks.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +39,19 @@ pub fn is_replaced(trace: &Trace, process: ProcessId) -> bool {
 pub fn life(trace: &Trace, process: ProcessId) -> Span {
     let end = trace.process_ends[process].as_ref().map_or(trace.last_time(), |end| end.time);
     Span { start: trace.processes[process].start.min(end), end }
+}
+
+/// Each process's life without the time for which its last graph kept it from ending. In a short
+/// run, that time would make a clean-up at the exit look like one in mid-run.
+pub fn working_lives(trace: &Trace) -> Table<ProcessId, Span> {
+    let mut lives: Table<_, _> = trace.processes.entries().map(|it| life(trace, it.0)).collect();
+    for info in trace.graphs.iter().map(|it| &it.info).filter(|it| it.reason == GraphReason::End) {
+        let life: &mut Span = &mut lives[info.process];
+        if trace.process_ends[info.process].is_some() {
+            life.end = Time(life.end.0.saturating_sub(info.pause_nanos)).max(life.start);
+        }
+    }
+    lives
 }
 
 /// Marks the last of the `chosen` processes: from the last to end backwards, for as long as they
