@@ -53,8 +53,9 @@ fn classes_and_retained_sizes_are_ours() {
         state = state.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
         (state >> 33) % limit
     };
+    // One block to a type, as DevTools does not count what several blocks of a class retain together.
     let nodes: Vec<_> = (0..3000)
-        .map(|_| built.block(&format!("<T{} as \"Trait\">", below(200)), 1 + below(999)))
+        .map(|index| built.block(&format!("<T{index} as \"Trait\">"), 1 + below(999)))
         .collect();
     for _ in 0..4500 {
         built.point(nodes[below(3000) as usize], "", nodes[below(3000) as usize]).strength =

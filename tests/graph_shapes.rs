@@ -66,6 +66,57 @@ fn what_two_globals_lead_to_is_shared_unless_one_is_weak() {
 }
 
 #[test]
+fn a_list_is_walked_from_its_head_whatever_points_into_it() {
+    let mut built = BuiltGraph::default();
+    let [owner, queue] = ["Owner", "Queue"].map(|name| built.block(name, 8));
+    let nodes: Vec<_> = (0..100).map(|_| built.block("Job", 32)).collect();
+    for pair in nodes.windows(2) {
+        built.point(pair[0], "Job.next", pair[1]);
+        built.point(pair[1], "Job.previous", pair[0]).offset = 8;
+    }
+    built.point(owner, "Owner.current", nodes[40]);
+    built.point(owner, "Owner.queue", queue);
+    built.point(queue, "Queue.head", nodes[0]);
+    built.point(queue, "Queue.tail", nodes[99]);
+    built.root(Global, "g", owner);
+    let expected = ("g -> Owner.queue -> Queue.head -> Job.next (x99)".into(), 100);
+    assert_eq!(paths(&built.write(&Scratch::new()))[0], expected);
+}
+
+#[test]
+fn a_pointer_to_the_start_of_a_block_is_preferred_to_a_nearer_one_into_its_middle() {
+    let mut built = BuiltGraph::default();
+    let [timers, server, pool, table, buffer] =
+        [("Timers", 8), ("Server", 8), ("Pool", 8), ("Table", 64), ("char[]", 4096)]
+            .map(|it| built.block(it.0, it.1));
+    built.point(timers, "", table).interior = true;
+    [server, pool, table, buffer].windows(2).for_each(|it| _ = built.point(it[0], "", it[1]));
+    built.root(Global, "g_timers", timers);
+    built.root(Global, "g_server", server);
+    assert_eq!(
+        paths(&built.write(&Scratch::new()))[0].0,
+        "g_server -> Server+0 -> Pool+0 -> Table+0"
+    );
+}
+
+#[test]
+fn a_long_path_keeps_its_root_and_its_end() {
+    let mut built = BuiltGraph::default();
+    let layers: Vec<_> = (0..100).map(|index| built.block(&format!("Layer{index}"), 8)).collect();
+    for (index, pair) in layers.windows(2).enumerate() {
+        built.point(pair[0], &format!("Layer{index}.inner"), pair[1]);
+    }
+    let rows = built.block("Row[]", 1 << 20);
+    built.point(layers[99], "Layer99.rows", rows);
+    built.root(Global, "g_app", layers[0]);
+    let dir = Scratch::new();
+    let trace = built.write(&dir);
+    let path = &paths(&trace)[0].0;
+    assert!(path.starts_with("g_app -> … -> ") && path.ends_with("Layer99.rows"), "{path}");
+    assert_has(&trace.read("retainers", &[]).success().stdout, &["Layer99.rows -> 1 Row[]"]);
+}
+
+#[test]
 fn a_cycle_is_named_by_its_types() {
     let mut built = BuiltGraph::default();
     let [client, link, data] = ["Client", "Connection", "char"].map(|name| built.block(name, 8));

@@ -1,17 +1,23 @@
 //! Which holders grew between the graphs of two selections.
+//!
+//! A holder is often one struct with a field for each collection, so each *branch* is compared by
+//! itself. A path's branch ends at its first collection; all before that are single blocks.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
 
 use anyhow::Result;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::{NEW, OLD};
 use crate::analysis::Selection;
 use crate::analysis::heap::{Graphs, Holder, Holders};
 use crate::trace::Amount;
+
+/// A branch with less than one part in so many of its holder's changes is not listed by itself.
+const NEGLIGIBLE: u64 = 50;
 
 pub struct HolderChanges<'s> {
     pub graphs: [Graphs<'s>; 2],
@@ -23,6 +29,13 @@ pub struct HolderChanges<'s> {
 pub struct HolderChange {
     /// `None` stands for all that is leaked.
     pub holder: Option<Holder>,
+    pub whole: HeldChange,
+    /// Largest growth first. It is empty unless several have changed.
+    pub branches: Vec<HeldChange>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct HeldChange {
     pub retained: [Amount; 2],
     /// The side and index of the route that changed most in the same direction.
     pub route: Option<(usize, usize)>,
@@ -39,43 +52,94 @@ impl<'s> HolderChanges<'s> {
         let found = [old.holders(None, false)?, new.holders(None, false)?];
         let mut pairs = BTreeMap::<_, [Vec<&Holder>; 2]>::new();
         for side in [OLD, NEW] {
-            for holder in &found[side].holders {
-                let names: BTreeSet<_> = holder.name.split(" + ").collect();
-                pairs.entry((holder.kind, names, &holder.thread)).or_default()[side].push(holder);
+            for holder in found[side].largest() {
+                pairs.entry(holder.key()).or_default()[side].push(holder);
             }
         }
-        let mut changes: Vec<_> = pairs.values().map(|it| HolderChange::new(&found, it)).collect();
-        let retained = found.each_ref().map(Holders::all_leaked);
-        changes.push(HolderChange { holder: None, retained, route: None });
-        changes.retain(|change| change.bytes() != 0);
-        changes.sort_by_key(|change| Reverse(change.bytes()));
+        let branches = branches(&found);
+        let changes = pairs.values().map(|pair| HolderChange::new(&found, &branches, pair));
+        let mut changes = Vec::from_iter(changes);
+        let whole = HeldChange { retained: found.each_ref().map(Holders::all_leaked), route: None };
+        changes.push(HolderChange { holder: None, whole, branches: Vec::new() });
+        changes.retain(|change| change.whole.bytes() != 0 || !change.branches.is_empty());
+        changes.sort_by_key(|change| Reverse(change.whole.bytes()));
         Ok(Some(Self { graphs: [old, new], found, changes }))
     }
 
-    /// The largest change in either direction first.
-    pub fn by_size(&self) -> impl Iterator<Item = &HolderChange> {
-        self.changes.iter().sorted_by_key(|change| Reverse(change.bytes().unsigned_abs()))
+    /// Each branch, and each holder that has none. The largest change in either direction is first.
+    pub fn by_size(&self) -> Vec<(Option<&Holder>, &HeldChange)> {
+        let parts = self.changes.iter().flat_map(|it| {
+            let parts = it.branches.iter().chain(it.branches.is_empty().then_some(&it.whole));
+            parts.map(|part| (it.holder.as_ref(), part))
+        });
+        parts.sorted_by_key(|it| Reverse(it.1.bytes().unsigned_abs())).collect()
     }
 }
 
+/// For each side and route, a hash of the pointers from its root to the end of its branch.
+fn branches(found: &[Holders; 2]) -> [Vec<u64>; 2] {
+    let (hasher, mut collections) = (RandomState::new(), HashSet::new());
+    let places = found.each_ref().map(|found| {
+        let mut places: Vec<u64> = Vec::with_capacity(found.routes.len());
+        for route in &found.routes {
+            let parent = route.parent.map(|id| places[id]);
+            places.push(hasher.hash_one((parent, &route.root, &route.link)));
+            if route.total.count > 0 {
+                collections.extend(places.last().copied().filter(|_| !route.is_single));
+                collections.extend(parent.filter(|_| route.is_array));
+            }
+        }
+        places
+    });
+    [OLD, NEW].map(|side| {
+        let mut branches = places[side].clone();
+        for (id, route) in found[side].routes.iter().enumerate() {
+            let earlier = route.parent.map(|parent| branches[parent]);
+            branches[id] = earlier.filter(|it| collections.contains(it)).unwrap_or(branches[id]);
+        }
+        branches
+    })
+}
+
 impl HolderChange {
-    /// Each side has the holder once for each process.
-    fn new(found: &[Holders; 2], pair: &[Vec<&Holder>; 2]) -> Self {
-        let retained: [Amount; 2] = pair.each_ref().map(|it| it.iter().map(|it| it.retained).sum());
+    /// Each side has the holder once for each program.
+    fn new(found: &[Holders; 2], branches: &[Vec<u64>; 2], pair: &[Vec<&Holder>; 2]) -> Self {
+        let routes = pair.each_ref().map(|it| it.iter().flat_map(|it| it.routes.clone()).collect());
+        let whole = HeldChange::new(found, &routes);
+        let mut parts = HashMap::<u64, [Vec<usize>; 2]>::new();
+        for side in [OLD, NEW] {
+            routes[side]
+                .iter()
+                .for_each(|&id| parts.entry(branches[side][id]).or_default()[side].push(id));
+        }
+        let mut branches =
+            Vec::from_iter(parts.values().map(|routes| HeldChange::new(found, routes)));
+        let all: u64 = branches.iter().map(|it| it.bytes().unsigned_abs()).sum();
+        branches.retain(|it| it.bytes().unsigned_abs() > all / NEGLIGIBLE);
+        branches.sort_by_key(|it| (Reverse(it.bytes()), it.route));
+        branches.truncate(if branches.len() > 1 { usize::MAX } else { 0 });
+        Self { holder: pair.iter().flatten().next().map(|&it| it.clone()), whole, branches }
+    }
+}
+
+impl HeldChange {
+    fn new(found: &[Holders; 2], routes: &[Vec<usize>; 2]) -> Self {
+        let hasher = &RandomState::new();
+        let sides = [OLD, NEW].map(|side| {
+            let (found, ids) = (&found[side], routes[side].iter());
+            Vec::from_iter(
+                ids.map(|&id| (id, hasher.hash_one(found.shape(id)), found.routes[id].own)),
+            )
+        });
+        let retained: [Amount; 2] = sides.each_ref().map(|it| it.iter().map(|it| it.2).sum());
         let has_grown = retained[NEW].bytes > retained[OLD].bytes;
         let (more, less) = if has_grown { (NEW, OLD) } else { (OLD, NEW) };
-        let hasher = &RandomState::new();
-        let routes = |side: usize| {
-            let (found, ids) = (&found[side], pair[side].iter().flat_map(|it| &it.routes));
-            ids.map(move |&id| (id, hasher.hash_one(found.shape(id)), found.routes[id].own))
-        };
         let mut before = HashMap::<_, Amount>::new();
-        routes(less).for_each(|(_, shape, own)| *before.entry(shape).or_default() += own);
-        let rises = routes(more).map(|(id, shape, own)| {
+        sides[less].iter().for_each(|&(_, shape, own)| *before.entry(shape).or_default() += own);
+        let rises = sides[more].iter().map(|&(id, shape, own)| {
             (own.bytes.saturating_sub(before.get(&shape).map_or(0, |it| it.bytes)), id)
         });
-        let holder = pair.iter().flatten().next().map(|&it| it.clone());
-        Self { holder, retained, route: rises.max().map(|(_, id)| (more, id)) }
+        Self { retained, route: rises.max().map(|(_, id)| (more, id)) }
     }
 
     pub fn blocks(&self) -> i64 {

@@ -4,5 +4,5 @@ mod holders;
 mod pairing;
 mod sites;
 
-pub use holders::{HolderChange, HolderChanges};
+pub use holders::{HeldChange, HolderChange, HolderChanges};
 pub use sites::{Change, Comparison, NEW, OLD, SitePair};

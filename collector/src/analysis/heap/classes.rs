@@ -1,17 +1,13 @@
-//! What blocks are called, and the histogram of those names.
+//! What blocks are called.
 
-use std::cmp::Reverse;
-
-use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::dominators::Dominators;
+use super::Heap;
 use super::links::clip;
-use super::{Graphs, Heap};
 use crate::analysis::sites::short_names::bare_name;
 use crate::analysis::{Profile, Role, SiteId};
 use crate::system::files::file_name;
-use crate::trace::{Amount, NodeId, Table, TypeId};
+use crate::trace::{NodeId, Table, TypeId};
 
 /// A block's type, or its site if that is unknown.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -38,15 +34,6 @@ impl Class {
             None => function.into(),
         }
     }
-}
-
-pub struct ClassTotal {
-    pub name: String,
-    /// The first of the classes that have this name.
-    pub class: Class,
-    pub live: Amount,
-    /// Its blocks and all that they dominate.
-    pub retained_bytes: u64,
 }
 
 /// The different names of a graph's blocks.
@@ -94,34 +81,5 @@ impl Heap<'_> {
                 format!("({}{line})", bare_name(clip(&call.function)))
             }
         }
-    }
-}
-
-impl Graphs<'_> {
-    /// The chosen blocks by name, those that retain most first.
-    pub fn classes(&self) -> Result<Vec<ClassTotal>> {
-        let mut totals = HashMap::<String, ClassTotal>::new();
-        for heap in self.heaps() {
-            let heap = heap?;
-            let dominators = Dominators::new(&heap.reach);
-            let names = heap.class_names();
-            let name = |node| heap.counts(node).then(|| names.of_node[node] as usize);
-            let size = |node| if heap.counts(node) { heap.amount(node).bytes } else { 0 };
-            let mut live = vec![Amount::ZERO; names.all.len()];
-            for (node, _) in names.of_node.entries() {
-                name(node).into_iter().for_each(|name| live[name] += heap.amount(node));
-            }
-            for (index, retained) in dominators.retained_by(size, name) {
-                let (name, class) = names.all[index].clone();
-                let new =
-                    ClassTotal { name: name.clone(), class, live: Amount::ZERO, retained_bytes: 0 };
-                let total = totals.entry(name).or_insert(new);
-                total.live += live[index];
-                total.retained_bytes = total.retained_bytes.saturating_add(retained);
-            }
-        }
-        let mut totals: Vec<_> = totals.into_values().collect();
-        totals.sort_by_key(|it| (Reverse((it.retained_bytes, it.live.bytes)), it.class));
-        Ok(totals)
     }
 }

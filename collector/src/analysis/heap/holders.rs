@@ -6,18 +6,22 @@
 use std::cmp::Reverse;
 
 use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::Class;
+use super::ways::Ways;
 use crate::analysis::{Selection, SiteId};
 use crate::trace::{Amount, ProcessId, RootKind};
 
 /// The most routes that a path is written with.
 const MAX_ROUTES: usize = 64;
+/// Of a run of single blocks that only lead on, the tree of a holder shows so many at the end.
+const KEPT_OF_RUN: usize = 3;
 
 /// Every chosen block is under one holder, or else unreachable.
 #[derive(Default)]
 pub struct Holders {
-    /// Largest first.
+    /// In no order. Some only lie on the paths of others, and have no blocks.
     pub holders: Vec<Holder>,
     /// Each after its parent.
     pub routes: Vec<Route>,
@@ -25,17 +29,19 @@ pub struct Holders {
     pub leaked: HashMap<SiteId, Amount>,
     /// The unreachable blocks of the graphs that may lack pointers.
     pub unreached: HashMap<SiteId, Amount>,
+    pub ways: Ways,
 }
 
-/// A root, or several that share their blocks.
+/// A root, or several that share their blocks, in all workers that have it.
 #[derive(Clone, Default)]
 pub struct Holder {
-    pub process: ProcessId,
+    /// Never empty.
+    pub processes: Vec<ProcessId>,
     /// The names of several roots are joined by ` + `, with the nearest to most blocks first.
     pub name: String,
     /// `None` for several roots.
     pub kind: Option<RootKind>,
-    pub thread: Option<String>,
+    pub threads: Vec<String>,
     pub retained: Amount,
     /// Its routes that have chosen blocks of their own, largest first.
     pub routes: Vec<usize>,
@@ -45,6 +51,7 @@ pub struct Holder {
 
 /// Blocks that are held in the same way.
 pub struct Route {
+    pub holder: usize,
     /// The route that leads to it. It has another holder if the blocks are shared from here on.
     pub parent: Option<usize>,
     /// The root that it starts from, if it has no parent.
@@ -61,6 +68,10 @@ pub struct Route {
     /// Only words that are most likely leftovers lead into it.
     pub doubtful: bool,
     pub class: Class,
+    /// A worker has only one block in it.
+    pub is_single: bool,
+    /// Several pointers lead into it.
+    pub is_array: bool,
     pub own: Amount,
     /// Largest first.
     pub sites: Vec<(SiteId, Amount)>,
@@ -68,7 +79,7 @@ pub struct Route {
     pub children: Vec<usize>,
     /// Its own blocks, and those of all its descendants.
     pub total: Amount,
-    /// The chosen bytes that its blocks dominate. It is 0 unless that was asked for.
+    /// The chosen bytes that are reached only through its blocks. It is 0 unless that was asked for.
     pub retained_bytes: u64,
 }
 
@@ -80,7 +91,16 @@ pub struct Inner {
     pub repeats: u32,
 }
 
+/// A holder's kind, its roots' names in order, and its thread's name without the digits.
+pub type HolderKey = (Option<RootKind>, Vec<String>, Option<String>);
+
 impl Holder {
+    /// What is the same in equal workers, and at different times.
+    pub fn key(&self) -> HolderKey {
+        let thread = self.threads.first().map(|it| it.replace(|it: char| it.is_ascii_digit(), ""));
+        (self.kind, self.name.split(" + ").map(String::from).sorted().collect(), thread)
+    }
+
     pub fn kind_name(&self) -> &'static str {
         self.kind.map_or("shared", RootKind::name)
     }
@@ -100,23 +120,32 @@ impl Holders {
         held + self.all_leaked() + self.all_unreached()
     }
 
-    /// The indexes of each holder and route with chosen blocks of its own, the largest route first.
-    pub fn by_size(&self) -> Vec<(usize, usize)> {
-        let holders = self.holders.iter().enumerate();
-        let mut all: Vec<_> =
-            holders.flat_map(|(at, it)| it.routes.iter().map(move |&id| (at, id))).collect();
-        all.sort_by_key(|&(_, id)| Reverse(self.routes[id].own.bytes));
-        all
+    /// Those that have blocks, largest first.
+    pub fn largest(&self) -> Vec<&Holder> {
+        let holders = self.holders.iter().filter(|holder| holder.retained.count > 0);
+        holders.sorted_by_key(|holder| (Reverse(holder.retained.bytes), &holder.name)).collect()
+    }
+
+    /// Where a tree goes on in place of this route, and how many routes that leaves out.
+    pub fn past_run(&self, route: usize) -> (usize, usize) {
+        let onward = |&id: &usize| {
+            let Route { is_single, total, ref children, .. } = self.routes[id];
+            let has_all = |&it: &usize| self.routes[it].total.bytes >= total.bytes / 20 * 19;
+            children.first().copied().filter(|it| is_single && has_all(it))
+        };
+        let run = Vec::from_iter(std::iter::successors(Some(route), onward));
+        let skipped = Some(run.len().saturating_sub(KEPT_OF_RUN)).filter(|&it| it > 1).unwrap_or(0);
+        (run[skipped], skipped)
     }
 
     /// The largest routes of some holders. A route is never larger than its parent, so they form trees.
-    pub fn largest_routes(&self, holders: &[Holder], limit: usize) -> HashSet<usize> {
+    pub fn largest_routes(&self, holders: &[&Holder], limit: usize) -> HashSet<usize> {
         let all: Amount = holders.iter().map(|holder| holder.retained).sum();
         let mut routes: Vec<_> =
             holders.iter().flat_map(|holder| &holder.firsts).copied().collect();
         let mut next = 0;
         while let Some(&id) = routes.get(next) {
-            routes.extend(&self.routes[id].children);
+            routes.extend(self.routes[id].children.iter().map(|&child| self.past_run(child).0));
             next += 1;
         }
         routes.retain(|&id| self.routes[id].total.bytes >= all.bytes / 10 / limit.max(1) as u64);
@@ -124,10 +153,10 @@ impl Holders {
         routes.into_iter().take(limit).collect()
     }
 
-    /// Whether the route is the first on its path that dominates less than half of what it leads to.
+    /// Whether the route is the first on its path that retains clearly less than it leads to.
     pub fn begins_sharing(&self, route: usize) -> bool {
         let is_shared =
-            |id: usize| self.routes[id].retained_bytes < self.routes[id].total.bytes / 2;
+            |id: usize| self.routes[id].retained_bytes < self.routes[id].total.bytes / 20 * 19;
         is_shared(route) && !self.routes[route].parent.is_some_and(is_shared)
     }
 
@@ -141,7 +170,7 @@ impl Holders {
 
     /// Whether the path to a route has a doubtful pointer.
     pub fn is_doubtful(&self, route: usize) -> bool {
-        self.towards_root(route).any(|route| route.doubtful)
+        self.whole_path(route).any(|route| route.doubtful)
     }
 
     /// What is the same in two paths that differ only in how long their lists are.
@@ -151,7 +180,15 @@ impl Holders {
 
     /// A route and those that lead to it, up to a limit.
     pub fn towards_root(&self, route: usize) -> impl Iterator<Item = &Route> {
-        let routes = std::iter::successors(Some(route), |&id| self.routes[id].parent);
-        routes.take(MAX_ROUTES).map(|id| &self.routes[id])
+        self.whole_path(route).take(MAX_ROUTES)
+    }
+
+    /// The route with which the path to this one begins.
+    pub fn first_route(&self, route: usize) -> &Route {
+        self.whole_path(route).last().unwrap_or(&self.routes[route])
+    }
+
+    fn whole_path(&self, route: usize) -> impl Iterator<Item = &Route> {
+        std::iter::successors(Some(route), |&id| self.routes[id].parent).map(|id| &self.routes[id])
     }
 }

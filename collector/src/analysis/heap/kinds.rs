@@ -11,10 +11,24 @@ use crate::trace::{NodeId, OriginId, Table, size_class};
 const NODE_SIZE: u32 = 256;
 /// The most different links that are remembered.
 const MAX_LINKS: usize = 50_000;
+/// Fewer links among the blocks of a kind may be chance, as between structs of one size.
+const LEAST_RUN: u32 = 4;
+/// An allocator adds less than this to a small block, or else less than a quarter.
+const ROUNDING: u64 = 16;
 
 /// A class, and a number that tells apart the untyped blocks of one site.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind(pub Class, pub u32);
+
+/// The numbers from here on stand for sizes.
+const FIRST_SIZE: u32 = 2;
+
+impl Kind {
+    /// Only their size makes its blocks alike, so they may well be of different types.
+    pub fn is_by_size(self) -> bool {
+        self.1 >= FIRST_SIZE
+    }
+}
 
 /// For each origin, a number for the path of calls from its site through other code.
 pub struct RuntimePaths(Table<OriginId, u32>);
@@ -47,8 +61,8 @@ impl RuntimePaths {
             let number = match (class, graph.nodes[node].size) {
                 (Class::Type(_), _) => 0,
                 _ if !heap.is_anonymous(class) => pointing.contains(&path(node)).into(),
-                (_, size) if size <= NODE_SIZE.into() => size as u32,
-                (_, size) => NODE_SIZE + size_class(size) as u32,
+                (_, size) if size <= NODE_SIZE.into() => FIRST_SIZE + size as u32,
+                (_, size) => FIRST_SIZE + NODE_SIZE + size_class(size) as u32,
             };
             *known.entry(Kind(class, number)).or_insert_with_key(|&kind| {
                 all.push(kind);
@@ -70,21 +84,36 @@ pub struct Families {
 
 impl Families {
     /// Two kinds are of a family if one field leads from each to the other, or leads from one to
-    /// the other and from each to itself.
+    /// the other and often from each to itself.
+    ///
+    /// That happens by chance among kinds that go by size. So their blocks must also be about as
+    /// large, unless they lie on one long run of that field.
     pub fn new(reach: &Reach, kind: impl Fn(NodeId) -> Kind) -> Self {
-        let mut seen = HashSet::new();
+        let (nodes, mut seen) = (&reach.graph.nodes, HashMap::<_, u32>::new());
+        let mut runs: Table<NodeId, u8> = vec![0; nodes.len()].into();
         for &node in reach.reachable() {
             if let Some((Source::Block(from), edge)) = reach.arrival(node)
                 && edge.offset < NODE_SIZE
                 && seen.len() < MAX_LINKS
             {
-                seen.insert((kind(from), edge.offset, kind(node)));
+                let goes_on = reach.arrival(from).is_some_and(|it| it.1.offset == edge.offset);
+                runs[node] = if goes_on { runs[from].saturating_add(1) } else { 0 };
+                let (a, b, size) = (kind(from), kind(node), nodes[node].size);
+                if !a.is_by_size() && !b.is_by_size()
+                    || size.abs_diff(nodes[from].size) < ROUNDING.max(size / 4)
+                    || u32::from(runs[node]) > 2 * LEAST_RUN
+                {
+                    *seen.entry((a, edge.offset, b)).or_default() += 1;
+                }
             }
         }
         let mut families = Self::default();
-        for &(a, offset, b) in &seen {
-            let leads = |from, to| seen.contains(&(from, offset, to));
-            if a != b && (leads(b, a) || leads(a, a) && leads(b, b)) {
+        for &(a, offset, b) in seen.keys() {
+            let links = |from, to| seen.get(&(from, offset, to)).copied().unwrap_or(0);
+            let are_two_sizes = a.is_by_size() && b.is_by_size();
+            let is_mutual = links(b, a) >= if are_two_sizes { LEAST_RUN } else { 1 };
+            if a != b && (is_mutual || !are_two_sizes && links(a, a).min(links(b, b)) >= LEAST_RUN)
+            {
                 let (a, b) = (families.of(a), families.of(b));
                 families.parents.extend((a != b).then_some((a.max(b), a.min(b))));
             }

@@ -9,12 +9,14 @@
 
 use std::cmp::Reverse;
 
+use hashbrown::HashMap;
+
 use crate::trace::{Edge, FieldId, Graph, Id, NodeId, Root, RootId, RootKind, Strength, Table};
 
 const UNSEEN: u32 = u32::MAX;
 
 /// What an edge starts from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Source {
     Root(RootId),
     Block(NodeId),
@@ -22,23 +24,61 @@ pub enum Source {
 
 /// The edge by which the search came to a block.
 #[derive(Clone, Copy, PartialEq, Eq)]
-struct Arrival {
+pub(super) struct Arrival {
     /// A node's index, or a root's plus the number of nodes.
     from: u32,
-    /// A position among all edges of nodes, or of roots.
+    /// A position among all edges of nodes, or of roots. The shortcuts follow those.
     edge: u32,
 }
 
-const NO_ARRIVAL: Arrival = Arrival { from: u32::MAX, edge: u32::MAX };
+pub(super) const NO_ARRIVAL: Arrival = Arrival { from: u32::MAX, edge: u32::MAX };
 
 pub struct Reach {
     pub graph: Graph,
     waves: Table<NodeId, u32>,
     root_waves: Table<RootId, u32>,
-    arrivals: Table<NodeId, Arrival>,
+    pub(super) arrivals: Table<NodeId, Arrival>,
     /// Every block, each after the one that it was reached from.
-    order: Vec<NodeId>,
+    pub(super) order: Vec<NodeId>,
     reachable: usize,
+    /// Edges that stand for a run of a list's links, and the positions of each source's among them.
+    shortcuts: Vec<Edge>,
+    shortcuts_of: HashMap<Source, Vec<usize>>,
+}
+
+/// A search that adds the blocks that it reaches to its `order`.
+pub(super) trait Search {
+    fn order(&self) -> &[NodeId];
+
+    fn follow(&mut self, from: Source, is_taken: impl Fn(&Edge) -> bool);
+
+    /// Searches breadth first from the blocks that `order` has from `first` on. It takes a pointer
+    /// that is no known field only when the fields lead no further.
+    fn spread(&mut self, first: usize) {
+        let (mut by_fields, mut by_any) = (first, first);
+        while by_any < self.order().len() {
+            while let Some(&node) = self.order().get(by_fields) {
+                self.follow(Source::Block(node), |it| it.field != FieldId::NONE);
+                by_fields += 1;
+            }
+            for index in std::mem::replace(&mut by_any, by_fields)..by_fields {
+                self.follow(Source::Block(self.order()[index]), |_| true);
+            }
+        }
+    }
+}
+
+/// The search along the firm pointers of the wave with this number.
+struct Wave<'a>(&'a mut Reach, u32);
+
+impl Search for Wave<'_> {
+    fn order(&self) -> &[NodeId] {
+        &self.0.order
+    }
+
+    fn follow(&mut self, from: Source, is_taken: impl Fn(&Edge) -> bool) {
+        self.0.follow(from, self.1, |edge| edge.is_firm() && is_taken(edge));
+    }
 }
 
 impl Reach {
@@ -50,6 +90,8 @@ impl Reach {
             arrivals: vec![NO_ARRIVAL; count].into(),
             order: Vec::with_capacity(count),
             reachable: 0,
+            shortcuts: Vec::new(),
+            shortcuts_of: HashMap::new(),
             graph,
         };
         let waves = reach.search_from_roots();
@@ -76,26 +118,33 @@ impl Reach {
     /// The last edge of the best path to the block. `None` if it is leaked directly.
     pub fn arrival(&self, node: NodeId) -> Option<(Source, Edge)> {
         let Arrival { from, edge } = Some(self.arrivals[node]).filter(|&it| it != NO_ARRIVAL)?;
-        Some(match from.checked_sub(self.graph.nodes.len() as u32) {
-            Some(root) => (Source::Root(RootId(root)), self.graph.root_edges.all()[edge as usize]),
-            None => (Source::Block(NodeId(from)), self.graph.edges.all()[edge as usize]),
-        })
+        let (source, edges) = match from.checked_sub(self.graph.nodes.len() as u32) {
+            Some(root) => (Source::Root(RootId(root)), self.graph.root_edges.all()),
+            None => (Source::Block(NodeId(from)), self.graph.edges.all()),
+        };
+        let shortcut = (edge as usize).checked_sub(edges.len());
+        Some((source, shortcut.map_or_else(|| edges[edge as usize], |it| self.shortcuts[it])))
     }
 
-    /// An edge, by its position among those of its source, and whether it retains.
-    pub fn edge(&self, from: Source, position: usize) -> Option<(Edge, bool)> {
-        let (first, edges) = self.edges_of(from);
-        let edge = *edges.get(position)?;
-        let retains = match edge.is_firm() {
-            true => self.wave(from) == self.waves[edge.to],
-            false => self.arrivals[edge.to] == self.arrival_by(from, first + position),
-        };
-        Some((edge, retains))
+    pub(super) fn is_firmly_reached(&self, node: NodeId) -> bool {
+        self.arrival(node).is_some_and(|(_, edge)| edge.is_firm())
+    }
+
+    /// The roots, and then the reachable blocks.
+    pub(super) fn sources(&self) -> impl Iterator<Item = Source> {
+        let roots = self.graph.roots.entries().map(|(id, _)| Source::Root(id));
+        roots.chain(self.reachable().iter().copied().map(Source::Block))
     }
 
     /// The edges of a source, and whether each retains.
     pub fn edges(&self, from: Source) -> impl Iterator<Item = (Edge, bool)> {
-        (0..).map_while(move |position| self.edge(from, position))
+        let ((first, edges), wave) = (self.edges_of(from), self.wave(from));
+        let own = (first..).zip(edges).map(move |(position, &edge)| match edge.is_firm() {
+            true => (edge, wave == self.waves[edge.to]),
+            false => (edge, self.arrivals[edge.to] == self.arrival_by(from, position)),
+        });
+        let shortcuts = self.shortcuts_of.get(&from).map_or(&[][..], |it| it);
+        own.chain(shortcuts.iter().map(|&it| (self.shortcuts[it], true)))
     }
 
     pub fn retained_from(&self, from: Source) -> impl Iterator<Item = NodeId> {
@@ -124,6 +173,24 @@ impl Reach {
             Source::Block(node) => node.index(),
         };
         Arrival { from: from as u32, edge: edge as u32 }
+    }
+
+    /// By an edge's position among those of its source.
+    pub(super) fn arrival_at(&self, from: Source, position: usize) -> Arrival {
+        self.arrival_by(from, self.edges_of(from).0 + position)
+    }
+
+    pub(super) fn arrival_by_shortcut(&self, from: Source, shortcut: usize) -> Arrival {
+        let edges = match from {
+            Source::Root(_) => self.graph.root_edges.all(),
+            Source::Block(_) => self.graph.edges.all(),
+        };
+        self.arrival_by(from, edges.len() + shortcut)
+    }
+
+    pub(super) fn add_shortcut(&mut self, from: Source, edge: Edge) {
+        self.shortcuts_of.entry(from).or_default().push(self.shortcuts.len());
+        self.shortcuts.push(edge);
     }
 
     /// Returns the number of waves.
@@ -159,21 +226,8 @@ impl Reach {
         waves
     }
 
-    /// Searches breadth first from the blocks that `order` has from `first` on. It takes a pointer
-    /// that is no known field only when the fields lead no further.
     fn spread(&mut self, first: usize, wave: u32) {
-        let (mut by_fields, mut by_any) = (first, first);
-        while by_any < self.order.len() {
-            while let Some(&node) = self.order.get(by_fields) {
-                self.follow(Source::Block(node), wave, |it| {
-                    it.is_firm() && it.field != FieldId::NONE
-                });
-                by_fields += 1;
-            }
-            for index in std::mem::replace(&mut by_any, by_fields)..by_fields {
-                self.follow(Source::Block(self.order[index]), wave, Edge::is_firm);
-            }
-        }
+        Wave(self, wave).spread(first);
     }
 
     fn follow(&mut self, from: Source, wave: u32, is_taken: impl Fn(&Edge) -> bool) {

@@ -1,16 +1,19 @@
-//! Builds the holders and routes of a graph from its owners and steps.
+//! Builds the holders and routes of graphs from their owners and steps.
+//!
+//! Workers hold their memory alike. So the same roots in processes of one program, or in threads
+//! whose names differ only in a number, make one holder, and their equal steps make one route.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
 use anyhow::Result;
 use hashbrown::HashMap;
+use itertools::Itertools;
 
-use super::dominators::Dominators;
-use super::holders::{Holder, Holders, Inner, Route};
-use super::kinds::RuntimePaths;
+use super::holders::{Holder, HolderKey, Holders, Inner, Route};
+use super::kinds::{Kind, RuntimePaths};
 use super::links::clip;
 use super::owners::{Owner, Owners};
+use super::sharing::Sharing;
 use super::steps::{Start, Step, StepId, Steps};
 use super::{Graphs, Heap};
 use crate::analysis::SiteId;
@@ -18,84 +21,162 @@ use crate::trace::{Amount, Graph, NodeId, RootId, RootKind, Table};
 
 impl Graphs<'_> {
     /// The holders of the chosen blocks, or only of those of a site. `retained` also finds what each
-    /// route retains, which takes a dominator tree.
+    /// route retains.
     pub fn holders(&self, site: Option<SiteId>, retained: bool) -> Result<Holders> {
-        let (mut found, paths) = (Holders::default(), RuntimePaths::new(self.selection.profile));
+        let (mut builder, paths) = (Builder::default(), RuntimePaths::new(self.selection.profile));
         for heap in self.heaps() {
-            found.add(&heap?, &paths, site, retained);
+            builder.add(heap?, &paths, site, retained);
         }
-        found.holders.sort_by(|a, b| (b.retained.bytes, &a.name).cmp(&(a.retained.bytes, &b.name)));
-        Ok(found)
+        Ok(builder.finish())
     }
 }
 
-impl Holders {
-    fn add(&mut self, heap: &Heap, paths: &RuntimePaths, site: Option<SiteId>, retained: bool) {
-        let graph = &heap.reach.graph;
+/// What is the same in the routes of equal workers.
+#[derive(PartialEq, Eq, Hash)]
+struct RouteKey {
+    holder: usize,
+    /// The parent, or else the name of the root.
+    start: Result<usize, String>,
+    field: String,
+    family: Kind,
+    doubtful: bool,
+}
+
+#[derive(Default)]
+struct Builder {
+    found: Holders,
+    /// With the executable.
+    holders: HashMap<(String, HolderKey), usize>,
+    /// Each with the most blocks that one worker has in it. It reads as in that worker.
+    routes: HashMap<RouteKey, (usize, u32)>,
+}
+
+impl Builder {
+    fn add(&mut self, mut heap: Heap, paths: &RuntimePaths, site: Option<SiteId>, retained: bool) {
+        let kind = paths.kinds(&heap);
+        let (lists, cursors) = heap.reach.reroute(&kind);
+        let (heap, found) = (&heap, &mut self.found);
         let wanted = |node| heap.counts(node) && site.is_none_or(|site| site == heap.site(node));
-        let lost = if heap.info.proves_leaks() { &mut self.leaked } else { &mut self.unreached };
+        let lost = if heap.info.proves_leaks() { &mut found.leaked } else { &mut found.unreached };
         for &node in heap.reach.leaks().flatten().filter(|&&node| wanted(node)) {
             *lost.entry(heap.site(node)).or_default() += heap.amount(node);
         }
 
-        let dominators = retained.then(|| Dominators::new(&heap.reach));
         let owners = Owners::new(&heap.reach);
-        let steps = Steps::new(&heap.reach, &owners, paths.kinds(heap), wanted);
-        let size = |node: NodeId| if wanted(node) { heap.amount(node).bytes } else { 0 };
-        let retained =
-            dominators.map(|it| it.retained_by(size, |node| steps.of(node))).unwrap_or_default();
-        let mut sums = HashMap::<(StepId, SiteId), Amount>::new();
-        for (node, _) in graph.nodes.entries().filter(|&(node, _)| wanted(node)) {
+        let mut steps = Steps::new(&heap.reach, &owners, kind, wanted);
+        let sharing = Sharing::new(&mut steps, &lists, &cursors);
+        let mut sums = HashMap::<(StepId, SiteId, u32), Amount>::new();
+        for (node, _) in heap.reach.graph.nodes.entries().filter(|&(node, _)| wanted(node)) {
             if let Some(step) = steps.of(node) {
-                *sums.entry((step, heap.site(node))).or_default() += heap.amount(node);
+                let key = (step, heap.site(node), sharing.of_node[node]);
+                *sums.entry(key).or_default() += heap.amount(node);
             }
         }
-
-        let base = self.routes.len();
-        let index = |step: StepId| base + step.0 as usize;
-        for (id, step) in steps.all.entries() {
-            let retained_bytes = retained.get(&id).copied().unwrap_or(0);
-            self.routes.push(Route { retained_bytes, ..route(heap, &steps.all, step, base) });
-        }
-        for ((step, site), amount) in sums {
-            let route = &mut self.routes[index(step)];
-            route.sites.push((site, amount));
-            route.own += amount;
-        }
-
         // For each owner and root, the bytes whose path begins at that root.
         let mut nearest = HashMap::<_, u64>::new();
-        for (id, step) in steps.all.entries() {
-            let bytes = self.routes[index(id)].own.bytes;
-            *nearest.entry((step.owner, step.root)).or_default() += bytes;
+        for (&(id, ..), amount) in &sums {
+            *nearest.entry((steps.all[id].owner, steps.all[id].root)).or_default() += amount.bytes;
         }
-        let mut holders = BTreeMap::new();
-        for (id, step) in steps.all.entries().rev() {
-            let nearest_bytes = |root| nearest.get(&(step.owner, root)).copied();
-            let new = || holder(heap, &owners.all[step.owner], nearest_bytes);
-            let holder = holders.entry(step.owner).or_insert_with(new);
-            let mut children = std::mem::take(&mut self.routes[index(id)].children);
-            children.sort_by_key(|&id| (Reverse(self.routes[id].total.bytes), id));
-            let route = &mut self.routes[index(id)];
-            route.children = children;
-            route.sites.sort_unstable_by_key(|&(site, amount)| (Reverse(amount.bytes), site));
-            route.total += route.own;
-            holder.retained += route.own;
-            holder.routes.extend((route.own.count > 0).then_some(index(id)));
-            let total = route.total;
-            match step.start {
-                Start::Step(parent) if steps.all[parent].owner == step.owner => {
-                    self.routes[index(parent)].total += total;
-                    self.routes[index(parent)].children.push(index(id));
-                }
-                _ => holder.firsts.push(index(id)),
+        let (mut holders, mut routes) = (HashMap::new(), Table::<StepId, usize>::default());
+        for step in steps.all.iter() {
+            let holder = *holders.entry(step.owner).or_insert_with(|| {
+                let nearest_bytes = |root| nearest.get(&(step.owner, root)).copied();
+                self.add_holder(heap, holder(heap, &owners.all[step.owner], nearest_bytes))
+            });
+            routes.push(self.add_route(heap, step, route(heap, &steps.all, step, &routes, holder)));
+        }
+
+        for ((step, site, others), amount) in sums {
+            let (others, process) = (&sharing.all[others as usize], heap.info.process);
+            let all = [step].into_iter().chain(others.steps.iter().copied());
+            let all = Vec::from_iter(all.map(|it| routes[it]).unique());
+            self.found.routes[all[0]].sites.push((site, amount));
+            self.found.ways.count(
+                site,
+                amount,
+                process,
+                &all,
+                others.registry.map(|it| routes[it]),
+            );
+        }
+        if retained {
+            let size = |node: NodeId| if wanted(node) { heap.amount(node).bytes } else { 0 };
+            for (id, bytes) in heap.reach.retained_by(size, |node| Some(routes[steps.of(node)?])) {
+                self.found.routes[id].retained_bytes += bytes;
             }
         }
-        for mut holder in holders.into_values().filter(|it| it.retained.count > 0) {
-            holder.routes.sort_by_key(|&id| (Reverse(self.routes[id].own.bytes), id));
-            holder.firsts.sort_by_key(|&id| (Reverse(self.routes[id].total.bytes), id));
-            self.holders.push(holder);
+    }
+
+    fn add_holder(&mut self, heap: &Heap, new: Holder) -> usize {
+        let program = heap.selection.trace.processes[heap.info.process].executable.clone();
+        let all = &mut self.found.holders;
+        let index = *self.holders.entry((program, new.key())).or_insert(all.len());
+        match all.get_mut(index) {
+            Some(known) => {
+                known.processes.extend(new.processes);
+                known.threads.extend(new.threads);
+            }
+            None => all.push(new),
         }
+        index
+    }
+
+    fn add_route(&mut self, heap: &Heap, step: &Step, new: Route) -> usize {
+        let graph = &heap.reach.graph;
+        let key = RouteKey {
+            holder: new.holder,
+            start: new.parent.ok_or_else(|| clip(&graph.roots[step.root].name).into()),
+            field: clip(&graph.fields[step.field]).into(),
+            family: step.family,
+            doubtful: step.doubtful,
+        };
+        let all = &mut self.found.routes;
+        let (index, blocks) = self.routes.entry(key).or_insert((all.len(), step.blocks));
+        match all.get_mut(*index) {
+            Some(known) if step.blocks > *blocks => {
+                *blocks = step.blocks;
+                let sites = std::mem::take(&mut known.sites);
+                *known = Route { sites, retained_bytes: known.retained_bytes, ..new };
+            }
+            Some(_) => {}
+            None => all.push(new),
+        }
+        *index
+    }
+
+    /// Adds the routes up, and puts everything in order.
+    fn finish(self) -> Holders {
+        let mut found = self.found;
+        let Holders { holders, routes, .. } = &mut found;
+        for id in (0..routes.len()).rev() {
+            let mut children = std::mem::take(&mut routes[id].children);
+            children.sort_by_key(|&id| (Reverse(routes[id].total.bytes), id));
+            let route = &mut routes[id];
+            route.children = children;
+            route.sites = route.sites.drain(..).into_grouping_map().sum().into_iter().collect();
+            route.sites.sort_unstable_by_key(|&(site, amount)| (Reverse(amount.bytes), site));
+            route.own = route.sites.iter().map(|it| it.1).sum();
+            route.total += route.own;
+            let &mut Route { holder, parent, own, total, .. } = route;
+            holders[holder].retained += own;
+            holders[holder].routes.extend((own.count > 0).then_some(id));
+            match parent.filter(|&parent| routes[parent].holder == holder) {
+                _ if total.count == 0 => {}
+                Some(parent) => {
+                    routes[parent].total += total;
+                    routes[parent].children.push(id);
+                }
+                None => holders[holder].firsts.push(id),
+            }
+        }
+        for holder in holders.iter_mut() {
+            holder.routes.sort_by_key(|&id| (Reverse(routes[id].own.bytes), id));
+            holder.firsts.sort_by_key(|&id| (Reverse(routes[id].total.bytes), id));
+            holder.processes.dedup();
+            holder.threads.sort_unstable();
+            holder.threads.dedup();
+        }
+        found
     }
 }
 
@@ -108,21 +189,27 @@ fn holder(heap: &Heap, owner: &Owner, nearest_bytes: impl Fn(RootId) -> Option<u
     let mut names: Vec<_> = roots.iter().map(|&id| clip(&graph.roots[id].name)).collect();
     names.extend(owner.has_many_roots.then_some("others"));
     Holder {
-        process: heap.info.process,
+        processes: vec![heap.info.process],
         name: names.join(" + "),
         kind: alone.then_some(first.kind),
-        thread: first.thread.as_deref().filter(|_| alone).map(|name| clip(name).into()),
+        threads: first.thread.iter().filter(|_| alone).map(|name| clip(name).into()).collect(),
         ..Holder::default()
     }
 }
 
-/// A route without its blocks. `first` is the index of the route of the first step.
-fn route(heap: &Heap, steps: &Table<StepId, Step>, step: &Step, first: usize) -> Route {
+/// A route without its blocks. `routes` has the indexes for the earlier steps.
+fn route(
+    heap: &Heap,
+    steps: &Table<StepId, Step>,
+    step: &Step,
+    routes: &Table<StepId, usize>,
+    holder: usize,
+) -> Route {
     let graph = &heap.reach.graph;
     let (parent, root, entry, link) = match step.start {
         Start::Step(id) => {
             let entry = step.entry.name(graph, &heap.short_name(steps[id].class));
-            (Some(first + id.0 as usize), None, entry, step.entry.name(graph, ""))
+            (Some(routes[id]), None, entry, step.entry.name(graph, ""))
         }
         Start::Root(root) => {
             let (root, link) = first_hops(graph, root, step);
@@ -137,6 +224,7 @@ fn route(heap: &Heap, steps: &Table<StepId, Step>, step: &Step, first: usize) ->
         repeats: step.repeats,
     };
     Route {
+        holder,
         parent,
         root,
         entry,
@@ -146,6 +234,8 @@ fn route(heap: &Heap, steps: &Table<StepId, Step>, step: &Step, first: usize) ->
         cut: step.cut,
         doubtful: step.doubtful,
         class: step.class,
+        is_single: step.blocks == 1,
+        is_array: step.entered > 1,
         own: Amount::ZERO,
         sites: Vec::new(),
         children: Vec::new(),

@@ -1,17 +1,14 @@
 //! The main ways in which each site's blocks are held, summed over processes.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::{Graphs, Holder, Holders};
+use super::{Graphs, Holders, Way};
 use crate::analysis::{Moment, Selection, SiteId};
 use crate::trace::{Amount, Location, ProcessId, Pseudo, Time};
 
 /// The most ways of being held that are given for a site.
-const MOST_SHARES: usize = 3;
+const MOST_SHARES: usize = 4;
 /// Less than one part in so many of a site's bytes is left out.
 const NEGLIGIBLE: u64 = 20;
 
@@ -29,22 +26,22 @@ pub struct SiteHolders {
 pub struct HoldersBySite {
     pub found: Holders,
     pub is_near_peak: bool,
-    /// Largest first.
+    /// Owners before lists, and the largest first.
     shares: HashMap<SiteId, Vec<Share>>,
+    /// The times of the graphs that are not of the chosen moment.
+    other_times: HashMap<ProcessId, Time>,
 }
 
 /// A site's blocks that are held in one way, in any number of processes.
 pub struct Share {
-    /// As in the process where it holds most.
     pub hold: Hold,
-    pub amount: Amount,
-    /// Each with the time of its graph, if that is not the chosen moment. Only a route has any.
-    pub processes: BTreeMap<ProcessId, Option<Time>>,
+    /// Its route is the largest of those that read alike, and means nothing for blocks without a holder.
+    pub way: Way,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Hold {
-    Route { holder: usize, route: usize },
+    Route,
     Leaked,
     Unknown,
 }
@@ -91,40 +88,43 @@ impl HoldersBySite {
             .filter(|graph| !graphs.selection.is_at_moment(&graph.info))
             .map(|graph| (graph.info.process, graph.info.time))
             .collect();
-        let share = |hold, amount| Share { hold, amount, processes: BTreeMap::new() };
-        // Workers of one program have the same paths, but for their lengths.
+        // Paths that differ only in their lengths, or in the classes of their blocks, read as one.
         let (mut by_site, mut positions) = (HashMap::<_, Vec<Share>>::new(), HashMap::new());
-        for (holder, route) in found.by_size() {
-            let (shape, &Holder { kind, process, .. }) =
-                (found.shape(route), &found.holders[holder]);
-            for &(site, amount) in &found.routes[route].sites {
-                let shares = by_site.entry(site).or_default();
-                let at = *positions.entry((site, shape.clone(), kind)).or_insert_with(|| {
-                    shares.push(share(Hold::Route { holder, route }, Amount::ZERO));
-                    shares.len() - 1
-                });
-                shares[at].amount += amount;
-                shares[at].processes.insert(process, other_times.get(&process).copied());
+        for (site, way) in found.ways.ranked() {
+            let kind = found.holders[found.routes[way.route].holder].kind;
+            let shares = by_site.entry(site).or_default();
+            let key = (site, found.shape(way.route), kind, way.only_lists);
+            let position = *positions.entry(key).or_insert(shares.len());
+            match shares.get_mut(position) {
+                Some(share) => share.way.add(way),
+                None => shares.push(Share { hold: Hold::Route, way: way.clone() }),
             }
         }
         drop(positions);
         for (hold, sums) in [(Hold::Leaked, &found.leaked), (Hold::Unknown, &found.unreached)] {
             for (&site, &amount) in sums {
-                by_site.entry(site).or_default().push(share(hold, amount));
+                let way = Way { amount, own: amount, alone: amount, ..Way::default() };
+                by_site.entry(site).or_default().push(Share { hold, way });
             }
         }
-        by_site.values_mut().for_each(|shares| shares.sort_by_key(|it| Reverse(it.amount.bytes)));
-        Ok(Self { found, is_near_peak, shares: by_site })
+        by_site.values_mut().for_each(|shares| shares.sort_by_key(|it| it.way.rank()));
+        Ok(Self { found, is_near_peak, shares: by_site, other_times })
     }
 
     pub fn total(&self, site: SiteId) -> Amount {
-        self.shares.get(&site).into_iter().flatten().map(|it| it.amount).sum()
+        self.shares.get(&site).into_iter().flatten().map(|it| it.way.own).sum()
     }
 
-    /// Largest first.
+    /// Owners before lists, and the largest first.
     pub fn main_shares(&self, site: SiteId) -> impl Iterator<Item = &Share> {
         let least = self.total(site).bytes / NEGLIGIBLE;
-        let shares = self.shares.get(&site).into_iter().flatten().take(MOST_SHARES).enumerate();
-        shares.filter(move |(index, it)| *index == 0 || it.amount.bytes >= least).map(|it| it.1)
+        let shares = self.shares.get(&site).into_iter().flatten().enumerate();
+        let large = shares.filter(move |(index, it)| *index == 0 || it.way.amount.bytes >= least);
+        large.map(|it| it.1).take(MOST_SHARES)
+    }
+
+    /// The time of one of a way's graphs, if that is not the chosen moment.
+    pub fn other_time(&self, way: &Way) -> Option<Time> {
+        way.processes.iter().find_map(|it| self.other_times.get(it)).copied()
     }
 }

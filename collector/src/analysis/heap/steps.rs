@@ -17,8 +17,10 @@ ids! {
 }
 
 /// Past either limit, blocks join the step that they are reached from.
-const MAX_DEPTH: usize = 24;
+const MAX_DEPTH: usize = 256;
 const MAX_STEPS: usize = 50_000;
+/// How far back on its path a block's kind is looked for.
+const FOLDED: usize = 24;
 const NO_STEP: StepId = StepId(u32::MAX);
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -34,8 +36,13 @@ pub struct Step {
     pub owner: OwnerId,
     /// The class of its first block.
     pub class: Class,
+    pub family: Kind,
+    pub field: FieldId,
     /// The pointers that lead into it.
     pub entry: Links,
+    /// How many blocks have it on their best path, and to how many of these its entry leads.
+    pub blocks: u32,
+    pub entered: u32,
     /// The pointers among its own blocks, and the longest run of them.
     pub inner: Links,
     pub repeats: u32,
@@ -45,22 +52,31 @@ pub struct Step {
     pub cut: bool,
     /// The pointers that lead into it are doubtful.
     pub doubtful: bool,
-    family: Kind,
+    is_by_size: bool,
     depth: usize,
 }
 
-pub struct Steps {
+pub struct Steps<'a, K> {
+    pub reach: &'a Reach,
     /// Each after its start.
     pub all: Table<StepId, Step>,
+    owners: &'a Owners,
+    kind: K,
+    families: Families,
     of_node: Table<NodeId, StepId>,
+    /// How many pointers within its step lead to each block.
+    runs: Table<NodeId, u32>,
+    known: HashMap<(Start, (FieldId, bool), Kind, OwnerId), StepId>,
+    /// The step that each owner got once there were too many.
+    overflow: HashMap<OwnerId, StepId>,
 }
 
-impl Steps {
+impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
     /// The steps on the paths to the reachable blocks that are `wanted`.
     pub fn new(
-        reach: &Reach,
-        owners: &Owners,
-        kind: impl Fn(NodeId) -> Kind,
+        reach: &'a Reach,
+        owners: &'a Owners,
+        kind: K,
         wanted: impl Fn(NodeId) -> bool,
     ) -> Self {
         let count = reach.graph.nodes.len();
@@ -71,93 +87,144 @@ impl Steps {
                 needed[from] |= needed[node];
             }
         }
-        let mut builder =
-            StepBuilder { families: Families::new(reach, &kind), ..StepBuilder::default() };
-        let mut of_node: Table<NodeId, StepId> = vec![NO_STEP; count].into();
-        let mut runs: Table<NodeId, u32> = vec![0; count].into();
-        for &node in reach.reachable().iter().filter(|&&node| needed[node]) {
-            let Some((source, edge)) = reach.arrival(node) else { continue };
-            let start = match source {
-                Source::Root(root) => Start::Root(owners.first_alike[root]),
-                Source::Block(from) => Start::Step(of_node[from]),
-            };
-            let id = builder.step(start, edge, kind(node), owners.of_node[node]);
-            of_node[node] = id;
-            let step = &mut builder.steps[id];
-            match source {
-                _ if start == step.start => step.entry.add(edge),
-                _ if step.cut => {}
-                Source::Block(from) if start == Start::Step(id) => {
-                    runs[node] = runs[from] + 1;
-                    step.repeats = step.repeats.max(runs[node]);
-                    step.inner.add(edge);
-                }
-                _ => step.nested = true,
-            }
-        }
-        Self { all: builder.steps, of_node }
+        let mut steps = Self {
+            reach,
+            all: Table::default(),
+            owners,
+            families: Families::new(reach, &kind),
+            kind,
+            of_node: vec![NO_STEP; count].into(),
+            runs: vec![0; count].into(),
+            known: HashMap::new(),
+            overflow: HashMap::new(),
+        };
+        reach.reachable().iter().filter(|&&node| needed[node]).for_each(|&node| steps.place(node));
+        steps
     }
 
     pub fn of(&self, node: NodeId) -> Option<StepId> {
         Some(self.of_node[node]).filter(|&step| step != NO_STEP)
     }
-}
 
-#[derive(Default)]
-struct StepBuilder {
-    families: Families,
-    steps: Table<StepId, Step>,
-    known: HashMap<(Start, (FieldId, bool), Kind, OwnerId), StepId>,
-    /// The step that each owner got once there were too many.
-    overflow: HashMap<OwnerId, StepId>,
-}
+    /// What the pointers of a root or a reachable block start from. It adds the steps that lead there.
+    pub fn start(&mut self, source: Source) -> Start {
+        let (mut missing, mut last) = (Vec::new(), source);
+        while let Source::Block(node) = last
+            && self.of_node[node] == NO_STEP
+            && let Some((from, _)) = self.reach.arrival(node)
+        {
+            missing.push(node);
+            last = from;
+        }
+        missing.into_iter().rev().for_each(|node| self.place(node));
+        match source {
+            Source::Root(root) => Start::Root(self.owners.first_alike[root]),
+            Source::Block(from) => Start::Step(self.of_node[from]),
+        }
+    }
 
-impl StepBuilder {
-    fn step(&mut self, start: Start, edge: Edge, kind: Kind, owner: OwnerId) -> StepId {
+    /// Whether the path to `start` has lately passed a step.
+    pub fn passes(&self, start: Start, step: StepId) -> bool {
+        let earlier = |start: &Start| match *start {
+            Start::Step(id) => Some(self.all[id].start),
+            Start::Root(_) => None,
+        };
+        std::iter::successors(Some(start), earlier).take(FOLDED).any(|it| it == Start::Step(step))
+    }
+
+    /// The step that a block would be in if this were the path to it. `None` if there are too many.
+    pub fn other(&mut self, start: Start, edge: Edge) -> Option<StepId> {
+        let id = self.step(start, edge).ok()?;
+        let step = &mut self.all[id];
+        match start {
+            _ if step.blocks > 0 => {}
+            _ if start == step.start => step.entry.add(edge),
+            _ if start == Start::Step(id) => step.inner.add(edge),
+            _ => step.nested = true,
+        }
+        Some(id)
+    }
+
+    /// Puts a block into its step. The block that it is reached from has one, or gets one.
+    fn place(&mut self, node: NodeId) {
+        let Some((source, edge)) = self.reach.arrival(node) else { return };
+        let start = self.start(source);
+        let id = self.step(start, edge).unwrap_or_else(|last| {
+            self.all[last].cut = true;
+            last
+        });
+        self.of_node[node] = id;
+        let step = &mut self.all[id];
+        step.blocks += 1;
+        match source {
+            _ if start == step.start => {
+                step.entry.add(edge);
+                step.entered += 1;
+            }
+            _ if step.cut => {}
+            Source::Block(from) if start == Start::Step(id) => {
+                self.runs[node] = self.runs[from] + 1;
+                step.repeats = step.repeats.max(self.runs[node]);
+                step.inner.add(edge);
+            }
+            _ => step.nested = true,
+        }
+    }
+
+    /// Past the limits, it fails with the step that must do instead.
+    fn step(&mut self, start: Start, edge: Edge) -> Result<StepId, StepId> {
+        let (kind, owner) = ((self.kind)(edge.to), self.owners.of_node[edge.to]);
         let doubtful = edge.strength == Strength::Doubtful;
         let field = (edge.field, doubtful);
         if let Some(&id) = self.known.get(&(start, field, kind, owner)) {
-            return id;
+            return Ok(id);
         }
         let family = self.families.of(kind);
         let earlier = |start: Start| match start {
             Start::Step(id) => Some(id),
             Start::Root(_) => None,
         };
-        let depth = earlier(start).map_or(0, |id| self.steps[id].depth + 1);
-        let mut path = std::iter::successors(earlier(start), |&id| earlier(self.steps[id].start))
-            .take(MAX_DEPTH)
-            .take_while(|&id| self.steps[id].owner == owner)
+        let depth = earlier(start).map_or(0, |id| self.all[id].depth + 1);
+        let mut path = std::iter::successors(earlier(start), |&id| earlier(self.all[id].start))
+            .take(FOLDED)
+            .take_while(|&id| self.all[id].owner == owner)
             .peekable();
         let last = path.peek().copied();
-        let found = (path.find(|&id| self.steps[id].family == family))
-            .filter(|&id| !doubtful || self.steps[id].doubtful)
+        // A size that comes again may be chance, but hardly after the same kind as before.
+        let family_of = |id: Option<StepId>| id.map(|id| self.all[id].family);
+        let recurs = |id: StepId| {
+            let is_sure = !kind.is_by_size() && !self.all[id].is_by_size || Some(id) == last;
+            is_sure || family_of(earlier(self.all[id].start)) == family_of(last)
+        };
+        let found = (path.find(|&id| self.all[id].family == family && recurs(id)))
+            .filter(|&id| !doubtful || self.all[id].doubtful)
             .or_else(|| self.known.get(&(start, field, family, owner)).copied());
-        let full = self.steps.len() >= MAX_STEPS;
+        let full = self.all.len() >= MAX_STEPS;
         let last_resort = last.or_else(|| self.overflow.get(&owner).copied());
         let id = match (found, last_resort) {
             (Some(id), _) => id,
-            (None, Some(id)) if full || depth >= MAX_DEPTH => {
-                self.steps[id].cut = true;
-                return id;
-            }
+            (None, Some(id)) if full || depth >= MAX_DEPTH => return Err(id),
             (None, _) => {
                 let root = match start {
                     Start::Root(root) => root,
-                    Start::Step(id) => self.steps[id].root,
+                    Start::Step(id) => self.all[id].root,
                 };
-                let id = self.steps.push(Step {
+                let id = self.all.push(Step {
                     start,
                     root,
                     owner,
                     class: kind.0,
+                    family,
+                    field: edge.field,
                     entry: Links::default(),
+                    blocks: 0,
+                    entered: 0,
                     inner: Links::default(),
                     repeats: 0,
                     nested: false,
                     cut: false,
                     doubtful,
-                    family,
+                    is_by_size: kind.is_by_size(),
                     depth,
                 });
                 self.overflow.extend(full.then_some((owner, id)));
@@ -168,6 +235,6 @@ impl StepBuilder {
         if !full {
             self.known.insert((start, field, kind, owner), id);
         }
-        id
+        Ok(id)
     }
 }

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use super::dominators::Dominators;
 use super::kinds::Kind;
 use super::leaks::cycles;
 use super::owners::Owners;
@@ -70,13 +69,35 @@ fn mask(nodes: &[NodeId]) -> u64 {
     nodes.iter().copied().map(bit).sum()
 }
 
-/// What can no longer be reached without one block.
-fn lost_without(reach: &Reach, gone: NodeId) -> u64 {
+/// What can no longer be reached without the blocks of a mask.
+fn lost_without(reach: &Reach, gone: u64) -> u64 {
     let roots =
         reach.graph.roots.entries().flat_map(|(id, _)| reach.retained_from(Source::Root(id)));
-    let starts = roots.chain(reach.leaks().map(|leak| leak[0])).filter(|&node| node != gone);
-    let next = |node| reach.retained_from(Source::Block(node)).filter(|&to| to != gone).collect();
+    let is_left = |&node: &NodeId| gone & bit(node) == 0;
+    let starts = roots.chain(reach.leaks().map(|leak| leak[0])).filter(is_left);
+    let next = |node| reach.retained_from(Source::Block(node)).filter(is_left).collect();
     nodes(reach).map(bit).sum::<u64>() & !flood(starts, next)
+}
+
+/// A graph in which most blocks are on one of three lists, through the pointers at offsets 8 and 16.
+fn graphs_with_lists() -> impl Strategy<Value = Graph> {
+    (graphs(), any::<bool>(), any::<bool>()).prop_map(|(mut graph, is_double, is_ring)| {
+        let (others, count) = (std::mem::take(&mut graph.edges), graph.nodes.len() as u32);
+        for node in 0..count {
+            for &edge in others.of(NodeId(node)) {
+                graph.edges.push(NodeId(node), Edge { interior: node % 3 == 0, ..edge });
+            }
+            let first = node / 12 * 12;
+            let next = Some(node + 1).filter(|it| it % 12 > 0).or(is_ring.then_some(first));
+            let previous = (is_double && node > first).then(|| node - 1);
+            for (offset, to) in [(8, next), (16, previous)] {
+                let edge = to.filter(|&it| it < count).map(NodeId);
+                let edge = edge.map(|to| Edge { to, offset, ..Edge::default() });
+                edge.into_iter().for_each(|it| graph.edges.push(NodeId(node), it));
+            }
+        }
+        graph
+    })
 }
 
 proptest! {
@@ -88,18 +109,32 @@ proptest! {
     })]
 
     #[test]
-    fn a_block_retains_what_is_lost_without_it(graph in graphs()) {
-        let reach = Reach::new(graph);
-        let dominators = Dominators::new(&reach);
-        let by_node = dominators.retained_by(bit, Some);
-        let mut by_class = [0; 3];
-        for node in nodes(&reach) {
-            prop_assert_eq!(by_node[&node], lost_without(&reach, node));
-            by_class[node.0 as usize % 3] |= by_node[&node];
+    fn a_group_retains_what_is_lost_without_it(graph in prop_oneof![graphs(), graphs_with_lists()]) {
+        let mut reach = Reach::new(graph);
+        reach.reroute(|node| Kind(Class::Type(TypeId(node.0 / 12)), 0));
+        for groups in [3, 11, 40] {
+            for (group, retained) in reach.retained_by(bit, |node| Some(node.0 % groups)) {
+                let members = nodes(&reach).filter(|node| node.0 % groups == group).map(bit).sum();
+                prop_assert_eq!(retained, lost_without(&reach, members));
+            }
         }
-        for (class, retained) in dominators.retained_by(bit, |node| Some(node.0 as usize % 3)) {
-            prop_assert_eq!(retained, by_class[class]);
+    }
+
+    #[test]
+    fn rerouting_leaves_every_block_a_true_path(graph in graphs_with_lists()) {
+        let mut reach = Reach::new(graph);
+        let (held, mut seen) = (mask(reach.reachable()), 0);
+        reach.reroute(|node| Kind(Class::Type(TypeId(node.0 / 12)), 0));
+        let next = |node| reach.graph.edges.of(node).iter().map(|edge| edge.to).collect();
+        for &node in reach.reachable() {
+            let (from, edge) = reach.arrival(node).unwrap();
+            prop_assert!(edge.to == node && reach.retained_from(from).any(|it| it == node));
+            if let Source::Block(from) = from {
+                prop_assert!(seen & bit(from) != 0 && flood([from].into_iter(), next) & bit(node) != 0);
+            }
+            seen += bit(node);
         }
+        prop_assert_eq!(seen, held);
     }
 
     #[test]
@@ -158,7 +193,7 @@ fn a_pointer_from_a_stack_takes_nothing_from_a_global() {
     let kinds = [RootKind::Stack, RootKind::Global];
     let reach =
         Reach::new(graph(3, &kinds, &[(0, 1, Firm), (1, 0, Firm)], &[(0, 1, Firm), (1, 2, Firm)]));
-    assert_eq!(Dominators::new(&reach).retained_by(bit, Some)[&NodeId(0)], 0b111);
+    assert_eq!(reach.retained_by(bit, Some)[&NodeId(0)], 0b111);
 }
 
 /// A climb from the end of the list for each shared block would take hours.
@@ -173,7 +208,7 @@ fn a_long_list_that_ends_in_many_shared_blocks_is_quick() {
         graph.edges.push(NodeId((n - 1).min(HALF - 1)), edge(n));
     }
     (HALF..2 * HALF).for_each(|to| graph.root_edges.push(RootId(0), edge(to)));
-    let retained = Dominators::new(&Reach::new(graph)).retained_by(|_| 1, |it| Some(it.0 < HALF));
+    let retained = Reach::new(graph).retained_by(|_| 1, |it| Some(it.0 < HALF));
     assert_eq!([retained[&true], retained[&false]], [u64::from(HALF); 2]);
 }
 
@@ -193,9 +228,10 @@ fn a_list_of_ten_million_blocks_is_one_step_and_a_lost_ring_is_one_leak() {
     let reach = Reach::new(graph);
     assert!(reach.leaks().map(<[_]>::len).eq([RING as usize]));
     assert_eq!(cycles(&reach).iter().filter(|&&it| it).count(), RING as usize);
-    let retained = Dominators::new(&reach).retained_by(|_| 1, |it| (it.0 == 5).then_some(()));
+    let retained = reach.retained_by(|_| 1, |it| (it.0 == 5).then_some(()));
     assert_eq!(retained[&()], u64::from(LIST) - 5);
     let kind = |_| Kind(Class::Type(TypeId(1)), 0);
-    let steps = Steps::new(&reach, &Owners::new(&reach), kind, |_| true);
+    let owners = Owners::new(&reach);
+    let steps = Steps::new(&reach, &owners, kind, |_| true);
     assert!(steps.all.iter().map(|step| step.repeats).eq([LIST - 1]));
 }

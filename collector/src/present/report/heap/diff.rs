@@ -3,22 +3,28 @@
 use serde::Serialize;
 
 use super::{intro, names};
-use crate::analysis::compare::{HolderChanges, NEW, OLD};
+use crate::analysis::compare::{HeldChange, HolderChanges, NEW, OLD};
 use crate::analysis::heap::Holder;
 use crate::present::report::json::object;
 use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, units};
 
 pub fn json(all: &HolderChanges) -> impl Serialize {
-    let changes = all.changes.iter().map(|change| {
+    let figures = |change: &HeldChange| {
         object! {
-            name: change.holder.as_ref().map_or("(leaked)", |it| &it.name),
-            kind: change.holder.as_ref().map_or("leaked", Holder::kind_name),
-            thread: change.holder.as_ref().and_then(|it| it.thread.as_deref()),
             retained_count: change.blocks(),
             retained_bytes: change.bytes(),
             old_retained_bytes: change.retained[OLD].bytes,
             new_retained_bytes: change.retained[NEW].bytes,
             path: change.route.map(|(side, id)| names::hops(&all.found[side], id).join(" -> ")),
+        }
+    };
+    let changes = all.changes.iter().map(|change| {
+        object! {
+            name: change.holder.as_ref().map_or("(leaked)", |it| &it.name),
+            kind: change.holder.as_ref().map_or("leaked", Holder::kind_name),
+            thread: change.holder.as_ref().and_then(|it| it.threads.first()),
+            #[serde(flatten)] whole: figures(&change.whole),
+            branches: Vec::from_iter(change.branches.iter().map(figures)),
         }
     });
     object! { holders: Vec::from_iter(changes) }
@@ -29,9 +35,9 @@ pub fn write(page: &mut Page, all: &HolderChanges, rows: usize) {
     let mut table = Table::new(&[Left, Right, Optional, Text]);
     let holders = counted(all.changes.len() as u64, "holder");
     table.heading("HELD BY", Tone::Strong, &format!("{holders} changed"));
-    for change in all.by_size().take(rows) {
+    for (holder, change) in all.by_size().into_iter().take(rows) {
         let (sign, tone) = if change.bytes() > 0 { ("+", Tone::Bad) } else { ("-", Tone::Good) };
-        let holder = change.holder.as_ref().map_or("nothing: leaked".into(), names::holder);
+        let holder = holder.map_or("nothing: leaked".into(), names::holder);
         table.row([
             " ".into(),
             Cell(format!("{sign}{}", units::bytes(change.bytes().unsigned_abs())), tone),

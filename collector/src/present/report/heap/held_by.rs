@@ -3,14 +3,16 @@
 use anyhow::Result;
 
 use super::{names, retainers};
-use crate::analysis::heap::{Hold, HoldersBySite, Share, SiteHolders};
+use crate::analysis::heap::{Hold, HoldersBySite, Share, SiteHolders, Way};
 use crate::analysis::{Selection, SiteId};
-use crate::present::terminal::{Page, Tone, keep_start, percent, units};
+use crate::present::terminal::{Page, Tone, percent, units};
 use crate::trace::Amount;
 
 /// The most sites whose holders the summary names, and the room that it has for a path.
 const SUMMARY_SITES: usize = 3;
 const SUMMARY_PATH: usize = 200;
+/// The most ways that it gives for a site whose blocks are shared.
+const SUMMARY_WAYS: usize = 3;
 
 /// `Ok(None)` if there is no graph, and an error if one is damaged.
 pub struct HeldBy(Result<Option<SiteHolders>>);
@@ -40,7 +42,11 @@ impl HeldBy {
     pub fn summarize(&self, page: &mut Page, sites: impl Iterator<Item = SiteId>) {
         let Ok(Some(all)) = &self.0 else { return };
         let firsts = |site: SiteId| {
-            let lines = all.of(site).filter_map(|it| lines(it, site, SUMMARY_PATH).next());
+            let lines = all.of(site).flat_map(|holders| {
+                let first = holders.main_shares(site).next().map(|it| &it.way);
+                let is_shared = first.is_some_and(Way::is_shared);
+                lines(holders, site, SUMMARY_PATH).take(if is_shared { SUMMARY_WAYS } else { 1 })
+            });
             Vec::from_iter(lines.map(|line| format!("#{}  {line}", site.number())))
         };
         page.gap();
@@ -70,23 +76,30 @@ impl HeldBy {
 /// A path gets no more than `room`, so that what follows it is never cut off.
 fn lines(holders: &HoldersBySite, site: SiteId, room: usize) -> impl Iterator<Item = String> {
     let (all, found) = (holders.total(site), &holders.found);
-    holders.main_shares(site).map(move |Share { hold, amount, processes }| {
+    holders.main_shares(site).map(move |Share { hold, way }| {
         let how = match *hold {
-            Hold::Route { holder, route } => match found.holders[holder].kind {
-                Some(_) => names::path(found, route),
-                None => format!("{}, and by other roots too", names::path(found, route)),
-            },
+            Hold::Route => {
+                let path = names::shortened(names::hops(found, way.route), room);
+                match found.holders[found.routes[way.route].holder].kind {
+                    _ if way.only_lists => format!("also listed by {path}"),
+                    None if way.is_of_few_blocks() => format!("{path}, and by other roots too"),
+                    _ => path,
+                }
+            }
             Hold::Leaked => "nothing, it is leaked".into(),
             Hold::Unknown => "something that the graph can't see".into(),
         };
-        let (how, share) = (keep_start(&how, room), percent(amount.bytes, all.bytes));
-        let line = match processes.len() {
-            0 | 1 if *amount == all => how,
+        let share = percent(way.amount.bytes, all.bytes);
+        let mut line = match way.processes.len() {
+            0 | 1 if way.amount == all => how,
             0 | 1 => format!("{share}: {how}"),
             count => format!("{how}, {share} (in {} processes)", units::count(count as u64)),
         };
-        match processes.values().flatten().next() {
-            _ if holders.is_near_peak && !processes.is_empty() => format!("{line} (near the peak)"),
+        if way.is_shared() && !way.only_lists {
+            line += &format!("; dropping it frees {}", percent(way.alone.bytes, all.bytes));
+        }
+        match holders.other_time(way) {
+            _ if holders.is_near_peak && *hold == Hold::Route => format!("{line} (near the peak)"),
             Some(time) => format!("{line} (at {})", units::time(time.0)),
             None => line,
         }

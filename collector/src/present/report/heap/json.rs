@@ -4,12 +4,12 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::{intro, names};
-use crate::analysis::heap::{Class, ClassTotal, Graphs, Holders, LeakPart, LeakRole, Leaks};
+use crate::analysis::heap::{Class, ClassTotal, Graphs, Holders, LeakPart, LeakRole, Leaks, Way};
 use crate::analysis::{Selection, SiteId};
 use crate::present::report::json::{Frame, SCHEMA, object};
 use crate::present::report::places::via_name;
 use crate::present::report::warnings;
-use crate::trace::{Amount, GraphReason, PackedGraph};
+use crate::trace::{Amount, GraphReason, PackedGraph, ProcessId};
 
 /// The most paths of a holder, and the most sites of a path.
 const LISTED: usize = 20;
@@ -84,12 +84,24 @@ pub fn retainers(graphs: &Graphs, site: Option<SiteId>, found: &Holders) -> impl
             doubtful: found.is_doubtful(id),
         }
     };
-    let holders = found.holders.iter().map(|holder| {
+    let way = |(_, way): (SiteId, &Way)| {
+        object! {
+            path: names::hops(found, way.route).join(" -> "),
+            only_lists: way.only_lists,
+            live_count: way.amount.count,
+            live_bytes: way.amount.bytes,
+            freed_bytes: way.alone.bytes,
+        }
+    };
+    let pid = |&id: &ProcessId| profile.trace.processes[id].pid;
+    let holders = found.largest().into_iter().map(|holder| {
         object! {
             name: &holder.name,
             kind: holder.kind_name(),
-            thread: &holder.thread,
-            pid: profile.trace.processes[holder.process].pid,
+            thread: holder.threads.first(),
+            threads: &holder.threads,
+            pid: pid(&holder.processes[0]),
+            pids: Vec::from_iter(holder.processes.iter().map(pid)),
             retained_count: holder.retained.count,
             retained_bytes: holder.retained.bytes,
             paths: Vec::from_iter(holder.routes.iter().take(LISTED).map(path)),
@@ -101,6 +113,7 @@ pub fn retainers(graphs: &Graphs, site: Option<SiteId>, found: &Holders) -> impl
         leaked_bytes: found.all_leaked().bytes,
         unknown_bytes: found.all_unreached().bytes,
         holders: Vec::from_iter(holders),
+        owners: site.map(|_| Vec::from_iter(found.ways.ranked().into_iter().map(way))),
     }
 }
 

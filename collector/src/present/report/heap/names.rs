@@ -3,11 +3,12 @@
 use crate::analysis::heap::{Class, Holder, Holders, Route};
 use crate::analysis::{Profile, SiteId};
 use crate::present::report::places::site_cells;
-use crate::present::terminal::{Tone, counted, short_function, units};
+use crate::present::terminal::{Tone, counted, short_function, units, width};
 use crate::trace::RootKind;
 
 /// The room for one name inside a longer text.
 const NAME: usize = 44;
+const ARROW: &str = " -> ";
 
 /// `global g_entries`, `stack frame of main`, `g_index together with g_queue`
 pub fn holder(holder: &Holder) -> String {
@@ -29,8 +30,10 @@ pub fn holder(holder: &Holder) -> String {
 /// The pointers on the path to a route, like `g_entries`, `entry.next (x1,499)`, `entry.payload`.
 pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
     let routes: Vec<_> = holders.towards_root(route).collect();
-    let cut = routes[routes.len() - 1].parent.map(|_| "…".into());
-    cut.into_iter().chain(routes.into_iter().rev().flat_map(own_hops)).collect()
+    let root =
+        routes[routes.len() - 1].parent.and_then(|_| holders.first_route(route).root.clone());
+    let cut = root.into_iter().flat_map(|root| [root, "…".into()]);
+    cut.chain(routes.into_iter().rev().flat_map(own_hops)).collect()
 }
 
 fn own_hops(route: &Route) -> Vec<String> {
@@ -38,7 +41,7 @@ fn own_hops(route: &Route) -> Vec<String> {
     hops.extend((!route.entry.is_empty()).then(|| route.entry.clone()));
     hops.last_mut().filter(|_| route.doubtful).into_iter().for_each(|it| *it += " (doubtful)");
     hops.extend(route.inner.iter().map(|inner| match inner.repeats {
-        1 => inner.entry.clone(),
+        0 | 1 => inner.entry.clone(),
         repeats => format!("{} (x{})", inner.entry, units::exact(repeats.into())),
     }));
     hops.last_mut().filter(|_| route.nested).into_iter().for_each(|it| *it += " (nested)");
@@ -48,11 +51,16 @@ fn own_hops(route: &Route) -> Vec<String> {
 
 /// `g_entries -> entry.next (x1,499) -> entry.payload`
 pub fn path(holders: &Holders, route: usize) -> String {
-    shortened(hops(holders, route))
+    shortened(hops(holders, route), usize::MAX)
 }
 
-pub fn shortened(hops: Vec<String>) -> String {
-    hops.iter().map(|hop| short_function(hop, NAME + 16)).collect::<Vec<_>>().join(" -> ")
+/// Leaves out the hops after the root until it fits, as the end of a path says most.
+pub fn shortened(hops: Vec<String>, room: usize) -> String {
+    let mut hops = Vec::from_iter(hops.iter().map(|hop| short_function(hop, NAME + 16)));
+    while hops.len() > 3 && width(&hops.join(ARROW)) > room {
+        hops.splice(1..3, ["…".into()]);
+    }
+    hops.join(ARROW)
 }
 
 /// `1,500 Client`, or `1,500 blocks` if their type is unknown.
@@ -69,4 +77,17 @@ pub fn blocks(profile: &Profile, class: Class, count: u64) -> String {
 pub fn site(profile: &Profile, site: SiteId) -> String {
     let [number, function, place] = site_cells(profile, site, Tone::Plain).map(|cell| cell.0);
     format!("{number} {} {place}", short_function(&function, NAME)).trim_end().into()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_path_that_is_too_long_loses_its_middle() {
+        let hops = ["g_app", "App.server", "Server.state", "State.cache", "Entry.body"];
+        let path = |room| shortened(hops.map(String::from).into(), room);
+        assert_eq!(path(45), "g_app -> … -> State.cache -> Entry.body");
+        assert_eq!(path(5), "g_app -> … -> Entry.body");
+    }
 }

@@ -12,37 +12,59 @@ use crate::trace::Amount;
 
 /// How many routes are shown for each holder that was asked for.
 const ROUTES_PER_ROW: usize = 3;
+/// The room for the path to where a shared holder's blocks begin.
+const SHARED_PATH: usize = 120;
 const DOUBTFUL: &str = "doubtful: only a word in padding, text or unused room points here";
 
-/// Its thread and process, where they tell it apart.
+/// Its threads and processes, where they tell it apart.
 fn whose(graphs: &Graphs, holder: &Holder) -> String {
     let trace = graphs.selection.trace;
-    let thread = holder.thread.iter().filter(|_| trace.threads.len() > graphs.chosen.len());
-    let process = (graphs.chosen.len() > 1).then(|| process(trace, holder.process));
-    thread.map(|name| format!("thread {name}")).chain(process).join(", ")
+    let threads = match &holder.threads[..] {
+        [] => None,
+        [name] => (trace.threads.len() > graphs.chosen.len()).then(|| format!("thread {name}")),
+        [first, ..] => Some(format!("{} threads like {first}", holder.threads.len())),
+    };
+    let processes = match holder.processes[..] {
+        [one] => (graphs.chosen.len() > 1).then(|| process(trace, one)),
+        _ => Some(format!("in {}", counted(holder.processes.len() as u64, "process"))),
+    };
+    threads.into_iter().chain(processes).join(", ")
 }
 
 pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, rows: usize) {
-    let profile = graphs.selection.profile;
-    let (all, routes) = (found.total(), found.by_size());
+    let (profile, all) = (graphs.selection.profile, found.total());
+    let (lists, ways): (Vec<_>, Vec<_>) =
+        found.ways.ranked().into_iter().map(|it| it.1).partition(|way| way.only_lists);
     page.field("site", Tone::Faint, &format!("{}: {}", names::site(profile, site), amount(all)));
-    let (shown, rest) = first_and_rest(&routes, rows, |&(_, id)| found.routes[id].own);
-    for &(holder, id) in shown {
-        let (holder, route) = (&found.holders[holder], &found.routes[id]);
+    let (shown, rest) = first_and_rest(&ways, rows, |way| way.own);
+    for way in shown {
+        let route = &found.routes[way.route];
+        let holder = &found.holders[route.holder];
         let mut text = format!(
             "{} ({}) held by {}",
-            names::blocks(profile, route.class, route.own.count),
-            percent(route.own.bytes, all.bytes),
+            names::blocks(profile, route.class, way.amount.count),
+            percent(way.amount.bytes, all.bytes),
             names::holder(holder),
         );
         let whose = whose(graphs, holder);
         text.extend((!whose.is_empty()).then(|| format!(", {whose}")));
         page.gap();
-        page.field(&units::bytes(route.own.bytes), Tone::Strong, &text);
-        page.field("", Tone::Plain, &names::path(found, id));
-        if found.is_doubtful(id) {
+        page.field(&units::bytes(way.amount.bytes), Tone::Strong, &text);
+        page.field("", Tone::Plain, &names::path(found, way.route));
+        if way.is_shared() {
+            let (bytes, share) =
+                (units::bytes(way.alone.bytes), percent(way.alone.bytes, all.bytes));
+            page.field("", Tone::Plain, &format!("dropping it frees {bytes} ({share})"));
+        }
+        if found.is_doubtful(way.route) {
             page.field("", Tone::Warning, &format!("{DOUBTFUL}, so this may be a leak"));
         }
+    }
+    for way in lists.iter().take(rows) {
+        let (share, path) = (percent(way.amount.bytes, all.bytes), names::path(found, way.route));
+        let text = format!("{share} also by {path}, a list that they must leave to be freed");
+        page.gap();
+        page.field("listed", Tone::Faint, &text);
     }
     if let Some((count, sum)) = rest {
         let more = counted(count, "more path");
@@ -57,7 +79,8 @@ pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, 
 fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
     let (leaked, unreached) = (found.all_leaked(), found.all_unreached());
     let hint = intro::larger_graph(graphs);
-    if found.holders.is_empty() || leaked.count > 0 || unreached.count > 0 || hint.is_some() {
+    let is_empty = found.largest().is_empty();
+    if is_empty || leaked.count > 0 || unreached.count > 0 || hint.is_some() {
         page.gap();
     }
     if leaked.count > 0 {
@@ -67,7 +90,7 @@ fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
         let text = format!("{} whose holder the graph can't see", amount(unreached));
         page.field("UNKNOWN", Tone::Warning, &text);
     }
-    if found.holders.is_empty() && leaked.count == 0 && unreached.count == 0 {
+    if is_empty && leaked.count == 0 && unreached.count == 0 {
         let at_end = graphs.selection.query.at == Moment::End && hint.is_none();
         let advice = if at_end { "; --at picks another one" } else { "" };
         page.paragraph(&format!("No such block is live in this graph{advice}."), Tone::Plain);
@@ -81,7 +104,8 @@ pub(super) fn leaked(sum: Amount) -> String {
 
 /// Lists the largest holders. Returns the site that is most worth a closer look.
 pub fn overview(page: &mut Page, graphs: &Graphs, found: &Holders, rows: usize) -> Option<SiteId> {
-    let (shown, rest) = first_and_rest(&found.holders, rows, |holder| holder.retained);
+    let holders = found.largest();
+    let (shown, rest) = first_and_rest(&holders, rows, |holder| holder.retained);
     let routes = found.largest_routes(shown, rows.saturating_mul(ROUTES_PER_ROW));
     page.gap();
     if !shown.is_empty() {
@@ -92,13 +116,22 @@ pub fn overview(page: &mut Page, graphs: &Graphs, found: &Holders, rows: usize) 
             [names::holder(holder), whose(graphs, holder), counted(holder.retained.count, "block")];
         let text = parts.iter().filter(|it| !it.is_empty()).join(", ");
         line(page, &units::bytes(holder.retained.bytes), 0, &text, Tone::Strong);
-        let mut pending: Vec<_> = holder.firsts.iter().rev().map(|&id| (id, 1)).collect();
-        while let Some((id, depth)) = pending.pop() {
+        let mut pending: Vec<_> = holder.firsts.iter().rev().map(|&id| ((id, 0), 1)).collect();
+        while let Some(((id, skipped), depth)) = pending.pop() {
             if routes.contains(&id) {
                 let in_full = depth == 1 && holder.kind.is_none();
-                let text = describe(graphs.selection.profile, found, id, in_full);
+                let mut text = describe(graphs.selection.profile, found, id, in_full);
+                if skipped > 0 {
+                    text = format!("{skipped} single blocks -> {text}");
+                }
                 line(page, &units::bytes(found.routes[id].total.bytes), depth, &text, Tone::Plain);
-                pending.extend(found.routes[id].children.iter().rev().map(|&id| (id, depth + 1)));
+                pending.extend(
+                    found.routes[id]
+                        .children
+                        .iter()
+                        .rev()
+                        .map(|&id| (found.past_run(id), depth + 1)),
+                );
             }
         }
     }
@@ -139,9 +172,11 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
         0 => "blocks that are filtered out".into(),
         count => names::blocks(profile, route.class, count),
     };
-    let mut phrases = vec![format!("{} -> {blocks}", names::shortened(hops)).trim_start().into()];
+    let mut phrases =
+        vec![format!("{} -> {blocks}", names::shortened(hops, SHARED_PATH)).trim_start().into()];
     phrases.extend(route.doubtful.then(|| DOUBTFUL.into()));
-    let link = route.inner.as_ref().map(|inner| names::shortened(vec![inner.link.clone()]));
+    let link =
+        route.inner.as_ref().map(|inner| names::shortened(vec![inner.link.clone()], usize::MAX));
     phrases.extend(link.map(|link| format!("linked by {link}")));
     phrases.extend(route.cut.then(|| "with all that they lead to".into()));
     phrases.extend(route.sites.first().map(|&(site, _)| {
@@ -151,6 +186,8 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
         };
         format!("from {}{others}", names::site(profile, site))
     }));
-    phrases.extend(found.begins_sharing(id).then(|| "also held in other ways".into()));
+    let shared =
+        || format!("also held in other ways, retains {}", units::bytes(route.retained_bytes));
+    phrases.extend(found.begins_sharing(id).then(shared));
     phrases.join(", ")
 }

@@ -1,0 +1,87 @@
+//! The ways in which the blocks of a site are held. A shared block counts for each of its ways.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use hashbrown::HashMap;
+
+use super::sharing::COLLECTION;
+use crate::analysis::SiteId;
+use crate::trace::{Amount, ProcessId};
+
+/// The blocks that a route leads to.
+#[derive(Clone, Default)]
+pub struct Way {
+    pub route: usize,
+    /// The route is the head of a list that has the blocks, or those that lead to them, but does not own them.
+    pub only_lists: bool,
+    pub amount: Amount,
+    /// Those to which it is the best path.
+    pub own: Amount,
+    /// Those that no other way holds, and that dropping it would free.
+    pub alone: Amount,
+    /// Some of the blocks are on a list that does not own them.
+    pub is_listed: bool,
+    pub processes: BTreeSet<ProcessId>,
+}
+
+impl Way {
+    pub fn add(&mut self, other: &Self) {
+        self.amount += other.amount;
+        self.own += other.own;
+        self.alone += other.alone;
+        self.is_listed |= other.is_listed;
+        self.processes.extend(&other.processes);
+    }
+
+    /// Whether something else points to more than a few of its blocks too.
+    pub fn is_shared(&self) -> bool {
+        self.is_listed || self.alone.bytes < self.amount.bytes / 20 * 19
+    }
+
+    /// The other ways to so few blocks are not looked for, and only their holder says if there are any.
+    pub fn is_of_few_blocks(&self) -> bool {
+        self.amount.count < COLLECTION.into()
+    }
+
+    /// Owners come before lists, and the largest first.
+    pub fn rank(&self) -> impl Ord + use<> {
+        (self.only_lists, Reverse((self.amount.bytes, self.own.bytes)), self.route)
+    }
+}
+
+/// By site, route and whether it only lists the blocks.
+#[derive(Default)]
+pub struct Ways(HashMap<(SiteId, usize, bool), Way>);
+
+impl Ways {
+    /// Adds blocks that all of `routes` lead to. The first is the best.
+    pub(super) fn count(
+        &mut self,
+        site: SiteId,
+        amount: Amount,
+        process: ProcessId,
+        routes: &[usize],
+        registry: Option<usize>,
+    ) {
+        let all = routes.iter().map(|&it| (it, false)).chain(registry.map(|it| (it, true)));
+        for (index, (route, only_lists)) in all.enumerate() {
+            let new = || Way { route, only_lists, ..Way::default() };
+            let way = self.0.entry((site, route, only_lists)).or_insert_with(new);
+            way.amount += amount;
+            way.is_listed |= registry.is_some();
+            way.processes.insert(process);
+            if index == 0 {
+                way.own += amount;
+                way.alone += if routes.len() == 1 { amount } else { Amount::ZERO };
+            }
+        }
+    }
+
+    /// Each with its site, by rank.
+    pub fn ranked(&self) -> Vec<(SiteId, &Way)> {
+        let mut all = Vec::from_iter(self.0.iter().map(|(key, way)| (key.0, way)));
+        all.sort_unstable_by_key(|&(site, way)| (way.rank(), site));
+        all
+    }
+}
