@@ -100,6 +100,23 @@ fn a_pointer_to_the_start_of_a_block_is_preferred_to_a_nearer_one_into_its_middl
 }
 
 #[test]
+fn pointers_within_the_members_of_one_table_are_no_second_owner() {
+    let mut built = BuiltGraph::default();
+    let table = built.block("Connection[]", 1000);
+    for index in 0..20 {
+        let [pool, request, buffer] =
+            [("Pool", 50), ("Request", 70), ("char[]", 900)].map(|it| built.block(it.0, it.1));
+        built.point(table, "", pool).offset = index * 16;
+        built.point(table, "", request).offset = index * 16 + 8;
+        built.point(pool, "", buffer);
+        built.point(request, "", buffer);
+    }
+    built.root(Global, "g_connections", table);
+    let owners = built.write(&Scratch::new()).json("retainers", &["1"])["owners"].take();
+    assert_eq!((list(&owners).len(), &owners[0]["freed_bytes"]), (4, &json!(18_000)), "{owners:#}");
+}
+
+#[test]
 fn a_long_path_keeps_its_root_and_its_end() {
     let mut built = BuiltGraph::default();
     let layers: Vec<_> = (0..100).map(|index| built.block(&format!("Layer{index}"), 8)).collect();

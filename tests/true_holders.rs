@@ -25,6 +25,7 @@ fn padding_and_spare_capacity_hold_only_what_nothing_else_does() {
     assert_eq!(main["paths"][0]["doubtful"], false);
     assert_eq!(holder(&found, "leftovers::PADDED")["retained_count"], 1);
     assert_eq!(holder(&found, "leftovers::EMPTIED")["retained_count"], 1);
+    assert_eq!(holder(&found, "leftovers::SCRATCH")["retained_bytes"], 5555);
     let forgotten = &holder(&found, "leftovers::FORGOTTEN")["paths"][0];
     assert_eq!((&forgotten["live_bytes"], &forgotten["doubtful"]), (&7777.into(), &true.into()));
     assert_eq!(found["leaked_bytes"], 0);
@@ -98,7 +99,7 @@ fn each_owner_of_shared_blocks_has_its_share_and_a_list_of_all_owns_only_the_res
         assert!(!path(0).contains("message.next") && !path(1).contains("message.next"));
         assert_eq!(
             [path(2), path(3)],
-            ["db.store -> message.next (x19) -> message.payload", "db.store"]
+            ["db.store -> message.next (x19) -> message.payload", "db.store -> message.next (x19)"]
         );
         let text = trace.read("retainers", &[&site]).success().stdout;
         assert_has(&text, &["dropping it frees 39.1 KiB (8%)", "also by db.store"]);

@@ -1,5 +1,6 @@
 //! Old pointers in padding and in a vector's spare capacity. Only `main` holds the cache.
 
+use std::cell::RefCell;
 use std::hint::black_box;
 use std::sync::Mutex;
 
@@ -13,6 +14,8 @@ static PADDED: Mutex<Option<Box<Padded>>> = Mutex::new(None);
 static EMPTIED: Mutex<Vec<&'static Cache>> = Mutex::new(Vec::new());
 static FORGOTTEN: Mutex<Vec<&'static [u8; 7777]>> = Mutex::new(Vec::new());
 
+thread_local!(static SCRATCH: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) });
+
 #[inline(never)]
 fn forget_one() {
     FORGOTTEN.lock().unwrap().push(Box::leak(Box::new([1; 7777])));
@@ -21,6 +24,7 @@ fn forget_one() {
 
 fn main() {
     std::thread::spawn(forget_one).join().unwrap();
+    SCRATCH.with_borrow_mut(|it| black_box(it).reserve_exact(5555));
     let rows = (0..256).map(|_| vec![1; 4096]).collect();
     let cache: &'static Cache = Box::leak(Box::new(Cache { rows }));
     let mut padded = Box::new(Padded(1));

@@ -4,7 +4,8 @@
 //! have if it were the only one. All that lies behind a member is shared in the same way. A single
 //! block does not count, as a whole program's state often hangs on one that many point to.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
+use itertools::Itertools;
 
 use super::ancestry::Ancestry;
 use super::cursors::Cursors;
@@ -12,7 +13,7 @@ use super::kinds::Kind;
 use super::lists::Lists;
 use super::reach::Source;
 use super::steps::{Start, Step, StepId, Steps};
-use crate::trace::{Edge, NodeId, Table};
+use crate::trace::{Edge, FieldId, NodeId, Table};
 
 /// So many like blocks make a collection.
 pub const COLLECTION: u32 = 4;
@@ -100,7 +101,7 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
     let count =
         |step: &Step| if step.family.is_by_size() { step.blocks } else { blocks[&step.family] };
     let is_collection = Vec::from_iter(steps.all.iter().map(|step| count(step) >= COLLECTION));
-    let mut entries = HashMap::<_, Vec<_>>::new();
+    let (mut entries, mut are_within) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     for from in reach.sources() {
         for (edge, retains) in reach.edges(from) {
             let Some(own) = steps.of(edge.to) else { continue };
@@ -118,8 +119,8 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
                 continue;
             }
             let start = steps.start(from);
-            // A structure's own cross references are no other way to it.
-            if !steps.passes(start, own)
+            let is_within = || is_cross_reference(steps, own, start);
+            if !*are_within.entry((own, start)).or_insert_with(is_within)
                 && let Some(step) = steps.other(start, edge).filter(|&step| step != own)
             {
                 let known = entries.entry(edge.to).or_default();
@@ -128,4 +129,18 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
         }
     }
     entries
+}
+
+/// Whether the pointers from `start` to the blocks of a step stay within one collection, and so are
+/// no other owner's. Only the names of fields can tell two owners apart in a collection's members.
+fn is_cross_reference<K: Fn(NodeId) -> Kind>(steps: &Steps<K>, own: StepId, start: Start) -> bool {
+    let Start::Step(start) = start else { return false };
+    let other_path = HashSet::<_>::from_iter(steps.towards_root(start));
+    let mut forks =
+        steps.towards_root(own).tuple_windows().filter(|(_, fork)| other_path.contains(fork));
+    other_path.contains(&own)
+        || forks.next().is_some_and(|(branch, fork)| {
+            let Step { field, ref entry, .. } = steps.all[branch];
+            field == FieldId::NONE && (steps.all[fork].blocks >= COLLECTION || entry.is_array())
+        })
 }

@@ -107,7 +107,15 @@ impl HoldersBySite {
                 by_site.entry(site).or_default().push(Share { hold, way });
             }
         }
-        by_site.values_mut().for_each(|shares| shares.sort_by_key(|it| it.way.rank()));
+        for shares in by_site.values_mut() {
+            // Ways that read as one may lead to the same blocks.
+            let all: Amount = shares.iter().map(|it| it.way.own).sum();
+            shares
+                .iter_mut()
+                .filter(|it| it.way.amount.bytes > all.bytes)
+                .for_each(|it| it.way.amount = all);
+            shares.sort_by_key(|it| it.way.rank());
+        }
         Ok(Self { found, is_near_peak, shares: by_site, other_times })
     }
 

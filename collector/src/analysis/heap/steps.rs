@@ -123,13 +123,12 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
         }
     }
 
-    /// Whether the path to `start` has lately passed a step.
-    pub fn passes(&self, start: Start, step: StepId) -> bool {
-        let earlier = |start: &Start| match *start {
-            Start::Step(id) => Some(self.all[id].start),
+    /// A step and those that lead to it.
+    pub fn towards_root(&self, step: StepId) -> impl Iterator<Item = StepId> {
+        std::iter::successors(Some(step), |&id| match self.all[id].start {
+            Start::Step(earlier) => Some(earlier),
             Start::Root(_) => None,
-        };
-        std::iter::successors(Some(start), earlier).take(FOLDED).any(|it| it == Start::Step(step))
+        })
     }
 
     /// The step that a block would be in if this were the path to it. `None` if there are too many.

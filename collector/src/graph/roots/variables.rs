@@ -28,9 +28,11 @@ impl Finder<'_> {
         let (mut rest, mut nameless) = (&pointers[..], 0);
         while let Some(&(address, _)) = rest.first() {
             let (name, start, count) = match self.symbols.symbol(module, table, base, address) {
-                Some((name, range)) => {
-                    (name, range.start, rest.partition_point(|it| it.0 < range.end))
-                }
+                Some((name, range)) => (
+                    declared_name(&name).into(),
+                    range.start,
+                    rest.partition_point(|it| it.0 < range.end),
+                ),
                 None => {
                     nameless += 1;
                     let is_neighbour = |pair: &&[(u64, _)]| {
@@ -51,5 +53,38 @@ impl Finder<'_> {
             self.add(root(kind, &name, thread, start), Trust::Firm, edges);
             rest = later;
         }
+    }
+}
+
+/// Rust's `lazy_static!` and `thread_local!` keep their value in a variable of their own, which is
+/// nested in the one that the program declared.
+fn declared_name(symbol: &str) -> &str {
+    let lazy = symbol.strip_suffix(" as core::ops::deref::Deref>::deref::__stability::LAZY");
+    let local = || {
+        let (scope, name) = symbol.rsplit_once("::")?;
+        let end = ["::{{constant}}", "::{constant#", "::__getit"]
+            .iter()
+            .find_map(|it| scope.rfind(it))?;
+        ["VAL", "__KEY", "__RUST_STD_INTERNAL_VAL"].contains(&name).then_some(&scope[..end])
+    };
+    lazy.and_then(|it| it.strip_prefix('<')).or_else(local).unwrap_or(symbol)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_variable_of_a_macro_has_the_name_that_was_declared() {
+        for symbol in [
+            "app::CACHE",
+            "<app::CACHE as core::ops::deref::Deref>::deref::__stability::LAZY",
+            "app::CACHE::{{constant}}::{{closure}}::__RUST_STD_INTERNAL_VAL",
+            "app::CACHE::{constant#0}::{closure#1}::VAL",
+            "app::CACHE::__getit::__KEY",
+        ] {
+            assert_eq!(declared_name(symbol), "app::CACHE");
+        }
+        assert_eq!(declared_name("app::VAL"), "app::VAL");
     }
 }

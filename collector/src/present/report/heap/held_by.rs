@@ -11,7 +11,7 @@ use crate::trace::Amount;
 /// The most sites whose holders the summary names, and the room that it has for a path.
 const SUMMARY_SITES: usize = 3;
 const SUMMARY_PATH: usize = 200;
-/// The most ways that it gives for a site whose blocks are shared.
+/// The most ways that it gives for the first site whose blocks are shared.
 const SUMMARY_WAYS: usize = 3;
 
 /// `Ok(None)` if there is no graph, and an error if one is damaged.
@@ -41,11 +41,13 @@ impl HeldBy {
     /// The lines of the summary: one for each site, one for older blocks and one for all leaks.
     pub fn summarize(&self, page: &mut Page, sites: impl Iterator<Item = SiteId>) {
         let Ok(Some(all)) = &self.0 else { return };
+        let mut most_ways = SUMMARY_WAYS;
         let firsts = |site: SiteId| {
             let lines = all.of(site).flat_map(|holders| {
                 let first = holders.main_shares(site).next().map(|it| &it.way);
                 let is_shared = first.is_some_and(Way::is_shared);
-                lines(holders, site, SUMMARY_PATH).take(if is_shared { SUMMARY_WAYS } else { 1 })
+                let ways = if is_shared { std::mem::replace(&mut most_ways, 1) } else { 1 };
+                lines(holders, site, SUMMARY_PATH).take(ways)
             });
             Vec::from_iter(lines.map(|line| format!("#{}  {line}", site.number())))
         };
