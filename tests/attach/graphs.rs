@@ -29,7 +29,7 @@ fn older_blocks_come_from_all_of_glibcs_heaps_and_none_of_its_caches() {
 }
 
 #[test]
-fn under_another_allocator_older_blocks_are_said_to_be_missing() {
+fn older_blocks_come_from_tcmallocs_heap_too() {
     let tcmalloc = crate::allocators::paths().find(|path| path.contains("tcmalloc")).unwrap();
     if !have(&tcmalloc) {
         return;
@@ -42,8 +42,11 @@ fn under_another_allocator_older_blocks_are_said_to_be_missing() {
     program.ask("500");
     let taken = snapshot(&dir, &pid, &attached.trace);
     attached.detach();
-    assert!(!taken.info.proves_leaks() && taken.unreachable().is_empty());
-    assert_eq!(taken.info.live.count, 1000);
+    assert!(taken.info.proves_leaks());
+    // The ten leaks of 1,000 bytes, in their size class.
+    assert_eq!(Vec::from_iter(taken.unreachable().iter().map(|it| it.size)), [1024; 10]);
+    // Two for each of 600 entries, the leaks, two more of the program's, and a few of the runtime's.
+    assert!((1212..1250).contains(&taken.info.live.count), "{:?}", taken.info.live);
 }
 
 #[test]
