@@ -3,6 +3,7 @@
 import json
 import subprocess
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 from compat.traces import TIMEOUT
@@ -78,6 +79,14 @@ def jq(session: Session) -> None:
     session.run(conda("jq=1.8.2") / "bin/jq", "--slurp", "length", text=records)
 
 
+def sqlite(session: Session) -> None:
+    """Rows go into a database in memory, which never evicts a page. `pcache1FetchStage2` has
+    `pcache1AllocPage` and `pcache1Alloc` make each. The connection is the shell's `globalDb`."""
+    inserts = ("insert into rows values (zeroblob(3000));\n" for _ in numbers(2000))
+    script = chain(["create table rows (data);\n"], inserts)
+    session.run(conda("sqlite=3.53.4") / "bin/sqlite3", ":memory:", text=script)
+
+
 TRIALS = [
     Trial("redis", redis, r"luaCreateFunction \S*eval\.c:\d+ via luaL_loadbuffer", r"^lctx\.lua\b"),
     Trial(
@@ -96,4 +105,11 @@ TRIALS = [
     ),
     Trial("tmux", tmux, r"grid_expand_line\b", r"^(all_window_panes|windows|sessions)\b"),
     Trial("jq", jq, r"(found_string|scan|jv_parser_next)\b", r"^[^>]*\bmain\b"),
+    Trial(
+        "sqlite",
+        sqlite,
+        r"pcache1(FetchStage2|AllocPage|Alloc)\b",
+        r"^globalDb\b",
+        fault="a pointer into a pool of small objects wins over the page cache",
+    ),
 ]
