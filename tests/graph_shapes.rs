@@ -117,6 +117,21 @@ fn pointers_within_the_members_of_one_table_are_no_second_owner() {
 }
 
 #[test]
+fn a_handle_that_points_to_its_data_twice_is_one_owner() {
+    let mut built = BuiltGraph::default();
+    let table = built.block("Bytes[]", 1000);
+    for _ in 0..20 {
+        let [count, buffer] = [("Shared", 24), ("u8[]", 900)].map(|it| built.block(it.0, it.1));
+        built.point(table, "Bytes[].start", buffer);
+        built.point(table, "Bytes[].shared", count);
+        built.point(count, "Shared.buffer", buffer);
+    }
+    built.root(Global, "g_values", table);
+    let owners = built.write(&Scratch::new()).json("retainers", &["1"])["owners"].take();
+    assert_eq!((list(&owners).len(), &owners[0]["freed_bytes"]), (3, &json!(18_000)), "{owners:#}");
+}
+
+#[test]
 fn a_long_path_keeps_its_root_and_its_end() {
     let mut built = BuiltGraph::default();
     let layers: Vec<_> = (0..100).map(|index| built.block(&format!("Layer{index}"), 8)).collect();

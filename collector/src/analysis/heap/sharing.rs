@@ -104,18 +104,24 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
     let (mut entries, mut are_within) = (HashMap::<_, Vec<_>>::new(), HashMap::new());
     for from in reach.sources() {
         for (edge, retains) in reach.edges(from) {
-            let Some(own) = steps.of(edge.to) else { continue };
+            let Some((own, best)) = steps.of(edge.to).zip(reach.arrival(edge.to)) else { continue };
             if !retains
                 || is_collection.get(own.0 as usize) != Some(&true)
-                || reach.arrival(edge.to) == Some((from, edge))
+                || best == (from, edge)
                 || cursors.has(edge)
                 || lists
                     .of(edge.to)
                     .is_some_and(|it| !it.1.has_owners && it.1.members[0].0 != edge.to)
                 || lists.chains.is_link(from, edge.to)
                 || entries.get(&edge.to).is_some_and(|it| it.len() == MOST_WAYS)
-                || ancestry.get_or_insert_with(|| Ancestry::new(reach)).leads_back(from, edge.to)
             {
+                continue;
+            }
+            // A handle may point to its data twice, as to a buffer and to its count of references.
+            let ancestry = ancestry.get_or_insert_with(|| Ancestry::new(reach));
+            let is_same_owner = matches!(best.0, Source::Block(handle)
+                if steps.all[own].entered > 1 && ancestry.leads_back(from, handle));
+            if is_same_owner || ancestry.leads_back(from, edge.to) {
                 continue;
             }
             let start = steps.start(from);
