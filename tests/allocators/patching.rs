@@ -223,6 +223,9 @@ fn a_stripped_allocator_is_found_through_its_debug_file_or_said_to_be_missing() 
     each_way(&dir, "./app", assert_exact);
     fs::remove_file(dir.join("app.debug")).unwrap();
     each_way(&dir, "./app", |trace| assert_gap(trace, "app", "no symbol table or debug file"));
+    // As BOLT leaves a program.
+    dir.run(&["objcopy", "--rename-section", ".rodata=.bolt.org.rodata", "app"]).success();
+    assert_gap(&dir.record(&["./app"]).trace(), "app", "no symbol table or debug file");
 }
 
 #[test]

@@ -129,7 +129,9 @@ impl Elf {
     }
 
     pub fn section(&self, name: &str) -> Option<Bytes> {
-        let (found, header) = self.header(name)?;
+        // BOLT leaves the compiler's constants under this name, and gives the usual one to its own.
+        let original = (name == ".rodata").then(|| self.header(".bolt.org.rodata")).flatten();
+        let (found, header) = original.or_else(|| self.header(name))?;
         let (offset, length) = header.file_range(LittleEndian)?;
         let mut bytes = self.range(offset, length)?;
         // GNU's older way of compressing: a mark, the length, and a zlib stream.
