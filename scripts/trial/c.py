@@ -101,7 +101,6 @@ TRIALS = [
         mosquitto,
         r"handle__publish \S*handle_publish\.c:23\d",
         "msgs_out.queued",
-        fault="the list of all messages is named, and not their queue",
     ),
     Trial("tmux", tmux, r"grid_expand_line\b", r"^(all_window_panes|windows|sessions)\b"),
     Trial("jq", jq, r"(found_string|scan|jv_parser_next)\b", r"^[^>]*\bmain\b"),

@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use hashbrown::HashMap;
 
 use super::provenance::Provenance;
-use super::wrappers;
 use crate::analysis::Role;
 use crate::trace::{Location, LocationId, ModuleId, StackId, StringId, Symbol, Table, Trace, ids};
 
@@ -73,9 +72,7 @@ impl<'t> Calls<'t> {
                 Some(symbols) => symbols.iter().map(|it| intern(location, Some(it))).collect(),
             })
             .collect();
-        let mut calls = Self { trace, all: calls, by_location };
-        wrappers::mark_inner(&mut calls);
-        calls
+        Self { trace, all: calls, by_location }
     }
 
     /// Innermost first, and never empty.
@@ -128,7 +125,6 @@ fn name<'t>(
         None => trace.label(trace.locations[location]).into(),
     };
     let ((role, package), module) = (provenance.of(location, symbol), module_of(trace, location));
-    let may_wrap = symbol.is_some() && role != Role::Runtime && module.is_some();
     Call {
         mangled: symbol.map(|symbol| text(symbol.mangled)),
         function_id,
@@ -138,7 +134,7 @@ fn name<'t>(
         location,
         role,
         package,
-        is_wrapper: may_wrap && wrappers::is_named_wrapper(&function),
+        is_wrapper: false,
         is_pinned: false,
         runs_script: provenance.runs_script(&function),
         function,

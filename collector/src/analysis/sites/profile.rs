@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use anyhow::{Result, ensure};
 
+use super::wrappers;
 use crate::analysis::{Call, CallId, Calls, Corrections, SiteId, Sites};
 use crate::trace::{OriginId, StackId, Trace};
 
@@ -28,6 +29,7 @@ impl<'t> Profile<'t> {
 
     pub fn corrected(trace: &'t Trace, corrections: &Corrections) -> Self {
         let mut calls = Calls::new(trace);
+        wrappers::mark(&mut calls);
         let unmatched = corrections.apply(&mut calls);
         Self { trace, calls, corrections: corrections.clone(), unmatched, sites: OnceLock::new() }
     }

@@ -13,8 +13,23 @@ use crate::trace::StackId;
 /// How many levels of callees below a named wrapper can be a part of it.
 const MAX_INNER: usize = 3;
 
+pub fn mark(calls: &mut Calls) {
+    mark_where(calls, |call| may_wrap(call) && is_named_wrapper(&call.function));
+    mark_inner(calls);
+}
+
+fn mark_where(calls: &mut Calls, test: impl Fn(&Call) -> bool) {
+    for id in Vec::from_iter(calls.all.entries().filter(|it| test(it.1)).map(|it| it.0)) {
+        calls.all[id].is_wrapper = true;
+    }
+}
+
+fn may_wrap(call: &Call) -> bool {
+    call.mangled.is_some() && call.module.is_some() && call.role != Role::Runtime
+}
+
 /// Whether it is named like an allocator: `xmalloc`, `ngx_palloc`, `g_strdup`.
-pub fn is_named_wrapper(name: &str) -> bool {
+fn is_named_wrapper(name: &str) -> bool {
     static WRAPPER: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?x-u) (?:
             (?i: malloc | calloc | realloc | zalloc | palloc | xalloc | memalign | strn?dup | memdup )
@@ -38,7 +53,7 @@ pub fn is_named_wrapper(name: &str) -> bool {
 
 /// Marks the functions that no one but wrappers calls, if they are a wrapper's slow path or the
 /// allocator that the application has given to a dependency.
-pub fn mark_inner(calls: &mut Calls) {
+fn mark_inner(calls: &mut Calls) {
     let is_part_of = |callee: &Call, caller: &Call| {
         let is_callback = callee.role == Role::Own && caller.role == Role::Dependency;
         caller.is_wrapper
@@ -48,8 +63,7 @@ pub fn mark_inner(calls: &mut Calls) {
     for _ in 0..MAX_INNER {
         let mut is_inner = HashMap::new();
         for (callee, caller) in pairs(calls).map(|it| (&calls[it.0], &calls[it.1])) {
-            let is_named_code = callee.mangled.is_some() && callee.module.is_some();
-            if is_named_code && callee.role != Role::Runtime && !callee.is_wrapper {
+            if may_wrap(callee) && !callee.is_wrapper {
                 let so_far = is_inner.entry(callee.function_id).or_insert(true);
                 *so_far = *so_far && is_part_of(callee, caller);
             }
@@ -58,10 +72,7 @@ pub fn mark_inner(calls: &mut Calls) {
         if is_inner.is_empty() {
             break;
         }
-        let inner = calls.all.entries().filter(|it| is_inner.contains_key(&it.1.function_id));
-        for id in Vec::from_iter(inner.map(|it| it.0)) {
-            calls.all[id].is_wrapper = true;
-        }
+        mark_where(calls, |call| is_inner.contains_key(&call.function_id));
     }
 }
 
