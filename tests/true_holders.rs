@@ -141,3 +141,17 @@ fn equal_workers_are_one_holder_and_a_diff_tells_its_fields_apart() {
     }
     assert_has(&new.heaptrace(&sides).success().stdout, &fields.map(|it| it.0));
 }
+
+#[test]
+fn a_table_holds_its_members_though_a_cursor_on_one_is_nearer() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/page_cache.c", &["-O0"]);
+    let found = dir.record(&[&app]).flag("graph").trace().json("retainers", &[]);
+    let paths = Vec::from_iter(list(&found["holders"]).iter().flat_map(|it| list(&it["paths"])));
+    let pages = paths.iter().find(|it| it["live_count"] == 200).expect("one path has all pages");
+    let path = pages["path"].as_str().unwrap();
+    assert!(path.starts_with("g_db -> ") && path.ends_with("[]"), "{found:#}");
+    assert!(!found.to_string().contains("g_text -> "), "{found:#}");
+    let pool = paths.iter().find(|it| it["live_bytes"] == 120).unwrap();
+    assert!(pool["path"].as_str().unwrap().starts_with("g_db"), "{found:#}");
+}

@@ -19,6 +19,8 @@ const STRIDE: u64 = 4 << 20;
 const TAGGED_REACH: u64 = 128;
 /// The largest header of an empty array, which is as large as its elements' alignment.
 const LARGEST_COOKIE: u64 = 128;
+/// The lengths of a header that has only the size of its block.
+const SIZE_HEADERS: [u64; 2] = [8, 16];
 
 /// A graph in the making, beside the memory that it is read from. The steps that follow the scan
 /// add roots, edges, types and fields, but move no node.
@@ -87,12 +89,27 @@ impl Draft {
             (None, Some(address)) => (self.node_near_start(address)?, address, Strength::Doubtful),
             (None, None) => (self.empty_array(word)?, word, Strength::Doubtful),
         };
-        let interior = address != self.graph.nodes[to].address;
+        let interior = !self.is_start(&self.graph.nodes[to], address);
         Some(Edge { to, interior, strength, ..Edge::default() })
     }
 
     pub fn edges(&self, words: impl Iterator<Item = u64>) -> impl Iterator<Item = Edge> {
         words.filter_map(|word| self.edge(word))
+    }
+
+    /// A wrapper of `malloc` may note the size in a header, and hand out what follows as the block.
+    #[inline]
+    fn is_start(&self, node: &Node, address: u64) -> bool {
+        let header = address - node.address;
+        header == 0
+            || SIZE_HEADERS.contains(&header)
+                && self.copy.memory.word(node.address).is_some_and(|size| {
+                    let size = if size == node.size { size } else { size.saturating_add(header) };
+                    size == node.size
+                        || node.is_older()
+                            && size < node.size
+                            && self.copy.heaps.may_round(size, node.size)
+                })
     }
 
     fn node_near_start(&self, address: u64) -> Option<NodeId> {

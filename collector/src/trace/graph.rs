@@ -147,7 +147,7 @@ pub struct Edge {
     pub offset: u32,
     pub to: NodeId,
     pub field: FieldId,
-    /// It points into the block, not to its start.
+    /// It points into the block: not to its start, nor just past a header that has its size.
     pub interior: bool,
     pub strength: Strength,
 }

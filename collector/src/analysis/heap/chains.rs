@@ -10,7 +10,7 @@ use crate::trace::{NodeId, Table};
 /// The fewest blocks that make a list.
 const SHORTEST: usize = 4;
 /// Links are looked for this far into a block.
-const FARTHEST: u32 = 4096;
+const FARTHEST: u32 = 128 << 10;
 /// A block with more pointers than this is not searched for a link back.
 const MOST_POINTERS: usize = 64;
 const END: NodeId = NodeId(u32::MAX);

@@ -19,7 +19,8 @@ impl Reach {
     /// Changes paths and what retains, but not what is leaked.
     pub(super) fn reroute(&mut self, kind: impl Fn(NodeId) -> Kind) -> (Lists, Cursors) {
         let ancestry = Ancestry::new(self);
-        let (lists, cursors) = (Lists::new(self, &ancestry, kind), Cursors::new(self, &ancestry));
+        let (lists, cursors) =
+            (Lists::new(self, &ancestry, &kind), Cursors::new(self, &ancestry, &kind));
         drop(ancestry);
         if !lists.all.is_empty() || !cursors.is_empty() {
             self.search_again(&lists, &cursors);
@@ -107,7 +108,7 @@ impl Search for Rerouting<'_> {
                     }
                 }
                 Some((_, list)) if !list.is_registry || lists.chains.is_link(from, edge.to) => {}
-                _ if self.cursors.has(edge) && reach.is_firmly_reached(edge.to) => {
+                _ if self.cursors.has(from, edge) && reach.is_firmly_reached(edge.to) => {
                     self.postponed.push_back((edge.to, reach.arrival_at(from, position)));
                 }
                 _ if !edge.is_firm() || reach.is_firmly_reached(edge.to) => {

@@ -108,7 +108,7 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
             if !retains
                 || is_collection.get(own.0 as usize) != Some(&true)
                 || best == (from, edge)
-                || cursors.has(edge)
+                || cursors.has(from, edge)
                 || lists
                     .of(edge.to)
                     .is_some_and(|it| !it.1.has_owners && it.1.members[0].0 != edge.to)
