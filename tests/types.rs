@@ -1,5 +1,8 @@
 //! The types of blocks and the fields of edges, on programs whose structures are known.
 
+mod async_rust;
+mod debug_info;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
@@ -7,7 +10,7 @@ use std::path::Path;
 use heaptrace_collector::analysis;
 use heaptrace_collector::trace::Strength;
 
-use crate::support::{Scratch, Trace, assert_has};
+use crate::support::{Running, Scratch, Trace, assert_has, binary, have, source_path, wait_until};
 
 /// Of the largest graph.
 #[derive(Debug, Default)]
@@ -16,25 +19,62 @@ struct Seen {
     types: BTreeMap<String, Vec<u64>>,
     fields: BTreeMap<String, usize>,
     weak: usize,
+    /// How many firm pointers in blocks lead to each type.
+    firm_into: BTreeMap<String, usize>,
 }
 
 fn record(dir: &Scratch, app: &str) -> (Trace, Seen) {
     let (finished, trace) = dir.record(&[app]).flag("graph").finish();
     finished.success();
-    let loaded = analysis::open(Path::new(&trace.path)).unwrap();
-    let largest = loaded.graphs.iter().max_by_key(|it| it.info.live.bytes).unwrap();
-    let (graph, mut seen) = (largest.unpack(&loaded).unwrap(), Seen::default());
-    for node in graph.nodes.iter() {
-        seen.types.entry(loaded.types[node.type_id].clone()).or_default().push(node.size);
-    }
-    for edge in graph.edges.all().iter().chain(graph.root_edges.all()) {
-        *seen.fields.entry(graph.fields[edge.field].clone()).or_default() += 1;
-        seen.weak += usize::from(edge.strength == Strength::Weak);
-    }
+    let seen = Seen::of(&trace);
     (trace, seen)
 }
 
+/// Takes the graph `full` once the program has printed a line.
+fn snapshot(dir: &Scratch, app: &str) -> Trace {
+    let (process, trace) = dir.record(&[app]).spawn();
+    process.line(1);
+    let pid = trace.collector_pid().to_string();
+    dir.heaptrace(&["snapshot", &pid, "--graph", "--name", "full"]).success();
+    process.finish().success();
+    trace
+}
+
+/// Attaches once the program has printed a line, so that all its blocks are older.
+fn attach(dir: &Scratch, app: &str) -> Trace {
+    let service = Running::spawn(&mut dir.command(&[app]));
+    service.line(1);
+    let (pid, trace) = (service.pid().to_string(), Trace::at(&dir.join("attached.htr")));
+    let words = [&binary(), "attach", &pid, "--graph", "-o", &trace.path];
+    let attach = Running::spawn(&mut dir.command(&words));
+    wait_until("the attach", || attach.stderr().contains("attached to"));
+    dir.heaptrace(&["detach", &pid]).success();
+    attach.finish().success();
+    service.finish().success();
+    trace
+}
+
 impl Seen {
+    fn of(trace: &Trace) -> Self {
+        let loaded = analysis::open(Path::new(&trace.path)).unwrap();
+        let largest = loaded.graphs.iter().max_by_key(|it| it.info.live.bytes).unwrap();
+        let (graph, mut seen) = (largest.unpack(&loaded).unwrap(), Seen::default());
+        for node in graph.nodes.iter() {
+            seen.types.entry(loaded.types[node.type_id].clone()).or_default().push(node.size);
+        }
+        for edge in graph.edges.all().iter().chain(graph.root_edges.all()) {
+            *seen.fields.entry(graph.fields[edge.field].clone()).or_default() += 1;
+            seen.weak += usize::from(edge.strength == Strength::Weak);
+        }
+        for edge in graph.edges.all().iter().filter(|it| it.is_firm()) {
+            *seen
+                .firm_into
+                .entry(loaded.types[graph.nodes[edge.to].type_id].clone())
+                .or_default() += 1;
+        }
+        seen
+    }
+
     fn counts(&self) -> BTreeMap<&str, usize> {
         self.types.iter().map(|(name, sizes)| (&**name, sizes.len())).collect()
     }
@@ -119,35 +159,106 @@ fn c_is_typed_only_where_the_type_is_certain() {
         let app = dir.compile("programs/typed.c", &[&dir.write("hidden.c", hidden), flag]);
         let (trace, seen) = record(&dir, &app);
         let types = [("player[]", 1), ("char[]", 5), ("message", 300), ("hidden", 1), ("left", 1)];
+        seen.assert(&[("job", 2)], &["job.link.next"]);
         seen.assert(&types, &["g_game.inbox[]", "player[].name", "g_game.anything"]);
-        assert_eq!(seen.types.len(), types.len() + 1, "{flag}: {:?}", seen.counts());
+        assert_eq!(seen.types.len(), types.len() + 2, "{flag}: {:?}", seen.counts());
         let paths = trace.read("retainers", &["typed.c:56"]).success().stdout;
         assert_has(&paths, &[" g_game.players -> player[].name"]);
         assert!(!fs::read(&trace.path).unwrap().windows(6).any(|it| it == b"secret"));
     }
 }
 
+#[track_caller]
+fn assert_cpp(seen: &Seen, list_node: &str) {
+    let items = Vec::from_iter((0..5).map(|kind| format!("app::Item<{kind}>")));
+    seen.assert(&Vec::from_iter(items.iter().map(|name| (&**name, 200))), &[]);
+    let types = [
+        ("app::Pipe", 1),
+        ("app::Reader", 0),
+        ("app::Writer", 0),
+        ("app::Writer[]", 1),
+        ("app::Session", 200),
+        ("app::Item<5>", 1),
+        ("app::Row[]", 2),
+        ("app::Item<6>", 5),
+        ("app::Item<7>[]", 1),
+        ("int[]", 4),
+        (&format!("std::{list_node}<std::unique_ptr<app::Item<3>>>"), 200),
+    ];
+    let fields = ["Pipe.source", "Pipe.pending", "Registry.sorted", "map.left", "map.value"];
+    seen.assert(&types, &fields);
+    seen.assert(&[], &["Row[].cell", "Session.item", "unordered_map.value"]);
+    assert_eq!(seen.weak, 400);
+}
+
 #[test]
 fn classes_and_containers_of_cpp_are_typed() {
     for flags in [&[][..], &["-O0", "-fno-rtti"]] {
         let dir = Scratch::new();
-        let (_, seen) = record(&dir, &dir.compile("programs/typed.cpp", flags));
-        let items = Vec::from_iter((0..5).map(|kind| format!("app::Item<{kind}>")));
-        seen.assert(&Vec::from_iter(items.iter().map(|name| (&**name, 200))), &[]);
-        let types = [
-            ("app::Pipe", 1),
-            ("app::Reader", 0),
-            ("app::Writer", 0),
-            ("app::Writer[]", 1),
-            ("app::Session", 200),
-            ("app::Item<5>", 1),
-            ("int[]", 4),
-            ("std::_List_node<std::unique_ptr<app::Item<3>>>", 200),
-        ];
-        let fields = ["Pipe.source", "Pipe.pending", "Registry.sorted", "map.left", "map.value"];
-        seen.assert(&types, &fields);
-        assert_eq!(seen.weak, 400);
+        assert_cpp(&record(&dir, &dir.compile("programs/typed.cpp", flags)).1, "_List_node");
     }
+}
+
+#[test]
+fn clang_gives_the_same_types_with_either_library() {
+    let libcxx = source_path("../target/libcxx/usr/lib/llvm-14");
+    if !have("clang++-14") || !have(&format!("{libcxx}/lib/libc++.a")) {
+        return;
+    }
+    let (headers, library) = (format!("{libcxx}/include/c++/v1"), format!("{libcxx}/lib/libc++.a"));
+    let flags = ["-nostdinc++", "-isystem", &headers, "-nostdlib++", &library];
+    for (flags, list_node) in [(&[][..], "_List_node"), (&flags, "__list_node")] {
+        let (dir, source) = (Scratch::new(), source_path("programs/typed.cpp"));
+        let words = ["clang++-14", "-std=c++17", "-O2", "-g", "-pthread", &source, "-o", "app"];
+        dir.run(&[&words, flags].concat()).success();
+        assert_cpp(&record(&dir, &dir.join("app")).1, list_node);
+    }
+}
+
+#[test]
+fn the_records_around_intrusive_links_are_typed_also_if_older_than_an_attach() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/intrusive.c", &[]);
+    for (trace, inbound) in [(snapshot(&dir, &app), 1), (attach(&dir, &app), 0)] {
+        let types = [("request", 100), ("session", 100), ("timer", 100), ("ring[]", 1)];
+        let seen = Seen::of(&trace);
+        seen.assert(&types, &["request.url", "session.bucket.next", "session.token"]);
+        // Only the variable that received it tells, and an older block has no stack.
+        seen.assert(&[("inbound", inbound), ("outbound", 0)], &[]);
+    }
+}
+
+#[test]
+fn the_variable_that_receives_a_block_gives_its_type() {
+    let text = "#include <stdlib.h>
+        struct client { char *reply; long id; };
+        void *g_values[100];
+        __attribute__((noinline)) void *wrapper(size_t size) { void *block = calloc(1, size); if (!block) abort(); return block; }
+        int main(void) {
+            for (int i = 0; i < 50; i++) {
+                struct client *one = wrapper(sizeof *one);
+                one->reply = wrapper(100);
+                g_values[i] = one;
+                g_values[50 + i] = wrapper(sizeof *one);
+            }
+        }";
+    let dir = Scratch::new();
+    let (_, seen) = record(&dir, &dir.compile_text("app.c", text, &[]));
+    seen.assert(&[("client", 50), ("char[]", 50)], &["client.reply"]);
+}
+
+#[test]
+fn a_table_whose_control_bytes_fill_pages_holds_its_keys_firmly() {
+    let text = "use std::{collections::HashMap, sync::Mutex};
+        static TABLE: Mutex<Option<HashMap<Vec<u16>, u64>>> = Mutex::new(None);
+        fn main() {
+            let mut table = HashMap::with_capacity(100_000);
+            table.extend((0..500).map(|i| (vec![i; 9], 0)));
+            *std::hint::black_box(&TABLE).lock().unwrap() = Some(table);
+        }";
+    let dir = Scratch::new();
+    let (_, seen) = record(&dir, &dir.compile_text("app.rs", text, &[]));
+    assert_eq!(seen.firm_into["u16[]"], 500, "{:?}", seen.firm_into);
 }
 
 #[test]

@@ -30,6 +30,9 @@ struct Session {
     std::weak_ptr<Session> self;
     std::unique_ptr<Item<0>> item = std::make_unique<Item<0>>();
 };
+struct Row {
+    std::unique_ptr<Item<6>> cell = std::make_unique<Item<6>>();
+};
 struct Registry {
     std::map<int, std::unique_ptr<Item<1>>> sorted;
     std::unordered_map<std::string, std::unique_ptr<Item<2>>> hashed;
@@ -38,6 +41,9 @@ struct Registry {
     std::vector<std::shared_ptr<Session>> sessions;
     std::vector<Item<5> *> shrunk;
     std::vector<Writer> writers{3};
+    Row *rows = new Row[3];
+    std::unique_ptr<Row[]> owned_rows{new Row[2]};
+    std::unique_ptr<Item<7>[]> plain{new Item<7>[2]()};
 };
 }  // namespace app
 

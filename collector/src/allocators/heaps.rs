@@ -11,6 +11,7 @@ use super::unwalked::{History, Unwalked};
 use crate::process::maps::Mapping;
 use crate::process::{LoadedModule, Modules, Role};
 
+#[derive(Default)]
 pub struct Heaps {
     instances: Vec<Instance>,
     requests: Requests,

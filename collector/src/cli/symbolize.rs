@@ -1,13 +1,15 @@
 //! `heaptrace symbolize`
 
 use std::path::PathBuf;
+use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use clap::Args;
 
 use super::{arguments, tell};
+use crate::graph::StoredTyping;
 use crate::symbols::{self, ModuleImprovement, UserDebugFiles};
-use crate::trace::{Record, Trace, TraceAppender};
+use crate::trace::{Graph, Record, Retype, Trace, TraceAppender};
 
 #[derive(Args)]
 pub struct Symbolize {
@@ -28,17 +30,19 @@ impl Symbolize {
         drop(arguments::open(&self.trace)?);
         let rewrite = TraceAppender::open(&self.trace)
             .with_context(|| format!("can't add names to {}", self.trace.display()))?;
-        let (names, findings) =
-            symbols::improve(&rewrite.trace, UserDebugFiles::scan(&self.sources)?);
+        let offered = Rc::new(UserDebugFiles::scan(&self.sources)?);
+        let (names, findings) = symbols::improve(&rewrite.trace, &offered);
+        let typing = StoredTyping::new(&rewrite.trace, &offered);
         symbols::take_warnings().iter().for_each(|warning| tell(warning));
         findings.iter().for_each(|finding| tell(&describe(&rewrite.trace, finding)));
 
-        if names.locations.is_empty() && self.output.is_none() {
+        if names.locations.is_empty() && typing.is_none() && self.output.is_none() {
             tell(&format!("nothing to add; {} is unchanged", self.trace.display()));
             return Ok(());
         }
         let output = self.output.unwrap_or(self.trace);
-        (rewrite.append(Record::Names(names), &output))
+        let mut retype = typing.map(|mut typing| move |graph: &mut Graph| typing.apply(graph));
+        (rewrite.append(Record::Names(names), retype.as_mut().map(|it| it as Retype), &output))
             .with_context(|| format!("can't write {}", output.display()))?;
         tell(&format!("wrote {}", output.display()));
         Ok(())

@@ -4,6 +4,7 @@ use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::copy::Copied;
+use super::downloads::Downloads;
 use super::ids::Ids;
 use super::inventory::{Inventory, add_unless_overlapping};
 use super::progress::Progress;
@@ -34,6 +35,7 @@ impl BuiltGraph {
 pub struct Builder {
     symbols: SymbolCache,
     typing: Typing,
+    downloads: Downloads,
     /// For each process that still runs.
     pub ids: HashMap<ProcessId, Ids>,
     count: u64,
@@ -69,6 +71,7 @@ impl Builder {
         nodes.sort_unstable_by_key(|node| node.address);
         add_unless_overlapping(&mut nodes, &mut inventory.reallocating);
         inventory.once_used.sort_unstable();
+        self.downloads.fetch(&copy, &inventory, progress)?;
         symbols.renew(&copy);
 
         progress.report("walking the heap")?;
@@ -83,7 +86,7 @@ impl Builder {
         let mut blind_spots = unrecorded.layout.blind_spots;
         blind_spots.extend(unsure);
         blind_spots.extend(hidden_by_kernel(&draft));
-        blind_spots.extend(self.typing.apply(&mut draft, symbols, progress)?);
+        blind_spots.extend(self.typing.apply(&mut draft, &inventory, symbols, progress)?);
         blind_spots.extend(inventory.blind_spots());
         let Draft { copy, mut graph, index, reached, .. } = draft;
         drop((copy, index));

@@ -9,7 +9,7 @@ use super::progress::Progress;
 use crate::allocators::{Heaps, StoppedProcess};
 use crate::process::kernel::KernelWords;
 use crate::process::maps::{Mapping, mappings};
-use crate::process::{LiveMemory, Memory, Modules, Thread};
+use crate::process::{LiveMemory, LoadedModule, Memory, Modules, Role, Thread};
 
 /// A copy, and for how long its process was stopped.
 pub type Copied = Result<(ProcessCopy, Duration)>;
@@ -50,6 +50,17 @@ impl ProcessCopy {
         let go_on = || progress.report("reading its descriptors").is_ok();
         let kernel = KernelWords::of(tid, &mappings, go_on);
         Ok(Self { threads, mappings, modules, memory, heaps, kernel })
+    }
+
+    /// A process of which nothing is known but these words, each after its address.
+    pub fn of_words(words: Vec<(u64, u64)>) -> Result<Self> {
+        let (threads, mappings, modules, heaps, kernel) = Default::default();
+        Ok(Self { threads, mappings, modules, memory: MemoryCopy::of_words(words)?, heaps, kernel })
+    }
+
+    /// The kernel maps it below the libraries.
+    pub fn executable(&self) -> Option<&LoadedModule> {
+        self.modules.iter().find(|module| module.role == Role::Program)
     }
 
     pub fn as_process(&self) -> StoppedProcess<'_> {

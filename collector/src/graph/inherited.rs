@@ -36,5 +36,5 @@ pub fn keep_only_links(graph: Graph, is_held: &[bool], inherited: OriginId) -> G
             edges.for_each(|edge| kept.root_edges.push(from, edge));
         }
     }
-    Graph { fields: graph.fields, ..kept }
+    Graph { fields: graph.fields, library_fields: graph.library_fields, ..kept }
 }

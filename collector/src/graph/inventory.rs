@@ -6,6 +6,9 @@ use super::ids::Moves;
 use super::labels::Label;
 use crate::trace::{BlindSpot, GraphReason, Hides, Node, OriginId, ProcessId, Time};
 
+/// The addresses of the innermost calls of a stack, and then zeros.
+pub type Callers = [u64; 12];
+
 pub struct Inventory {
     pub process: ProcessId,
     pub time: Time,
@@ -17,6 +20,8 @@ pub struct Inventory {
     /// The blocks of the program's pools.
     pub pooled: Vec<Node>,
     pub labels: Vec<(u64, Label)>,
+    /// Of the origins that have live blocks.
+    pub callers: Vec<(OriginId, Callers)>,
     /// Since the inventory before.
     pub moves: Option<Moves>,
     /// The origin for blocks that are older than the recording or inherited, if there can be any.

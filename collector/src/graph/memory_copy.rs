@@ -133,6 +133,19 @@ impl MemoryCopy {
         Ok(memory)
     }
 
+    /// A copy that has only these words, each after its address.
+    pub fn of_words(mut words: Vec<(u64, u64)>) -> Result<Self> {
+        words.sort_unstable();
+        let mut memory = Self::with_capacity(8 * words.len().max(1))?;
+        for (address, word) in words {
+            if address < 1 << 60 && memory.runs.last().is_none_or(|run| run.range.end <= address) {
+                memory.bytes[memory.length..][..8].copy_from_slice(&word.to_ne_bytes());
+                memory.keep(address, 8);
+            }
+        }
+        Ok(memory)
+    }
+
     fn keep(&mut self, address: u64, length: usize) {
         let end = address + length as u64;
         match self.runs.last_mut().filter(|run| run.range.end == address) {

@@ -6,7 +6,7 @@
 //! | Step | Module | What happens |
 //! |---|---|---|
 //! | 1 | `copy`, `memory_copy` | The stopped process is copied, and runs on. `builder` does the rest. |
-//! | 2 | `unrecorded` | A walk of the heap finds the blocks that the recording does not know. |
+//! | 2 | `downloads`, `unrecorded` | Debug files are fetched. A walk of the heap finds the blocks that the recording does not know. |
 //! | 3 | `stale` | Blocks that hold only leftovers are erased in the copy. |
 //! | 4 | `scan`, `index` | The words in blocks that point to blocks become edges. |
 //! | 5 | `roots`, `reach` | The pointers outside blocks become roots, which `symbols` names. |
@@ -17,6 +17,7 @@
 
 mod builder;
 mod copy;
+mod downloads;
 mod ids;
 mod index;
 mod inherited;
@@ -37,7 +38,8 @@ mod workers;
 pub use builder::BuiltGraph;
 pub use copy::Copied;
 pub use ids::Moves;
-pub use inventory::Inventory;
+pub use inventory::{Callers, Inventory};
 pub use labels::Label;
 pub use progress::Progress;
+pub use typing::StoredTyping;
 pub use workers::{HeldExit, RecordedProcess, WorkerEvent, Workers};

@@ -37,10 +37,11 @@ pub struct Interner {
     perf_maps: HashMap<ProcessId, PerfMap>,
     locations: HashMap<Location, LocationId>,
     frames: HashMap<Frame, StackId>,
+    /// In the order of their ids, and how many of them are written.
+    location_list: (Vec<Location>, usize),
+    frame_list: (Vec<Frame>, usize),
     // Defined, but not yet written.
-    new_locations: Vec<Location>,
     new_files: BTreeMap<ModuleId, Arc<ModuleFile>>,
-    new_frames: Vec<Frame>,
     new_origins: Vec<Origin>,
 }
 
@@ -59,9 +60,9 @@ impl Interner {
             perf_maps: HashMap::new(),
             locations: HashMap::new(),
             frames: HashMap::new(),
-            new_locations: Vec::new(),
+            location_list: Default::default(),
+            frame_list: Default::default(),
             new_files: BTreeMap::new(),
-            new_frames: Vec::new(),
             new_origins: Vec::new(),
         }
     }
@@ -149,7 +150,7 @@ impl Interner {
     fn location(&mut self, location: Location) -> LocationId {
         let next = LocationId::from_index(self.locations.len());
         *self.locations.entry(location).or_insert_with(|| {
-            self.new_locations.push(location);
+            self.location_list.0.push(location);
             next
         })
     }
@@ -157,9 +158,16 @@ impl Interner {
     pub fn frame(&mut self, frame: Frame) -> StackId {
         let next = StackId::from_index(self.frames.len() + 1);
         *self.frames.entry(frame).or_insert_with(|| {
-            self.new_frames.push(frame);
+            self.frame_list.0.push(frame);
             next
         })
+    }
+
+    /// The locations of a stack, innermost first.
+    pub fn stack(&self, stack: StackId) -> impl Iterator<Item = Location> {
+        let frame = |id: StackId| self.frame_list.0.get(id.index().checked_sub(1)?);
+        std::iter::successors(frame(stack), move |it| frame(it.parent))
+            .map(|it| self.location_list.0[it.location.index()])
     }
 
     pub fn origin(&mut self, origin: Origin) -> OriginId {
@@ -190,8 +198,7 @@ impl Interner {
 
     /// Writes `records`, after the definitions that they may use.
     pub fn write(&mut self, records: Vec<Record>) {
-        if !self.new_locations.is_empty() {
-            let locations = std::mem::take(&mut self.new_locations);
+        if let Some(locations) = take_unwritten(&mut self.location_list) {
             let first = LocationId::from_index(self.locations.len() - locations.len());
             let numbered = (first.0..).map(LocationId).zip(locations.iter().copied());
             let code = numbered.filter(|(_, it)| !matches!(it, Location::Pseudo(_))).collect();
@@ -199,8 +206,8 @@ impl Interner {
             self.sink.write(Record::Locations(locations));
             self.sink.to_namer(Naming::Locations(code, files));
         }
-        if !self.new_frames.is_empty() {
-            self.sink.write(Record::Frames(std::mem::take(&mut self.new_frames)));
+        if let Some(frames) = take_unwritten(&mut self.frame_list) {
+            self.sink.write(Record::Frames(frames));
         }
         if !self.new_origins.is_empty() {
             self.sink.write(Record::Origins(std::mem::take(&mut self.new_origins)));
@@ -214,4 +221,9 @@ impl Interner {
             self.sink.write(record);
         }
     }
+}
+
+fn take_unwritten<T: Copy>((list, written): &mut (Vec<T>, usize)) -> Option<Vec<T>> {
+    let first = std::mem::replace(written, list.len());
+    (first < list.len()).then(|| list[first..].to_vec())
 }

@@ -18,7 +18,7 @@ use heaptrace_shared::ring::Corrupt;
 use super::interner::Interner;
 use crate::aging::CounterId;
 use crate::symbols::ModuleFile;
-use crate::trace::{Frame, LocationId, ProcessId, Pseudo, StackId, ThreadId};
+use crate::trace::{Frame, LocationId, ModuleId, ProcessId, Pseudo, StackId, ThreadId};
 
 const FIRST_SLOTS: usize = 1 << 10;
 const MAX_SLOTS: usize = 1 << 20;
@@ -101,6 +101,11 @@ impl Stacks {
             self.empty_cache(self.slots.len());
         }
         self.modules.insert(place.start, (place, module));
+    }
+
+    /// What the addresses of each loaded module are moved by.
+    pub fn biases(&self) -> HashMap<ModuleId, u64> {
+        self.modules.values().map(|(place, file)| (file.id, place.bias)).collect()
     }
 
     fn empty_cache(&mut self, slots: usize) {

@@ -1,12 +1,13 @@
 //! Downloads debug files from the servers in `DEBUGINFOD_URLS`, into the cache that gdb and
 //! elfutils use too. Without that variable nothing here does anything.
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Read};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -49,6 +50,9 @@ static AGENT: LazyLock<Agent> = LazyLock::new(|| {
     client.timeout_global(Some(time("DEBUGINFOD_MAXTIME", DOWNLOAD_SECONDS))).build().into()
 });
 
+/// For each build, whether asking for it has failed. Names and heap graphs want the same files, so
+/// the second to ask waits for the first.
+static REQUESTS: Mutex<BTreeMap<Vec<u8>, Arc<Mutex<bool>>>> = Mutex::new(BTreeMap::new());
 static WARNINGS: Mutex<Vec<String>> = Mutex::new(Vec::new());
 /// When downloads are given up.
 static DEADLINE: OnceLock<Instant> = OnceLock::new();
@@ -80,18 +84,35 @@ pub fn take_warnings() -> Vec<String> {
     std::mem::take(&mut WARNINGS.lock())
 }
 
+/// The debug file of a build and its path, if the cache has it.
+pub fn cached(build_id: &[u8]) -> Option<(PathBuf, Elf)> {
+    (!build_id.is_empty() && may_download()).then_some(())?;
+    cache_paths(build_id).into_iter().flatten().find_map(|path| {
+        let elf = Elf::new(File::open(&path).ok()?)?;
+        (elf.build_id() == build_id).then_some((path, elf))
+    })
+}
+
+fn cache_paths(build_id: &[u8]) -> [Option<PathBuf>; 2] {
+    CACHE_NAMES.map(|name| cache().map(|it| it.join(hex::encode(build_id)).join(name)))
+}
+
+/// Has the debug file of a build put into the cache, if a server has it.
+pub fn download_to_cache(build_id: &[u8]) {
+    find(build_id);
+}
+
 /// The debug file of a build, and its path in the cache.
 pub fn find(build_id: &[u8]) -> Option<(PathBuf, Elf)> {
     if build_id.is_empty() || !may_download() {
         return None;
     }
-    let paths = CACHE_NAMES.map(|name| cache().map(|it| it.join(hex::encode(build_id)).join(name)));
-    let cached = paths.iter().flatten().find_map(|path| {
-        let elf = Elf::new(File::open(path).ok()?)?;
-        (elf.build_id() == build_id).then(|| (path.clone(), elf))
-    });
-    cached.or_else(|| {
-        let (server, file) = ask_servers(build_id)?;
+    let request = Arc::clone(REQUESTS.lock().entry(build_id.into()).or_default());
+    let mut has_failed = request.lock();
+    cached(build_id).or_else(|| {
+        let answer = (!*has_failed).then(|| ask_servers(build_id)).flatten();
+        *has_failed = answer.is_none();
+        let ((server, file), paths) = (answer?, cache_paths(build_id));
         let path = &paths[usize::from(server.wants_signatures)];
         // Without a cache that can be written, the file serves this once.
         let writable =

@@ -7,11 +7,11 @@ use std::path::{Path, PathBuf};
 use gimli::Reader;
 use hashbrown::HashMap;
 
-use super::Identity;
 use super::debug_files::FileSearch;
 use super::demangle::readable;
 use super::elf::Elf;
 use super::table::{self, RawSymbol, SymbolKind, SymbolTable};
+use super::{Identity, debuginfod};
 
 /// One module's symbol tables. Each is read at its first use.
 #[derive(Default)]
@@ -56,6 +56,7 @@ impl SymbolTables {
             let full = |elf: &Elf| SymbolTable::full(elf, kind);
             let full = (own.and_then(full))
                 .or_else(|| full(&self.search.separate(own)?.1))
+                .or_else(|| full(&debuginfod::cached(&self.search.build_id)?.1))
                 .or_else(|| full(&own?.embedded()?));
             full.into_iter().chain(own.and_then(|own| SymbolTable::exports(own, kind))).collect()
         })

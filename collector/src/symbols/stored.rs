@@ -21,7 +21,7 @@ pub struct ModuleImprovement {
 
 /// Looks up all locations that lack a line. Returns the names that say more than the trace's, as a
 /// record to append to it.
-pub fn improve(trace: &Trace, offered: UserDebugFiles) -> (Names, Vec<ModuleImprovement>) {
+pub fn improve(trace: &Trace, offered: &Rc<UserDebugFiles>) -> (Names, Vec<ModuleImprovement>) {
     let mut wanted: Table<ModuleId, Vec<(LocationId, u64)>> =
         trace.modules.iter().map(|_| Vec::new()).collect();
     for (id, &location) in trace.locations.entries() {
@@ -30,7 +30,7 @@ pub fn improve(trace: &Trace, offered: UserDebugFiles) -> (Names, Vec<ModuleImpr
         }
     }
     let known = |id: LocationId| trace.symbols[id].as_deref().unwrap_or_default();
-    let (mut symbolizer, offered) = (Symbolizer::after(&trace.strings), Rc::new(offered));
+    let mut symbolizer = Symbolizer::after(&trace.strings);
     let (mut all, mut findings) = (Names::default(), Vec::new());
     for (id, module) in trace.modules.entries() {
         let best = if is_c_library(module.path.as_ref()) { 1 } else { 2 };
@@ -38,7 +38,7 @@ pub fn improve(trace: &Trace, offered: UserDebugFiles) -> (Names, Vec<ModuleImpr
             continue;
         }
         // Without a build id, nothing shows that a file is still the one that ran.
-        let search = FileSearch { offered: Rc::clone(&offered), ..FileSearch::new(module, None) };
+        let search = FileSearch { offered: Rc::clone(offered), ..FileSearch::new(module, None) };
         let own = search.same_build().filter(|_| !module.build_id.is_empty());
         let (open, mut names) = (|| ModuleNames::open(search, own), Names::default());
         symbolizer.name_in_module((id, &module.path), open, &mut wanted[id], &mut names);

@@ -63,6 +63,8 @@ pub enum Hides {
     Pointers,
     /// A block that no root reaches is leaked, and others may be.
     Leaks,
+    /// Only the names of types and fields.
+    Types,
 }
 
 impl GraphInfo {
@@ -85,6 +87,8 @@ pub struct Graph {
     pub root_edges: Edges<RootId>,
     /// The names of edges. The entry for [`FieldId::NONE`] is empty.
     pub fields: Table<FieldId, String>,
+    /// The fields of containers and of other libraries' types, in order.
+    pub library_fields: Vec<FieldId>,
 }
 
 impl Default for Graph {
@@ -96,7 +100,14 @@ impl Default for Graph {
             roots: Table::default(),
             root_edges: Edges::default(),
             fields: Table::from_iter([String::new()]),
+            library_fields: Vec::new(),
         }
+    }
+}
+
+impl Graph {
+    pub fn is_library(&self, field: FieldId) -> bool {
+        self.library_fields.binary_search(&field).is_ok()
     }
 }
 
@@ -177,7 +188,7 @@ pub struct Root {
     pub name: String,
     /// The name of the thread that a stack, register or thread-local belongs to.
     pub thread: Option<String>,
-    /// What the offsets of its edges count from. 0 for a register.
+    /// What the offsets of its edges count from. 0 for a register and for tasks.
     pub address: u64,
 }
 
@@ -194,6 +205,8 @@ pub enum RootKind {
     Mapping,
     /// Heap memory that is no node, such as blocks inherited through `fork`.
     Untracked,
+    /// The unfinished async tasks of one function, named by it. Each edge leads to one of them.
+    Task,
 }
 
 impl RootKind {
@@ -205,6 +218,7 @@ impl RootKind {
             Self::Register => "register",
             Self::Mapping => "mapping",
             Self::Untracked => "untracked",
+            Self::Task => "task",
         }
     }
 }

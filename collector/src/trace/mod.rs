@@ -39,7 +39,7 @@ mod stacks;
 mod totals;
 mod units;
 
-pub use appender::TraceAppender;
+pub use appender::{Retype, TraceAppender};
 pub use bucket::*;
 pub use bucket_index::{BucketEntry, Buckets, PeakAt};
 pub use file::{ReadStop, Reader, Writer, read_end, read_start};

@@ -31,6 +31,7 @@ enum Part {
     Nodes(#[serde(with = "columns")] Vec<(u64, Node)>),
     RootEdges(#[serde(with = "columns")] Vec<Link>),
     Edges(#[serde(with = "columns")] Vec<Link>),
+    LibraryFields(Vec<FieldId>),
 }
 
 /// An edge and the index of its source.
@@ -50,7 +51,8 @@ impl PackedGraph {
             .chain(graph.roots.chunks(NAMES).map(|roots| Part::Roots(roots.to_vec())))
             .chain(batches(nodes).map(Part::Nodes))
             .chain(links(&graph.root_edges).map(Part::RootEdges))
-            .chain(links(&graph.edges).map(Part::Edges));
+            .chain(links(&graph.edges).map(Part::Edges))
+            .chain(graph.library_fields.chunks(ROWS).map(|it| Part::LibraryFields(it.to_vec())));
         Self::from_parts(info, parts.map(|part| pack(&part)))
     }
 
@@ -137,6 +139,10 @@ fn add(
             add_links(&mut graph.root_edges, links, [graph.roots.len(), nodes, fields])?;
         }
         Part::Edges(links) => add_links(&mut graph.edges, links, [nodes, nodes, fields])?,
+        Part::LibraryFields(ids) => {
+            ensure!(graph.library_fields.len() + ids.len() <= fields, "it marks too many fields");
+            graph.library_fields.extend(ids);
+        }
     }
     Ok(())
 }

@@ -11,7 +11,8 @@ impl Graphs<'_> {
     /// What the graphs could not see, each thing once.
     pub fn blind_spots(&self, only_gaps: bool) -> BTreeSet<String> {
         let spots = self.chosen.iter().flat_map(|graph| &graph.info.blind_spots);
-        let spots = spots.filter(|it| it.hides != Hides::Nothing || !only_gaps);
+        let spots =
+            spots.filter(|it| !matches!(it.hides, Hides::Nothing | Hides::Types) || !only_gaps);
         spots.map(|it| it.text.clone()).collect()
     }
 

@@ -8,8 +8,8 @@ use std::cmp::Reverse;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
-use super::Class;
 use super::ways::Ways;
+use super::{Class, FieldAuthor};
 use crate::analysis::{Selection, SiteId};
 use crate::trace::{Amount, ProcessId, RootKind};
 
@@ -42,6 +42,8 @@ pub struct Holder {
     /// `None` for several roots.
     pub kind: Option<RootKind>,
     pub threads: Vec<String>,
+    /// How many async tasks it stands for.
+    pub tasks: u64,
     pub retained: Amount,
     /// Its routes that have chosen blocks of their own, largest first.
     pub routes: Vec<usize>,
@@ -60,6 +62,7 @@ pub struct Route {
     pub entry: String,
     /// The same, without the name of what they start from.
     pub link: String,
+    pub author: FieldAuthor,
     pub inner: Option<Inner>,
     /// Paths come back to it from later routes.
     pub nested: bool,
@@ -87,6 +90,7 @@ pub struct Route {
 pub struct Inner {
     pub entry: String,
     pub link: String,
+    pub author: FieldAuthor,
     /// The most that a path takes in a row.
     pub repeats: u32,
 }
@@ -176,6 +180,25 @@ impl Holders {
     /// What is the same in two paths that differ only in how long their lists are.
     pub fn shape(&self, route: usize) -> Vec<(Option<&str>, &str)> {
         self.towards_root(route).map(|route| (route.root.as_deref(), &*route.entry)).collect()
+    }
+
+    /// The route of the program's own field that has these blocks inside its containers. That is the
+    /// route itself, unless only a library's fields lead to it from such a one.
+    pub fn own_field(&self, route: usize) -> usize {
+        let is_inner = |it: &Route| {
+            it.author == FieldAuthor::Library
+                && !it.doubtful
+                && !it.cut
+                && it.inner.as_ref().is_none_or(|it| it.author == FieldAuthor::Library)
+        };
+        let path = std::iter::successors(Some(route), |&id| self.routes[id].parent);
+        let outer = path.take(MAX_ROUTES).find(|&id| !is_inner(&self.routes[id]));
+        let is_own = |it: &Route| {
+            it.author == FieldAuthor::Program
+                && it.parent.is_some()
+                && it.holder == self.routes[route].holder
+        };
+        outer.filter(|&id| is_own(&self.routes[id])).unwrap_or(route)
     }
 
     /// A route and those that lead to it, up to a limit.

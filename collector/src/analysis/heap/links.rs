@@ -7,6 +7,14 @@ use crate::trace::{Edge, FieldId, Graph};
 /// The most fields or offsets that are listed.
 const LISTED: usize = 4;
 
+/// Whose types have some pointers.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FieldAuthor {
+    Program,
+    Library,
+    Unknown,
+}
+
 /// The different paths in which some blocks point to others.
 #[derive(Clone, Debug, Default)]
 pub struct Links {
@@ -35,6 +43,14 @@ impl Links {
 
     pub fn has_fields(&self) -> bool {
         !self.fields.is_empty()
+    }
+
+    pub(super) fn author(&self, graph: &Graph) -> FieldAuthor {
+        match self.fields.iter().all(|&it| graph.is_library(it)) {
+            false => FieldAuthor::Program,
+            true if self.has_fields() && self.offsets.is_empty() => FieldAuthor::Library,
+            true => FieldAuthor::Unknown,
+        }
     }
 
     pub fn is_array(&self) -> bool {

@@ -46,7 +46,7 @@ pub use choice::Graphs;
 pub use classes::Class;
 pub use holders::{Holder, Holders, Route};
 pub use leaks::{LeakGroup, LeakPart, LeakRole, Leaks};
-pub use links::{Links, clip};
+pub use links::{FieldAuthor, Links, clip};
 pub use reach::{Reach, Source};
 pub use retentions::{Retention, retentions};
 pub use site_holders::{Hold, HoldersBySite, Share, SiteHolders};

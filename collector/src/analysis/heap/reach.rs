@@ -277,7 +277,7 @@ fn rank(root: &Root) -> (u8, Reverse<u64>) {
     match root.kind {
         RootKind::Global => (0, Reverse(0)),
         RootKind::ThreadLocal => (1, Reverse(0)),
-        RootKind::Mapping | RootKind::Untracked => (2, Reverse(0)),
+        RootKind::Task | RootKind::Mapping | RootKind::Untracked => (2, Reverse(0)),
         RootKind::Stack => (3, Reverse(root.address)),
         RootKind::Register => (4, Reverse(0)),
     }

@@ -115,6 +115,7 @@ impl Builder {
             Some(known) => {
                 known.processes.extend(new.processes);
                 known.threads.extend(new.threads);
+                known.tasks += new.tasks;
             }
             None => all.push(new),
         }
@@ -192,6 +193,11 @@ fn holder(heap: &Heap, owner: &Owner, nearest_bytes: impl Fn(RootId) -> Option<u
         processes: vec![heap.info.process],
         name: names.join(" + "),
         kind: alone.then_some(first.kind),
+        tasks: if alone && first.kind == RootKind::Task {
+            graph.root_edges.of(owner.roots[0]).len() as u64
+        } else {
+            0
+        },
         threads: first.thread.iter().filter(|_| alone).map(|name| clip(name).into()).collect(),
         ..Holder::default()
     }
@@ -221,6 +227,7 @@ fn route(
     let inner = || Inner {
         entry: step.inner.name(graph, &heap.short_name(step.class)),
         link: step.inner.name(graph, ""),
+        author: step.inner.author(graph),
         repeats: step.repeats,
     };
     Route {
@@ -229,6 +236,7 @@ fn route(
         root,
         entry,
         link,
+        author: step.entry.author(graph),
         inner: (!step.inner.is_empty()).then(inner),
         nested: step.nested,
         cut: step.cut,
@@ -253,6 +261,7 @@ fn first_hops(graph: &Graph, root: RootId, step: &Step) -> (String, String) {
     let name = match root.kind {
         RootKind::Stack => format!("frame of {}", clip(&root.name)),
         RootKind::Register => format!("register of {}", clip(&root.name)),
+        RootKind::Task => format!("task {}", clip(&root.name)),
         // The fields of a variable begin with its name.
         _ if step.entry.has_fields() && link.starts_with(clip(&root.name)) => link.clone(),
         _ => format!("{}{}", clip(&root.name), if has_offset { &link } else { "" }),

@@ -3,9 +3,9 @@
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::{Graphs, Holders, Way};
+use super::{Graphs, Holder, Holders, Way};
 use crate::analysis::{Moment, Selection, SiteId};
-use crate::trace::{Amount, Location, ProcessId, Pseudo, Time};
+use crate::trace::{Amount, Hides, Location, ProcessId, Pseudo, Time};
 
 /// The most ways of being held that are given for a site.
 const MOST_SHARES: usize = 4;
@@ -21,6 +21,8 @@ pub struct SiteHolders {
     pub older_site: Option<SiteId>,
     /// The number of processes and their mean leaked bytes, if they never had the sum at once.
     pub mean_leak: Option<(u64, u64)>,
+    /// How to get the types that the graphs lack.
+    pub advice: Option<String>,
 }
 
 pub struct HoldersBySite {
@@ -59,7 +61,9 @@ impl Selection<'_> {
         let (leaked, count) = (nearest.found.all_leaked().bytes, graphs.chosen.len() as u64);
         let in_turn = leaked > self.total.peak.bytes && count > 1 && older_site.is_none();
         let mean_leak = in_turn.then(|| (count, leaked / count));
-        Ok(Some(SiteHolders { nearest, near_peak, older_site, mean_leak }))
+        let mut spots = graphs.chosen.iter().flat_map(|graph| &graph.info.blind_spots);
+        let advice = spots.find(|it| it.hides == Hides::Types).map(|it| it.text.clone());
+        Ok(Some(SiteHolders { advice, nearest, near_peak, older_site, mean_leak }))
     }
 
     /// A forked child has older blocks too, but they are its parent's.
@@ -72,6 +76,17 @@ impl Selection<'_> {
 }
 
 impl SiteHolders {
+    /// The holders that are several async tasks and have a part of the heap, largest first. They are
+    /// those near the peak if the nearest graphs have none.
+    pub fn tasks(&self) -> Option<(&HoldersBySite, Vec<&Holder>)> {
+        [&self.nearest].into_iter().chain(&self.near_peak).find_map(|graphs| {
+            let (least, mut found) =
+                (graphs.found.total().bytes / NEGLIGIBLE, graphs.found.largest());
+            found.retain(|it| it.tasks > 1 && it.retained.bytes >= least);
+            (!found.is_empty()).then_some((graphs, found))
+        })
+    }
+
     /// The nearest graphs, and then the largest ones if they have far more of the site.
     pub fn of(&self, site: SiteId) -> impl Iterator<Item = &HoldersBySite> {
         let left = self.nearest.total(site).bytes;
@@ -93,11 +108,12 @@ impl HoldersBySite {
         for (site, way) in found.ways.ranked() {
             let kind = found.holders[found.routes[way.route].holder].kind;
             let shares = by_site.entry(site).or_default();
-            let key = (site, found.shape(way.route), kind, way.only_lists);
+            let route = if way.is_shared() { way.route } else { found.own_field(way.route) };
+            let key = (site, found.shape(route), kind, way.only_lists);
             let position = *positions.entry(key).or_insert(shares.len());
             match shares.get_mut(position) {
                 Some(share) => share.way.add(way),
-                None => shares.push(Share { hold: Hold::Route, way: way.clone() }),
+                None => shares.push(Share { hold: Hold::Route, way: Way { route, ..way.clone() } }),
             }
         }
         drop(positions);

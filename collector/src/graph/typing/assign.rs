@@ -1,53 +1,106 @@
 //! Decides whether a block has the type that a pointer to it promises.
 
 use super::library::{self, Target, Used};
-use super::slots::{Nearby, is_open_ended};
+use super::slots::Nearby;
 use super::spelling::{display_name, full_name};
 use super::typer::{Form, Guess, InUse, Run, Typer};
-use crate::symbols::types::{Shape, Storage, TypeKey};
-use crate::trace::{NodeId, TypeId};
+use super::walk::is_open_ended;
+use crate::process::Memory;
+use crate::symbols::types::{Storage, TypeKey};
+use crate::trace::NodeId;
 
 /// How many control bytes hashbrown reads at once, by processor.
 const GROUPS: [u64; 2] = [16, 8];
-/// With so many elements, a block is no larger struct that merely begins with one.
-const MANY: u64 = 16;
-/// How many of a block's pointers are compared with a guess.
-const COMPARED: usize = 64;
+/// The largest header before the elements of `new T[n]`, which is as large as their alignment.
+const LARGEST_COOKIE: u64 = 128;
 /// Where the length of an array is looked for, from the pointer to it.
 const NEIGHBOURS: [i64; 9] = [8, 12, 16, 20, 24, -4, -8, -12, -16];
 
 impl Typer<'_> {
     /// Whether `size` bytes were asked for. A block that is older than the recording has the size
     /// that its allocator rounded it to.
-    fn has_size(&self, node: NodeId, size: u64) -> bool {
+    pub fn has_size(&self, node: NodeId, size: u64) -> bool {
         let block = self.graph.nodes[node];
+        // glibc, whose sizes are no multiples of 16, adds a rest that is too small to split off.
+        let rests: &[u64] = if block.size % 16 == 8 { &[0, 16, 32] } else { &[0] };
+        let is_rounded = |&rest: &u64| match self.is_stored {
+            true => block.size - size <= (size / 4).max(32),
+            false => {
+                (rest < 32 || size.is_multiple_of(32))
+                    && self.copy.heaps.may_round(size, block.size.wrapping_sub(rest))
+            }
+        };
         size > 0
             && (block.size == size
-                || block.is_older() && self.copy.heaps.may_round(size, block.size))
+                || block.is_older() && size < block.size && rests.iter().any(is_rounded))
     }
 
     /// How many elements fill the block, if they do.
-    fn count(&self, node: NodeId, stride: u64) -> Option<u64> {
+    pub fn count(&self, node: NodeId, stride: u64) -> Option<u64> {
         let count = self.graph.nodes[node].size.checked_div(stride)?;
         self.has_size(node, count * stride).then_some(count)
     }
 
     /// Gives a block the type that a pointer promises, if it has none and its size agrees.
     pub fn assign(&mut self, node: NodeId, target: Target, read: &impl Nearby) {
-        let block = self.graph.nodes[node];
-        if block.type_id != TypeId::UNKNOWN {
+        if let Target::Queue { block, read: count } = target {
+            self.note_consumed(node, block, read(count));
+        }
+        if self.is_typed(node) {
             return;
         }
+        let block = self.graph.nodes[node];
         let Some(inside) = read(0).map(|it| it.wrapping_sub(block.address)) else { return };
         _ = match target {
+            Target::Table { entry, .. } if self.is_stored => self.assign_table_by_size(node, entry),
             Target::Table { entry, mask } => self.assign_table(node, entry, inside, read(mask)),
+            Target::Elements(key, Used::All) if inside != 0 => {
+                self.assign_new_array(node, key, inside)
+            }
+            Target::Object(key) if inside != 0 => {
+                self.assign_new_array(node, key, inside).or_else(|| {
+                    self.types.get(key).record()?;
+                    self.guesses.push(Guess { node, key, inside, is_counted: false });
+                    None
+                })
+            }
             // All other pointers lead to the start of their block.
             _ if inside != 0 => None,
-            Target::Object(key) => self.assign_object(node, key, read),
+            Target::Object(key) | Target::Queue { block: key, .. } => {
+                self.assign_object(node, key, read)
+            }
             Target::Elements(key, used) => self.assign_elements(node, key, used, read),
-            Target::Dynamic { vtable, header } => self.assign_dynamic(node, read(vtable), header),
+            Target::Dynamic { vtable, pointee } => self.assign_dynamic(node, read(vtable), pointee),
             Target::Unknown | Target::Weak => None,
         };
+    }
+
+    fn note_consumed(&mut self, node: NodeId, block: TypeKey, count: Option<u64>) -> Option<()> {
+        let first = (block, self.graph.nodes[node].address);
+        for range in library::consumed(self.types, &self.copy.memory, first, count?)? {
+            self.consumed.insert(self.node_at(range.start)?, range);
+        }
+        Some(())
+    }
+
+    /// If `T` has a destructor, `new T[n]` keeps `n` in the word before the elements.
+    fn assign_new_array(&mut self, node: NodeId, key: TypeKey, start: u64) -> Option<()> {
+        (start.is_power_of_two() && (8..=LARGEST_COOKIE).contains(&start)).then_some(())?;
+        let element = self.types.get(key);
+        let count = self.copy.memory.word(self.graph.nodes[node].address + start - 8)?;
+        let size = count.checked_mul(element.size)?.checked_add(start)?;
+        let is_aligned = start == 8 || element.size.is_multiple_of(start);
+        let is_cpp = !self.is_of_rust(key) && element.record().is_some();
+        (is_cpp && is_aligned && count > 0 && self.has_size(node, size)).then_some(())?;
+        let in_use = InUse::Ring { first: 0, length: count };
+        self.accept(Form::Array, Run { node, key, start, count, in_use })
+    }
+
+    /// Whether it is a record of a module in Rust.
+    pub fn is_of_rust(&mut self, key: TypeKey) -> bool {
+        let declared = self.types.get(key);
+        let source = declared.record().and_then(|it| it.source);
+        source.is_some_and(|it| self.types.has_rust(it)) && declared.name.contains("::")
     }
 
     pub fn fits(&mut self, node: NodeId, key: TypeKey) -> bool {
@@ -64,10 +117,15 @@ impl Typer<'_> {
             (fits || self.fits(node, key)).then_some(())?;
             return self.name(node, key, Form::Object).map(|()| self.queue_object(node, key));
         }
-        let count = self.count(node, declared.size)?;
-        let is_count = |&at: &i64| read(at).is_some_and(|it| u64::from(it as u32) == count);
+        let count = self.count(node, declared.size);
+        (is_record || count.is_some()).then_some(())?;
+        let is_count = |&at: &i64| {
+            let near = read(at).map(|it| u64::from(it as u32));
+            count.is_some()
+                && near.is_some_and(|it| self.has_size(node, it.saturating_mul(declared.size)))
+        };
         let is_counted = is_record && NEIGHBOURS.iter().any(is_count);
-        self.guesses.push(Guess { node, key, is_counted });
+        self.guesses.push(Guess { node, key, inside: 0, is_counted });
         Some(())
     }
 
@@ -79,26 +137,52 @@ impl Typer<'_> {
         read: &impl Nearby,
     ) -> Option<()> {
         let (block, stride) = (self.graph.nodes[node], self.types.get(key).size);
-        let count = self.count(node, stride)?;
+        let start = if let Used::Counted { header, .. } = used { header } else { 0 };
+        let count = match used {
+            Used::Counted { length, .. } => read(length)?,
+            _ => self.count(node, stride)?,
+        };
         let index = |distance: i64, otherwise: u64| {
-            let offset = read(distance)?.wrapping_sub(block.address);
-            Some(if offset <= block.size { offset / stride } else { otherwise })
+            let offset = read(distance).map(|it| it.wrapping_sub(block.address));
+            offset.filter(|&it| it <= block.size).map_or(otherwise, |it| it / stride)
         };
         let (first, length) = match used {
             Used::All => (0, count),
+            Used::Exactly(_) | Used::First(_) | Used::Ring { .. } if self.is_stored => (0, count),
             Used::Exactly(length) => {
                 (0, read(length).filter(|it| self.has_size(node, it.saturating_mul(stride)))?)
+            }
+            Used::Counted { .. } => {
+                let size =
+                    count.checked_mul(stride)?.checked_add(start)?.checked_next_multiple_of(8)?;
+                self.has_size(node, size).then_some((0, count))?
             }
             Used::First(length) => (0, read(length)?),
             Used::Ring { head, length } => (read(head)?, read(length)?),
             Used::Between(from, to) => {
-                let first = index(from, 0)?;
-                (first, index(to, count)?.checked_sub(first)?)
+                let first = index(from, 0);
+                (first, index(to, count).checked_sub(first)?)
             }
         };
         (first <= count && length <= count).then_some(())?;
-        let in_use = InUse::Ring { first, length };
-        self.accept(Form::Array, Run { node, key, start: 0, count, in_use })
+        let stamp = library::stamp(&self.types.get(key));
+        let in_use = stamp.map_or(InUse::Ring { first, length }, InUse::Stamped);
+        self.accept(Form::Array, Run { node, key, start, count, in_use })
+    }
+
+    /// Each entry has a control byte, and one group of those is repeated.
+    pub fn assign_table_by_size(&mut self, node: NodeId, entry: TypeKey) -> Option<()> {
+        let (size, stride) = (self.graph.nodes[node].size, self.types.get(entry).size);
+        GROUPS.iter().find_map(|group| {
+            let count =
+                1u64 << (size.checked_sub(*group)? / stride.checked_add(1)?).checked_ilog2()?;
+            self.assign_table(
+                node,
+                entry,
+                (count * stride).next_multiple_of(*group),
+                Some(count - 1),
+            )
+        })
     }
 
     fn assign_table(
@@ -116,56 +200,42 @@ impl Typer<'_> {
         self.accept(Form::Table, Run { node, key, start, count, in_use: InUse::Table })
     }
 
-    fn assign_dynamic(&mut self, node: NodeId, vtable: Option<u64>, header: u64) -> Option<()> {
-        let (vtable, module) = (vtable?, self.copy.modules.at(vtable?)?);
-        let table = self.variable(module, Storage::Static(vtable.wrapping_sub(module.bias)))?;
-        let key = self.types.get(table).record()?.implementor?;
-        let size = self.types.get(key).size.checked_add(header)?;
-        let size = if header > 0 { size.checked_next_multiple_of(8)? } else { size };
-        self.has_size(node, size).then_some(())?;
-        self.accept(Form::Object, Run { node, key, start: header, count: 1, in_use: InUse::One })
+    /// A vtable begins with the destructor, the size and the alignment.
+    fn assign_dynamic(
+        &mut self,
+        node: NodeId,
+        vtable: Option<u64>,
+        pointee: TypeKey,
+    ) -> Option<()> {
+        let (key, alignment) =
+            (self.implementor(vtable?)?, self.copy.word(vtable?.checked_add(16)?)?);
+        let start = library::unsized_offset(self.types, pointee, alignment)?;
+        self.assign_after_header(node, key, start)
     }
 
-    /// A plain pointer to a block of several times its type's size leads to an array, or else to
-    /// the first member of something larger. It is believed if the block's pointers bear it out.
-    pub fn try_guess(&mut self, Guess { node, key, is_counted }: Guess) -> Option<()> {
-        (self.graph.nodes[node].type_id == TypeId::UNKNOWN).then_some(())?;
-        let element = self.types.get(key);
-        let count = self.count(node, element.size)?;
-        if element.record().is_some() && !is_counted && count < MANY {
-            return None;
-        }
-        let is_text = element.size == 1 && self.begins_with_text(self.graph.nodes[node].address);
-        let compared = if is_text { 0 } else { COMPARED };
-        for index in 0..self.graph.edges.of(node).len().min(compared) {
-            let edge = self.graph.edges.of(node)[index];
-            let slots = self.slots.at(self.types, key, u64::from(edge.offset) % element.size);
-            if let Target::Object(pointee) = slots.iter().find(|it| it.is_pointer())?.target
-                && self.types.get(pointee).record().is_some()
-            {
-                // A link of an intrusive list points to its like, wherever that is embedded.
-                let is_link = self.types.get(pointee).name == element.name;
-                let is_typed = self.graph.nodes[edge.to].type_id != TypeId::UNKNOWN;
-                let is_doubtful = is_link && !is_counted
-                    || matches!(element.shape, Shape::Pointer(_))
-                        && !self.fits(edge.to, pointee)
-                        && !(is_typed && count >= MANY);
-                (!is_doubtful).then_some(())?;
-            }
-        }
-        let form = if count == 1 { Form::Object } else { Form::Array };
-        let in_use = InUse::Ring { first: 0, length: count };
-        self.accept(form, Run { node, key, start: 0, count, in_use })
+    /// The type whose methods a vtable of Rust lists.
+    pub fn implementor(&mut self, vtable: u64) -> Option<TypeKey> {
+        let module = self.copy.modules.at(vtable)?;
+        let table = self.variable(module, Storage::Static(vtable.wrapping_sub(module.bias)))?;
+        self.types.get(table).record()?.implementor
+    }
+
+    /// For an object that fills the block, but for counts or a lock in its first `start` bytes.
+    pub fn assign_after_header(&mut self, node: NodeId, key: TypeKey, start: u64) -> Option<()> {
+        let size = self.types.get(key).size.checked_add(start)?;
+        let size = if start > 0 { size.checked_next_multiple_of(8)? } else { size };
+        self.has_size(node, size).then_some(())?;
+        self.accept(Form::Object, Run { node, key, start, count: 1, in_use: InUse::One })
     }
 
     /// Gives a block its type, and has its pointers followed.
-    fn accept(&mut self, form: Form, run: Run) -> Option<()> {
+    pub fn accept(&mut self, form: Form, run: Run) -> Option<()> {
         self.name(run.node, run.key, form)?;
         self.runs.extend((!self.graph.edges.of(run.node).is_empty()).then_some(run));
         Some(())
     }
 
-    fn name(&mut self, node: NodeId, key: TypeKey, form: Form) -> Option<()> {
+    pub fn name(&mut self, node: NodeId, key: TypeKey, form: Form) -> Option<()> {
         let id = self.ids.entry((key, form)).or_insert_with(|| {
             let name = display_name(&full_name(self.types, key)?);
             Some(self.names.id(&match form {

@@ -54,7 +54,7 @@ impl Typer<'_> {
             } else if let Some(key) = class.layout {
                 // It is an array if a second object follows, or else perhaps a first member.
                 let second = block.address.saturating_add(self.types.get(key).size);
-                let guess = Guess { node, key, is_counted: true };
+                let guess = Guess { node, key, inside: 0, is_counted: true };
                 self.guesses.extend((copy.memory.word(second) == Some(vptr)).then_some(guess));
             }
         }

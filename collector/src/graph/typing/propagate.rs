@@ -4,6 +4,7 @@ use anyhow::Result;
 
 use super::slots::{Content, Slot, choose};
 use super::typer::{InUse, Run, Typer, near};
+use crate::process::Memory;
 use crate::trace::Strength;
 
 impl Typer<'_> {
@@ -19,6 +20,16 @@ impl Typer<'_> {
         Ok(())
     }
 
+    pub fn propagate_and_guess(&mut self) -> Result<()> {
+        self.propagate()?;
+        while let Some(guess) = self.guesses.pop() {
+            self.tick()?;
+            self.try_guess(guess);
+            self.propagate()?;
+        }
+        Ok(())
+    }
+
     /// Names one of a block's edges or doubts it, and types the block that it leads to.
     fn follow(&mut self, run: &Run, index: usize) {
         let edge = self.graph.edges.of(run.node)[index];
@@ -30,17 +41,20 @@ impl Typer<'_> {
             return;
         };
         let address = self.graph.nodes[run.node].address + u64::from(edge.offset);
+        let is_consumed = self.consumed.get(&run.node).is_some_and(|it| it.contains(&address));
         let (read, slots) = (near(self.copy, address), self.slots.at(self.types, run.key, offset));
         let chosen = choose(&slots, &read);
         if let Some((slot, _)) = chosen {
-            let in_array = matches!(run.in_use, InUse::Ring { .. });
+            let in_array = matches!(run.in_use, InUse::Ring { .. } | InUse::Stamped(_));
             let known = &slot.fields[usize::from(in_array)];
-            let field = known.get().unwrap_or_else(|| self.field(&slot.label(in_array)));
+            let field = known
+                .get()
+                .unwrap_or_else(|| self.field(&slot.name.in_block(in_array), !slot.name.is_own));
             known.set(Some(field));
             self.graph.edges.of_mut(run.node)[index].field = field;
         }
         self.graph.edges.of_mut(run.node)[index].strength = match chosen {
-            _ if !is_in_use => Strength::Doubtful,
+            _ if !is_in_use || is_consumed => Strength::Doubtful,
             Some((_, target)) => {
                 self.assign(edge.to, target, &read);
                 target.strength()
@@ -58,11 +72,20 @@ impl Typer<'_> {
         let stride = self.types.get(run.key).size;
         let element = offset.checked_div(stride).filter(|&it| it < run.count)?;
         let is_in_use = match run.in_use {
+            _ if self.is_stored => true,
             InUse::Ring { first, length } => (element + run.count - first) % run.count < length,
-            _ => {
+            InUse::Stamped(stamp) => {
+                let slot = self.graph.nodes[run.node].address + run.start + element * stride;
+                self.copy
+                    .memory
+                    .word(slot.wrapping_add(stamp))
+                    .is_none_or(|it| (it ^ element) & 1 == 1)
+            }
+            InUse::One | InUse::Table => {
                 let control = self.graph.nodes[run.node].address + run.start + run.count * stride;
                 let byte = self.copy.memory.bytes(control + run.count - 1 - element, 1);
-                byte.is_some_and(|it| it[0] < 0x80)
+                // The copy lacks the pages that have no pointer.
+                byte.is_none_or(|it| it[0] < 0x80)
             }
         };
         Some((offset % stride, is_in_use))

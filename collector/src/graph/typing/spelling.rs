@@ -16,9 +16,9 @@ const DEFAULTS: [&str; 8] = [
     "std::hash::random::RandomState",
 ];
 
-const ABBREVIATIONS: [(&str, &str); 10] = [
-    ("std::__cxx11::", "std::"),
-    ("std::__1::", "std::"),
+const INLINE_NAMESPACES: [&str; 3] = ["std::__cxx11::", "std::__1::", "std::__ndk1::"];
+
+const ABBREVIATIONS: [(&str, &str); 8] = [
     ("std::basic_string<char>", "std::string"),
     ("alloc::string::String", "String"),
     ("alloc::vec::Vec<", "Vec<"),
@@ -44,6 +44,7 @@ pub fn is_library(name: &str) -> bool {
 }
 
 pub fn is_counted(name: &str) -> bool {
+    let name = without_inline_namespaces(name);
     COUNTED.iter().any(|prefix| name.starts_with(prefix))
 }
 
@@ -69,17 +70,25 @@ fn first_argument(text: &str) -> &str {
 
 pub fn without_arguments(name: &str) -> String {
     let outside = nesting(name).filter(|it| it.2 == 0).map(|it| it.1);
-    String::from_iter(outside).replace("::__cxx11::", "::")
+    without_inline_namespaces(&String::from_iter(outside))
+}
+
+fn without_inline_namespaces(name: &str) -> String {
+    INLINE_NAMESPACES.iter().fold(name.into(), |name, scope| name.replace(scope, "std::"))
 }
 
 /// Without template arguments and scopes, as it stands before a field.
 pub fn short_name(name: &str) -> String {
-    without_arguments(name).rsplit("::").next().unwrap_or_default().into()
+    let name = without_arguments(name);
+    // Rust puts a closure or coroutine into its function, like `serve::{async_fn_env#0}`.
+    let function = name.rsplit("::").find(|scope| !scope.starts_with('{')).unwrap_or_default();
+    let is_closure = name.rsplit("::").next().is_some_and(|it| it.starts_with("{closure"));
+    format!("{function}{}", if is_closure { "::{closure}" } else { "" })
 }
 
 /// What a block of this type is called.
 pub fn display_name(name: &str) -> String {
-    let name = tidy(name);
+    let name = tidy(&without_inline_namespaces(name));
     let held = COUNTED.iter().find_map(|prefix| name.strip_prefix(prefix));
     held.map_or(&*name, first_argument).into()
 }

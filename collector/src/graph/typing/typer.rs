@@ -1,15 +1,17 @@
 //! The state of the search for one graph's types, which all its steps share.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::slots::Slots;
+use super::slot_cache::Slots;
 use crate::graph::copy::ProcessCopy;
 use crate::graph::index::NodeIndex;
 use crate::graph::progress::Progress;
 use crate::process::{LoadedModule, Memory, Role};
 use crate::symbols::types::{DebugTypes, SourceId, Storage, TypeKey};
-use crate::trace::{FieldId, Graph, NodeId, TypeId};
+use crate::trace::{FieldId, Graph, NodeId, Table, TypeId};
 
 /// Progress is reported after so many steps.
 const STRIDE: usize = 1 << 14;
@@ -18,16 +20,23 @@ const STRIDE: usize = 1 << 14;
 #[derive(Default)]
 pub struct TypeNames {
     ids: HashMap<String, TypeId>,
+    count: u32,
     /// Those that have got their ids since the last graph was built.
     pub unwritten: Vec<String>,
 }
 
 impl TypeNames {
+    /// For a trace that has these types.
+    pub fn after(known: &Table<TypeId, String>) -> Self {
+        let ids = known.entries().skip(1).map(|(id, name)| (name.clone(), id)).collect();
+        Self { ids, count: known.len() as u32 - 1, unwritten: Vec::new() }
+    }
+
     pub fn id(&mut self, name: &str) -> TypeId {
-        let next = TypeId(self.ids.len() as u32 + 1);
         *self.ids.entry_ref(name).or_insert_with(|| {
             self.unwritten.push(name.into());
-            next
+            self.count += 1;
+            TypeId(self.count)
         })
     }
 }
@@ -57,12 +66,16 @@ pub enum InUse {
     Ring { first: u64, length: u64 },
     /// Those that hashbrown's control bytes call full. The bytes follow them, in the opposite order.
     Table,
+    /// Those of a channel whose stamp, at this offset, differs from their index by an odd number.
+    Stamped(u64),
 }
 
-/// A block that may be an array.
+/// A block that a pointer leads into, and whose size is not that of the pointer's type.
 pub struct Guess {
     pub node: NodeId,
     pub key: TypeKey,
+    /// The offset that the pointer leads to.
+    pub inside: u64,
     /// Its length stands beside the pointer to it, or its vtable repeats.
     pub is_counted: bool,
 }
@@ -74,6 +87,8 @@ pub struct Typer<'a> {
     pub types: &'a mut DebugTypes,
     pub names: &'a mut TypeNames,
     pub progress: &'a Progress,
+    /// The copy has nothing but the pointers of a stored graph.
+    pub is_stored: bool,
     pub steps: usize,
     pub slots: Slots,
     pub ids: HashMap<(TypeKey, Form), Option<TypeId>>,
@@ -82,6 +97,10 @@ pub struct Typer<'a> {
     pub objects: Vec<(NodeId, TypeKey)>,
     pub runs: Vec<Run>,
     pub guesses: Vec<Guess>,
+    /// The type that has a member of some type at some offset, by those two and the block's size.
+    pub containers: HashMap<(TypeKey, u64, u64), Option<TypeKey>>,
+    /// The addresses of the messages that a channel's block no longer has.
+    pub consumed: HashMap<NodeId, Range<u64>>,
 }
 
 /// Reads the words at some distance from `address`.
@@ -89,17 +108,53 @@ pub fn near(copy: &ProcessCopy, address: u64) -> impl Fn(i64) -> Option<u64> {
     move |distance| copy.memory.word(address.checked_add_signed(distance)?)
 }
 
-impl Typer<'_> {
+impl<'a> Typer<'a> {
+    pub fn new(
+        copy: &'a ProcessCopy,
+        graph: &'a mut Graph,
+        index: &'a NodeIndex,
+        types: &'a mut DebugTypes,
+        names: &'a mut TypeNames,
+        progress: &'a Progress,
+    ) -> Self {
+        Self {
+            fields: graph.fields.entries().map(|(id, name)| (name.clone(), id)).collect(),
+            copy,
+            graph,
+            index,
+            types,
+            names,
+            progress,
+            is_stored: false,
+            steps: 0,
+            slots: Slots::default(),
+            ids: HashMap::new(),
+            objects: Vec::new(),
+            runs: Vec::new(),
+            guesses: Vec::new(),
+            containers: HashMap::new(),
+            consumed: HashMap::new(),
+        }
+    }
+
     pub fn queue_object(&mut self, node: NodeId, key: TypeKey) {
         self.objects.extend((!self.graph.edges.of(node).is_empty()).then_some((node, key)));
     }
 
-    pub fn field(&mut self, name: &str) -> FieldId {
+    pub fn field(&mut self, name: &str, is_library: bool) -> FieldId {
         match self.fields.get(name) {
             Some(&known) => known,
             None if name.is_empty() || self.graph.fields.len() >= FieldId::LIMIT => FieldId::NONE,
-            None => *self.fields.entry_ref(name).or_insert(self.graph.fields.push(name.into())),
+            None => {
+                let id = self.graph.fields.push(name.into());
+                self.graph.library_fields.extend(is_library.then_some(id));
+                *self.fields.entry_ref(name).or_insert(id)
+            }
         }
+    }
+
+    pub fn is_typed(&self, node: NodeId) -> bool {
+        self.graph.nodes[node].type_id != TypeId::UNKNOWN
     }
 
     pub fn node_at(&self, address: u64) -> Option<NodeId> {
@@ -109,6 +164,12 @@ impl Typer<'_> {
     pub fn source(&mut self, module: &LoadedModule) -> Option<SourceId> {
         (module.role == Role::Program).then_some(())?;
         self.types.source(&module.identity, module.file.as_ref(), &module.root)
+    }
+
+    /// The debug information for an address of the process, and that address in its file.
+    pub fn source_at(&mut self, address: u64) -> Option<(SourceId, u64)> {
+        let module = self.copy.modules.at(address)?;
+        Some((self.source(module)?, address.wrapping_sub(module.bias)))
     }
 
     pub fn variable(&mut self, module: &LoadedModule, storage: Storage) -> Option<TypeKey> {

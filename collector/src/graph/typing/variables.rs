@@ -45,7 +45,7 @@ impl Typer<'_> {
         }
     }
 
-    fn follow_global(&mut self, root: RootId, key: TypeKey) {
+    pub fn follow_global(&mut self, root: RootId, key: TypeKey) {
         let (name, address) = (self.graph.roots[root].name.clone(), self.graph.roots[root].address);
         for index in 0..self.graph.root_edges.of(root).len() {
             let edge = self.graph.root_edges.of(root)[index];
@@ -57,8 +57,8 @@ impl Typer<'_> {
                     self.strength_of_unnamed(&slots, address + offset, offset);
                 continue;
             };
-            if edge.offset > 0 || !slot.path.is_empty() || self.types.get(key).size > 8 {
-                self.name_root_edge(root, index, &format!("{name}{}", slot.path));
+            if edge.offset > 0 || !slot.name.path.is_empty() || self.types.get(key).size > 8 {
+                self.name_root_edge(root, index, &format!("{name}{}", slot.name.path));
             }
             self.graph.root_edges.of_mut(root)[index].strength = target.strength();
             self.assign(edge.to, target, &read);
@@ -66,12 +66,12 @@ impl Typer<'_> {
     }
 
     fn name_root_edge(&mut self, root: RootId, index: usize, name: &str) {
-        self.graph.root_edges.of_mut(root)[index].field = self.field(name);
+        self.graph.root_edges.of_mut(root)[index].field = self.field(name, false);
     }
 
     /// The variables of library functions are left out, as they see half-made containers.
     pub fn start_from_locals(&mut self, stacks: &[Stack]) -> anyhow::Result<()> {
-        let (copy, mut known) = (self.copy, HashMap::new());
+        let mut known = HashMap::new();
         let frames = self.graph.roots.entries().filter(|it| it.1.kind == RootKind::Stack);
         let roots: HashMap<u64, RootId> = frames.rev().map(|(id, it)| (it.address, id)).collect();
         let frames = stacks.iter().flat_map(|stack| stack.frames.iter().rev());
@@ -81,8 +81,7 @@ impl Typer<'_> {
                 continue;
             }
             let locals = known.entry(frame.code).or_insert_with(|| {
-                let module = copy.modules.at(frame.code)?;
-                let (source, code) = (self.source(module)?, frame.code.wrapping_sub(module.bias));
+                let (source, code) = self.source_at(frame.code)?;
                 Some(self.types.locals(source, code, |name| !is_library(name)))
             });
             locals.iter().flatten().for_each(|local| self.follow_local(frame, root, local));
@@ -125,7 +124,7 @@ impl Typer<'_> {
             let slots = self.slots.at(self.types, local.key, offset);
             let Some((slot, target)) = choose(&slots, &read) else { continue };
             if let Some((root, index)) = edge {
-                self.name_root_edge(root, index, &format!("{}{}", local.name, slot.path));
+                self.name_root_edge(root, index, &slot.name.in_local(&local.name));
             }
             self.assign(node, target, &read);
         }

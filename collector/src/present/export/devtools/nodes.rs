@@ -188,6 +188,7 @@ fn groups(heap: &Heap, strings: &mut Strings) -> Vec<Group> {
             RootKind::Register => "(Registers)",
             RootKind::Mapping => "(Mappings)",
             RootKind::Untracked => "(Untracked memory)",
+            RootKind::Task => "(Tasks)",
         };
         kinds.entry(name).or_default().push(Member::Source(Source::Root(id)));
     }

@@ -38,7 +38,7 @@ impl HeldBy {
         (all.older_site == Some(site)).then(|| all.nearest.total(site))
     }
 
-    /// The lines of the summary: one for each site, one for older blocks and one for all leaks.
+    /// The lines of the summary: one for each site, then tasks, one for older blocks and one for all leaks.
     pub fn summarize(&self, page: &mut Page, sites: impl Iterator<Item = SiteId>) {
         let Ok(Some(all)) = &self.0 else { return };
         let mut most_ways = SUMMARY_WAYS;
@@ -54,6 +54,13 @@ impl HeldBy {
         page.gap();
         let held = sites.map(firsts).filter(|it| !it.is_empty()).take(SUMMARY_SITES);
         page.fields("HELD BY", Tone::Strong, held.flatten());
+        if let Some((graphs, tasks)) = all.tasks() {
+            let when = if graphs.is_near_peak { " (near the peak)" } else { "" };
+            let lines = tasks.iter().take(SUMMARY_SITES).map(|it| {
+                format!("{} hold {}{when}", names::holder(it), units::bytes(it.retained.bytes))
+            });
+            page.fields("TASKS", Tone::Strong, lines);
+        }
         if let Some(site) = all.older_site
             && let Some(line) = lines(&all.nearest, site, SUMMARY_PATH).next()
         {
@@ -72,6 +79,10 @@ impl HeldBy {
         if leaked.count > 0 {
             page.field("LEAKED", Tone::Bad, &text);
         }
+        all.advice
+            .iter()
+            .filter(|_| !all.nearest.found.holders.is_empty())
+            .for_each(|it| page.note(it));
     }
 }
 

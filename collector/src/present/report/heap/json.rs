@@ -100,6 +100,7 @@ pub fn retainers(graphs: &Graphs, site: Option<SiteId>, found: &Holders) -> impl
             kind: holder.kind_name(),
             thread: holder.threads.first(),
             threads: &holder.threads,
+            tasks: holder.tasks,
             pid: pid(&holder.processes[0]),
             pids: Vec::from_iter(holder.processes.iter().map(pid)),
             retained_count: holder.retained.count,

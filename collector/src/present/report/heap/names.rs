@@ -1,6 +1,6 @@
 //! How holders, paths and blocks are named in text.
 
-use crate::analysis::heap::{Class, Holder, Holders, Route};
+use crate::analysis::heap::{Class, FieldAuthor, Holder, Holders, Route};
 use crate::analysis::{Profile, SiteId};
 use crate::present::report::places::site_cells;
 use crate::present::terminal::{Tone, counted, short_function, units, width};
@@ -14,6 +14,7 @@ const ARROW: &str = " -> ";
 pub fn holder(holder: &Holder) -> String {
     let name = short_function(&holder.name, NAME + 16);
     match holder.kind {
+        Some(RootKind::Task) => counted(holder.tasks, &format!("{name} task")),
         // It is a description, such as "ended thread".
         Some(_) if name.contains(' ') && !name.contains(['(', '<', ':']) => name,
         Some(RootKind::Stack) => format!("stack frame of {name}"),
@@ -28,24 +29,33 @@ pub fn holder(holder: &Holder) -> String {
 }
 
 /// The pointers on the path to a route, like `g_entries`, `entry.next (x1,499)`, `entry.payload`.
+/// Those inside a library's types are left out, as far as one of the program's own fields follows.
 pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
     let routes: Vec<_> = holders.towards_root(route).collect();
     let root =
         routes[routes.len() - 1].parent.and_then(|_| holders.first_route(route).root.clone());
     let cut = root.into_iter().flat_map(|root| [root, "…".into()]);
-    cut.chain(routes.into_iter().rev().flat_map(own_hops)).collect()
+    let hops = Vec::from_iter(routes.into_iter().rev().flat_map(own_hops));
+    let last_own = hops.iter().rposition(|it| it.1 == FieldAuthor::Program).unwrap_or(0);
+    let shown = hops
+        .into_iter()
+        .enumerate()
+        .filter(|(at, it)| *at >= last_own || it.1 != FieldAuthor::Library);
+    cut.chain(shown.map(|(_, it)| it.0)).collect()
 }
 
-fn own_hops(route: &Route) -> Vec<String> {
-    let mut hops: Vec<_> = route.root.iter().cloned().collect();
-    hops.extend((!route.entry.is_empty()).then(|| route.entry.clone()));
-    hops.last_mut().filter(|_| route.doubtful).into_iter().for_each(|it| *it += " (doubtful)");
+fn own_hops(route: &Route) -> Vec<(String, FieldAuthor)> {
+    let mut hops = Vec::from_iter(route.root.iter().map(|it| (it.clone(), FieldAuthor::Unknown)));
+    hops.extend((!route.entry.is_empty()).then(|| (route.entry.clone(), route.author)));
+    if let Some(hop) = hops.last_mut().filter(|_| route.doubtful) {
+        *hop = (format!("{} (doubtful)", hop.0), FieldAuthor::Unknown);
+    }
     hops.extend(route.inner.iter().map(|inner| match inner.repeats {
-        0 | 1 => inner.entry.clone(),
-        repeats => format!("{} (x{})", inner.entry, units::exact(repeats.into())),
+        0 | 1 => (inner.entry.clone(), inner.author),
+        repeats => (format!("{} (x{})", inner.entry, units::exact(repeats.into())), inner.author),
     }));
-    hops.last_mut().filter(|_| route.nested).into_iter().for_each(|it| *it += " (nested)");
-    hops.extend(route.cut.then(|| "…".into()));
+    hops.last_mut().filter(|_| route.nested).into_iter().for_each(|it| it.0 += " (nested)");
+    hops.extend(route.cut.then(|| ("…".into(), FieldAuthor::Unknown)));
     hops
 }
 

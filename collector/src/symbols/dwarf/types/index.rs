@@ -22,7 +22,16 @@ pub struct Index {
     pub mentions: HashMap<Storage, Vec<DebugInfoOffset>>,
     pub parsed: HashSet<DebugInfoOffset>,
     pub variables: HashMap<Storage, Entry>,
-    pub definitions: Option<HashMap<String, Vec<Definition>>>,
+    pub definitions: Option<Definitions>,
+    /// The crates that others wrote.
+    pub dependencies: Option<HashSet<String>>,
+}
+
+#[derive(Default)]
+pub struct Definitions {
+    /// By the name without its scopes.
+    pub by_name: HashMap<String, Vec<Definition>>,
+    pub by_size: HashMap<u64, Vec<Definition>>,
 }
 
 /// Where a record is defined. Of those with one name, one of each size is kept.

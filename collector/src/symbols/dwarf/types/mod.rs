@@ -3,6 +3,8 @@
 //! A type is read when it is first asked for, without those that it refers to. Damaged types can
 //! contain themselves, so whoever descends into them must limit the depth.
 
+mod crates;
+mod definitions;
 mod entry;
 mod index;
 mod links;
@@ -10,9 +12,11 @@ mod locals;
 mod model;
 mod read;
 mod search;
+mod signatures;
+mod strings;
 
 use std::fs::File;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use gimli::{DebugInfoOffset, UnitOffset};
@@ -24,7 +28,7 @@ use crate::symbols::debug_files::FileSearch;
 use crate::symbols::demangle::demangle;
 use crate::symbols::elf::Elf;
 use crate::symbols::module::is_c_library;
-use crate::symbols::{FileStamp, Identity};
+use crate::symbols::{FileStamp, Identity, debuginfod};
 use crate::system::descriptors;
 use crate::trace::Table;
 use entry::Entry;
@@ -32,6 +36,7 @@ use index::Index;
 pub use index::Storage;
 pub use locals::{Base, Local, Position};
 pub use model::*;
+pub use signatures::Signature;
 
 /// How many bytes of further compilation units may be read after each [`DebugTypes::renew`].
 const BUDGET: usize = 48 << 20;
@@ -46,6 +51,7 @@ const MOST_TYPES: usize = 500_000;
 struct Source {
     dwarf: Dwarf,
     index: Index,
+    has_rust: bool,
 }
 
 enum State {
@@ -105,16 +111,25 @@ impl DebugTypes {
         let search = FileSearch::new(&module.module(file), root.clone());
         let open = || {
             (!is_c_library(&search.module)).then_some(())?;
-            let file = file.and_then(|file| descriptors::opened(file.try_clone()));
-            let (path, elf) = match file.and_then(|file| Elf::of_module(module, file.into())) {
-                Some(own) if own.has_dwarf() => (search.module.clone(), own),
-                own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf())?,
-            };
-            Dwarf::new(&elf, &path, search)
+            let (path, elf) = local_file(&search, module, file)
+                .or_else(|| debuginfod::cached(&search.build_id))?;
+            self.add_source(&elf, &path, search)
         };
-        let id = open().map(|dwarf| self.sources.push(Source { dwarf, index: Index::default() }));
+        let id = open();
         self.modules.insert(module.clone(), (id, file.and_then(FileStamp::of)));
         id
+    }
+
+    pub(in crate::symbols) fn add_source(
+        &mut self,
+        elf: &Elf,
+        path: &Path,
+        search: FileSearch,
+    ) -> Option<SourceId> {
+        let is_signed = elf.section(".comment").is_some_and(|it| it.has_texts(&["rustc"])[0]);
+        let dwarf = Dwarf::new(elf, path, search)?;
+        let has_rust = is_signed || Self::begins_with_rust(&dwarf);
+        Some(self.sources.push(Source { dwarf, index: Index::default(), has_rust }))
     }
 
     pub fn get(&mut self, key: TypeKey) -> Rc<Type> {
@@ -195,5 +210,28 @@ impl DebugTypes {
         let (file, start) = entry.unit.identity();
         let known = self.keys.entry(((entry.source, file, start), entry.offset));
         *known.or_insert_with(|| self.types.push(State::Unread(entry)))
+    }
+}
+
+/// The build id of a module whose debug information only a download can give.
+pub fn missing_build(
+    module: &Identity,
+    file: Option<&File>,
+    root: &Option<PathBuf>,
+) -> Option<Vec<u8>> {
+    let search = FileSearch::new(&module.module(file), root.clone());
+    local_file(&search, module, file).is_none().then_some(search.build_id)
+}
+
+/// The file on this machine that has a module's debug information, and its path.
+fn local_file(
+    search: &FileSearch,
+    module: &Identity,
+    file: Option<&File>,
+) -> Option<(PathBuf, Elf)> {
+    let file = file.and_then(|file| descriptors::opened(file.try_clone()));
+    match file.and_then(|file| Elf::of_module(module, file.into())) {
+        Some(own) if own.has_dwarf() => Some((search.module.clone(), own)),
+        own => search.separate(own.as_ref()).filter(|(_, elf)| elf.has_dwarf()),
     }
 }

@@ -42,6 +42,10 @@ pub struct Record {
     pub parameters: Vec<TypeKey>,
     /// For the type of a Rust vtable, the type whose methods it lists.
     pub implementor: Option<TypeKey>,
+    /// `None` if no debug information has it.
+    pub source: Option<SourceId>,
+    /// Where the code of an async function or block begins.
+    pub line: Option<u64>,
 }
 
 pub struct Member {
@@ -66,12 +70,20 @@ pub enum Test {
     Is(u64),
     IsNoneOf(Rc<[u64]>),
     Exceeds(u64),
+    Bits { mask: u64, value: u64 },
 }
 
 impl Type {
     pub fn record(&self) -> Option<&Record> {
         match &self.shape {
             Shape::Record(record) => Some(record),
+            _ => None,
+        }
+    }
+
+    pub fn element(&self) -> Option<TypeKey> {
+        match self.shape {
+            Shape::Array(element) => Some(element),
             _ => None,
         }
     }

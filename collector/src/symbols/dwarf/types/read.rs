@@ -44,23 +44,29 @@ impl DebugTypes {
             }
             tag if is_record(tag) && is_declaration(&attributes) => {
                 let name = self.scoped_name(&entry)?;
-                let defined =
-                    self.definition(&entry, &name).and_then(|it| self.read(it, depth + 1));
+                let defined = self.standard_string(&name).or_else(|| {
+                    self.definition(&entry, &name).and_then(|it| self.read(it, depth + 1))
+                });
                 Some(defined.unwrap_or(Type { name, ..Type::default() }))
             }
-            tag if is_record(tag) => Some(Type {
-                name: self.scoped_name(&entry).unwrap_or_default(),
-                size: size?,
-                shape: Shape::Record(self.record(&entry, &attributes)),
-            }),
+            tag if is_record(tag) => {
+                let (name, size) = (self.scoped_name(&entry).unwrap_or_default(), size?);
+                self.standard_string(&name).filter(|it| it.size == size).or_else(|| {
+                    Some(Type {
+                        name,
+                        size,
+                        shape: Shape::Record(self.record(&entry, &attributes)),
+                    })
+                })
+            }
             _ => None,
         }
     }
 
     fn record(&mut self, entry: &Entry, attributes: &Attributes) -> Record {
         let implementor = self.follow(entry, attributes, gimli::DW_AT_containing_type);
-        let mut record =
-            Record { implementor: implementor.map(|it| self.key(it)), ..Record::default() };
+        let (implementor, source) = (implementor.map(|it| self.key(it)), Some(entry.source));
+        let mut record = Record { implementor, source, ..Record::default() };
         for child in entry.children() {
             match child.tag() {
                 gimli::DW_TAG_member | gimli::DW_TAG_inheritance => {
@@ -72,7 +78,9 @@ impl DebugTypes {
                     record.parameters.extend(self.type_of(entry, &child));
                 }
                 gimli::DW_TAG_variant_part => {
-                    let variants = self.variants(&entry.at(child.offset()), &child);
+                    let part = entry.at(child.offset());
+                    let variants = self.variants(&part, &child);
+                    record.line = first_line(&part);
                     record.is_partial |= variants.is_none();
                     record.members.extend(variants.unwrap_or_default());
                 }
@@ -119,6 +127,12 @@ impl DebugTypes {
         });
         Some(members.collect())
     }
+}
+
+/// The line of the first variant. Only the states of a coroutine have one.
+fn first_line(part: &Entry) -> Option<u64> {
+    let first = part.children().into_iter().find(|child| child.tag() == gimli::DW_TAG_variant)?;
+    number(part.at(first.offset()).children().first()?, gimli::DW_AT_decl_line)
 }
 
 /// Of one dimension of an array. 0 if it is open.

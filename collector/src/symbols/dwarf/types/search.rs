@@ -1,14 +1,13 @@
-//! Finds the variable at an address, and the definition of a type that a unit only declares.
+//! Finds the variable at an address.
 //!
 //! No table of DWARF leads from a variable's address to its unit. But the address stands in the
 //! unit's bytes, and searching those is far quicker than parsing them.
 
-use gimli::{DebugInfoOffset, Operation, Reader, Section, UnitOffset};
-use hashbrown::HashMap;
+use gimli::{DebugInfoOffset, Operation, Reader, Section};
 use memchr::memmem;
 
-use super::entry::{Attributes, Entry, is_declaration, is_record, number};
-use super::index::{Definition, Storage};
+use super::entry::{Attributes, Entry};
+use super::index::Storage;
 use super::{DebugTypes, SourceId, TypeKey};
 use crate::symbols::bytes::Bytes;
 use crate::symbols::dwarf::unit::UnitFile;
@@ -17,9 +16,7 @@ use crate::symbols::dwarf::unit::UnitFile;
 const SEARCH_SPEED: usize = 16;
 /// A larger unit is not searched.
 const LARGEST_UNIT: usize = 256 << 20;
-/// How many bytes of a module's units are read for definitions.
-const DEFINITIONS_BUDGET: usize = 16 << 20;
-/// The most units that are tried for one variable, and definitions for one name.
+/// The most units that are tried for one variable.
 const MOST_TRIED: usize = 8;
 
 impl DebugTypes {
@@ -92,47 +89,6 @@ impl DebugTypes {
                     .extend(storage(&root, variable).map(|it| (it, root.at(variable.offset))));
             });
         }
-    }
-
-    /// `None` if the module has records of that name in several sizes.
-    pub(super) fn definition(&mut self, declaration: &Entry, name: &str) -> Option<Entry> {
-        let source = declaration.source;
-        if self.sources[source].index.definitions.is_none() {
-            self.sources[source].index.definitions = Some(self.list_definitions(source));
-        }
-        let own_name = declaration.name(&declaration.read()?)?;
-        let listed = self.sources[source].index.definitions.as_ref()?.get(&own_name)?.clone();
-        let mut found = listed.into_iter().filter_map(|definition| {
-            let entry = self.enter(source, definition.unit)?.at(definition.offset);
-            (self.scoped_name(&entry)? == name).then_some(entry)
-        });
-        found.next().filter(|_| found.next().is_none())
-    }
-
-    fn list_definitions(&mut self, source: SourceId) -> HashMap<String, Vec<Definition>> {
-        let (units, mut spent) = (&self.sources[source].dwarf.units, 0);
-        let mut all = HashMap::<String, Vec<Definition>>::new();
-        let opened =
-            units.starts(UnitFile::Main).iter().filter_map(|&it| Some((it, units.peek(it)?)));
-        for (start, unit) in opened {
-            spent += unit.get().header.length_including_self();
-            if spent > DEFINITIONS_BUDGET {
-                break;
-            }
-            let root = Entry { source, offset: UnitOffset(0), unit: unit.into() };
-            root.scan(is_record, |record| {
-                if !is_declaration(record)
-                    && let Some(size) = number(record, gimli::DW_AT_byte_size)
-                    && let Some(name) = root.name(record)
-                {
-                    let (list, offset) = (all.entry(name).or_default(), record.offset);
-                    let is_new = list.len() < MOST_TRIED && list.iter().all(|it| it.size != size);
-                    list.extend(is_new.then_some(Definition { unit: start, offset, size }));
-                }
-            });
-        }
-        self.spent += spent.min(DEFINITIONS_BUDGET);
-        all
     }
 }
 
