@@ -87,6 +87,22 @@ def sqlite(session: Session) -> None:
     session.run(conda("sqlite=3.53.4") / "bin/sqlite3", ":memory:", text=script)
 
 
+def nginx(session: Session) -> None:
+    """Clients begin a request and never finish it. `ngx_http_alloc_request` makes a pool of 4 KiB
+    for each. The request is the `data` of one of the `connections` of `ngx_cycle`."""
+    program = conda("nginx=1.31.1") / "sbin/nginx"
+    kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+    folders = "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
+    settings = f"""daemon off; master_process off; pid nginx.pid; error_log errors.log;
+        user nobody nogroup; events {{ worker_connections 1000; }}
+        http {{ access_log off; {folders} server {{ listen {LOOPBACK}:{session.port}; }} }}"""
+    session.write("nginx.conf", settings)
+    options = ["-p", str(session.folder), "-c", "nginx.conf", "-e", "errors.log"]
+    with ExitStack() as clients, session.serving(program, *options):
+        for _ in numbers(800):
+            clients.enter_context(session.connect()).sendall(b"GET / HTTP/1.1\r\n")
+
+
 TRIALS = [
     Trial("redis", redis, r"luaCreateFunction \S*eval\.c:\d+ via luaL_loadbuffer", r"^lctx\.lua\b"),
     Trial(
@@ -109,6 +125,12 @@ TRIALS = [
         sqlite,
         r"pcache1(FetchStage2|AllocPage|Alloc)\b",
         r"^globalDb\b",
-        fault="a pointer into a pool of small objects wins over the page cache",
+    ),
+    Trial(
+        "nginx",
+        nginx,
+        r"ngx_http_alloc_request\b",
+        r"^ngx_cycle\b",
+        fault="the tree of timers wins, as `ngx_cycle` points into the middle of a pool",
     ),
 ]

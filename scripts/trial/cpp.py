@@ -1,6 +1,6 @@
 """Programs in C++. Each function's comment gives the cause, as the program's source has it."""
 
-from trial.session import Session
+from trial.session import Session, steps
 from trial.sources import conda, debian_source
 from trial.verdict import Trial
 
@@ -39,6 +39,17 @@ def cmake(session: Session) -> None:
     session.run(conda("cmake=4.4.4") / "bin/cmake", "-P", "grow.cmake")
 
 
+def minisat(session: Session) -> None:
+    """A formula has many long clauses. `Solver::addClause_` puts each into the arena `ca`, which is
+    one block that grows. The solver is `S`, a local of `main`."""
+    sources = "minisat/core/*.cc minisat/utils/*.cc"
+    macros = "-DNDEBUG -D__STDC_FORMAT_MACROS -D__STDC_LIMIT_MACROS"
+    build = f"g++ -g -O1 -w -fpermissive {macros} -I. -Iminisat {sources} -lz -o solver"
+    clauses = (" ".join(map(str, range(1, 51))) + " 0\n") * 7500
+    program = debian_source("minisat2", build) / "solver"
+    session.run(program, text=(clauses for _ in steps()), status=10)
+
+
 TRIALS = [
     Trial(
         "ninja",
@@ -54,4 +65,5 @@ TRIALS = [
         r"^[^>]*\b(do_cmake|main)\b",
         fault="`Set` counts as a shared helper, so the row names `cmSetCommand`, two calls out",
     ),
+    Trial("minisat", minisat, r"Minisat::Solver::addClause_ \S*Solver\.cc:154", r"\bS\.ca\b"),
 ]

@@ -39,6 +39,13 @@ def mini_redis(session: Session) -> None:
             resp(client, "SET", f"key{number}", "v" * 2000)
 
 
+def runiq(session: Session) -> None:
+    """All lines differ. `SimpleFilter::detect` copies each into its set `inner`. That filter is
+    behind the `Box<dyn Filter>` named `filter`, a local of `run`."""
+    lines = (f"{number}{'u' * 500}\n" for number in numbers(10000))
+    session.run(crate("runiq@2.1.0", "runiq", "--debug"), "--filter=simple", "-", text=lines)
+
+
 TRIALS = [
     Trial(
         "meilisearch",
@@ -52,7 +59,6 @@ TRIALS = [
         xsv,
         r"xsv::cmd::frequency::trim \S*frequency\.rs:",
         r"\btabs\b",
-        fault="live keys are called doubtful",
     ),
     Trial(
         "mini-redis",
@@ -60,6 +66,13 @@ TRIALS = [
         r"\S*Frame::parse \S*frame\.rs:148 via .*copy_from_slice",
         r"entries\b.*Entry\.data",
         slow=True,
-        fault="types stop at a task",
+    ),
+    Trial(
+        "runiq",
+        runiq,
+        r".*SimpleFilter.*::detect \S*filters\.rs:43",
+        r"\bfilter\b.*\binner\b",
+        fault="the path leaves out the name of the local",
+        slow=True,
     ),
 ]

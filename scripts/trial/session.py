@@ -6,7 +6,7 @@ import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -81,14 +81,14 @@ class Session:
                 if process.poll() is None:
                     os.killpg(process.pid, signal.SIGKILL)
 
-    def run(self, *command: str | Path, text: Iterator[str] | None = None) -> None:
+    def run(self, *command: str | Path, text: Iterable[str] = (), status: int = 0) -> None:
         """Runs a command to its end, with this text as its input."""
         with self.started(*command) as process:
-            for part in text or []:
+            for part in text:
                 assert process.stdin
                 process.stdin.write(part.encode())
                 process.stdin.flush()
-        require(process.returncode == 0, f"it ended with {process.returncode}; see {self.summary}")
+        require(process.returncode == status, f"status {process.returncode}; see {self.summary}")
 
     @contextmanager
     def serving(
