@@ -110,7 +110,6 @@ TRIALS = [
         valkey,
         r"_addReplyPayloadToList \S*networking\.c:",
         r"client\.reply\b",
-        fault="types stop at the `void *` of a list's node",
     ),
     Trial(
         "mosquitto",

@@ -53,6 +53,8 @@ pub struct Step {
     /// The pointers that lead into it are doubtful.
     pub doubtful: bool,
     is_by_size: bool,
+    /// Its path has passed its kind already, but through another of the program's fields.
+    is_other_use: bool,
     depth: usize,
 }
 
@@ -195,7 +197,26 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
             let is_sure = !kind.is_by_size() && !self.all[id].is_by_size || Some(id) == last;
             is_sure || family_of(earlier(self.all[id].start)) == family_of(last)
         };
-        let found = (path.find(|&id| self.all[id].family == family && recurs(id)))
+        // One type of list may serve `server.clients` and `client.reply`. The nodes of the second
+        // don't join those of the first, but `client.reply` joins itself if it comes again.
+        let mut has_passed_use = false;
+        let found = path.find(|&id| {
+            let step = &self.all[id];
+            let is_open = !has_passed_use || step.is_other_use && step.field == edge.field;
+            has_passed_use |= step.is_other_use;
+            is_open && step.family == family && recurs(id)
+        });
+        let is_own = |field| field != FieldId::NONE && !self.reach.graph.is_library(field);
+        let is_other_use = found.is_some_and(|id| {
+            let (step, is_typed) = (&self.all[id], matches!(kind.0, Class::Type(_)));
+            // A list's header, a node and a value lie between the two.
+            is_typed
+                && depth >= step.depth + 3
+                && step.field != edge.field
+                && is_own(step.field)
+                && is_own(edge.field)
+        });
+        let found = (found.filter(|_| !is_other_use))
             .filter(|&id| !doubtful || self.all[id].doubtful)
             .or_else(|| self.known.get(&(start, field, family, owner)).copied());
         let full = self.all.len() >= MAX_STEPS;
@@ -223,6 +244,7 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
                     nested: false,
                     cut: false,
                     doubtful,
+                    is_other_use,
                     is_by_size: kind.is_by_size(),
                     depth,
                 });
