@@ -42,7 +42,7 @@ pub enum WorkerEvent {
     /// With an empty list for the live blocks.
     Stopped(Vec<Node>),
     /// Follows every attempt to stop.
-    Resumed(Copied),
+    Resumed(Box<Copied>),
     Built(Result<BuiltGraph>),
     /// Follows every call of [`Workers::watch_exit`].
     Exited(ProcessId, Result<HeldExit>),
@@ -166,7 +166,7 @@ impl Workers {
                 let pause = tracer.stop(target)?;
                 Ok((job.run(&pause, prepared, nodes)?, began.elapsed()))
             });
-            (job.notify)(WorkerEvent::Resumed(copied));
+            (job.notify)(WorkerEvent::Resumed(copied.into()));
             spare.refill();
         })?;
         Ok(hold)
@@ -193,7 +193,7 @@ impl Workers {
             let began = Instant::now();
             while let Ok(job) = pause.hold_during(limit, || process.heartbeat(), || jobs.recv()) {
                 let copy = job.run(&pause, None, Vec::new());
-                notify(WorkerEvent::Resumed(copy.map(|copy| (copy, began.elapsed()))));
+                notify(WorkerEvent::Resumed(copy.map(|copy| (copy, began.elapsed())).into()));
             }
         })
     }

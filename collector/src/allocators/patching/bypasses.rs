@@ -97,9 +97,8 @@ pub fn find(
         !is_named(symbol) && {
             let inside = inside.get_or_insert_with(|| flow.reachable(roots(), false));
             // A cold part goes by its function's name.
-            !inside.contains(&symbol.range.start)
-                && !(symbol.is_cold_part()
-                    && starts(&symbol.name).iter().any(|it| inside.contains(it)))
+            let wholes = if symbol.is_cold_part() { starts(&symbol.name) } else { Vec::new() };
+            !wholes.iter().chain([&symbol.range.start]).any(|it| inside.contains(it))
         }
     };
     for reference in references {

@@ -248,8 +248,9 @@ fn step(binary: &Binary, function: u64, instruction: Instruction) -> Step {
         symbol.is_some_and(|it| it.range.end == instruction.next_ip())
     };
     let ends =
-        matches!(control, UnconditionalBranch | IndirectBranch | Return | Interrupt | Exception);
-    let following = (!ends && !(is_call(&instruction) && is_last())).then(|| instruction.next_ip());
+        matches!(control, UnconditionalBranch | IndirectBranch | Return | Interrupt | Exception)
+            || (is_call(&instruction) && is_last());
+    let following = (!ends).then(|| instruction.next_ip());
     Step {
         instruction,
         callee,

@@ -98,10 +98,10 @@ pub fn is_atomic(instruction: &Instruction) -> bool {
 }
 
 /// The functions that may use one of these places, each with all of its accesses.
-pub fn users<'a>(
-    binary: &'a Binary,
+pub fn users(
+    binary: &Binary,
     places: impl Iterator<Item = Range<u64>>,
-) -> impl Iterator<Item = (&'a RawSymbol, Vec<Access>)> {
+) -> impl Iterator<Item = (&RawSymbol, Vec<Access>)> {
     let start = |it: Range<u64>| it.start..it.end.min(it.start.saturating_add(LONGEST_ARRAY));
     let functions = functions_naming(binary, &BTreeSet::from_iter(places.flat_map(start)));
     functions.into_iter().map(|it| (it, accesses(binary, binary.instructions(it.range.clone()))))

@@ -105,7 +105,7 @@ impl GraphScheduler {
         for event in events {
             match event {
                 WorkerEvent::Stopped(nodes) => self.on_stopped(nodes, applied),
-                WorkerEvent::Resumed(copied) => self.build(copied, applied),
+                WorkerEvent::Resumed(copied) => self.build(*copied, applied),
                 WorkerEvent::Exited(process, held) => self.exits.on_exited(process, held, applied),
                 WorkerEvent::Built(graph) => {
                     let Some(job) = self.building.pop_front() else { continue };
