@@ -61,7 +61,8 @@ impl Selection<'_> {
         let (leaked, count) = (nearest.found.all_leaked().bytes, graphs.chosen.len() as u64);
         let in_turn = leaked > self.total.peak.bytes && count > 1 && older_site.is_none();
         let mean_leak = in_turn.then(|| (count, leaked / count));
-        let mut spots = graphs.chosen.iter().flat_map(|graph| &graph.info.blind_spots);
+        let main = graphs.chosen.iter().chain(&largest.chosen).max_by_key(|it| it.info.live.bytes);
+        let mut spots = main.into_iter().flat_map(|graph| &graph.info.blind_spots);
         let advice = spots.find(|it| it.hides == Hides::Types).map(|it| it.text.clone());
         Ok(Some(SiteHolders { advice, nearest, near_peak, older_site, mean_leak }))
     }
