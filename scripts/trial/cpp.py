@@ -25,8 +25,9 @@ def ninja(session: Session) -> None:
 
 
 def cmake(session: Session) -> None:
-    """A script sets ever more variables. `cmDefinitions::Set` copies each value into the state of
-    `cm`, a local of `do_cmake`, which may be inlined into `main`."""
+    """A script sets ever more variables. `cmSetCommand` has the helpers that many commands share
+    copy each value into the state of `cm`, a local of `do_cmake`, which may be inlined into
+    `main`."""
     script = """
         string(REPEAT "v" 2000 value)
         foreach(step RANGE 19)
@@ -61,9 +62,9 @@ TRIALS = [
     Trial(
         "cmake",
         cmake,
-        r"cmDefinitions::Set\b",
+        r"cmSetCommand\b.* via cmMakefile::AddDefinition",
         r"^[^>]*\b(do_cmake|main)\b",
-        fault="`Set` counts as a shared helper, so the row names `cmSetCommand`, two calls out",
+        slow=True,
     ),
     Trial("minisat", minisat, r"Minisat::Solver::addClause_ \S*Solver\.cc:154", r"\bS\.ca\b"),
 ]
