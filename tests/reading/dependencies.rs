@@ -236,6 +236,22 @@ fn vendored_generated_and_installed_code_is_passed_over() {
 }
 
 #[test]
+fn the_projects_own_headers_are_its_own_when_paths_are_relative() {
+    let dir = Scratch::new();
+    let header = "#include <stdlib.h>
+        void *volatile kept;
+        static inline void cache_add(void) { kept = calloc(1, 1001); }";
+    write(&dir, "include/cache.h", header);
+    let main = write(&dir, "src/main.c", "#include <cache.h>\nint main(void) { cache_add(); }");
+    for root in [".", ""] {
+        let map = format!("-ffile-prefix-map={}={root}", dir.path());
+        let app = dir.compile_as("app", &main, &["-I", &dir.join("include"), &map]);
+        let report = dir.record(&[&app]).trace().report(&[]);
+        assert_eq!(holding(&report, 1001), json!(["cache_add", null]), "{map}");
+    }
+}
+
+#[test]
 fn an_allocator_that_is_lent_to_a_dependency_is_no_site() {
     let dir = Scratch::new();
     let vm = "void *(*vm_hook)(int);

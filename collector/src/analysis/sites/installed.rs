@@ -9,21 +9,26 @@ const MANAGED: &str = "site-packages dist-packages node_modules gems vcpkg_insta
     .conan2 .linuxbrew .pixi .conda conda miniconda miniconda3 anaconda3 miniforge3 mambaforge \
     micromamba conda-prefix";
 
-/// Whether it is a library or a header of the system or of a package manager.
+/// Whether an absolute path is that of a library or a header of the system or of a package manager.
 pub fn is_managed(path: &[&str]) -> bool {
-    let is_shared = |it: &str| ["lib", "lib32", "lib64", "libexec", "include"].contains(&it);
-    let is_manager =
-        |it: &&str| MANAGED.split(' ').any(|name| name == *it) || it.starts_with("_h_env");
     match path {
         ["usr", "local", folder, ..] | ["usr", folder, ..] | [folder, ..] if is_shared(folder) => {
             true
         }
         ["nix" | "gnu", "store", ..] | ["opt", "rh", ..] => true,
-        _ => {
-            path.iter().any(is_manager)
-                && path.iter().any(|it| is_shared(it) || *it == "node_modules")
-        }
+        _ => is_of_package_manager(path),
     }
+}
+
+/// The path may be relative.
+pub fn is_of_package_manager(path: &[&str]) -> bool {
+    let is_manager =
+        |it: &&str| MANAGED.split(' ').any(|name| name == *it) || it.starts_with("_h_env");
+    path.iter().any(is_manager) && path.iter().any(|it| is_shared(it) || *it == "node_modules")
+}
+
+fn is_shared(folder: &str) -> bool {
+    ["lib", "lib32", "lib64", "libexec", "include"].contains(&folder)
 }
 
 /// Whether it looks like a library of a prefix such as conda's, which may lie anywhere.

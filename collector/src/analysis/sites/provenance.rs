@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use hashbrown::{HashMap, HashSet};
 
-use super::installed::{is_managed, is_namesake};
+use super::installed::{is_managed, is_namesake, is_of_package_manager};
 use super::programs::Programs;
 use super::roles::{self, Role};
 use super::{libraries, scripts};
@@ -142,9 +142,14 @@ impl<'t> Provenance<'t> {
             return (!self.is_sibling(fetched)).then_some((Role::Dependency, fetched));
         }
         let (path, mains) = (components(file), &self.programs.main_files);
+        // With `-ffile-prefix-map`, the project's own headers are in `./include` or `/include`.
+        let is_installed = |at: usize| match file.starts_with('/') && at > 0 {
+            true => is_managed(&path[..=at]) || self.prefixes.contains(&path[..at]),
+            false => is_of_package_manager(&path[..=at]),
+        };
         if let Some(at) = path.iter().rposition(|&it| it == "include")
-            && (is_managed(&path[..=at]) || self.prefixes.contains(&path[..at]))
-            && !mains.iter().any(|main| at > 0 && main.starts_with(&path[..at]))
+            && is_installed(at)
+            && !mains.iter().any(|main| main.starts_with(&path[..at]))
         {
             let name = path[at + 1..].iter().find(|it| !it.contains("-linux-"))?;
             return Some((Role::Dependency, name.split('.').next()?));
