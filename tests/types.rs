@@ -2,6 +2,7 @@
 
 mod async_rust;
 mod debug_info;
+mod lookalikes;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -19,6 +20,7 @@ struct Seen {
     types: BTreeMap<String, Vec<u64>>,
     fields: BTreeMap<String, usize>,
     weak: usize,
+    doubtful: usize,
     /// How many firm pointers in blocks lead to each type.
     firm_into: BTreeMap<String, usize>,
 }
@@ -65,6 +67,7 @@ impl Seen {
         for edge in graph.edges.all().iter().chain(graph.root_edges.all()) {
             *seen.fields.entry(graph.fields[edge.field].clone()).or_default() += 1;
             seen.weak += usize::from(edge.strength == Strength::Weak);
+            seen.doubtful += usize::from(edge.strength == Strength::Doubtful);
         }
         for edge in graph.edges.all().iter().filter(|it| it.is_firm()) {
             *seen

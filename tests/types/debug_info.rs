@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::{Seen, record};
-use crate::support::{MockServer, Scratch, assert_has};
+use crate::support::{MockServer, Scratch, assert_has, source_path};
 
 #[test]
 fn a_debuginfod_server_gives_variables_and_types() {
@@ -42,6 +42,29 @@ fn symbolize_adds_the_types_that_globals_lead_to() {
         assert_eq!(figures(), leaked);
         assert!(!trace.read("retainers", &[]).success().stdout.contains("no debug info"));
     }
+}
+
+#[test]
+fn symbolize_keeps_the_references_that_the_program_called_weak() {
+    let text = "#include <stdlib.h>
+        #include <heaptrace.h>
+        struct index { void *items[100]; } *g_index;
+        int main(void) {
+            g_index = calloc(1, sizeof *g_index);
+            for (int i = 0; i < 100; i++) {
+                g_index->items[i] = calloc(1, 50);
+                heaptrace_weak(g_index, &g_index->items[i]);
+            }
+        }";
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", text, &["-I", &source_path("../preload/include")]);
+    dir.run(&["objcopy", "--only-keep-debug", &app, "app.debug"]).success();
+    dir.run(&["strip", &app]).success();
+    let (trace, before) = record(&dir, &app);
+    trace.read("symbolize", &[&dir.join("app.debug")]).success();
+    let after = Seen::of(&trace);
+    after.assert(&[("index", 1)], &["index.items[]"]);
+    assert_eq!([before.weak, after.weak], [100, 100]);
 }
 
 #[test]

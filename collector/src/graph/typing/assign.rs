@@ -2,7 +2,7 @@
 
 use super::library::{self, Target, Used};
 use super::slots::Nearby;
-use super::spelling::{display_name, full_name};
+use super::spelling::{display_name, full_name, is_library};
 use super::typer::{Form, Guess, InUse, Run, Typer};
 use super::walk::is_open_ended;
 use crate::process::Memory;
@@ -109,10 +109,30 @@ impl Typer<'_> {
             || block.size >= declared.size.saturating_sub(7) && is_open_ended(self.types, &declared)
     }
 
+    /// Whether what passes for the rounding of an older block may be the rest of a larger record:
+    /// it has a pointer, or is more than the allocator usually adds.
+    fn may_exceed(&mut self, node: NodeId, key: TypeKey) -> bool {
+        let (block, declared) = (self.graph.nodes[node], self.types.get(key));
+        let mut offsets = self.graph.edges.of(node).iter().map(|it| u64::from(it.offset));
+        block.is_older()
+            && block.size > declared.size
+            && (offsets.any(|it| it >= declared.size)
+                || !self.is_stored && !self.copy.heaps.may_round(declared.size, block.size))
+            && !is_library(&declared.name)
+            && !self.is_of_rust(key)
+            && !is_open_ended(self.types, &declared)
+    }
+
     fn assign_object(&mut self, node: NodeId, key: TypeKey, read: &impl Nearby) -> Option<()> {
         let declared = self.types.get(key);
         let is_record = declared.record().is_some();
         let fits = is_record && self.fits(node, key);
+        if fits && self.may_exceed(node, key) {
+            if self.try_container(&Guess { node, key, inside: 0, is_counted: false }).is_some() {
+                return Some(());
+            }
+            self.maybe_larger.insert(node);
+        }
         if let Some(key) = if fits { Some(key) } else { library::larger(self.types, key) } {
             (fits || self.fits(node, key)).then_some(())?;
             return self.name(node, key, Form::Object).map(|()| self.queue_object(node, key));

@@ -40,7 +40,7 @@ impl Typer<'_> {
 
     /// The link of an intrusive list or table, or a base, lies in a record that no pointer names.
     /// It is believed if the module has just one that has the link there, and the block's size.
-    fn try_container(&mut self, &Guess { node, key, inside, .. }: &Guess) -> Option<()> {
+    pub fn try_container(&mut self, &Guess { node, key, inside, .. }: &Guess) -> Option<()> {
         let key = self.container(node, key, inside)?;
         self.name(node, key, Form::Object).map(|()| self.queue_object(node, key))
     }
@@ -107,7 +107,9 @@ impl Typer<'_> {
         }
         let last = self.graph.nodes[node].address + (count - 1) * element.size;
         let is_counted = is_counted || element.size == 16 && self.is_in_ring(last);
-        let is_text = element.size == 1 && self.begins_with_text(self.graph.nodes[node].address);
+        let room = self.graph.nodes[node].range();
+        let first = self.graph.edges.of(node).first().map(|it| room.start + u64::from(it.offset));
+        let is_text = element.size == 1 && first.is_some_and(|it| self.is_behind_text(room, it));
         let compared = if is_text { 0 } else { COMPARED };
         for index in 0..self.graph.edges.of(node).len().min(compared) {
             let edge = self.graph.edges.of(node)[index];

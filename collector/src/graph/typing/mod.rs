@@ -49,6 +49,9 @@ use super::symbols::{SymbolCache, stamps};
 use crate::symbols::types::DebugTypes;
 use crate::trace::{BlindSpot, Hides};
 
+const SPENT: &str =
+    "some types are missing, as there is more debug information than one graph reads";
+
 /// What is kept from graph to graph.
 #[derive(Default)]
 pub struct Typing {
@@ -81,14 +84,7 @@ impl Typing {
         typer.doubt_tails_of_strings()?;
         typer.make_roots_of_tasks(&erased, &draft.reached)?;
         let advice = typer.advice(symbols);
-        Ok(advice.or_else(|| {
-            self.types.is_spent().then(|| {
-                BlindSpot {
-            text: "some types are missing, as there is more debug information than one graph reads"
-                .into(),
-            hides: Hides::Nothing,
-        }
-            })
-        }))
+        let spent = || BlindSpot { text: SPENT.into(), hides: Hides::Nothing };
+        Ok(advice.or_else(|| self.types.is_spent().then(spent)))
     }
 }

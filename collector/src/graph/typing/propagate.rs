@@ -5,7 +5,14 @@ use anyhow::Result;
 use super::slots::{Content, Slot, choose};
 use super::typer::{InUse, Run, Typer, near};
 use crate::process::Memory;
-use crate::trace::Strength;
+use crate::trace::{Edge, Strength};
+
+/// An edge of a stored graph may be weak because the program has said so, which no type overrules.
+pub fn set_strength(edge: &mut Edge, strength: Strength) {
+    if edge.strength != Strength::Weak {
+        edge.strength = strength;
+    }
+}
 
 impl Typer<'_> {
     /// Goes on until no typed block is left whose pointers are yet to be followed.
@@ -37,9 +44,11 @@ impl Typer<'_> {
             return;
         }
         let Some((offset, is_in_use)) = self.place_in_run(run, edge.offset.into()) else {
-            self.graph.edges.of_mut(run.node)[index].strength = Strength::Doubtful;
-            return;
+            return set_strength(&mut self.graph.edges.of_mut(run.node)[index], Strength::Doubtful);
         };
+        if self.maybe_larger.contains(&run.node) && offset >= self.types.get(run.key).size {
+            return;
+        }
         let address = self.graph.nodes[run.node].address + u64::from(edge.offset);
         let is_consumed = self.consumed.get(&run.node).is_some_and(|it| it.contains(&address));
         let (read, slots) = (near(self.copy, address), self.slots.at(self.types, run.key, offset));
@@ -53,7 +62,7 @@ impl Typer<'_> {
             known.set(Some(field));
             self.graph.edges.of_mut(run.node)[index].field = field;
         }
-        self.graph.edges.of_mut(run.node)[index].strength = match chosen {
+        let strength = match chosen {
             _ if !is_in_use || is_consumed => Strength::Doubtful,
             Some((_, target)) => {
                 self.assign(edge.to, target, &read);
@@ -61,6 +70,7 @@ impl Typer<'_> {
             }
             None => self.strength_of_unnamed(&slots, address, offset),
         };
+        set_strength(&mut self.graph.edges.of_mut(run.node)[index], strength);
     }
 
     /// For an offset in a block: the offset in its object, and whether that object is in use.
@@ -96,7 +106,13 @@ impl Typer<'_> {
         let read = near(self.copy, address);
         let may_point = |slot: &Slot| match slot.content {
             Content::Pointer | Content::Opaque => true,
-            Content::Bytes(start) => !self.begins_with_text(address - offset + start),
+            Content::Bytes { start, size } => {
+                let start = address - offset + start;
+                let end = size.map(|it| start.saturating_add(it));
+                let end =
+                    end.or_else(|| Some(self.graph.nodes[self.node_at(address)?].range().end));
+                !end.is_some_and(|end| self.is_behind_text(start..end, address))
+            }
         };
         match slots.iter().any(|slot| slot.holds(&read) && may_point(slot)) {
             true => Strength::Firm,

@@ -7,6 +7,7 @@ use anyhow::Result;
 use hashbrown::HashMap;
 
 use super::erased::RustModules;
+use super::library::Target;
 use super::spelling::is_library;
 use super::typer::{Form, Typer};
 use crate::graph::inventory::Callers;
@@ -21,7 +22,7 @@ const COMPARED: usize = 64;
 #[derive(Clone, Copy)]
 struct Receiver {
     pointee: TypeKey,
-    /// The variable is declared in the line that allocates.
+    /// The variable is declared in the line that allocates. If not, its function returns its type.
     is_sure: bool,
 }
 
@@ -80,7 +81,7 @@ impl Typer<'_> {
         None
     }
 
-    /// `None` if variables of several types could be it.
+    /// `None` if variables of several types could be it, or if nothing but its size speaks for one.
     fn receiver_in(&mut self, block: NodeId, call: &Signature) -> Option<Receiver> {
         let mut found = Vec::new();
         for variable in &call.variables {
@@ -95,15 +96,17 @@ impl Typer<'_> {
         let has_sure = found.iter().any(|it| it.is_sure);
         found.retain(|it| it.is_sure == has_sure);
         let name = &self.types.get(found.first()?.pointee).name;
+        let result = call.result.and_then(|it| self.types.get(it).pointee());
+        (has_sure || result.is_some_and(|it| self.types.get(it).name == *name)).then_some(())?;
         found.iter().all(|it| self.types.get(it.pointee).name == *name).then(|| found[0])
     }
 
-    /// Whether the block has pointers, and only where the type can have them.
+    /// Whether the block has pointers, and only where the type can have them. A `void *` proves nothing.
     fn has_pointers_of(&mut self, node: NodeId, key: TypeKey) -> bool {
         let mut has_one = false;
         for edge in self.graph.edges.of(node).iter().take(COMPARED) {
             let slots = self.slots.at(self.types, key, edge.offset.into());
-            has_one |= slots.iter().any(|it| it.is_pointer());
+            has_one |= slots.iter().any(|it| it.is_pointer() && it.target != Target::Unknown);
             if slots.is_empty() {
                 return false;
             }

@@ -18,7 +18,11 @@ pub enum Content {
     #[default]
     Opaque,
     /// Text or raw storage, in an array that starts at this offset of the outermost type.
-    Bytes(u64),
+    /// Without a size, it goes on to the end of its block.
+    Bytes {
+        start: u64,
+        size: Option<u64>,
+    },
 }
 
 /// One meaning that a word can have. Padding and small numbers have none.

@@ -1,6 +1,8 @@
 //! Tells text from pointers. A string is often shorter than its room, and the rest of that room
 //! keeps the pointers of whatever was there before.
 
+use std::ops::Range;
+
 use anyhow::Result;
 use hashbrown::HashMap;
 
@@ -10,13 +12,25 @@ use crate::trace::{Id, Node, NodeId, Strength, TypeId};
 
 /// How far before the end of a block the end of its string is looked for.
 const LONGEST_TAIL: u64 = 64;
+/// A larger array of bytes may be an arena, whose first object happens to be a string.
+const LARGEST_ROOM: u64 = 1024;
 /// So many letters before a zero make a string.
 const LETTERS: usize = 4;
 /// So many blocks of one layout, if they are most of that layout, show that a word is a field.
 const FIELD_WITNESSES: u32 = 3;
 
 impl Typer<'_> {
-    pub fn begins_with_text(&self, address: u64) -> bool {
+    /// Whether the word at `address` is a leftover in the room of a string. A large room is taken
+    /// for a string's only near its end, and if text reaches that far.
+    pub fn is_behind_text(&self, room: Range<u64>, address: u64) -> bool {
+        let mut before = (address.saturating_sub(LONGEST_TAIL)..address).step_by(8);
+        self.begins_with_text(room.start)
+            && (room.end.saturating_sub(room.start) <= LARGEST_ROOM
+                || room.end.saturating_sub(address) <= LONGEST_TAIL
+                    && before.any(|it| self.begins_with_text(it)))
+    }
+
+    fn begins_with_text(&self, address: u64) -> bool {
         let Some(bytes) = self.copy.memory.bytes(address, 8) else { return false };
         let is_text = |it: &&u8| it.is_ascii_graphic() || it.is_ascii_whitespace();
         let length = bytes.iter().take_while(is_text).count();

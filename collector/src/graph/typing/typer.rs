@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::slot_cache::Slots;
 use crate::graph::copy::ProcessCopy;
@@ -99,6 +99,8 @@ pub struct Typer<'a> {
     pub guesses: Vec<Guess>,
     /// The type that has a member of some type at some offset, by those two and the block's size.
     pub containers: HashMap<(TypeKey, u64, u64), Option<TypeKey>>,
+    /// Older blocks that may be a larger record which only begins with their type.
+    pub maybe_larger: HashSet<NodeId>,
     /// The addresses of the messages that a channel's block no longer has.
     pub consumed: HashMap<NodeId, Range<u64>>,
 }
@@ -133,6 +135,7 @@ impl<'a> Typer<'a> {
             runs: Vec::new(),
             guesses: Vec::new(),
             containers: HashMap::new(),
+            maybe_larger: HashSet::new(),
             consumed: HashMap::new(),
         }
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use hashbrown::HashMap;
 
+use super::propagate::set_strength;
 use super::slots::choose;
 use super::spelling::is_library;
 use super::typer::{Typer, near};
@@ -53,14 +54,14 @@ impl Typer<'_> {
             let slots = self.slots.at(self.types, key, edge.offset.into());
             let Some((slot, target)) = choose(&slots, &read) else {
                 let offset = u64::from(edge.offset);
-                self.graph.root_edges.of_mut(root)[index].strength =
-                    self.strength_of_unnamed(&slots, address + offset, offset);
+                let strength = self.strength_of_unnamed(&slots, address + offset, offset);
+                set_strength(&mut self.graph.root_edges.of_mut(root)[index], strength);
                 continue;
             };
             if edge.offset > 0 || !slot.name.path.is_empty() || self.types.get(key).size > 8 {
                 self.name_root_edge(root, index, &format!("{name}{}", slot.name.path));
             }
-            self.graph.root_edges.of_mut(root)[index].strength = target.strength();
+            set_strength(&mut self.graph.root_edges.of_mut(root)[index], target.strength());
             self.assign(edge.to, target, &read);
         }
     }

@@ -103,7 +103,8 @@ impl Walk<'_> {
                 if stride == 1 {
                     // The start is not known within an outer array, whose elements are folded.
                     if !descent.slot.name.is_in_array() {
-                        descent.slot.content = Content::Bytes(start);
+                        let size = (entered.size > stride).then_some(entered.size);
+                        descent.slot.content = Content::Bytes { start, size };
                     }
                     return self.found.push(descent.slot);
                 }
