@@ -20,6 +20,7 @@ mod fleet;
 mod formats;
 mod graph_shapes;
 mod graphs;
+mod holder_shares;
 mod holders;
 mod installing;
 mod layers;

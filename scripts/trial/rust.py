@@ -72,7 +72,6 @@ TRIALS = [
         runiq,
         r".*SimpleFilter.*::detect \S*filters\.rs:43",
         r"\bfilter\b.*\binner\b",
-        fault="the path leaves out the name of the local",
         slow=True,
     ),
 ]

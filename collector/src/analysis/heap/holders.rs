@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
+use super::owners::Namesake;
 use super::ways::Ways;
 use super::{Class, FieldAuthor};
 use crate::analysis::{Selection, SiteId};
@@ -58,6 +59,10 @@ pub struct Route {
     pub parent: Option<usize>,
     /// The root that it starts from, if it has no parent.
     pub root: Option<String>,
+    /// Of the root at which the path to it begins.
+    pub namesake: Namesake,
+    /// The first route that the same root leads to by the same pointers, whichever holder it has.
+    pub first_alike: usize,
     /// The pointers that lead into it. It may be empty after a root.
     pub entry: String,
     /// The same, without the name of what they start from.
@@ -178,8 +183,8 @@ impl Holders {
     }
 
     /// What is the same in two paths that differ only in how long their lists are.
-    pub fn shape(&self, route: usize) -> Vec<(Option<&str>, &str)> {
-        self.towards_root(route).map(|route| (route.root.as_deref(), &*route.entry)).collect()
+    pub fn shape(&self, route: usize) -> Vec<(Option<&str>, &str, bool)> {
+        self.towards_root(route).map(|it| (it.root.as_deref(), &*it.entry, it.doubtful)).collect()
     }
 
     /// The route of the program's own field that has these blocks inside its containers. That is the

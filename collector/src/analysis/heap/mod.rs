@@ -2,7 +2,8 @@
 //!
 //! [`Selection::graphs`] picks the graphs, and the methods of [`Graphs`] answer over all of them.
 //! The filters choose which blocks count; paths may lead through any. Nothing here recurses, and
-//! all work is within a logarithm of linear in the size of a graph.
+//! all work is within a logarithm of linear in the size of a graph. Only that for retained sizes also
+//! grows with the number of types on a path.
 //!
 //! `reach` searches a graph from its roots, and `leaks` sums what is left. `lists` decides who holds
 //! the members of the `chains`, `cursors` finds the pointers that only look into a block, and `reroute`

@@ -6,7 +6,7 @@
 use hashbrown::HashMap;
 
 use super::reach::{Reach, Source};
-use crate::trace::{NodeId, RootId, Table, ids};
+use crate::trace::{NodeId, RootId, RootKind, Table, ids};
 
 ids! {
     OwnerId;
@@ -16,6 +16,14 @@ ids! {
 const MAX_ROOTS: usize = 3;
 const NO_ROOT: OwnerId = OwnerId(0);
 const MANY_ROOTS: OwnerId = OwnerId(1);
+
+/// A module is loaded at a multiple of this.
+const PAGE: u64 = 4096;
+
+/// Tells apart the globals of one name, such as statics of different files, and is the same in all
+/// processes of a program: the place in its page, and how many of that name and place come before it.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Namesake(u64, u32);
 
 #[derive(Clone, Default)]
 pub struct Owner {
@@ -30,17 +38,20 @@ pub struct Owners {
     pub of_node: Table<NodeId, OwnerId>,
     /// Roots that read the same, such as the frames of a recursion, count as the first of them.
     pub first_alike: Table<RootId, RootId>,
+    pub namesakes: Table<RootId, Namesake>,
 }
 
 impl Owners {
     pub fn new(reach: &Reach) -> Self {
-        let mut firsts = HashMap::new();
-        let first_alike = (reach.graph.roots.entries())
-            .map(|(id, root)| *firsts.entry((root.kind, &root.name, &root.thread)).or_insert(id));
+        let (namesakes, mut firsts) = (namesakes(reach), HashMap::new());
+        let first_alike = reach.graph.roots.entries().map(|(id, root)| {
+            *firsts.entry((root.kind, &root.name, &root.thread, namesakes[id])).or_insert(id)
+        });
         let mut owners = Self {
             all: vec![Owner::default(); 2].into(),
             of_node: vec![NO_ROOT; reach.graph.nodes.len()].into(),
             first_alike: first_alike.collect(),
+            namesakes,
         };
         let mut roots: Vec<_> = owners.first_alike.entries().map(|(id, &it)| (it, id)).collect();
         roots.sort_unstable();
@@ -85,4 +96,17 @@ impl Owners {
             });
         }
     }
+}
+
+fn namesakes(reach: &Reach) -> Table<RootId, Namesake> {
+    let (mut known, mut counts) = (HashMap::new(), HashMap::<_, u32>::new());
+    let all = reach.graph.roots.iter().map(|root| match root.kind {
+        RootKind::Global => *known.entry((&root.name, root.address)).or_insert_with(|| {
+            let count = counts.entry((&root.name, root.address % PAGE)).or_default();
+            *count += 1;
+            Namesake(root.address % PAGE, *count - 1)
+        }),
+        _ => Namesake::default(),
+    });
+    all.collect()
 }

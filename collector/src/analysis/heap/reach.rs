@@ -41,6 +41,8 @@ pub struct Reach {
     /// Every block, each after the one that it was reached from.
     pub(super) order: Vec<NodeId>,
     reachable: usize,
+    /// How many waves have only firm pointers on their paths.
+    firm_waves: u32,
     /// Edges that stand for a run of a list's links, and the positions of each source's among them.
     shortcuts: Vec<Edge>,
     shortcuts_of: HashMap<Source, Vec<usize>>,
@@ -51,6 +53,12 @@ pub(super) trait Search {
     fn order(&self) -> &[NodeId];
 
     fn follow(&mut self, from: Source, is_taken: impl Fn(&Edge) -> bool);
+
+    /// A frame may have a copy of a variable's pointer, and the path should name the variable.
+    fn start(&mut self, root: RootId) {
+        self.follow(Source::Root(root), |it| it.field != FieldId::NONE);
+        self.follow(Source::Root(root), |it| it.field == FieldId::NONE);
+    }
 
     /// Searches breadth first from the blocks that `order` has from `first` on. It takes a pointer
     /// that is no known field only when the fields lead no further.
@@ -90,6 +98,7 @@ impl Reach {
             arrivals: vec![NO_ARRIVAL; count].into(),
             order: Vec::with_capacity(count),
             reachable: 0,
+            firm_waves: 0,
             shortcuts: Vec::new(),
             shortcuts_of: HashMap::new(),
             graph,
@@ -128,6 +137,15 @@ impl Reach {
 
     pub(super) fn is_firmly_reached(&self, node: NodeId) -> bool {
         self.arrival(node).is_some_and(|(_, edge)| edge.is_firm())
+    }
+
+    /// Whether an edge is a known field of a block that less lasting roots hold. Unlike a word in a
+    /// frame it is no passing pointer, so its target outlives the holder that has it.
+    pub(super) fn holds_from_later_wave(&self, from: Source, edge: Edge) -> bool {
+        let later = self.waves[edge.to] + 1..self.firm_waves;
+        edge.is_firm()
+            && edge.field != FieldId::NONE
+            && matches!(from, Source::Block(node) if later.contains(&self.waves[node]))
     }
 
     /// The roots, and then the reachable blocks.
@@ -202,11 +220,12 @@ impl Reach {
             let first = self.order.len();
             for &(_, root) in wave {
                 self.root_waves[root] = waves;
-                self.follow(Source::Root(root), waves, Edge::is_firm);
+                Wave(self, waves).start(root);
             }
             self.spread(first, waves);
             waves += 1;
         }
+        self.firm_waves = waves;
         // A block that only these pointers lead to is not leaked, so one of them has to hold it.
         for strength in [Strength::Weak, Strength::Doubtful] {
             let mut next = 0;

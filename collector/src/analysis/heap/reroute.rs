@@ -40,7 +40,7 @@ impl Reach {
             shortcuts: Vec::new(),
         };
         for (root, _) in self.graph.roots.entries() {
-            search.follow(Source::Root(root), |_| true);
+            search.start(root);
         }
         search.exhaust(0);
         // What is left has owners that only it leads to, or is on a list whose head does.

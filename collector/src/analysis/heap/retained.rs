@@ -7,7 +7,7 @@
 use std::collections::VecDeque;
 use std::hash::Hash;
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 
 use super::reach::{Reach, Source};
 use crate::trace::{NodeId, Table, ids};
@@ -17,8 +17,6 @@ ids! {
 }
 
 const EMPTY: SetId = SetId(0);
-/// A path's groups after so many retain only their own blocks. It bounds how often a block is visited.
-const MOST_GROUPS: u32 = 256;
 /// The most results of comparing two sets that are remembered.
 const REMEMBERED: usize = 1 << 20;
 
@@ -60,9 +58,6 @@ impl Reach {
         let mut by_set: Table<SetId, u64> = vec![0; sets.all.len() + 1].into();
         for (node, &set) in passed.entries() {
             by_set[set] += size(node);
-            if let Some(group) = group(node).filter(|&it| !sets.has(set, it)) {
-                *sums.entry(group).or_default() += size(node);
-            }
         }
         for (index, &(rest, group, _)) in sets.all.iter().enumerate().rev() {
             let sum = by_set[SetId(index as u32 + 1)];
@@ -101,22 +96,28 @@ impl<K: Copy + Hash + Eq> Sets<K> {
         self.groups(set).any(|it| it == group)
     }
 
+    fn count(&self, set: SetId) -> u32 {
+        self.get(set).map_or(0, |it| it.2)
+    }
+
     fn with(&mut self, set: SetId, group: K) -> SetId {
-        let last = self.get(set);
-        let count = last.map_or(0, |it| it.2);
-        if count == MOST_GROUPS || last.is_some_and(|it| it.1 == group) {
+        if self.get(set).is_some_and(|it| it.1 == group) {
             return set;
         }
-        if let Some(&known) = self.extended.get(&(set, group)) {
-            return known;
+        match self.extended.get(&(set, group)) {
+            Some(&known) => known,
+            None if self.has(set, group) => *self.extended.entry((set, group)).or_insert(set),
+            None => self.with_new(set, group),
         }
-        let mut larger = set;
-        if !self.has(set, group) {
+    }
+
+    /// The set must not have the group yet.
+    fn with_new(&mut self, set: SetId, group: K) -> SetId {
+        let count = self.count(set);
+        *self.extended.entry((set, group)).or_insert_with(|| {
             self.all.push((set, group, count + 1));
-            larger = SetId(self.all.len() as u32);
-        }
-        self.extended.insert((set, group), larger);
-        larger
+            SetId(self.all.len() as u32)
+        })
     }
 
     /// The groups of `set` that are in `other`, or are `kept`.
@@ -127,8 +128,21 @@ impl<K: Copy + Hash + Eq> Sets<K> {
         if let Some(&known) = self.compared.get(&(set, other, kept)) {
             return known;
         }
-        let both = self.groups(set).filter(|&it| Some(it) == kept || self.has(other, it));
-        let common = Vec::from_iter(both).into_iter().rfold(EMPTY, |set, it| self.with(set, it));
+        // Only what the two have after their shared beginning needs comparing.
+        let (mut ends, mut added) = ([set, other], [Vec::new(), Vec::new()]);
+        while ends[0] != ends[1] {
+            let longer = usize::from(self.count(ends[1]) > self.count(ends[0]));
+            let Some((rest, group, _)) = self.get(ends[longer]) else { break };
+            ends[longer] = rest;
+            added[longer].push(group);
+        }
+        let [own, others] = added;
+        let mut lost = HashSet::<_>::from_iter(own.iter().filter(|&&it| Some(it) != kept));
+        if !lost.is_empty() {
+            others.iter().for_each(|it| _ = lost.remove(it));
+        }
+        let both = own.iter().filter(|it| !lost.contains(it));
+        let common = both.rfold(ends[0], |set, &it| self.with_new(set, it));
         if self.compared.len() >= REMEMBERED {
             self.compared.clear();
         }

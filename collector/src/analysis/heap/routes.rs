@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::holders::{Holder, HolderKey, Holders, Inner, Route};
 use super::kinds::{Kind, RuntimePaths};
 use super::links::clip;
-use super::owners::{Owner, Owners};
+use super::owners::{Namesake, Owner, Owners};
 use super::sharing::Sharing;
 use super::steps::{Start, Step, StepId, Steps};
 use super::{Graphs, Heap};
@@ -32,23 +32,27 @@ impl Graphs<'_> {
 }
 
 /// What is the same in the routes of equal workers.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct RouteKey {
-    holder: usize,
-    /// The parent, or else the name of the root.
-    start: Result<usize, String>,
+    /// The parent, or else the root.
+    start: Result<usize, RootKey>,
     field: String,
     family: Kind,
     doubtful: bool,
 }
 
+/// What is the same in the roots of equal workers, with the executable.
+type RootKey = (String, HolderKey, Namesake);
+
 #[derive(Default)]
 struct Builder {
     found: Holders,
     /// With the executable.
-    holders: HashMap<(String, HolderKey), usize>,
-    /// Each with the most blocks that one worker has in it. It reads as in that worker.
-    routes: HashMap<RouteKey, (usize, u32)>,
+    holders: HashMap<(String, HolderKey, Vec<Namesake>), usize>,
+    /// By holder, each with the most blocks that one worker has in it. It reads as in that worker.
+    routes: HashMap<(usize, RouteKey), (usize, u32)>,
+    /// The first routes of any holder. A key has the first that is like the parent.
+    alike: HashMap<RouteKey, usize>,
 }
 
 impl Builder {
@@ -81,15 +85,19 @@ impl Builder {
         for step in steps.all.iter() {
             let holder = *holders.entry(step.owner).or_insert_with(|| {
                 let nearest_bytes = |root| nearest.get(&(step.owner, root)).copied();
-                self.add_holder(heap, holder(heap, &owners.all[step.owner], nearest_bytes))
+                let owner = &owners.all[step.owner];
+                let namesakes = owner.roots.iter().map(|&it| owners.namesakes[it]).sorted();
+                self.add_holder(heap, holder(heap, owner, nearest_bytes), namesakes.collect())
             });
-            routes.push(self.add_route(heap, step, route(heap, &steps.all, step, &routes, holder)));
+            let new = route(heap, &steps.all, step, &routes, holder, owners.namesakes[step.root]);
+            routes.push(self.add_route(heap, step, new));
         }
 
         for ((step, site, others), amount) in sums {
             let (others, process) = (&sharing.all[others as usize], heap.info.process);
             let all = [step].into_iter().chain(others.steps.iter().copied());
-            let all = Vec::from_iter(all.map(|it| routes[it]).unique());
+            let all = all.map(|it| routes[it]).unique_by(|&it| self.found.routes[it].first_alike);
+            let all = Vec::from_iter(all);
             self.found.routes[all[0]].sites.push((site, amount));
             self.found.ways.count(
                 site,
@@ -107,10 +115,10 @@ impl Builder {
         }
     }
 
-    fn add_holder(&mut self, heap: &Heap, new: Holder) -> usize {
+    fn add_holder(&mut self, heap: &Heap, new: Holder, namesakes: Vec<Namesake>) -> usize {
         let program = heap.selection.trace.processes[heap.info.process].executable.clone();
         let all = &mut self.found.holders;
-        let index = *self.holders.entry((program, new.key())).or_insert(all.len());
+        let index = *self.holders.entry((program, new.key(), namesakes)).or_insert(all.len());
         match all.get_mut(index) {
             Some(known) => {
                 known.processes.extend(new.processes);
@@ -122,17 +130,24 @@ impl Builder {
         index
     }
 
-    fn add_route(&mut self, heap: &Heap, step: &Step, new: Route) -> usize {
+    fn add_route(&mut self, heap: &Heap, step: &Step, mut new: Route) -> usize {
         let graph = &heap.reach.graph;
+        let root = || {
+            let program = heap.selection.trace.processes[heap.info.process].executable.clone();
+            let alone = Owner { roots: vec![step.root], has_many_roots: false };
+            (program, holder(heap, &alone, |_| None).key(), new.namesake)
+        };
         let key = RouteKey {
-            holder: new.holder,
-            start: new.parent.ok_or_else(|| clip(&graph.roots[step.root].name).into()),
+            start: new.parent.ok_or_else(root),
             field: clip(&graph.fields[step.field]).into(),
             family: step.family,
             doubtful: step.doubtful,
         };
         let all = &mut self.found.routes;
-        let (index, blocks) = self.routes.entry(key).or_insert((all.len(), step.blocks));
+        let start = key.start.clone().map(|parent| all[parent].first_alike);
+        new.first_alike = *self.alike.entry(RouteKey { start, ..key.clone() }).or_insert(all.len());
+        let (index, blocks) =
+            self.routes.entry((new.holder, key)).or_insert((all.len(), step.blocks));
         match all.get_mut(*index) {
             Some(known) if step.blocks > *blocks => {
                 *blocks = step.blocks;
@@ -210,6 +225,7 @@ fn route(
     step: &Step,
     routes: &Table<StepId, usize>,
     holder: usize,
+    namesake: Namesake,
 ) -> Route {
     let graph = &heap.reach.graph;
     let (parent, root, entry, link) = match step.start {
@@ -234,6 +250,8 @@ fn route(
         holder,
         parent,
         root,
+        namesake,
+        first_alike: 0,
         entry,
         link,
         author: step.entry.author(graph),

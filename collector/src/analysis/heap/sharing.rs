@@ -105,7 +105,10 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
     for from in reach.sources() {
         for (edge, retains) in reach.edges(from) {
             let Some((own, best)) = steps.of(edge.to).zip(reach.arrival(edge.to)) else { continue };
-            if !retains
+            let is_copy =
+                matches!(from, Source::Root(_)) && best.0 == from && edge.field == FieldId::NONE;
+            if !retains && !reach.holds_from_later_wave(from, edge)
+                || is_copy
                 || is_collection.get(own.0 as usize) != Some(&true)
                 || best == (from, edge)
                 || cursors.has(from, edge)

@@ -106,15 +106,14 @@ impl HoldersBySite {
             .collect();
         // Paths that differ only in their lengths, or in the classes of their blocks, read as one.
         let (mut by_site, mut positions) = (HashMap::<_, Vec<Share>>::new(), HashMap::new());
-        for (site, way) in found.ways.ranked() {
-            let kind = found.holders[found.routes[way.route].holder].kind;
+        for (site, way) in found.ranked_ways() {
             let shares = by_site.entry(site).or_default();
             let route = if way.is_shared() { way.route } else { found.own_field(way.route) };
-            let key = (site, found.shape(route), kind, way.only_lists);
+            let key = (site, found.shape(route), found.routes[route].namesake, way.only_lists);
             let position = *positions.entry(key).or_insert(shares.len());
             match shares.get_mut(position) {
-                Some(share) => share.way.add(way),
-                None => shares.push(Share { hold: Hold::Route, way: Way { route, ..way.clone() } }),
+                Some(share) => share.way.add(&way),
+                None => shares.push(Share { hold: Hold::Route, way: Way { route, ..way } }),
             }
         }
         drop(positions);

@@ -8,7 +8,7 @@ use hashbrown::HashMap;
 use super::Class;
 use super::kinds::{Families, Kind};
 use super::links::Links;
-use super::owners::{OwnerId, Owners};
+use super::owners::{Owner, OwnerId, Owners};
 use super::reach::{Reach, Source};
 use crate::trace::{Edge, FieldId, NodeId, RootId, Strength, Table, ids};
 
@@ -135,7 +135,16 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
 
     /// The step that a block would be in if this were the path to it. `None` if there are too many.
     pub fn other(&mut self, start: Start, edge: Edge) -> Option<StepId> {
-        let id = self.step(start, edge).ok()?;
+        // A root of a later wave is not among a block's owners, and has the way under its own name.
+        let owner = self.owners.of_node[edge.to];
+        let Owner { ref roots, has_many_roots } = self.owners.all[owner];
+        let owner = match start {
+            Start::Step(id) if !has_many_roots && !roots.contains(&self.all[id].root) => {
+                self.all[id].owner
+            }
+            _ => owner,
+        };
+        let id = self.step(start, edge, owner).ok()?;
         let step = &mut self.all[id];
         match start {
             _ if step.blocks > 0 => {}
@@ -150,7 +159,7 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
     fn place(&mut self, node: NodeId) {
         let Some((source, edge)) = self.reach.arrival(node) else { return };
         let start = self.start(source);
-        let id = self.step(start, edge).unwrap_or_else(|last| {
+        let id = self.step(start, edge, self.owners.of_node[node]).unwrap_or_else(|last| {
             self.all[last].cut = true;
             last
         });
@@ -173,8 +182,8 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
     }
 
     /// Past the limits, it fails with the step that must do instead.
-    fn step(&mut self, start: Start, edge: Edge) -> Result<StepId, StepId> {
-        let (kind, owner) = ((self.kind)(edge.to), self.owners.of_node[edge.to]);
+    fn step(&mut self, start: Start, edge: Edge, owner: OwnerId) -> Result<StepId, StepId> {
+        let kind = (self.kind)(edge.to);
         let doubtful = edge.strength == Strength::Doubtful;
         let field = (edge.field, doubtful);
         if let Some(&id) = self.known.get(&(start, field, kind, owner)) {

@@ -84,7 +84,7 @@ pub fn retainers(graphs: &Graphs, site: Option<SiteId>, found: &Holders) -> impl
             doubtful: found.is_doubtful(id),
         }
     };
-    let way = |(_, way): (SiteId, &Way)| {
+    let way = |(_, way): (SiteId, Way)| {
         object! {
             path: names::hops(found, way.route).join(" -> "),
             only_lists: way.only_lists,
@@ -114,7 +114,7 @@ pub fn retainers(graphs: &Graphs, site: Option<SiteId>, found: &Holders) -> impl
         leaked_bytes: found.all_leaked().bytes,
         unknown_bytes: found.all_unreached().bytes,
         holders: Vec::from_iter(holders),
-        owners: site.map(|_| Vec::from_iter(found.ways.ranked().into_iter().map(way))),
+        owners: site.map(|_| Vec::from_iter(found.ranked_ways().into_iter().map(way))),
     }
 }
 

@@ -9,6 +9,7 @@ use crate::trace::RootKind;
 /// The room for one name inside a longer text.
 const NAME: usize = 44;
 const ARROW: &str = " -> ";
+const DOUBTFUL: &str = " (doubtful)";
 
 /// `global g_entries`, `stack frame of main`, `g_index together with g_queue`
 pub fn holder(holder: &Holder) -> String {
@@ -34,7 +35,9 @@ pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
     let routes: Vec<_> = holders.towards_root(route).collect();
     let root =
         routes[routes.len() - 1].parent.and_then(|_| holders.first_route(route).root.clone());
-    let cut = root.into_iter().flat_map(|root| [root, "…".into()]);
+    let last_cut = routes[routes.len() - 1].parent;
+    let gap = gap(last_cut.is_some_and(|it| holders.is_doubtful(it)));
+    let cut = root.into_iter().flat_map(|root| [root, gap.clone()]);
     let hops = Vec::from_iter(routes.into_iter().rev().flat_map(own_hops));
     let last_own = hops.iter().rposition(|it| it.1 == FieldAuthor::Program).unwrap_or(0);
     let shown = hops
@@ -44,11 +47,16 @@ pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
     cut.chain(shown.map(|(_, it)| it.0)).collect()
 }
 
+/// What stands for the hops that are left out.
+fn gap(is_doubtful: bool) -> String {
+    format!("…{}", if is_doubtful { DOUBTFUL } else { "" })
+}
+
 fn own_hops(route: &Route) -> Vec<(String, FieldAuthor)> {
     let mut hops = Vec::from_iter(route.root.iter().map(|it| (it.clone(), FieldAuthor::Unknown)));
     hops.extend((!route.entry.is_empty()).then(|| (route.entry.clone(), route.author)));
     if let Some(hop) = hops.last_mut().filter(|_| route.doubtful) {
-        *hop = (format!("{} (doubtful)", hop.0), FieldAuthor::Unknown);
+        *hop = (format!("{}{DOUBTFUL}", hop.0), FieldAuthor::Unknown);
     }
     hops.extend(route.inner.iter().map(|inner| match inner.repeats {
         0 | 1 => (inner.entry.clone(), inner.author),
@@ -66,9 +74,14 @@ pub fn path(holders: &Holders, route: usize) -> String {
 
 /// Leaves out the hops after the root until it fits, as the end of a path says most.
 pub fn shortened(hops: Vec<String>, room: usize) -> String {
-    let mut hops = Vec::from_iter(hops.iter().map(|hop| short_function(hop, NAME + 16)));
+    let short = |hop: &String| match hop.rsplit_once(DOUBTFUL) {
+        Some((name, rest)) => format!("{}{DOUBTFUL}{rest}", short_function(name, NAME + 16)),
+        None => short_function(hop, NAME + 16),
+    };
+    let mut hops = Vec::from_iter(hops.iter().map(short));
     while hops.len() > 3 && width(&hops.join(ARROW)) > room {
-        hops.splice(1..3, ["…".into()]);
+        let gap = gap(hops[1..3].iter().any(|it| it.contains(DOUBTFUL)));
+        hops.splice(1..3, [gap]);
     }
     hops.join(ARROW)
 }

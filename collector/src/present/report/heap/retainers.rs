@@ -34,7 +34,7 @@ fn whose(graphs: &Graphs, holder: &Holder) -> String {
 pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, rows: usize) {
     let (profile, all) = (graphs.selection.profile, found.total());
     let (lists, ways): (Vec<_>, Vec<_>) =
-        found.ways.ranked().into_iter().map(|it| it.1).partition(|way| way.only_lists);
+        found.ranked_ways().into_iter().map(|it| it.1).partition(|way| way.only_lists);
     page.field("site", Tone::Faint, &format!("{}: {}", names::site(profile, site), amount(all)));
     let (shown, rest) = first_and_rest(&ways, rows, |way| way.own);
     for way in shown {
