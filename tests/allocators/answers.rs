@@ -41,7 +41,8 @@ fn leaked(taken: &Taken) -> Vec<(u64, u64)> {
 }
 
 fn hides(taken: &Taken) -> Vec<Hides> {
-    taken.info.blind_spots.iter().map(|it| it.hides).filter(|&it| it != Hides::Nothing).collect()
+    let all = taken.info.blind_spots.iter().map(|it| it.hides);
+    all.filter(|it| !matches!(it, Hides::Nothing | Hides::Types)).collect()
 }
 
 #[track_caller]

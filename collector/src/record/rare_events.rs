@@ -16,14 +16,16 @@ fn text(event: &Event<'_>) -> String {
     String::from_utf8_lossy(&bytes).into_owned()
 }
 
-/// Where the program's block may start in one of so many bytes: at the first multiple of an
-/// alignment, or a small offset before that.
+/// Where the program's block may start in one of so many bytes: at a multiple of an alignment,
+/// or a small offset before one.
 fn aligned_starts(address: u64, size: u64) -> impl Iterator<Item = u64> {
     const LARGEST_OFFSET: u64 = 256;
     let end = address.saturating_add(size);
-    let aligned =
-        (3..48).filter_map(move |bits| address.checked_next_multiple_of(1 << bits)).dedup();
-    let aligned = aligned.take_while(move |&it| it < end.saturating_add(LARGEST_OFFSET));
+    let multiples = move |from: u64| {
+        let all = (3..48).filter_map(move |bits| from.checked_next_multiple_of(1 << bits)).dedup();
+        all.take_while(move |&it| it < end.saturating_add(LARGEST_OFFSET))
+    };
+    let aligned = multiples(address).chain(multiples(address.saturating_add(LARGEST_OFFSET)));
     let offsets = aligned.clone().flat_map(|it| (it.saturating_sub(LARGEST_OFFSET)..it).step_by(8));
     aligned.chain(offsets).filter(move |it| (address..end).contains(it))
 }

@@ -142,10 +142,10 @@ GROW_IN_HEAP(heap_recalloc_aligned_at, (mi_heap_recalloc_aligned_at)(heap, p, 10
 
 // Destroying a heap frees its blocks, and no others. Deleting one frees none.
 UNCHECKED(two_heaps, doomed = mi_heap_new(), other = mi_heap_new())
-SITE(m_destroyed, 1002, 1000 * 100 + 5000000 + 70, 0, {
+SITE(m_destroyed, 1101, 1000 * 100 + 5000000 + 100 * 70, 0, {
     for (int i = 0; i < 1000; i++) used(mi_heap_malloc(doomed, 100));
     used(mi_heap_malloc(doomed, 5000000));
-    used(mi_heap_malloc_aligned_at(doomed, 70, 256, 16));
+    for (int i = 0; i < 100; i++) used(mi_heap_malloc_aligned_at(doomed, 70, 256, 16));
 })
 SITE(m_freed_then_destroyed, 1, 100, 0, mi_free(used(mi_heap_malloc(doomed, 100))))
 #if MI_MALLOC_VERSION < 30000
