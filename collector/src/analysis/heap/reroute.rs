@@ -103,7 +103,8 @@ impl Search for Rerouting<'_> {
             }
             match lists.of(edge.to) {
                 Some((index, list)) if (list.head.from, list.head.position) == (from, position) => {
-                    if self.ends.try_insert(index, from).is_ok() {
+                    let is_first_visit = self.ends.try_insert(index, from).is_ok();
+                    if is_first_visit {
                         self.walk(index, list, false);
                     }
                 }
