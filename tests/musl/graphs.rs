@@ -40,7 +40,7 @@ fn freed_blocks_hide_no_leak_and_the_heap_is_the_allocators() {
     let held = ["g_old", "g_cache", "g_zeroed", "g_grown"].map(|it| last.reached_from(it).count);
     assert_eq!(held, [200, 500, 100, 50]);
     let split = &trace.report(&["--resident", "--at", "now"])["resident"];
-    assert!(split["mapped_bytes"].as_u64().expect(&split.to_string()) < 64 << 10, "{split}");
+    assert!(split["mapped_bytes"].as_u64().is_some_and(|it| it < 64 << 10), "{split}");
 }
 
 #[test]

@@ -111,7 +111,7 @@ impl Pages {
 
     fn subtract_list(&mut self, mut block: u64) {
         while block != 0 {
-            let slice = (block & !(Self::SEGMENT - 1)) + 264 + (block % Self::SEGMENT >> 16) * 80;
+            let slice = (block & !(Self::SEGMENT - 1)) + 264 + ((block % Self::SEGMENT) >> 16) * 80;
             let page = slice - (self.word(slice) >> 32);
             self.count -= 1;
             self.bytes -= self.word(page + 24) >> 32;
