@@ -5,8 +5,11 @@
 //!
 //! `traces/2.htr` is a shell that runs `suite.c`, and then `own_allocator.c` with `-DPREFIXED` and
 //! one line of input.
+//!
+//! `traces/3.htr` is a shell under `run --graph`. It runs `leftovers.rs`, `prologues.c` with `-DCLONE`
+//! and no debug info, and a program that exits while three tokio tasks `hold` 50,000 bytes each.
 
-use crate::support::{Trace, source_path};
+use crate::support::{Trace, assert_has, list, source_path};
 
 /// An entry is two blocks.
 const ENTRY_BYTES: u64 = 16 + 4096;
@@ -40,4 +43,18 @@ fn version_2_opens_whole() {
         let options = ["--allow", "allocator", "--thread", "parse", "--max-peak", limit];
         trace.read("check", &options).exits(status);
     }
+}
+
+#[test]
+fn version_3_opens_whole() {
+    let trace = Trace::at(&source_path("traces/3.htr"));
+    assert_eq!(trace.report(&[])["gaps"], serde_json::json!(["allocator:prologues"]));
+    assert_eq!(trace.sums("allocated-bytes").of("site_work"), 1000);
+    let found = trace.json("retainers", &[]);
+    let holder = |name| list(&found["holders"]).iter().find(|it| it["name"] == name).unwrap();
+    let (tasks, forgotten) = (holder("hold"), &holder("leftovers::FORGOTTEN")["paths"][0]);
+    assert_eq!((&tasks["tasks"], &tasks["paths"][0]["live_bytes"]), (&3.into(), &150_000.into()));
+    assert_eq!((&forgotten["live_bytes"], &forgotten["doubtful"]), (&7777.into(), &true.into()));
+    let text = trace.read("retainers", &[]).success().stdout;
+    assert_has(&text, &["je_mallocx.constprop.0", "prologues has no debug info for types"]);
 }
