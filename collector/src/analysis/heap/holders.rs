@@ -9,7 +9,7 @@ use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::owners::Namesake;
-use super::ways::Ways;
+use super::ways::{Way, Ways};
 use super::{Class, FieldAuthor};
 use crate::analysis::{Selection, SiteId};
 use crate::trace::{Amount, ProcessId, RootKind};
@@ -133,6 +133,24 @@ impl Holders {
     pub fn largest(&self) -> Vec<&Holder> {
         let holders = self.holders.iter().filter(|holder| holder.retained.count > 0);
         holders.sorted_by_key(|holder| (Reverse(holder.retained.bytes), &holder.name)).collect()
+    }
+
+    /// Each with its site, by rank. A way is not divided by which other roots hold its blocks too.
+    pub fn ranked_ways(&self) -> Vec<(SiteId, Way)> {
+        let parts = self.ways.iter().sorted_unstable_by_key(|(_, way)| way.rank());
+        let alike = parts.into_group_map_by(|&(site, way)| {
+            (site, self.routes[way.route].first_alike, way.only_lists)
+        });
+        let all = alike.into_iter().map(|((site, ..), parts)| {
+            let mut way = parts[0].1.clone();
+            parts[1..].iter().for_each(|it| way.add(it.1));
+            // The other roots have ways of their own, so the holder need not name them.
+            let has_one_root = |&it: &usize| self.holders[self.routes[it].holder].kind.is_some();
+            let alone = parts.iter().map(|it| it.1.route).find(has_one_root);
+            way.route = alone.filter(|_| way.is_shared()).unwrap_or(way.route);
+            (site, way)
+        });
+        all.sorted_unstable_by_key(|(site, way)| (way.rank(), *site)).collect()
     }
 
     /// Where a tree goes on in place of this route, and how many routes that leaves out.

@@ -4,9 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use hashbrown::HashMap;
-use itertools::Itertools;
 
-use super::Holders;
 use super::sharing::COLLECTION;
 use crate::analysis::SiteId;
 use crate::trace::{Amount, ProcessId};
@@ -79,24 +77,9 @@ impl Ways {
             }
         }
     }
-}
 
-impl Holders {
-    /// Each with its site, by rank. A way is not divided by which other roots hold its blocks too.
-    pub fn ranked_ways(&self) -> Vec<(SiteId, Way)> {
-        let parts = self.ways.0.iter().sorted_unstable_by_key(|(_, way)| way.rank());
-        let alike = parts.into_group_map_by(|&(&(site, route, only_lists), _)| {
-            (site, self.routes[route].first_alike, only_lists)
-        });
-        let all = alike.into_iter().map(|((site, ..), parts)| {
-            let mut way = parts[0].1.clone();
-            parts[1..].iter().for_each(|it| way.add(it.1));
-            // The other roots have ways of their own, so the holder need not name them.
-            let has_one_root = |&it: &usize| self.holders[self.routes[it].holder].kind.is_some();
-            let alone = parts.iter().map(|it| it.1.route).find(has_one_root);
-            way.route = alone.filter(|_| way.is_shared()).unwrap_or(way.route);
-            (site, way)
-        });
-        all.sorted_unstable_by_key(|(site, way)| (way.rank(), *site)).collect()
+    /// Each with its site, in no order.
+    pub(super) fn iter(&self) -> impl Iterator<Item = (SiteId, &Way)> {
+        self.0.iter().map(|(key, way)| (key.0, way))
     }
 }
