@@ -50,7 +50,9 @@ pub fn package_of(path: &str) -> Option<Package<'_>> {
             [folder, ref inner @ ..]
                 if VENDORED.split(' ').any(|it| it.eq_ignore_ascii_case(folder)) =>
             {
-                let name = inner.iter().find(|it| !["data", "p", "b", "src"].contains(it));
+                let is_conans =
+                    |it| folder.starts_with(".conan") && ["data", "p", "b"].contains(it);
+                let name = inner.iter().find(|&it| *it != "src" && !is_conans(it));
                 (name.copied().or(file.split('.').next())?.trim_end_matches("-src"), 1)
             }
             _ => return None,
