@@ -27,6 +27,7 @@ mod references;
 mod server;
 mod variables;
 
+#[cfg(target_arch = "x86_64")]
 pub use area::area_for;
 pub use binary::LoadedFile;
 pub use plan::Plan;

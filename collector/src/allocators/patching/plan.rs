@@ -72,6 +72,7 @@ impl Plan {
     }
 
     /// The bytes that give way to jumps.
+    #[cfg(target_arch = "x86_64")]
     pub fn covered(&self) -> impl Iterator<Item = Range<u64>> {
         self.patches.iter().map(|it| it.prologue.covered())
     }
