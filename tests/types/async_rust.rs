@@ -10,8 +10,10 @@ fn build(dir: &Scratch, name: &str, level: &str) -> String {
     static TARGET: Mutex<()> = Mutex::new(());
     let _alone = TARGET.lock();
     let target = source_path("../target/orders");
+    dir.run(&["cp", "-r", &source_path("scenarios/orders"), "crate"]).success();
+    std::fs::rename(dir.join("crate/manifest.toml"), dir.join("crate/Cargo.toml")).unwrap();
     let mut cargo = dir.command(&["cargo", "rustc", "--locked", "--quiet", "--bin", name]);
-    cargo.args(["--manifest-path", &source_path("scenarios/orders/Cargo.toml")]);
+    cargo.args(["--manifest-path", "crate/Cargo.toml"]);
     run(cargo.args(["--target-dir", &target, "--", &format!("-Copt-level={level}")])).success();
     std::fs::copy(format!("{target}/debug/{name}"), dir.join(name)).unwrap();
     dir.join(name)
