@@ -332,6 +332,12 @@ int main(int count, char **arguments) {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = note, .sa_flags = SA_RESTART}, NULL);
     if (count != 2) return 3;
     int is_all = !strcmp(arguments[1], "all");
+    // While threads are being released, a child's end can cut another's call short: see "Stops" in
+    // docs/reference/guarantees.md.
+    sigset_t children;
+    sigemptyset(&children);
+    sigaddset(&children, SIGCHLD);
+    if (is_all) sigprocmask(SIG_BLOCK, &children, NULL);
     puts("ok");
     fflush(stdout);
     for (struct row *row = rows; row < rows + ROWS; row++) {

@@ -76,11 +76,13 @@ fn stop(
     let mut seized = Vec::new();
     let seizing = tids.iter().zip(sleeps).try_for_each(|(&tid, sleep)| {
         if tracee::seize(tid, Options::empty(), &refused)? {
-            _ = ptrace::interrupt(pid(tid));
             seized.push((tid, sleep));
         }
         anyhow::Ok(())
     });
+    // An ignored signal is queued for a traced thread. If that has stopped, it wakes another, whose
+    // call can be repaired only if it is traced too.
+    seized.iter().for_each(|&(tid, _)| _ = ptrace::interrupt(pid(tid)));
     let (began, mut repair) = (Instant::now(), CallRepair::default());
     let wait = |(tid, sleep)| {
         Ok(tracee::wait_for_stop(tid, began)?.map(|stop| {
