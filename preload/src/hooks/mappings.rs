@@ -34,7 +34,7 @@ unsafe extern "C" fn with_caller(work: *mut &mut dyn FnMut(Caller), caller: Call
 fn record(kind: Kind, address: usize, length: usize) {
     let head = Head { kind, address: address as u64, value: length as u64, detail: 0 };
     let mut work: &mut dyn FnMut(Caller) = &mut |caller| match (Hook::enter(caller), kind) {
-        (Some(hook), Kind::Map | Kind::Remap) => hook.mapped(head, next::MALLOC.address()),
+        (Some(hook), Kind::Map | Kind::Remap) => hook.mapped(head, next::real_malloc()),
         (Some(hook), _) => hook.long(head, std::iter::empty()),
         (None, _) => {}
     };

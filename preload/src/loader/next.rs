@@ -152,6 +152,13 @@ pub fn is_preloaded() -> bool {
     !before_us().any(Object::is_c_library)
 }
 
+static REAL_MALLOC: AtomicUsize = AtomicUsize::new(0);
+
+/// Where [`MALLOC`] is in its module, also after a [`replace`].
+pub fn real_malloc() -> usize {
+    REAL_MALLOC.load(Relaxed)
+}
+
 /// Passes the calls that went to `old` on to `new`.
 pub fn replace(old: usize, new: usize) {
     FUNCTIONS.iter().for_each(|it| _ = it.address.compare_exchange(old, new, Relaxed, Relaxed));
@@ -159,6 +166,7 @@ pub fn replace(old: usize, new: usize) {
 
 pub fn resolve() {
     FUNCTIONS.iter().for_each(|next| next.address.store(next.look_up(), Relaxed));
+    REAL_MALLOC.store(MALLOC.address(), Relaxed);
     let allocates = |object: &Object| {
         ["malloc", "realloc", "free"].iter().any(|name| object.definition(name).is_some())
     };
