@@ -41,6 +41,9 @@ pub struct Builder {
     count: u64,
 }
 
+/// A step that sees a graph once it has its types, and may give its nodes other origins.
+pub type ExtraStep<'a> = &'a mut dyn FnMut(&mut Draft) -> Result<()>;
+
 impl Builder {
     /// Must get every inventory, also if the copy has failed. A panic costs only this graph: the
     /// types that it has numbered are written with the next one.
@@ -50,10 +53,22 @@ impl Builder {
         inventory: Inventory,
         progress: &Progress,
     ) -> Result<BuiltGraph> {
-        panics::contain(|| self.run_steps(copied, inventory, progress)).unwrap_or_else(|bug| {
-            (self.symbols, self.typing.types) = Default::default();
-            Err(bug)
-        })
+        self.build_with(copied, inventory, progress, &mut |_| Ok(()))
+    }
+
+    pub fn build_with(
+        &mut self,
+        copied: Copied,
+        inventory: Inventory,
+        progress: &Progress,
+        extra: ExtraStep,
+    ) -> Result<BuiltGraph> {
+        panics::contain(|| self.run_steps(copied, inventory, progress, extra)).unwrap_or_else(
+            |bug| {
+                (self.symbols, self.typing.types) = Default::default();
+                Err(bug)
+            },
+        )
     }
 
     fn run_steps(
@@ -61,6 +76,7 @@ impl Builder {
         copied: Copied,
         mut inventory: Inventory,
         progress: &Progress,
+        extra: ExtraStep,
     ) -> Result<BuiltGraph> {
         let Inventory { process, time, reason, .. } = inventory;
         let (ids, symbols) = (self.ids.entry(process).or_default(), &mut self.symbols);
@@ -88,6 +104,7 @@ impl Builder {
         blind_spots.extend(hidden_by_kernel(&draft));
         blind_spots.extend(self.typing.apply(&mut draft, &inventory, symbols, progress)?);
         blind_spots.extend(inventory.blind_spots());
+        extra(&mut draft)?;
         let Draft { copy, mut graph, index, reached, .. } = draft;
         drop((copy, index));
         if let Some(origin) = inventory.older.filter(|_| inventory.forked) {

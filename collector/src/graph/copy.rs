@@ -9,7 +9,7 @@ use super::progress::Progress;
 use crate::allocators::{Heaps, StoppedProcess};
 use crate::process::kernel::KernelWords;
 use crate::process::maps::{Mapping, mappings};
-use crate::process::{LiveMemory, LoadedModule, Memory, Modules, Role, Thread};
+use crate::process::{LiveMemory, LoadedModule, Memory, Modules, Role, Source, Thread};
 
 /// A copy, and for how long its process was stopped.
 pub type Copied = Result<(ProcessCopy, Duration)>;
@@ -37,19 +37,35 @@ impl ProcessCopy {
         let tid = threads.first().context("it has ended")?.tid;
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
+        let source = &LiveMemory(tid);
+        let mut copy =
+            Self::of(source, threads, mappings, modules, mapping_log, prepared, progress)?;
+        let go_on = || progress.report("reading its descriptors").is_ok();
+        copy.kernel = KernelWords::of(tid, &copy.mappings, go_on);
+        Ok(copy)
+    }
+
+    /// All but what only the kernel knows.
+    pub fn of(
+        source: &dyn Source,
+        threads: Vec<Thread>,
+        mappings: Vec<Mapping>,
+        modules: Modules,
+        mapping_log: u64,
+        prepared: Option<MemoryCopy>,
+        progress: &Progress,
+    ) -> Result<Self> {
         let scanned = mappings.iter().filter(|it| it.may_hold_pointers());
         let live = StoppedProcess {
-            memory: &LiveMemory(tid),
+            memory: source,
             memory_size: scanned.map(|it| it.range.end - it.range.start).sum(),
             mappings: &mappings,
             modules: &modules,
             threads: &threads,
         };
         let heaps = Heaps::find(&live, mapping_log);
-        let memory = MemoryCopy::copy(tid, &mappings, &heaps, prepared, progress)?;
-        let go_on = || progress.report("reading its descriptors").is_ok();
-        let kernel = KernelWords::of(tid, &mappings, go_on);
-        Ok(Self { threads, mappings, modules, memory, heaps, kernel })
+        let memory = MemoryCopy::copy(source, &mappings, &heaps, prepared, progress)?;
+        Ok(Self { threads, mappings, modules, memory, heaps, kernel: KernelWords::default() })
     }
 
     /// A process of which nothing is known but these words, each after its address.

@@ -12,8 +12,8 @@ use super::progress::Progress;
 use crate::allocators::{Heaps, may_be_heap};
 use crate::process::cgroup::free_bytes;
 use crate::process::maps::{Mapping, mapping_at, mappings};
-use crate::process::page_map::{PageMap, pieces};
-use crate::process::{LiveMemory, Memory, Modules, arch, page_size};
+use crate::process::page_map::pieces;
+use crate::process::{LiveMemory, Memory, Modules, Source, arch, page_size};
 
 /// How much is read with one call, and kept or left out as a whole.
 const BATCH: u64 = 256 << 10;
@@ -81,7 +81,7 @@ impl MemoryCopy {
     pub fn prepare(pid: u32, progress: &Progress) -> Result<Self> {
         let mappings = mappings(pid)?;
         let is_heap = may_be_heap(&Modules::find(pid, &mappings));
-        let used = used_pages(pid, &mappings, progress)?;
+        let used = used_pages(&LiveMemory(pid), &mappings, progress)?;
         let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
         let mut memory = Self::with_capacity(total + total / 4)?;
         let length = if heaps <= memory.limit { heaps } else { 0 };
@@ -92,15 +92,15 @@ impl MemoryCopy {
         Ok(memory)
     }
 
-    /// `tid` is a thread of a process that is stopped.
+    /// A live `source` is stopped.
     pub fn copy(
-        tid: u32,
+        source: &dyn Source,
         mappings: &[Mapping],
         heaps: &Heaps,
         prepared: Option<Self>,
         progress: &Progress,
     ) -> Result<Self> {
-        let wanted = used_pages(tid, mappings, progress)?;
+        let wanted = used_pages(source, mappings, progress)?;
         let total = size(&wanted);
         let prepared = prepared.filter(|it| it.bytes.len() >= total);
         let mut memory = prepared.map_or_else(|| Self::with_capacity(total), Ok)?;
@@ -113,8 +113,7 @@ impl MemoryCopy {
             let mut at = range.start;
             while at < range.end {
                 let buffer = &mut memory.bytes[memory.length..][..(range.end - at) as usize];
-                let read =
-                    LiveMemory(tid).read_some(at, buffer).context("can't read its memory")?;
+                let read = source.read_some(at, buffer).context("can't read its memory")?;
                 let copied = &buffer[..read];
                 if read > 0
                     && (is_small || heaps.need(mapping, at, copied) || addresses.are_in(copied))
@@ -195,15 +194,15 @@ impl MemoryCopy {
 type Batch<'a> = (&'a Mapping, Range<u64>);
 
 fn used_pages<'a>(
-    tid: u32,
+    source: &dyn Source,
     mappings: &'a [Mapping],
     progress: &Progress,
 ) -> Result<Vec<Batch<'a>>> {
-    let (mut page_map, mut batches) = (PageMap::open(tid), Vec::new());
+    let (mut used_in, mut batches) = (source.used_pages(), Vec::new());
     for mapping in mappings.iter().filter(|mapping| mapping.may_hold_pointers()) {
         for part in pieces(mapping.range.clone(), PAGE_MAP_BATCH) {
             progress.report("finding the pages in use")?;
-            let used = page_map.used(mapping, part).into_iter();
+            let used = used_in(mapping, part).into_iter();
             batches.extend(used.flat_map(|used| pieces(used, BATCH)).map(|it| (mapping, it)));
         }
     }

@@ -8,6 +8,7 @@
 //! | `procfs`, `running`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
 //! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
+//! | `source` | [`Source`], from which such a copy is made |
 //! | `elf`, `modules` | The objects that it has loaded, and their files |
 //! | `arch`, `threads` | A thread's registers, and the C library's data for it |
 //! | `musl`, `unwind`, `stack` | A thread's frames, and what each of them holds |
@@ -26,6 +27,7 @@ pub mod page_map;
 pub mod procfs;
 mod resident;
 mod running;
+mod source;
 mod stack;
 mod threads;
 pub mod tracer;
@@ -37,5 +39,6 @@ pub use memory::{LiveMemory, Memory, MemoryFile};
 pub use modules::{LoadedModule, Modules, Role};
 pub use resident::{Area, areas};
 pub use running::Process;
+pub use source::Source;
 pub use stack::{Frame, Stack, StackReader};
 pub use threads::{Descriptor, Thread, ThreadLocals, descriptors};

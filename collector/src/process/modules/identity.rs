@@ -49,6 +49,15 @@ impl Identity {
     }
 }
 
+/// What the search for a module's file has found.
+pub struct FoundFile {
+    pub identity: Identity,
+    /// The very build that is mapped, if it could be opened.
+    pub file: Option<File>,
+    /// The root of the process's file system, if it is not ours.
+    pub root: Option<PathBuf>,
+}
+
 /// A module where a process has it mapped.
 #[derive(Clone)]
 pub struct MappedModule {

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 
 use object::elf;
 
-use super::identity::{Identity, MappedModule};
+use super::identity::{FoundFile, Identity};
 use crate::process::elf::{ElfImage, Segment};
 use crate::process::maps::{Mapping, mapping_at, page_size};
 use crate::process::memory::{LiveMemory, Memory};
 use crate::process::musl::Musl;
+use crate::process::source::Source;
 use crate::system::files::file_name;
 
 /// A longer list is corrupt.
@@ -53,6 +54,10 @@ pub enum Role {
 impl Modules {
     /// `tid` is a thread of the process.
     pub fn find(tid: u32, mappings: &[Mapping]) -> Self {
+        Self::of(&LiveMemory(tid), mappings)
+    }
+
+    pub fn of(source: &dyn Source, mappings: &[Mapping]) -> Self {
         let (mut modules, page) = (Self::default(), page_size());
         for (index, mapping) in mappings.iter().enumerate() {
             // The header may have been moved to other memory together with the code.
@@ -63,7 +68,7 @@ impl Modules {
                 && !mapping.shared
                 && mapping.file_offset == 0
                 && modules.at(mapping.range.start).is_none()
-                && let Some(module) = LoadedModule::at(tid, &mappings[index..])
+                && let Some(module) = LoadedModule::at(source, &mappings[index..])
             {
                 for Segment { range, .. } in &module.segments {
                     let pages =
@@ -72,7 +77,7 @@ impl Modules {
                     modules.pages.insert(place, (pages, modules.list.len()));
                 }
                 if module.role == Role::CLibrary && modules.musl.is_none() {
-                    modules.musl = Musl::of(&module, &LiveMemory(tid));
+                    modules.musl = Musl::of(&module, source);
                 }
                 modules.list.push(module);
             }
@@ -125,8 +130,8 @@ impl Deref for Modules {
 
 impl LoadedModule {
     /// The module that starts with the first of `mappings`, if one does.
-    fn at(tid: u32, mappings: &[Mapping]) -> Option<Self> {
-        let image = ElfImage::read(&LiveMemory(tid), mappings)?;
+    fn at(source: &dyn Source, mappings: &[Mapping]) -> Option<Self> {
+        let image = ElfImage::read(source, mappings)?;
         let (first, segments) = (&mappings[0], &image.segments);
         let range = first.range.start..segments.iter().map(|it| it.range.end).max()?;
         let mapping_of = |segment: &Segment| mapping_at(mappings, segment.range.start);
@@ -142,19 +147,12 @@ impl LoadedModule {
         })?;
         (first.executable || first.inode == mapped.inode).then_some(())?;
 
-        let build_id = image.build_id(&LiveMemory(tid)).unwrap_or_default();
-        let mut module =
-            MappedModule::new(tid, mapped.range.start, mapped.name.as_bytes(), build_id);
+        let build_id = image.build_id(source).unwrap_or_default();
+        let FoundFile { identity, file, root } = source.module_file(mapped, build_id);
         let holds_rings = (mappings.iter().take_while(|it| it.range.start < range.end))
             .any(|it| it.is_rings() && image.holds(it.range.start));
-        Some(Self {
-            file: module.open(),
-            root: module.root(),
-            role: if holds_rings { Role::Own } else { Role::by_name(&module.identity.path) },
-            identity: module.identity,
-            range,
-            image,
-        })
+        let role = if holds_rings { Role::Own } else { Role::by_name(&identity.path) };
+        Some(Self { image, identity, file, root, range, role })
     }
 
     pub fn name(&self) -> &str {

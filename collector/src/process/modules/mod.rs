@@ -12,6 +12,6 @@ mod identity;
 mod loaded;
 mod received;
 
-pub use identity::{Identity, MappedModule};
+pub use identity::{FoundFile, Identity, MappedModule};
 pub use loaded::{LoadedModule, Modules, Role, link_maps};
 pub use received::keep_received;
