@@ -46,11 +46,16 @@ pub fn replaces_malloc(exports: impl FnOnce(&'static str) -> bool) -> bool {
 /// The allocators that a process has loaded, glibc's first. One that several modules have inside
 /// them is listed for each. It need not be in use.
 pub fn loaded(modules: &Modules) -> Vec<(&'static dyn Allocator, Host<'_>)> {
-    let libc = modules.iter().find(|it| it.role == Role::CLibrary).or(modules.first());
+    let libc = modules.iter().find(|it| it.has_c_library()).or(modules.first());
     let own: &dyn Allocator = if modules.musl.is_some() { &Mallocng } else { &Glibc };
-    let glibc = libc.map(|module| (own, Host { module, symbols: Arc::default() }));
+    let is_glibc = |it: &(&dyn Allocator, _)| it.0.name() == Glibc.name();
+    let glibc = libc.map(|module| {
+        let linked_in = module.is_static.then(|| contents(module)?.into_iter().find(is_glibc));
+        (own, Host { module, symbols: linked_in.flatten().map(|it| it.1).unwrap_or_default() })
+    });
     let others = modules.iter().filter(|it| it.role == Role::Program).flat_map(|module| {
-        let contents = contents(module).unwrap_or_default().into_iter();
+        let contents =
+            contents(module).unwrap_or_default().into_iter().filter(move |it| !is_glibc(it));
         contents.map(move |(allocator, symbols)| (allocator, Host { module, symbols }))
     });
     glibc.into_iter().chain(others).collect()
@@ -68,15 +73,19 @@ fn contents(module: &LoadedModule) -> Option<Contents> {
         return Some(known.clone());
     }
     let file = descriptors::opened(file.try_clone())?;
-    let found = search(&mut SymbolTables::new(&module.identity, Some(file), module.root.clone()));
+    let file = &mut SymbolTables::new(&module.identity, Some(file), module.root.clone());
+    let mut found = search(file, module.is_static);
+    if module.is_static {
+        found.push((&Glibc, file.ending_with(Glibc.wanted_symbols()).into()));
+    }
     SEARCHED.lock().put(stamp, found.clone());
     Some(found)
 }
 
-fn search(file: &mut SymbolTables) -> Contents {
+fn search(file: &mut SymbolTables, is_static: bool) -> Contents {
     // Every allocator gives memory back in this way, so few files need be read. heaptrace itself
     // holds the very texts that are looked for.
-    if !file.links_with("madvise") || file.has_section(".note.heaptrace") {
+    if !(is_static || file.links_with("madvise")) || file.has_section(".note.heaptrace") {
         return Vec::new();
     }
     let messages =

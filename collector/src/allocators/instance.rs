@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::allocator::{Allocator, Heap, StoppedProcess};
+use super::glibc::Glibc;
 use super::host::Host;
 use super::internals::{Internals, SIZE_QUERIES};
 use crate::process::{LoadedModule, Role, ThreadLocals};
@@ -26,7 +27,8 @@ pub struct Instance {
 
 impl Instance {
     pub fn find(allocator: &dyn Allocator, host: &Host, process: &StoppedProcess) -> Self {
-        let (name, is_in_c_library) = (allocator.name(), host.module.role != Role::Program);
+        let name = allocator.name();
+        let is_in_c_library = name == Glibc.name() || host.module.role != Role::Program;
         let is_own_library = host.is_library_of(name);
         let has = |end: &&str| host.symbol(SymbolKind::Function, end).is_some();
         let tables = Internals::of(name).dropped_classes.iter();

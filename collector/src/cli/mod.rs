@@ -8,6 +8,7 @@ mod collect;
 mod detach;
 mod diff;
 mod export;
+mod inspect;
 mod leaks;
 mod library;
 mod manual;
@@ -43,6 +44,8 @@ enum Command {
     Attach(attach::Attach),
     /// Finish the trace of a running process, which goes on
     Detach(detach::Detach),
+    /// Say who holds the memory of a process that was not traced, or of its core file
+    Inspect(inspect::Inspect),
     /// Mark this moment in the trace of a running process
     Snapshot(snapshot::Snapshot),
     /// Say what grows, what makes the peak and what allocates most
@@ -97,6 +100,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Run(command) => return command.run(),
         Command::Attach(command) => return command.run(),
         Command::Detach(command) => command.run(),
+        Command::Inspect(command) => command.run(),
         Command::Snapshot(command) => command.run(),
         Command::Report(command) => command.run(),
         Command::Show(command) => command.run(),

@@ -60,6 +60,8 @@ impl Report {
             report::tree(&mut page, selection, direction, metric, rows)?;
         } else if self.by != Grouping::Site {
             report::groups::write(&mut page, selection, self.by, rows)?;
+        } else if selection.trace.inspection.is_some() {
+            next = report::inspection::write(&mut page, selection, self.top)?;
         } else {
             next = report::sections(&mut page, selection, self.top);
         }

@@ -19,7 +19,7 @@ use crate::trace::{BlindSpot, GraphInfo, Hides, PackedGraph, ProcessId, Record};
 
 /// A graph and the names of its new types. It must be written, as later graphs rely on those.
 pub struct BuiltGraph {
-    types: Vec<String>,
+    pub types: Vec<String>,
     pub graph: PackedGraph,
 }
 

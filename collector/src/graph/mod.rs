@@ -1,7 +1,8 @@
 //! From a copy of a process's memory to a stored heap graph. The recording decides when to take one,
 //! and supplies the `inventory` of the live blocks that it knows.
 //!
-//! `workers` has the threads that do the steps, and `progress` tells how far they are.
+//! `workers` has the threads that do the steps, and `progress` tells how far they are. `inspection`
+//! does them for a process that is not recorded.
 //!
 //! | Step | Module | What happens |
 //! |---|---|---|
@@ -21,6 +22,7 @@ mod downloads;
 mod ids;
 mod index;
 mod inherited;
+mod inspection;
 mod inventory;
 mod labels;
 mod memory_copy;
@@ -38,6 +40,7 @@ mod workers;
 pub use builder::BuiltGraph;
 pub use copy::Copied;
 pub use ids::Moves;
+pub use inspection::{Group, InspectedHeap, Shape};
 pub use inventory::{Callers, Inventory};
 pub use labels::Label;
 pub use progress::Progress;

@@ -28,7 +28,7 @@ use crate::system::panics::contain;
 use crate::trace::{Node, ProcessId};
 
 /// For how long a process stays stopped while the copy or the recording makes no progress.
-const STALL_LIMIT: Duration = Duration::from_secs(3);
+pub const STALL_LIMIT: Duration = Duration::from_secs(3);
 /// The same for process 1, which stays stopped while the trace is finished.
 const INIT_STALL_LIMIT: Duration = Duration::from_secs(10);
 

@@ -26,6 +26,8 @@ pub struct ElfImage {
     pub unwind_index: Option<u64>,
     /// The size of its thread-local variables.
     pub tls_size: u64,
+    /// It names the loader that is to start it.
+    pub has_interpreter: bool,
     notes: Vec<Segment>,
     dynamic: Vec<Dyn64<LE>>,
 }
@@ -72,6 +74,7 @@ impl ElfImage {
             segments: segments(elf::PT_LOAD).collect(),
             unwind_index: segments(elf::PT_GNU_EH_FRAME).next().map(|it| it.range.start),
             tls_size: segments(elf::PT_TLS).next().map_or(0, |it| it.size()),
+            has_interpreter: segments(elf::PT_INTERP).next().is_some(),
             notes: segments(elf::PT_NOTE).collect(),
             dynamic: dynamic.collect(),
         })

@@ -42,6 +42,13 @@ pub fn mapping_at(mappings: &[Mapping], address: u64) -> Option<&Mapping> {
     mapping.range.contains(&address).then_some(mapping)
 }
 
+/// How much of `range` lies in none of the sorted `mappings`.
+pub fn unmapped_bytes(mappings: &[Mapping], &Range { start, end }: &Range<u64>) -> u64 {
+    let later = &mappings[mappings.partition_point(|it| it.range.end <= start)..];
+    let inside = later.iter().map(|it| &it.range).take_while(|it| it.start < end);
+    end - start - inside.map(|it| it.end.min(end) - it.start.max(start)).sum::<u64>()
+}
+
 impl Mapping {
     pub fn parse(line: &str) -> Option<Self> {
         let number = |text: &str| u64::from_str_radix(text, 16).ok();
@@ -68,11 +75,16 @@ impl Mapping {
         self.name.starts_with(RINGS)
     }
 
+    /// Whether its file is only memory, as that of shared memory is.
+    pub fn is_in_memory(&self) -> bool {
+        let prefixes = ["/dev/zero", "/dev/shm/", "/memfd:", "/SYSV", "/anon_hugepage"];
+        prefixes.iter().any(|it| self.name.starts_with(it))
+    }
+
     /// Whether the program may keep pointers here. Devices and shared files are left alone.
     pub fn may_hold_pointers(&self) -> bool {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| self.name.starts_with(it));
-        let in_memory = starts(&["/dev/zero", "/dev/shm/", "/memfd:", "/SYSV", "/anon_hugepage"]);
-        let ordinary = self.is_anonymous() || in_memory || starts(&["[heap]", "[stack"]);
+        let ordinary = self.is_anonymous() || self.is_in_memory() || starts(&["[heap]", "[stack"]);
         let private_file = !self.shared && starts(&["/"]) && !starts(&["/dev/"]);
         self.readable && !self.is_rings() && (ordinary || private_file)
     }

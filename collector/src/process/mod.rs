@@ -11,12 +11,15 @@
 //! | `source` | [`Source`], from which such a copy is made |
 //! | `elf`, `modules` | The objects that it has loaded, and their files |
 //! | `arch`, `threads` | A thread's registers, and the C library's data for it |
-//! | `musl`, `unwind`, `stack` | A thread's frames, and what each of them holds |
+//! | `musl`, `eh_frames`, `unwind`, `stack` | A thread's frames, and what each of them holds |
 //! | `kernel` | The pointers that it has left with the kernel |
-//! | `tracer` | Stopping its threads with ptrace |
+//! | `tracer`, `permission` | Stopping its threads with ptrace, and why that may be refused |
+//! | `core_file` | All that of a process which has left only its core |
 
 pub mod arch;
 pub mod cgroup;
+pub mod core_file;
+mod eh_frames;
 pub mod elf;
 pub mod kernel;
 pub mod maps;
@@ -24,6 +27,7 @@ mod memory;
 pub mod modules;
 pub mod musl;
 pub mod page_map;
+pub mod permission;
 pub mod procfs;
 mod resident;
 mod running;

@@ -47,9 +47,10 @@ pub struct StackReader<'a> {
 impl<'a> StackReader<'a> {
     /// `memory` has the modules' unwind tables too.
     pub fn new(memory: &'a dyn Memory, mappings: &'a [Mapping], modules: &'a Modules) -> Self {
-        let unwinder = Unwinder::new(memory, mappings, modules.musl.as_ref(), |code| {
+        let mut unwinder = Unwinder::new(memory, mappings, modules.musl.as_ref(), |code| {
             Some(ElfImage::clone(modules.at(code)?))
         });
+        unwinder.indexes = unwinder.indexes.or(modules.static_indexes.as_ref());
         Self { unwinder, modules }
     }
 
@@ -77,7 +78,7 @@ impl<'a> StackReader<'a> {
             let without_module = if in_vdso { Role::Loader } else { Role::Program };
             stack.frames.push(Frame {
                 code,
-                role: self.modules.at(code).map_or(without_module, |module| module.role),
+                role: self.modules.role_at(code).unwrap_or(without_module),
                 range: start..end.unwrap_or(start),
                 saves: saved().map(|&(_, slot)| slot).collect(),
                 variables: variables.collect(),

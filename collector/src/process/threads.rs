@@ -70,7 +70,7 @@ pub fn descriptors(
         let start = arch::descriptor(pointer, |at| memory.word(at)).start;
         found.extend(Descriptor::at(memory, start, Some(pointer)).map(|it| (start, it)));
     }
-    let libraries = modules.iter().filter(|it| matches!(it.role, Role::CLibrary | Role::Loader));
+    let libraries = modules.iter().filter(|it| it.has_c_library() || it.role == Role::Loader);
     let variables = libraries.flat_map(|module| module.data()).flat_map(|data| memory.words(data));
     // A link is a pointer to the next one and a pointer to the one before.
     let follows = |link: u64, next: u64| memory.word(next.wrapping_add(8)) == Some(link);
@@ -177,7 +177,8 @@ pub struct ThreadLocals<'a> {
 impl<'a> ThreadLocals<'a> {
     pub fn new(memory: &'a dyn Memory, modules: &'a Modules) -> Self {
         let is_musl = modules.musl.is_some();
-        let modules = modules.link_maps(memory).filter_map(|(_, module)| module);
+        let linked = modules.link_maps(memory).filter_map(|it| it.1).filter(|it| !it.is_static);
+        let modules = modules.iter().filter(|it| it.is_static).chain(linked);
         Self { memory, modules: modules.filter(|module| module.tls_size > 0).collect(), is_musl }
     }
 

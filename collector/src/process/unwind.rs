@@ -11,6 +11,7 @@ use hashbrown::HashMap;
 use heaptrace_shared::arch::unsigned;
 
 use super::arch::{DWARF_VENDOR, FRAME_POINTER, GeneralRegisters, Registers, STACK_POINTER};
+use super::eh_frames::UnwindIndexes;
 use super::elf::ElfImage;
 use super::maps::{Mapping, mapping_at};
 use super::memory::Memory;
@@ -48,6 +49,8 @@ pub struct Unwinder<'a> {
     memory: &'a dyn Memory,
     pub(super) mappings: &'a [Mapping],
     musl: Option<&'a Musl>,
+    /// With them, a module that has no index is searched for its tables.
+    pub(super) indexes: Option<&'a UnwindIndexes>,
     module_at: Box<dyn FnMut(u64) -> Option<ElfImage> + 'a>,
     /// By the address of the code.
     entries: HashMap<u64, Option<Entry>>,
@@ -63,7 +66,8 @@ impl<'a> Unwinder<'a> {
         module_at: impl FnMut(u64) -> Option<ElfImage> + 'a,
     ) -> Self {
         let (entries, context) = (HashMap::new(), UnwindContext::new());
-        Self { memory, mappings, musl, module_at: Box::new(module_at), entries, context }
+        let indexes = musl.map(|it| &it.indexes);
+        Self { memory, mappings, musl, indexes, module_at: Box::new(module_at), entries, context }
     }
 
     /// Innermost first. There is at least one, and a corrupt stack may give them without end.
@@ -90,11 +94,8 @@ impl<'a> Unwinder<'a> {
             let module = (self.module_at)(code)?;
             let address = match module.unwind_index {
                 Some(index) => Entry::find(self.memory, index, code),
-                None => self.musl.filter(|it| !it.image.holds(code))?.unwind_entry(
-                    self.memory,
-                    &module,
-                    code,
-                ),
+                None if self.musl.is_some_and(|it| it.image.holds(code)) => None,
+                None => self.indexes?.entry(self.memory, &module, code),
             };
             Entry::read(self.memory, address?)
         };

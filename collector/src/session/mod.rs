@@ -7,10 +7,12 @@
 //! | `recording` | Drives the recorder until the programs end or a command stops it |
 //! | `paused`, `handoff` | A program that was started paused, and how `attach` takes it over |
 //! | `control` | Carries the requests of commands such as `snapshot` and `detach` |
+//! | `inspection` | The trace of a process that is only inspected |
 
 pub mod attach;
 pub mod control;
 mod handoff;
+mod inspection;
 mod kept_traces;
 pub mod launch;
 mod paused;
@@ -19,6 +21,7 @@ mod sockets;
 mod trace_file;
 
 pub use handoff::{Handoff, Output};
+pub use inspection::Subject;
 pub use paused::PausedSession;
 pub use recording::Recording;
 pub use sockets::Sockets;

@@ -115,6 +115,7 @@ impl Trace {
                 self.graphs.push(PackedGraph { info, parts });
             }
             Record::Earlier(earlier) => self.earlier.push(earlier),
+            Record::Inspection(inspection) => self.inspection = Some(inspection),
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
             Record::Resident(resident) => self.resident.push(*resident),

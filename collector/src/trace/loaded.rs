@@ -11,16 +11,18 @@ use anyhow::Result;
 
 use super::backing::{Backing, Stored};
 use super::{
-    Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Frame, Graph, GraphPart, Location,
-    LocationId, Module, ModuleId, Node, Notice, Numbering, Origin, OriginId, OwnPeaks, PackedGraph,
-    Process, ProcessEnd, ProcessId, Record, Resident, Rollup, Snapshot, StackId, Start, StringId,
-    Symbol, Table, ThreadId, Time, TypeId,
+    Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Frame, Graph, GraphPart, Inspection,
+    Location, LocationId, Module, ModuleId, Node, Notice, Numbering, Origin, OriginId, OwnPeaks,
+    PackedGraph, Process, ProcessEnd, ProcessId, Record, Resident, Rollup, Snapshot, StackId,
+    Start, StringId, Symbol, Table, ThreadId, Time, TypeId,
 };
 use crate::system::files::file_name;
 
 #[derive(Debug, Default)]
 pub struct Trace {
     pub start: Start,
+    /// `Some` if nothing was recorded, and the blocks are those of one heap graph.
+    pub inspection: Option<Inspection>,
     pub processes: Table<ProcessId, Process>,
     pub process_ends: Table<ProcessId, Option<ProcessEnd>>,
     pub threads: Table<ThreadId, String>,
@@ -28,7 +30,7 @@ pub struct Trace {
     /// `None` until the module has been searched for names.
     pub debug_info: Table<ModuleId, Option<DebugInfo>>,
     pub locations: Table<LocationId, Location>,
-    /// `None` until the location has been looked up. Pseudo-frames never are.
+    /// `None` until the location has been looked up. Of pseudo-frames, only groups have names.
     pub symbols: Table<LocationId, Option<Vec<Symbol>>>,
     pub strings: Table<StringId, String>,
     /// The entry for [`StackId::ROOT`] means nothing.

@@ -108,6 +108,7 @@ impl Record {
             | Self::Names(_)
             | Self::Notice(_)
             | Self::Earlier(_)
+            | Self::Inspection(_)
             | Self::End(_)
             | Self::Snapshot(_)
             | Self::Types(_)

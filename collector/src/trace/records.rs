@@ -41,6 +41,17 @@ pub enum Record {
     Earlier(Earlier),
     Resident(Box<Resident>),
     OwnPeaks(OwnPeaks),
+    Inspection(Inspection),
+}
+
+/// Follows [`Start`] in a trace of `inspect`. It has one graph, and one bucket with the same blocks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Inspection {
+    Live,
+    /// With the signal of which the process died.
+    Core {
+        signal: Option<i32>,
+    },
 }
 
 /// The most bytes that each origin and each thread name of a process had live, each at a time of its

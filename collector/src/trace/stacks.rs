@@ -47,6 +47,8 @@ pub enum Pseudo {
     CutUnreadable,
     /// The memory is a mapping that the program made.
     Mapping,
+    /// A holder, type or size that stands in for the stack of an inspected block. It gets a name.
+    Group,
 }
 
 impl Pseudo {
@@ -57,6 +59,7 @@ impl Pseudo {
             Self::CutAtMaxDepth => "[cut: max depth]",
             Self::CutUnreadable => "[cut: unreadable]",
             Self::Mapping => "[mmap]",
+            Self::Group => "[inspected]",
         }
     }
 }

@@ -10,7 +10,7 @@ use object::elf::PF_W;
 
 use super::chunk::{FLAGS, HEADER, PAGE};
 use super::totals::{Totals, word};
-use crate::process::{LoadedModule, Memory, Role};
+use crate::process::{LoadedModule, Memory};
 
 /// A heap is aligned to its largest size: 64 MiB, or up to glibc 2.42 four huge pages if it uses those.
 pub const SMALLEST_HEAP_LIMIT: u64 = 8 << 20;
@@ -19,19 +19,20 @@ const LARGEST_HEAP_LIMIT: u64 = 4 << 30;
 const HEAP_HEADERS: [u64; 2] = [32, 48];
 
 // An arena, counted from its bins.
-const BINS: u64 = 127;
+pub const BINS: u64 = 127;
 const FAST_BINS_BEFORE: u64 = 96;
 const TOP_BEFORE: u64 = 16;
 const NEXT_ARENA: u64 = 2048;
 const SYSTEM_BYTES: u64 = 2072;
-const ARENA_END: u64 = 2088;
+pub const ARENA_END: u64 = 2088;
 /// Where an arena has its bins: from glibc 2.27, before that, and from 2.43, which has no fast bins.
-const BINS_OFFSETS: [u64; 3] = [112, 104, 24];
+pub const BINS_OFFSETS: [u64; 3] = [112, 104, 24];
 const NOT_CONTIGUOUS: u64 = 2 << 32;
 
 const MOST_ARENAS: usize = 1 << 16;
 const MOST_HEAPS: usize = 1 << 20;
-const MOST_VARIABLES: u64 = 4 << 20;
+/// A statically linked program has its own variables among libc's.
+const MOST_VARIABLES: u64 = 256 << 20;
 
 /// The arenas of all libcs that a process has loaded.
 #[derive(Default)]
@@ -49,6 +50,10 @@ pub struct Arenas {
     pub lacks_heaps: bool,
     /// The heaps of an arena are not as large as it says, as may be in the middle of a call.
     pub has_wrong_total: bool,
+    /// libc's variables could not be read, so the heaps were found without their arenas.
+    pub is_without_variables: bool,
+    /// Where a statically linked program has the pointer to a thread's cache, among its thread-locals.
+    pub cache_pointer: Option<Range<u64>>,
 }
 
 /// One heap of an arena, or one segment of a scattered heap.
@@ -81,16 +86,18 @@ pub fn heap_length(start: u64, [arena, previous, size, writable]: [u64; 4]) -> O
 impl Arenas {
     pub fn find(memory: &dyn Memory, modules: &[LoadedModule]) -> Self {
         let mut arenas = Self { mapped: Some((0, 0)), ..Self::default() };
-        for module in modules.iter().filter(|module| module.role == Role::CLibrary) {
+        for module in modules.iter().filter(|module| module.has_c_library()) {
             for segment in module.segments.iter().filter(|it| it.flags.contains(PF_W)) {
                 let start = segment.range.start.next_multiple_of(8);
                 let buffer =
                     |end: u64| vec![0; end.saturating_sub(start).min(MOST_VARIABLES) as usize];
                 let in_file = segment.file_range.end - segment.file_range.start;
-                let mut data = buffer(segment.range.end);
+                let initialized = segment.range.start.saturating_add(in_file);
+                let mut data =
+                    buffer(if module.is_static { initialized } else { segment.range.end });
                 _ = memory.read(start, &mut data);
                 let Some((ring, offset)) = arenas_among(memory, start, &data) else { continue };
-                let mut initial = buffer(segment.range.start.saturating_add(in_file));
+                let mut initial = buffer(initialized);
                 _ = module.read(start, &mut initial);
                 arenas.add(memory, &ring, offset, Totals::find(&data, &initial));
             }

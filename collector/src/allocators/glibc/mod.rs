@@ -9,6 +9,7 @@
 //! | `chunk` | The layout that all the others share |
 //! | `areas` | The mappings that are `malloc`'s, in a running process |
 //! | `arenas`, `totals` | Where the heaps lie and what they must add up to, before the memory is copied |
+//! | `remains` | The heaps in a core that lacks the arenas |
 //! | `heaps` | The chunks in them |
 //! | `caches` | Those of them that are free, though marked as in use |
 //! | `mapped` | The chunks that have a mapping to themselves |
@@ -20,6 +21,7 @@ mod caches;
 mod chunk;
 mod heaps;
 mod mapped;
+mod remains;
 mod totals;
 mod walk;
 
@@ -31,7 +33,9 @@ pub use mapped::is_mapped;
 
 use super::allocator::{Allocator, Areas, Heap, RunningProcess, StoppedProcess};
 use super::host::Host;
+use crate::process::LoadedModule;
 use crate::process::maps::Mapping;
+use crate::symbols::SymbolKind;
 
 /// A larger heap is not asked for its size on attaching. That takes time in proportion to the free
 /// chunks, and holds a lock meanwhile.
@@ -51,11 +55,18 @@ pub fn locking_code(symbols: impl Fn(&str) -> Vec<Range<u64>>) -> (Vec<Range<u64
     (LOCKING.split_whitespace().flat_map(&symbols).collect(), inner)
 }
 
+/// The thread-local variable that points to a thread's cache.
+const CACHE_POINTER: &str = "tcache";
+
 pub struct Glibc;
 
 impl Allocator for Glibc {
     fn name(&self) -> &'static str {
         "glibc"
+    }
+
+    fn wanted_symbols(&self) -> &'static [&'static str] {
+        &[CACHE_POINTER]
     }
 
     /// These names reach the hooks only if the process has had the hooks from its start, and the
@@ -73,7 +84,14 @@ impl Allocator for Glibc {
         mapping.name == "[heap]" || mapping.range.start.is_multiple_of(arenas::SMALLEST_HEAP_LIMIT)
     }
 
-    fn find_heap(&self, process: &StoppedProcess, _: &Host) -> Option<Box<dyn Heap>> {
-        Some(Box::new(arenas::Arenas::find(process.memory, process.modules)))
+    fn find_heap(&self, process: &StoppedProcess, host: &Host) -> Option<Box<dyn Heap>> {
+        let mut arenas = arenas::Arenas::find(process.memory, process.modules);
+        arenas.cache_pointer = host.symbol(SymbolKind::ThreadLocal, CACHE_POINTER);
+        let is_readable = |module: &LoadedModule| {
+            module.data().all(|it| process.memory.word(it.end.saturating_sub(8)).is_some())
+        };
+        let is_cut_off = arenas.main.is_empty()
+            && !process.modules.iter().any(|it| it.has_c_library() && is_readable(it));
+        Some(Box::new(if is_cut_off { remains::find(process) } else { arenas }))
     }
 }

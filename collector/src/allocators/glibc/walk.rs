@@ -23,13 +23,14 @@ impl Heap for Arenas {
 
     fn walk(&self, process: &StoppedProcess, recorded: &RecordedBlocks, visit: Visit) -> Walk {
         let &RecordedBlocks { nodes, are_all, wants_older, expects_heap } = recorded;
-        let (mut walker, locals) = (Walker::new(self, process), libc_thread_locals(process));
+        let (mut walker, locals) = (Walker::new(self, process), libc_thread_locals(self, process));
         walker.cached = cached_chunks(&walker, &self.fast_bins, &locals);
         // Each call may have left one chunk and one total unfinished.
         let calls = calls_in_progress(process);
         let is_taken =
             |address| walker.holds(address) || Node::containing(nodes, address).is_some();
-        let (mapped, mapped_add_up) = match wants_older && !self.main.is_empty() {
+        let is_found = !self.main.is_empty() || self.is_without_variables;
+        let (mapped, mapped_add_up) = match wants_older && is_found {
             true => mapped_chunks(self, process, is_taken, calls),
             false => (Vec::new(), true),
         };
@@ -60,6 +61,7 @@ impl Heap for Arenas {
             ranges: heaps.chain(self.main.clone()).collect(),
             recorded_count: nodes.iter().filter(is_own).count(),
             flaw: match self.main.is_empty() {
+                true if is_found => Some("the C library's variables are missing"),
                 true => expects_heap.then_some("its arenas are not of a known shape"),
                 false => flaws.into_iter().find(|it| it.0).map(|it| it.1),
             },
@@ -76,20 +78,23 @@ impl Heap for Arenas {
 }
 
 /// The words in libc's thread-local variables, sorted. Among them is each thread's cache.
-fn libc_thread_locals(process: &StoppedProcess) -> Vec<u64> {
+fn libc_thread_locals(arenas: &Arenas, process: &StoppedProcess) -> Vec<u64> {
     let locals = ThreadLocals::new(process.memory, process.modules);
     let blocks = process.threads.iter().flat_map(|thread| locals.of(thread));
-    let of_libc = blocks.filter(|(module, _)| module.role == Role::CLibrary);
-    let words = of_libc.flat_map(|(_, block)| process.memory.words(block));
+    let of_libc = blocks.filter(|(module, _)| module.has_c_library());
+    let words = of_libc.flat_map(|(module, block)| {
+        let place = |offset: u64| block.start.saturating_add(offset).min(block.end);
+        let own = arenas.cache_pointer.as_ref().filter(|_| module.is_static);
+        process.memory.words(own.map_or(block.clone(), |it| place(it.start)..place(it.end)))
+    });
     words.map(|(_, word)| word).sorted().collect()
 }
 
 /// How many threads are at work in libc, and so perhaps in `malloc`.
 fn calls_in_progress(process: &StoppedProcess) -> u64 {
     let working = process.threads.iter().map(|thread| &thread.registers).filter(|registers| {
-        let module = process.modules.at(registers.instruction_pointer);
         let call = registers.system_call;
-        module.is_some_and(|it| it.role == Role::CLibrary)
+        process.modules.role_at(registers.instruction_pointer) == Some(Role::CLibrary)
             && call.is_none_or(|it| !it.was_asleep() && it.number != libc::SYS_exit_group)
     });
     working.count() as u64

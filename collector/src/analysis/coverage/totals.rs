@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::analysis::replay::saturating_sum;
 use crate::analysis::{Gap, Moment, Selection};
-use crate::trace::{Ending, Notice, Trace};
+use crate::trace::{Ending, Hides, Notice, Trace};
 
 #[derive(Debug)]
 pub struct Coverage {
@@ -41,6 +41,7 @@ impl Selection<'_> {
         });
         gaps.extend((lost_events > 0).then_some(Gap::LostEvents(lost_events)));
         gaps.extend(self.notice_gaps());
+        gaps.extend(self.inspection_gaps().cloned().map(Gap::Incomplete));
         let is_untraced = trace.end.is_some() && process_counts(trace).0 == 0;
         gaps.extend(is_untraced.then_some(Gap::NothingTraced));
         gaps.extend(self.crashes());
@@ -49,6 +50,13 @@ impl Selection<'_> {
         self.query_gaps(&mut gaps);
         gaps.sort_by_key(|gap| (gap.kind().is_none(), gap.kind()));
         gaps
+    }
+
+    /// All figures of an inspection come from its graph, and so lack what that lacks.
+    pub fn inspection_gaps(&self) -> impl Iterator<Item = &String> {
+        let graphs = self.trace.graphs.iter().filter(|_| self.trace.inspection.is_some());
+        let spots = graphs.flat_map(|graph| &graph.info.blind_spots);
+        spots.filter(|it| it.hides == Hides::Pointers).map(|it| &it.text)
     }
 
     pub fn coverage(&self) -> Coverage {

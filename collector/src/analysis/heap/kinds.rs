@@ -56,8 +56,13 @@ impl RuntimePaths {
         let mut pointing = HashSet::new();
         nodes.for_each(|(node, _)| _ = pointing.insert(path(node)));
         let (mut all, mut known) = (Vec::new(), HashMap::new());
+        let is_inspected = heap.selection.trace.inspection.is_some();
         let of_node = graph.nodes.entries().map(|(node, _)| {
-            let class = heap.class(node);
+            let class = match heap.class(node) {
+                // The sites of an inspection only name blocks, and must not part those that are alike.
+                Class::Site(_) if is_inspected => Class::Site(heap.site(NodeId(0))),
+                class => class,
+            };
             let number = match (class, graph.nodes[node].size) {
                 (Class::Type(_), _) => 0,
                 _ if !heap.is_anonymous(class) => pointing.contains(&path(node)).into(),

@@ -9,5 +9,5 @@ mod sites;
 pub mod values;
 
 pub use reading::{Filters, Reading, moment, open};
-pub use recording::RecordArgs;
+pub use recording::{DEFAULT_OUTPUT, RecordArgs};
 pub use sites::SiteArgs;

@@ -14,7 +14,7 @@ use crate::cli::tell;
 use crate::record::Options;
 use crate::session::Output;
 
-const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
+pub const DEFAULT_OUTPUT: &str = "heaptrace.%n.%p.htr";
 const DEFAULT_DEPTH: usize = 256;
 
 #[derive(Args)]

@@ -40,7 +40,7 @@ pub fn write<'c>(
 
     let mut table = site_table::new();
     let mut first = None;
-    for (title, metric) in LISTS {
+    for (title, metric) in LISTS.into_iter().filter(|it| is_known(comparison, it.1)) {
         let changed = comparison.changed(metric);
         // The last list is for a change of size that none of the others shows.
         if changed.is_empty() || (metric == LISTS[3].1 && first.is_some()) {
@@ -61,6 +61,11 @@ pub fn write<'c>(
     first
 }
 
+/// An inspection knows only what is live.
+fn is_known(comparison: &Comparison, metric: Metric) -> bool {
+    metric == Metric::LiveBytes || comparison.sides.iter().all(|it| it.trace.inspection.is_none())
+}
+
 fn totals(page: &mut Page, comparison: &Comparison) {
     use Column::{Left, Optional, Right};
     let mut table = Table::new(&[Left, Right, Right, Right, Right, Optional]);
@@ -73,7 +78,8 @@ fn totals(page: &mut Page, comparison: &Comparison) {
     ] {
         // A trace has one peak, which belongs to neither of two moments.
         let [old, new] = comparison.sides.map(|side| side.trace);
-        if metric == Metric::PeakBytes && std::ptr::eq(old, new) {
+        if (metric == Metric::PeakBytes && std::ptr::eq(old, new)) || !is_known(comparison, metric)
+        {
             continue;
         }
         let change = comparison.change(&comparison.totals, metric);

@@ -86,6 +86,9 @@ fn types(page: &mut Page, graphs: &Graphs, rows: usize) -> Result<()> {
     for total in classes.iter().take(rows) {
         let (name, note) = match total.class {
             Class::Type(_) => (total.name.clone(), String::new()),
+            Class::Site(site) if profile.trace.inspection.is_some() => {
+                (total.name.clone(), format!("untyped; #{}", site.number()))
+            }
             Class::Site(site) => {
                 let call = profile.naming_call(site);
                 let note = format!("untyped; site #{} {}", site.number(), place(profile, call));

@@ -5,7 +5,7 @@ use super::places::processes;
 use super::{numbers, warnings};
 use crate::analysis::{Coverage, Figures, Metric, Moment, Selection, outlived_at};
 use crate::present::terminal::{Page, Tone, counted, keep_start, units, width};
-use crate::trace::{Ending, Pseudo, Time, Trace};
+use crate::trace::{Ending, Inspection, Pseudo, Time, Trace};
 
 const CHART: usize = 16;
 
@@ -13,6 +13,11 @@ const CHART: usize = 16;
 pub fn write(page: &mut Page, selection: &Selection) {
     let coverage = selection.coverage();
     page.paragraph(&format!("heaptrace: {}", what_ran(selection.trace)), Tone::Strong);
+    if selection.trace.inspection.is_some() {
+        conditions(page, selection);
+        page.field("heap", Tone::Faint, &numbers::amount(selection.total.live));
+        return warnings::write(page, selection.trace, &coverage);
+    }
     page.field("coverage", Tone::Faint, &seen(selection.trace, &coverage));
     conditions(page, selection);
     let mut heap = totals(selection);
@@ -83,6 +88,7 @@ pub fn what_ran(trace: &Trace) -> String {
     let (last, outlived) = (trace.ending_time().0, outlived_at(trace));
     let time = units::time(outlived.unwrap_or(last));
     let ending = match trace.end.as_ref().map(|end| end.ending) {
+        _ if trace.inspection.is_some() => inspected(trace),
         Some(Ending::Exited(0)) => format!("exited after {time}"),
         Some(Ending::Exited(status)) => format!("exited with status {status} after {time}"),
         Some(Ending::Signalled(number)) => {
@@ -98,7 +104,26 @@ pub fn what_ran(trace: &Trace) -> String {
     format!("{} {ending}{}", processes(&name, &[trace.start.pid]), others.unwrap_or_default())
 }
 
+fn inspected(trace: &Trace) -> String {
+    let pause = trace.graphs.first().map(|it| units::time(it.info.pause_nanos));
+    match trace.inspection {
+        Some(Inspection::Core { signal: Some(signal) }) => {
+            format!("was inspected in the core that {} left", warnings::signal_name(signal))
+        }
+        Some(Inspection::Core { signal: None }) => "was inspected in a core file".into(),
+        _ => {
+            format!("was inspected{}", pause.map_or("".into(), |it| format!(" in a pause of {it}")))
+        }
+    }
+}
+
 pub fn seen(trace: &Trace, coverage: &Coverage) -> String {
+    if trace.inspection.is_some() {
+        return format!(
+            "one moment of 1 process{}",
+            if coverage.complete { "" } else { ", incomplete" }
+        );
+    }
     let start = if trace.start.attached { "since attaching" } else { "from the start" };
     let lost = match coverage.lost_events {
         0 if coverage.complete => "no events lost".into(),

@@ -8,6 +8,7 @@ pub mod diff;
 pub mod groups;
 pub mod header;
 pub mod heap;
+pub mod inspection;
 mod json;
 mod json_report;
 pub mod numbers;

@@ -82,6 +82,9 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
             let (largest, others) = (process(trace, *largest), others.unwrap_or_default());
             format!("there is no graph of {largest}{others}, which leaves out {}", amount(*live))
         }
+        Gap::Attached if trace.inspection.is_some() => {
+            "blocks have no stacks or history, and sizes are as the allocator rounded them".into()
+        }
         Gap::Attached => "recording began after the program did; older blocks have no stack".into(),
         Gap::RolledUp(rollup, merged) => rolled_up(rollup, *merged),
         Gap::PastTheEnd(end) => {

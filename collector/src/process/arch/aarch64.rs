@@ -8,6 +8,8 @@ use nix::unistd::Pid;
 use super::common::{ERESTARTSYS, Registers, SystemCall, register_set};
 use crate::process::memory::{LiveMemory, Memory};
 
+pub const MACHINE: object::elf::Machine = object::elf::EM_AARCH64;
+
 /// A warning for the user who takes a heap graph on this processor.
 pub const CAVEAT: Option<&str> = Some(
     "heap graphs are experimental on aarch64: the regular tests can't take any, and each stop \
@@ -49,13 +51,32 @@ const SYSTEM_CALL: u32 = 0xd400_0001;
 
 /// Completes the `kernel`'s general registers of a stopped thread. The words are its vector registers.
 pub fn read_registers(tid: Pid, kernel: user_regs_struct) -> nix::Result<(Registers, Vec<u64>)> {
-    let registers = Registers {
+    let pointer = register_set(tid, NT_ARM_TLS, 8)?[0];
+    let registers = complete(&kernel, pointer, &LiveMemory(tid.as_raw() as u32));
+    Ok((registers, register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?))
+}
+
+/// The same from the notes of a core. `set` gives the words of a kind of registers.
+pub fn registers_in_core(
+    general: &[u64],
+    set: impl Fn(usize) -> Option<Vec<u64>>,
+    memory: &dyn Memory,
+) -> Option<(Registers, Vec<u64>)> {
+    let (&regs, rest) = general.split_first_chunk()?;
+    let &[sp, pc, pstate] = rest.first_chunk()?;
+    let pointer = set(NT_ARM_TLS).and_then(|it| it.first().copied()).unwrap_or(0);
+    let mut vectors = set(libc::NT_PRFPREG as usize).unwrap_or_default();
+    vectors.truncate(VECTOR_BYTES / 8);
+    Some((complete(&user_regs_struct { regs, sp, pc, pstate }, pointer, memory), vectors))
+}
+
+fn complete(kernel: &user_regs_struct, thread_pointer: u64, memory: &dyn Memory) -> Registers {
+    Registers {
         general: std::array::from_fn(|index| *kernel.regs.get(index).unwrap_or(&kernel.sp)),
         instruction_pointer: kernel.pc,
-        thread_pointer: register_set(tid, NT_ARM_TLS, 8)?[0],
-        system_call: system_call(&kernel, &LiveMemory(tid.as_raw() as u32)),
-    };
-    Ok((registers, register_set(tid, libc::NT_PRFPREG as usize, VECTOR_BYTES)?))
+        thread_pointer,
+        system_call: system_call(kernel, memory),
+    }
 }
 
 /// By the time of the stop the kernel has forgotten the call, and has moved the thread back to the

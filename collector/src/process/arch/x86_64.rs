@@ -6,6 +6,9 @@ use nix::libc::{self, user_regs_struct};
 use nix::unistd::Pid;
 
 use super::common::{Registers, SystemCall, register_set};
+use crate::process::memory::Memory;
+
+pub const MACHINE: object::elf::Machine = object::elf::EM_X86_64;
 
 /// A warning for the user who takes a heap graph on this processor.
 pub const CAVEAT: Option<&str> = None;
@@ -39,6 +42,21 @@ pub fn read_registers(tid: Pid, kernel: user_regs_struct) -> nix::Result<(Regist
     let vectors = register_set(tid, NT_X86_XSTATE, XSTATE_BYTES)
         .or_else(|_| register_set(tid, libc::NT_PRFPREG as usize, XSTATE_BYTES))?;
     Ok((kernel.into(), vectors))
+}
+
+/// The same from the notes of a core. `set` gives the words of a kind of registers.
+pub fn registers_in_core(
+    general: &[u64],
+    set: impl Fn(usize) -> Option<Vec<u64>>,
+    _: &dyn Memory,
+) -> Option<(Registers, Vec<u64>)> {
+    // SAFETY: the structure is nothing but words.
+    let kernel =
+        unsafe { std::mem::transmute::<[u64; 27], user_regs_struct>(*general.first_chunk()?) };
+    let mut vectors =
+        set(NT_X86_XSTATE).or_else(|| set(libc::NT_PRFPREG as usize)).unwrap_or_default();
+    vectors.truncate(XSTATE_BYTES / 8);
+    Some((kernel.into(), vectors))
 }
 
 impl From<user_regs_struct> for Registers {

@@ -28,6 +28,12 @@ pub struct Identity {
 }
 
 impl Identity {
+    /// For a module whose `file`, if there is one, is known to be the right build.
+    pub fn of_file(path: String, build_id: Vec<u8>, file: Option<&File>) -> Self {
+        let stamp = file.filter(|_| build_id.is_empty()).and_then(FileStamp::of);
+        Self { path, build_id, stamp }
+    }
+
     /// Whether the file is this very build.
     pub fn fits(&self, file: &File) -> bool {
         match &self.build_id[..] {

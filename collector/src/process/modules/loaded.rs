@@ -8,6 +8,7 @@ use std::path::PathBuf;
 use object::elf;
 
 use super::identity::{FoundFile, Identity};
+use crate::process::eh_frames::UnwindIndexes;
 use crate::process::elf::{ElfImage, Segment};
 use crate::process::maps::{Mapping, mapping_at, page_size};
 use crate::process::memory::{LiveMemory, Memory};
@@ -26,6 +27,10 @@ pub struct Modules {
     pages: Vec<(Range<u64>, usize)>,
     /// The C library, if it is that one.
     pub musl: Option<Musl>,
+    /// If the executable is statically linked.
+    pub static_indexes: Option<UnwindIndexes>,
+    /// Where the C library's code begins in such an executable, once its symbols have told.
+    pub static_c_code: Option<u64>,
 }
 
 /// An [`ElfImage`], whose fields and methods it has too, with its file.
@@ -39,6 +44,8 @@ pub struct LoadedModule {
     /// From its first segment to its last. The gaps between them may belong to others.
     pub range: Range<u64>,
     pub role: Role,
+    /// It is the executable, and has the C library linked in.
+    pub is_static: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -82,7 +89,22 @@ impl Modules {
                 modules.list.push(module);
             }
         }
+        // Such a program may still open libraries, and with them a second C library.
+        let is_alone = modules.iter().all(|it| it.role == Role::Program);
+        if let Some(first) = modules.list.iter_mut().find(|it| it.role == Role::Program)
+            && !first.has_interpreter
+            && (is_alone || first.bias == 0)
+        {
+            (first.is_static, modules.static_indexes) = (true, Some(UnwindIndexes::default()));
+        }
         modules
+    }
+
+    /// Whose code this is. A statically linked executable has the C library's too.
+    pub fn role_at(&self, code: u64) -> Option<Role> {
+        let module = self.at(code)?;
+        let is_linked_in = module.is_static && self.static_c_code.is_some_and(|it| it <= code);
+        Some(if is_linked_in { Role::CLibrary } else { module.role })
     }
 
     pub fn at(&self, address: u64) -> Option<&LoadedModule> {
@@ -152,7 +174,11 @@ impl LoadedModule {
         let holds_rings = (mappings.iter().take_while(|it| it.range.start < range.end))
             .any(|it| it.is_rings() && image.holds(it.range.start));
         let role = if holds_rings { Role::Own } else { Role::by_name(&identity.path) };
-        Some(Self { image, identity, file, root, range, role })
+        Some(Self { image, identity, file, root, range, role, is_static: false })
+    }
+
+    pub fn has_c_library(&self) -> bool {
+        self.role == Role::CLibrary || self.is_static
     }
 
     pub fn name(&self) -> &str {
@@ -179,7 +205,7 @@ impl LoadedModule {
 }
 
 impl Role {
-    fn by_name(path: &str) -> Self {
+    pub fn by_name(path: &str) -> Self {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|it| file_name(path).starts_with(it));
         if starts(&["libc.so", "libc-2.", "libpthread.so", "libpthread-2.", "ld-musl"]) {
             Self::CLibrary

@@ -25,6 +25,7 @@ mod server;
 pub mod stop;
 mod tracee;
 
+pub use calls::wait_for_transfers;
 pub use client::{Pause, Tracer};
 pub use protocol::{Job, Target};
 pub use server::Server;

@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-/// A process that has the library, and where that has the code to finish a system call.
+/// A process, and where its library has the code to finish a system call. That is 0 if it has none.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Target {
     pub pid: u32,

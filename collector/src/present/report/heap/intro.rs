@@ -35,6 +35,7 @@ pub fn description(graphs: &Graphs) -> String {
     let trace = graphs.selection.trace;
     let live = amount(graphs.live());
     match graphs.chosen[..] {
+        [_] if trace.inspection.is_some() => format!("of {live}"),
         [graph] if trace.processes.len() == 1 => format!("{}: {live}", when(&graph.info)),
         [graph] => {
             format!("of {} {}: {live}", process(trace, graph.info.process), when(&graph.info))
@@ -53,6 +54,8 @@ fn when(info: &GraphInfo) -> String {
 
 pub fn caveats(graphs: &Graphs) -> Vec<String> {
     let (selection, mut caveats) = (graphs.selection, Vec::from_iter(graphs.blind_spots(false)));
+    // Those that make an inspection incomplete are among its warnings.
+    caveats.retain(|text| !selection.inspection_gaps().any(|it| it == text));
     let absent = graphs.unexamined().map(Gap::NoGraph);
     caveats.extend(absent.map(|gap| warnings::sentence(selection.trace, &gap)));
     caveats.extend(graphs.differing_live_bytes().map(units::bytes).map(|live| {

@@ -26,7 +26,8 @@ pub fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
     let mut table = Table::new(&[Right, Optional, Text, Right, Name, Path, Notes]);
     let (shown, rest) = first_and_rest(&leaks.groups, rows, LeakGroup::total);
     if !shown.is_empty() {
-        table.titles(&["leaked", "blocks", "how", "", "allocated at"]);
+        let site = if profile.trace.inspection.is_some() { "what" } else { "allocated at" };
+        table.titles(&["leaked", "blocks", "how", "", site]);
     }
     let mut row = |amount: Amount, text: String, site: SiteId, tone: Tone| {
         let cells = [units::bytes(amount.bytes), units::count(amount.count), text];

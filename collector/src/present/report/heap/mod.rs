@@ -5,5 +5,5 @@ pub mod held_by;
 pub mod intro;
 pub mod json;
 pub mod leaks;
-mod names;
+pub mod names;
 pub mod retainers;

@@ -76,7 +76,7 @@ pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, 
 }
 
 /// Closes the list with what has no holder.
-fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
+pub fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
     let (leaked, unreached) = (found.all_leaked(), found.all_unreached());
     let hint = intro::larger_graph(graphs);
     let is_empty = found.largest().is_empty();
@@ -186,6 +186,12 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
         };
         format!("from {}{others}", names::site(profile, site))
     }));
+    // An inspection's site only repeats the type, or else tells the size.
+    if profile.trace.inspection.is_some() && !route.sites.is_empty() {
+        let named = phrases.pop().filter(|_| route.class.type_name(profile).is_none());
+        phrases
+            .extend(named.map(|it| it.replacen("from", "as", 1).replace("more site", "more size")));
+    }
     let shared =
         || format!("also held in other ways, retains {}", units::bytes(route.retained_bytes));
     phrases.extend(found.begins_sharing(id).then(shared));

@@ -78,7 +78,7 @@ impl<'s> Details<'s> {
         };
         page.field(&title, Tone::Strong, &heading);
         header::conditions(page, selection);
-        if self.held_by.older(id).is_some() {
+        if self.held_by.older(id).is_some() || selection.trace.inspection.is_some() {
             return self.write_older(page);
         }
         self.figures(page);
@@ -135,6 +135,10 @@ impl<'s> Details<'s> {
         let live = amount(self.site.figures.live);
         page.field("live", Tone::Faint, &format!("{live} in the heap graph"));
         page.fields("held by", Tone::Faint, self.held_by.lines(self.site.id));
+        let trace = self.selection.trace;
+        if trace.inspection.is_some() {
+            return warnings::write(page, trace, &self.selection.coverage());
+        }
         let note = "these blocks are older than the recording, so they have no stacks or history, \
                     and their sizes are the allocator's; `retainers` lists all their holders";
         page.note(note);

@@ -12,9 +12,11 @@
 //!
 //! The thread makes these calls itself, in [`resume`]. Its registers are set as if it had been
 //! interrupted in the first of them, so a signal that has a handler still ends the call.
+//! `in_place` does what it can for a process without that code.
 
 mod call;
 mod frame;
+mod in_place;
 mod plan;
 mod sleep;
 mod timeouts;
@@ -29,6 +31,7 @@ use nix::sys::ptrace;
 use self::call::{Call, EINTR};
 use self::frame::Resuming;
 pub use self::frame::program_registers;
+pub use self::in_place::wait_for_transfers;
 use self::plan::Plan;
 pub use self::sleep::Sleep;
 use super::protocol::Target;
@@ -49,6 +52,7 @@ pub fn resume_code(Target { pid, resume_code }: Target) -> Option<u64> {
 #[derive(Default)]
 pub struct CallRepair {
     clocks: sleep::Clocks,
+    c_library: in_place::CLibraryCode,
 }
 
 impl CallRepair {
@@ -67,10 +71,15 @@ impl CallRepair {
         let Some(call) = call else { return };
         let program = resuming.map_or(now, |it| it.program_registers(&now));
         let planned = self.plan(&call, &program, &sleep);
-        let resumed = planned.zip(code).and_then(|(plan, code)| plan.write(&call, program, code));
+        let is_forbidden = planned.is_some() && now.rax as i64 == ERESTART_RESTARTBLOCK;
+        let resumed = planned.and_then(|plan| match code {
+            Some(code) => plan.write(&call, program, code),
+            None if self.c_library.holds(tid, now.rip) => plan.write_in_place(&call, now),
+            None => None,
+        });
         let registers = resumed.unwrap_or_else(|| {
             // The kernel is to start the call again. But an interrupted `close` has done its work.
-            if now.rax as i64 == EINTR && call.number != libc::SYS_close {
+            if is_forbidden || (now.rax as i64 == EINTR && call.number != libc::SYS_close) {
                 now.rax = ERESTARTNOHAND as u64;
             }
             now

@@ -48,6 +48,15 @@ impl Plan {
         self.steps.push(Step { number: number as u64, arguments, kind, value });
     }
 
+    /// If it only makes the same call with other arguments: the registers with which the kernel starts
+    /// that, at the program's own instruction.
+    pub fn write_in_place(self, call: &Call, now: user_regs_struct) -> Option<user_regs_struct> {
+        let [Step { number, arguments, .. }] = self.steps[..] else { return None };
+        (call.done == 0 && number == now.orig_rax).then_some(())?;
+        LiveMemory(call.tid).write(self.bottom, object::bytes_of_slice(&self.data))?;
+        Some(leaving_call(number, arguments, ERESTARTNOHAND as u64, now))
+    }
+
     /// Writes it to the thread's stack, and returns the registers with which to go on at `code`.
     pub fn write(
         self,

@@ -75,6 +75,22 @@ pub fn finish(call: &Call, prepare: impl FnOnce() -> (Plan, bool)) -> Option<Pla
     add_rest(call, file, &mut plan).map(|()| plan)
 }
 
+/// Whether a stop could make a call that is asleep return less than it otherwise would.
+pub fn may_be_partly_done(call: &Call) -> bool {
+    let file = blocking_file(call).filter(|_| call.number != libc::SYS_connect);
+    file.is_some_and(|file| {
+        let is_batch = [libc::SYS_sendmmsg, libc::SYS_recvmmsg].contains(&call.number);
+        let is_atomic = match file.kind {
+            Kind::Pipe => {
+                call.number == libc::SYS_write && call.arguments[2] <= libc::PIPE_BUF as u64
+            }
+            Kind::Socket => !is_batch && !is_stream(call),
+            _ => false,
+        };
+        !is_atomic && !is_peek(call) && add_rest(call, file, &mut Plan::default()).is_some()
+    })
+}
+
 fn is_peek(call: &Call) -> bool {
     let flags = match call.number {
         libc::SYS_recvfrom => call.arguments[3],

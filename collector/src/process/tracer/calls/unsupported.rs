@@ -18,6 +18,10 @@ pub fn resume_code(_: Target) -> Option<u64> {
     None
 }
 
+pub fn wait_for_transfers(_: u32) -> Result<()> {
+    Ok(())
+}
+
 #[derive(Default)]
 pub struct CallRepair {}
 

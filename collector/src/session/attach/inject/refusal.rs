@@ -9,11 +9,9 @@ use anyhow::{Error, Result, anyhow, bail, ensure};
 use heaptrace_shared::program::{self, Obstacle};
 use nix::errno::Errno;
 
-use crate::process::Process;
 use crate::process::arch::stub;
-use crate::process::procfs::{self, Status};
-
-const CAP_SYS_PTRACE: u32 = 19;
+use crate::process::procfs::Status;
+use crate::process::{Process, permission};
 
 /// The reasons that show without stopping the process.
 pub fn of_process(process: Process) -> Result<()> {
@@ -71,47 +69,5 @@ pub fn of_memory(process: Process, error: io::Error) -> Error {
 }
 
 fn of_permission(process: Process) -> Error {
-    let user = nix::unistd::geteuid().as_raw();
-    let owner = Status::of(process.pid).map_or(0, |status| status.number("Uid") as u32);
-    let capabilities = Status::of(std::process::id())
-        .and_then(|status| u64::from_str_radix(status.field("CapEff"), 16).ok());
-    let is_capable = capabilities.is_some_and(|set| set >> CAP_SYS_PTRACE & 1 == 1);
-    anyhow!("no permission: {}", explain(user, owner, is_capable, procfs::ptrace_scope()))
-}
-
-fn explain(user: u32, owner: u32, is_capable: bool, scope: u64) -> String {
-    let paused = "start the program with HEAPTRACE_PAUSED=1, which needs no ptrace";
-    match scope {
-        3.. => format!("Yama forbids all use of ptrace (kernel.yama.ptrace_scope is 3); {paused}"),
-        _ if is_capable => format!("a sandbox or security module forbids ptrace; {paused}"),
-        _ if user == 0 => {
-            "root lacks CAP_SYS_PTRACE here; give the container --cap-add=SYS_PTRACE, or attach \
-             from its host"
-                .into()
-        }
-        _ if user != owner => {
-            format!("it belongs to user {owner}; run heaptrace as root, with sudo")
-        }
-        1.. => format!(
-            "Yama lets only root use ptrace on it (kernel.yama.ptrace_scope is {scope}); use sudo, \
-             or `sysctl kernel.yama.ptrace_scope=0`"
-        ),
-        0 => "it has changed its user or made itself undumpable; run heaptrace as root, with sudo"
-            .into(),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::explain;
-
-    #[test]
-    fn yama_is_blamed_only_where_it_is_the_cause() {
-        assert!(explain(1000, 1000, false, 1).contains("ptrace_scope is 1"));
-        assert!(explain(1000, 1000, false, 2).contains("sudo"));
-        assert!(explain(0, 1000, true, 3).contains("HEAPTRACE_PAUSED"));
-        assert!(explain(1000, 33, false, 1).contains("user 33"));
-        assert!(explain(0, 33, false, 1).contains("SYS_PTRACE"));
-        assert!(!explain(1000, 1000, false, 0).contains("Yama"));
-    }
+    permission::refusal(process, "start the program with HEAPTRACE_PAUSED=1, which needs no ptrace")
 }
