@@ -17,6 +17,7 @@ mod exits;
 mod exports;
 mod faults;
 mod fleet;
+mod forked_workers;
 mod formats;
 mod graph_shapes;
 mod graphs;

@@ -44,6 +44,7 @@ pub use breakdown::pruned_tree::Direction;
 pub use breakdown::ranking::RankedSite;
 pub use breakdown::recent::{Order, RECENT, SiteKey, WatchedSite};
 pub use breakdown::resident::ResidentSplit;
+pub use breakdown::shared_pages::Together;
 pub use breakdown::tree::{CallTree, NodeId};
 pub use coverage::gap::{Gap, GapKind, GapName, Unexamined};
 pub use coverage::totals::Coverage;

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `procfs`, `running`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
+//! | `tree`, `fork_pages` | Its descendants, and which pages its forks have copied |
 //! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
 //! | `source` | [`Source`], from which such a copy is made |
 //! | `elf`, `modules` | The objects that it has loaded, and their files |
@@ -21,6 +22,7 @@ pub mod cgroup;
 pub mod core_file;
 mod eh_frames;
 pub mod elf;
+mod fork_pages;
 pub mod kernel;
 pub mod maps;
 mod memory;
@@ -35,13 +37,16 @@ mod source;
 mod stack;
 mod threads;
 pub mod tracer;
+pub mod tree;
 pub mod unwind;
 pub mod watch;
 
+pub use fork_pages::ForkPages;
 pub use maps::page_size;
 pub use memory::{LiveMemory, Memory, MemoryFile};
 pub use modules::{LoadedModule, Modules, Role};
-pub use resident::{Area, areas};
+pub use page_map::PageRuns;
+pub use resident::{Area, Footprint, areas};
 pub use running::Process;
 pub use source::Source;
 pub use stack::{Frame, Stack, StackReader};

@@ -17,6 +17,9 @@ pub(super) const GUARD: u64 = 1 << 58;
 /// The page is mapped once only, which the kernel's page of zeros never is.
 pub(super) const EXCLUSIVE: u64 = 1 << 56;
 
+/// How many entries are read with one call.
+pub(super) const BATCH: u64 = 1 << 14;
+
 pub struct PageMap {
     /// `None` where the kernel has no page map, or closes it to us.
     pub(super) file: Option<File>,
@@ -46,6 +49,33 @@ impl PageMap {
                 && (mapping.shared || flags & OF_FILE == 0)
         };
         runs(range.start, flags, is_used).collect()
+    }
+}
+
+/// Stretches of pages in order, each with the sum of those before.
+#[derive(Default)]
+pub struct PageRuns(pub(super) Vec<(Range<u64>, u64)>);
+
+impl PageRuns {
+    /// Adds what lies after all the others.
+    pub fn push(&mut self, run: Range<u64>) {
+        match self.0.last_mut() {
+            _ if run.is_empty() => {}
+            Some((last, _)) if last.end >= run.start => last.end = last.end.max(run.end),
+            last => {
+                let sum = last.map_or(0, |(last, before)| *before + (last.end - last.start));
+                self.0.push((run, sum));
+            }
+        }
+    }
+
+    pub fn bytes_in(&self, range: &Range<u64>) -> u64 {
+        let below = |address: u64| {
+            let run = self.0[..self.0.partition_point(|it| it.0.start < address)].last();
+            let none = self.0.first().map_or(0, |it| it.1);
+            run.map_or(none, |(run, before)| before + run.end.min(address) - run.start)
+        };
+        below(range.end) - below(range.start)
     }
 }
 

@@ -7,7 +7,9 @@ use std::fs::{self, File};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use nix::time::ClockId;
 use nix::unistd::Pid;
 
 use crate::system::files::is_same_file;
@@ -55,9 +57,13 @@ pub fn numbered(folder: &Path) -> impl Iterator<Item = u32> + use<> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
 }
 
+pub fn pids() -> impl Iterator<Item = u32> {
+    numbered("/proc".as_ref())
+}
+
 /// The processes whose parent's pid passes `is_parent`.
 pub fn children(is_parent: impl Fn(u32) -> bool) -> impl Iterator<Item = u32> {
-    numbered("/proc".as_ref()).filter(move |&pid| parent(pid).is_some_and(&is_parent))
+    pids().filter(move |&pid| parent(pid).is_some_and(&is_parent))
 }
 
 /// 0 if the parent is outside our PID namespace.
@@ -125,6 +131,26 @@ pub fn is_stopped(pid: u32) -> bool {
 /// In clock ticks since the boot.
 pub fn start_ticks(pid: u32) -> Option<u64> {
     stat(pid)?.get(19)?.parse().ok()
+}
+
+/// How a process came to be.
+pub struct Birth {
+    pub parent: u32,
+    /// It has not called `exec` since its `fork`.
+    pub has_no_exec: bool,
+    /// At least: the kernel gives the start in ticks of 10 ms.
+    pub age: Duration,
+}
+
+impl Birth {
+    pub fn of(pid: u32) -> Option<Self> {
+        const PF_FORKNOEXEC: u64 = 0x40;
+        let fields = stat(pid)?;
+        let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
+        let now = Duration::from(ClockId::CLOCK_BOOTTIME.now().ok()?);
+        let age = now.saturating_sub(Duration::from_millis((number(19)? + 1) * 10));
+        Some(Self { parent: number(1)? as u32, has_no_exec: number(6)? & PF_FORKNOEXEC != 0, age })
+    }
 }
 
 /// A thread's state, and the processor that it last ran on.

@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use super::maps::{Mapping, page_size};
 use super::memory::LiveMemory;
-use super::page_map::{self, EXCLUSIVE, GUARD, PRESENT, PageMap, SWAPPED};
+use super::page_map::{self, BATCH, EXCLUSIVE, GUARD, PRESENT, PageMap, PageRuns, SWAPPED};
 use super::procfs;
 
-/// How many entries of the page map are read with one call.
-const BATCH: u64 = 1 << 14;
 /// Reading the page map takes time by the size of a mapping, however empty. So a larger mapping is
 /// skipped if its size is over `EMPTIEST` times what is resident.
 const ALWAYS_READ: u64 = 4 << 30;
@@ -27,22 +25,47 @@ pub struct Area {
     pub is_undivided: bool,
     shares_pages: bool,
     has_swap: bool,
-    /// The resident stretches in order, each with the sum of those before. `None` if not read.
-    runs: Option<Vec<(Range<u64>, u64)>>,
+    pss: u64,
+    /// The resident pages. `None` if not read.
+    runs: Option<PageRuns>,
 }
 
 /// In the order of their addresses. `None` if the process is gone or closed to us, or if `go_on`
 /// says no.
 pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<(Vec<Area>, LiveMemory)> {
-    // A main thread that has exited shows no memory.
-    let smaps = |tid| Some((tid, procfs::read(tid, "smaps").filter(|text| !text.is_empty())?));
-    let (tid, text) = smaps(pid).or_else(|| procfs::thread_ids(pid).into_iter().find_map(smaps))?;
-    let (mut areas, mut page_map) = (parse(&text), PageMap::open(tid));
+    let (tid, mut areas) = read_smaps(pid)?;
+    let mut page_map = PageMap::open(tid);
     page_map.file.as_ref()?;
     for area in areas.iter_mut().filter(|area| area.is_worth_reading()) {
         area.read_runs(&mut page_map, &go_on)?;
     }
     Some((areas, LiveMemory(tid)))
+}
+
+/// What a process adds to a sum over several.
+pub struct Footprint {
+    /// One of its threads that is alive.
+    pub thread: u32,
+    /// Its resident bytes, each page divided by the number of processes that have it.
+    pub pss: u64,
+    /// The mappings in which it may have inherited blocks.
+    pub private: Vec<Range<u64>>,
+}
+
+impl Footprint {
+    pub fn of(pid: u32) -> Option<Self> {
+        let (thread, areas) = read_smaps(pid)?;
+        let private = areas.iter().filter(|it| it.may_have_blocks() && !it.mapping.shared);
+        let private = private.map(|it| it.mapping.range.clone()).collect();
+        Some(Self { thread, pss: areas.iter().map(|it| it.pss).sum(), private })
+    }
+}
+
+/// With the thread that showed them: a main thread that has exited shows no memory.
+fn read_smaps(pid: u32) -> Option<(u32, Vec<Area>)> {
+    let smaps = |tid| Some((tid, procfs::read(tid, "smaps").filter(|text| !text.is_empty())?));
+    let (tid, text) = smaps(pid).or_else(|| procfs::thread_ids(pid).into_iter().find_map(smaps))?;
+    Some((tid, parse(&text)))
 }
 
 fn parse(smaps: &str) -> Vec<Area> {
@@ -53,6 +76,7 @@ fn parse(smaps: &str) -> Vec<Area> {
         match (key, areas.last_mut()) {
             ("Rss:", Some(area)) => area.resident = bytes(),
             ("Shared_Clean:" | "Shared_Dirty:", Some(area)) => area.shares_pages |= bytes() > 0,
+            ("Pss:", Some(area)) => area.pss = bytes(),
             ("Swap:", Some(area)) => area.has_swap = bytes() > 0,
             ("VmFlags:", Some(area)) => area.unreserved = value.split(' ').any(|it| it == "nr"),
             _ if key.ends_with(':') => {}
@@ -69,14 +93,18 @@ impl Area {
     }
 
     fn is_worth_reading(&self) -> bool {
+        self.may_have_blocks() && self.resident < self.size()
+    }
+
+    fn may_have_blocks(&self) -> bool {
         (self.mapping.is_anonymous() || self.mapping.name == "[heap]")
-            && (1..self.size()).contains(&self.resident)
+            && self.resident > 0
             && self.size() <= ALWAYS_READ.max(self.resident * EMPTIEST)
     }
 
     fn read_runs(&mut self, page_map: &mut PageMap, go_on: &impl Fn() -> bool) -> Option<()> {
         let wanted = if self.shares_pages { PRESENT } else { PRESENT | EXCLUSIVE };
-        let (mut runs, mut sum) = (Vec::<(Range<u64>, u64)>::new(), 0);
+        let mut runs = PageRuns::default();
         for batch in page_map::pieces(self.mapping.range.clone(), BATCH * page_size()) {
             go_on().then_some(())?;
             let flags = page_map.flags(&batch)?;
@@ -84,13 +112,8 @@ impl Area {
                 let guard = if self.has_swap { GUARD } else { GUARD | SWAPPED };
                 self.starts_with_guard = flags[0] & guard != 0;
             }
-            for run in page_map::runs(batch.start, flags, |flags| flags & wanted == wanted) {
-                match runs.last_mut().filter(|(last, _)| last.end == run.start) {
-                    Some((last, _)) => last.end = run.end,
-                    None => runs.push((run.clone(), sum)),
-                }
-                sum += run.end - run.start;
-            }
+            let is_wanted = |flags| flags & wanted == wanted;
+            page_map::runs(batch.start, flags, is_wanted).for_each(|run| runs.push(run));
         }
         self.runs = Some(runs);
         Some(())
@@ -101,7 +124,7 @@ impl Area {
         match &self.runs {
             None => (self.resident == self.size() && self.mapping.range.contains(&address))
                 .then_some(address),
-            Some(runs) => {
+            Some(PageRuns(runs)) => {
                 let (run, _) = runs.get(runs.partition_point(|it| it.0.end <= address))?;
                 Some(run.start.max(address)).filter(|it| self.mapping.range.contains(it))
             }
@@ -112,10 +135,10 @@ impl Area {
     pub fn take_below(&mut self, address: u64) -> Self {
         let range = self.mapping.range.start..address;
         let resident = self.resident_in(&range).min(self.resident);
-        let runs = self.runs.as_mut().map(|runs| {
+        let runs = self.runs.as_mut().map(|PageRuns(runs)| {
             let below = runs[..runs.partition_point(|it| it.0.start < address)].to_vec();
             runs.drain(..below.partition_point(|it| it.0.end <= address));
-            below
+            PageRuns(below)
         });
         let below =
             Self { mapping: Mapping { range, ..self.mapping.clone() }, resident, runs, ..*self };
@@ -132,14 +155,7 @@ impl Area {
             _ if start >= end => 0,
             None if self.resident == self.size() => end - start,
             None => ((end - start) as f64 * self.resident as f64 / self.size() as f64) as u64,
-            Some(runs) => {
-                let below = |address: u64| {
-                    let run = runs[..runs.partition_point(|it| it.0.start < address)].last();
-                    let none = runs.first().map_or(0, |it| it.1);
-                    run.map_or(none, |(run, before)| before + run.end.min(address) - run.start)
-                };
-                below(end) - below(start)
-            }
+            Some(runs) => runs.bytes_in(&(start..end)),
         }
     }
 }

@@ -15,7 +15,7 @@ use super::sink::Naming;
 use super::state::RecordingState;
 use super::tracker::{ThreadRing, Tracker};
 use crate::aging::Heap;
-use crate::allocators::Program;
+use crate::allocators::{Library, Program};
 use crate::process::tracer::seccomp::may_copy_memory;
 use crate::process::watch::Watch;
 use crate::system::files::file_name;
@@ -114,6 +114,11 @@ impl Image {
     /// `None` while it is not in the trace.
     pub fn id(&self) -> Option<ProcessId> {
         Some(self.tracker.as_ref()?.heap.process)
+    }
+
+    pub fn library(&self) -> Library {
+        let mapping_log = self.memory.header().mapping_log.load(Relaxed);
+        Library { range: self.hello.library[0]..self.hello.library[1], mapping_log }
     }
 
     pub fn live(&self) -> Amount {

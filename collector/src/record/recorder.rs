@@ -56,7 +56,7 @@ impl Recorder {
             state: RecordingState { timeline, closer, interner, timebase: listener.timebase },
             graphs: GraphScheduler::new(options, root.pid, handle.clone()),
             processes: ProcessTable::new(listener, handle.clone(), root, options)?,
-            meter: ResidentMeter::start(handle.clone())?,
+            meter: ResidentMeter::start(handle.clone(), options.children)?,
             handle,
             polling,
             snapshots: Vec::new(),
@@ -139,7 +139,7 @@ impl Recorder {
     }
 
     pub fn take_snapshot(&mut self, requester: Box<dyn Requester>, name: Option<String>) {
-        let pages = self.meter.request_all(&self.processes.images, &self.state);
+        let pages = self.meter.request_with_tree(&self.processes.images, &self.state);
         self.snapshots.push((requester, name, pages));
         self.take_ready_snapshots();
     }

@@ -37,7 +37,7 @@ impl Applied<'_> {
     /// The resident splits come first in the trace, and are of the blocks that the snapshot has.
     pub fn take_snapshot(&mut self, name: Option<String>, pages: &AllPages) -> Snapshot {
         let time = self.split_bucket();
-        pages.write(Some(time), self.images, self.state);
+        self.meter.write(pages, Some(time), self.images, self.state);
         let snapshot = self.state.interner.snapshot(name, time);
         self.state.interner.write(vec![Record::Snapshot(snapshot.clone())]);
         snapshot

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, bail, ensure};
 use super::{End, Record, Start};
 
 const MAGIC: &[u8; 8] = b"HEAPTRC\n";
-const VERSION: u32 = 3;
+const VERSION: u32 = 4;
 const FILE_HEADER: usize = 12;
 const BLOCK_HEADER: usize = 8;
 

@@ -29,6 +29,7 @@ impl InMemoryCopy {
             Record::OwnPeaks(peaks) => peaks.origins.len(),
             Record::Frames(frames) => frames.len(),
             Record::Resident(it) => 1 + it.pinned.len() + it.untouched.len(),
+            Record::TreeResident(it) => it.members.len() + it.copied.len(),
             Record::Origins(origins) => origins.len(),
             Record::Process(_)
             | Record::ThreadName(_)

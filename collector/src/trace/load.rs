@@ -118,6 +118,7 @@ impl Trace {
             Record::Inspection(inspection) => self.inspection = Some(inspection),
             Record::Notice(notice) => self.notices.push(notice),
             Record::Snapshot(snapshot) => self.snapshots.push(snapshot),
+            Record::TreeResident(tree) => self.tree_resident.push(*tree),
             Record::Resident(resident) => self.resident.push(*resident),
             Record::OwnPeaks(peaks) => self.own_peaks.push(peaks),
             Record::Skip { .. } => {}

@@ -14,7 +14,7 @@ use super::{
     Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Frame, Graph, GraphPart, Inspection,
     Location, LocationId, Module, ModuleId, Node, Notice, Numbering, Origin, OriginId, OwnPeaks,
     PackedGraph, Process, ProcessEnd, ProcessId, Record, Resident, Rollup, Snapshot, StackId,
-    Start, StringId, Symbol, Table, ThreadId, Time, TypeId,
+    Start, StringId, Symbol, Table, ThreadId, Time, TreeResident, TypeId,
 };
 use crate::system::files::file_name;
 
@@ -48,6 +48,7 @@ pub struct Trace {
     pub earlier: Vec<Earlier>,
     pub snapshots: Vec<Snapshot>,
     pub resident: Vec<Resident>,
+    pub tree_resident: Vec<TreeResident>,
     pub own_peaks: Vec<OwnPeaks>,
     /// `Some` if old detail has been coarsened or dropped.
     pub rollup: Option<Rollup>,

@@ -55,7 +55,7 @@ pub use packed_graph::PackedGraph;
 pub use program::program_name;
 pub use records::*;
 pub use replacement::Replacement;
-pub use resident::{Resident, ResidentParts};
+pub use resident::{Member, Resident, ResidentParts, TreeResident};
 pub use stacks::*;
 pub use totals::Totals;
 pub use units::*;

@@ -95,6 +95,10 @@ impl Record {
                 process(&mut it.process);
                 it.pinned.iter_mut().chain(&mut it.untouched).for_each(|(id, _)| origin(id));
             }
+            Self::TreeResident(it) => {
+                it.members.iter_mut().for_each(|it| process(&mut it.process));
+                it.copied.iter_mut().for_each(|(id, _)| origin(id));
+            }
             Self::OwnPeaks(it) => {
                 process(&mut it.process);
                 it.origins.iter_mut().for_each(|it| origin(&mut it.origin));

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::columns::{self, Row};
 use super::{
     Bucket, Chunk, Frame, GraphInfo, GraphPart, Location, Module, Names, Notice, Origin, OriginId,
-    ProcessId, Resident, ThreadId, Time,
+    ProcessId, Resident, ThreadId, Time, TreeResident,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -42,6 +42,7 @@ pub enum Record {
     Resident(Box<Resident>),
     OwnPeaks(OwnPeaks),
     Inspection(Inspection),
+    TreeResident(Box<TreeResident>),
 }
 
 /// Follows [`Start`] in a trace of `inspect`. It has one graph, and one bucket with the same blocks.

@@ -13,5 +13,6 @@ pub mod pruned_tree;
 pub mod ranking;
 pub mod recent;
 pub mod resident;
+pub mod shared_pages;
 pub mod tree;
 pub mod within_site;

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use itertools::Itertools;
 
 use crate::analysis::replay::{pid_count, saturating_sum};
-use crate::analysis::{Moment, Selection, SiteId};
+use crate::analysis::{Moment, Selection, SiteId, Together};
 use crate::trace::{OriginId, Resident, ResidentParts, Snapshot, Time};
 
 pub struct ResidentSplit<'p> {
@@ -22,6 +22,7 @@ pub struct ResidentSplit<'p> {
     /// Largest first.
     pub pinned: Vec<(SiteId, u64)>,
     pub untouched: Vec<(SiteId, u64)>,
+    pub together: Option<Together<'p>>,
 }
 
 impl ResidentSplit<'_> {
@@ -45,6 +46,16 @@ impl ResidentSplit<'_> {
     /// The first of the pinning or untouched sites, if it is worth one too.
     pub fn main_site<'s>(&self, sites: &'s [(SiteId, u64)]) -> Option<&'s (SiteId, u64)> {
         sites.first().filter(|it| it.1 >= self.parts.total() / 10)
+    }
+
+    /// The size with each shared page counted once. `None` if several processes were never read together.
+    pub fn pss(&self) -> Option<u64> {
+        let alone = (self.processes == 1).then(|| self.parts.total());
+        self.together.as_ref().map(|it| it.pss).or(alone)
+    }
+
+    pub fn copied(&self) -> &[(SiteId, u64)] {
+        self.together.as_ref().map_or(&[], |it| &it.copied)
     }
 
     pub fn other_bytes(&self) -> u64 {
@@ -76,19 +87,35 @@ impl<'p> Selection<'p> {
         let latest: BTreeMap<_, &Resident> = chosen.map(|it| (it.process, it)).collect();
         let images = self.has_process.entries().filter(|it| *it.1).map(|it| it.0);
         let earliest = latest.values().filter_map(|it| it.snapshot).min();
+        let together = self.together(snapshot);
+        let at_once = together.as_ref().filter(|it| it.highest_at.is_none());
+        let members = at_once.map_or(&[][..], |it| &it.members);
+        let inherited: BTreeMap<_, _> = members
+            .iter()
+            .filter(|it| it.is_process)
+            .map(|it| (it.process, it.inherited))
+            .collect();
+        let recorded = latest.values().map(|it| {
+            it.parts.with_inherited(inherited.get(&it.process).copied().unwrap_or_default())
+        });
+        let others = members.iter().filter_map(|it| Some(it.parts?.with_inherited(it.inherited)));
+        let parts = recorded.chain(others).collect_vec();
+        let all = at_once.map_or_else(|| pid_count(self.trace, images), |it| it.members.len());
         Some(ResidentSplit {
             snapshot,
             before_end: earliest.filter(|_| time.is_none()),
-            processes: latest.len(),
-            chosen_processes: pid_count(self.trace, images).max(latest.len()),
-            has_unknown_blocks: latest.values().any(|it| it.has_unknown_blocks),
-            parts: latest.values().map(|it| it.parts).reduce(ResidentParts::plus)?,
+            processes: parts.len(),
+            chosen_processes: all.max(parts.len()),
+            has_unknown_blocks: parts.len() > latest.len()
+                || latest.values().any(|it| it.has_unknown_blocks),
+            parts: parts.into_iter().reduce(ResidentParts::plus)?,
             pinned: self.bytes_by_site(latest.values().flat_map(|it| &it.pinned)),
             untouched: self.bytes_by_site(latest.values().flat_map(|it| &it.untouched)),
+            together,
         })
     }
 
-    fn bytes_by_site<'a>(
+    pub(super) fn bytes_by_site<'a>(
         &self,
         origins: impl Iterator<Item = &'a (OriginId, u64)>,
     ) -> Vec<(SiteId, u64)> {

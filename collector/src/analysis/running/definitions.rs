@@ -29,8 +29,11 @@ impl RunningDefinitions {
         match record {
             Record::Start(start) => self.trace.start = start,
             // These define nothing, and would pile up.
-            Record::Notice(_) | Record::Snapshot(_) | Record::Resident(_) | Record::OwnPeaks(_) => {
-            }
+            Record::Notice(_)
+            | Record::Snapshot(_)
+            | Record::Resident(_)
+            | Record::TreeResident(_)
+            | Record::OwnPeaks(_) => {}
             Record::Process(process) => {
                 let id = ProcessId::from_index(self.defined_processes);
                 self.defined_processes += 1;

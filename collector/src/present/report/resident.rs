@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::json::{Frame, object};
 use super::places::{site_cells, via};
-use crate::analysis::{Moment, ResidentSplit, Selection, SiteId};
+use crate::analysis::{Moment, ResidentSplit, Selection, SiteId, Together};
 use crate::present::terminal::{Cell, Column, Page, Table, Tone, counted, short_function, units};
 use crate::trace::Time;
 
@@ -33,14 +33,44 @@ pub fn headline(split: &ResidentSplit) -> String {
     };
     let whose = match split.chosen_processes {
         1 => String::new(),
-        all => format!(", in {} of {}", split.processes, counted(all as u64, "process")),
+        all => format!(", in {}", some_of(split.processes, all)),
     };
-    format!("{} {when}{whose}", units::bytes(split.parts.total()))
+    let total = units::bytes(split.parts.total());
+    match &split.together {
+        Some(together @ Together { highest_at: None, pss, .. }) if together.members.len() > 1 => {
+            let pss = units::bytes(*pss);
+            format!("{pss} {when}{whose}, or {total} if each counts the pages that it shares")
+        }
+        _ => format!("{total} {when}{whose}"),
+    }
+}
+
+fn some_of(some: usize, all: usize) -> String {
+    let processes = counted(all as u64, "process");
+    if some == all { processes } else { format!("{some} of {processes}") }
+}
+
+/// What the processes used when they were measured together.
+fn usage(together: &Together) -> String {
+    let when = together.highest_at.map(|time| format!(" at {}", units::time(time.0)));
+    let whose = some_of(together.processes(), together.members.len());
+    let (pss, when) = (units::bytes(together.pss), when.unwrap_or_default());
+    format!("{pss} in {whose}{when}, with each shared page counted once")
+}
+
+/// For an end at which the processes had parted: the most that they were seen to use.
+pub fn highest(split: &ResidentSplit) -> Option<String> {
+    split.together.as_ref().filter(|it| it.highest_at.is_some()).map(usage)
 }
 
 /// Each list of sites, after its title and meaning.
-pub fn lists<'s>(split: &'s ResidentSplit) -> [(&'static str, &'static str, SiteBytes<'s>); 2] {
+pub fn lists<'s>(split: &'s ResidentSplit) -> [(&'static str, &'static str, SiteBytes<'s>); 3] {
     [
+        (
+            "COPIED",
+            "inherited blocks on pages that a write has copied, in all forks",
+            split.copied(),
+        ),
         ("PINNING", "free memory that small live blocks keep resident", &split.pinned),
         ("UNTOUCHED", "live in large blocks, but not resident", &split.untouched),
     ]
@@ -58,7 +88,11 @@ pub fn caveats(selection: &Selection, split: &ResidentSplit) -> Vec<String> {
         ),
         (
             split.has_unknown_blocks,
-            "blocks that were inherited or not recorded count as free or as mapped, and pinning is unknown in their process",
+            "blocks that were not recorded count as free or as mapped, as inherited ones may, and pinning is unknown in their process",
+        ),
+        (
+            split.together.as_ref().is_some_and(Together::has_forks),
+            "copies are known only of the recorded blocks that a running parent still has",
         ),
         (
             selection.sample_bytes().is_some(),
@@ -103,6 +137,10 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
         table.row([" ".into(), size, share.into(), name.into(), Cell(bar, Tone::Faint)]);
     }
     table.write(page);
+    if let Some(text) = highest(&split) {
+        page.gap();
+        page.field("together", Tone::Strong, &text);
+    }
     let (profile, mut table) =
         (selection.profile, Table::new(&[Left, Right, Optional, Name, Path, Notes]));
     for (title, meaning, sites) in lists(&split).into_iter().filter(|it| !it.2.is_empty()) {
@@ -123,11 +161,24 @@ pub fn write(page: &mut Page, selection: &Selection, rows: usize) -> Option<Site
         page.gap();
         page.field("note", Tone::Plain, &caveat);
     }
-    split.pinned.iter().chain(&split.untouched).next().map(|it| it.0)
+    lists(&split).into_iter().find_map(|it| Some(it.2.first()?.0))
 }
 
 /// Writes nothing unless the heap is a poor guide to the resident size.
 pub fn summarize(page: &mut Page, selection: &Selection) {
+    summarize_split(page, selection);
+    let together = selection.together(None).filter(Together::is_surprising);
+    let Some(together) = together.filter(|_| selection.query.at == Moment::End) else { return };
+    let Some(&(site, bytes)) = together.copied.first() else { return };
+    let name = short_function(&selection.profile.naming_call(site).function, 32);
+    let (all, bytes) = (units::bytes(together.copied_bytes()), units::bytes(bytes));
+    let copies = format!("writes have copied {all} of inherited blocks, {bytes} of it from {name}");
+    page.gap();
+    let text = format!("{}; {copies} (see report --resident)", usage(&together));
+    page.field("forks", Tone::Strong, &text);
+}
+
+fn summarize_split(page: &mut Page, selection: &Selection) {
     let Some(split) = selection.resident_split().filter(ResidentSplit::is_surprising) else {
         return;
     };
@@ -160,6 +211,8 @@ pub fn json<'a>(
     };
     Some(object! {
         rss_bytes: split.parts.total(),
+        pss_bytes: split.pss(),
+        pss_at_ms: split.together.as_ref().and_then(|it| it.highest_at).map(Time::millis),
         heap_bytes: split.parts.heap,
         allocator_free_bytes: split.parts.allocator_free,
         mapped_bytes: split.parts.mapped,
@@ -170,6 +223,7 @@ pub fn json<'a>(
         snapshot: split.snapshot.map(|it| it.name.as_str()),
         measured_at_ms: split.before_end.map(Time::millis),
         processes: split.processes,
+        copied: Vec::from_iter(split.copied().iter().map(site)),
         pinning: Vec::from_iter(split.pinned.iter().map(site)),
         untouched: Vec::from_iter(split.untouched.iter().map(site)),
     })

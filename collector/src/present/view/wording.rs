@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::analysis::{Moment, Selection, SiteId};
 use crate::present::report::places::{place, same_sites};
-use crate::present::report::resident::{caveats, headline, lists, parts};
+use crate::present::report::resident::{caveats, headline, highest, lists, parts};
 use crate::present::report::{header, warnings};
 use crate::present::terminal::text::quoted;
 use crate::present::terminal::units;
@@ -49,7 +49,7 @@ pub fn resident_split(selection: &Selection) -> Option<Value> {
     let lists = lists(&split).into_iter().filter(|it| !it.2.is_empty());
     let lists = lists.map(|it| (it.1, it.2.iter().take(SITES).map(named).collect_vec()));
     Some(json!({
-        "headline": headline(&split),
+        "headline": std::iter::once(headline(&split)).chain(highest(&split)).join("; "),
         "parts": parts(&split).collect_vec(),
         "lists": lists.collect_vec(),
         "caveats": caveats(selection, &split),

@@ -14,7 +14,9 @@ use heaptrace_shared::clock::monotonic_nanos;
 
 use super::reader::{Reader, Reading, Request};
 use super::split::split;
-use crate::allocators::{Library, taken_with_sbrk};
+use super::tree::TreeRequest;
+use super::tree_meter::TreeMeter;
+use crate::allocators::taken_with_sbrk;
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
 use crate::record::state::RecordingState;
@@ -46,25 +48,26 @@ pub enum Purpose {
 
 /// The requests for the pages of all processes, for a snapshot or the end of the recording.
 #[derive(Default)]
-pub struct AllPages(Vec<Arc<Request>>);
+pub struct AllPages {
+    each: Vec<Arc<Request>>,
+    tree: Option<Arc<TreeRequest>>,
+}
 
 impl AllPages {
     pub fn are_read(&self) -> bool {
-        self.0.iter().all(|request| request.reading.get().is_some())
+        self.each.iter().all(|request| request.reading.get().is_some())
+            && self.tree.iter().all(|request| request.reading.get().is_some())
     }
 
     pub fn wait(&self) {
-        self.0.iter().for_each(|request| _ = request.reading.wait());
-    }
-
-    /// Splits those that have been read, for the snapshot of this time or else for the end.
-    pub fn write(&self, time: Option<Time>, images: &mut [Image], state: &mut RecordingState) {
-        self.0.iter().for_each(|request| write_split(request, time, images, state));
+        self.each.iter().for_each(|request| _ = request.reading.wait());
+        self.tree.iter().for_each(|request| _ = request.reading.wait());
     }
 }
 
 pub struct ResidentMeter {
     reader: Reader,
+    tree: TreeMeter,
     /// What the reader is yet to answer, oldest first.
     pending: VecDeque<(Arc<Request>, Purpose)>,
     /// The pids that were waiting at their exits as this pass began, so that it has all their events.
@@ -74,19 +77,18 @@ pub struct ResidentMeter {
 }
 
 impl ResidentMeter {
-    pub fn start(handle: Arc<RecorderHandle>) -> io::Result<Self> {
+    /// With `children`, processes that have never called a hook count too.
+    pub fn start(handle: Arc<RecorderHandle>, children: bool) -> io::Result<Self> {
         let (reader, (pending, exiting)) = (Reader::start(handle)?, Default::default());
-        Ok(Self { reader, pending, exiting, sample_due: Time(0), periodic_due: Time(0) })
+        let tree = TreeMeter::new(children);
+        Ok(Self { reader, tree, pending, exiting, sample_due: Time(0), periodic_due: Time(0) })
     }
 
     fn submit(&self, image: &Image, is_optional: bool, state: &RecordingState) -> Arc<Request> {
         let request = Request {
             pid: image.watch.pid,
             stamp: image.hello.stamp,
-            library: Library {
-                range: image.hello.library[0]..image.hello.library[1],
-                mapping_log: image.memory.header().mapping_log.load(Relaxed),
-            },
+            library: image.library(),
             has_unknown_blocks: has_unknown_blocks(image),
             is_optional,
             made_at: monotonic_nanos(),
@@ -103,16 +105,37 @@ impl ResidentMeter {
         self.pending.iter().any(|it| is_for(&it.0, image) && it.1 == purpose)
     }
 
+    /// For a snapshot at which a process is stopped. The tree is read only afterwards.
     pub fn request_all(&self, images: &[Image], state: &RecordingState) -> AllPages {
         // Or the report would show the snapshot in place of the end.
         images.iter().for_each(|image| image.memory.header().want_split());
         let running = images.iter().filter(|image| image.is_running() && image.tracker.is_some());
-        AllPages(running.map(|image| self.submit(image, false, state)).collect())
+        AllPages { each: running.map(|it| self.submit(it, false, state)).collect(), tree: None }
+    }
+
+    pub fn request_with_tree(&self, images: &[Image], state: &RecordingState) -> AllPages {
+        let pages = self.request_all(images, state);
+        AllPages { tree: Some(self.tree.submit(images, None, &self.reader, state)), ..pages }
+    }
+
+    /// Splits the pages that have been read, for the snapshot of this time or else for the end.
+    pub fn write(
+        &mut self,
+        pages: &AllPages,
+        time: Option<Time>,
+        images: &mut [Image],
+        state: &mut RecordingState,
+    ) {
+        pages.each.iter().for_each(|request| write_split(request, time, images, state));
+        match &pages.tree {
+            Some(tree) => self.tree.write(tree, time, images, || beat(images), state),
+            None => self.tree.request(time, images, &self.reader, state),
+        }
     }
 
     /// Whether a process that is stopped for these pages should wait no longer.
     pub fn are_settled(&self, pages: &AllPages) -> bool {
-        pages.0.iter().all(|request| self.reader.is_settled(request))
+        pages.each.iter().all(|request| self.reader.is_settled(request))
     }
 
     /// Call it before a pass sets its cutoff.
@@ -159,6 +182,9 @@ impl ResidentMeter {
         while self.pending.front().is_some_and(|it| self.reader.is_settled(&it.0)) {
             self.apply_oldest(images, state);
         }
+        if self.tree.has_answers() {
+            self.tree.update(images, calm(images), state);
+        }
         for image in images {
             let header = image.memory.header();
             let is_exiting = self.exiting.contains(&image.watch.pid) && header.awaits_split();
@@ -188,15 +214,18 @@ impl ResidentMeter {
         if now < self.periodic_due || !self.pending.is_empty() {
             return;
         }
+        let can_wait = |it: &Image| Duration::from_micros(it.resident / BYTES_PER_MICRO) < slack;
         let due = images.iter_mut().filter(|image| {
             (image.is_running() && image.tracker.is_some())
-                && Duration::from_micros(image.resident / BYTES_PER_MICRO) < slack
+                && can_wait(image)
                 && is_worth_measuring(image, now)
                 && image.recent.is_due([image.resident, image.live().bytes], now)
         });
         if let Some(image) = due.min_by_key(|image| image.recent.due) {
             self.sample_one(image, state);
             self.request(image, Purpose::Periodic, state);
+        } else if images.iter().all(can_wait) {
+            self.tree.request(None, images, &self.reader, state);
         }
     }
 
@@ -205,10 +234,11 @@ impl ResidentMeter {
         // A process is not sampled while a reading of its growth is on the way.
         self.apply_all(images, state);
         images.iter_mut().for_each(|image| self.sample_one(image, state));
-        let pages = self.request_all(images, state);
+        let pages = self.request_with_tree(images, state);
         self.apply_all(images, state);
         pages.wait();
-        pages.write(None, images, state);
+        self.tree.update(images, || beat(images), state);
+        self.write(&pages, None, images, state);
     }
 
     fn apply_all(&mut self, images: &mut [Image], state: &mut RecordingState) {
@@ -239,13 +269,8 @@ impl ResidentMeter {
                 }
             }
             Purpose::Periodic => {
-                // No ring is read during the split, so it is dropped as soon as a program calls.
-                let wakeups = || images.iter().map(|it| it.memory.header().wakeup.load(Relaxed));
-                let (began, before) = (Instant::now(), Vec::from_iter(wakeups()));
-                let mut headers = images.iter().map(|image| image.memory.header());
-                let is_awaited = headers.any(|it| it.awaits_split() || it.asks_for_exit_stop());
-                let go_on = || beat(images) && !is_awaited && wakeups().eq(before.iter().copied());
-                let split = measure(image, &request, Some(now), go_on, state);
+                let began = Instant::now();
+                let split = measure(image, &request, Some(now), calm(images), state);
                 let (sizes, start) = ([image.resident, image.live().bytes], image.process.start);
                 images[index].recent.note(split, sizes, start, now);
                 let cost = began.elapsed() + reading.map_or(Duration::ZERO, |it| it.cost);
@@ -263,6 +288,15 @@ fn is_for(request: &Request, image: &Image) -> bool {
 fn beat(images: &[Image]) -> bool {
     images.iter().for_each(Image::heartbeat);
     true
+}
+
+/// No ring is read during a split, so one that is optional goes on only until a program calls.
+fn calm(images: &[Image]) -> impl Fn() -> bool {
+    let wakeups = || images.iter().map(|it| it.memory.header().wakeup.load(Relaxed));
+    let before = Vec::from_iter(wakeups());
+    let mut headers = images.iter().map(|image| image.memory.header());
+    let is_awaited = headers.any(|it| it.awaits_split() || it.asks_for_exit_stop());
+    move || beat(images) && !is_awaited && wakeups().eq(before.iter().copied())
 }
 
 fn write_split(

@@ -6,13 +6,18 @@
 //! | `reader` | The thread that asks the kernel which pages are resident |
 //! | `split` | Lays the live blocks over those pages |
 //! | `recent` | The latest split of a running process, which may stand in for its end |
+//! | `tree`, `tree_meter` | The same for all processes at one moment, with each shared page counted once |
+//! | `copies` | Lays the live blocks over the pages of forks |
 //! | `growth` | Notices anonymous memory that the heap does not explain |
 
+mod copies;
 mod growth;
 mod meter;
 mod reader;
 mod recent;
 mod split;
+mod tree;
+mod tree_meter;
 
 pub use growth::AnonymousGrowth;
 pub use meter::{AllPages, Purpose, ResidentMeter};

@@ -19,6 +19,13 @@ use crate::system::panics::contain;
 /// After so long without progress, no program is kept waiting for the thread.
 const STALL_NANOS: u64 = 1_000_000_000;
 
+/// A request, which also takes its answer.
+pub trait Job: Send + Sync + 'static {
+    /// It is given up as soon as another waits.
+    fn is_optional(&self) -> bool;
+    fn run(&self, go_on: &dyn Fn() -> bool);
+}
+
 /// A request for the pages of one process image, and in time its answer.
 pub struct Request {
     pub pid: u32,
@@ -26,10 +33,19 @@ pub struct Request {
     pub stamp: u64,
     pub library: Library,
     pub has_unknown_blocks: bool,
-    /// It is given up as soon as another request waits.
     pub is_optional: bool,
     pub made_at: u64,
     pub reading: OnceLock<Reading>,
+}
+
+impl Job for Request {
+    fn is_optional(&self) -> bool {
+        self.is_optional
+    }
+
+    fn run(&self, go_on: &dyn Fn() -> bool) {
+        _ = self.reading.set(contain(|| read(self, go_on)).unwrap_or_default());
+    }
 }
 
 #[derive(Default)]
@@ -42,7 +58,7 @@ pub struct Reading {
 }
 
 pub struct Reader {
-    requests: Sender<Arc<Request>>,
+    requests: Sender<Arc<dyn Job>>,
     /// When the thread last made progress.
     progress: Arc<AtomicU64>,
 }
@@ -57,9 +73,9 @@ impl Reader {
                 let go_on = || {
                     progress.store(monotonic_nanos(), Relaxed);
                     let is_wanted = Arc::strong_count(&request) > 1;
-                    is_wanted && (!request.is_optional || queue.is_empty())
+                    is_wanted && (!request.is_optional() || queue.is_empty())
                 };
-                _ = request.reading.set(contain(|| read(&request, go_on)).unwrap_or_default());
+                request.run(&go_on);
                 handle.wake();
             }
         })?;
@@ -68,7 +84,7 @@ impl Reader {
 
     /// The request queues behind the sink's modules, so a program that waits for it can't delete a
     /// file before that is open. Dropping the result cancels it.
-    pub fn submit(&self, request: Request, sink: &Sink) -> Arc<Request> {
+    pub fn submit<J: Job>(&self, request: J, sink: &Sink) -> Arc<J> {
         let (request, requests) = (Arc::new(request), self.requests.clone());
         let queued = request.clone();
         sink.run(move || _ = requests.send(queued));

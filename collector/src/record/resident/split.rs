@@ -7,6 +7,7 @@ use hashbrown::HashMap;
 
 use crate::aging::{Block, CounterId, Extent, Heap, Timeline};
 use crate::allocators::{OwnedArea, Owner};
+use crate::process::page_size;
 use crate::trace::{OriginId, Resident, ResidentParts};
 
 /// A larger block is not said to pin anything.
@@ -44,7 +45,7 @@ pub fn split(
         areas,
         timeline,
         owners: areas.iter().map(|it| it.owner).collect(),
-        page: crate::process::page_size(),
+        page: page_size(),
         place: 0,
         previous: None,
         live: vec![0; areas.len()],
@@ -52,22 +53,23 @@ pub fn split(
         untouched: HashMap::new(),
     };
     heap.blocks.each_extent(go_on, |extent| walk.add(&extent))?;
-    let largest = |sums: &HashMap<CounterId, u64>| {
-        let sums = sums.iter().filter(|&(_, &bytes)| bytes >= walk.page);
-        let mut list: Vec<(OriginId, u64)> =
-            sums.map(|(&id, &it)| (heap.counters.origin(id), it)).collect();
-        list.sort_unstable_by_key(|&(origin, bytes)| (Reverse(bytes), origin));
-        list.truncate(ORIGINS);
-        list
-    };
     Some(Resident {
         process: heap.process,
         snapshot: None,
         has_unknown_blocks: false,
         parts: walk.parts(),
-        pinned: largest(&walk.pinned),
-        untouched: largest(&walk.untouched),
+        pinned: largest(&walk.pinned, heap),
+        untouched: largest(&walk.untouched, heap),
     })
+}
+
+/// The largest sums, of a page at least.
+pub fn largest(sums: &HashMap<CounterId, u64>, heap: &Heap) -> Vec<(OriginId, u64)> {
+    let sums = sums.iter().filter(|&(_, &bytes)| bytes >= page_size());
+    let mut list = Vec::from_iter(sums.map(|(&id, &it)| (heap.counters.origin(id), it)));
+    list.sort_unstable_by_key(|&(origin, bytes)| (Reverse(bytes), origin));
+    list.truncate(ORIGINS);
+    list
 }
 
 impl Walk<'_> {

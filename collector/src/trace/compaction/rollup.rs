@@ -125,6 +125,10 @@ impl Rewriter<'_> {
             }
             Record::Resident(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
             Record::OwnPeaks(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
+            Record::TreeResident(mut it) => {
+                it.members.retain(|member| self.plan.group_of[member.process].is_none());
+                self.write(Record::TreeResident(it))
+            }
             Record::Notice(_) if self.notices.next() == Some(&false) => Ok(()),
             Record::Snapshot(ref snapshot) => {
                 if self.open.as_ref().is_some_and(|open| open.merger.span.end <= snapshot.time) {

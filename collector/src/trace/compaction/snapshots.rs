@@ -14,6 +14,7 @@ pub fn delete(source: &Source, output: impl Write, deleted: &[Snapshot]) -> Resu
     source.each_with_graphs(keeps_graph, |record| match &record {
         Record::Snapshot(snapshot) if deleted.contains(snapshot) => Ok(()),
         Record::Resident(it) if deleted.iter().any(|one| it.snapshot == Some(one.time)) => Ok(()),
+        Record::TreeResident(it) if deleted.iter().any(|one| it.time == Some(one.time)) => Ok(()),
         _ => Ok(writer.write(&record)?),
     })?;
     Ok(writer.flush()?)
@@ -29,6 +30,7 @@ pub fn extract(
 ) -> Result<()> {
     let mut writer = Writer::new(output)?;
     let (mut passed, mut locations, mut modules, mut origins) = (false, 0, 0, 0);
+    let mut processes = 0;
     let keeps_graph = |info: &GraphInfo| snapshot.owns(info);
     source.each_with_graphs(keeps_graph, |mut record| {
         // Names and graphs can be written after their snapshot, and so can the definitions they need.
@@ -57,6 +59,11 @@ pub fn extract(
                 it.untouched.retain(|(id, _)| id.index() < origins);
                 it.snapshot == Some(snapshot.time)
             }
+            Record::TreeResident(it) => {
+                it.members.retain(|member| member.process.index() < processes);
+                it.copied.retain(|(id, _)| id.index() < origins);
+                it.time == Some(snapshot.time)
+            }
             Record::Rollup(rollup) => {
                 rollup.until = rollup.until.min(snapshot.time);
                 true
@@ -68,6 +75,7 @@ pub fn extract(
             _ if !keeps => return Ok(()),
             Record::Locations(new) => locations += new.len(),
             Record::Module(_) => modules += 1,
+            Record::Process(_) => processes += 1,
             Record::Origins(new) => origins += new.len(),
             _ => {}
         }
