@@ -5,7 +5,7 @@ use heaptrace_collector::trace::Amount;
 use super::{built, compile_as};
 use crate::attach::{Attached, order, ready};
 use crate::graphs::{graphs, sum};
-use crate::support::{Running, assert_has};
+use crate::support::{Running, send_signal};
 
 /// musl lacks this flag of `dlopen`.
 const FLAGS: [&str; 1] = ["-DRTLD_DEEPBIND=0"];
@@ -55,12 +55,34 @@ fn older_blocks_are_found_with_their_exact_sizes() {
 }
 
 #[test]
-fn a_program_with_threads_is_refused_and_runs_on() {
+fn a_busy_program_survives_cycles_and_kills() {
     let Some(dir) = built("programs/restless.c", &FLAGS) else { return };
     let plugin = compile_as(&dir, "plugin.so", "programs/restless.c", &PLUGIN);
     let mut program = ready(&mut dir.command(&["./app", &plugin]));
-    let refusal = dir.heaptrace(&["attach", &program.pid().to_string(), "--duration", "1s"]);
-    assert_has(&refusal.stderr, &["uses musl and has threads"]);
-    order(&mut program, &["go"]);
+    for cycle in 0..4 {
+        let attached = Attached::to(&dir, program.pid(), &["--no-children"]);
+        order(&mut program, &["go"]);
+        if cycle == 1 {
+            send_signal(attached.collector.pid(), libc::SIGKILL);
+            attached.collector.finish().exits(128 + libc::SIGKILL);
+        } else {
+            assert!(attached.detach().sums("allocations").of("allocate") > 0);
+        }
+        order(&mut program, &["go"]);
+    }
     program.finish().success();
+}
+
+/// The library starts while other threads are in `dlopen`, which happens once in each process.
+#[test]
+fn programs_that_keep_loading_survive_their_first_attach() {
+    let Some(dir) = built("programs/restless.c", &FLAGS) else { return };
+    let plugin = compile_as(&dir, "plugin.so", "programs/restless.c", &PLUGIN);
+    for _ in 0..5 {
+        let mut program = ready(&mut dir.command(&["./app", &plugin]));
+        let pid = program.pid().to_string();
+        dir.heaptrace(&["attach", &pid, "-q", "--no-children", "--duration", "10ms"]).success();
+        order(&mut program, &["go"]);
+        program.finish().success();
+    }
 }

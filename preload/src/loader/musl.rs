@@ -77,7 +77,7 @@ pub fn note_running(code: usize) {
     let (known, last) = last_to_stay();
     let mut next = last.next.load(SeqCst);
     // An entry that has been freed meanwhile may lead anywhere.
-    for _ in 0..1024 {
+    for _ in 0..16384 {
         let ends = [next as usize, (next as usize).wrapping_add(size_of::<Entry>() - 8)];
         if next.is_null() || !next.is_aligned() || !ends.into_iter().all(sys::is_readable) {
             return;

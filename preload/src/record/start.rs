@@ -32,6 +32,10 @@ fn start(section: CriticalSection) {
     if STARTED.load(Relaxed) {
         return;
     }
+    if sys::is_musl() {
+        // Or another thread's `dlopen` would hide the C library from the lookups.
+        loader::musl::note_running(start as *const () as usize);
+    }
     next::resolve();
     loader::find_loader();
     operators::choose_routes();

@@ -26,7 +26,6 @@ use heaptrace_shared::program::Obstacle;
 use nix::libc;
 
 use crate::allocators::LARGEST_MEASURED_HEAP;
-use crate::process::procfs::thread_ids;
 use crate::process::{MemoryFile, Process};
 use crate::session::launch::library::CARRIED;
 use call::{Argument, Call, Function, Outcome};
@@ -48,12 +47,6 @@ pub fn start_recording(
     let mut injector = Injector::new(process, ATTACH_TIMEOUT, is_wanted)?;
     let layout = injector.layout()?;
     ensure!(!layout.has_sanitizer, Obstacle::Sanitizer.reason());
-    // Loading the library beside musl's running threads can crash them.
-    ensure!(
-        layout.musl.is_none() || layout.is_preloaded || thread_ids(process.pid).len() <= 1,
-        "it uses musl and has threads, where attaching is not safe; start it with \
-         HEAPTRACE_PAUSED=1 instead"
-    );
     seccomp::check_all(&layout)?;
     let lasting_path = if layout.is_preloaded { None } else { delivery::place(process) };
     injector.allocators = Plans::of(&layout);
