@@ -39,6 +39,8 @@ impl Server {
         !is_readable(&self.socket)
     }
 
+    /// The threads go on when this process ends. The kernel then releases them all at once, so an
+    /// ignored signal for one that is still held can't interrupt another.
     pub fn stop(&self, target: Target) {
         let (mut stopped, resume_code) = (Vec::new(), calls::resume_code(target));
         let threads = stop::all_threads(target.pid, |_| resume_code).and_then(|all| {
@@ -49,6 +51,7 @@ impl Server {
         if self.answer(threads) {
             self.hold();
         }
+        std::mem::forget(stopped);
     }
 
     /// The threads go on when this process ends.
