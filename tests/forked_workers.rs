@@ -1,5 +1,8 @@
 //! Processes that share pages: each counts, each page counts once, and copies go to their sites.
 
+use std::fs::File;
+
+use heaptrace_collector::trace::{Reader, Record};
 use serde_json::Value;
 
 use crate::support::{
@@ -99,12 +102,17 @@ fn the_summary_names_the_copies_without_a_snapshot() {
     let (program, trace) = dir.record(&[&dir.compile("scenarios/forked_workers.c", &[])]).spawn();
     assert_eq!(program.line(1), "ready");
     let is_read = || {
-        let report = trace.read("report", &["--resident", "--json"]).stdout;
-        let report: Value = serde_json::from_str(&report).unwrap_or_default();
-        report["resident"]["copied"][0]["bytes"].as_u64() > Some(64 * MIB)
+        let mut reader = Reader::new(File::open(&trace.path).unwrap()).unwrap();
+        std::iter::from_fn(|| reader.next_record().ok()).any(|record| match record {
+            Record::TreeResident(tree) => tree.copied.iter().any(|it| it.1 > 64 * MIB),
+            _ => false,
+        })
     };
     wait_until("a reading of the workers", is_read);
-    assert_has(&program.finish().success().stderr, &["forks", "processes at ", "load_table"]);
+    assert_has(
+        &program.finish().success().stderr,
+        &["4 forks without blocks", "processes at ", "load_table"],
+    );
     assert!(resident(&trace, "end")["pss_at_ms"].is_number());
 }
 

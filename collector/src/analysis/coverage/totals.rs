@@ -16,6 +16,8 @@ pub struct Coverage {
     pub traced_processes: usize,
     /// With the pids that ran a program untraced.
     pub processes: usize,
+    /// The most forks that were seen at once without a block of their own. They are in neither count.
+    pub idle_forks: usize,
     /// The gravest first.
     pub gaps: Vec<Gap>,
 }
@@ -66,7 +68,10 @@ impl Selection<'_> {
         self.name_gaps(&mut gaps);
         let complete = !gaps.iter().any(Gap::is_incomplete);
         let lost_events = self.trace.buckets.lost_events();
-        Coverage { complete, lost_events, traced_processes, processes, gaps }
+        let trees = self.trace.tree_resident.iter().map(|tree| tree.members.iter());
+        let idle = trees.map(|all| all.filter(|it| it.is_fork && !it.is_process).count());
+        let idle_forks = idle.max().unwrap_or(0);
+        Coverage { complete, lost_events, traced_processes, processes, idle_forks, gaps }
     }
 
     /// SIGKILL is a crash only in the first process, which gets it for lack of memory or time: a

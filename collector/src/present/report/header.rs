@@ -131,7 +131,11 @@ pub fn seen(trace: &Trace, coverage: &Coverage) -> String {
         count => format!("{} lost", counted(count, "event")),
     };
     let all = counted(coverage.processes as u64, "process");
-    format!("{start}, {} of {all}, {lost}", coverage.traced_processes)
+    let forks = match coverage.idle_forks {
+        0 => String::new(),
+        count => format!(" and {} without blocks", counted(count as u64, "fork")),
+    };
+    format!("{start}, {} of {all}{forks}, {lost}", coverage.traced_processes)
 }
 
 pub fn filters(selection: &Selection) -> Vec<String> {

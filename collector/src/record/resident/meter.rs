@@ -77,7 +77,7 @@ pub struct ResidentMeter {
 }
 
 impl ResidentMeter {
-    /// With `children`, processes that have never called a hook count too.
+    /// With `children`, processes that are not traced count too.
     pub fn start(handle: Arc<RecorderHandle>, children: bool) -> io::Result<Self> {
         let (reader, (pending, exiting)) = (Reader::start(handle)?, Default::default());
         let tree = TreeMeter::new(children);

@@ -1,4 +1,4 @@
-//! Reads all processes of the tree at one moment, also those that have never called a hook.
+//! Reads all processes of the tree at one moment, also those that are not in the trace.
 
 use std::ops::Range;
 use std::sync::OnceLock;

@@ -14,6 +14,7 @@ use super::split::{largest, split};
 use super::tree::{Known, MemberReading, TreeReading, TreeRequest};
 use crate::aging::Heap;
 use crate::process::PageRuns;
+use crate::process::tree::Relative;
 use crate::record::image::Image;
 use crate::record::state::RecordingState;
 use crate::trace::{Member, ProcessId, Record, Time, TreeResident};
@@ -147,8 +148,17 @@ fn measure(
         });
     }
     let read_at = state.timebase.now().0.saturating_sub(Time::from(reading.began?.elapsed()).0);
+    let start_of =
+        |it: &Image| state.timebase.time_of(it.hello.stamp.min(state.timebase.clock.now()));
+    let forks = images.iter().filter(|it| it.hello.forked);
+    let starts: HashMap<u32, Time> = forks.map(|it| (it.watch.pid, start_of(it))).collect();
+    // A fork that is older than the recording has none of its blocks.
+    let forked = |fork: &Relative| {
+        let by_age = || read_at.checked_sub(Time::from(fork.age).0).map(Time);
+        starts.get(&fork.pid).copied().or_else(by_age)
+    };
     let mut copied = Vec::new();
-    for (ancestor, mut heirs) in heirs_by_ancestor(&reading.members, read_at, &own_pages) {
+    for (ancestor, mut heirs) in heirs_by_ancestor(&reading.members, forked, &own_pages) {
         let Some(heap) = heap_of(&reading.members[ancestor]) else { continue };
         heirs.sort_by_key(|it| it.1.forked);
         let (indexes, heirs): (Vec<usize>, Vec<Heir<'_>>) = heirs.into_iter().unzip();
@@ -166,16 +176,15 @@ fn measure(
 /// For each member that has been forked, all that descend from it by `fork` alone, with their indexes.
 fn heirs_by_ancestor<'a>(
     members: &'a [MemberReading],
-    read_at: u64,
+    forked: impl Fn(&Relative) -> Option<Time>,
     own_pages: &'a [PageRuns],
 ) -> HashMap<usize, Vec<(usize, Heir<'a>)>> {
     let mut heirs: HashMap<usize, Vec<_>> = HashMap::new();
     for (index, (member, own)) in members.iter().zip(own_pages).enumerate() {
         let Some(pages) = &member.fork_pages else { continue };
         let mut link = &member.relative;
-        // A fork that is older than the recording has none of its blocks.
         while let Some(ancestor) = link.parent.filter(|_| link.is_fork)
-            && let Some(forked) = read_at.checked_sub(Time::from(link.age).0).map(Time)
+            && let Some(forked) = forked(link)
         {
             heirs.entry(ancestor).or_default().push((index, Heir { forked, pages, own }));
             link = &members[ancestor].relative;
