@@ -68,6 +68,10 @@ fn copied(split: &Value, function: &str) -> u64 {
     sites.map(|it| it["bytes"].as_u64().unwrap()).sum()
 }
 
+fn tree_pss(parent: u32) -> u64 {
+    children(parent).into_iter().chain([parent]).map(kernels_pss).sum()
+}
+
 fn kernels_pss(pid: u32) -> u64 {
     let rollup = proc_file(pid, "smaps_rollup");
     let line = rollup.lines().find_map(|line| line.strip_prefix("Pss:")).unwrap();
@@ -83,6 +87,10 @@ fn the_scenarios_workers_count_though_they_never_allocate() {
             dir.record(&[&app]).start(start).output(&format!("{start:?}")).spawn();
         snapshot(&dir, &program, options);
         wait_until("all to be read", || resident(&trace, "now")["processes"] == 5);
+        if start == Start::Preload {
+            // Reading the shared pages for the graph has not copied them.
+            assert_near(&tree_pss(program.pid()).into(), 385 * MIB, 4 * MIB);
+        }
         program.finish().success();
         trace.wait_until_closed();
         let split = resident(&trace, "now");
@@ -122,7 +130,7 @@ fn only_inherited_blocks_that_had_pages_are_copied() {
     let app = dir.compile_text("workers.c", WORKERS, &[]);
     let (program, trace) = dir.record(&[&app]).start(Start::Preload).spawn();
     snapshot(&dir, &program, &[]);
-    let pss = children(program.pid()).into_iter().chain([program.pid()]).map(kernels_pss).sum();
+    let pss = tree_pss(program.pid());
     program.finish().success();
     trace.wait_until_closed();
     let split = resident(&trace, "now");

@@ -42,7 +42,7 @@ pub fn owned_areas(
         areas.insert(index, variables);
     }
     let mappings = Vec::from_iter(areas.iter().map(|area| area.mapping.clone()));
-    let modules = Modules::find(memory.0, &mappings);
+    let modules = Modules::find(memory.tid, &mappings);
     let unmarked = |area| OwnedArea { area, owner: Owner::Program, shrinks_at_end: false };
     let mut areas = Vec::from_iter(areas.into_iter().map(unmarked));
     let process = RunningProcess { memory: &memory, has_unknown_blocks, go_on: &go_on };

@@ -9,7 +9,7 @@ use super::progress::Progress;
 use crate::allocators::{Heaps, StoppedProcess};
 use crate::process::kernel::KernelWords;
 use crate::process::maps::{Mapping, mappings};
-use crate::process::{LiveMemory, LoadedModule, Memory, Modules, Role, Source, Thread};
+use crate::process::{LiveSource, LoadedModule, Memory, Modules, Role, Source, Thread};
 
 /// A copy, and for how long its process was stopped.
 pub type Copied = Result<(ProcessCopy, Duration)>;
@@ -37,7 +37,7 @@ impl ProcessCopy {
         let tid = threads.first().context("it has ended")?.tid;
         let mappings = mappings(tid).context("can't list its mappings")?;
         let modules = Modules::find(tid, &mappings);
-        let source = &LiveMemory(tid);
+        let source = &LiveSource::open(tid);
         let mut copy =
             Self::of(source, threads, mappings, modules, mapping_log, prepared, progress)?;
         let go_on = || progress.report("reading its descriptors").is_ok();

@@ -13,7 +13,7 @@ use crate::allocators::{Heaps, may_be_heap};
 use crate::process::cgroup::free_bytes;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::page_map::pieces;
-use crate::process::{LiveMemory, Memory, Modules, Source, arch, page_size};
+use crate::process::{LiveSource, Memory, Modules, Source, arch, page_size};
 
 /// How much is read with one call, and kept or left out as a whole.
 const BATCH: u64 = 256 << 10;
@@ -81,7 +81,7 @@ impl MemoryCopy {
     pub fn prepare(pid: u32, progress: &Progress) -> Result<Self> {
         let mappings = mappings(pid)?;
         let is_heap = may_be_heap(&Modules::find(pid, &mappings));
-        let used = used_pages(&LiveMemory(pid), &mappings, progress)?;
+        let used = used_pages(&LiveSource::open(pid), &mappings, progress)?;
         let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
         let mut memory = Self::with_capacity(total + total / 4)?;
         let length = if heaps <= memory.limit { heaps } else { 0 };

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `procfs`, `running`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
+//! | `live_source` | Reading much of it, without copying the pages that it shares |
 //! | `tree`, `fork_pages` | Its descendants, and which pages its forks have copied |
 //! | `memory` | [`Memory`], through which its bytes are read: live, or from a copy |
 //! | `source` | [`Source`], from which such a copy is made |
@@ -24,6 +25,7 @@ mod eh_frames;
 pub mod elf;
 mod fork_pages;
 pub mod kernel;
+mod live_source;
 pub mod maps;
 mod memory;
 pub mod modules;
@@ -42,6 +44,7 @@ pub mod unwind;
 pub mod watch;
 
 pub use fork_pages::ForkPages;
+pub use live_source::LiveSource;
 pub use maps::page_size;
 pub use memory::{LiveMemory, Memory, MemoryFile};
 pub use modules::{LoadedModule, Modules, Role};

@@ -39,6 +39,13 @@ impl PageMap {
         Some(&self.flags)
     }
 
+    /// The anonymous pages of `range` that another process has too, or may have in the swap.
+    pub(super) fn shared_with_forks(&mut self, range: Range<u64>) -> Vec<Range<u64>> {
+        let is_shared =
+            |flags| flags & (PRESENT | SWAPPED) != 0 && flags & (OF_FILE | EXCLUSIVE) == 0;
+        self.flags(&range).map_or(Vec::new(), |flags| runs(range.start, flags, is_shared).collect())
+    }
+
     /// The parts of `range` that the program has touched, and that are not as their file has them.
     /// Without a page map, that is all of it.
     pub fn used(&mut self, mapping: &Mapping, range: Range<u64>) -> Vec<Range<u64>> {

@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
+use super::live_source::LiveSource;
 use super::maps::{Mapping, page_size};
-use super::memory::LiveMemory;
 use super::page_map::{self, BATCH, EXCLUSIVE, GUARD, PRESENT, PageMap, PageRuns, SWAPPED};
 use super::procfs;
 
@@ -32,14 +32,14 @@ pub struct Area {
 
 /// In the order of their addresses. `None` if the process is gone or closed to us, or if `go_on`
 /// says no.
-pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<(Vec<Area>, LiveMemory)> {
+pub fn areas(pid: u32, go_on: impl Fn() -> bool) -> Option<(Vec<Area>, LiveSource)> {
     let (tid, mut areas) = read_smaps(pid)?;
     let mut page_map = PageMap::open(tid);
     page_map.file.as_ref()?;
     for area in areas.iter_mut().filter(|area| area.is_worth_reading()) {
         area.read_runs(&mut page_map, &go_on)?;
     }
-    Some((areas, LiveMemory(tid)))
+    Some((areas, LiveSource::open(tid)))
 }
 
 /// What a process adds to a sum over several.

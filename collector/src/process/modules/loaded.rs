@@ -8,10 +8,11 @@ use std::path::PathBuf;
 use object::elf;
 
 use super::identity::{FoundFile, Identity};
+use crate::process::LiveSource;
 use crate::process::eh_frames::UnwindIndexes;
 use crate::process::elf::{ElfImage, Segment};
 use crate::process::maps::{Mapping, mapping_at, page_size};
-use crate::process::memory::{LiveMemory, Memory};
+use crate::process::memory::Memory;
 use crate::process::musl::Musl;
 use crate::process::source::Source;
 use crate::system::files::file_name;
@@ -61,7 +62,7 @@ pub enum Role {
 impl Modules {
     /// `tid` is a thread of the process.
     pub fn find(tid: u32, mappings: &[Mapping]) -> Self {
-        Self::of(&LiveMemory(tid), mappings)
+        Self::of(&LiveSource::open(tid), mappings)
     }
 
     pub fn of(source: &dyn Source, mappings: &[Mapping]) -> Self {
