@@ -51,6 +51,7 @@ pub use coverage::totals::Coverage;
 pub use history::cohorts::{Cohort, Survivors};
 pub use history::columns::Columns;
 pub use history::histograms::Histograms;
+pub use history::limit::LimitFigures;
 pub use history::timeline::{PointKind, SnapshotFigures};
 pub use history::trend::{Trend, TrendSummary};
 pub use open::{LiveTrace, Opening, open, open_with_progress};

@@ -24,6 +24,7 @@ mod symbolize;
 mod top;
 mod tracer;
 mod view;
+mod witness;
 
 use std::process::ExitCode;
 
@@ -80,6 +81,8 @@ enum Command {
     Collect(collect::Collect),
     #[command(hide = true)]
     Tracer(tracer::Tracer),
+    #[command(hide = true)]
+    Witness(witness::Witness),
 }
 
 pub fn main() -> ExitCode {
@@ -118,6 +121,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Manpages(command) => command.run(&Command::command()),
         Command::Collect(command) => command.run(),
         Command::Tracer(command) => command.run(),
+        Command::Witness(command) => command.run(),
     }?;
     Ok(ExitCode::SUCCESS)
 }

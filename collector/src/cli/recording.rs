@@ -145,6 +145,15 @@ pub struct Written {
     wants_graphs: bool,
 }
 
+impl Written {
+    /// The trace of a collector that is gone.
+    pub fn left_at(path: PathBuf, arguments: &RecordArgs) -> Self {
+        let (corrections, wants_graphs) =
+            (arguments.sites.corrections(), arguments.options().graph);
+        Self { path, earlier: None, in_memory: InMemoryCopy::default(), corrections, wants_graphs }
+    }
+}
+
 pub fn tell_of_pause(pid: u32, quiet: bool) {
     if !quiet {
         tell(&format!("pid {pid} is paused; `heaptrace attach {pid}` starts recording"));

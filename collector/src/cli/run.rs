@@ -11,9 +11,11 @@ use heaptrace_shared::LIBRARY_NAME;
 use heaptrace_shared::program::{self, Obstacle};
 use nix::libc;
 use nix::sys::signal::Signal;
+use nix::sys::wait::waitpid;
+use nix::unistd::{ForkResult, fork};
 
 use super::arguments::RecordArgs;
-use super::recording::{Work, conclude, tell_of_pause};
+use super::recording::{Work, Written, conclude, tell_of_pause};
 use super::tell;
 use crate::record::{RecorderHandle, Root};
 use crate::session::launch::supervisor::{self, Role, SupervisorChannel};
@@ -43,7 +45,11 @@ impl Run {
             }
             Role::Supervisor(supervisor) => {
                 launch::release_inherited(&[]);
-                Ok(match supervisor.run(child, tell_of_collector_end) {
+                let (ending, witnessed) = supervisor.run(child, tell_of_collector_end);
+                if let Some(trace) = witnessed.filter(|_| !self.record.quiet) {
+                    summarize_apart(&Written::left_at(trace, &self.record));
+                }
+                Ok(match ending {
                     Ending::Exited(status) => status as u8,
                     Ending::Signalled(signal) => 128 + signal as u8,
                     _ => launch::NOT_STARTED,
@@ -93,18 +99,39 @@ impl Run {
                 tell_of_pause(pid, self.record.quiet);
                 paused.run();
             }
-            Work::Record(prepared, sockets) => match prepared.start(sockets, handle) {
+            Work::Record(prepared, sockets) => match prepared.start(sockets, handle.clone()) {
                 Ok((mut recording, written)) => {
                     // After `--duration`, the terminal is still the program's.
                     let is_free = !self.record.quiet && self.record.options().duration.is_none();
                     recording.show_progress = is_free.then_some(Progress::new);
                     let outcome = recording.run(|others| tell_of_waiting(&program, &others));
-                    conclude(outcome, &written, self.record.quiet);
+                    let gave_way = handle.gave_way.get();
+                    if gave_way.is_some() {
+                        tell(
+                            "recording stopped, to stay within the cgroup's limit; the program goes on untraced",
+                        );
+                    }
+                    // After a witness, the supervisor gives the summary.
+                    conclude(outcome, &written, self.record.quiet || gave_way == Some(&true));
                 }
                 Err(error) => tell(&format!("{error:#}; the program runs untraced")),
             },
         }
         Ok(())
+    }
+}
+
+/// In a child, as memory may still be short, and the supervisor must live to pass the status on.
+fn summarize_apart(written: &Written) {
+    // SAFETY: the supervisor has one thread, so the child may do anything.
+    match unsafe { fork() } {
+        Ok(ForkResult::Child) => {
+            launch::offer_to_oom_killer();
+            conclude(Ok(None), written, false);
+            std::process::exit(0);
+        }
+        Ok(ForkResult::Parent { child }) => _ = waitpid(child, None),
+        Err(_) => {}
     }
 }
 

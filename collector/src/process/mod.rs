@@ -5,7 +5,7 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `procfs`, `running`, `watch`, `cgroup` | Its state, how it ends, and the memory that is left |
+//! | `procfs`, `running`, `watch`, `cgroup` | Its state, how it ends, and its memory limit |
 //! | `maps`, `page_map`, `resident` | Its mappings, and which of their pages are in use |
 //! | `live_source` | Reading much of it, without copying the pages that it shares |
 //! | `tree`, `fork_pages` | Its descendants, and which pages its forks have copied |

@@ -84,6 +84,10 @@ impl Status {
         read(id, "status").map(Self)
     }
 
+    pub fn own() -> Option<Self> {
+        fs::read_to_string(own_path("status")).ok().map(Self)
+    }
+
     pub fn of_descriptor(id: u32, descriptor: i32) -> Option<Self> {
         read(id, &format!("fdinfo/{descriptor}")).map(Self)
     }
@@ -186,6 +190,10 @@ pub fn lock_holder(file: &File) -> Option<u32> {
 /// The bytes that the machine can give out without swapping.
 pub fn available_memory() -> Option<u64> {
     Some(number_in("/proc/meminfo".as_ref(), "MemAvailable:")? << 10)
+}
+
+pub fn free_swap() -> u64 {
+    number_in("/proc/meminfo".as_ref(), "SwapFree:").unwrap_or(0) << 10
 }
 
 /// How far Yama restricts ptrace, from 0 (not at all) to 3.

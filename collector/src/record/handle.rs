@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io;
+use std::os::unix::net::UnixStream;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
@@ -20,14 +21,18 @@ pub struct RecorderHandle {
     stop: AtomicBool,
     /// From the supervisor, as the kernel may tell only a process's parent how that has ended.
     pub root_ending: OnceLock<Ending>,
+    /// Our end of the channel to the supervisor, if there is one.
+    pub supervisor: OnceLock<UnixStream>,
+    /// Set if the recording has ended to give its memory back: whether a witness watches on.
+    pub gave_way: OnceLock<bool>,
     attempts: Mutex<Attempts>,
 }
 
 impl RecorderHandle {
     pub fn new() -> io::Result<Arc<Self>> {
         let waker = EventFd::from_flags(EfdFlags::EFD_CLOEXEC | EfdFlags::EFD_NONBLOCK)?;
-        let (stop, root_ending, attempts) = Default::default();
-        Ok(Arc::new(Self { waker, stop, root_ending, attempts }))
+        let (stop, root_ending, supervisor, gave_way, attempts) = Default::default();
+        Ok(Arc::new(Self { waker, stop, root_ending, supervisor, gave_way, attempts }))
     }
 
     pub fn wake(&self) {

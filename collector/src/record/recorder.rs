@@ -7,19 +7,21 @@ use std::time::{Duration, Instant};
 
 use super::graphs::GraphScheduler;
 use super::handle::RecorderHandle;
+use super::image::Image;
 use super::interner::Interner;
+use super::limit::{LimitGuard, Step};
 use super::listener::Listener;
 use super::merge::{advance, merge};
 use super::options::Options;
 use super::polling::Polling;
 use super::process_table::{ProcessTable, Root};
 use super::resident::{AllPages, ResidentMeter};
-use super::sink::{Sink, shortages};
+use super::sink::{Sink, shortages, trim_heap};
 use super::snapshots::{Applied, Requester, confirm};
 use super::state::RecordingState;
 use crate::aging::{BucketCloser, Schedule, ShardWorkers, Timeline};
 use crate::system::descriptors::wait_readable;
-use crate::trace::{End, Ending, Notice, Record, Time};
+use crate::trace::{End, Ending, NEAR_LIMIT, Notice, Record, Time};
 
 /// A process gets a thread to wait on its wake-up futex once it is this old. Until then the
 /// recorder polls often anyway.
@@ -32,6 +34,7 @@ pub struct Recorder {
     polling: Polling,
     meter: ResidentMeter,
     graphs: GraphScheduler,
+    limit: LimitGuard,
     /// The snapshots that have been asked for, with their names. Each is taken once its pages are read.
     snapshots: Vec<(Box<dyn Requester>, Option<String>, AllPages)>,
 }
@@ -52,8 +55,10 @@ impl Recorder {
             sink.notify(Notice::Warning(text.into()));
         }
         let (closer, interner) = (BucketCloser::default(), Interner::new(sink));
+        let state = RecordingState { timeline, closer, interner, timebase: listener.timebase };
         Ok(Self {
-            state: RecordingState { timeline, closer, interner, timebase: listener.timebase },
+            limit: LimitGuard::start(root.pid, options.graph, &state, handle.clone())?,
+            state,
             graphs: GraphScheduler::new(options, root.pid, handle.clone()),
             processes: ProcessTable::new(listener, handle.clone(), root, options)?,
             meter: ResidentMeter::start(handle.clone(), options.children)?,
@@ -76,10 +81,17 @@ impl Recorder {
     /// cutoff has been set, so nothing that happened before it is missed.
     pub fn pass(&mut self) {
         self.pass_once(false);
+        let name = || Some(NEAR_LIMIT.into());
+        match self.limit.update(&self.processes.images, self.graphs.is_busy(), &self.state) {
+            Some(Step::Snapshot(requester)) => self.take_snapshot(requester, name()),
+            Some(Step::Graph(requester, pid)) => self.take_graph(requester, name(), pid),
+            Some(Step::CancelGraphs) => self.graphs.cancel_begun(),
+            None => {}
+        }
     }
 
     fn pass_once(&mut self, is_last: bool) {
-        let Self { processes, state, polling, meter, graphs, handle, .. } = self;
+        let Self { processes, state, polling, meter, graphs, limit, handle, .. } = self;
         // If one says that a process has stopped, this pass applies all its events.
         let worker_events = graphs.take_events();
         meter.note_exits(&processes.images);
@@ -101,6 +113,7 @@ impl Recorder {
         // What connects during the last pass must stay queued, for whoever listens next.
         let ended = merge(images, (!is_last).then_some(&mut processes.listener), state);
         polling.wake_threads(images, &state.timebase);
+        limit.watcher.note_processes(images, processes.root_ending);
         processes.remove(ended);
 
         let (images, untraced) = (&mut processes.images, processes.execs.take_untraced(now));
@@ -161,6 +174,11 @@ impl Recorder {
     /// Stops the programs' hooks if the trace can take no more, or if the recording `is_stopping` and
     /// the last graphs have been copied. Returns whether it has.
     pub fn try_stop(&mut self, is_stopping: bool) -> bool {
+        if self.limit.gave_way.is_some() {
+            // The hooks go on for now, so that a full ring slows the program until we have made room.
+            self.graphs.cancel_begun();
+            return true;
+        }
         let stops = is_stopping && self.graphs.wind_down() || self.state.interner.must_stop();
         if stops {
             self.processes.images.iter().for_each(|image| image.memory.stop_recording());
@@ -177,7 +195,12 @@ impl Recorder {
     /// `waited` if all processes have ended. Returns the sink, the record that is to end the trace,
     /// and the pids that outlive the recording.
     pub fn finish(mut self, waited: bool) -> (Sink, Record, Vec<u32>) {
-        self.processes.images.iter().for_each(|image| image.memory.stop_recording());
+        let stop_hooks = |images: &[Image]| images.iter().for_each(|it| it.memory.stop_recording());
+        let gives_way = self.limit.gave_way.is_some();
+        if !gives_way {
+            stop_hooks(&self.processes.images);
+        }
+        let has_witness = self.limit.finish(&self.state);
         self.snapshots.iter().for_each(|(.., pages)| pages.wait());
         self.take_ready_snapshots();
         let ProcessTable { listener, mut images, execs, root_ending, .. } = self.processes;
@@ -192,6 +215,11 @@ impl Recorder {
             advance(images, Time(0), state);
             let ending = images[index].end.map_or(Ending::StillRunning, |(_, ending)| ending);
             images[index].finish(ending, state);
+        }
+        if gives_way {
+            trim_heap();
+            stop_hooks(images);
+            _ = self.handle.gave_way.set(has_witness);
         }
         self.graphs.finish(&mut Applied { images: &mut [], state, meter });
         let time = state.timeline.now();

@@ -60,6 +60,8 @@ pub(super) enum Naming {
     Process(ProcessId, Box<PerfMap>),
     ProcessEnd(ProcessId),
     Allocators(Program),
+    /// Memory is short.
+    FreeMemory,
 }
 
 /// An error if writing the trace failed. Otherwise, the warnings about it and its followers.
@@ -190,6 +192,12 @@ impl Sink {
     }
 }
 
+/// Gives the collector's free memory back to the kernel.
+pub(super) fn trim_heap() {
+    // SAFETY: the call has no preconditions.
+    unsafe { nix::libc::malloc_trim(0) };
+}
+
 /// The new effects of a lack of file descriptors.
 pub fn shortages() -> impl Iterator<Item = Notice> {
     let notice =
@@ -273,6 +281,10 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
                 write(Record::Names(symbolizer.name(&locations, files)));
             }
             Ok(Naming::Allocators(program)) => allocators.in_program(&program),
+            Ok(Naming::FreeMemory) => {
+                symbolizer.release_all();
+                trim_heap();
+            }
             Ok(Naming::Process(id, map)) => symbolizer.add_process(id, *map),
             Ok(Naming::ProcessEnd(id)) => {
                 let names = symbolizer.end_process(id);

@@ -13,6 +13,9 @@ use crate::trace::{Record, Snapshot, Time};
 pub trait Requester: Send {
     /// It has hung up, as after Ctrl-C.
     fn has_gone(&self) -> bool;
+    fn is_urgent(&self) -> bool {
+        false
+    }
     fn report_progress(&self, text: String);
     /// `trace` is `None` if the file has been deleted.
     fn succeed(&self, trace: Option<PathBuf>, snapshot: Option<Snapshot>);

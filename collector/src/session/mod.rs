@@ -6,6 +6,7 @@
 //! | `sockets`, `trace_file`, `kept_traces` | What a collector sets up before it records |
 //! | `recording` | Drives the recorder until the programs end or a command stops it |
 //! | `paused`, `handoff` | A program that was started paused, and how `attach` takes it over |
+//! | `witness` | Sees how a program ends, after memory has run out for its collector |
 //! | `control` | Carries the requests of commands such as `snapshot` and `detach` |
 //! | `inspection` | The trace of a process that is only inspected |
 
@@ -19,6 +20,7 @@ mod paused;
 mod recording;
 mod sockets;
 mod trace_file;
+mod witness;
 
 pub use handoff::{Handoff, Output};
 pub use inspection::Subject;
@@ -26,3 +28,4 @@ pub use paused::PausedSession;
 pub use recording::Recording;
 pub use sockets::Sockets;
 pub use trace_file::TraceFile;
+pub use witness::Witness;

@@ -106,6 +106,11 @@ impl Symbolizer {
         }
     }
 
+    /// Each module is read again when it is next needed.
+    pub fn release_all(&mut self) {
+        self.modules.clear();
+    }
+
     fn name_in_file(&mut self, file: &Arc<ModuleFile>, mut wanted: Wanted, names: &mut Names) {
         let (id, stamp) = (file.id, file.stamp());
         let is_current =

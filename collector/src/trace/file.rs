@@ -234,6 +234,22 @@ pub fn read_end(file: &File) -> Option<End> {
     })
 }
 
+/// Adds records to a trace that nobody else writes, in place of a last block that was cut off.
+pub fn append_records(file: &File, records: &[Record]) -> io::Result<()> {
+    let (size, mut end, mut length) = (file.metadata()?.len(), FILE_HEADER as u64, [0; 4]);
+    while file.read_exact_at(&mut length, end).is_ok() {
+        match end + BLOCK_HEADER as u64 + u64::from(u32::from_le_bytes(length)) {
+            next if next <= size => end = next,
+            _ => break,
+        }
+    }
+    let mut writer = Writer::new(Vec::new())?;
+    records.iter().try_for_each(|record| writer.write(record))?;
+    writer.flush()?;
+    file.set_len(end)?;
+    file.write_all_at(&writer.output[FILE_HEADER..], end)
+}
+
 pub(super) fn unpack(packed: &[u8], limit: u64) -> Option<Vec<u8>> {
     let frame = &packed[..zstd::zstd_safe::find_frame_compressed_size(packed).ok()?];
     let size = zstd::zstd_safe::get_frame_content_size(frame).ok()??;

@@ -31,6 +31,7 @@ impl InMemoryCopy {
             Record::Resident(it) => 1 + it.pinned.len() + it.untouched.len(),
             Record::TreeResident(it) => it.members.len() + it.copied.len(),
             Record::Origins(origins) => origins.len(),
+            Record::Limit(_) => 1,
             Record::Process(_)
             | Record::ThreadName(_)
             | Record::Module(_)

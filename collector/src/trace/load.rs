@@ -121,6 +121,7 @@ impl Trace {
             Record::TreeResident(tree) => self.tree_resident.push(*tree),
             Record::Resident(resident) => self.resident.push(*resident),
             Record::OwnPeaks(peaks) => self.own_peaks.push(peaks),
+            Record::Limit(event) => self.limit.add(event),
             Record::Skip { .. } => {}
             Record::Rollup(rollup) => self.rollup = Some(rollup),
             Record::End(end) => self.end = Some(end),

@@ -10,11 +10,12 @@ use std::time::SystemTime;
 use anyhow::Result;
 
 use super::backing::{Backing, Stored};
+use super::limit::LimitHistory;
 use super::{
-    Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Frame, Graph, GraphPart, Inspection,
-    Location, LocationId, Module, ModuleId, Node, Notice, Numbering, Origin, OriginId, OwnPeaks,
-    PackedGraph, Process, ProcessEnd, ProcessId, Record, Resident, Rollup, Snapshot, StackId,
-    Start, StringId, Symbol, Table, ThreadId, Time, TreeResident, TypeId,
+    Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Ending, Frame, Graph, GraphPart,
+    Inspection, Location, LocationId, Module, ModuleId, Node, Notice, Numbering, Origin, OriginId,
+    OwnPeaks, PackedGraph, Process, ProcessEnd, ProcessId, Record, Resident, Rollup, Snapshot,
+    StackId, Start, StringId, Symbol, Table, ThreadId, Time, TreeResident, TypeId,
 };
 use crate::system::files::file_name;
 
@@ -50,6 +51,7 @@ pub struct Trace {
     pub resident: Vec<Resident>,
     pub tree_resident: Vec<TreeResident>,
     pub own_peaks: Vec<OwnPeaks>,
+    pub limit: LimitHistory,
     /// `Some` if old detail has been coarsened or dropped.
     pub rollup: Option<Rollup>,
     /// From the file's process and origin ids to ours.
@@ -127,6 +129,11 @@ impl Trace {
     /// The latest snapshot with this name, or the one with this id.
     pub fn snapshot(&self, name: &str) -> Option<&Snapshot> {
         self.snapshots.iter().rfind(|snapshot| snapshot.name == name || snapshot.id == name)
+    }
+
+    /// How the first process has ended, even if that was after the collector's end.
+    pub fn ending(&self) -> Option<Ending> {
+        self.limit.late_end.map(|(_, ending)| ending).or(self.end.as_ref().map(|end| end.ending))
     }
 
     /// When the last process ended, or how far the trace goes if that is unknown.

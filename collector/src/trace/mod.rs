@@ -5,7 +5,7 @@
 //!
 //! | Part | Modules |
 //! |---|---|
-//! | What records hold | `records`, `stacks`, `bucket`, `graph`, `notice`, `resident`, `ids`, `units` |
+//! | What records hold | `records`, `stacks`, `bucket`, `graph`, `notice`, `resident`, `limit`, `ending`, `ids`, `units` |
 //! | The bytes of the file | `file`, `columns`, `packed_graph` |
 //! | A [`Trace`] in memory | `loaded`, `load`, `bucket_index`, `totals`, `backing`, `numbering`, `program` |
 //! | A trace that is being written | `lock`, `follower`, `in_memory_copy` |
@@ -19,11 +19,13 @@ mod bucket_index;
 pub mod coarsen;
 mod columns;
 pub mod compaction;
+mod ending;
 mod file;
 mod follower;
 mod graph;
 mod ids;
 mod in_memory_copy;
+mod limit;
 mod load;
 mod loaded;
 mod lock;
@@ -42,11 +44,13 @@ mod units;
 pub use appender::{Retype, TraceAppender};
 pub use bucket::*;
 pub use bucket_index::{BucketEntry, Buckets, PeakAt};
-pub use file::{ReadStop, Reader, Writer, read_end, read_start};
+pub use ending::Ending;
+pub use file::{ReadStop, Reader, Writer, append_records, read_end, read_start};
 pub use follower::Follower;
 pub use graph::*;
 pub use ids::*;
 pub use in_memory_copy::InMemoryCopy;
+pub use limit::*;
 pub use loaded::Trace;
 pub use lock::lock_for_writing;
 pub use notice::{AllocatorSign, Notice};

@@ -113,6 +113,7 @@ impl Record {
             | Self::Notice(_)
             | Self::Earlier(_)
             | Self::Inspection(_)
+            | Self::Limit(_)
             | Self::End(_)
             | Self::Snapshot(_)
             | Self::Types(_)

@@ -32,6 +32,14 @@ impl Process {
 }
 
 impl Trace {
+    /// The last program that this pid has run. A forked child that never allocated has no name.
+    pub fn name_of(&self, pid: u32) -> &str {
+        match self.processes.iter().rfind(|process| process.pid == pid) {
+            _ if pid == self.start.pid => self.program_name(),
+            process => process.map_or("a forked child", Process::name),
+        }
+    }
+
     /// The name of the process that recording began with.
     pub fn program_name(&self) -> &str {
         let own = self.processes.iter().find(|process| process.pid == self.start.pid);

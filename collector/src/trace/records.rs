@@ -3,13 +3,13 @@
 //! The order of variants and fields is the file format. Add variants at the end of an enum;
 //! any other change needs a new format version.
 
-use nix::sys::signal::Signal::*;
 use serde::{Deserialize, Serialize};
 
 use super::columns::{self, Row};
+use super::limit::LimitEvent;
 use super::{
-    Bucket, Chunk, Frame, GraphInfo, GraphPart, Location, Module, Names, Notice, Origin, OriginId,
-    ProcessId, Resident, ThreadId, Time, TreeResident,
+    Bucket, Chunk, Ending, Frame, GraphInfo, GraphPart, Location, Module, Names, Notice, Origin,
+    OriginId, ProcessId, Resident, ThreadId, Time, TreeResident,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,6 +43,7 @@ pub enum Record {
     OwnPeaks(OwnPeaks),
     Inspection(Inspection),
     TreeResident(Box<TreeResident>),
+    Limit(LimitEvent),
 }
 
 /// Follows [`Start`] in a trace of `inspect`. It has one graph, and one bucket with the same blocks.
@@ -134,25 +135,6 @@ pub struct ProcessEnd {
     pub live: Vec<Chunk>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
-    Exited(i32),
-    Signalled(i32),
-    Exec,
-    /// It ended, and the kernel did not tell how.
-    Unknown,
-    /// Recording stopped first.
-    StillRunning,
-}
-
-impl Ending {
-    /// Whether it is by the signal of a fault in the program, or of a limit that it has run into.
-    pub fn is_fault(self) -> bool {
-        let faults = [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGSYS, SIGTRAP, SIGXCPU, SIGXFSZ];
-        faults.into_iter().any(|signal| self == Self::Signalled(signal as i32))
-    }
-}
-
 /// A named moment. No bucket straddles it, and it follows those that lie before it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Snapshot {
@@ -183,7 +165,7 @@ pub struct Rollup {
     pub max_size: Option<u64>,
 }
 
-/// The last record of a finished trace.
+/// The last record of a finished recording. Only a witness adds to it, with [`Record::Limit`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct End {
     pub time: Time,

@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::system::files::file_name;
 use crate::trace::{
-    AllocatorSign, Amount, DebugInfo, ModuleId, Notice, ProcessId, Pseudo, Rollup, Time,
+    AllocatorSign, Amount, CollectorEnd, DebugInfo, ModuleId, Notice, ProcessId, Pseudo, Rollup,
+    Time,
 };
 
 /// The name by which a gate is told to accept a gap. The gravest comes first.
@@ -57,6 +58,8 @@ pub enum Gap {
     Damaged(String),
     StillRecording,
     CutOff,
+    /// The recording has ended before the program, for lack of memory.
+    OutOfMemory(CollectorEnd),
     LostEvents(u64),
     /// The text is the collector's.
     Incomplete(String),
@@ -141,6 +144,7 @@ impl Gap {
             Self::Damaged(_)
             | Self::StillRecording
             | Self::CutOff
+            | Self::OutOfMemory(_)
             | Self::LostEvents(_)
             | Self::Incomplete(_) => GapKind::Events,
             Self::Allocator { .. } => GapKind::Allocator,

@@ -37,6 +37,9 @@ impl Selection<'_> {
         let mut gaps = Vec::new();
         gaps.extend(match &trace.damage {
             Some(damage) => Some(Gap::Damaged(damage.clone())),
+            None if trace.limit.collector_end.is_some() => {
+                trace.limit.collector_end.map(Gap::OutOfMemory)
+            }
             None if trace.end.is_some() => None,
             None if trace.recording => Some(Gap::StillRecording),
             None => Some(Gap::CutOff),
@@ -74,8 +77,9 @@ impl Selection<'_> {
         Coverage { complete, lost_events, traced_processes, processes, idle_forks, gaps }
     }
 
-    /// SIGKILL is a crash only in the first process, which gets it for lack of memory or time: a
-    /// parent may well end its children with it. A shell exits with 128 plus its child's signal.
+    /// SIGKILL is a crash only if it was for memory, or in the first process, which may get it for
+    /// lack of time: a parent may well end its children with it.
+    /// A shell exits with 128 plus its child's signal.
     fn crashes(&self) -> Vec<Gap> {
         let trace = self.trace;
         let mut crashes = Vec::new();
@@ -88,7 +92,9 @@ impl Selection<'_> {
                 crashes.push((process.name(), signal, process.pid));
             }
         }
-        let first = trace.end.as_ref().and_then(|end| match end.ending {
+        let killed = self.oom_kills().map(|kill| kill.pid);
+        crashes.extend(killed.map(|pid| (trace.name_of(pid), nix::libc::SIGKILL, pid)));
+        let first = trace.ending().and_then(|ending| match ending {
             Ending::Signalled(signal) => Some(signal),
             Ending::Exited(status) if crashes.is_empty() => status.checked_sub(128),
             _ => None,
@@ -98,6 +104,7 @@ impl Selection<'_> {
         let first = first.filter(is_fatal).filter(|_| self.query.filter.has_pid(trace.start.pid));
         crashes.extend(first.map(|signal| (trace.program_name(), signal, trace.start.pid)));
         crashes.sort_unstable();
+        crashes.dedup();
         let gaps = crashes.chunk_by(|a, b| (a.0, a.1) == (b.0, b.1)).map(|run| Gap::Crashed {
             program: run[0].0.into(),
             signal: run[0].1,

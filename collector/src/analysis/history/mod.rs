@@ -3,12 +3,14 @@
 //! `curves` has live bytes in columns of equal width, and `trend` classes such a curve. `columns`
 //! end between buckets instead, so that `cohorts` can count blocks by their time of birth.
 //! `timeline` has live bytes at exact instants, and `final_chunks` what each process leaves live.
+//! `limit` has the memory limit, and what counts against it.
 
 pub mod cohorts;
 pub mod columns;
 mod curves;
 mod final_chunks;
 pub mod histograms;
+pub mod limit;
 pub mod own_peak;
 pub mod timeline;
 pub mod trend;

@@ -2,7 +2,7 @@
 
 use super::numbers::mark;
 use super::places::processes;
-use super::{numbers, warnings};
+use super::{limit, numbers, warnings};
 use crate::analysis::{Coverage, Figures, Metric, Moment, Selection, outlived_at};
 use crate::present::terminal::{Page, Tone, counted, keep_start, units, width};
 use crate::trace::{Ending, Inspection, Pseudo, Time, Trace};
@@ -33,6 +33,7 @@ pub fn write(page: &mut Page, selection: &Selection) {
         let text = format!("of that, {peak} of the peak, {live} live {at}, {count}");
         page.field("mapped", Tone::Faint, &text);
     }
+    limit::write(page, selection);
     page.fields("ended", Tone::Faint, left_out(selection));
     page.fields("earlier", Tone::Faint, earlier(selection));
     warnings::write(page, selection.trace, &coverage);
@@ -86,8 +87,12 @@ pub fn conditions(page: &mut Page, selection: &Selection) {
 
 pub fn what_ran(trace: &Trace) -> String {
     let (last, outlived) = (trace.ending_time().0, outlived_at(trace));
-    let time = units::time(outlived.unwrap_or(last));
-    let ending = match trace.end.as_ref().map(|end| end.ending) {
+    let late = trace.limit.late_end.map(|(time, _)| time.0);
+    let time = units::time(late.or(outlived).unwrap_or(last));
+    let ending = match trace.ending() {
+        _ if trace.limit.kills.iter().any(|kill| kill.pid == trace.start.pid) => {
+            format!("was killed for memory after {time}")
+        }
         _ if trace.inspection.is_some() => inspected(trace),
         Some(Ending::Exited(0)) => format!("exited after {time}"),
         Some(Ending::Exited(status)) => format!("exited with status {status} after {time}"),

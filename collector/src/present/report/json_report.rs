@@ -4,7 +4,7 @@ use anyhow::Result;
 use serde::Serialize;
 
 use super::json::{Numbers, SCHEMA, Site, object};
-use super::{groups, heap, resident, warnings};
+use super::{groups, heap, limit, resident, warnings};
 use crate::analysis::{Figures, Grouping, Selection};
 use crate::trace::{ProcessId, Time};
 
@@ -47,6 +47,7 @@ pub fn json_report<'a>(
         complete: coverage.complete,
         gaps: coverage.names(),
         warnings: warnings,
+        #[serde(flatten)] limit: limit::json(selection),
         sample_bytes: sample_bytes,
         time_ms: selection.time.min(trace.last_time()).millis(),
         peak_time_ms: selection.peak_time.map(Time::millis),

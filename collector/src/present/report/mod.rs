@@ -11,6 +11,7 @@ pub mod heap;
 pub mod inspection;
 mod json;
 mod json_report;
+pub mod limit;
 pub mod numbers;
 pub mod places;
 pub mod resident;

@@ -32,7 +32,7 @@ pub fn label(gap: &Gap) -> &'static str {
 
 pub fn sentence(trace: &Trace, gap: &Gap) -> String {
     let last = units::time(trace.last_time().0);
-    let has_exited = trace.end.as_ref().is_some_and(|end| matches!(end.ending, Ending::Exited(_)));
+    let has_exited = matches!(trace.ending(), Some(Ending::Exited(_)));
     let allocations = |count: &u64| counted(*count, "allocation");
     match gap {
         Gap::Damaged(cause) => {
@@ -40,6 +40,13 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
         }
         Gap::StillRecording => format!("the recording still runs; this is its first {last}"),
         Gap::CutOff => format!("the recording was cut off after {last}; the rest is missing"),
+        Gap::OutOfMemory(end) if end.was_killed => format!(
+            "the kernel killed heaptrace's collector for memory; the heap's figures end at {last}"
+        ),
+        Gap::OutOfMemory(_) => format!(
+            "heaptrace stopped recording to stay within the cgroup's limit; the heap's figures \
+             end at {last}"
+        ),
         Gap::LostEvents(count) => format!(
             "lost {} while the collector was held up or in signal handlers; counts are too low and live figures \
              are unreliable",

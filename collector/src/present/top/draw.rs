@@ -30,7 +30,8 @@ pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
     model.page = usize::from(list.height).saturating_sub(2);
 
     let Some(site_screen) = &mut model.site_screen else {
-        chart::draw(frame, curve, &overview.curve, overview.span);
+        let limit = overview.limit.as_ref().map(|it| it.0);
+        chart::draw(frame, curve, &overview.curve, overview.span, limit);
         let mut state = TableState::new().with_offset(model.offset).with_selected(cursor);
         let sites = table::table(overview, model.order, list.width);
         frame.render_stateful_widget(sites, list, &mut state);
@@ -41,7 +42,7 @@ pub(super) fn draw(frame: &mut Frame, model: &mut Model) {
     let row = overview.rows.iter().find(|row| row.watched.key == site_screen.site);
     let [title, list] = Layout::vertical([Length(2), Fill(1)]).areas(list);
     if let Some(row) = row {
-        chart::draw(frame, curve, &row.watched.curve, overview.span);
+        chart::draw(frame, curve, &row.watched.curve, overview.span, None);
         frame.render_widget(site_title(overview, row, area.width.into()), title);
     }
     let lines_of = |stacks| stack_lines(stacks, model.unfolded, list.width.into());
@@ -55,6 +56,9 @@ fn heading(overview: &Overview, room: usize) -> Vec<Line<'static>> {
     let fit = |text: &str| Line::from(keep_start(&safe(text), room));
     let mut lines =
         vec![fit(&format!("heaptrace: {}", overview.title)).bold(), fit(&overview.totals)];
+    // Its parts take a line of their own.
+    let limit = overview.limit.iter().map(|(_, text)| format!("limit {text}"));
+    lines.extend(limit.flat_map(|text| Vec::from_iter(text.split(": ").map(fit))));
     lines.extend(overview.warnings.iter().take(WARNINGS).map(|text| fit(text).yellow()));
     if let more @ 1.. = overview.warnings.len().saturating_sub(WARNINGS) {
         lines.push(fit(&format!("`heaptrace report` lists {more} more")).yellow());

@@ -3,13 +3,15 @@
 use std::time::Duration;
 
 use crate::analysis::{Gap, Metric, Selection, WatchedSite};
-use crate::present::report::{header, numbers, places, warnings};
+use crate::present::report::{header, limit, numbers, places, warnings};
 use crate::present::terminal::units;
 use crate::trace::Span;
 
 pub(super) struct Overview {
     pub title: String,
     pub totals: String,
+    /// The memory limit, and a line about it.
+    pub limit: Option<(u64, String)>,
     pub warnings: Vec<String>,
     pub recording: bool,
     /// The time until the next update.
@@ -61,7 +63,12 @@ impl Overview {
         Self {
             title,
             totals: totals(selection),
-            warnings: gaps.map(sentence).chain(sampled).collect(),
+            limit: selection.memory_limit().map(|it| (it.limit, limit::describe(&it))),
+            warnings: limit::kills(selection)
+                .into_iter()
+                .chain(gaps.map(sentence))
+                .chain(sampled)
+                .collect(),
             recording: trace.recording,
             pause: Duration::ZERO,
             sample_bytes: selection.sample_bytes(),

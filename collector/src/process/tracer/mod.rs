@@ -27,5 +27,5 @@ mod tracee;
 
 pub use calls::wait_for_transfers;
 pub use client::{Pause, Tracer};
-pub use protocol::{Job, Target};
+pub use protocol::{Job, Target, receive, send};
 pub use server::Server;

@@ -332,7 +332,12 @@ impl GraphScheduler {
         self.stop.is_some() || !self.waiting.is_empty() || !self.exits.measuring.is_empty()
     }
 
-    fn is_busy(&self) -> bool {
+    /// Gives up the graphs that are being taken or built.
+    pub fn cancel_begun(&self) {
+        self.begun().for_each(|job| job.progress.cancel());
+    }
+
+    pub fn is_busy(&self) -> bool {
         self.needs_processes() || !self.building.is_empty()
     }
 

@@ -2,9 +2,12 @@
 //! the collector, and does so little that it outlives both: it passes signals on to the command,
 //! and ends with the command's status, whatever befalls the collector.
 
+use std::ffi::OsString;
 use std::io::{self, Read, Write};
 use std::net::Shutdown;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -30,6 +33,9 @@ const KILLED: u8 = 2;
 /// children may be waiting for its pid to go.
 const ZOMBIE_TIME: Duration = Duration::from_millis(500);
 
+/// How long a witness may take after the ends of the command and the collector.
+const WITNESS_TIME: Duration = Duration::from_secs(10);
+
 pub enum Role {
     Supervisor(Supervisor),
     Collector(SupervisorChannel),
@@ -53,9 +59,13 @@ pub struct Supervisor {
 }
 
 impl Supervisor {
-    /// Returns how the command has ended, once the collector has too. `on_collector_end` also gets
-    /// whether the command still runs.
-    pub fn run(mut self, command: Child, on_collector_end: impl FnOnce(Ending, bool)) -> Ending {
+    /// Returns how the command has ended, once the collector has too, and the trace if a witness has
+    /// seen to its end. `on_collector_end` also gets whether the command still runs.
+    pub fn run(
+        mut self,
+        command: Child,
+        on_collector_end: impl FnOnce(Ending, bool),
+    ) -> (Ending, Option<PathBuf>) {
         let command = command.leave();
         // From here on, no end is missed.
         _ = SigSet::from(Signal::SIGCHLD).thread_block();
@@ -84,18 +94,29 @@ impl Supervisor {
             {
                 tell(how, ending.is_none());
             }
+            let last = ending.filter(|_| on_collector_end.is_none());
+            let result = last.map(|ending| (ending, self.wait_for_witness()));
             reap_at.take_if(|time| *time <= Instant::now() || on_collector_end.is_none());
             let keeps_command = ending.is_none() || reap_at.is_some();
             reap_all_but([
                 keeps_command.then_some(command),
                 on_collector_end.as_ref().map(|_| self.collector),
             ]);
-            if let Some(ending) = ending.filter(|_| on_collector_end.is_none()) {
-                return ending;
+            if let Some(result) = result {
+                return result;
             }
             job_control.follow(signal.number, ending.is_none().then_some(command), probe.as_mut());
             signal = Received::next(reap_at.map(|it| it.saturating_duration_since(Instant::now())));
         }
+    }
+
+    /// A witness has the collector's end of the channel. It needs the command unreaped.
+    fn wait_for_witness(&mut self) -> Option<PathBuf> {
+        let mut path = Vec::new();
+        _ = self.channel.set_read_timeout(Some(WITNESS_TIME));
+        // It ends with an error if messages were left unread.
+        _ = self.channel.read_to_end(&mut path);
+        (!path.is_empty()).then(|| OsString::from_vec(path).into())
     }
 
     fn report_ending(&mut self, ending: Ending) {
@@ -138,13 +159,14 @@ pub struct SupervisorChannel(UnixStream);
 impl SupervisorChannel {
     /// Starts a thread that reads the supervisor's messages. The collector's own signals stay blocked:
     /// they are copies of those that the supervisor gets.
-    pub fn listen(mut self, handle: Arc<RecorderHandle>) -> io::Result<()> {
+    pub fn listen(self, handle: Arc<RecorderHandle>) -> io::Result<()> {
         signals::survive_file_size_limit()?;
         signals::ignore_real_time()?;
         let mut stop_signals = StopSignals::new(handle.clone(), true);
+        _ = handle.supervisor.set(self.0);
         let listen = move || {
-            let mut message = [0; 2];
-            while self.0.read_exact(&mut message).is_ok() {
+            let (mut channel, mut message) = (handle.supervisor.wait(), [0; 2]);
+            while channel.read_exact(&mut message).is_ok() {
                 match message {
                     [EXITED, status] => _ = handle.root_ending.set(Ending::Exited(status.into())),
                     [KILLED, signal] => {

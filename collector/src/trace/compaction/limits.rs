@@ -46,6 +46,7 @@ impl ReadCost {
             Record::ProcessEnd(end) => RECORD_ROWS + end.live.len(),
             Record::Resident(it) if it.snapshot.is_none() => it.pinned.len() + it.untouched.len(),
             Record::OwnPeaks(peaks) => peaks.origins.len(),
+            Record::Limit(_) => 4,
             Record::Origins(origins) => ORIGIN_ROWS * origins.len(),
             Record::Process(_) | Record::Notice(_) | Record::Graph(_) => RECORD_ROWS,
             Record::GraphPart(part) => {

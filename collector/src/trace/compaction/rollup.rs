@@ -12,7 +12,10 @@ use super::plan::{Detail, Plan};
 use super::processes::ProcessMerger;
 use super::{Limits, Source};
 use crate::trace::coarsen::{KEPT_SPLITS, coarsen};
-use crate::trace::{Bucket, Chunk, Id, Numbering, Origin, ProcessEnd, ProcessId, Record, Writer};
+use crate::trace::{
+    Bucket, CgroupUse, Chunk, Id, LimitEvent, Numbering, Origin, ProcessEnd, ProcessId, Record,
+    Writer,
+};
 
 /// How many spans of birth an origin keeps in one list: normally, and when space is short.
 const CHUNKS: usize = 48;
@@ -98,6 +101,8 @@ struct Rewriter<'a> {
 struct OpenCell {
     merger: BucketMerger,
     ends: Vec<ProcessEnd>,
+    /// Of the cgroup's readings, the fullest and the last are kept.
+    uses: Vec<CgroupUse>,
 }
 
 impl Rewriter<'_> {
@@ -121,6 +126,13 @@ impl Rewriter<'_> {
             Record::ProcessEnd(end) => {
                 let Some(open) = &mut self.open else { return self.write(Record::ProcessEnd(end)) };
                 open.ends.push(end);
+                Ok(())
+            }
+            Record::Limit(LimitEvent::Use(usage)) => {
+                let Some(OpenCell { uses, .. }) = &mut self.open else { return self.write(record) };
+                let fullest = uses.iter().copied().min_by_key(CgroupUse::program_room);
+                let fullest = fullest.filter(|it| it.program_room() < usage.program_room());
+                *uses = fullest.into_iter().chain([usage]).collect();
                 Ok(())
             }
             Record::Resident(ref it) if self.plan.group_of[it.process].is_some() => Ok(()),
@@ -162,7 +174,8 @@ impl Rewriter<'_> {
             self.close_cell()?;
             let cell = &self.plan.cells[self.plan.cell_at(bucket.span.start)];
             let (merger, ends) = (BucketMerger::new(cell.span), Vec::new());
-            self.open = self.plan.is_rebuilt(cell).then_some(OpenCell { merger, ends });
+            self.open =
+                self.plan.is_rebuilt(cell).then_some(OpenCell { merger, ends, uses: Vec::new() });
         }
         let Some(open) = &mut self.open else { return self.write(Record::Bucket(bucket)) };
         open.merger.add(*bucket, self.plan, |id| self.merged.process_of(id));
@@ -170,7 +183,7 @@ impl Rewriter<'_> {
     }
 
     fn close_cell(&mut self) -> io::Result<()> {
-        let Some(OpenCell { merger, mut ends }) = self.open.take() else { return Ok(()) };
+        let Some(OpenCell { merger, mut ends, uses }) = self.open.take() else { return Ok(()) };
         let (span, mut bucket) = (merger.span, merger.finish());
         if self.merged.merge(&mut bucket, &mut ends) {
             bucket
@@ -185,6 +198,7 @@ impl Rewriter<'_> {
         let limit = if self.plan.detail > Detail::EVEN { CHUNKS } else { FEW_CHUNKS };
         bucket.deaths = coarsen(bucket.deaths, span.end, edges, limit);
         self.write(Record::Bucket(Box::new(bucket)))?;
+        uses.into_iter().try_for_each(|it| self.write(Record::Limit(LimitEvent::Use(it))))?;
         for end in ends {
             let mut live = Chunks::default();
             for chunk in end.live {

@@ -5,7 +5,7 @@ use std::io::Write;
 use anyhow::Result;
 
 use super::Source;
-use crate::trace::{End, Ending, GraphInfo, Id, Notice, Record, Snapshot, Writer};
+use crate::trace::{End, Ending, GraphInfo, Id, LimitEvent, Notice, Record, Snapshot, Writer};
 
 /// Copies all but these snapshots.
 pub fn delete(source: &Source, output: impl Write, deleted: &[Snapshot]) -> Result<()> {
@@ -68,7 +68,9 @@ pub fn extract(
                 rollup.until = rollup.until.min(snapshot.time);
                 true
             }
-            Record::End(_) => false,
+            Record::Limit(LimitEvent::Use(usage)) => usage.time <= snapshot.time,
+            Record::Limit(LimitEvent::Kill(kill)) => kill.time <= snapshot.time,
+            Record::Limit(_) | Record::End(_) => false,
             _ => !passed || graphs > 0,
         };
         match &record {
