@@ -23,6 +23,7 @@ mod graph_shapes;
 mod graphs;
 mod holder_shares;
 mod holders;
+mod inspect;
 mod installing;
 mod layers;
 mod leaks;

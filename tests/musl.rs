@@ -24,7 +24,7 @@ fn compile_as(dir: &Scratch, output: &str, source: &str, flags: &[&str]) -> Stri
 
 /// A folder with the program `app`. Skips, and returns `None`, without a compiler.
 #[track_caller]
-fn built(source: &str, flags: &[&str]) -> Option<Scratch> {
+pub fn built(source: &str, flags: &[&str]) -> Option<Scratch> {
     let dir = have("musl-gcc").then(Scratch::new)?;
     compile_as(&dir, "app", source, flags);
     Some(dir)

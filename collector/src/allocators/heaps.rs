@@ -89,7 +89,8 @@ impl Heaps {
         let has_several = self.instances.len() > 1 || unwalked.has_signs();
         let recorded =
             &RecordedBlocks { expects_heap: recorded.expects_heap && !has_several, ..*recorded };
-        let (mut layout, mut count) = (HeapLayout::default(), 0);
+        let has_only_older = recorded.wants_older && recorded.nodes.is_empty();
+        let (mut layout, mut count) = (HeapLayout { has_only_older, ..HeapLayout::default() }, 0);
         let (mut walked, mut others) = (Vec::new(), Vec::new());
         for instance in &self.instances {
             let walk = instance.heap.as_ref().map(|heap| heap.walk(process, recorded, visit));

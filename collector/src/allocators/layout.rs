@@ -18,15 +18,17 @@ pub struct HeapLayout {
     pub only_others: Option<Ranges>,
     /// A heap that has blocks from before an attach could not be walked.
     pub lacks_older_blocks: bool,
+    /// There are no recorded blocks, so all are older ones.
+    pub(super) has_only_older: bool,
     pub blind_spots: Vec<BlindSpot>,
 }
 
 impl HeapLayout {
     /// `cause` is why a heap could not be walked. Its unrecorded blocks "are" or "may be" missing.
     pub(super) fn lacks_walk(&mut self, cause: &str, are: &str) {
+        let which = if self.has_only_older { "" } else { " that the recording did not see" };
         let text = format!(
-            "{cause}: blocks that the recording did not see {are} missing, and free memory can't be \
-             told from used"
+            "{cause}: blocks{which} {are} missing, and free memory can't be told from used"
         );
         self.blind_spots.push(BlindSpot { text, hides: Hides::Pointers });
     }

@@ -161,7 +161,9 @@ impl<'a> Unwalked<'a> {
         let (text, hides) = if layout.lacks_older_blocks {
             return layout.lacks_walk(&format!("the heap of {name} can't be walked"), "are");
         } else if self.history.is_attached && known.is_some() {
-            let text = "no heap of a known version was found, so older blocks may be missing";
+            let which = if layout.has_only_older { "its" } else { "older" };
+            let text =
+                format!("no heap of a known version was found, so {which} blocks may be missing");
             (format!("it has {name}, but {text}"), Hides::Leaks)
         } else if has_blocks && known.is_none() {
             (format!("the variables of {name} count as roots, and may hide a leak"), Hides::Nothing)

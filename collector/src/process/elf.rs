@@ -100,10 +100,29 @@ impl ElfImage {
     }
 
     pub fn build_id(&self, memory: &dyn Memory) -> Option<Vec<u8>> {
+        self.find_in_notes(memory, build_id_among)
+    }
+
+    /// Whether it has a note of this owner and kind.
+    pub fn has_note(&self, memory: &dyn Memory, owner: &[u8], kind: elf::NoteType) -> bool {
+        let found = self.find_in_notes(memory, |notes| {
+            notes
+                .map_while(Result::ok)
+                .any(|it| it.name() == owner && it.n_type(LE) == kind)
+                .then_some(())
+        });
+        found.is_some()
+    }
+
+    fn find_in_notes<T>(
+        &self,
+        memory: &dyn Memory,
+        find: impl Fn(NoteIterator<FileHeader64<LE>>) -> Option<T>,
+    ) -> Option<T> {
         self.notes.iter().filter(|it| self.holds(it.range.start)).find_map(|segment| {
             let length = segment.size().min(LONGEST_NOTES) as usize;
             let bytes = memory.array::<u8>(segment.range.start, length)?;
-            build_id_among(NoteIterator::new(LE, segment.alignment, &bytes).ok()?)
+            find(NoteIterator::new(LE, segment.alignment, &bytes).ok()?)
         })
     }
 

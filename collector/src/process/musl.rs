@@ -6,6 +6,8 @@ use std::ops::Range;
 use heaptrace_shared::arch::frames::{Code, Frame};
 use heaptrace_shared::musl::{DEBUG_SYMBOL, EXITS};
 
+use object::elf;
+
 use super::eh_frames::UnwindIndexes;
 use super::elf::ElfImage;
 use super::memory::Memory;
@@ -25,6 +27,14 @@ impl Musl {
         image.symbol(memory, DEBUG_SYMBOL)?;
         let exits = EXITS.iter().filter_map(|name| image.symbol(memory, name)).collect();
         Some(Self { image: image.clone(), exits, indexes: UnwindIndexes::default() })
+    }
+
+    /// For a statically linked executable. glibc's start code and Go's linker each leave a note.
+    pub fn linked_into(image: &ElfImage, memory: &dyn Memory) -> Option<Self> {
+        let is_other = image.has_note(memory, elf::ELF_NOTE_GNU, elf::NT_GNU_ABI_TAG)
+            || image.has_note(memory, elf::ELF_NOTE_GO, elf::NT_GO_BUILD_ID);
+        let new = || Self { image: image.clone(), exits: Vec::new(), indexes: Default::default() };
+        (cfg!(target_arch = "x86_64") && !is_other).then(new)
     }
 
     /// The frame that goes on at `address`: after a call, or where it was interrupted.

@@ -50,7 +50,7 @@ impl<'a> StackReader<'a> {
         let mut unwinder = Unwinder::new(memory, mappings, modules.musl.as_ref(), |code| {
             Some(ElfImage::clone(modules.at(code)?))
         });
-        unwinder.indexes = unwinder.indexes.or(modules.static_indexes.as_ref());
+        unwinder.indexes = modules.static_indexes.as_ref();
         Self { unwinder, modules }
     }
 

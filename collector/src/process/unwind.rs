@@ -49,7 +49,7 @@ pub struct Unwinder<'a> {
     memory: &'a dyn Memory,
     pub(super) mappings: &'a [Mapping],
     musl: Option<&'a Musl>,
-    /// With them, a module that has no index is searched for its tables.
+    /// Of a statically linked executable. Without them or musl, a module needs an index of its own.
     pub(super) indexes: Option<&'a UnwindIndexes>,
     module_at: Box<dyn FnMut(u64) -> Option<ElfImage> + 'a>,
     /// By the address of the code.
@@ -66,7 +66,7 @@ impl<'a> Unwinder<'a> {
         module_at: impl FnMut(u64) -> Option<ElfImage> + 'a,
     ) -> Self {
         let (entries, context) = (HashMap::new(), UnwindContext::new());
-        let indexes = musl.map(|it| &it.indexes);
+        let indexes = None;
         Self { memory, mappings, musl, indexes, module_at: Box::new(module_at), entries, context }
     }
 
@@ -94,8 +94,10 @@ impl<'a> Unwinder<'a> {
             let module = (self.module_at)(code)?;
             let address = match module.unwind_index {
                 Some(index) => Entry::find(self.memory, index, code),
-                None if self.musl.is_some_and(|it| it.image.holds(code)) => None,
-                None => self.indexes?.entry(self.memory, &module, code),
+                None => self
+                    .indexes
+                    .or(self.musl.filter(|it| !it.image.holds(code)).map(|it| &it.indexes))?
+                    .entry(self.memory, &module, code),
             };
             Entry::read(self.memory, address?)
         };

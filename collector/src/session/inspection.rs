@@ -41,7 +41,11 @@ impl Subject {
             executable: running.executable(),
             ..Process::default()
         };
-        Self { process, inspection: Inspection::Live, time: SystemTime::now() }
+        Self {
+            process,
+            inspection: Inspection::Live { anonymous_bytes: running.anonymous_bytes() },
+            time: SystemTime::now(),
+        }
     }
 
     /// `time` is that of its file.
@@ -125,7 +129,7 @@ fn stacks(groups: &[Group], types: &[String]) -> [Record; 4] {
     ]
 }
 
-/// `4-8 KiB`, for a size class above 1 KiB.
+/// `4-8 KiB`, for a size class above 256 bytes.
 fn sizes_in(class: usize) -> String {
     let (unit, low) = (["B", "KiB", "MiB", "GiB"][(class - 1) / 10], 1 << ((class - 1) % 10));
     format!("{low}-{} {unit}", 2 * low)

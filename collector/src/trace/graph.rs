@@ -3,6 +3,8 @@
 //! A trace keeps its graphs packed (see `packed_graph`), so only a command that needs one pays for
 //! it. Every id in an unpacked graph is in range.
 
+use std::cmp::Reverse;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Amount, FieldId, Id, NodeId, OriginId, ProcessId, RootId, Table, Time, TypeId};
@@ -190,6 +192,19 @@ pub struct Root {
     pub thread: Option<String>,
     /// What the offsets of its edges count from. 0 for a register and for tasks.
     pub address: u64,
+}
+
+impl Root {
+    /// The most lasting come first. An outer frame lies higher on its stack.
+    pub fn rank(&self) -> (u8, Reverse<u64>) {
+        match self.kind {
+            RootKind::Global => (0, Reverse(0)),
+            RootKind::ThreadLocal => (1, Reverse(0)),
+            RootKind::Task | RootKind::Mapping | RootKind::Untracked => (2, Reverse(0)),
+            RootKind::Stack => (3, Reverse(self.address)),
+            RootKind::Register => (4, Reverse(0)),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]

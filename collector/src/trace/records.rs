@@ -49,11 +49,10 @@ pub enum Record {
 /// Follows [`Start`] in a trace of `inspect`. It has one graph, and one bucket with the same blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Inspection {
-    Live,
+    /// With its private memory that is not backed by a file, resident or swapped out.
+    Live { anonymous_bytes: u64 },
     /// With the signal of which the process died.
-    Core {
-        signal: Option<i32>,
-    },
+    Core { signal: Option<i32> },
 }
 
 /// The most bytes that each origin and each thread name of a process had live, each at a time of its

@@ -84,8 +84,9 @@ fn libc_thread_locals(arenas: &Arenas, process: &StoppedProcess) -> Vec<u64> {
     let of_libc = blocks.filter(|(module, _)| module.has_c_library());
     let words = of_libc.flat_map(|(module, block)| {
         let place = |offset: u64| block.start.saturating_add(offset).min(block.end);
-        let own = arenas.cache_pointer.as_ref().filter(|_| module.is_static);
-        process.memory.words(own.map_or(block.clone(), |it| place(it.start)..place(it.end)))
+        // The program's own variables there may point to a block that looks like an empty cache.
+        let own = arenas.cache_pointer.as_ref().map_or(0..0, |it| place(it.start)..place(it.end));
+        process.memory.words(if module.is_static { own } else { block })
     });
     words.map(|(_, word)| word).sorted().collect()
 }

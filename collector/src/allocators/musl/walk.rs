@@ -162,9 +162,8 @@ fn is_recorded(recorded: &RecordedBlocks, block: &Range<u64>) -> bool {
 /// How many threads are in musl, and so perhaps in `malloc`.
 fn calls_in_progress(process: &StoppedProcess) -> usize {
     let working = process.threads.iter().map(|thread| &thread.registers).filter(|registers| {
-        let module = process.modules.at(registers.instruction_pointer);
         let call = registers.system_call;
-        module.is_some_and(|it| it.role == Role::CLibrary)
+        process.modules.role_at(registers.instruction_pointer) == Some(Role::CLibrary)
             && call.is_none_or(|it| it.number != nix::libc::SYS_exit_group)
     });
     working.count()

@@ -1,9 +1,19 @@
 //! Memory beside the recorded heap: mappings, and what a process had before an attach.
 
 use crate::analysis::{Figures, Filter, Selection};
-use crate::trace::{Earlier, Location, Pseudo};
+use crate::trace::{Earlier, Inspection, Location, Pseudo};
+
+/// Stacks, variables and an allocator's headers easily take this much.
+const USUAL_REST: u64 = 8 << 20;
 
 impl Selection<'_> {
+    /// The anonymous memory of an inspected process that is in no block, if that is much of it.
+    pub fn outside_blocks(&self) -> Option<u64> {
+        let Inspection::Live { anonymous_bytes } = self.trace.inspection? else { return None };
+        let rest = anonymous_bytes.checked_sub(self.trace.graphs.first()?.info.live.bytes)?;
+        (rest > USUAL_REST.max(anonymous_bytes / 3)).then_some(rest)
+    }
+
     /// The share of the figures that `--mmap` has added. `None` if no mapping is chosen.
     pub fn mappings(&self) -> Option<Figures> {
         let (trace, marker) = (self.trace, Location::Pseudo(Pseudo::Mapping));

@@ -109,7 +109,10 @@ impl Selection<'_> {
 
     /// The own calls, innermost first, from the first that is not an allocator's wrapper.
     fn path(&self, stack: StackId) -> Vec<CallId> {
-        let mut path: Vec<_> = self.profile.own_calls(stack).collect();
+        let mut path: Vec<_> = match self.profile.trace.inspection {
+            Some(_) => self.profile.calls.stack(stack).collect(),
+            None => self.profile.own_calls(stack).collect(),
+        };
         let first = path.iter().position(|&id| !self.profile.calls[id].is_wrapper);
         path.drain(..first.unwrap_or(0));
         path

@@ -61,7 +61,7 @@ impl Selection<'_> {
     pub fn inspection_gaps(&self) -> impl Iterator<Item = &String> {
         let graphs = self.trace.graphs.iter().filter(|_| self.trace.inspection.is_some());
         let spots = graphs.flat_map(|graph| &graph.info.blind_spots);
-        spots.filter(|it| it.hides == Hides::Pointers).map(|it| &it.text)
+        spots.filter(|it| matches!(it.hides, Hides::Pointers | Hides::Leaks)).map(|it| &it.text)
     }
 
     pub fn coverage(&self) -> Coverage {

@@ -7,11 +7,9 @@
 //! what only doubtful ones do: of these, only the pointer that the search came by retains.
 //! Unreachable blocks come last, one wave for each leak.
 
-use std::cmp::Reverse;
-
 use hashbrown::HashMap;
 
-use crate::trace::{Edge, FieldId, Graph, Id, NodeId, Root, RootId, RootKind, Strength, Table};
+use crate::trace::{Edge, FieldId, Graph, Id, NodeId, RootId, Strength, Table};
 
 const UNSEEN: u32 = u32::MAX;
 
@@ -211,9 +209,10 @@ impl Reach {
         self.shortcuts.push(edge);
     }
 
-    /// Returns the number of waves.
+    /// Roots of equal rank make one wave. Returns the number of waves.
     fn search_from_roots(&mut self) -> u32 {
-        let mut roots: Vec<_> = self.graph.roots.entries().map(|(id, it)| (rank(it), id)).collect();
+        let mut roots: Vec<_> =
+            self.graph.roots.entries().map(|(id, it)| (it.rank(), id)).collect();
         roots.sort_unstable();
         let mut waves = 0;
         for wave in roots.chunk_by(|a, b| a.0 == b.0) {
@@ -288,16 +287,5 @@ impl Reach {
             heads.reverse();
         }
         heads
-    }
-}
-
-/// Roots of equal rank make one wave. A frame outlasts those that it calls, which lie below it.
-fn rank(root: &Root) -> (u8, Reverse<u64>) {
-    match root.kind {
-        RootKind::Global => (0, Reverse(0)),
-        RootKind::ThreadLocal => (1, Reverse(0)),
-        RootKind::Task | RootKind::Mapping | RootKind::Untracked => (2, Reverse(0)),
-        RootKind::Stack => (3, Reverse(root.address)),
-        RootKind::Register => (4, Reverse(0)),
     }
 }

@@ -113,7 +113,9 @@ fn points_into_gap(draft: &Draft) -> bool {
     let is_an_end = |at: u64, word: u64| {
         mapping_at(&copy.mappings, word - 1).is_some_and(|below| {
             let mut beside = [at.wrapping_sub(16), at.wrapping_sub(8), at + 8].into_iter();
-            beside.any(|it| copy.memory.word(it).is_some_and(|it| below.range.contains(&it)))
+            // glibc notes where its last heap's reserved room ends.
+            !below.writable
+                || beside.any(|it| copy.memory.word(it).is_some_and(|it| below.range.contains(&it)))
         })
     };
     let points = |range: Range<u64>| {

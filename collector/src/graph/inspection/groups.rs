@@ -17,8 +17,10 @@ use crate::trace::{
     size_class,
 };
 
-/// Larger blocks without a type go by their size class.
-const LARGEST_EXACT_SIZE: u64 = 1024;
+/// Larger blocks without a type go by their size class, as most are buffers and strings of any size.
+const LARGEST_EXACT_SIZE: u64 = 256;
+/// The same for those without a holder, whose size is the only clue.
+const LARGEST_EXACT_LEAK: u64 = 4096;
 /// After so many groups, new holders are taken together.
 const MOST_GROUPS: usize = 100_000;
 /// During the search, a node's origin is the index of its holder's name. These two come first.
@@ -41,15 +43,16 @@ pub struct Group {
     pub sizes: [u64; SIZE_CLASSES],
 }
 
-/// Makes the index of each node's group its origin, which must be 0 so far.
+/// Makes the index of each node's group its origin, which must be 0 so far. The largest is first.
 pub fn assign(graph: &mut Graph, progress: &Progress) -> Result<Vec<Group>> {
     progress.report("finding holders")?;
     let holders = mark_holders(graph);
     let (mut groups, mut known) = (Vec::new(), HashMap::new());
     for id in (0..graph.nodes.len()).map(NodeId::from_index) {
         let node = &mut graph.nodes[id];
+        let exact = if node.origin == NO_HOLDER { LARGEST_EXACT_LEAK } else { LARGEST_EXACT_SIZE };
         let shape = match node.type_id {
-            TypeId::UNKNOWN if node.size <= LARGEST_EXACT_SIZE => Shape::Size(node.size),
+            TypeId::UNKNOWN if node.size <= exact => Shape::Size(node.size),
             TypeId::UNKNOWN => Shape::SizeClass(size_class(node.size)),
             id => Shape::Type(id),
         };
@@ -66,7 +69,14 @@ pub fn assign(graph: &mut Graph, progress: &Progress) -> Result<Vec<Group>> {
         group.amount += Amount { count: 1, bytes: node.size };
         group.sizes[size_class(node.size)] += 1;
     }
-    Ok(groups)
+    let mut groups = Vec::from_iter(groups.into_iter().enumerate());
+    groups.sort_by_key(|it| Reverse(it.1.amount.bytes));
+    let mut places = vec![NO_HOLDER; groups.len()];
+    (0..).zip(&groups).for_each(|(place, it)| places[it.0] = OriginId(place));
+    for id in (0..graph.nodes.len()).map(NodeId::from_index) {
+        graph.nodes[id].origin = places[graph.nodes[id].origin.index()];
+    }
+    Ok(groups.into_iter().map(|it| it.1).collect())
 }
 
 /// Returns the names of the holders.
@@ -77,7 +87,7 @@ fn mark_holders(graph: &mut Graph) -> Vec<Arc<str>> {
             names.push(name.as_str().into());
             OriginId::from_index(names.len() - 1)
         });
-        (rank(root), id, holder)
+        (root.rank(), id, holder)
     });
     let mut roots = Vec::from_iter(roots);
     roots.sort_unstable();
@@ -149,18 +159,6 @@ impl Search<'_> {
             }
         }
     }
-}
-
-/// The most lasting come first. An outer frame lies higher on its stack.
-fn rank(root: &Root) -> (u8, Reverse<u64>) {
-    let kind = match root.kind {
-        RootKind::Global => 0,
-        RootKind::ThreadLocal => 1,
-        RootKind::Task | RootKind::Mapping | RootKind::Untracked => 2,
-        RootKind::Stack => return (3, Reverse(root.address)),
-        RootKind::Register => 4,
-    };
-    (kind, Reverse(0))
 }
 
 /// It is the same from one inspection to the next.

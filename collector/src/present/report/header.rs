@@ -16,6 +16,12 @@ pub fn write(page: &mut Page, selection: &Selection) {
     if selection.trace.inspection.is_some() {
         conditions(page, selection);
         page.field("heap", Tone::Faint, &numbers::amount(selection.total.live));
+        let rest = selection.outside_blocks().map(units::bytes).map(|bytes| {
+            format!(
+                "{bytes} of anonymous memory is in no block: free, stacks, or mapped by the program"
+            )
+        });
+        page.fields("besides", Tone::Faint, rest);
         return warnings::write(page, selection.trace, &coverage);
     }
     page.field("coverage", Tone::Faint, &seen(selection.trace, &coverage));

@@ -97,6 +97,7 @@ impl Files {
                 continue;
             }
             let (inode, path) = (first.inode, first.name.trim_end_matches(DELETED).to_owned());
+            let start = first.range.start;
             let is_main = main == Some(inode) && files.executable.is_none();
             let build = Build::new(dump, &mappings[index..], entry.filter(|_| is_main));
             let paths = places.candidates(&path, is_main);
@@ -108,7 +109,7 @@ impl Files {
             let (file, image) = found.unzip();
             let image = image.or(build.image.filter(|it| is_loaded(it, &mappings[index..])));
             let Some(image) = image else { continue };
-            files.has_unverified |= build.first_page.is_none();
+            files.has_unverified |= dump.segment_at(start).is_none_or(|it| it.promised == 0);
             match file {
                 Some(file) => _ = files.opened.insert(inode, file),
                 None => files.lacking.push(path),

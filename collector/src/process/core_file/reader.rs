@@ -10,6 +10,7 @@ use object::elf::PF_W;
 
 use super::dump::Dump;
 use super::files::{FilePlaces, Files, WithFiles};
+use super::layout::UNNAMED_EXECUTABLE;
 use super::missing::Missing;
 use super::notes::Notes;
 use super::{arguments, input, layout};
@@ -54,6 +55,10 @@ impl CoreFile {
             layout::name_heap(&mut mappings, &files.images[index]);
             let mapping = mappings.iter().find(|it| it.inode == inode);
             executable = mapping.map_or(executable, |it| it.name.trim_end_matches(DELETED).into());
+        }
+        if let Some(given) = places.executable.as_ref().filter(|_| executable == UNNAMED_EXECUTABLE)
+        {
+            executable = given.to_string_lossy().into();
         }
         Ok(Self {
             missing: Missing::find(&dump, &notes, &mappings, &files),

@@ -97,6 +97,7 @@ impl Modules {
             && (is_alone || first.bias == 0)
         {
             (first.is_static, modules.static_indexes) = (true, Some(UnwindIndexes::default()));
+            modules.musl = modules.musl.or_else(|| Musl::linked_into(first, source));
         }
         modules
     }
