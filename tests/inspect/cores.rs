@@ -20,8 +20,10 @@ fn assert_partial(dir: &Scratch, arguments: &[&str], cause: &str) -> Answer {
 #[test]
 fn a_core_that_is_cut_off_keeps_what_it_has_and_proves_no_leak() {
     let dir = Scratch::new();
-    // In blocks of 512 bytes. The heap is in the first megabyte, and the C library is not.
-    let core = kernel_core(&dir, &format!("{SMALL}; ulimit -c 2048"), app(), "");
+    let core = kernel_core(&dir, &format!("{SMALL}; ulimit -c 200"), app(), "");
+    assert_partial(&dir, &[&core], "cut off");
+    // The heap is in the first megabyte, and the C library is not.
+    let core = dir.write("cut", &fs::read(kernel_core(&dir, SMALL, app(), "")).unwrap()[..1 << 20]);
     let answer = assert_partial(&dir, &[&core], "cut off");
     assert_eq!((answer.holders["g_sessions"].0, answer.holders["g_blobs"].0), (1000, 50));
 

@@ -69,7 +69,9 @@ fn a_transfer_is_not_cut_short() {
         program.finish().success();
     };
     thread::scope(|scope| {
-        ["write_to_pipe", "sendmsg", "recv"].map(|call| scope.spawn(move || check(call)));
+        for call in ["write_to_pipe", "sendmsg", "recv"] {
+            scope.spawn(move || check(call));
+        }
     });
 }
 
