@@ -5,20 +5,20 @@ use serde_json::{Value, json};
 
 use crate::support::{Scratch, Trace, assert_has, list};
 
-const WIPE: &str = "static void wipe(void) {
+pub const WIPE: &str = "static void wipe(void) {
     volatile char stack[4096];
     for (int i = 0; i < 4096; i++) stack[i] = 0;
 }";
 
 /// The summary and the trace.
-fn record(dir: &Scratch, name: &str, text: &str, flags: &[&str]) -> (String, Trace) {
+pub fn record(dir: &Scratch, name: &str, text: &str, flags: &[&str]) -> (String, Trace) {
     let text = format!("#include <stdlib.h>\n{WIPE}\n{text}\n");
     let app = dir.compile_text(name, &text, &[&["-O0"], flags].concat());
     let (finished, trace) = dir.record(&[&app]).flag("graph").finish();
     (finished.success().stderr.split_whitespace().join(" "), trace)
 }
 
-fn largest_site(trace: &Trace) -> String {
+pub fn largest_site(trace: &Trace) -> String {
     trace.json("retainers", &[])["holders"][0]["paths"][0]["sites"][0].to_string()
 }
 

@@ -201,11 +201,15 @@ fn a_holder_from_an_earlier_graph_says_so_and_never_stands_for_the_end() {
     };
     let (summary, shown) = held_by(&[], false);
     for text in [summary, shown] {
-        assert!(text.contains("nothing, it is leaked") && !text.contains("g_batch"), "{text}");
+        let (earlier, _) = text.split_once("nothing, it is leaked").expect(&text);
+        assert_has(earlier.lines().find(|it| it.contains("g_batch")).expect(&text), &["at "]);
     }
     let (summary, shown) = held_by(&["tidy"], false);
     for text in [summary, shown] {
-        assert_has(text.split_once("nothing, it is leaked").expect(&text).1, &["(near the peak)"]);
+        assert_has(
+            text.split_once("nothing, it is leaked").expect(&text).0,
+            &["(near the peak, at "],
+        );
     }
     let (_, shown) = held_by(&[], true);
     let line = shown.lines().find(|line| line.contains("g_batch")).expect(&shown);

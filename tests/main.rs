@@ -5,6 +5,7 @@ pub mod support;
 mod aarch64;
 mod allocators;
 mod attach;
+mod borrowed_pointers;
 mod busy_threads;
 mod cases;
 mod counts;

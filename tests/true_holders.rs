@@ -140,6 +140,12 @@ fn equal_workers_are_one_holder_and_a_diff_tells_its_fields_apart() {
         assert_eq!(branch["retained_bytes"], bytes);
     }
     assert_has(&new.heaptrace(&sides).success().stdout, &fields.map(|it| it.0));
+
+    let text = new.heaptrace(&["diff", &trace.path, &trace.path]).success().stdout;
+    assert_has(&text, &["not compared, as both moments are nearest to one graph"]);
+    let plain = old.record(&[&app, "10"]).output("plain.htr").trace();
+    let text = new.heaptrace(&["diff", &plain.path, &trace.path]).success().stdout;
+    assert_has(&text, &["the old side has no heap graph"]);
 }
 
 #[test]

@@ -89,8 +89,8 @@ def sqlite(session: Session) -> None:
 
 def nginx(session: Session) -> None:
     """Clients begin a request and never finish it. `ngx_http_alloc_request` makes a pool of 4 KiB
-    for each. The request is the `data` of one of the `connections` of `ngx_cycle`. It is
-    attached to, because nginx destroys the cycle before it exits."""
+    for each. The request is the `data` of one of the `connections` of `ngx_cycle`, which
+    nginx destroys before it exits."""
     program = conda("nginx=1.31.1") / "sbin/nginx"
     kinds = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
     folders = "".join(f"{kind}_temp_path {kind}; " for kind in kinds)
@@ -99,7 +99,7 @@ def nginx(session: Session) -> None:
         http {{ access_log off; {folders} server {{ listen {LOOPBACK}:{session.port}; }} }}"""
     session.write("nginx.conf", settings)
     options = ["-p", str(session.folder), "-c", "nginx.conf", "-e", "errors.log"]
-    with ExitStack() as clients, session.attached(program, *options):
+    with ExitStack() as clients, session.serving(program, *options):
         for _ in numbers(800):
             clients.enter_context(session.connect()).sendall(b"GET / HTTP/1.1\r\n")
 

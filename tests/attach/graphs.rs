@@ -1,10 +1,12 @@
 //! Heap graphs of blocks that are older than the recording.
 
+use std::net::TcpListener;
+
 use heaptrace_collector::trace::{Amount, GraphReason};
 
 use super::Attached;
 use crate::graphs::{graphs, snapshot, sum};
-use crate::support::{Running, Scratch, have};
+use crate::support::{Running, Scratch, assert_has, binary, have, wait_until};
 
 #[test]
 fn older_blocks_come_from_all_of_glibcs_heaps_and_none_of_its_caches() {
@@ -65,5 +67,24 @@ fn a_summary_names_the_command_for_what_it_lacks() {
         let summary = attached.collector.finish().success().stderr;
         assert!(summary.contains(wanted) && !summary.contains(unwanted), "{summary}");
     }
+    program.finish().success();
+}
+
+/// The graph needs a download, which the server holds up until the progress has been shown.
+#[test]
+fn a_long_wait_for_the_last_graph_is_not_silent() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/graph_list.c", &["-pthread", "-g0"]);
+    let program = Running::spawn(&mut dir.command(&[&app, "100"]));
+    let pid = program.line(1);
+    let server = TcpListener::bind("127.0.0.1:0").unwrap();
+    let mut command = dir.command(&[&binary(), "attach", &pid, "--graph", "--duration", "100ms"]);
+    command.env("DEBUGINFOD_URLS", format!("http://{}", server.local_addr().unwrap()));
+    command.envs([("DEBUGINFOD_TIMEOUT", "0"), ("DEBUGINFOD_CACHE_PATH", "cache")]);
+    let attach = Running::spawn(&mut command);
+    let line = "heaptrace: finishing the trace: ";
+    wait_until("a line of progress", || attach.stderr().contains(line));
+    drop(server);
+    assert_has(&attach.finish().success().stderr, &["downloading debug info", "OLDER"]);
     program.finish().success();
 }

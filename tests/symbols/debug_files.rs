@@ -61,6 +61,21 @@ fn what_dwz_moved_out_is_found_by_path_or_build_id() {
 }
 
 #[test]
+fn a_dwz_file_is_found_in_a_package_that_is_unpacked_elsewhere_or_else_is_named() {
+    if !have("dwz") {
+        return;
+    }
+    let dir = Scratch::new();
+    let app = with_dwz(&dir, "/usr/lib/debug/.dwz/shop.debug", &[]);
+    put(&dir.join("vault/common.debug"), &dir.join("tree/.dwz/shop.debug"));
+    let trace = dir.record(&[&app]).env("HEAPTRACE_DEBUG_DIRS", "tree").trace();
+    assert_places(&trace, &CPP_PLACES);
+    assert_eq!(trace.report(&[])["warnings"].to_string(), "[]");
+    let report = dir.record(&[&app]).trace().report(&[]).to_string();
+    assert!(report.contains("/.dwz/shop.debug is missing") && !report.contains("unnamed"));
+}
+
+#[test]
 fn a_supplement_of_dwarf_5_is_found_by_path_or_checksum() {
     if !have("dwz") {
         return;

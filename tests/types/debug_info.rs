@@ -85,9 +85,10 @@ fn without_types_the_reports_name_the_build_setting() {
         let app = dir.compile_text(name, text, &[flag]);
         let (finished, trace) = dir.record(&[&app]).flag("graph").finish();
         let reports = [trace.read("report", &["--by", "type"]), trace.read("retainers", &[])];
-        for text in
-            reports.map(|it| it.success().stdout).into_iter().chain([finished.success().stderr])
-        {
+        let summary = finished.success().stderr;
+        assert!(summary.matches("no debug info").count() <= 1, "{summary}");
+        assert_eq!(summary.contains("types"), advice.is_some(), "{summary}");
+        for text in reports.map(|it| it.success().stdout) {
             let text = Vec::from_iter(text.split_whitespace()).join(" ");
             assert_eq!(
                 text.contains("app has no debug info for types"),

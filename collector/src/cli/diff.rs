@@ -64,7 +64,10 @@ impl Diff {
         let mut page = Page::stdout();
         let names = [&*self.old.to_string_lossy(), &*self.new.to_string_lossy()];
         let first = diff::write(&mut page, &comparison, names, self.top);
-        holders.iter().for_each(|holders| heap::diff::write(&mut page, holders, self.top));
+        match &holders {
+            Some(holders) => heap::diff::write(&mut page, holders, self.top),
+            None => heap::diff::write_missing(&mut page, [&old, &new]),
+        }
         if let Some(site) = first
             && let Some(id) = site.ids[site.side]
         {

@@ -12,7 +12,7 @@ use super::scan::Draft;
 use super::symbols::SymbolCache;
 use super::typing::Typing;
 use super::unrecorded::Unrecorded;
-use super::{inherited, labels, roots, stale, unaligned};
+use super::{inherited, labels, roots, slabs, stale, unaligned};
 use crate::process::descriptors;
 use crate::system::panics;
 use crate::trace::{BlindSpot, GraphInfo, Hides, PackedGraph, ProcessId, Record};
@@ -103,6 +103,7 @@ impl Builder {
         blind_spots.extend(unsure);
         blind_spots.extend(hidden_by_kernel(&draft));
         blind_spots.extend(self.typing.apply(&mut draft, &inventory, symbols, progress)?);
+        slabs::weaken(&mut draft, progress)?;
         blind_spots.extend(inventory.blind_spots());
         extra(&mut draft)?;
         let Draft { copy, mut graph, index, reached, .. } = draft;

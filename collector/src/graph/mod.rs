@@ -12,7 +12,7 @@
 //! | 4 | `scan`, `index` | The words in blocks that point to blocks become edges. |
 //! | 5 | `roots`, `reach` | The pointers outside blocks become roots, which `symbols` names. |
 //! | 6 | `unaligned` | Blocks that no root reaches are looked for in packed structs. |
-//! | 7 | `typing` | Blocks get types, and edges get fields or are doubted. Then the copy is dropped. |
+//! | 7 | `typing`, `slabs` | Blocks get types, and edges get fields, are doubted or become weak. Then the copy is dropped. |
 //! | 8 | `inherited` | After a `fork`, the parent's blocks are left out. |
 //! | 9 | `labels`, `ids` | Blocks get the program's labels, and ids that last from graph to graph. |
 
@@ -30,6 +30,7 @@ mod progress;
 mod reach;
 mod roots;
 mod scan;
+mod slabs;
 mod stale;
 mod symbols;
 mod typing;

@@ -10,6 +10,8 @@ use super::{UserDebugFiles, debuginfod};
 use crate::process::modules::file::open_plain;
 use crate::trace::Module;
 
+const SYSTEM_DIRECTORY: &str = "/usr/lib/debug";
+
 /// The places in which to look for one module's files.
 #[derive(Default)]
 pub struct FileSearch {
@@ -44,10 +46,12 @@ impl FileSearch {
     /// The file into which dwz moved what `elf`, at `path`, shares with others.
     pub fn supplement(&self, elf: &Elf, path: &Path) -> Option<Elf> {
         let (name, build_id) = elf.supplement()?;
-        let beside = [path.with_file_name(&name), resolved(path).with_file_name(&name)];
-        self.with_build_id(&build_id, &beside)
-            .or_else(|| debuginfod::find(&build_id))
-            .map(|it| it.1)
+        let mut paths = vec![path.with_file_name(&name), resolved(path).with_file_name(&name)];
+        // A debug package has it below the system's folder, and may have been unpacked elsewhere.
+        if let Ok(below) = Path::new(&name).strip_prefix(SYSTEM_DIRECTORY) {
+            paths.extend(debug_directories().into_iter().map(|it| it.join(below)));
+        }
+        self.with_build_id(&build_id, &paths).or_else(|| debuginfod::find(&build_id)).map(|it| it.1)
     }
 
     /// Candidates for a file of split DWARF: where the compiler left it, or moved with the module.
@@ -112,7 +116,7 @@ impl FileSearch {
 fn debug_directories() -> Vec<PathBuf> {
     let chosen = std::env::var_os("HEAPTRACE_DEBUG_DIRS").unwrap_or_default();
     let chosen = std::env::split_paths(&chosen).filter_map(|path| std::path::absolute(path).ok());
-    chosen.chain(["/usr/lib/debug".into()]).collect()
+    chosen.chain([SYSTEM_DIRECTORY.into()]).collect()
 }
 
 fn under(directory: &Path, path: &Path) -> PathBuf {

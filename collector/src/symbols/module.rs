@@ -64,8 +64,13 @@ impl ModuleNames {
         Self { dwarf, tables, debug_info, may_fold: wants_lines, without_split, constants, crates }
     }
 
-    /// Says once that a lookup has missed the module's split DWARF.
+    /// Says once that a part of the module's DWARF is missing.
     pub fn take_warning(&mut self) -> Option<String> {
+        if let Some(path) = self.dwarf.as_mut().and_then(|it| it.missing_supplement.take()) {
+            return Some(format!(
+                "the dwz file {path} is missing or from another build, so some names, types and fields are left out; install the whole debug package"
+            ));
+        }
         self.without_split.take_if(|_| self.dwarf.as_ref().is_some_and(|it| it.lacks_split))
     }
 

@@ -6,7 +6,7 @@ use std::ops::Range;
 use crate::analysis::history::trend::{self, COLUMNS};
 use crate::analysis::replay::{BirthRange, length, sums, working_lives};
 use crate::analysis::{Figures, Selection, SiteId, Trend, TrendSummary};
-use crate::trace::{Amount, OriginId, Span, Table, Time};
+use crate::trace::{Amount, GraphReason, OriginId, Span, Table, Time};
 
 #[derive(Clone, Debug)]
 pub struct RankedSite {
@@ -75,6 +75,17 @@ impl Selection<'_> {
         let before = |time| activity[self.trace.buckets.partition_point(|it| it.span.start < time)];
         let activity = |times: Range<Time>| before(times.end) - before(times.start);
 
+        // A graph's time lies somewhere within its pause.
+        let graphs = self.trace.graphs.iter().map(|it| &it.info);
+        let graphs = graphs.filter(|it| it.reason != GraphReason::End);
+        let mut pauses = Vec::from_iter(graphs.map(|it| (it.time.0, it.pause_nanos)));
+        pauses.sort_unstable();
+        let may_be_stopped = |Range::<Time> { start, end }| {
+            let next = pauses.partition_point(|it| it.0 < start.0);
+            let mut near = pauses.iter().skip(next.saturating_sub(1)).take(2);
+            near.any(|&(time, length)| time.abs_diff(start.0).max(time.abs_diff(end.0)) <= length)
+        };
+
         let attached = lives.iter().next().filter(|_| self.trace.start.attached).map(|it| it.start);
         let history = self.history(range, &spans, COLUMNS, row_of);
         let chosen = onwards.is_some().then(|| self.history(&self.range, &spans, COLUMNS, row_of));
@@ -82,8 +93,14 @@ impl Selection<'_> {
             .map(|(row, (id, figures))| {
                 let (span, allocated) = (spans[row], allocated[row]);
                 let was_running = attached.is_some_and(|time| span.start <= time);
-                let mut over_time =
-                    trend::summarize(&history[row], span, allocated, was_running, activity);
+                let mut over_time = trend::summarize(
+                    &history[row],
+                    span,
+                    allocated,
+                    was_running,
+                    activity,
+                    may_be_stopped,
+                );
                 if let Some(chosen) = &chosen {
                     over_time.highest = chosen[row].iter().copied().max().unwrap_or(0);
                 }

@@ -45,8 +45,7 @@ impl<'s> HolderChanges<'s> {
     /// `None` unless both sides have graphs, and different ones.
     pub fn new([old, new]: [&'s Selection<'s>; 2]) -> Result<Option<Self>> {
         let (Ok(old), Ok(new)) = (old.graphs(), new.graphs()) else { return Ok(None) };
-        let addresses = |it: &Graphs| Vec::from_iter(it.chosen.iter().map(|&it| &raw const *it));
-        if addresses(&old) == addresses(&new) {
+        if old.is_same(&new) {
             return Ok(None);
         }
         let found = [old.holders(None, false)?, new.holders(None, false)?];

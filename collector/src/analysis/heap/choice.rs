@@ -24,6 +24,15 @@ impl<'s> Selection<'s> {
 
     /// `at` is the chosen moment or the peak.
     pub fn graphs_at(&'s self, at: &Moment) -> Result<Graphs<'s>> {
+        self.nearest_graphs(at, |_| true)
+    }
+
+    /// The largest graphs that were taken before their processes began to end.
+    pub(super) fn graphs_before_the_end(&'s self) -> Option<Graphs<'s>> {
+        self.nearest_graphs(&Moment::Peak, |info| info.reason != GraphReason::End).ok()
+    }
+
+    fn nearest_graphs(&'s self, at: &Moment, counts: fn(&GraphInfo) -> bool) -> Result<Graphs<'s>> {
         let trace = self.trace;
         // A program may free everything right after its peak, so the largest graph counts as nearest.
         let distance = |graph: &PackedGraph| match at {
@@ -32,7 +41,9 @@ impl<'s> Selection<'s> {
             Moment::Time(_) | Moment::Snapshot(_) => graph.info.time.0.abs_diff(self.time.0),
         };
         let mut nearest = BTreeMap::<ProcessId, &PackedGraph>::new();
-        for graph in trace.graphs.iter().filter(|graph| self.has_process[graph.info.process]) {
+        for graph in
+            trace.graphs.iter().filter(|it| self.has_process[it.info.process] && counts(&it.info))
+        {
             let best = nearest.entry(graph.info.process).or_insert(graph);
             if distance(graph) <= distance(best) {
                 *best = graph;
@@ -74,6 +85,13 @@ impl<'s> Selection<'s> {
 impl<'s> Graphs<'s> {
     pub fn live(&self) -> Amount {
         self.chosen.iter().map(|graph| graph.info.live).sum()
+    }
+
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.chosen
+            .iter()
+            .map(|&it| &raw const *it)
+            .eq(other.chosen.iter().map(|&it| &raw const *it))
     }
 
     /// Unpacks them one at a time.

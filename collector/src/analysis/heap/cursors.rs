@@ -3,6 +3,7 @@
 //! Whoever frees a block needs its start. So where no type says otherwise, a pointer into the middle
 //! of a structure is a *cursor* if something else points to its start. So is a pointer that picks
 //! out one member of a large table, if the shortest path to that table leads through its members.
+//! And so is a field that looks into a block whose start its own block has, as a map's key may.
 
 use hashbrown::{HashMap, HashSet};
 
@@ -13,27 +14,36 @@ use crate::trace::{Edge, FieldId, NodeId, Table};
 
 /// A table has so many members at least, and so many times as many as a kind of cursor points to.
 const TABLE: usize = 32;
+/// In a block with more pointers, one is not compared with the others.
+const MOST_POINTERS: usize = 16;
 
 pub struct Cursors {
     /// For each block, whether it has pointers both to its start and into its middle.
     has_both: Table<NodeId, bool>,
     into_tables: HashSet<(Source, NodeId)>,
+    views: HashSet<FieldId>,
 }
 
 impl Cursors {
     pub fn new(reach: &Reach, ancestry: &Ancestry, kind: impl Fn(NodeId) -> Kind) -> Self {
         let mut found: Table<NodeId, [bool; 2]> = vec![[false; 2]; reach.graph.nodes.len()].into();
+        let mut views = HashSet::new();
         for from in reach.sources() {
             for (edge, retains) in reach.edges(from) {
                 if retains && edge.is_firm() && !ancestry.leads_back(from, edge.to) {
                     found[edge.to][usize::from(edge.interior)] = true;
+                    views.extend(is_view(reach, from, edge).then_some(edge.field));
                 }
             }
         }
         // Text is often held from behind its header, and a pointer to its start may be a leftover.
         let is_structure = |node| reach.retained_from(Source::Block(node)).next().is_some();
         let has_both = found.entries().map(|(node, &it)| it == [true; 2] && is_structure(node));
-        Self { has_both: has_both.collect(), into_tables: into_tables(reach, ancestry, kind) }
+        Self {
+            has_both: has_both.collect(),
+            into_tables: into_tables(reach, ancestry, kind),
+            views,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -41,8 +51,25 @@ impl Cursors {
     }
 
     pub fn has(&self, from: Source, edge: Edge) -> bool {
-        edge.interior && edge.field == FieldId::NONE && self.has_both[edge.to]
+        edge.interior
+            && self.has_both[edge.to]
+            && (edge.field == FieldId::NONE || self.views.contains(&edge.field))
             || self.into_tables.contains(&(from, edge.to))
+    }
+}
+
+/// Whether a field points into a block, and another field of its holder to the start.
+fn is_view(reach: &Reach, from: Source, edge: Edge) -> bool {
+    let is_owner = |it: &Edge| {
+        it.to == edge.to
+            && !it.interior
+            && it.is_firm()
+            && ![FieldId::NONE, edge.field].contains(&it.field)
+    };
+    let Source::Block(from) = from else { return false };
+    edge.interior && edge.field != FieldId::NONE && {
+        let all = reach.graph.edges.of(from);
+        all.len() <= MOST_POINTERS && all.iter().any(is_owner)
     }
 }
 

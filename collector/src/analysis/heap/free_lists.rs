@@ -3,6 +3,7 @@
 //! Only its name tells such a list from any other. It holds its members like any list, but what
 //! leads from it to a block that is *in use*, which is one held in another way, counts as weak.
 
+use super::links::has_word;
 use super::reach::Source;
 use crate::trace::{Edge, FieldId, Graph, NodeId, Root, RootId, RootKind, Strength, Table, TypeId};
 
@@ -109,16 +110,9 @@ fn in_use(graph: &Graph, names: &Names, members: &Table<NodeId, bool>) -> Table<
     in_use
 }
 
+/// The members of a union share a name with `|`, which does not say which of them is in use.
 fn is_free_list(name: &str) -> bool {
-    let (mut spaced, mut previous) = (String::new(), ' ');
-    for letter in name.chars() {
-        spaced.extend((letter.is_uppercase() && previous.is_lowercase()).then_some(' '));
-        spaced.push(letter.to_ascii_lowercase());
-        previous = letter;
-    }
-    let has =
-        |words: &[&str]| spaced.split(|it: char| !it.is_alphabetic()).any(|it| words.contains(&it));
-    has(&WORDS) && !has(&OTHER_SENSES)
+    has_word(name, &WORDS) && !has_word(name, &OTHER_SENSES) && !name.contains('|')
 }
 
 #[cfg(test)]

@@ -5,7 +5,15 @@ use std::collections::BTreeSet;
 use super::Graphs;
 use crate::analysis::replay::is_replaced;
 use crate::analysis::{Gap, Moment, Unexamined};
-use crate::trace::{Ending, GraphReason, Hides};
+use crate::system::files::file_name;
+use crate::trace::{Ending, GraphReason, Hides, ModuleId, Trace};
+
+/// Whether a graph says that a module has no types. Such a note begins with the module's name.
+pub fn lacks_types(trace: &Trace, module: ModuleId) -> bool {
+    let start = format!("{} ", file_name(&trace.modules[module].path));
+    let mut spots = trace.graphs.iter().flat_map(|graph| &graph.info.blind_spots);
+    spots.any(|it| it.hides == Hides::Types && it.text.starts_with(&start))
+}
 
 impl Graphs<'_> {
     /// What the graphs could not see, each thing once.

@@ -61,6 +61,7 @@ pub struct Route {
     pub root: Option<String>,
     /// Of the root at which the path to it begins.
     pub namesake: Namesake,
+    pub is_of_global: bool,
     /// The first route that the same root leads to by the same pointers, whichever holder it has.
     pub first_alike: usize,
     /// The pointers that lead into it. It may be empty after a root.
@@ -68,6 +69,8 @@ pub struct Route {
     /// The same, without the name of what they start from.
     pub link: String,
     pub author: FieldAuthor,
+    /// The most inner pointers of its parent that the paths to it take, or 0 if nearly all take none.
+    pub lead: u32,
     pub inner: Option<Inner>,
     /// Paths come back to it from later routes.
     pub nested: bool,
@@ -151,6 +154,14 @@ impl Holders {
             (site, way)
         });
         all.sorted_unstable_by_key(|(site, way)| (way.rank(), *site)).collect()
+    }
+
+    /// The hop from which on a shared way is the only one, and the bytes that dropping it would free.
+    pub fn joint(&self, way: &Way) -> Option<(&Route, u64)> {
+        let joints = self.towards_root(way.route).filter_map(|route| {
+            Some((route, way.joints.get(&route.first_alike)? + way.alone.bytes))
+        });
+        joints.max_by_key(|it| it.1).filter(|it| it.1 >= way.amount.bytes / 2)
     }
 
     /// Where a tree goes on in place of this route, and how many routes that leaves out.

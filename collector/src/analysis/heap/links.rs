@@ -76,6 +76,38 @@ impl Links {
     }
 }
 
+/// How far along the inner pointers of the step before it the pointers into a step begin.
+#[derive(Default)]
+pub struct Lead {
+    pointers: u64,
+    indirect: u64,
+    longest: u32,
+}
+
+impl Lead {
+    pub fn add(&mut self, run: u32) {
+        self.pointers += 1;
+        self.indirect += u64::from(run > 0);
+        self.longest = self.longest.max(run);
+    }
+
+    /// The longest run, or 0 if nearly all paths take none.
+    pub fn repeats(&self) -> u32 {
+        if self.indirect * 20 < self.pointers { 0 } else { self.longest }
+    }
+}
+
+/// Whether a name in snake case or camel case has one of these words.
+pub fn has_word(name: &str, words: &[&str]) -> bool {
+    let (mut spaced, mut previous) = (String::new(), ' ');
+    for letter in name.chars() {
+        spaced.extend((letter.is_uppercase() && previous.is_lowercase()).then_some(' '));
+        spaced.push(letter.to_ascii_lowercase());
+        previous = letter;
+    }
+    spaced.split(|it: char| !it.is_alphabetic()).any(|it| words.contains(&it))
+}
+
 /// Bounds a name that is about to be copied many times. The limit is far above real names.
 pub fn clip(name: &str) -> &str {
     &name[..name.floor_char_boundary(2048)]

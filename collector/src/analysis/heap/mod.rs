@@ -45,6 +45,7 @@ pub use attribution::TypeAttribution;
 pub use by_class::ClassTotal;
 pub use choice::Graphs;
 pub use classes::Class;
+pub use gaps::lacks_types;
 pub use holders::{Holder, Holders, Route};
 pub use leaks::{LeakGroup, LeakPart, LeakRole, Leaks};
 pub use links::{FieldAuthor, Links, clip};

@@ -59,6 +59,16 @@ impl Reach {
         self.order[..order.len()].copy_from_slice(&order);
         shortcuts.into_iter().for_each(|(from, edge)| self.add_shortcut(from, edge));
         lists.all.values().filter(|it| it.is_registry).for_each(|it| self.weaken(lists, it));
+        lists.all.values().for_each(|it| self.weaken_stale_link(it));
+    }
+
+    fn weaken_stale_link(&mut self, list: &List) {
+        let (Some(from), first) = (list.taken_off, list.head.edge.to) else { return };
+        if self.arrival(first).is_some_and(|it| it.0 != Source::Block(from)) {
+            for edge in self.graph.edges.of_mut(from).iter_mut().filter(|it| it.to == first) {
+                edge.strength = edge.strength.max(Strength::Weak);
+            }
+        }
     }
 
     fn weaken(&mut self, lists: &Lists, list: &List) {

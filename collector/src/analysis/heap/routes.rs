@@ -99,13 +99,9 @@ impl Builder {
             let all = all.map(|it| routes[it]).unique_by(|&it| self.found.routes[it].first_alike);
             let all = Vec::from_iter(all);
             self.found.routes[all[0]].sites.push((site, amount));
-            self.found.ways.count(
-                site,
-                amount,
-                process,
-                &all,
-                others.registry.map(|it| routes[it]),
-            );
+            let registry = others.registry.map(|it| routes[it]);
+            let joint = others.joint.map(|it| self.found.routes[routes[it]].first_alike);
+            self.found.ways.count(site, amount, process, &all, registry, joint);
         }
         if retained {
             let size = |node: NodeId| if wanted(node) { heap.amount(node).bytes } else { 0 };
@@ -251,10 +247,12 @@ fn route(
         parent,
         root,
         namesake,
+        is_of_global: graph.roots[step.root].kind == RootKind::Global,
         first_alike: 0,
         entry,
         link,
         author: step.entry.author(graph),
+        lead: step.lead.repeats(),
         inner: (!step.inner.is_empty()).then(inner),
         nested: step.nested,
         cut: step.cut,

@@ -26,6 +26,8 @@ pub struct OtherWays {
     pub steps: Vec<StepId>,
     /// The step at the head of the registry that lists it, or a block on the path to it.
     pub registry: Option<StepId>,
+    /// The first step after the last block at which another way has joined, a library's aside.
+    pub joint: Option<StepId>,
 }
 
 pub struct Sharing {
@@ -61,12 +63,17 @@ impl Sharing {
                 (None, Source::Block(from)) => &all[of_node[from] as usize],
                 _ => &all[0],
             };
-            let mut ways = OtherWays { steps: Vec::new(), registry: inherited.registry };
+            let mut ways = OtherWays { registry: inherited.registry, ..OtherWays::default() };
             match entries.get(&node) {
                 Some(entries) => ways.steps.clone_from(entries),
                 None => {
-                    let onward = |&it: &StepId| steps.other(Start::Step(it), edge);
+                    let onward = |&it: &StepId| steps.other(Start::Step(it), from, edge);
                     ways.steps.extend(inherited.steps.iter().filter_map(onward));
+                    if !ways.steps.is_empty() {
+                        let is_hop = steps.start(from) == steps.all[own].start
+                            && !reach.graph.is_library(edge.field);
+                        ways.joint = inherited.joint.or(is_hop.then_some(own));
+                    }
                 }
             }
             ways.steps.retain(|&step| step != own);
@@ -74,7 +81,7 @@ impl Sharing {
             ways.steps.dedup();
             if let Some((_, list)) = lists.of(node).filter(|it| it.1.is_registry) {
                 let start = steps.start(list.head.from);
-                let head = steps.other(start, Edge { to: node, ..list.head.edge });
+                let head = steps.other(start, list.head.from, Edge { to: node, ..list.head.edge });
                 ways.registry = head.filter(|&step| step != own);
             }
             if ways != all[0] {
@@ -130,7 +137,7 @@ fn other_entries<K: Fn(NodeId) -> Kind>(
             let start = steps.start(from);
             let is_within = || is_cross_reference(steps, own, start);
             if !*are_within.entry((own, start)).or_insert_with(is_within)
-                && let Some(step) = steps.other(start, edge).filter(|&step| step != own)
+                && let Some(step) = steps.other(start, from, edge).filter(|&step| step != own)
             {
                 let known = entries.entry(edge.to).or_default();
                 known.extend((!known.contains(&step)).then_some(step));

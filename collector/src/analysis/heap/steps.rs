@@ -7,7 +7,7 @@ use hashbrown::HashMap;
 
 use super::Class;
 use super::kinds::{Families, Kind};
-use super::links::Links;
+use super::links::{Lead, Links};
 use super::owners::{Owner, OwnerId, Owners};
 use super::reach::{Reach, Source};
 use crate::trace::{Edge, FieldId, NodeId, RootId, Strength, Table, ids};
@@ -40,6 +40,7 @@ pub struct Step {
     pub field: FieldId,
     /// The pointers that lead into it.
     pub entry: Links,
+    pub lead: Lead,
     /// How many blocks have it on their best path, and to how many of these its entry leads.
     pub blocks: u32,
     pub entered: u32,
@@ -134,7 +135,7 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
     }
 
     /// The step that a block would be in if this were the path to it. `None` if there are too many.
-    pub fn other(&mut self, start: Start, edge: Edge) -> Option<StepId> {
+    pub fn other(&mut self, start: Start, from: Source, edge: Edge) -> Option<StepId> {
         // A root of a later wave is not among a block's owners, and has the way under its own name.
         let owner = self.owners.of_node[edge.to];
         let Owner { ref roots, has_many_roots } = self.owners.all[owner];
@@ -145,14 +146,24 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
             _ => owner,
         };
         let id = self.step(start, edge, owner).ok()?;
-        let step = &mut self.all[id];
+        let (run, step) = (self.run(from), &mut self.all[id]);
         match start {
             _ if step.blocks > 0 => {}
-            _ if start == step.start => step.entry.add(edge),
+            _ if start == step.start => {
+                step.entry.add(edge);
+                step.lead.add(run);
+            }
             _ if start == Start::Step(id) => step.inner.add(edge),
             _ => step.nested = true,
         }
         Some(id)
+    }
+
+    fn run(&self, source: Source) -> u32 {
+        match source {
+            Source::Root(_) => 0,
+            Source::Block(node) => self.runs[node],
+        }
     }
 
     /// Puts a block into its step. The block that it is reached from has one, or gets one.
@@ -164,16 +175,17 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
             last
         });
         self.of_node[node] = id;
-        let step = &mut self.all[id];
+        let (run, step) = (self.run(source), &mut self.all[id]);
         step.blocks += 1;
-        match source {
+        match start {
             _ if start == step.start => {
                 step.entry.add(edge);
+                step.lead.add(run);
                 step.entered += 1;
             }
             _ if step.cut => {}
-            Source::Block(from) if start == Start::Step(id) => {
-                self.runs[node] = self.runs[from] + 1;
+            _ if start == Start::Step(id) => {
+                self.runs[node] = run + 1;
                 step.repeats = step.repeats.max(self.runs[node]);
                 step.inner.add(edge);
             }
@@ -246,6 +258,7 @@ impl<'a, K: Fn(NodeId) -> Kind> Steps<'a, K> {
                     family,
                     field: edge.field,
                     entry: Links::default(),
+                    lead: Lead::default(),
                     blocks: 0,
                     entered: 0,
                     inner: Links::default(),

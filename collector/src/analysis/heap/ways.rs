@@ -1,7 +1,7 @@
 //! The ways in which the blocks of a site are held. A shared block counts for each of its ways.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use hashbrown::HashMap;
 
@@ -20,6 +20,8 @@ pub struct Way {
     pub own: Amount,
     /// Those that no other way holds, and that dropping it would free.
     pub alone: Amount,
+    /// The bytes of its own that other ways lead to as well, by the route from which on all are alike.
+    pub(super) joints: BTreeMap<usize, u64>,
     /// Some of the blocks are on a list that does not own them.
     pub is_listed: bool,
     pub processes: BTreeSet<ProcessId>,
@@ -30,6 +32,7 @@ impl Way {
         self.amount += other.amount;
         self.own += other.own;
         self.alone += other.alone;
+        other.joints.iter().for_each(|(&id, bytes)| *self.joints.entry(id).or_default() += bytes);
         self.is_listed |= other.is_listed;
         self.processes.extend(&other.processes);
     }
@@ -37,6 +40,12 @@ impl Way {
     /// Whether something else points to more than a few of its blocks too.
     pub fn is_shared(&self) -> bool {
         self.is_listed || self.alone.bytes < self.amount.bytes / 20 * 19
+    }
+
+    /// Whether other ways lead to nearly all of its blocks. Those may only borrow them, so what
+    /// dropping it frees is not known.
+    pub fn is_wholly_shared(&self) -> bool {
+        self.alone.bytes < self.amount.bytes / 20
     }
 
     /// The other ways to so few blocks are not looked for, and only their holder says if there are any.
@@ -63,6 +72,7 @@ impl Ways {
         process: ProcessId,
         routes: &[usize],
         registry: Option<usize>,
+        joint: Option<usize>,
     ) {
         let all = routes.iter().map(|&it| (it, false)).chain(registry.map(|it| (it, true)));
         for (index, (route, only_lists)) in all.enumerate() {
@@ -73,7 +83,11 @@ impl Ways {
             way.processes.insert(process);
             if index == 0 {
                 way.own += amount;
-                way.alone += if routes.len() == 1 { amount } else { Amount::ZERO };
+                match joint {
+                    _ if routes.len() == 1 => way.alone += amount,
+                    Some(joint) => *way.joints.entry(joint).or_default() += amount.bytes,
+                    None => {}
+                }
             }
         }
     }

@@ -2,7 +2,7 @@
 //!
 //! Growth is judged on the *floor*: at each time, the least that is live from then on. Memory that
 //! comes and goes does not raise it. The clean-up at a program's end is left out, so a cache that
-//! grew all run and was freed at exit is growing.
+//! grew all run and was freed at exit is growing. So is the time for which a heap graph has stopped it.
 
 use std::ops::Range;
 
@@ -56,13 +56,15 @@ pub struct TrendSummary {
 }
 
 /// `allocated` is for the whole of `span`. `activity` gives the program's allocations in a time.
-/// `was_running` if the program had its start-up before the span.
+/// `was_running` if the program had its start-up before the span. `may_be_stopped` if a time is so
+/// near to a heap graph that its pause may have covered it.
 pub fn summarize(
     history: &[u64],
     span: Span,
     allocated: Amount,
     was_running: bool,
     activity: impl Fn(Range<Time>) -> f64,
+    may_be_stopped: impl Fn(Range<Time>) -> bool,
 ) -> TrendSummary {
     let width = length(span) / COLUMNS as u64;
     let time = |column: usize| Time(span.start.0.saturating_add(width * column as u64));
@@ -75,9 +77,11 @@ pub fn summarize(
     let rate = |columns: Range<usize>| {
         activity(time(columns.start)..time(columns.end)) / columns.len().max(1) as f64
     };
-    let rise = rise_to_the_end(&history[..=top], &floor[..=top])
+    let clock =
+        running_time(|at| may_be_stopped(time(at)..time(at + 1)) && rate(at..at + 1) == 0.0);
+    let rise = rise_to_the_end(&history[..=top], &floor[..=top], &clock)
         // A spike in the last column is one large step, which hides the small ones.
-        .or_else(|| rise_to_the_end(&history[..top], &floor[..top]))
+        .or_else(|| rise_to_the_end(&history[..top], &floor[..top], &clock))
         .or_else(|| rise_under_load(&history[..=top], &floor[..=top], was_running, rate))
         .filter(|_| length(span) >= MIN_LIFE.0);
     let mean = history.iter().map(|&bytes| bytes as f64).sum::<f64>() / COLUMNS as f64;
@@ -112,20 +116,31 @@ pub fn summarize(
     }
 }
 
+/// For each column, which one it would be had the program never been stopped.
+fn running_time(is_stopped: impl Fn(usize) -> bool) -> [usize; COLUMNS] {
+    let mut ran = 0;
+    let counts: [usize; COLUMNS] = std::array::from_fn(|column| {
+        ran += usize::from(!is_stopped(column));
+        ran
+    });
+    counts.map(|count| count * COLUMNS / ran.max(1))
+}
+
 /// The first and last column of a rise that was still going on at the end.
-fn rise_to_the_end(history: &[u64], floor: &[u64]) -> Option<(usize, usize)> {
+fn rise_to_the_end(history: &[u64], floor: &[u64], clock: &[usize]) -> Option<(usize, usize)> {
     let top = floor.len() - 1;
     // What is built at start-up is no measure for the growth after it.
     let steps = steps(history, floor, top / 4)?;
     let (first, last) = (steps[0], steps[steps.len() - 1]);
     // A table that doubles waits twice as long for each step as for the one before.
-    let last_wait = last - steps[steps.len() - 2];
-    let longest_wait = steps.windows(2).map(|pair| pair[1] - pair[0]).max()?;
+    let between = |from: usize, to: usize| clock[to] - clock[from];
+    let last_wait = between(steps[steps.len() - 2], last);
+    let longest_wait = steps.windows(2).map(|pair| between(pair[0], pair[1])).max()?;
     let patience = (COLUMNS / 6).max(2 * last_wait + 1);
-    let span = last - first;
+    let span = between(first, last);
     // Start-up, a long plateau and a last burst are not one rise.
     let one_rise = longest_wait * 3 <= span * 2 || longest_wait <= COLUMNS / 4;
-    (span >= COLUMNS / 5 && top - last <= patience && one_rise).then(|| {
+    (span >= COLUMNS / 5 && between(last, top) <= patience && one_rise).then(|| {
         let settled = steps.iter().copied().find(|&step| step >= top / 4);
         (settled.filter(|&step| last - step >= COLUMNS / 4).unwrap_or(first), last)
     })
@@ -169,7 +184,7 @@ mod tests {
     fn of(live: impl Fn(u64) -> u64, count: u64) -> TrendSummary {
         let history: Vec<_> = (0..COLUMNS as u64).map(|second| live(second) << 10).collect();
         let busy = |times: Range<Time>| (times.end.0 - times.start.0) as f64;
-        summarize(&history, SPAN, Amount { count, bytes: count << 10 }, false, busy)
+        summarize(&history, SPAN, Amount { count, bytes: count << 10 }, false, busy, |_| false)
     }
 
     #[test]
@@ -213,8 +228,22 @@ mod tests {
             let clamp = |time: Time| time.millis().clamp(5000, 13_000);
             (clamp(times.end) - clamp(times.start)) as f64
         };
-        let summary = summarize(&history, SPAN, Amount { count: 8, bytes: 8 << 20 }, false, load);
+        let summary =
+            summarize(&history, SPAN, Amount { count: 8, bytes: 8 << 20 }, false, load, |_| false);
         assert_eq!((summary.trend, summary.bytes_per_second), (Trend::Growing, 1048576.0));
+    }
+
+    #[test]
+    fn the_pause_for_a_graph_is_no_plateau() {
+        let history: Vec<_> = (0..32u64).map(|second| second.min(15) << 20).collect();
+        let clamp = |time: Time| time.millis().min(16_000);
+        let load = |times: Range<Time>| (clamp(times.end) - clamp(times.start)) as f64;
+        let trend = |until| {
+            let pause = |times: Range<Time>| times.end <= Time::from_millis(until);
+            summarize(&history, SPAN, Amount { count: 15, bytes: 15 << 20 }, false, load, pause)
+                .trend
+        };
+        assert_eq!([trend(31_000), trend(20_000)], [Trend::Growing, Trend::Steady]);
     }
 
     #[test]
@@ -223,7 +252,7 @@ mod tests {
         let clamp = |time: Time| time.millis().min(9000);
         let load = |times: Range<Time>| (clamp(times.end) - clamp(times.start)) as f64;
         let all = Amount { count: 8, bytes: 8 << 20 };
-        assert_eq!(summarize(&history, SPAN, all, false, load).trend, Trend::Steady);
-        assert_eq!(summarize(&history, SPAN, all, true, load).trend, Trend::Growing);
+        assert_eq!(summarize(&history, SPAN, all, false, load, |_| false).trend, Trend::Steady);
+        assert_eq!(summarize(&history, SPAN, all, true, load, |_| false).trend, Trend::Growing);
     }
 }

@@ -11,6 +11,7 @@
 //! | `propagate`, `assign` | Follow a typed block's pointers, and check the types that they promise |
 //! | `guesses` | Arrays, and the records around the links of intrusive lists |
 //! | `slots`, `slot_cache`, `walk`, `library` | What a word of a type points to, also inside containers |
+//! | `unions` | Which member of a union a pointer is |
 //! | `tasks` | Makes roots of async tasks |
 //! | `text` | Finds the leftovers behind the end of a string |
 //! | `naming`, `spelling` | The names of fields, and of types |
@@ -35,6 +36,7 @@ mod stored;
 mod tasks;
 mod text;
 mod typer;
+mod unions;
 mod variables;
 mod walk;
 

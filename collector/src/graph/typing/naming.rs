@@ -3,6 +3,8 @@
 //! The standard library's members are left out. Those of a dependency or of a container's node show
 //! only where no type of the program's own is on the way.
 
+use itertools::Itertools;
+
 use super::library::{self, Rules};
 use super::spelling::{is_counted, is_library, short_name, without_arguments};
 use crate::symbols::types::{DebugTypes, Type};
@@ -57,6 +59,18 @@ impl Description {
     }
 }
 
+/// What some paths begin with, and then the members at which they part.
+fn alternatives<'a>(paths: impl Iterator<Item = &'a str>) -> Option<String> {
+    const LISTED: usize = 3;
+    let paths = Vec::from_iter(paths.map(|it| Vec::from_iter(it.split('.'))));
+    let differ = |&at: &usize| !paths.iter().map(|it| it.get(at)).all_equal();
+    let fork = (1..paths.iter().map(Vec::len).max()?).find(differ)?;
+    let mut members = paths.iter().filter_map(|it| it.get(fork)).unique();
+    let listed = members.by_ref().take(LISTED).join("|");
+    let rest = if members.next().is_some() { "|…" } else { "" };
+    Some(format!("{}.{listed}{rest}", paths[0][..fork].join(".")))
+}
+
 /// It is built from the outermost type inwards.
 #[derive(Clone, Default)]
 pub struct FieldName {
@@ -74,6 +88,18 @@ pub struct FieldName {
 }
 
 impl FieldName {
+    /// `value.as.text|table`, for the members of a union. `None` unless they have several names.
+    pub fn of_any(all: &[&Self]) -> Option<Self> {
+        let first = *all.first()?;
+        all.iter().all(|it| it.owner == first.owner).then_some(())?;
+        let path = alternatives(all.iter().map(|it| &*it.path))?;
+        Some(Self {
+            path,
+            members: alternatives(all.iter().map(|it| &*it.members))?,
+            ..first.clone()
+        })
+    }
+
     pub fn in_block(&self, in_array: bool) -> String {
         let Self { owner, members, wrapper, .. } = self;
         let owner = if owner.is_empty() && !in_array { wrapper } else { owner };

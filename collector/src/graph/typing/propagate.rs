@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::slots::{Content, Slot, choose};
+use super::slots::{Content, Slot};
 use super::typer::{InUse, Run, Typer, near};
 use crate::process::Memory;
 use crate::trace::{Edge, Strength};
@@ -52,7 +52,7 @@ impl Typer<'_> {
         let address = self.graph.nodes[run.node].address + u64::from(edge.offset);
         let is_consumed = self.consumed.get(&run.node).is_some_and(|it| it.contains(&address));
         let (read, slots) = (near(self.copy, address), self.slots.at(self.types, run.key, offset));
-        let chosen = choose(&slots, &read);
+        let chosen = self.choose(&slots, &read, edge.to);
         if let Some((slot, _)) = chosen {
             let in_array = matches!(run.in_use, InUse::Ring { .. } | InUse::Stamped(_));
             let known = &slot.fields[usize::from(in_array)];
@@ -105,7 +105,7 @@ impl Typer<'_> {
     pub fn strength_of_unnamed(&self, slots: &[Slot], address: u64, offset: u64) -> Strength {
         let read = near(self.copy, address);
         let may_point = |slot: &Slot| match slot.content {
-            Content::Pointer | Content::Opaque => true,
+            Content::Pointer | Content::Union | Content::Opaque => true,
             Content::Bytes { start, size } => {
                 let start = address - offset + start;
                 let end = size.map(|it| start.saturating_add(it));

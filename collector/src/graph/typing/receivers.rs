@@ -73,12 +73,31 @@ impl Typer<'_> {
                 let is_wrapper = result.is_some_and(|it| matches!(it.shape, Shape::Pointer(None)));
                 match self.receiver_in(block, call) {
                     Some(found) if found.is_sure => return Some(found),
+                    None if self.makes_header(block, call) => {}
                     found if !is_wrapper => return found,
                     _ => {}
                 }
             }
         }
         None
+    }
+
+    /// Whether a function receives and returns the block as a smaller record, with which objects of
+    /// several types begin.
+    fn makes_header(&mut self, block: NodeId, call: &Signature) -> bool {
+        let Some(key) = call.result.and_then(|it| self.types.get(it).pointee()) else {
+            return false;
+        };
+        let header = self.types.get(key);
+        let mut receivers = call.variables.iter().filter(|it| it.line == Some(call.line.into()));
+        header.record().is_some()
+            && header.size < self.graph.nodes[block].size
+            && receivers.any(|it| {
+                self.types
+                    .get(it.key)
+                    .pointee()
+                    .is_some_and(|it| self.types.get(it).name == header.name)
+            })
     }
 
     /// `None` if variables of several types could be it, or if nothing but its size speaks for one.
@@ -102,7 +121,7 @@ impl Typer<'_> {
     }
 
     /// Whether the block has pointers, and only where the type can have them. A `void *` proves nothing.
-    fn has_pointers_of(&mut self, node: NodeId, key: TypeKey) -> bool {
+    pub fn has_pointers_of(&mut self, node: NodeId, key: TypeKey) -> bool {
         let mut has_one = false;
         for edge in self.graph.edges.of(node).iter().take(COMPARED) {
             let slots = self.slots.at(self.types, key, edge.offset.into());

@@ -17,6 +17,8 @@ pub enum Content {
     /// It may hold a pointer all the same, as an integer of that size or a type that is unknown.
     #[default]
     Opaque,
+    /// One of several pointers in a union, whose slots are there too. Its name has them all.
+    Union,
     /// Text or raw storage, in an array that starts at this offset of the outermost type.
     /// Without a size, it goes on to the end of its block.
     Bytes {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use hashbrown::HashMap;
 
 use super::propagate::set_strength;
-use super::slots::choose;
 use super::spelling::is_library;
 use super::typer::{Typer, near};
 use crate::process::arch::{CALLEE_SAVED, STACK_POINTER};
@@ -52,7 +51,7 @@ impl Typer<'_> {
             let edge = self.graph.root_edges.of(root)[index];
             let read = near(self.copy, address + u64::from(edge.offset));
             let slots = self.slots.at(self.types, key, edge.offset.into());
-            let Some((slot, target)) = choose(&slots, &read) else {
+            let Some((slot, target)) = self.choose(&slots, &read, edge.to) else {
                 let offset = u64::from(edge.offset);
                 let strength = self.strength_of_unnamed(&slots, address + offset, offset);
                 set_strength(&mut self.graph.root_edges.of_mut(root)[index], strength);
@@ -123,7 +122,7 @@ impl Typer<'_> {
         for (offset, node, edge) in pointers {
             let read = |distance: i64| word_at(offset.checked_add_signed(distance)?);
             let slots = self.slots.at(self.types, local.key, offset);
-            let Some((slot, target)) = choose(&slots, &read) else { continue };
+            let Some((slot, target)) = self.choose(&slots, &read, node) else { continue };
             if let Some((root, index)) = edge {
                 self.name_root_edge(root, index, &slot.name.in_local(&local.name));
             }

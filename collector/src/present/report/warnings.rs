@@ -5,6 +5,7 @@ use nix::sys::signal::Signal;
 
 use super::numbers::amount;
 use super::places::{process, processes};
+use crate::analysis::heap::lacks_types;
 use crate::analysis::{Coverage, Gap, Unexamined};
 use crate::present::terminal::{Page, Tone, counted, units};
 use crate::system::files::file_name;
@@ -18,8 +19,19 @@ pub fn sentences(trace: &Trace, coverage: &Coverage) -> Vec<String> {
 }
 
 pub fn write(page: &mut Page, trace: &Trace, coverage: &Coverage) {
-    for gap in coverage.gaps.iter().take(SHOWN) {
-        page.field(label(gap), Tone::Warning, &sentence(trace, gap));
+    let mut gaps = coverage.gaps.iter().take(SHOWN).peekable();
+    while let Some(gap) = gaps.next() {
+        let text = match (gap, gaps.peek()) {
+            (
+                Gap::Names(DebugInfo::Exports, bare),
+                Some(Gap::Names(DebugInfo::Functions, named)),
+            ) => {
+                gaps.next();
+                no_debug_info(trace, &[&named[..], bare].concat(), " and some names")
+            }
+            _ => sentence(trace, gap),
+        };
+        page.field(label(gap), Tone::Warning, &text);
     }
     if coverage.gaps.len() > SHOWN {
         page.note(&format!("`report --json` lists {} more", coverage.gaps.len() - SHOWN));
@@ -127,16 +139,26 @@ pub fn sentence(trace: &Trace, gap: &Gap) -> String {
              `heaptrace symbolize` adds them from a copy",
             modules(trace, ids)
         ),
-        Gap::Names(info, ids) => format!(
-            "no debug info for {}, so {} are missing; build with -g (Rust: debug = true), or \
-             install the debug symbols package and run `heaptrace symbolize`",
-            modules(trace, ids),
-            if *info == DebugInfo::Exports { "lines and most names" } else { "lines" }
-        ),
+        Gap::Names(DebugInfo::Exports, ids) => no_debug_info(trace, ids, " and most names"),
+        Gap::Names(_, ids) => no_debug_info(trace, ids, ""),
         Gap::NamesPending(ids) => {
             format!("the names for {} have not been written", modules(trace, ids))
         }
     }
+}
+
+/// `names` says which are missing besides the lines.
+fn no_debug_info(trace: &Trace, ids: &[ModuleId], names: &str) -> String {
+    let types = match names {
+        _ if !ids.iter().any(|&id| lacks_types(trace, id)) => "",
+        "" => " and types",
+        _ => ", types",
+    };
+    format!(
+        "no debug info for {}, so lines{types}{names} are missing; build with -g (Rust: debug = true, \
+         strip = false), or install the debug symbols package and run `heaptrace symbolize`",
+        modules(trace, ids)
+    )
 }
 
 pub fn signal_name(number: i32) -> String {

@@ -42,6 +42,8 @@ pub struct Dwarf {
     unlisted: OnceCell<AddressMap<DebugInfoOffset>>,
     /// An address was in a unit whose split part is missing.
     pub lacks_split: bool,
+    /// The path of the file that dwz has moved a part to, if that was not found.
+    pub missing_supplement: Option<String>,
 }
 
 impl Dwarf {
@@ -51,6 +53,7 @@ impl Dwarf {
         if let Some(supplement) = search.supplement(elf, path) {
             main.set_sup(sections(&supplement)?);
         }
+        let missing_supplement = elf.supplement().filter(|_| main.sup.is_none()).map(|it| it.0);
         let mut listed = Vec::new();
         for header in main.debug_aranges.headers().map_while(Result::ok) {
             let (unit, entries) = (header.debug_info_offset(), header.entries());
@@ -58,7 +61,13 @@ impl Dwarf {
         }
         let (units, listed) =
             (Units::new(main, split::Finder::new(search, path)), AddressMap::new(listed));
-        Some(Self { units, listed, unlisted: OnceCell::new(), lacks_split: false })
+        Some(Self {
+            units,
+            listed,
+            unlisted: OnceCell::new(),
+            lacks_split: false,
+            missing_supplement,
+        })
     }
 
     /// The functions at an address, innermost first. A name that can't be found is empty.

@@ -42,6 +42,8 @@ pub fn function_name(units: &mut Units, unit: &Rc<Unit>, entry: UnitOffset) -> O
         parts.push(match (name.take(), entry.tag()) {
             (Some(name), _) => name,
             (None, gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine) => break,
+            // The name is in a file that is missing.
+            (None, _) if entry.attr(gimli::DW_AT_name).is_some() => break,
             (None, gimli::DW_TAG_namespace) => "(anonymous namespace)".into(),
             (None, _) if holds_call_operator => "{lambda}".into(),
             (None, _) => "{unnamed type}".into(),

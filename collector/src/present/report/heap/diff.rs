@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::{intro, names};
+use crate::analysis::Selection;
 use crate::analysis::compare::{HeldChange, HolderChanges, NEW, OLD};
 use crate::analysis::heap::Holder;
 use crate::present::report::json::object;
@@ -28,6 +29,22 @@ pub fn json(all: &HolderChanges) -> impl Serialize {
         }
     });
     object! { holders: Vec::from_iter(changes) }
+}
+
+/// Says why sides that have graphs can't have their holders compared.
+pub fn write_missing(page: &mut Page, sides: [&Selection; 2]) {
+    let text = match sides.map(|side| side.graphs()) {
+        [Ok(both), Ok(_)] => format!(
+            "both moments are nearest to one graph, {}; for more graphs, record with --graph-every \
+             or run `heaptrace snapshot PID --graph`",
+            intro::description(&both)
+        ),
+        [Ok(_), Err(_)] => "the new side has no heap graph; record it with --graph".into(),
+        [Err(_), Ok(_)] => "the old side has no heap graph; record it with --graph".into(),
+        [Err(_), Err(_)] => return,
+    };
+    page.gap();
+    page.field("holders", Tone::Faint, &format!("not compared, as {text}"));
 }
 
 pub fn write(page: &mut Page, all: &HolderChanges, rows: usize) {

@@ -23,7 +23,7 @@ impl HeldBy {
         Self(selection.site_holders(site))
     }
 
-    /// The main ways in which a site's blocks are held, largest first. Those of an earlier graph follow.
+    /// The main ways in which a site's blocks are held, largest first. Those of an earlier graph lead.
     pub fn lines(&self, site: SiteId) -> Vec<String> {
         match &self.0 {
             Ok(None) => Vec::new(),
@@ -95,7 +95,9 @@ fn lines(holders: &HoldersBySite, site: SiteId, room: usize) -> impl Iterator<It
                 let path = names::shortened(names::hops(found, way.route), room);
                 match found.holders[found.routes[way.route].holder].kind {
                     _ if way.only_lists => format!("also listed by {path}"),
-                    None if way.is_of_few_blocks() => format!("{path}, and by other roots too"),
+                    None if way.is_of_few_blocks() && !way.is_shared() => {
+                        format!("{path}, and by other roots too")
+                    }
                     _ => path,
                 }
             }
@@ -109,11 +111,17 @@ fn lines(holders: &HoldersBySite, site: SiteId, room: usize) -> impl Iterator<It
             count => format!("{how}, {share} (in {} processes)", units::count(count as u64)),
         };
         if way.is_shared() && !way.only_lists {
-            line += &format!("; dropping it frees {}", percent(way.alone.bytes, all.bytes));
+            line += "; ";
+            line += &retainers::if_dropped(found, way, |bytes| percent(bytes, all.bytes));
         }
         match holders.other_time(way) {
-            _ if holders.is_near_peak && *hold == Hold::Route => format!("{line} (near the peak)"),
+            Some(time) if holders.is_near_peak => {
+                format!("{line} (near the peak, at {})", units::time(time.0))
+            }
             Some(time) => format!("{line} (at {})", units::time(time.0)),
+            None if holders.is_near_peak && *hold == Hold::Route => {
+                format!("{line} (near the peak)")
+            }
             None => line,
         }
     })

@@ -32,13 +32,20 @@ pub fn holder(holder: &Holder) -> String {
 /// The pointers on the path to a route, like `g_entries`, `entry.next (x1,499)`, `entry.payload`.
 /// Those inside a library's types are left out, as far as one of the program's own fields follows.
 pub fn hops(holders: &Holders, route: usize) -> Vec<String> {
+    hops_until(holders, route, u32::MAX)
+}
+
+/// The same for a path that takes no more than `repeats` of the route's inner pointers.
+pub fn hops_until(holders: &Holders, route: usize, repeats: u32) -> Vec<String> {
     let routes: Vec<_> = holders.towards_root(route).collect();
     let root =
         routes[routes.len() - 1].parent.and_then(|_| holders.first_route(route).root.clone());
     let last_cut = routes[routes.len() - 1].parent;
     let gap = gap(last_cut.is_some_and(|it| holders.is_doubtful(it)));
     let cut = root.into_iter().flat_map(|root| [root, gap.clone()]);
-    let hops = Vec::from_iter(routes.into_iter().rev().flat_map(own_hops));
+    let most = |at: usize| at.checked_sub(1).map_or(repeats, |next| routes[next].lead);
+    let hops =
+        Vec::from_iter((0..routes.len()).rev().flat_map(|at| own_hops(routes[at], most(at))));
     let last_own = hops.iter().rposition(|it| it.1 == FieldAuthor::Program).unwrap_or(0);
     let shown = hops
         .into_iter()
@@ -52,16 +59,20 @@ fn gap(is_doubtful: bool) -> String {
     format!("…{}", if is_doubtful { DOUBTFUL } else { "" })
 }
 
-fn own_hops(route: &Route) -> Vec<(String, FieldAuthor)> {
+fn own_hops(route: &Route, most: u32) -> Vec<(String, FieldAuthor)> {
     let mut hops = Vec::from_iter(route.root.iter().map(|it| (it.clone(), FieldAuthor::Unknown)));
     hops.extend((!route.entry.is_empty()).then(|| (route.entry.clone(), route.author)));
     if let Some(hop) = hops.last_mut().filter(|_| route.doubtful) {
         *hop = (format!("{}{DOUBTFUL}", hop.0), FieldAuthor::Unknown);
     }
-    hops.extend(route.inner.iter().map(|inner| match inner.repeats {
-        0 | 1 => (inner.entry.clone(), inner.author),
-        repeats => (format!("{} (x{})", inner.entry, units::exact(repeats.into())), inner.author),
-    }));
+    hops.extend(route.inner.iter().filter(|_| most > 0).map(
+        |inner| match inner.repeats.min(most) {
+            0 | 1 => (inner.entry.clone(), inner.author),
+            repeats => {
+                (format!("{} (x{})", inner.entry, units::exact(repeats.into())), inner.author)
+            }
+        },
+    ));
     hops.last_mut().filter(|_| route.nested).into_iter().for_each(|it| it.0 += " (nested)");
     hops.extend(route.cut.then(|| ("…".into(), FieldAuthor::Unknown)));
     hops
@@ -84,6 +95,11 @@ pub fn shortened(hops: Vec<String>, room: usize) -> String {
         hops.splice(1..3, [gap]);
     }
     hops.join(ARROW)
+}
+
+/// `Edge.env`, the pointers that lead into a route.
+pub fn entry(route: &Route) -> String {
+    short_function(&route.entry, NAME + 16)
 }
 
 /// `1,500 Client`, or `1,500 blocks` if their type is unknown.

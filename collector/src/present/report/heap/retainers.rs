@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{intro, names};
-use crate::analysis::heap::{Graphs, Holder, Holders};
+use crate::analysis::heap::{Graphs, Holder, Holders, Way};
 use crate::analysis::{Moment, Profile, SiteId, first_and_rest};
 use crate::present::report::numbers::amount;
 use crate::present::report::places::process;
@@ -52,9 +52,8 @@ pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, 
         page.field(&units::bytes(way.amount.bytes), Tone::Strong, &text);
         page.field("", Tone::Plain, &names::path(found, way.route));
         if way.is_shared() {
-            let (bytes, share) =
-                (units::bytes(way.alone.bytes), percent(way.alone.bytes, all.bytes));
-            page.field("", Tone::Plain, &format!("dropping it frees {bytes} ({share})"));
+            let figure = |bytes| format!("{} ({})", units::bytes(bytes), percent(bytes, all.bytes));
+            page.field("", Tone::Plain, &if_dropped(found, way, figure));
         }
         if found.is_doubtful(way.route) {
             page.field("", Tone::Warning, &format!("{DOUBTFUL}, so this may be a leak"));
@@ -73,6 +72,15 @@ pub fn of_site(page: &mut Page, graphs: &Graphs, site: SiteId, found: &Holders, 
         page.paragraph(&text, Tone::Faint);
     }
     unreachable(page, graphs, found);
+}
+
+/// What dropping a shared way frees. `figure` words a number of bytes.
+pub(super) fn if_dropped(found: &Holders, way: &Way, figure: impl Fn(u64) -> String) -> String {
+    match found.joint(way) {
+        _ if !way.is_wholly_shared() => format!("dropping it frees {}", figure(way.alone.bytes)),
+        Some((hop, bytes)) => format!("dropping {} frees {}", names::entry(hop), figure(bytes)),
+        None => "other paths lead there too".into(),
+    }
 }
 
 /// Closes the list with what has no holder.
@@ -162,7 +170,9 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
     let route = &found.routes[id];
     let mut hops = Vec::new();
     if in_full {
-        hops.extend(route.parent.into_iter().flat_map(|id| names::hops(found, id)));
+        hops.extend(
+            route.parent.into_iter().flat_map(|id| names::hops_until(found, id, route.lead)),
+        );
         hops.extend(route.root.clone());
         hops.extend((!route.entry.is_empty()).then(|| route.entry.clone()));
     } else {
