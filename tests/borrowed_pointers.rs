@@ -120,6 +120,28 @@ fn what_is_forgotten_or_left_to_a_borrower_at_the_exit_has_its_earlier_holder() 
 }
 
 #[test]
+fn a_collectors_list_of_all_objects_does_not_own_what_a_table_on_it_holds() {
+    let text = "struct text { void *next; char bytes[1000]; };
+        struct table { void *next; struct text **members; };
+        struct { void *all; struct table *cache; } g_vm;
+        static struct text *add_text(void) {
+            struct text *text = calloc(1, sizeof *text);
+            text->next = g_vm.all;
+            return g_vm.all = text;
+        }
+        static void fill(void) {
+            for (int i = 0; i < 10; i++) add_text();
+            struct table *cache = calloc(1, sizeof *cache);
+            *cache = (struct table){g_vm.all, calloc(200, sizeof *cache->members)};
+            g_vm.all = g_vm.cache = cache;
+            for (int i = 0; i < 200; i++) cache->members[i] = add_text();
+        }
+        int main(void) { fill(); wipe(); }";
+    let (summary, _) = record(&Scratch::new(), "app.c", text, &[]);
+    assert_has(&summary, &["g_vm.cache -> table.members -> [];", "also listed by g_vm.all"]);
+}
+
+#[test]
 fn a_union_is_the_member_that_fits_and_an_object_is_more_than_its_header() {
     let text = "struct header { struct header *next; };
         struct table { struct header *next; char *rows; long count; };

@@ -15,7 +15,7 @@ const SHORTEST: usize = 4;
 /// Links are looked for this far into a block.
 const FARTHEST: u32 = 128 << 10;
 /// A block with more pointers than this is not searched for a link back.
-const MOST_POINTERS: usize = 64;
+pub const MOST_POINTERS: usize = 64;
 /// Two runs that merge are compared for so many links.
 const COMPARED: usize = 256;
 const END: NodeId = NodeId(u32::MAX);

@@ -9,7 +9,7 @@
 use hashbrown::{HashMap, HashSet};
 
 use super::ancestry::Ancestry;
-use super::chains::{Chain, Chains};
+use super::chains::{Chain, Chains, MOST_POINTERS};
 use super::kinds::Kind;
 use super::links::has_word;
 use super::reach::{Reach, Source};
@@ -200,13 +200,21 @@ impl Contest<'_> {
         })
     }
 
-    /// Whether a table is reached through the members that it points to, as in uthash.
+    /// Whether a table is reached through the members that it points to, as in uthash, where each
+    /// of them leads to it. A table that is merely in one member is an owner like any other.
     fn is_behind_member(&self, table: Source) -> bool {
         let before = |source: &Source| match *source {
             Source::Block(node) => Some(self.reach.arrival(node)?.0),
             Source::Root(_) => None,
         };
-        let mut path = std::iter::successors(Some(table), before).take(INDEX_DISTANCE + 1);
-        path.any(|source| self.chains.has(self.index, source))
+        let path = || std::iter::successors(Some(table), before).take(INDEX_DISTANCE + 1);
+        let members = &self.chains.all[self.index].members;
+        let leads_there = |&member: &NodeId| {
+            let edges = self.reach.graph.edges.of(member).iter().take(MOST_POINTERS);
+            let mut outward = edges.filter(|it| !self.chains.is_link(Source::Block(member), it.to));
+            outward.any(|edge| path().any(|it| it == Source::Block(edge.to)))
+        };
+        path().any(|source| self.chains.has(self.index, source))
+            && members[members.len() / 2 - 1..][..2].iter().all(leads_there)
     }
 }

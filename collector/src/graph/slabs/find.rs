@@ -6,7 +6,7 @@ use anyhow::Result;
 use hashbrown::HashMap;
 use itertools::Itertools;
 
-use super::{Slab, Slabs, landing};
+use super::slab::{Slab, Slabs, landing};
 use crate::graph::progress::Progress;
 use crate::graph::scan::Draft;
 use crate::trace::{Edge, NodeId, RootKind};

@@ -7,29 +7,15 @@
 
 mod find;
 mod search;
+mod slab;
 
 use anyhow::Result;
-use hashbrown::HashMap;
 
 use super::progress::Progress;
 use super::scan::Draft;
-use crate::process::Memory;
-use crate::trace::{Edge, NodeId, Root, RootKind, Strength};
+use crate::trace::{Edge, Strength};
 use search::Search;
-
-struct Slab {
-    /// Where the second slot begins. The first has what lies before that, such as a header.
-    second: u64,
-    stride: u64,
-}
-
-impl Slab {
-    fn slot(&self, offset: u64) -> usize {
-        ((offset + self.stride - self.second) / self.stride) as usize
-    }
-}
-
-type Slabs = HashMap<NodeId, Slab>;
+use slab::is_free_list;
 
 pub fn weaken(draft: &mut Draft, progress: &Progress) -> Result<()> {
     let slabs = find::slabs(draft, progress)?;
@@ -56,19 +42,4 @@ pub fn weaken(draft: &mut Draft, progress: &Progress) -> Result<()> {
     of_roots.into_iter().for_each(|(id, at)| weaken(&mut draft.graph.root_edges.of_mut(id)[at]));
     of_blocks.into_iter().for_each(|(id, at)| weaken(&mut draft.graph.edges.of_mut(id)[at]));
     Ok(())
-}
-
-/// The offset in its block at which a pointer lands. `start` is the address of its root or block.
-fn landing(draft: &Draft, start: u64, edge: &Edge) -> Option<u64> {
-    let (word, block) = (
-        draft.copy.memory.word(start.checked_add(edge.offset.into())?)?,
-        draft.graph.nodes[edge.to],
-    );
-    word.checked_sub(block.address).filter(|&it| it < block.size)
-}
-
-/// Free slots keep the pointers that they had while in use.
-fn is_free_list(root: &Root) -> bool {
-    matches!(root.kind, RootKind::Global | RootKind::ThreadLocal)
-        && root.name.rsplit("::").next().is_some_and(|it| it.to_lowercase().contains("free"))
 }

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::{Slabs, is_free_list, landing};
+use super::slab::{Slabs, is_free_list, landing};
 use crate::graph::progress::Progress;
 use crate::graph::scan::Draft;
 use crate::trace::{Edge, Id, NodeId, RootKind};

@@ -71,3 +71,11 @@ pub fn choose<'a>(slots: &'a [Slot], read: &impl Nearby) -> Option<(&'a Slot, Ta
         (other.name.path == first.name.path).then_some((first, target))
     })
 }
+
+/// One slot for the pointers among `slots`, if they differ and nothing tells which is in use.
+pub fn as_union(slots: &[Slot]) -> Option<Slot> {
+    let pointers = || slots.iter().filter(|it| it.is_pointer());
+    pointers().all(|it| it.guards.is_empty()).then_some(())?;
+    let name = FieldName::of_any(&Vec::from_iter(pointers().map(|it| &it.name)))?;
+    Some(Slot { content: Content::Union, name, ..Slot::default() })
+}

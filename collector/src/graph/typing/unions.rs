@@ -1,18 +1,9 @@
 //! Nothing says which member of a union of C is in use, but the block that it points to may tell.
 
 use super::library::Target;
-use super::naming::FieldName;
 use super::slots::{Content, Nearby, Slot, choose};
 use super::typer::Typer;
 use crate::trace::NodeId;
-
-/// One slot for the pointers among `slots`, if they differ and nothing tells which is in use.
-pub fn as_one(slots: &[Slot]) -> Option<Slot> {
-    let pointers = || slots.iter().filter(|it| it.is_pointer());
-    pointers().all(|it| it.guards.is_empty()).then_some(())?;
-    let name = FieldName::of_any(&Vec::from_iter(pointers().map(|it| &it.name)))?;
-    Some(Slot { content: Content::Union, name, ..Slot::default() })
-}
 
 impl Typer<'_> {
     /// The pointer that a word is now, and its target. It leads into the block `to`.

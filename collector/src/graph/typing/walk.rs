@@ -7,8 +7,7 @@ use hashbrown::HashMap;
 
 use super::library::{self, Target, Word};
 use super::naming::{Author, Description};
-use super::slots::{Content, Slot};
-use super::unions;
+use super::slots::{Content, Slot, as_union};
 use crate::symbols::types::{DebugTypes, Guard, Member, Record, Shape, Type, TypeKey};
 
 /// The most types that are entered for one word, and the deepest that they nest. Futures nest deeply.
@@ -72,7 +71,7 @@ impl Walk<'_> {
     /// `None` if the type is too involved.
     pub fn run(mut self, key: TypeKey) -> Option<Vec<Slot>> {
         self.enter(key, self.word, Descent { is_plain: true, ..Descent::default() });
-        self.found.extend(unions::as_one(&self.found));
+        self.found.extend(as_union(&self.found));
         (self.steps <= MOST_STEPS).then_some(self.found)
     }
 
