@@ -37,6 +37,7 @@ mod process_tree;
 mod reading;
 mod real_programs;
 mod resident;
+mod short_memory;
 mod snapshots;
 mod starting;
 mod stops;

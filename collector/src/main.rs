@@ -1,3 +1,8 @@
+use heaptrace_collector::system::spill;
+
+#[global_allocator]
+static ALLOCATOR: spill::Allocator = spill::Allocator;
+
 /// An ELF note by which the library knows not to trace this program.
 #[repr(C)]
 struct Note {

@@ -45,14 +45,19 @@ def graphs(bench: Bench) -> None:
         table.row(name, seconds(best.wall), seconds(best.cpu), size(memory), size(stored))
 
 
+def wait_until_held(folder: Path, process: subprocess.Popen[bytes]) -> str:
+    """Returns the pid of tree, once it is at its peak."""
+    held = folder / "held"
+    while not (held.exists() and held.read_text()) and process.poll() is None:
+        time.sleep(0.01)
+    return held.read_text().strip()
+
+
 def one_graph(bench: Bench, tree: Workload) -> tuple[float, float, float, float]:
     """Seconds of pause and until the graph is written; bytes of the collector and the graph."""
-    held = bench.folder / "held"
-    held.unlink(missing_ok=True)
+    (bench.folder / "held").unlink(missing_ok=True)
     with started(bench.heaptrace(replace(tree, command=[*tree.command, "hold"]), "-q")) as process:
-        while not (held.exists() and held.read_text()) and process.poll() is None:
-            time.sleep(0.01)
-        snapshot = [str(bench.binary), "snapshot", held.read_text().strip()]
+        snapshot = [str(bench.binary), "snapshot", wait_until_held(bench.folder, process)]
         subprocess.check_output(snapshot)
         before, start = bench.trace.stat().st_size, time.perf_counter()
         subprocess.check_output([*snapshot, "--graph"])

@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from .graphs import graphs
+from .inspection import inspect
 from .linked import linked
 from .measure import (
     collector_of,
@@ -182,4 +183,4 @@ def sampling(bench: Bench) -> None:
         print_mean(title, values, added)
 
 
-SECTIONS = (exact, startup, report, view, idle, scale, threads, sampling, graphs, linked)
+SECTIONS = (exact, startup, report, view, idle, scale, threads, sampling, graphs, inspect, linked)

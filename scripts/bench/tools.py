@@ -26,6 +26,7 @@ class Bench:
     chosen: list[str]
     with_heaptrack: bool
     counter: str
+    scale: float
     workloads: Workloads
 
     @property

@@ -19,6 +19,7 @@ use crate::process::{Process, arch, permission};
 use crate::session::{Subject, TraceFile, launch};
 use crate::system::files::raise_descriptor_limit;
 use crate::system::progress::Progress;
+use crate::system::spill;
 
 const PROGRESS_POLL: Duration = Duration::from_millis(100);
 
@@ -100,6 +101,7 @@ impl Inspect {
     ) -> Result<TraceFile> {
         let process = &subject.process;
         let mut trace = TraceFile::claim(&self.output, process.name(), process.pid)?;
+        spill::offer_folder(&trace.path);
         let (progress, (at_work, done)) = (&graph::Progress::default(), bounded::<()>(0));
         let heap = std::thread::scope(|scope| {
             let Some(show) = shown.map(Progress::steps) else { return graph(progress) };

@@ -28,10 +28,13 @@ mod witness;
 
 use std::process::ExitCode;
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use itertools::Itertools;
+
+use crate::process::cgroup::free_bytes;
+use crate::system::spill;
 
 pub(crate) use output::{ERROR, RUN_ERROR, tell};
 
@@ -99,6 +102,10 @@ pub fn main() -> ExitCode {
 }
 
 fn run(command: Command) -> Result<ExitCode> {
+    limit_graph_memory()?;
+    // The thread of a recording must never wait for a disk, so it has scopes only around its graphs.
+    let records = matches!(command, Command::Run(_) | Command::Attach(_) | Command::Collect(_));
+    let _scope = (!records).then(|| spill::enter(free_bytes));
     match command {
         Command::Run(command) => return command.run(),
         Command::Attach(command) => return command.run(),
@@ -124,6 +131,15 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Witness(command) => command.run(),
     }?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn limit_graph_memory() -> Result<()> {
+    const NAME: &str = "HEAPTRACE_GRAPH_MEMORY";
+    if let Some(value) = std::env::var_os(NAME).filter(|value| !value.is_empty()) {
+        let size = arguments::values::size(&value.to_string_lossy());
+        spill::set_limit(size.map_err(|cause| anyhow!("{NAME}={value:?} is not valid: {cause}"))?);
+    }
+    Ok(())
 }
 
 /// Prints the help or the version, or a mistake as one line. Returns whether it was a mistake.

@@ -13,10 +13,12 @@ use super::arguments::RecordArgs;
 use super::tell;
 use crate::analysis::Corrections;
 use crate::present::streams::LiveStream;
+use crate::process::cgroup::free_bytes;
 use crate::record::{Options, Outcome, Recorder, RecorderHandle, Root, Sink};
 use crate::session::{PausedSession, Recording, Sockets, TraceFile};
 use crate::system::files::raise_descriptor_limit;
 use crate::system::progress::Progress;
+use crate::system::spill;
 use crate::trace::compaction::{CompactingWriter, Limits};
 use crate::trace::secrets::mask_command;
 use crate::trace::{Follower, InMemoryCopy, Reader, Start, Trace, program_name};
@@ -67,6 +69,7 @@ impl Prepared {
         raise_descriptor_limit();
         let name = program_name(&command, &root.program, options.attached);
         let trace = TraceFile::claim(&options.output, name, root.pid)?;
+        spill::offer_folder(&trace.path);
         let is_trace = |stream: &Path| {
             stream.is_file() && stream.canonicalize().ok() == trace.path.canonicalize().ok()
         };
@@ -173,6 +176,7 @@ pub fn conclude(outcome: Outcome, written: &Written, quiet: bool) {
         Ok(Some(warning)) if quiet || !path.is_file() => tell(&warning),
         Ok(_) => {}
     }
+    let _scope = spill::enter(free_bytes);
     let load = || {
         let file = File::open(path)?;
         Trace::load(&mut Reader::new(file.try_clone()?)?, Some(file))

@@ -14,7 +14,7 @@ use super::typing::Typing;
 use super::unrecorded::Unrecorded;
 use super::{inherited, labels, roots, slabs, stale, unaligned};
 use crate::process::descriptors;
-use crate::system::panics;
+use crate::system::{panics, spill};
 use crate::trace::{BlindSpot, GraphInfo, Hides, PackedGraph, ProcessId, Record};
 
 /// A graph and the names of its new types. It must be written, as later graphs rely on those.
@@ -120,6 +120,7 @@ impl Builder {
         let info =
             GraphInfo { snapshot: None, process, time, reason, live, pause_nanos, blind_spots };
         let graph = PackedGraph::new(info, &graph);
+        spill::verify()?;
         self.count += 1;
         panics::provoke("graph", &self.count.to_string());
         Ok(BuiltGraph { types: std::mem::take(&mut self.typing.names.unwritten), graph })

@@ -81,7 +81,7 @@ impl ProcessCopy {
 
     pub fn as_process(&self) -> StoppedProcess<'_> {
         let Self { threads, mappings, modules, memory, .. } = self;
-        StoppedProcess { memory, memory_size: memory.length as u64, mappings, modules, threads }
+        StoppedProcess { memory, memory_size: memory.length() as u64, mappings, modules, threads }
     }
 }
 

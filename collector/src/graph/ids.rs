@@ -65,11 +65,23 @@ impl Ids {
                 self.moves.iter().rev().try_fold(now, |key, moves| moves.original(key))?;
             Some(last[last.binary_search_by_key(&address, |it| it.0).ok()?].1)
         };
-        let mut ids: Vec<u64> = nodes.iter().map(|node| known(node).unwrap_or(0)).collect();
+        let mut ids: Vec<u64> = match last.is_empty() {
+            true => vec![0; nodes.len()],
+            false => nodes.iter().map(|node| known(node).unwrap_or(0)).collect(),
+        };
         drop(last);
 
-        let new = (0..nodes.len()).filter(|&index| ids[index] == 0);
-        let mut new: Vec<_> = new.map(|index| (nodes[index].born, index)).collect();
+        // Those that are older than the recording come first, and need no sorting.
+        let mut new = Vec::new();
+        for (index, (node, id)) in nodes.iter().zip(&mut ids).enumerate().filter(|it| *it.1.1 == 0)
+        {
+            if node.is_older() {
+                self.given += 1;
+                *id = self.given;
+            } else {
+                new.push((node.born, index));
+            }
+        }
         new.sort_unstable();
         for (_, index) in new {
             self.given += 1;

@@ -66,8 +66,19 @@ pub fn add_unless_overlapping(nodes: &mut Vec<Node>, more: &mut Vec<Node>) {
         end = if is_free { end_of(block) } else { end };
         is_free
     });
-    if !more.is_empty() {
-        nodes.extend(&*more);
-        nodes.sort_by_key(|node| node.address);
+    merge(nodes, more);
+}
+
+/// Both lists are sorted. Unlike a sort, this needs one pass and no more room.
+pub fn merge(nodes: &mut Vec<Node>, more: &[Node]) {
+    let mut unmoved = nodes.len();
+    nodes.reserve_exact(more.len());
+    nodes.extend(more);
+    for (before, node) in more.iter().enumerate().rev() {
+        while unmoved > 0 && nodes[unmoved - 1].address > node.address {
+            unmoved -= 1;
+            nodes[unmoved + before + 1] = nodes[unmoved];
+        }
+        nodes[unmoved + before] = *node;
     }
 }

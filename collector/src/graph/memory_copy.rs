@@ -6,36 +6,30 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
-use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::progress::Progress;
 use crate::allocators::{Heaps, may_be_heap};
-use crate::process::cgroup::free_bytes;
 use crate::process::maps::{Mapping, mapping_at, mappings};
 use crate::process::page_map::pieces;
 use crate::process::{LiveSource, Memory, Modules, Source, arch, page_size};
+use crate::system::spill::Buffer;
 
 /// How much is read with one call, and kept or left out as a whole.
-const BATCH: u64 = 256 << 10;
+const BATCH: u64 = Buffer::BATCH as u64;
 /// How much of the page map is read with one call.
 const PAGE_MAP_BATCH: u64 = 256 << 20;
-/// A larger copy gets huge pages, and is checked against the memory that is free.
-const LARGE: usize = 16 << 20;
+/// Progress is reported each time that room for so much has been made.
+const STRIDE: usize = 16 << 20;
 
 pub struct MemoryCopy {
-    /// Takes up memory only as far as it is written to.
-    bytes: MmapMut,
-    /// How many of the bytes the collector can use before the kernel might start to kill.
-    limit: usize,
+    buffer: Buffer,
     /// In the order of their addresses. No two touch.
     runs: Vec<Run>,
-    /// How many bytes were copied.
-    pub length: usize,
 }
 
 struct Run {
     range: Range<u64>,
-    /// Where it starts in `bytes`.
+    /// Where it starts in `buffer`.
     at: usize,
 }
 
@@ -64,16 +58,17 @@ impl Memory for MemoryCopy {
 
 impl MemoryCopy {
     fn with_capacity(capacity: usize) -> Result<Self> {
-        let bytes = MmapOptions::new().len(capacity).no_reserve_swap().map_anon();
-        let bytes = bytes.context("the collector has no room for a copy of its memory")?;
-        _ = bytes.advise(Advice::DontDump);
-        let mut limit = usize::MAX;
-        if capacity > LARGE {
-            _ = bytes.advise(Advice::HugePage);
-            // The nodes and edges need room too.
-            limit = free_bytes().map_or(limit, |free| (free / 2) as usize);
-        }
-        Ok(Self { bytes, limit, runs: Vec::new(), length: 0 })
+        Ok(Self { buffer: Buffer::with_capacity(capacity)?, runs: Vec::new() })
+    }
+
+    /// How many bytes were copied.
+    pub fn length(&self) -> usize {
+        self.buffer.bytes().len()
+    }
+
+    /// Memory was too short for it.
+    pub fn is_on_disk(&self) -> bool {
+        self.buffer.is_on_disk()
     }
 
     /// An empty copy with room for the heaps of a running process. Having the kernel supply the
@@ -84,10 +79,10 @@ impl MemoryCopy {
         let used = used_pages(&LiveSource::open(pid), &mappings, progress)?;
         let (total, heaps) = (size(&used), size(used.iter().filter(|it| is_heap(it.0))));
         let mut memory = Self::with_capacity(total + total / 4)?;
-        let length = if heaps <= memory.limit { heaps } else { 0 };
-        for (index, part) in memory.bytes[..length].chunks_mut(LARGE).enumerate() {
-            progress.report_share("making room", index * LARGE, length)?;
-            part.iter_mut().step_by(page_size() as usize).for_each(|byte| *byte = 1);
+        let length = if heaps <= memory.buffer.limit() { heaps } else { 0 };
+        for at in (0..length).step_by(STRIDE) {
+            progress.report_share("making room", at, length)?;
+            memory.buffer.populate(at..length.min(at + STRIDE));
         }
         Ok(memory)
     }
@@ -102,30 +97,30 @@ impl MemoryCopy {
     ) -> Result<Self> {
         let wanted = used_pages(source, mappings, progress)?;
         let total = size(&wanted);
-        let prepared = prepared.filter(|it| it.bytes.len() >= total);
+        let prepared = prepared.filter(|it| it.buffer.capacity() >= total);
         let mut memory = prepared.map_or_else(|| Self::with_capacity(total), Ok)?;
         let addresses = Addresses::of(mappings);
         for (index, (mapping, range)) in wanted.iter().enumerate() {
-            if index % 64 == 0 {
+            if index % 64 == 0 || memory.is_on_disk() {
                 progress.report_share("copying memory", index, wanted.len())?;
             }
             let is_small = mapping.range.end - mapping.range.start <= BATCH;
             let mut at = range.start;
             while at < range.end {
-                let buffer = &mut memory.bytes[memory.length..][..(range.end - at) as usize];
+                let buffer = memory.buffer.batch((range.end - at) as usize);
                 let read = source.read_some(at, buffer).context("can't read its memory")?;
                 let copied = &buffer[..read];
                 if read > 0
                     && (is_small || heaps.need(mapping, at, copied) || addresses.are_in(copied))
                 {
-                    memory.keep(at, read);
+                    memory.keep(at, read)?;
                 }
                 // A read ends at a page that can't be read, such as a guard.
                 at += (read + page_size() as usize) as u64;
             }
             ensure!(
-                memory.length <= memory.limit,
-                "a copy of its memory needs up to {} MiB, which is over half of what is free",
+                !(memory.is_on_disk() && progress.is_pause_too_long()),
+                "memory is short, and copying up to {} MiB to a disk would stop it for too long",
                 total >> 20
             );
         }
@@ -138,20 +133,20 @@ impl MemoryCopy {
         let mut memory = Self::with_capacity(8 * words.len().max(1))?;
         for (address, word) in words {
             if address < 1 << 60 && memory.runs.last().is_none_or(|run| run.range.end <= address) {
-                memory.bytes[memory.length..][..8].copy_from_slice(&word.to_ne_bytes());
-                memory.keep(address, 8);
+                memory.buffer.batch(8).copy_from_slice(&word.to_ne_bytes());
+                memory.keep(address, 8)?;
             }
         }
         Ok(memory)
     }
 
-    fn keep(&mut self, address: u64, length: usize) {
+    fn keep(&mut self, address: u64, length: usize) -> Result<()> {
         let end = address + length as u64;
         match self.runs.last_mut().filter(|run| run.range.end == address) {
             Some(run) => run.range.end = end,
-            None => self.runs.push(Run { range: address..end, at: self.length }),
+            None => self.runs.push(Run { range: address..end, at: self.buffer.bytes().len() }),
         }
-        self.length += length;
+        self.buffer.keep(length)
     }
 
     /// Fills `range` with zeros, in the copy.
@@ -161,7 +156,7 @@ impl MemoryCopy {
             let place = |address: u64| {
                 run.at + (address.clamp(run.range.start, run.range.end) - run.range.start) as usize
             };
-            self.bytes[place(range.start)..place(range.end)].fill(0);
+            self.buffer.erase(place(range.start)..place(range.end));
         }
     }
 
@@ -171,14 +166,17 @@ impl MemoryCopy {
         self.runs[first..].iter().map_while(move |run| {
             let (start, end) = (run.range.start.max(range.start), run.range.end.min(range.end));
             let at = run.at + (start - run.range.start) as usize;
-            (start < end).then(|| (start, &self.bytes[at..at + (end - start) as usize]))
+            (start < end).then(|| (start, &self.buffer.bytes()[at..at + (end - start) as usize]))
         })
     }
 
     /// `None` unless all of them were copied.
+    #[inline]
     pub fn bytes(&self, address: u64, length: usize) -> Option<&[u8]> {
-        let (_, bytes) = self.parts(address..address.checked_add(length as u64)?).next()?;
-        (bytes.len() == length).then_some(bytes)
+        let run = self.runs.get(self.runs.partition_point(|run| run.range.end <= address))?;
+        let at = run.at + address.checked_sub(run.range.start)? as usize;
+        (length > 0 && length as u64 <= run.range.end - address)
+            .then(|| &self.buffer.bytes()[at..at + length])
     }
 
     /// The aligned words in `range` that were copied, each after its address. Unlike the trait's

@@ -1,8 +1,11 @@
 //! From a copy of a process's memory to a stored heap graph. The recording decides when to take one,
 //! and supplies the `inventory` of the live blocks that it knows.
 //!
-//! `workers` has the threads that do the steps, and `progress` tells how far they are. `inspection`
-//! does them for a process that is not recorded.
+//! `workers` has the threads that do the steps, `haste` says how long the process waits for them, and
+//! `progress` tells how far they are. `inspection` does them for a process that is not recorded.
+//!
+//! Where memory is short, `system::spill` keeps the copy and the large arrays of all steps on a disk.
+//! So a step should go through them in order where it can.
 //!
 //! | Step | Module | What happens |
 //! |---|---|---|
@@ -19,6 +22,7 @@
 mod builder;
 mod copy;
 mod downloads;
+mod haste;
 mod ids;
 mod index;
 mod inherited;
@@ -40,6 +44,7 @@ mod workers;
 
 pub use builder::BuiltGraph;
 pub use copy::Copied;
+pub use haste::{Haste, Overtime};
 pub use ids::Moves;
 pub use inspection::{Group, InspectedHeap, Shape};
 pub use inventory::{Callers, Inventory};

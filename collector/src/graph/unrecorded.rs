@@ -4,10 +4,11 @@ use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
 
 use super::copy::ProcessCopy;
-use super::inventory::Inventory;
+use super::inventory::{Inventory, merge};
 use super::symbols::SymbolCache;
 use crate::allocators::{HeapLayout, History, Lookups, RecordedBlocks, State};
 use crate::symbols::SymbolKind;
+use crate::system::spill;
 use crate::trace::Node;
 
 /// What the allocators' memory holds besides the nodes. Any of it may point to them.
@@ -51,7 +52,9 @@ impl Unrecorded {
             let words = copy.memory.words(node.range().end & !7..end).map(|it| it.1);
             words.filter(|&word| Node::containing(nodes, word).is_some())
         };
-        let (mut found, mut older, mut next) = (Self::default(), Vec::new(), 0);
+        let (mut found, mut next) = (Self::default(), 0);
+        // Blocks with mappings of their own come out of order, and the others rarely do.
+        let (mut older, mut older_mapped) = (Vec::new(), Vec::new());
         let mut visit = |block: Range<u64>, state| {
             // Most often it is the node after the last one.
             if nodes.get(next).is_none_or(|node| node.address != block.start) {
@@ -71,7 +74,14 @@ impl Unrecorded {
                         found.slack_words.extend(slack(node, block.end));
                     }
                 }
-                (_, None) if origin.is_some() => older.push((block, state)),
+                // The graph is about to be given up.
+                (_, None) if origin.is_some() && spill::is_out_of_room() => {}
+                (_, None) if origin.is_some() => {
+                    let (address, size) = (block.start, block.end - block.start);
+                    let origin = origin.unwrap_or_default();
+                    let list = if state == State::Mapped { &mut older_mapped } else { &mut older };
+                    list.push(Node { address, size, origin, ..Node::default() });
+                }
                 // It is scanned with its mapping.
                 (State::Mapped, _) => {}
                 _ => found.blocks.push(block),
@@ -98,14 +108,16 @@ impl Unrecorded {
             }
         }
         // With most older blocks out of sight, the few that were found would mislead.
-        if let Some(origin) = origin.filter(|_| !found.layout.lacks_older_blocks) {
-            let node =
-                |address, end| Node { address, size: end - address, origin, ..Node::default() };
-            nodes.extend(older.into_iter().map(|(block, _)| node(block.start, block.end)));
-            nodes.sort_unstable_by_key(|node| node.address);
+        if found.layout.lacks_older_blocks {
+            found.blocks.extend(older.iter().map(Node::range));
         } else {
-            let in_heaps = older.into_iter().filter(|(_, state)| *state != State::Mapped);
-            found.blocks.extend(in_heaps.map(|(block, _)| block));
+            for mut more in [older, older_mapped] {
+                more.sort_unstable_by_key(|node| node.address);
+                if more.len() > nodes.len() {
+                    std::mem::swap(nodes, &mut more);
+                }
+                merge(nodes, &more);
+            }
         }
         found
     }

@@ -18,19 +18,23 @@ use nix::libc;
 
 use super::builder::{Builder, BuiltGraph};
 use super::copy::{Copied, ProcessCopy};
+use super::haste::{Haste, Overtime};
 use super::inventory::Inventory;
 use super::memory_copy::MemoryCopy;
 use super::progress::Progress;
 use crate::allocators::read_ahead;
-use crate::process::cgroup::has_memory_limit;
+use crate::process::cgroup::{free_bytes, has_memory_limit};
 use crate::process::tracer::{Pause, Target, Tracer};
 use crate::system::panics::contain;
+use crate::system::spill;
 use crate::trace::{Node, ProcessId};
 
 /// For how long a process stays stopped while the copy or the recording makes no progress.
 pub const STALL_LIMIT: Duration = Duration::from_secs(3);
 /// The same for process 1, which stays stopped while the trace is finished.
 const INIT_STALL_LIMIT: Duration = Duration::from_secs(10);
+/// About what the list of a process's blocks takes for each, while it grows and is sorted.
+const LISTED_BLOCK: usize = 40;
 
 pub struct RecordedProcess {
     pub target: Target,
@@ -41,8 +45,8 @@ pub struct RecordedProcess {
 pub enum WorkerEvent {
     /// With an empty list for the live blocks.
     Stopped(Vec<Node>),
-    /// Follows every attempt to stop.
-    Resumed(Box<Copied>),
+    /// Follows every attempt to stop. With an overtime, the process has not resumed yet.
+    Resumed(Box<Copied>, Option<Overtime>),
     Built(Result<BuiltGraph>),
     /// Follows every call of [`Workers::watch_exit`].
     Exited(ProcessId, Result<HeldExit>),
@@ -101,6 +105,9 @@ impl RecordedProcess {
 struct CopyJob {
     notify: Notify,
     process: RecordedProcess,
+    /// About how many it has.
+    blocks: usize,
+    haste: Haste,
     progress: Arc<Progress>,
     /// Closes when the recording has listed the live blocks.
     listing: Receiver<()>,
@@ -113,6 +120,8 @@ impl CopyJob {
         prepared: Option<MemoryCopy>,
         nodes: Vec<Node>,
     ) -> Result<ProcessCopy> {
+        self.progress.limit_pause(self.haste.longest_pause());
+        spill::ensure_room(self.blocks * LISTED_BLOCK)?;
         (self.notify)(WorkerEvent::Stopped(nodes));
         let log = self.process.header().mapping_log.load(Relaxed);
         let take =
@@ -120,6 +129,46 @@ impl CopyJob {
         let copy = pause.hold_during(STALL_LIMIT, || self.progress.reports(), take);
         pause.hold_during(STALL_LIMIT, || self.process.heartbeat(), || _ = self.listing.recv());
         pause.confirm().and(copy)
+    }
+
+    /// Has the kernel supply the pages for the copy and for the list, which shortens the pause.
+    fn prepare(&self) -> (Option<MemoryCopy>, Vec<Node>) {
+        let pid = self.process.target.pid;
+        let copy = contain(|| MemoryCopy::prepare(pid, &self.progress)).ok().and_then(Result::ok);
+        let (mut nodes, room) = (Vec::new(), self.blocks + self.blocks / 4);
+        if spill::fits(room * size_of::<Node>()) {
+            nodes.reserve_exact(room);
+            // Not zeros, which would leave the pages untouched.
+            nodes.resize(self.blocks, Node { size: 1, ..Node::default() });
+            nodes.clear();
+        }
+        (copy, nodes)
+    }
+
+    fn stop_and_run(&self, spare: &SpareTracer) {
+        let _scope = spill::enter(free_bytes);
+        let target = self.process.target;
+        _ = contain(|| read_ahead(target.pid));
+        let (prepared, nodes) =
+            if self.haste == Haste::None { self.prepare() } else { Default::default() };
+        let stopped = spare.take().and_then(|tracer| {
+            let began = Instant::now();
+            let pause = tracer.stop(target)?;
+            Ok((self.run(&pause, prepared, nodes)?, pause, began))
+        });
+        let resumed =
+            |copied, overtime| (self.notify)(WorkerEvent::Resumed(Box::new(copied), overtime));
+        match stopped {
+            Ok((copy, pause, began)) if self.haste == Haste::NearLimit => {
+                Overtime::hold(pause, began, |it| resumed(Ok((copy, began.elapsed())), Some(it)));
+            }
+            Ok((copy, pause, began)) => {
+                let copied = Ok((copy, began.elapsed()));
+                drop(pause);
+                resumed(copied, None);
+            }
+            Err(error) => resumed(Err(error), None),
+        }
     }
 }
 
@@ -137,36 +186,23 @@ impl Workers {
     }
 
     /// Copies a process, which it stops unless that is `held` at its exit. The process resumes once
-    /// it has been copied and the result is dropped. If there is time to prepare, which shortens
-    /// the pause, `blocks` is about how many it has.
+    /// it has been copied and the result is dropped. `blocks` is about how many it has.
     pub fn copy(
         &self,
         process: RecordedProcess,
         held: Option<&HeldExit>,
-        blocks: Option<usize>,
+        blocks: usize,
+        haste: Haste,
         progress: Arc<Progress>,
     ) -> Result<Sender<()>> {
-        let ((hold, listing), target, spare) = (bounded(0), process.target, self.spare.clone());
-        let job = CopyJob { notify: self.notify.clone(), process, progress, listing };
+        let ((hold, listing), spare) = (bounded(0), self.spare.clone());
+        let job =
+            CopyJob { notify: self.notify.clone(), process, blocks, haste, progress, listing };
         if let Some(held) = held {
             return held.0.send(job).ok().context("it has ended").map(|()| hold);
         }
         spawn("stopper", move || {
-            _ = contain(|| read_ahead(target.pid));
-            let prepared = blocks.and_then(|_| {
-                contain(|| MemoryCopy::prepare(target.pid, &job.progress)).ok()?.ok()
-            });
-            let count = blocks.unwrap_or(0);
-            let mut nodes = Vec::with_capacity(count + count / 4);
-            // Not zeros, which would leave the pages untouched.
-            nodes.resize(count, Node { size: 1, ..Node::default() });
-            nodes.clear();
-            let copied = spare.take().and_then(|tracer| {
-                let began = Instant::now();
-                let pause = tracer.stop(target)?;
-                Ok((job.run(&pause, prepared, nodes)?, began.elapsed()))
-            });
-            (job.notify)(WorkerEvent::Resumed(copied.into()));
+            job.stop_and_run(&spare);
             spare.refill();
         })?;
         Ok(hold)
@@ -192,8 +228,9 @@ impl Workers {
             notify(WorkerEvent::Exited(id, Ok(HeldExit(held))));
             let began = Instant::now();
             while let Ok(job) = pause.hold_during(limit, || process.heartbeat(), || jobs.recv()) {
+                let _scope = spill::enter(free_bytes);
                 let copy = job.run(&pause, None, Vec::new());
-                notify(WorkerEvent::Resumed(copy.map(|copy| (copy, began.elapsed())).into()));
+                notify(WorkerEvent::Resumed(copy.map(|copy| (copy, began.elapsed())).into(), None));
             }
         })
     }
@@ -202,6 +239,7 @@ impl Workers {
         &mut self,
         copied: Copied,
         inventory: Inventory,
+        overtime: Option<Overtime>,
         progress: Arc<Progress>,
     ) -> Result<()> {
         if self.builder.is_none() {
@@ -217,7 +255,14 @@ impl Workers {
             self.builder = Some(sender);
         }
         let notify = self.notify.clone();
-        self.send(move |it| notify(WorkerEvent::Built(it.build(copied, inventory, &progress))));
+        self.send(move |builder| {
+            let _scope = spill::enter(free_bytes);
+            let mut built = builder.build(copied, inventory, &progress);
+            if let (Some(pause), Ok(built)) = (overtime.and_then(Overtime::end), &mut built) {
+                built.graph.info.pause_nanos = pause.as_nanos() as u64;
+            }
+            notify(WorkerEvent::Built(built));
+        });
         Ok(())
     }
 

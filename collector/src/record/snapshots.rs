@@ -13,6 +13,7 @@ use crate::trace::{Record, Snapshot, Time};
 pub trait Requester: Send {
     /// It has hung up, as after Ctrl-C.
     fn has_gone(&self) -> bool;
+    /// The memory is about to run out, so the process should wait for its graph.
     fn is_urgent(&self) -> bool {
         false
     }

@@ -1,4 +1,4 @@
-//! What all folders ask of the operating system for our own process: files, output and HTTP.
+//! What all folders ask of the operating system for our own process: files, memory, output and HTTP.
 
 pub mod content;
 pub mod descriptors;
@@ -8,3 +8,4 @@ pub mod http;
 pub mod panics;
 pub mod progress;
 pub mod signals;
+pub mod spill;

@@ -13,13 +13,16 @@ use super::{
     Edge, Edges, FieldId, Graph, GraphInfo, GraphPart, Id, Node, NodeId, OriginId, Record, Root,
     Strength, Time, TypeId,
 };
+use crate::system::spill;
 
 /// The most nodes or edges in one part.
-const ROWS: usize = 1 << 16;
+const ROWS: usize = 1 << 14;
 /// The most roots or field names in one part.
 const NAMES: usize = 1 << 10;
 /// A part is padded so that it expands no more than this.
 const EXPANSION_LIMIT: usize = 16;
+/// About what a search of a graph takes for each block, beside the graph.
+const SEARCHED_BLOCK: usize = 48;
 /// Bits of an edge's label, on either side of its field.
 const WEAK: u64 = 1 << 1;
 const DOUBTFUL: u64 = 1 << 18;
@@ -84,7 +87,9 @@ impl PackedGraph {
                 _ => None,
             })?;
             add(&mut graph, &part, &resolve, &mut total).context("the heap graph is damaged")?;
+            spill::check()?;
         }
+        spill::ensure_room(graph.nodes.len() * SEARCHED_BLOCK)?;
         Ok(graph)
     }
 }

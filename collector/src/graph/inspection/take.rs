@@ -9,6 +9,7 @@ use super::groups::{self, Group};
 use crate::allocators::read_ahead;
 use crate::graph::builder::{Builder, BuiltGraph};
 use crate::graph::copy::ProcessCopy;
+use crate::graph::haste::LONGEST_PAUSE;
 use crate::graph::inventory::Inventory;
 use crate::graph::memory_copy::MemoryCopy;
 use crate::graph::progress::Progress;
@@ -44,6 +45,7 @@ impl InspectedHeap {
         wait_for_transfers(process.pid)?;
         let began = Instant::now();
         let pause = tracer.stop(Target { pid: process.pid, resume_code: 0 })?;
+        progress.limit_pause(LONGEST_PAUSE);
         let take = || contain(|| ProcessCopy::take(pause.threads.clone(), 0, prepared, progress))?;
         let copy = pause.hold_during(STALL_LIMIT, || progress.reports(), take);
         let copy = pause.confirm().and(copy)?;

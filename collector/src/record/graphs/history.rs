@@ -47,6 +47,8 @@ pub struct History {
     period_start: Option<Time>,
     older: Option<OriginId>,
     has_warned: bool,
+    /// The last pause that a warning has told of.
+    told_pause: Time,
 }
 
 impl History {
@@ -113,6 +115,15 @@ impl History {
     pub fn warning(&mut self, cause: &str) -> Option<String> {
         let is_first = !std::mem::replace(&mut self.has_warned, true);
         is_first.then(|| format!("a heap graph of {} could not be taken: {cause}", self.name))
+    }
+
+    /// For a pause that a lack of memory has made longer. Only one twice as long gives another.
+    pub fn warning_of_pause(&mut self, pause: Time) -> Option<String> {
+        (pause.0 > 2 * self.told_pause.0).then(|| {
+            self.told_pause = pause;
+            let millis = pause.0.div_ceil(1_000_000);
+            format!("memory was short, so a heap graph stopped {} for {millis} ms", self.name)
+        })
     }
 
     /// The origin of its blocks that are older than the recording.

@@ -2,9 +2,11 @@
 
 use crate::aging::Block;
 use crate::graph::{Callers, Inventory, Moves};
+use crate::process::cgroup::free_bytes;
 use crate::record::image::Image;
 use crate::record::interner::Interner;
 use crate::record::tracker::Tracker;
+use crate::system::spill;
 use crate::trace::{GraphReason, Location, Node, OriginId, ProcessId, Time, TypeId};
 
 /// After so many blocks, the other processes are shown that the collector is at work.
@@ -33,6 +35,7 @@ pub fn take(
         type_id: TypeId::UNKNOWN,
     };
     let tracker = image.tracker.as_ref()?;
+    let _scope = spill::enter(free_bytes);
     let mut is_live = vec![false; tracker.counters.len()];
     heap.blocks.iter().for_each(|block| {
         is_live.get_mut(block.1.counter.0 as usize).into_iter().for_each(|it| *it = true);

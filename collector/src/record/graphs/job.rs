@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::graph::{Progress, RecordedProcess};
+use crate::graph::{Haste, Progress, RecordedProcess};
 use crate::process::tracer::Target;
 use crate::record::image::Image;
 use crate::record::snapshots::{Requester, confirm};
@@ -15,11 +15,28 @@ pub struct Job {
     pub reason: GraphReason,
     pub progress: Arc<Progress>,
     pub request: Option<GraphRequest>,
+    pub haste: Haste,
+    /// Its copy did not fit into memory.
+    pub is_on_disk: bool,
 }
 
 impl Job {
     pub fn new(process: ProcessId, reason: GraphReason) -> Self {
-        Self { process, reason, progress: Arc::default(), request: None }
+        let haste = match reason {
+            GraphReason::Growth => Haste::Peak,
+            GraphReason::End => Haste::End,
+            _ => Haste::None,
+        };
+        Self { process, reason, progress: Arc::default(), request: None, haste, is_on_disk: false }
+    }
+
+    pub fn requested(process: ProcessId, request: GraphRequest) -> Self {
+        let haste = if request.requester.is_urgent() { Haste::NearLimit } else { Haste::None };
+        Self { request: Some(request), haste, ..Self::new(process, GraphReason::Requested) }
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        self.haste == Haste::NearLimit
     }
 }
 

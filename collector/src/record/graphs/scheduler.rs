@@ -1,8 +1,8 @@
 //! Takes each graph from the queue through the stop of its process and the builder to the trace.
 //!
 //! One process is stopped at a time, and none while a graph is being built, so there is one copy at
-//! most. One exception is a heap that has outgrown the graph being built, which is then cancelled.
-//! The other is the root process, if it has waited long at its exit.
+//! most. One exception is a heap that has outgrown the graph being built, or is about to exhaust the
+//! memory: that graph is then cancelled. The other is the root process, if it has waited long at its exit.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use super::exits::Exits;
 use super::inventory;
 use super::job::{GraphRequest, Job, find_alive, recorded, running};
 use super::planner::{LONG_SLEEP, Planner};
-use crate::graph::{BuiltGraph, Copied, Inventory, WorkerEvent, Workers};
+use crate::graph::{BuiltGraph, Copied, Inventory, Overtime, WorkerEvent, Workers};
 use crate::process::arch;
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
@@ -91,8 +91,10 @@ impl GraphScheduler {
 
     fn queue_next(&mut self, mut request: GraphRequest, state: &RecordingState) {
         let Some(process) = request.processes.next() else { return request.answer(state) };
-        let job = Job::new(process, GraphReason::Requested);
-        self.waiting.push_back(Job { request: Some(request), ..job });
+        match Job::requested(process, request) {
+            job if job.is_urgent() => self.waiting.push_front(job),
+            job => self.waiting.push_back(job),
+        }
     }
 
     /// To be taken before a pass and given to [`Self::update`] after it.
@@ -105,7 +107,7 @@ impl GraphScheduler {
         for event in events {
             match event {
                 WorkerEvent::Stopped(nodes) => self.on_stopped(nodes, applied),
-                WorkerEvent::Resumed(copied) => self.build(*copied, applied),
+                WorkerEvent::Resumed(copied, overtime) => self.build(*copied, overtime, applied),
                 WorkerEvent::Exited(process, held) => self.exits.on_exited(process, held, applied),
                 WorkerEvent::Built(graph) => {
                     let Some(job) = self.building.pop_front() else { continue };
@@ -122,9 +124,10 @@ impl GraphScheduler {
         }
         self.update_exits(applied);
         let longest_sleep = if self.automatic { self.plan(applied) } else { Duration::MAX };
-        while self.begun().next().is_none()
+        while self.waiting.front().is_some_and(|job| self.may_begin(job))
             && let Some(job) = self.waiting.pop_front()
         {
+            self.building.iter().for_each(|outgrown| outgrown.progress.cancel());
             self.begin(job, applied);
         }
         let begun = Vec::from_iter(self.begun().map(|job| job.process));
@@ -143,6 +146,11 @@ impl GraphScheduler {
         self.building.iter().chain(self.stop.iter().map(|stop| &stop.job))
     }
 
+    fn may_begin(&self, job: &Job) -> bool {
+        let gives_way = |other: &Job| job.is_urgent() && other.reason == GraphReason::Growth;
+        self.stop.is_none() && self.building.iter().all(gives_way)
+    }
+
     fn update_exits(&mut self, applied: &mut Applied<'_>) {
         for process in self.exits.take_measured(applied) {
             if self.automatic {
@@ -157,8 +165,9 @@ impl GraphScheduler {
             applied.images.iter().filter(|image| image.memory.header().asks_for_exit_stop())
         {
             // A process can have only one tracer, so one that is stopped gets its answer later.
-            let is_stopped =
-                self.stop.as_ref().is_some_and(|it| Some(it.job.process) == image.id());
+            let is_stopped = (self.stop.iter().map(|stop| &stop.job))
+                .chain(self.building.iter().filter(|job| job.is_urgent()))
+                .any(|job| Some(job.process) == image.id());
             if !is_stopped && self.exits.admit(image, &self.workers, applied.state) {
                 self.waiting.retain(|job| Some(job.process) != image.id() || job.request.is_some());
             }
@@ -205,16 +214,9 @@ impl GraphScheduler {
                 self.planner.history(job.process, image);
                 let held = self.exits.held(job.process);
                 ensure!(held.is_some() || !self.exits.has(job.process), "it is exiting");
-                // Preparing for the blocks shortens the pause, but a peak does not wait for that.
-                let has_time = matches!(job.reason, GraphReason::Requested | GraphReason::Period);
                 let blocks =
                     if self.sample_bytes.is_none() { image.live().count as usize } else { 0 };
-                self.workers.copy(
-                    recorded(image),
-                    held,
-                    has_time.then_some(blocks),
-                    job.progress.clone(),
-                )
+                self.workers.copy(recorded(image), held, blocks, job.haste, job.progress.clone())
             });
         match hold.map(Some) {
             Ok(hold) => self.stop = Some(Stop { job, hold, unlisted: None, inventory: None }),
@@ -277,8 +279,9 @@ impl GraphScheduler {
     }
 
     /// The process runs again, or could not be stopped.
-    fn build(&mut self, copied: Copied, applied: &mut Applied<'_>) {
-        let Some(Stop { job, inventory, .. }) = self.stop.take() else { return };
+    fn build(&mut self, copied: Copied, overtime: Option<Overtime>, applied: &mut Applied<'_>) {
+        let Some(Stop { mut job, inventory, .. }) = self.stop.take() else { return };
+        job.is_on_disk = copied.as_ref().is_ok_and(|(copy, _)| copy.memory.is_on_disk());
         if let Some(history) = self.planner.histories.get_mut(&job.process) {
             let pause = copied.as_ref().map_or(Duration::ZERO, |(_, pause)| *pause);
             history.resumed(applied.state.timeline.now(), pause);
@@ -293,7 +296,7 @@ impl GraphScheduler {
         if job.reason == GraphReason::End {
             self.release_exit(job.process, applied.images);
         }
-        match self.workers.build(copied, inventory, job.progress.clone()) {
+        match self.workers.build(copied, inventory, overtime, job.progress.clone()) {
             Ok(()) => self.building.push_back(job),
             Err(error) => self.conclude(job, Err(error), applied),
         }
@@ -312,6 +315,12 @@ impl GraphScheduler {
             built.graph.info.snapshot =
                 job.request.as_ref().and_then(|it| Some(it.snapshot.as_ref()?.time));
             self.caveat.take().inspect(|&text| applied.state.notify(Notice::Warning(text.into())));
+            if let Some(history) = self.planner.histories.get_mut(&job.process)
+                && (job.is_on_disk || job.is_urgent())
+            {
+                let text = history.warning_of_pause(Time(built.graph.info.pause_nanos));
+                text.into_iter().for_each(|text| applied.state.notify(Notice::Warning(text)));
+            }
             applied.state.interner.write(built.into_records().collect());
         }
         if let Some(history) = self.planner.histories.get_mut(&job.process) {

@@ -40,6 +40,10 @@ impl HeldBy {
 
     /// The lines of the summary: one for each site, then tasks, one for older blocks and one for all leaks.
     pub fn summarize(&self, page: &mut Page, sites: impl Iterator<Item = SiteId>) {
+        if let Err(cause) = &self.0 {
+            page.gap();
+            page.field("HELD BY", Tone::Strong, &format!("unknown, as {cause:#}"));
+        }
         let Ok(Some(all)) = &self.0 else { return };
         let mut most_ways = SUMMARY_WAYS;
         let firsts = |site: SiteId| {
