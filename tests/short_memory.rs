@@ -113,6 +113,32 @@ fn without_a_disk_a_graph_is_refused_and_so_is_its_reading() {
     assert_has(&crate::support::run(&mut leaks).exits(2).stderr, &[cause]);
 }
 
+/// The pointers at either end of the text stay, also the one that is not aligned.
+#[test]
+fn text_needs_no_disk() {
+    const MAIL: &str = r#"#include <stdlib.h>
+        #include <string.h>
+        struct __attribute__((packed)) mail { struct mail *next; char text[8003]; void *note; };
+        struct mail *g_inbox;
+        void *volatile g_latest;
+        int main(void) {
+            for (int count = 0; count < 4000; count++) {
+                struct mail *mail = malloc(sizeof *mail);
+                memset(mail->text, 'a' + count % 26, sizeof mail->text);
+                mail->next = g_inbox, mail->note = calloc(1, 40);
+                g_inbox = mail, g_latest = calloc(1, 24);
+            }
+            g_latest = NULL;
+        }"#;
+    let dir = Scratch::new();
+    let recording = dir.record(&[&dir.compile_text("mail.c", MAIL, &[])]).flag("graph");
+    let recording =
+        recording.env("HEAPTRACE_GRAPH_MEMORY", "4M").env("HEAPTRACE_SPILL_DIR", "/dev/shm");
+    let leaks = recording.trace().read("leaks", &["--json"]).json();
+    assert_eq!(leaks["graphs"][0]["at_end"], true, "{leaks}");
+    assert_eq!(leaks["leaked_bytes"], 4000 * 24, "{leaks}");
+}
+
 #[test]
 fn a_file_that_cannot_grow_costs_only_that_graph() {
     if !have("prlimit") {

@@ -1,12 +1,14 @@
 //! A copy of the memory in which a process may keep pointers. It never leaves the collector.
 //!
 //! Left out are untouched pages, pages that are still as their file has them, and long stretches
-//! without any address. So buffers full of data cost no room.
+//! without any address. So buffers full of data cost no room. Where memory is short, long text is
+//! left out too.
 
 use std::ops::Range;
 
 use anyhow::{Context, Result, ensure};
 
+use super::long_text;
 use super::progress::Progress;
 use crate::allocators::{Heaps, may_be_heap};
 use crate::process::maps::{Mapping, mapping_at, mappings};
@@ -48,8 +50,11 @@ impl Memory for MemoryCopy {
 
     fn page_heads(&self, range: Range<u64>) -> Box<dyn Iterator<Item = (u64, [u64; 2])> + '_> {
         let size = page_size() as usize;
-        let pages =
-            self.parts(range).flat_map(move |(at, it)| (at..).step_by(size).zip(it.chunks(size)));
+        let pages = self.parts(range).flat_map(move |(start, bytes)| {
+            let first = start.next_multiple_of(size as u64);
+            let bytes = bytes.get((first - start) as usize..).unwrap_or_default();
+            (first..).step_by(size).zip(bytes.chunks(size))
+        });
         Box::new(pages.filter_map(|(at, page)| {
             Some((at, page.as_chunks().0.first_chunk()?.map(u64::from_ne_bytes)))
         }))
@@ -99,7 +104,7 @@ impl MemoryCopy {
         let total = size(&wanted);
         let prepared = prepared.filter(|it| it.buffer.capacity() >= total);
         let mut memory = prepared.map_or_else(|| Self::with_capacity(total), Ok)?;
-        let addresses = Addresses::of(mappings);
+        let (addresses, is_short) = (Addresses::of(mappings), total > memory.buffer.limit());
         for (index, (mapping, range)) in wanted.iter().enumerate() {
             if index % 64 == 0 || memory.is_on_disk() {
                 progress.report_share("copying memory", index, wanted.len())?;
@@ -113,7 +118,10 @@ impl MemoryCopy {
                 if read > 0
                     && (is_small || heaps.need(mapping, at, copied) || addresses.are_in(copied))
                 {
-                    memory.keep(at, read)?;
+                    match is_short && !is_small {
+                        true => memory.keep_outside_text(at, read)?,
+                        false => memory.keep(at, read)?,
+                    }
                 }
                 // A read ends at a page that can't be read, such as a guard.
                 at += (read + page_size() as usize) as u64;
@@ -141,12 +149,26 @@ impl MemoryCopy {
     }
 
     fn keep(&mut self, address: u64, length: usize) -> Result<()> {
+        self.add_run(address, length, self.length());
+        self.buffer.keep(length)
+    }
+
+    fn keep_outside_text(&mut self, address: u64, length: usize) -> Result<()> {
+        let mut kept = 0;
+        for part in long_text::parts_outside(self.buffer.batch(length)) {
+            self.add_run(address + part.start as u64, part.len(), self.length() + kept);
+            self.buffer.batch(length).copy_within(part.clone(), kept);
+            kept += part.len();
+        }
+        self.buffer.keep(kept)
+    }
+
+    fn add_run(&mut self, address: u64, length: usize, at: usize) {
         let end = address + length as u64;
         match self.runs.last_mut().filter(|run| run.range.end == address) {
             Some(run) => run.range.end = end,
-            None => self.runs.push(Run { range: address..end, at: self.buffer.bytes().len() }),
+            None => self.runs.push(Run { range: address..end, at }),
         }
-        self.buffer.keep(length)
     }
 
     /// Fills `range` with zeros, in the copy.

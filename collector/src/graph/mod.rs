@@ -9,7 +9,7 @@
 //!
 //! | Step | Module | What happens |
 //! |---|---|---|
-//! | 1 | `copy`, `memory_copy` | The stopped process is copied, and runs on. `builder` does the rest. |
+//! | 1 | `copy`, `memory_copy`, `long_text` | The stopped process is copied, and runs on. `builder` does the rest. |
 //! | 2 | `downloads`, `unrecorded` | Debug files are fetched. A walk of the heap finds the blocks that the recording does not know. |
 //! | 3 | `stale` | Blocks that hold only leftovers are erased in the copy. |
 //! | 4 | `scan`, `index` | The words in blocks that point to blocks become edges. |
@@ -29,6 +29,7 @@ mod inherited;
 mod inspection;
 mod inventory;
 mod labels;
+mod long_text;
 mod memory_copy;
 mod progress;
 mod reach;

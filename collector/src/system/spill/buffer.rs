@@ -29,6 +29,9 @@ pub struct Buffer {
     capacity: usize,
     /// How many bytes may be in memory.
     limit: usize,
+    /// How many it keeps there if it has a disk. If it may outgrow the limit, it leaves room for
+    /// the blocks that follow, which are used more often.
+    share: usize,
 }
 
 struct Spilled {
@@ -48,8 +51,9 @@ impl Buffer {
     pub fn with_capacity(capacity: usize) -> Result<Self> {
         let budget = (capacity > Self::BATCH).then(Budget::current).flatten();
         let limit = budget.map_or(capacity, |it| it.left_for_blocks().min(capacity));
+        let share = if limit < capacity { limit / 3 } else { limit };
         let memory = anonymous(limit + Self::BATCH)?;
-        Ok(Self { start: memory.as_ptr(), memory, file: None, length: 0, capacity, limit })
+        Ok(Self { start: memory.as_ptr(), memory, file: None, length: 0, capacity, limit, share })
     }
 
     pub fn capacity(&self) -> usize {
@@ -88,17 +92,24 @@ impl Buffer {
         assert!(end <= self.capacity);
         match &self.file {
             Some(file) => file.append(&self.memory[..length], self.length)?,
-            None if end > self.limit => self.move_to_disk(end)?,
+            None if end > self.share => match self.find_disk(end) {
+                Ok(disk) => self.move_to_disk(disk, end)?,
+                Err(_) if end <= self.limit => self.share = self.limit,
+                Err(failure) => return Err(failure.into()),
+            },
             None => {}
         }
         self.length = end;
         Ok(())
     }
 
-    fn move_to_disk(&mut self, length: usize) -> Result<()> {
-        // Much of the capacity may never be used.
+    /// Much of the capacity may never be used, so one with room for `length` will do.
+    fn find_disk(&self, length: usize) -> Result<&'static Disk, NoRoom> {
         let find = |bytes| disks::find(bytes, Access::Write);
-        let disk = find(self.capacity).or_else(|failure| find(length).or(Err(failure)))?;
+        find(self.capacity).or_else(|failure| find(length).or(Err(failure)))
+    }
+
+    fn move_to_disk(&mut self, disk: &'static Disk, length: usize) -> Result<()> {
         let spilled = Spilled { file: disk.create().map_err(NoRoom::from)?, disk };
         let (batch, file) = (anonymous(Self::BATCH)?, spilled.file.try_clone()?);
         let start = regions::view(disk, file, self.capacity)?;

@@ -14,6 +14,7 @@
 //! | `region`, `regions` | The mapped files. Writes their pages out and drops them. |
 //! | `budget` | How much memory the work may take |
 //! | `pager` | Makes a thread keep its files' pages to that |
+//! | `read_ahead` | Whether the kernel should read more than is asked for |
 //! | `allocator` | The collector's global allocator |
 //! | `buffer` | Bytes that are appended and then read, for the copy of a process |
 
@@ -22,6 +23,7 @@ mod budget;
 mod buffer;
 mod disks;
 mod pager;
+mod read_ahead;
 mod region;
 mod regions;
 mod usage;

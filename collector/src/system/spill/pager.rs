@@ -8,7 +8,7 @@
 use std::cell::Cell;
 use std::ffi::c_void;
 use std::mem::ManuallyDrop;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
 use nix::libc::siginfo_t;
@@ -20,6 +20,7 @@ use nix::time::ClockId;
 use nix::unistd::gettid;
 
 use super::budget::{Budget, FREE_BYTES};
+use super::read_ahead::ReadAhead;
 use super::regions;
 
 /// Nothing else uses it, and by default it is ignored.
@@ -30,6 +31,8 @@ const PERIOD: Duration = Duration::from_millis(1);
 thread_local! {
     // With a destructor, the variable could not be used inside the allocator.
     static TIMER: Cell<Option<ManuallyDrop<Timer>>> = const { Cell::new(None) };
+    /// Only the handler of the ticks uses it.
+    static READ_AHEAD: Cell<Option<ReadAhead>> = const { Cell::new(None) };
     static HAS_STARTED: Cell<bool> = const { Cell::new(false) };
 }
 
@@ -81,7 +84,14 @@ fn wind() {
 
 extern "C" fn on_tick(_: i32) {
     let errno = Errno::last_raw();
-    trim();
+    if !regions::is_busy() {
+        let mut state = READ_AHEAD.get().unwrap_or_else(|| ReadAhead::new(regions::reads_ahead()));
+        state.update().into_iter().for_each(regions::set_read_ahead);
+        let began = Instant::now();
+        trim();
+        state.skip(began.elapsed());
+        READ_AHEAD.set(Some(state));
+    }
     if regions::exist() {
         wind();
     }

@@ -37,6 +37,12 @@ impl Region {
         Ok(Self { start, length, file, disk, is_private: false })
     }
 
+    pub fn set_read_ahead(&self, is_on: bool) {
+        let advice = if is_on { libc::MADV_NORMAL } else { libc::MADV_RANDOM };
+        // SAFETY: the advice changes no contents.
+        unsafe { libc::madvise(self.start as *mut _, self.length, advice) };
+    }
+
     /// If the disk is full, the new part is memory.
     ///
     /// # Safety

@@ -30,10 +30,15 @@ struct Table {
     at_drop: (usize, usize),
     /// The bytes that we had made dirty when the pages were last written out.
     at_sync: usize,
+    reads_ahead: bool,
 }
 
-static TABLE: Mutex<Table> =
-    Mutex::new(Table { regions: [const { None }; MOST_REGIONS], at_drop: (0, 0), at_sync: 0 });
+static TABLE: Mutex<Table> = Mutex::new(Table {
+    regions: [const { None }; MOST_REGIONS],
+    at_drop: (0, 0),
+    at_sync: 0,
+    reads_ahead: true,
+});
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 /// An `errno`, from the time that a disk has failed until the last region goes.
 static FAULT: AtomicI32 = AtomicI32::new(0);
@@ -88,7 +93,9 @@ fn add(
 ) -> Result<*mut u8, NoRoom> {
     with_table(|table| {
         let slot = table.regions.iter_mut().find(|it| it.is_none()).ok_or(Errno::EMFILE)?;
-        let start = slot.insert(Region::new(disk, file, length, is_writable)?).start;
+        let region = slot.insert(Region::new(disk, file, length, is_writable)?);
+        region.set_read_ahead(table.reads_ahead);
+        let start = region.start;
         if COUNT.fetch_add(1, Relaxed) == 0 {
             table.mark();
         }
@@ -153,6 +160,22 @@ pub fn make_private(address: usize) -> bool {
     })
 }
 
+pub fn reads_ahead() -> bool {
+    with_table(|table| table.reads_ahead)
+}
+
+pub fn set_read_ahead(is_on: bool) {
+    with_table(|table| {
+        table.reads_ahead = is_on;
+        table.regions.iter().flatten().for_each(|region| region.set_read_ahead(is_on));
+    });
+}
+
+/// Whether this thread is in [`without_pager`].
+pub fn is_busy() -> bool {
+    IS_BUSY.get()
+}
+
 /// About how many bytes of the files are in memory.
 pub fn cached_bytes() -> usize {
     if exist() { with_table(|table| table.cached(&Usage::now(), Traffic::now())) } else { 0 }
@@ -160,7 +183,7 @@ pub fn cached_bytes() -> usize {
 
 /// Writes pages out and drops them, if they take more than is `allowed`.
 pub fn trim(allowed: impl Fn(&Usage) -> usize) {
-    if IS_BUSY.get() || !exist() {
+    if is_busy() || !exist() {
         return;
     }
     with_table(|table| {

@@ -1,8 +1,11 @@
 //! What the kernel says of the collector's own memory and files.
 
+use std::time::Duration;
+
 use nix::fcntl::{OFlag, open};
 use nix::sys::resource::{UsageWho, getrusage};
 use nix::sys::stat::Mode;
+use nix::sys::time::TimeValLike;
 use nix::unistd::{SysconfVar, read, sysconf};
 
 /// The collector's memory in bytes, or zeros if the kernel does not tell.
@@ -27,6 +30,13 @@ impl Usage {
             [(); 6].map(|()| page * words.next().and_then(|it| it.parse().ok()).unwrap_or(0usize));
         Self { anonymous: resident.saturating_sub(mapped), mapped, data }
     }
+}
+
+/// For how long this thread has run outside the kernel.
+pub fn user_time() -> Duration {
+    let micros =
+        getrusage(UsageWho::RUSAGE_THREAD).map_or(0, |it| it.user_time().num_microseconds());
+    Duration::from_micros(micros as u64)
 }
 
 pub fn page_size() -> usize {
