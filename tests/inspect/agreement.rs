@@ -111,3 +111,18 @@ fn the_totals_are_jemallocs() {
     let (_, bytes) = amount(&live(&dir, &program, "live.htr").report(&[])["totals"], "live");
     assert_eq!(bytes, told(&program)[2]);
 }
+
+/// Each of its threads has a stack for signals, which is never used and so has no contents in a core.
+#[test]
+fn the_core_of_a_rust_program_proves_its_leak() {
+    let text = r#"#[inline(never)]
+        fn leak() { std::hint::black_box(Box::leak(Box::new([1u8; 3000]))); }
+        fn main() {
+            std::thread::spawn(leak).join().unwrap();
+            std::process::abort();
+        }"#;
+    let dir = Scratch::new();
+    let core = kernel_core(&dir, SMALL, &dir.compile_text("app.rs", text, &[]), "");
+    let answer = Answer::of(&inspect(&dir, "core.htr", &[&core]).0);
+    assert_eq!((answer.leaked, answer.is_conclusive), ((1, 3000), true));
+}

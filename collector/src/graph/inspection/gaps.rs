@@ -22,13 +22,16 @@ pub fn of_core(missing: &Missing, draft: &Draft) -> Vec<BlindSpot> {
     let mut spots = Vec::new();
     let mut add = |text: String, hides| spots.push(BlindSpot { text, hides });
     let has_unreached = draft.reached.contains(&false);
+    // Rust gives each thread such a stack, for the overflow of its own.
+    let are_stacks = missing.unwritten_stacks > 0 && calls_any(draft, &["sigaltstack"]);
+    let unwritten = missing.unwritten + if are_stacks { 0 } else { missing.unwritten_stacks };
     if let Some(cause) = loss(missing, draft) {
         add(format!("the answer is partial, as {cause}"), Hides::Pointers);
-    } else if missing.unwritten > 0 {
+    } else if unwritten > 0 {
         let text = format!(
             "the core has no contents for {} of memory, which is marked with MADV_DONTDUMP or was \
              never used",
-            HumanBytes(missing.unwritten)
+            HumanBytes(unwritten)
         );
         match has_unreached {
             true => add(format!("the answer may be partial, as {text}"), Hides::Pointers),
@@ -42,7 +45,7 @@ pub fn of_core(missing: &Missing, draft: &Draft) -> Vec<BlindSpot> {
     if has_unreached && draft.copy.mappings.iter().any(|it| it.name.ends_with("[io_uring]")) {
         let text = "a core does not have the pointers in the requests of an io_uring";
         add(text.into(), Hides::Pointers);
-    } else if has_unreached && may_leave_pointers_with_kernel(draft) {
+    } else if has_unreached && calls_any(draft, &KERNEL_HOLDERS) {
         let text = "a core does not have the pointers in epoll sets and timers, so a block that \
                     only those hold counts as leaked";
         add(text.into(), Hides::Nothing);
@@ -129,13 +132,14 @@ fn points_into_gap(draft: &Draft) -> bool {
         || frames.flat_map(|it| &it.variables).any(|it| is_in_gap(it.value))
 }
 
-fn may_leave_pointers_with_kernel(draft: &Draft) -> bool {
+/// Whether the program or one of its libraries has a use for one of these functions of the C library.
+fn calls_any(draft: &Draft, names: &[&'static str]) -> bool {
     let mut symbols = SymbolCache::default();
     draft.copy.modules.iter().filter(|it| it.role == Role::Program).any(|module| {
         let tables = symbols.of(module);
         match module.is_static {
-            true => !tables.ending_with(&KERNEL_HOLDERS).is_empty(),
-            false => KERNEL_HOLDERS.iter().any(|name| tables.links_with(name)),
+            true => !tables.ending_with(names).is_empty(),
+            false => names.iter().any(|name| tables.links_with(name)),
         }
     })
 }

@@ -11,6 +11,8 @@ use super::notes::Notes;
 use crate::process::arch::STACK_POINTER;
 use crate::process::maps::{Mapping, unmapped_bytes};
 
+const LARGEST_SIGNAL_STACK: u64 = 64 << 10;
+
 #[derive(Clone, Default)]
 pub struct Missing {
     /// The bytes that lie beyond the end of the file, and all that it was to have.
@@ -25,6 +27,9 @@ pub struct Missing {
     /// The bytes of anonymous memory for which the kernel wrote no contents. It does so alike where
     /// it was told not to, and where nothing was ever written.
     pub unwritten: u64,
+    /// More such bytes, which lie as alternate signal stacks do: a few pages above a guard, at most
+    /// once for each thread.
+    pub unwritten_stacks: u64,
     /// gdb does not list the mappings that it leaves out.
     pub may_lack_mappings: bool,
     /// The paths of the modules whose build was not found.
@@ -56,21 +61,28 @@ impl Missing {
         let data = Vec::from_iter(
             segments.filter(|it| it.flags.contains(PF_W)).map(|it| pages(&it.range)),
         );
+        let mut stacks_left = notes.threads.len();
         for (index, mapping) in mappings.iter().enumerate() {
             let (size, start) = (size(&mapping.range), mapping.range.start);
             let segment = dump.segment_at(start);
             let is_empty = mapping.may_hold_pointers()
                 && segment.is_none_or(|it| it.promised == 0 && mapping.writable);
+            let below = mappings[..index].last().filter(|it| it.range.end == start);
             // Many a library never touches its zeroed variables.
             let is_all_zeroed = || {
-                let below = index.checked_sub(1).map(|it| &mappings[it]);
-                below.is_some_and(|it| it.inode != 0 && it.range.end == start)
+                below.is_some_and(|it| it.inode != 0)
                     && data.iter().any(|it| it.start <= start && it.end == mapping.range.end)
             };
             if is_empty && mapping.is_in_memory() {
                 missing.filtered += size;
             } else if is_empty && mapping.inode == 0 && !is_all_zeroed() {
-                missing.unwritten += size;
+                let has_guard = below.is_some_and(|it| it.is_anonymous() && !it.readable);
+                if has_guard && size <= LARGEST_SIGNAL_STACK && stacks_left > 0 {
+                    stacks_left -= 1;
+                    missing.unwritten_stacks += size;
+                } else {
+                    missing.unwritten += size;
+                }
             }
         }
         let unlisted = data.iter().map(|range| unmapped_bytes(mappings, range));
