@@ -51,7 +51,7 @@ fn glibc_agrees_with_a_traced_run() {
 }
 
 #[test]
-fn each_other_allocator_agrees() {
+fn jemalloc_mimalloc_and_tcmalloc_agree() {
     for build in [
         Build::JemallocShared,
         Build::Mimalloc2Shared,

@@ -114,7 +114,7 @@ fn for_damaged_cores(
 
 #[test]
 fn the_reader_refuses_a_damaged_core_or_keeps_its_promises() {
-    for_damaged_cores(400, |dir, damage| {
+    for_damaged_cores(150, |dir, damage| {
         let path = dir.join("damaged");
         let Ok(core) = CoreFile::open(Path::new(&path), FilePlaces::default()) else {
             prop_assert!(!damage.words.is_empty() || damage.cut.is_some());

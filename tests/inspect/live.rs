@@ -125,3 +125,25 @@ fn mistakes_are_named_and_leave_no_file() {
     assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 1);
     assert_eq!(fs::read_to_string(dir.join("notes.txt")).unwrap(), "kept");
 }
+
+#[test]
+fn the_summary_gives_the_main_path_and_the_memory_outside_the_blocks() {
+    let text = r#"#include <stdio.h>
+        #include <stdlib.h>
+        #include <string.h>
+        #include <sys/mman.h>
+        struct page { struct page *next; void *text; } *g_pages;
+        int main(void) {
+            for (int i = 0; i < 1000; i++) {
+                struct page *page = malloc(sizeof *page);
+                *page = (struct page){g_pages, malloc(216)};
+                g_pages = page;
+            }
+            memset(mmap(0, 20 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1, 20 << 20);
+            return puts("ok"), fflush(stdout), getchar() != EOF;
+        }"#;
+    let dir = Scratch::new();
+    let program = start(&dir, &format!("exec {}", dir.compile_text("app.c", text, &[])));
+    let (_, summary) = inspect(&dir, "live.htr", &[&program.pid().to_string()]);
+    assert_has(&summary, &["90% of it: g_pages -> page.next (x999) -> page.text", "besides   20."]);
+}

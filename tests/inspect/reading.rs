@@ -20,6 +20,7 @@ fn blocks_are_named_by_type_or_else_by_holder_and_size() {
     assert_has(&summary, &["HOLDERS", "global g_large", "global g_sessions", "TYPES", "LEAKED"]);
     assert_has(&summary, &names);
     assert_has(&old.text(&[]), &names);
+    assert!(!summary.contains("besides"), "{summary}");
 
     let types = old.report(&["--by", "type"]);
     let of_type = |name: &str| {

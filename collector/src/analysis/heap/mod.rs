@@ -26,6 +26,7 @@ mod kinds;
 mod leaks;
 mod links;
 mod lists;
+mod main_field;
 mod owners;
 mod predecessors;
 mod reach;

@@ -55,10 +55,12 @@ fn holders(page: &mut Page, graphs: &Graphs, found: &Holders, rows: usize) {
         let text = format!("{:>8}  {:>4}  {name}", units::bytes(bytes), percent(bytes, total));
         page.field(if index == 0 { "HOLDERS" } else { "" }, Tone::Strong, &text);
         // A path is worth its line only for a holder that matters.
-        if let Some(&route) = holder.routes.first().filter(|_| index == 0 || bytes >= total / 20) {
-            let (hops, own) = (names::hops(found, found.own_field(route)), found.routes[route].own);
+        if (index == 0 || bytes >= total / 20)
+            && let Some((route, part)) = found.main_field(holder)
+        {
+            let hops = names::hops(found, route);
             if hops.len() > 1 {
-                let (share, path) = (percent(own.bytes, bytes), names::shortened(hops, PATH));
+                let (share, path) = (percent(part, bytes), names::shortened(hops, PATH));
                 page.field("", Tone::Plain, &format!("{:16}{share} of it: {path}", ""));
             }
         }

@@ -189,19 +189,17 @@ fn describe(profile: &Profile, found: &Holders, id: usize, in_full: bool) -> Str
         route.inner.as_ref().map(|inner| names::shortened(vec![inner.link.clone()], usize::MAX));
     phrases.extend(link.map(|link| format!("linked by {link}")));
     phrases.extend(route.cut.then(|| "with all that they lead to".into()));
-    phrases.extend(route.sites.first().map(|&(site, _)| {
+    // An inspection's site only repeats the type, or else tells the size.
+    let is_inspected = profile.trace.inspection.is_some();
+    let (word, noun) = if is_inspected { ("as", "more size") } else { ("from", "more site") };
+    let is_told = is_inspected && route.class.type_name(profile).is_some();
+    phrases.extend(route.sites.first().filter(|_| !is_told).map(|&(site, _)| {
         let others = match route.sites.len() as u64 - 1 {
             0 => String::new(),
-            more => format!(" and {}", counted(more, "more site")),
+            more => format!(" and {}", counted(more, noun)),
         };
-        format!("from {}{others}", names::site(profile, site))
+        format!("{word} {}{others}", names::site(profile, site))
     }));
-    // An inspection's site only repeats the type, or else tells the size.
-    if profile.trace.inspection.is_some() && !route.sites.is_empty() {
-        let named = phrases.pop().filter(|_| route.class.type_name(profile).is_none());
-        phrases
-            .extend(named.map(|it| it.replacen("from", "as", 1).replace("more site", "more size")));
-    }
     let shared =
         || format!("also held in other ways, retains {}", units::bytes(route.retained_bytes));
     phrases.extend(found.begins_sharing(id).then(shared));
