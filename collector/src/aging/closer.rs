@@ -3,7 +3,7 @@
 use super::heap::Heap;
 use super::timeline::Timeline;
 use crate::trace::coarsen::coarsen;
-use crate::trace::{Bucket, Ending, Peak, ProcessEnd, Record, Time};
+use crate::trace::{Bucket, Ending, Highs, Peak, ProcessEnd, Record, Time};
 
 /// How many chunks an origin may have among one bucket's deaths.
 const DEATH_CHUNKS: usize = 48;
@@ -44,13 +44,17 @@ impl BucketCloser {
         let mut bucket = std::mem::replace(&mut timeline.open, next);
         let mut overall = timeline.gauge.take_peak(None);
         let (peak, mut corrections) = (overall.as_ref().map(|peak| peak.live.bytes), Vec::new());
-        let mut close = |heap: &mut Heap| {
+        let (bytes, excess) = timeline.gauge.take_high();
+        let mut highs = Highs { time: bucket.span.start, bytes, excess, ..Highs::default() };
+        let mut close = |heap: &mut Heap, has_ended| {
+            heap.counters.add_highs(heap.process, has_ended, &mut highs);
             if heap.counters.close_bucket(heap.process, &mut bucket, peak, &mut corrections) {
                 heap.blocks.sweep();
             }
         };
-        heaps.into_iter().for_each(&mut close);
-        self.ended.iter_mut().for_each(|(heap, _)| close(heap));
+        heaps.into_iter().for_each(|heap| close(heap, false));
+        self.ended.iter_mut().for_each(|(heap, _)| close(heap, true));
+        highs.trim();
 
         // These sorts merge the images' sorted runs.
         corrections.sort_by_key(|share| share.origin);
@@ -75,6 +79,10 @@ impl BucketCloser {
         let ends = (self.ended.drain(..)).flat_map(|(heap, end)| {
             [Record::OwnPeaks(heap.counters.own_peaks(end.process)), Record::ProcessEnd(end)]
         });
-        std::iter::once(Record::Bucket(Box::new(bucket))).chain(ends).collect()
+        let has_highs = !highs.processes.is_empty()
+            || !highs.origins.is_empty()
+            || Highs::is_clear(bytes, excess);
+        let highs = has_highs.then_some(Record::Highs(highs));
+        std::iter::once(Record::Bucket(Box::new(bucket))).chain(highs).chain(ends).collect()
     }
 }

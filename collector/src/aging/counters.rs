@@ -6,7 +6,7 @@ use super::activity::{Activity, Column, LastChunk, Peaks, SIZES};
 use super::block::{Block, Change, CounterId, FREED};
 use super::timeline::{Gauge, Timeline};
 use crate::trace::{
-    Amount, Bucket, Chunk, OriginId, OriginPeak, OwnPeaks, PeakCorrection, ProcessId, Span,
+    Amount, Bucket, Chunk, Highs, OriginId, OriginPeak, OwnPeaks, PeakCorrection, ProcessId, Span,
     ThreadId, Time, TypeId, lifetime_class, size_class,
 };
 
@@ -227,6 +227,21 @@ impl Counters {
             if column == Column::OlderDeath {
                 *self.deaths.find(&mut activity.last_chunk, activity.origin, born, timeline) -=
                     amount;
+            }
+        }
+    }
+
+    /// Adds what has risen clearly above both ends of the open bucket. Call it before that is closed.
+    pub fn add_highs(&mut self, process: ProcessId, has_ended: bool, highs: &mut Highs) {
+        let (high, excess) = self.gauge.take_high();
+        if Highs::is_clear(high, if has_ended { high } else { excess }) {
+            highs.processes.push((process, high));
+        }
+        for activity in &self.active {
+            let excess = activity.rise.saturating_sub((activity.growth().bytes as i64).max(0));
+            let start = self.counters[activity.counter.0 as usize].level.live;
+            if Highs::is_clear(start.wrapping_add(activity.rise) as u64, excess.max(0) as u64) {
+                highs.origins.push((activity.origin, excess as u64));
             }
         }
     }

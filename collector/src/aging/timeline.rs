@@ -12,15 +12,26 @@ pub struct Gauge {
     pub peak: Amount,
     /// When the peak was raised, if that was in the open bucket.
     raised: Option<Time>,
+    /// The live bytes at the start of the open bucket, and the most since.
+    opening: u64,
+    high: u64,
 }
 
 impl Gauge {
     #[inline(always)]
     pub fn raise(&mut self, amount: Amount, now: Time) {
         self.live += amount;
+        self.high = self.high.max(self.live.bytes);
         if self.live.bytes > self.peak.bytes {
             (self.peak, self.raised) = (self.live, Some(now));
         }
+    }
+
+    /// The highest live bytes of the open bucket, and their excess over those at both of its ends.
+    pub fn take_high(&mut self) -> (u64, u64) {
+        let (opening, high, end) = (self.opening, self.high, self.live.bytes);
+        (self.opening, self.high) = (end, end);
+        (high, high.saturating_sub(opening.max(end)))
     }
 
     pub fn take_peak(&mut self, process: Option<ProcessId>) -> Option<Peak> {

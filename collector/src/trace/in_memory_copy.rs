@@ -25,6 +25,7 @@ impl InMemoryCopy {
     fn can_keep(&mut self, record: &Record) -> bool {
         self.rows += match record {
             Record::Bucket(bucket) => return bucket.span.end <= LONGEST,
+            Record::Highs(_) => return true,
             Record::ProcessEnd(end) => end.live.len(),
             Record::OwnPeaks(peaks) => peaks.origins.len(),
             Record::Frames(frames) => frames.len(),

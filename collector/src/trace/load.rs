@@ -122,6 +122,7 @@ impl Trace {
             Record::Resident(resident) => self.resident.push(*resident),
             Record::OwnPeaks(peaks) => self.own_peaks.push(peaks),
             Record::Limit(event) => self.limit.add(event),
+            Record::Highs(highs) => self.highs.push(highs),
             Record::Skip { .. } => {}
             Record::Rollup(rollup) => self.rollup = Some(rollup),
             Record::End(end) => self.end = Some(end),

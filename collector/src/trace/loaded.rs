@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::backing::{Backing, Stored};
 use super::limit::LimitHistory;
 use super::{
-    Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Ending, Frame, Graph, GraphPart,
+    Bucket, BucketEntry, Buckets, DebugInfo, Earlier, End, Ending, Frame, Graph, GraphPart, Highs,
     Inspection, Location, LocationId, Module, ModuleId, Node, Notice, Numbering, Origin, OriginId,
     OwnPeaks, PackedGraph, Process, ProcessEnd, ProcessId, Record, Resident, Rollup, Snapshot,
     StackId, Start, StringId, Symbol, Table, ThreadId, Time, TreeResident, TypeId,
@@ -38,6 +38,8 @@ pub struct Trace {
     pub frames: Table<StackId, Frame>,
     pub origins: Table<OriginId, Origin>,
     pub buckets: Buckets,
+    /// In the order of their buckets.
+    pub highs: Vec<Highs>,
     /// The entry for [`TypeId::UNKNOWN`] is empty.
     pub types: Table<TypeId, String>,
     /// In the order of their times within each process.
@@ -78,6 +80,7 @@ impl Trace {
 
     /// Drops the buckets, and the graphs with them.
     pub fn clear_history(&mut self) {
+        self.highs.clear();
         (self.buckets, self.graphs, self.graph_parts, self.backing) = Default::default();
     }
 

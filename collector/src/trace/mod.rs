@@ -5,7 +5,7 @@
 //!
 //! | Part | Modules |
 //! |---|---|
-//! | What records hold | `records`, `stacks`, `bucket`, `graph`, `notice`, `resident`, `limit`, `ending`, `ids`, `units` |
+//! | What records hold | `records`, `stacks`, `bucket`, `highs`, `graph`, `notice`, `resident`, `limit`, `ending`, `ids`, `units` |
 //! | The bytes of the file | `file`, `columns`, `packed_graph` |
 //! | A [`Trace`] in memory | `loaded`, `load`, `bucket_index`, `totals`, `backing`, `numbering`, `program` |
 //! | A trace that is being written | `lock`, `follower`, `in_memory_copy` |
@@ -23,6 +23,7 @@ mod ending;
 mod file;
 mod follower;
 mod graph;
+mod highs;
 mod ids;
 mod in_memory_copy;
 mod limit;
@@ -48,6 +49,7 @@ pub use ending::Ending;
 pub use file::{ReadStop, Reader, Writer, append_records, read_end, read_start};
 pub use follower::Follower;
 pub use graph::*;
+pub use highs::Highs;
 pub use ids::*;
 pub use in_memory_copy::InMemoryCopy;
 pub use limit::*;

@@ -103,6 +103,10 @@ impl Record {
                 process(&mut it.process);
                 it.origins.iter_mut().for_each(|it| origin(&mut it.origin));
             }
+            Self::Highs(it) => {
+                it.processes.iter_mut().for_each(|(id, _)| process(id));
+                it.origins.iter_mut().for_each(|(id, _)| origin(id));
+            }
             // No wildcard: whoever adds a record decides here whether it holds such ids.
             Self::Start(_)
             | Self::Process(_)

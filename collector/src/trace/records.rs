@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::columns::{self, Row};
 use super::limit::LimitEvent;
 use super::{
-    Bucket, Chunk, Ending, Frame, GraphInfo, GraphPart, Location, Module, Names, Notice, Origin,
-    OriginId, ProcessId, Resident, ThreadId, Time, TreeResident,
+    Bucket, Chunk, Ending, Frame, GraphInfo, GraphPart, Highs, Location, Module, Names, Notice,
+    Origin, OriginId, ProcessId, Resident, ThreadId, Time, TreeResident,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -44,6 +44,7 @@ pub enum Record {
     Inspection(Inspection),
     TreeResident(Box<TreeResident>),
     Limit(LimitEvent),
+    Highs(Highs),
 }
 
 /// Follows [`Start`] in a trace of `inspect`. It has one graph, and one bucket with the same blocks.

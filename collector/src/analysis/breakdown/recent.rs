@@ -2,7 +2,6 @@
 
 use std::cmp::Reverse;
 
-use crate::analysis::replay::saturating_sum;
 use crate::analysis::{Figures, RankedSite, Selection, SiteId, Trend};
 use crate::trace::{Amount, OriginId, Span, Table, Time};
 
@@ -83,8 +82,8 @@ impl Selection<'_> {
 
         let rest = leaders.len();
         let group_of = |origin| row_of[sites.of_origin[origin]].or(Some(rest));
-        let curves = self.history(&self.range, &vec![span; rest + 1], COLUMNS, group_of);
-        let total = (0..COLUMNS).map(|at| saturating_sum(curves.iter().map(|it| it[at]))).collect();
+        let mut curves = self.highest(span, COLUMNS, rest + 1, group_of);
+        let total = curves.remove(rest + 1);
         let rows = leaders.into_iter().zip(curves).map(|(site, curve)| WatchedSite {
             key: SiteKey(keys[site.id]),
             recent: recent[site.id],

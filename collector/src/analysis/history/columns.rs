@@ -1,10 +1,11 @@
 //! The run cut into columns of time that start and end between buckets, so that what was born in
 //! any run of columns is what `--born-after` and `--born-before` would give.
 
+use std::cmp::Reverse;
 use std::sync::OnceLock;
 
 use crate::analysis::Selection;
-use crate::analysis::replay::{Apportioner, bucket_start, ended_before, length, saturating_sum};
+use crate::analysis::replay::{Apportioner, bucket_start, length};
 use crate::trace::{ProcessId, Span, Table, Time, Trace};
 
 /// Widths in milliseconds that are multiples of the usual buckets'.
@@ -21,6 +22,10 @@ pub struct Columns {
 impl Columns {
     pub fn count(&self) -> usize {
         self.edges.len() - 1
+    }
+
+    pub fn end(&self) -> Time {
+        self.edges[self.count()]
     }
 
     /// Times outside the run belong to the first or last column.
@@ -61,17 +66,29 @@ impl Selection<'_> {
         Columns { edges, apportioner: OnceLock::new() }
     }
 
-    /// The resident bytes of the chosen processes at the end of each column; 0 if unknown.
+    /// The highest resident bytes of the chosen processes in each column; 0 if unknown.
     pub fn resident_curve(&self, columns: &Columns) -> Vec<u64> {
-        let mut latest: Table<ProcessId, u64> = self.has_process.iter().map(|_| 0).collect();
-        let mut buckets = self.trace.buckets.iter().peekable();
-        let at = |&end: &Time| {
-            while let Some(bucket) = buckets.next_if(|bucket| bucket.span.start < end) {
-                bucket.resident.iter().for_each(|&(process, bytes)| latest[process] = bytes);
+        // `None` for a process that is not chosen, or has ended.
+        let mut latest: Table<ProcessId, Option<u64>> =
+            self.has_process.iter().map(|it| it.then_some(0)).collect();
+        let mut ends = Vec::from_iter(self.trace.process_ends.iter().flatten());
+        ends.sort_unstable_by_key(|it| Reverse(it.time));
+        let (mut buckets, mut sum) = (self.trace.buckets.iter().peekable(), 0u64);
+        let highest = |&edge: &Time| {
+            let mut highest = None;
+            while let Some(bucket) = buckets.next_if(|bucket| bucket.span.start < edge) {
+                for &(process, bytes) in &bucket.resident {
+                    if let Some(old) = &mut latest[process] {
+                        sum = sum.wrapping_add(bytes).wrapping_sub(std::mem::replace(old, bytes));
+                    }
+                }
+                while let Some(end) = ends.pop_if(|it| it.time < bucket.span.end.min(edge)) {
+                    sum = sum.wrapping_sub(latest[end.process].take().unwrap_or(0));
+                }
+                highest = highest.max(Some(sum));
             }
-            let runs = |id| self.has_process[id] && !ended_before(self.trace, id, end);
-            saturating_sum(latest.entries().filter(|it| runs(it.0)).map(|it| *it.1))
+            highest.unwrap_or(sum)
         };
-        columns.edges[1..].iter().map(at).collect()
+        columns.edges[1..].iter().map(highest).collect()
     }
 }

@@ -7,7 +7,7 @@ use crate::analysis::replay::{BirthRange, bucket_start, end_before, length, life
 use crate::trace::{Amount, OriginId, Span, Time};
 
 /// Which of some equal columns over a span holds a time.
-fn column(span: Span, columns: usize, time: Time) -> usize {
+pub(super) fn column(span: Span, columns: usize, time: Time) -> usize {
     let fraction = time.0.saturating_sub(span.start.0) as f64 / length(span) as f64;
     ((fraction * columns as f64) as usize).min(columns - 1)
 }
@@ -51,7 +51,7 @@ impl Selection<'_> {
     }
 
     /// What the chosen processes give up by ending before `until`.
-    fn process_end_changes(
+    pub(super) fn process_end_changes(
         &self,
         range: &BirthRange,
         until: impl Fn(OriginId) -> Time,
@@ -108,15 +108,15 @@ impl Selection<'_> {
         rows
     }
 
-    /// The history of the origins that pass `keep`, for drawing: it has no more columns than
-    /// buckets, and shows their `peak` bytes even if the peak fell between two columns.
+    /// The highest live bytes in each column of the origins that pass `keep`, for drawing. It has no
+    /// more columns than buckets. `peak` is their share of the peak.
     pub fn curve(&self, columns: usize, peak: u64, keep: impl Fn(OriginId) -> bool) -> Vec<u64> {
         let span = self.span();
         let widths = self.trace.buckets.iter().map(|it| it.span.end.0 - it.span.start.0);
         let buckets = length(span).div_ceil(widths.min().unwrap_or(u64::MAX));
         let columns = columns.min(buckets as usize).max(1);
-        let mut rows = self.history(&self.range, &[span], columns, |id| keep(id).then_some(0));
-        self.with_peak(rows.remove(0), span, peak)
+        let mut rows = self.highest(span, columns, 1, |id| keep(id).then_some(0));
+        self.with_peak(rows.remove(1), span, peak)
     }
 
     /// A curve over `span` in which the column of the peak shows at least `bytes`.

@@ -33,6 +33,7 @@ impl RunningDefinitions {
             | Record::Snapshot(_)
             | Record::Resident(_)
             | Record::TreeResident(_)
+            | Record::Highs(_)
             | Record::OwnPeaks(_) => {}
             Record::Process(process) => {
                 let id = ProcessId::from_index(self.defined_processes);

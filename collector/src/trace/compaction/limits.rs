@@ -47,6 +47,7 @@ impl ReadCost {
             Record::Resident(it) if it.snapshot.is_none() => it.pinned.len() + it.untouched.len(),
             Record::OwnPeaks(peaks) => peaks.origins.len(),
             Record::Limit(_) => 4,
+            Record::Highs(it) => it.processes.len() + it.origins.len(),
             Record::Origins(origins) => ORIGIN_ROWS * origins.len(),
             Record::Process(_) | Record::Notice(_) | Record::Graph(_) => RECORD_ROWS,
             Record::GraphPart(part) => {

@@ -13,8 +13,8 @@ use super::processes::ProcessMerger;
 use super::{Limits, Source};
 use crate::trace::coarsen::{KEPT_SPLITS, coarsen};
 use crate::trace::{
-    Bucket, CgroupUse, Chunk, Id, LimitEvent, Numbering, Origin, ProcessEnd, ProcessId, Record,
-    Writer,
+    Bucket, CgroupUse, Chunk, Highs, Id, LimitEvent, Numbering, Origin, ProcessEnd, ProcessId,
+    Record, Writer,
 };
 
 /// How many spans of birth an origin keeps in one list: normally, and when space is short.
@@ -100,6 +100,7 @@ struct Rewriter<'a> {
 /// The cell whose buckets are being merged, and the ends of processes that must follow it.
 struct OpenCell {
     merger: BucketMerger,
+    highs: Option<Highs>,
     ends: Vec<ProcessEnd>,
     /// Of the cgroup's readings, the fullest and the last are kept.
     uses: Vec<CgroupUse>,
@@ -123,6 +124,12 @@ impl Rewriter<'_> {
             }
             Record::Origins(origins) => self.add_origins(origins),
             Record::Bucket(bucket) => self.add_bucket(bucket),
+            Record::Highs(mut highs) => {
+                highs.processes.retain(|it| self.plan.group_of[it.0].is_none());
+                let Some(open) = &mut self.open else { return self.write(Record::Highs(highs)) };
+                open.highs.get_or_insert_default().merge(highs);
+                Ok(())
+            }
             Record::ProcessEnd(end) => {
                 let Some(open) = &mut self.open else { return self.write(Record::ProcessEnd(end)) };
                 open.ends.push(end);
@@ -174,8 +181,12 @@ impl Rewriter<'_> {
             self.close_cell()?;
             let cell = &self.plan.cells[self.plan.cell_at(bucket.span.start)];
             let (merger, ends) = (BucketMerger::new(cell.span), Vec::new());
-            self.open =
-                self.plan.is_rebuilt(cell).then_some(OpenCell { merger, ends, uses: Vec::new() });
+            self.open = self.plan.is_rebuilt(cell).then_some(OpenCell {
+                merger,
+                highs: None,
+                ends,
+                uses: Vec::new(),
+            });
         }
         let Some(open) = &mut self.open else { return self.write(Record::Bucket(bucket)) };
         open.merger.add(*bucket, self.plan, |id| self.merged.process_of(id));
@@ -183,7 +194,9 @@ impl Rewriter<'_> {
     }
 
     fn close_cell(&mut self) -> io::Result<()> {
-        let Some(OpenCell { merger, mut ends, uses }) = self.open.take() else { return Ok(()) };
+        let Some(OpenCell { merger, highs, mut ends, uses }) = self.open.take() else {
+            return Ok(());
+        };
         let (span, mut bucket) = (merger.span, merger.finish());
         if self.merged.merge(&mut bucket, &mut ends) {
             bucket
@@ -199,6 +212,9 @@ impl Rewriter<'_> {
         bucket.deaths = coarsen(bucket.deaths, span.end, edges, limit);
         self.write(Record::Bucket(Box::new(bucket)))?;
         uses.into_iter().try_for_each(|it| self.write(Record::Limit(LimitEvent::Use(it))))?;
+        if let Some(highs) = highs {
+            self.write(Record::Highs(Highs { time: span.start, ..highs }))?;
+        }
         for end in ends {
             let mut live = Chunks::default();
             for chunk in end.live {

@@ -49,6 +49,7 @@ pub fn extract(
                 true
             }
             Record::Bucket(bucket) => bucket.span.end <= snapshot.time,
+            Record::Highs(highs) => highs.time < snapshot.time,
             Record::ProcessEnd(end) => !passed && end.time < snapshot.time,
             // These are written when a gap is found, which can be long after it began.
             Record::Notice(Notice::Allocator { .. } | Notice::Incomplete(_)) => true,
