@@ -1,46 +1,75 @@
-//! `heaptrace view`. The checks that need a browser are in `tests/view/`.
+//! `heaptrace view`. `view/pages.rs` makes pages of real traces, and the scripts beside it check them.
+
+mod pages;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
-use heaptrace_collector::analysis::{self, Filter, Moment, Profile, Query};
+use heaptrace_collector::analysis::compare::Comparison;
+use heaptrace_collector::analysis::{self, Filter, Metric, Moment, Profile, Query};
 use heaptrace_collector::trace::Amount;
 
-use crate::support::{Scratch, Trace, binary, have, run, source_path, wait_for};
+use crate::support::{Scratch, binary, have, run, source_path, tool, wait_for};
 
-/// Runs a script of `tests/view/` in the folder that holds the pages.
-fn check_in_chromium(dir: &Scratch, script: &str) {
-    let modules = source_path("../target/tools/node_modules");
-    if have("chromium") && have("node") && have(&format!("{modules}/playwright-core/index.js")) {
-        let script = source_path(&format!("view/{script}.cjs"));
-        run(dir.command(&["node", &script]).env("NODE_PATH", modules)).success();
+/// One test has all checks, so that each browser starts once. To run only some, set `VIEW_CHECKS` to
+/// a regular expression for names such as `firefox-esr 800 leaks`.
+#[test]
+fn the_page_agrees_with_the_commands_in_both_browsers() {
+    let has_all = ["chromium", "firefox-esr", "node"].into_iter().all(have);
+    if has_all && tool("node_modules/puppeteer-core/package.json").is_some() {
+        let dir = Scratch::new();
+        pages::write_all(&dir);
+        dir.run(&["node", &source_path("view/all.cjs"), &binary()]).success();
     }
-}
-
-fn write_page(dir: &Scratch, trace: &Trace, name: &str, arguments: &[&str]) {
-    trace.read("view", &[&["-o", &dir.join(name)], arguments].concat()).success();
-}
-
-/// With the snapshots `one` and `two` between its phases.
-fn record_phases(dir: &Scratch) -> Trace {
-    let (mut running, trace) = dir.record(&[&dir.compile("programs/phases.c", &[])]).spawn();
-    for (index, name) in ["one", "two"].into_iter().enumerate() {
-        running.line(index + 1);
-        dir.heaptrace(&["snapshot", &trace.collector_pid().to_string(), "--name", name]).success();
-        running.send("");
-    }
-    running.finish().success();
-    trace
 }
 
 #[test]
-fn the_page_gives_the_known_answers_by_mouse_and_by_keyboard() {
+fn every_spike_is_in_the_charts_of_the_terminal() {
     let dir = Scratch::new();
-    let trace = record_phases(&dir);
-    write_page(&dir, &trace, "end.html", &[]);
-    write_page(&dir, &trace, "two.html", &["--at", "two"]);
-    write_page(&dir, &trace, "only.html", &["--match", "second_phase", "--born-after", "one"]);
-    check_in_chromium(&dir, "phases");
+    let app = dir.compile("programs/brief_spikes.c", &[]);
+    let trace = dir.record(&[&app]).option("interval", "50ms").trace();
+    let top_row = |arguments: &[&str]| {
+        let text = trace.read("show", arguments).success().stdout;
+        let row = text.lines().find_map(|line| line.split_once(" │")).expect(&text);
+        (row.0.trim().to_owned(), row.1.split_whitespace().count())
+    };
+    assert_eq!(top_row(&["one_block"]), ("100 MiB".into(), 5));
+    assert_eq!(top_row(&["many_blocks"]), ("50.0 MiB".into(), 5));
+
+    let trace = analysis::open(trace.path.as_ref()).unwrap();
+    let profile = Profile::new(&trace);
+    let pid = Filter { pids: vec![trace.start.pid], ..Filter::default() };
+    for filter in [Filter::default(), pid] {
+        let selection = profile.select(&Query { at: Moment::End, filter }).unwrap();
+        let mut highs = selection.curve(200, 0, |_| true);
+        highs.dedup_by_key(|bytes| *bytes > 4 << 20);
+        assert_eq!(highs.iter().filter(|&&bytes| bytes > 4 << 20).count(), 10, "{highs:?}");
+        assert_eq!(selection.curve(1, 0, |_| true), [(104 << 20) + 8]);
+    }
+}
+
+#[test]
+fn a_tree_that_is_cut_to_size_keeps_its_sums() {
+    let dir = Scratch::new();
+    let app = dir.compile("programs/leaky_workers.c", &[]);
+    let trace = dir.record(&[&app, "40"]).flag("graph").trace();
+    let trace = analysis::open(trace.path.as_ref()).unwrap();
+    let profile = Profile::new(&trace);
+    let whole = profile.everything();
+    let found = whole.graphs().unwrap().holders(None, false).unwrap();
+    for limit in [2, 6, 1000] {
+        let rows = found.outline(limit);
+        let below = |parent| rows.iter().filter(move |it| it.parent == parent).map(|it| it.amount);
+        assert_eq!(below(None).sum::<Amount>(), found.total() - found.all_leaked());
+        assert!(rows.len() <= 4 * limit);
+        let (calls, _) = Comparison::new(&whole, &whole).call_tree(limit);
+        let bytes = calls.iter().map(|it| it.sums[1][Metric::AllocatedBytes as usize]);
+        assert_eq!(bytes.sum::<u64>(), whole.total.allocated.bytes);
+        assert!(calls.len() <= limit);
+    }
+    let tree = whole.process_tree(2);
+    assert_eq!(Vec::from_iter(tree.nodes.iter().map(|it| it.parent)), [None, Some(0)]);
+    assert_eq!(tree.left_out.map(|it| it.0), Some(2));
 }
 
 #[test]
@@ -93,68 +122,6 @@ fn any_range_of_columns_holds_what_the_birth_filters_give() {
 }
 
 #[test]
-fn the_page_has_the_intervals_of_the_report() {
-    let dir = Scratch::new();
-    for (name, search) in [("mixed_sizes", "only_large"), ("patterns", "in_step|rare")] {
-        let app = dir.compile(&format!("programs/{name}.c"), &[]);
-        let recording = dir.record(&[&app]).option("sample", "64K").env("HEAPTRACE_TEST_SEED", "1");
-        let trace = recording.output(&format!("{name}.htr")).trace();
-        write_page(&dir, &trace, &format!("{name}.html"), &[]);
-        dir.write(&format!("{name}.json"), trace.report(&["--top", "100"]).to_string());
-        dir.write(&format!("{name}.search.json"), trace.report(&["--match", search]).to_string());
-    }
-    check_in_chromium(&dir, "intervals");
-}
-
-#[test]
-fn names_stay_text() {
-    let dir = Scratch::new();
-    let source = r#"
-        #include <stdlib.h>
-        void *volatile block;
-        __attribute__((noinline)) void tag(void) { block = malloc(5000); }
-        int main(void) { tag(); return 0; }"#;
-    let name = "</script><script>window.hacked=1</script><!--";
-    let app = dir.compile_text("<img src=x onerror=hacked=1>.c", source, &["-g0"]);
-    dir.run(&["objcopy", "--redefine-sym", &format!("tag={name}"), &app]).success();
-    dir.run(&["objcopy", "--redefine-sym", "block=<img/src=x>", &app]).success();
-    let trace = dir.record(&[&app, "</title><b>", name]).flag("graph").trace();
-    write_page(&dir, &trace, "page.html", &[]);
-    check_in_chromium(&dir, "names");
-}
-
-#[test]
-fn the_page_says_what_is_estimated_missing_or_empty() {
-    let dir = Scratch::new();
-    let app = dir.compile("scenarios/line_service.c", &[]);
-    let recording = dir.record(&[&app]).option("sample", "32K").env("HEAPTRACE_TEST_SEED", "1");
-    let sampled = recording.output("sampled.htr").trace();
-    write_page(&dir, &sampled, "sampled.html", &[]);
-
-    let whole = fs::read(dir.record(&[&app]).trace().path).unwrap();
-    let cut = Trace::at(&dir.write("cut.htr", &whole[..whole.len() - 1]));
-    write_page(&dir, &cut, "cut.html", &[]);
-
-    let script = format!("for turn in 1 2 3 4 5; do {app} </dev/null; done; true");
-    let turns = dir.record(&["sh", "-c", &script]).output("turns.htr").trace();
-    write_page(&dir, &turns, "turns.html", &[]);
-
-    let idle = dir.compile_text("idle.c", "int main(void) { return 0; }", &[]);
-    write_page(&dir, &dir.record(&[&idle]).trace(), "empty.html", &[]);
-    check_in_chromium(&dir, "coverage");
-}
-
-#[test]
-fn the_page_draws_the_split_of_resident_memory() {
-    let dir = Scratch::new();
-    let trace = dir.record(&[&dir.compile("scenarios/pinned_holes.c", &[])]).trace();
-    write_page(&dir, &trace, "end.html", &[]);
-    write_page(&dir, &trace, "peak.html", &["--at", "peak"]);
-    dir.write("report.json", trace.report(&["--resident"]).to_string());
-    check_in_chromium(&dir, "split");
-}
-
-#[test]
 fn without_a_name_the_page_lies_beside_the_trace_and_is_opened() {
     let dir = Scratch::new();
     let trace = dir.record(&[&dir.compile("scenarios/line_service.c", &[])]).trace();
@@ -178,5 +145,9 @@ fn without_a_name_the_page_lies_beside_the_trace_and_is_opened() {
     assert!(view("/nowhere", &[]).exits(2).stderr.contains("not written by heaptrace"));
     assert_eq!(fs::read_to_string(dir.join("trace.html")).unwrap(), "my notes");
     view("/nowhere", &["-o", "trace.htr"]).exits(2);
+    fs::copy(&trace.path, dir.join("old.htr")).unwrap();
+    view("/nowhere", &["--baseline", "old.htr", "-o", "old.htr"]).exits(2);
+    let unknown = view("/nowhere", &["--baseline", "old.htr@never", "-o", "named.html"]).exits(2);
+    assert!(unknown.stderr.contains("in old.htr"), "{}", unknown.stderr);
     trace.complete_report();
 }

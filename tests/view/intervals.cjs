@@ -1,46 +1,52 @@
-// Each estimate in the tiles, the table and a search is the report's. The interval for a range of
-// births holds the truth.
+// Each estimate in the tiles, the table and a search is the report's, and reads as an estimate. The
+// interval for a range of births holds the truth.
 
 const assert = require("node:assert/strict");
-const { readFileSync } = require("node:fs");
-const { figures, inChromium, intervals, siteRow } = require("./browser.cjs");
+const { assertFigures, cli } = require("./cli.cjs");
 
-/** The page shows `count` figures in an element. The report sums variances in single precision. */
-async function compare(locator, count, reported) {
-  const [values, shown] = [await figures(locator), Object.entries(await intervals(locator))];
-  assert.equal(shown.length, count);
-  for (const [metric, ends] of shown) {
-    const key = metric.replace("-", "_");
-    assert.equal(values[metric], reported[key]);
-    const expected = reported.intervals[key];
+/** The report sums variances in single precision. */
+function compare({ figures, intervals }, reported, count) {
+  assertFigures(figures, reported, count);
+  for (const [metric, ends] of Object.entries(intervals)) {
+    const expected = reported.intervals[metric.replace("-", "_")];
     const isClose = (end, at) => Math.abs(end - expected[at]) <= 1 + end / 1e4;
-    assert.ok(ends.every(isClose), `${key}: ${ends}, not ${expected}`);
+    assert.ok(ends.every(isClose), `${metric}: ${ends}, not ${expected}`);
   }
 }
 
-inChromium(async (open) => {
-  let page;
+async function intervals(tab) {
   for (const [name, search] of [
     ["patterns", "in_step|rare"],
     ["mixed_sizes", "only_large"],
   ]) {
-    page = await open(`${name}.html`);
-    const { totals, sites } = JSON.parse(readFileSync(`${name}.json`));
-    await compare(page.locator("#totals"), 5, totals);
+    await tab.open(name);
+    assert.match(await tab.text("#notices"), /per 64 KiB was sampled/);
+    const { totals, sites } = cli(`report ${name}.htr`);
+    compare(await tab.row("#totals"), totals, 5);
+    const rows = await tab.rows(".site");
     assert.ok(sites.length >= 2);
-    for (const site of sites) await compare(siteRow(page, site.frames.at(-1).function), 5, site);
-
-    await page.getByLabel("Search functions").fill(search);
-    const found = JSON.parse(readFileSync(`${name}.search.json`)).totals;
-    await compare(page.locator("#flame-found"), 1, found);
+    for (const site of sites)
+      compare(
+        rows.find((it) => it.cells[0] === String(site.id)),
+        site,
+        5,
+      );
+    for (const text of await tab.texts("#tile-allocations data")) {
+      assert.match(text, /^~[\d.]{1,4}\D.*\(\d.*–\d.*\)$/);
+    }
+    await tab.fill("#flame-search", search);
+    compare(await tab.row("#flame-found"), cli(`report ${name}.htr --match '${search}'`).totals, 1);
   }
 
-  const live = async () => (await intervals(siteRow(page, "obtain")))["live-bytes"];
-  const [low, high] = await live();
-  assert.ok(low < 4e6 && 4e6 < high && high - low > 1.5e6, `${low} to ${high}`);
-  await page.locator("#timeline").press("End");
-  await page.locator("#timeline").press("Shift+Home");
-  assert.match(await page.locator("#range").textContent(), /^Born between/);
-  const ranged = await live();
-  assert.ok(ranged[0] < 4e6 && 4e6 < ranged[1] && ranged[1] - ranged[0] > 1.5e6, `${ranged}`);
-});
+  const holdsTruth = async () => {
+    const [low, high] = (await tab.row(".site", "obtain")).intervals["live-bytes"];
+    assert.ok(low < 4e6 && 4e6 < high && high - low > 1.5e6, `${low} to ${high}`);
+  };
+  await holdsTruth();
+  await tab.tabTo("#timeline");
+  await tab.press("Shift+Home");
+  assert.match(await tab.text("#range"), /^Born between/);
+  await holdsTruth();
+}
+
+module.exports = { atOneWidth: [intervals] };

@@ -1,25 +1,32 @@
-// A program whose function, file and arguments are named like markup.
+// A program whose function, variable, file, arguments and trace are named like markup.
 
 const assert = require("node:assert/strict");
-const { flame, inChromium, siteNames } = require("./browser.cjs");
 
 const NAME = "</script><script>window.hacked=1</script><!--";
 
-inChromium(async (open) => {
-  const page = await open("page.html");
-  assert.deepEqual(await siteNames(page), [NAME]);
-  assert.equal((await flame(page))[NAME], 5000);
-  assert.equal(await page.title(), "<img src=x onerror=hacked=1> · heaptrace");
-  assert.ok((await page.locator("h1").textContent()).endsWith(`'</title><b>' '${NAME}'`));
-  assert.match(await page.locator("#notices").textContent(), /no debug info for <img src=x/);
+async function namesStayText(tab) {
+  await tab.open("markup");
+  assert.equal((await tab.siteNames())[0], NAME);
+  assert.equal((await tab.flame())[NAME], 5000);
+  assert.equal(await tab.page.title(), "<img src=x onerror=hacked=1> · heaptrace");
+  for (const command of await tab.texts("h1, #processes .label")) {
+    assert.ok(command.endsWith(`'</title><b>' '${NAME}'`));
+  }
+  assert.match(await tab.text("#notices"), /no debug info for <img src=x/);
+  assert.equal((await tab.texts("#compared-sites code"))[0], NAME);
+  assert.equal((await tab.texts("#holders .label"))[0], "global <img/src=x>");
 
-  await page.locator("#legend button").click();
-  assert.equal(await page.locator(".frames .own code").textContent(), NAME);
-  assert.equal(await page.locator(".holder").textContent(), "<img/src=x>");
-  await page.getByRole("button", { name: "Show in the flame graph" }).click();
-  await page.getByRole("treeitem", { name: NAME }).hover();
-  assert.equal(await page.locator("#tooltip code").textContent(), NAME);
+  await tab.click("#legend button");
+  assert.equal(await tab.text(".frames .own code"), NAME);
+  assert.equal(await tab.text(".holder"), "<img/src=x>");
+  assert.match(await tab.text(".details .command"), /^heaptrace show '<b>\.htr' \d+$/);
+  await tab.click("#to-holders");
+  await tab.click("#to-flame");
+  await tab.hover("#flame div", NAME);
+  assert.equal(await tab.text("#tooltip code"), NAME);
 
-  assert.equal(await page.evaluate(() => window.hacked), undefined);
-  assert.equal(await page.locator("body script, body img").count(), 0);
-});
+  assert.equal(await tab.page.evaluate(() => window.hacked), undefined);
+  assert.equal((await tab.page.$$("body script, body img")).length, 0);
+}
+
+module.exports = { atOneWidth: [namesStayText] };

@@ -40,6 +40,7 @@ mod sites;
 pub use breakdown::below::{Below, Subject};
 pub use breakdown::groups::Grouping;
 pub use breakdown::leaders::{Highlights, Ranking};
+pub use breakdown::processes::{ProcessNode, ProcessTree};
 pub use breakdown::pruned_tree::Direction;
 pub use breakdown::ranking::RankedSite;
 pub use breakdown::recent::{Order, RECENT, SiteKey, WatchedSite};

@@ -78,7 +78,7 @@ impl Diff {
 }
 
 /// Both a file's name and a snapshot's may hold an `@`, so the longest name that exists wins.
-fn split(side: &OsStr) -> (&Path, Option<Moment>) {
+pub(super) fn split(side: &OsStr) -> (&Path, Option<Moment>) {
     let bytes = side.as_bytes();
     let path = |end: usize| Path::new(OsStr::from_bytes(&bytes[..end]));
     let mut ends = (0..=bytes.len()).rev().filter(|&at| bytes.get(at).is_none_or(|&it| it == b'@'));

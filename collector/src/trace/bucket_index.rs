@@ -39,6 +39,8 @@ pub struct Buckets {
     overall_peak: Option<PeakAt>,
     process_peaks: Vec<Option<PeakAt>>,
     lost_events: u64,
+    /// How many rows of births and deaths they have.
+    pub(super) rows: usize,
 }
 
 impl Buckets {
@@ -78,6 +80,7 @@ impl Buckets {
         bucket.variances = Vec::new();
 
         let (births, deaths) = (bucket.births.iter(), bucket.deaths.iter());
+        self.rows += births.len() + deaths.len();
         let kept: Amount = births.clone().map(|it| it.born - it.died).sum();
         let bytes = size_of::<Bucket>()
             + size_of_val(&bucket.births[..])

@@ -78,6 +78,11 @@ impl Trace {
         self.backing.check()
     }
 
+    /// About how many items a pass over the whole trace visits.
+    pub fn rows(&self) -> usize {
+        self.frames.len() + self.origins.len() + self.buckets.len() + self.buckets.rows
+    }
+
     /// Drops the buckets, and the graphs with them.
     pub fn clear_history(&mut self) {
         self.highs.clear();

@@ -98,6 +98,16 @@ impl Selection<'_> {
         sites.iter().filter(dominates).max_by_key(|site| site.size())
     }
 
+    /// The one site to name where there is room for no other: the largest that grows, unless that is
+    /// slight beside the rest of the heap. Then it is the first in the order of the other sites.
+    pub fn lead<'s>(&self, sites: &'s [RankedSite]) -> Option<&'s RankedSite> {
+        let heap = self.total.peak.bytes.max(self.total.live.bytes);
+        let matters =
+            |it: &&RankedSite| it.over_time.trend == Trend::Growing && it.size() >= heap / 100;
+        let largest = || sites.iter().min_by_key(|site| self.rank(&site.figures));
+        self.dominant_steady(sites).or(sites.first().filter(matters)).or_else(largest)
+    }
+
     pub fn highlights<'s>(&self, sites: &'s [RankedSite]) -> Highlights<'s> {
         use Ranking::{Busy, Growth, Peak, Steady};
         const MAIN_ROWS: usize = 4;

@@ -49,36 +49,40 @@ impl<'s> HolderChanges<'s> {
             return Ok(None);
         }
         let found = [old.holders(None, false)?, new.holders(None, false)?];
-        let mut pairs = BTreeMap::<_, [Vec<&Holder>; 2]>::new();
-        for side in [OLD, NEW] {
-            for holder in found[side].largest() {
-                pairs.entry(holder.key()).or_default()[side].push(holder);
-            }
-        }
-        let branches = branches(&found);
-        let changes = pairs.values().map(|pair| HolderChange::new(&found, &branches, pair));
-        let mut changes = Vec::from_iter(changes);
-        let whole = HeldChange { retained: found.each_ref().map(Holders::all_leaked), route: None };
-        changes.push(HolderChange { holder: None, whole, branches: Vec::new() });
-        changes.retain(|change| change.whole.bytes() != 0 || !change.branches.is_empty());
-        changes.sort_by_key(|change| Reverse(change.whole.bytes()));
+        let changes = holder_changes(found.each_ref());
         Ok(Some(Self { graphs: [old, new], found, changes }))
     }
 
     /// Each branch, and each holder that has none. The largest change in either direction is first.
     pub fn by_size(&self) -> Vec<(Option<&Holder>, &HeldChange)> {
-        let parts = self.changes.iter().flat_map(|it| {
-            let parts = it.branches.iter().chain(it.branches.is_empty().then_some(&it.whole));
-            parts.map(|part| (it.holder.as_ref(), part))
-        });
+        let parts =
+            self.changes.iter().flat_map(|it| it.parts().map(|part| (it.holder.as_ref(), part)));
         parts.sorted_by_key(|it| Reverse(it.1.bytes().unsigned_abs())).collect()
     }
 }
 
+/// Largest growth first.
+pub fn holder_changes(found: [&Holders; 2]) -> Vec<HolderChange> {
+    let mut pairs = BTreeMap::<_, [Vec<&Holder>; 2]>::new();
+    for side in [OLD, NEW] {
+        for holder in found[side].largest() {
+            pairs.entry(holder.key()).or_default()[side].push(holder);
+        }
+    }
+    let branches = branches(found);
+    let changes = pairs.values().map(|pair| HolderChange::new(found, &branches, pair));
+    let mut changes = Vec::from_iter(changes);
+    let whole = HeldChange { retained: found.map(Holders::all_leaked), route: None };
+    changes.push(HolderChange { holder: None, whole, branches: Vec::new() });
+    changes.retain(|change| change.whole.bytes() != 0 || !change.branches.is_empty());
+    changes.sort_by_key(|change| Reverse(change.whole.bytes()));
+    changes
+}
+
 /// For each side and route, a hash of the pointers from its root to the end of its branch.
-fn branches(found: &[Holders; 2]) -> [Vec<u64>; 2] {
+fn branches(found: [&Holders; 2]) -> [Vec<u64>; 2] {
     let (hasher, mut collections) = (RandomState::new(), HashSet::new());
-    let places = found.each_ref().map(|found| {
+    let places = found.map(|found| {
         let mut places: Vec<u64> = Vec::with_capacity(found.routes.len());
         for route in &found.routes {
             let parent = route.parent.map(|id| places[id]);
@@ -101,8 +105,13 @@ fn branches(found: &[Holders; 2]) -> [Vec<u64>; 2] {
 }
 
 impl HolderChange {
+    /// Its branches, or the whole if it has none.
+    pub fn parts(&self) -> impl Iterator<Item = &HeldChange> {
+        self.branches.iter().chain(self.branches.is_empty().then_some(&self.whole))
+    }
+
     /// Each side has the holder once for each program.
-    fn new(found: &[Holders; 2], branches: &[Vec<u64>; 2], pair: &[Vec<&Holder>; 2]) -> Self {
+    fn new(found: [&Holders; 2], branches: &[Vec<u64>; 2], pair: &[Vec<&Holder>; 2]) -> Self {
         let routes = pair.each_ref().map(|it| it.iter().flat_map(|it| it.routes.clone()).collect());
         let whole = HeldChange::new(found, &routes);
         let mut parts = HashMap::<u64, [Vec<usize>; 2]>::new();
@@ -122,10 +131,10 @@ impl HolderChange {
 }
 
 impl HeldChange {
-    fn new(found: &[Holders; 2], routes: &[Vec<usize>; 2]) -> Self {
+    fn new(found: [&Holders; 2], routes: &[Vec<usize>; 2]) -> Self {
         let hasher = &RandomState::new();
         let sides = [OLD, NEW].map(|side| {
-            let (found, ids) = (&found[side], routes[side].iter());
+            let (found, ids) = (found[side], routes[side].iter());
             Vec::from_iter(
                 ids.map(|&id| (id, hasher.hash_one(found.shape(id)), found.routes[id].own)),
             )

@@ -3,6 +3,7 @@
 mod holders;
 mod pairing;
 mod sites;
+mod stacks;
 
-pub use holders::{HeldChange, HolderChange, HolderChanges};
+pub use holders::{HeldChange, HolderChange, HolderChanges, holder_changes};
 pub use sites::{Change, Comparison, NEW, OLD, SitePair};

@@ -49,7 +49,7 @@ pub struct Filters {
     born_before: Option<Moment>,
     /// Leave out the stacks that match this file's `leak:PATTERN` lines; may be repeated
     #[arg(long, value_name = "FILE", help_heading = HEADING)]
-    suppressions: Vec<PathBuf>,
+    pub suppressions: Vec<PathBuf>,
 }
 
 impl Reading {

@@ -62,7 +62,7 @@ pub fn write<'c>(
 }
 
 /// An inspection knows only what is live.
-fn is_known(comparison: &Comparison, metric: Metric) -> bool {
+pub fn is_known(comparison: &Comparison, metric: Metric) -> bool {
     metric == Metric::LiveBytes || comparison.sides.iter().all(|it| it.trace.inspection.is_none())
 }
 
@@ -115,17 +115,8 @@ pub(super) fn site_row(
     let &call = site.calls.last().expect("a site has a call");
     let [old, new] = change.0.map(|side| marked(side, numbers::unit(metric)));
     let [difference, margin] = difference(change, metric);
-    let absent = |side: usize, word: &str| {
-        let is_sampled = comparison.sides[side].sample_bytes().is_some();
-        let unseen = format!("no samples in the {} one", SIDES[side]);
-        site.ids[side].is_none().then(|| if is_sampled { unseen } else { word.into() })
-    };
-    let notes = [
-        (!change.is_significant()).then(|| "within sampling error".into()),
-        absent(OLD, "new"),
-        absent(NEW, "gone"),
-        via_frames(profile, &site.calls),
-    ];
+    let unsure = (!change.is_significant()).then(|| "within sampling error".into());
+    let notes = Vec::from_iter(unsure.into_iter().chain(site_notes(comparison, site)));
     [
         " ".into(),
         difference,
@@ -134,12 +125,23 @@ pub(super) fn site_row(
         Cell(site.ids[NEW].map_or(String::new(), |id| format!("#{}", id.number())), Tone::Faint),
         Cell(profile.calls[call].function.to_string(), Tone::Strong),
         place(profile, &profile.calls[call]).into(),
-        Cell(notes.into_iter().flatten().collect::<Vec<String>>().join("; "), Tone::Faint),
+        Cell(notes.join("; "), Tone::Faint),
     ]
 }
 
+/// Whether only one side has the site, and what it calls.
+pub fn site_notes(comparison: &Comparison, site: &SitePair) -> Vec<String> {
+    let absent = |side: usize, word: &str| {
+        let is_sampled = comparison.sides[side].sample_bytes().is_some();
+        let unseen = format!("no samples in the {} one", SIDES[side]);
+        site.ids[side].is_none().then(|| if is_sampled { unseen } else { word.into() })
+    };
+    let via = via_frames(comparison.sides[site.side].profile, &site.calls);
+    [absent(OLD, "new"), absent(NEW, "gone"), via].into_iter().flatten().collect()
+}
+
 /// The warnings and notes of both sides, with their labels; one that they share is given once.
-fn sentences(comparison: &Comparison) -> Vec<(&'static str, String)> {
+pub fn sentences(comparison: &Comparison) -> Vec<(&'static str, String)> {
     let both = comparison.sides.map(|side| {
         let labelled = |gap| (warnings::label(&gap), warnings::sentence(side.trace, &gap));
         Vec::from_iter(side.coverage().gaps.into_iter().map(labelled))

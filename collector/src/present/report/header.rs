@@ -33,12 +33,7 @@ pub fn write(page: &mut Page, selection: &Selection) {
         heap = format!("{heap}  {}", units::sparkline(&curve));
     }
     page.field("heap", Tone::Faint, &heap);
-    if let Some(mappings) = selection.mappings() {
-        let [peak, live] = [mappings.peak, mappings.live].map(|it| units::bytes(it.bytes));
-        let (at, count) = (moment(selection), counted(mappings.allocated.count, "mapping"));
-        let text = format!("of that, {peak} of the peak, {live} live {at}, {count}");
-        page.field("mapped", Tone::Faint, &text);
-    }
+    page.fields("mapped", Tone::Faint, mapped(selection));
     limit::write(page, selection);
     page.fields("ended", Tone::Faint, left_out(selection));
     page.fields("earlier", Tone::Faint, earlier(selection));
@@ -83,12 +78,23 @@ pub fn conditions(page: &mut Page, selection: &Selection) {
     if !filters.is_empty() {
         page.field("only", Tone::Warning, &filters.join(", "));
     }
-    if let Some(Figures { allocated, peak, live, .. }) = selection.suppressed() {
-        let [peak, live] = [peak, live].map(|it| units::bytes(it.bytes));
-        let (count, at) = (counted(allocated.count, "allocation"), moment(selection));
-        let text = format!("{count}, {peak} of the peak, {live} live {at}");
-        page.field("suppressed", Tone::Warning, &text);
-    }
+    page.fields("suppressed", Tone::Warning, suppressed(selection));
+}
+
+/// The share of the totals that is in mappings.
+pub fn mapped(selection: &Selection) -> Option<String> {
+    let mappings = selection.mappings()?;
+    let [peak, live] = [mappings.peak, mappings.live].map(|it| units::bytes(it.bytes));
+    let (at, count) = (moment(selection), counted(mappings.allocated.count, "mapping"));
+    Some(format!("of that, {peak} of the peak, {live} live {at}, {count}"))
+}
+
+/// What suppressions have taken out of the totals.
+pub fn suppressed(selection: &Selection) -> Option<String> {
+    let Figures { allocated, peak, live, .. } = selection.suppressed()?;
+    let [peak, live] = [peak, live].map(|it| units::bytes(it.bytes));
+    let (count, at) = (counted(allocated.count, "allocation"), moment(selection));
+    Some(format!("{count}, {peak} of the peak, {live} live {at}"))
 }
 
 pub fn what_ran(trace: &Trace) -> String {

@@ -1,7 +1,6 @@
 //! The figures that the page gets. `page/data.js` describes each field.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -9,15 +8,17 @@ use serde_json::{Value, json};
 
 use super::names::{Names, Tables};
 use super::sites::{Site, SiteTable};
+use super::subject::{Detail, Subject};
 use super::tree::Tree;
-use super::wording;
-use crate::analysis::{self, Cohort, Figures, INTERVAL_FORMULAS, Metric, Moment, Query, Selection};
+use super::units::{METRICS, seconds};
+use super::{commands, comparison, graphs, wording};
+use crate::analysis::{self, Cohort, Figures, INTERVAL_FORMULAS, Moment, Query};
 use crate::present::terminal::units::{LIFETIME_LABELS, size_labels};
-use crate::trace::{Amount, OriginId, Time};
+use crate::trace::{Amount, OriginId};
 
 /// The most columns of time, and the most snapshots that are marked.
 const COLUMNS: usize = 240;
-const SNAPSHOTS: usize = 60;
+const SNAPSHOTS: usize = COLUMNS / 4;
 
 /// The figures of one node of the tree and one row of the table of sites.
 type StackFigures = ((usize, usize), Figures);
@@ -25,14 +26,21 @@ type StackFigures = ((usize, usize), Figures);
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub(super) struct Data<'p> {
+    is_inspection: bool,
     heading: Value,
+    commands: Value,
+    left_out: Value,
     sampling: Option<Value>,
     moment: Value,
     peak_time: Option<f64>,
     snapshots: Vec<(&'p str, f64)>,
     edges: Vec<f64>,
     resident: Vec<u64>,
+    spikes: Vec<(f64, Vec<u64>)>,
     split: Option<Value>,
+    graphs: Value,
+    comparison: Option<Value>,
+    lead: Option<usize>,
     series: Vec<usize>,
     cohorts: Cohorts,
     sites: Vec<Site>,
@@ -47,15 +55,22 @@ pub(super) struct Data<'p> {
 }
 
 impl<'p> Data<'p> {
-    pub fn new(selection: &Selection<'p>, trace_path: &Path) -> Result<Self> {
-        let selection = &*selection.of_last_processes();
+    pub fn new(
+        subject: Subject<'p>,
+        baseline: Option<Subject<'p>>,
+        detail: Detail,
+    ) -> Result<Self> {
+        let selection = &*subject.selection.of_last_processes();
         let (trace, profile) = (selection.trace, selection.profile);
         let columns = selection.columns(COLUMNS);
         let mut names = Names::new(profile);
-        let tree = Tree::new(selection, &mut names);
-        let sites = SiteTable::new(selection, &columns, &mut names);
+        let tree = Tree::new(selection, detail.stacks, &mut names);
+        let sites = SiteTable::new(selection, &columns, detail.sites, &mut names);
+        let graphs = graphs::describe(subject.selection, detail.rows, &mut names);
+        let comparison = baseline.map(|it| comparison::describe([it, subject], detail, &mut names));
+        let spikes = selection.spikes(&columns, sites.series.len() + 1, |it| sites.series_of(it));
 
-        let key = |origin| Some((tree.node_of[trace.origins[origin].stack], sites.row(origin)?));
+        let key = |origin| Some((tree.node_of[trace.origins[origin].stack], sites.row(origin)));
         let stacks = selection.sum_by(key);
         let stack_of: Vec<usize> = (trace.origins.entries())
             .map(|(origin, _)| key(origin))
@@ -69,7 +84,14 @@ impl<'p> Data<'p> {
         let sampling = selection.sample_bytes();
         let snapshots = &trace.snapshots[trace.snapshots.len().saturating_sub(SNAPSHOTS)..];
         Ok(Self {
-            heading: wording::heading(selection, trace_path),
+            is_inspection: trace.inspection.is_some(),
+            heading: wording::heading(selection),
+            commands: commands::describe(subject, &columns),
+            left_out: json!({
+                "sites": sites.left_out,
+                "stacks": tree.left_out,
+                "snapshots": trace.snapshots.len() - snapshots.len(),
+            }),
             sampling: sampling.map(|it| json!({ "bytes": it, "intervals": *INTERVAL_FORMULAS })),
             moment: json!({
                 "name": wording::moment_name(selection),
@@ -80,7 +102,11 @@ impl<'p> Data<'p> {
             snapshots: snapshots.iter().map(|it| (it.name.as_str(), seconds(it.time))).collect(),
             edges: columns.edges.iter().copied().map(seconds).collect(),
             resident: selection.resident_curve(&columns),
-            split: wording::resident_split(selection),
+            spikes: spikes.into_iter().map(|(time, parts)| (seconds(time), parts)).collect(),
+            split: wording::resident_split(selection, &mut names),
+            graphs,
+            comparison: comparison.transpose()?,
+            lead: sites.lead,
             cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),
             series: sites.series,
             sites: sites.sites,
@@ -93,10 +119,6 @@ impl<'p> Data<'p> {
             peak: Survivors::new(peak, &stacks, sampling),
         })
     }
-}
-
-fn seconds(time: Time) -> f64 {
-    time.0 as f64 / 1e9
 }
 
 /// Rising numbers as their differences, which compress far better.
@@ -150,14 +172,8 @@ struct Stacks {
 impl Stacks {
     fn new(all: &[StackFigures], sampled: bool) -> Self {
         let sampled = || all.iter().filter(|_| sampled).map(|(_, figures)| figures);
-        let variances = [
-            ("allocations", Metric::Allocations),
-            ("allocated-bytes", Metric::AllocatedBytes),
-            ("live-count", Metric::LiveCount),
-            ("live-bytes", Metric::LiveBytes),
-            ("peak-bytes", Metric::PeakBytes),
-        ]
-        .map(|(name, measure)| (name, sampled().map(|it| it.variance(measure)).collect()));
+        let variances = METRICS
+            .map(|(name, measure)| (name, sampled().map(|it| it.variance(measure)).collect()));
         Self {
             step: steps(all.iter().map(|&((node, _), _)| node)),
             site: all.iter().map(|&((_, site), _)| site).collect(),

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::names::Names;
-use crate::analysis::{Columns, RankedSite, Selection, Trend};
+use crate::analysis::{Columns, RankedSite, Role, Selection, Trend};
 use crate::present::report::heap::held_by::HeldBy;
 use crate::present::report::places::{owner, via};
 use crate::present::terminal::units;
@@ -27,7 +27,10 @@ pub(super) struct Site {
     note: String,
     trend: Trend,
     rate: Option<String>,
+    growth: u64,
+    size: u64,
     changes: Sparse<i64>,
+    spikes: Sparse<u64>,
     sizes: Sparse<u64>,
     lifetimes: Sparse<u64>,
     holders: Vec<String>,
@@ -38,12 +41,17 @@ pub(super) struct SiteTable {
     pub sites: Vec<Site>,
     /// The rows that have a colour, rising.
     pub series: Vec<usize>,
+    /// The row of the site to look at first.
+    pub lead: Option<usize>,
+    pub left_out: usize,
     rows: Table<OriginId, Option<usize>>,
 }
 
 impl SiteTable {
-    pub fn new(selection: &Selection, columns: &Columns, names: &mut Names) -> Self {
-        let (all, ranked) = (selection.profile.sites(), selection.sites());
+    /// Of at most `limit` sites.
+    pub fn new(selection: &Selection, columns: &Columns, limit: usize, names: &mut Names) -> Self {
+        let (all, mut ranked) = (selection.profile.sites(), selection.sites());
+        let left_out = selection.keep_main_sites(&mut ranked, limit);
         let mut row_of: Table<_, _> = all.all.iter().map(|_| None).collect();
         for (row, site) in ranked.iter().enumerate() {
             row_of[site.id] = Some(row);
@@ -51,9 +59,10 @@ impl SiteTable {
         let rows: Table<OriginId, _> = all.of_origin.iter().map(|&site| row_of[site]).collect();
         let histograms = selection.histograms(ranked.len(), |origin| rows[origin]);
         let changes = selection.changes_by_column(columns, ranked.len(), |origin| rows[origin]);
+        let spikes = selection.spikes_by_column(columns, ranked.len(), |origin| rows[origin]);
         let held_by = HeldBy::new(selection, None);
-        let sites = (ranked.iter().zip(histograms).zip(changes))
-            .map(|((site, histograms), changes)| Site {
+        let sites = (ranked.iter().zip(histograms).zip(changes).zip(spikes))
+            .map(|(((site, histograms), changes), spikes)| Site {
                 number: site.id.number(),
                 calls: selection
                     .profile
@@ -66,17 +75,22 @@ impl SiteTable {
                 rate: (site.over_time.trend == Trend::Growing).then(|| {
                     units::rate(site.over_time.bytes_per_second, selection.trace.ending_time().0)
                 }),
+                growth: site.over_time.bytes_per_second as u64,
+                size: site.size(),
                 changes,
+                spikes,
                 sizes: sparse(&histograms.sizes),
                 lifetimes: sparse(&histograms.lifetimes),
                 holders: held_by.lines(site.id),
             })
             .collect();
-        Self { sites, series: coloured(&ranked), rows }
+        let lead = selection.lead(&ranked).and_then(|site| row_of[site.id]);
+        Self { sites, series: coloured(&ranked), lead, left_out, rows }
     }
 
-    pub fn row(&self, origin: OriginId) -> Option<usize> {
-        self.rows[origin]
+    /// One past the last for a site that is left out.
+    pub fn row(&self, origin: OriginId) -> usize {
+        self.rows[origin].unwrap_or(self.sites.len())
     }
 
     /// The index into `series` of an origin's site, or one past the last if that has no colour.
@@ -88,7 +102,13 @@ impl SiteTable {
 
 fn note(selection: &Selection, site: &RankedSite) -> String {
     let profile = selection.profile;
-    [owner(profile, profile.naming_call(site.id)), via(profile, site.id)]
+    let named = &profile.sites().all[site.id];
+    let stack = profile.calls.stack(named.main_stack).filter(|&id| id != named.call());
+    let markers = stack
+        .map(|id| &profile.calls[id])
+        .filter(|it| it.role == Role::Marker && it.mangled.is_none());
+    let markers = Some(markers.map(|call| &call.function).join(" ")).filter(|it| !it.is_empty());
+    [markers, owner(profile, profile.naming_call(site.id)), via(profile, site.id)]
         .iter()
         .flatten()
         .join("; ")

@@ -1,24 +1,27 @@
 //! The parts of the page that repeat the words of the report. `page/data.js` describes each field.
 
-use std::path::Path;
-
 use itertools::Itertools;
 use serde_json::{Value, json};
 
-use crate::analysis::{Moment, Selection, SiteId};
-use crate::present::report::places::{place, same_sites};
+use super::names::Names;
+use crate::analysis::{Moment, Selection};
 use crate::present::report::resident::{caveats, headline, highest, lists, parts};
 use crate::present::report::{header, warnings};
 use crate::present::terminal::text::quoted;
 use crate::present::terminal::units;
 
 /// The most sites in each list under the split of resident memory.
-const SITES: usize = 5;
+const SITES: usize = 100;
 
-pub fn heading(selection: &Selection, trace_path: &Path) -> Value {
+pub fn heading(selection: &Selection) -> Value {
     let (trace, coverage) = (selection.trace, selection.coverage());
     let mut warnings = warnings::sentences(trace, &coverage);
-    warnings.extend(header::left_out(selection));
+    let labelled = |label: &str, text: Option<String>| text.map(|it| format!("{label}: {it}"));
+    warnings.extend(labelled("Not in the live figures", header::left_out(selection)));
+    warnings.extend(labelled("From before the recording", header::earlier(selection)));
+    warnings.extend(labelled("Mappings are in the totals", header::mapped(selection)));
+    warnings.extend(labelled("Suppressed", header::suppressed(selection)));
+    let filter = &selection.query.filter;
     json!({
         "program": trace.program_name(),
         "command": trace.start.command.iter().map(|word| quoted(word)).join(" "),
@@ -27,8 +30,8 @@ pub fn heading(selection: &Selection, trace_path: &Path) -> Value {
         "complete": coverage.complete,
         "warnings": warnings,
         "filters": header::filters(selection).join(", "),
-        "options": same_sites(selection.profile),
-        "trace": quoted(&trace_path.file_name().unwrap_or_default().to_string_lossy()),
+        "isShare": filter.divides_processes() || filter.pids.len() > 1,
+        "endedEarlier": selection.ended_earlier.map(|it| it.processes),
     })
 }
 
@@ -40,14 +43,13 @@ pub fn moment_name(selection: &Selection) -> String {
     }
 }
 
-pub fn resident_split(selection: &Selection) -> Option<Value> {
-    let (split, profile) = (selection.resident_split()?, selection.profile);
-    let named = |&(site, bytes): &(SiteId, u64)| {
-        let call = profile.naming_call(site);
-        (format!("#{} {} {}", site.number(), call.function, place(profile, call)), bytes)
-    };
+pub fn resident_split(selection: &Selection, names: &mut Names) -> Option<Value> {
+    let split = selection.resident_split()?;
     let lists = lists(&split).into_iter().filter(|it| !it.2.is_empty());
-    let lists = lists.map(|it| (it.1, it.2.iter().take(SITES).map(named).collect_vec()));
+    let lists = lists.map(|(_, meaning, all)| {
+        let sites = all.iter().take(SITES).map(|it| (names.site(it.0), it.1)).collect_vec();
+        json!({ "meaning": meaning, "sites": sites, "more": all.len().saturating_sub(SITES) })
+    });
     Some(json!({
         "headline": std::iter::once(headline(&split)).chain(highest(&split)).join("; "),
         "parts": parts(&split).collect_vec(),

@@ -14,7 +14,9 @@ const PARTS: usize = 4;
 /// Returns the site of the largest leak.
 pub fn write(page: &mut Page, graphs: &Graphs, leaks: &Leaks, rows: usize) -> Option<SiteId> {
     page.gap();
-    verdict(page, graphs, leaks);
+    for (label, tone, text) in verdicts(graphs, leaks) {
+        page.field(label, tone, &text);
+    }
     suppressed(page, leaks);
     page.gap();
     table(page, graphs.selection.profile, leaks, rows);
@@ -48,8 +50,9 @@ pub fn table(page: &mut Page, profile: &Profile, leaks: &Leaks, rows: usize) {
     table.write(page);
 }
 
-fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
-    let gaps = graphs.leak_gaps();
+/// Each with its label.
+pub fn verdicts(graphs: &Graphs, leaks: &Leaks) -> Vec<(&'static str, Tone, String)> {
+    let (gaps, mut all) = (graphs.leak_gaps(), Vec::new());
     if leaks.total.count > 0 {
         let split = match leaks.indirect {
             Amount::ZERO => " that nothing points to".into(),
@@ -59,12 +62,12 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
                 units::bytes(indirect.bytes)
             ),
         };
-        page.field("LEAKED", Tone::Bad, &format!("{}{split}", amount(leaks.total)));
+        all.push(("LEAKED", Tone::Bad, format!("{}{split}", amount(leaks.total))));
     } else if gaps.is_empty() {
         let which =
             if graphs.selection.query.filter.divides_processes() { "chosen" } else { "live" };
         let text = format!("the program can still reach every {which} block");
-        page.field("NO LEAKS", Tone::Good, &text);
+        all.push(("NO LEAKS", Tone::Good, text));
     }
     if !graphs.chosen.iter().all(|graph| graph.info.proves_leaks()) {
         let mut text =
@@ -73,7 +76,7 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
         if leaks.unreached.count > 0 {
             text += &format!("; no known pointer leads to {}", amount(leaks.unreached));
         }
-        page.field("UNKNOWN", Tone::Warning, &text);
+        all.push(("UNKNOWN", Tone::Warning, text));
     } else if let Some(gap) = gaps.first() {
         let lead =
             if leaks.total.count > 0 { "there may be more, as" } else { "no leak was found, but" };
@@ -81,8 +84,9 @@ fn verdict(page: &mut Page, graphs: &Graphs, leaks: &Leaks) {
             Gap::NoGraphAtEnd(..) => warnings::sentence(graphs.selection.trace, gap),
             _ => "not all was seen (see above)".into(),
         };
-        page.field("UNKNOWN", Tone::Warning, &format!("{lead} {cause}"));
+        all.push(("UNKNOWN", Tone::Warning, format!("{lead} {cause}")));
     }
+    all
 }
 
 pub fn suppressed(page: &mut Page, leaks: &Leaks) {
@@ -91,7 +95,7 @@ pub fn suppressed(page: &mut Page, leaks: &Leaks) {
     }
 }
 
-fn how(profile: &Profile, group: &LeakGroup) -> String {
+pub fn how(profile: &Profile, group: &LeakGroup) -> String {
     if !group.cycle {
         return match &group.parts[..] {
             [part] => part_text(profile, part).trim_start().into(),
@@ -112,7 +116,7 @@ fn how(profile: &Profile, group: &LeakGroup) -> String {
     }
 }
 
-fn part_text(profile: &Profile, part: &LeakPart) -> String {
+pub fn part_text(profile: &Profile, part: &LeakPart) -> String {
     let role = match part.role {
         LeakRole::Direct => "direct",
         LeakRole::InCycle => "in the cycle",

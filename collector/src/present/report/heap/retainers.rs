@@ -14,10 +14,10 @@ use crate::trace::Amount;
 const ROUTES_PER_ROW: usize = 3;
 /// The room for the path to where a shared holder's blocks begin.
 const SHARED_PATH: usize = 120;
-const DOUBTFUL: &str = "doubtful: only a word in padding, text or unused room points here";
+pub const DOUBTFUL: &str = "doubtful: only a word in padding, text or unused room points here";
 
 /// Its threads and processes, where they tell it apart.
-fn whose(graphs: &Graphs, holder: &Holder) -> String {
+pub fn whose(graphs: &Graphs, holder: &Holder) -> String {
     let trace = graphs.selection.trace;
     let threads = match &holder.threads[..] {
         [] => None,

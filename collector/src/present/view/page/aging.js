@@ -1,11 +1,11 @@
 // The aging picture: time of birth across, time of death upwards, and never freed along the top.
 
-import { between, clamp, END, START, TimeScale } from "view/axes.js";
+import { clamp, edgeTime, END, START, TimeScale } from "view/axes.js";
 import { columns, data } from "view/data.js";
 import { byId, fill, html, onKeys, onWidthChange, svg } from "view/dom.js";
-import { TILDE } from "view/figures.js";
 import * as format from "view/format.js";
 import { colour, seriesName, swatch } from "view/names.js";
+import { amountText } from "view/numbers.js";
 import { range } from "view/state.js";
 import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
 
@@ -123,17 +123,17 @@ function moveCursor(born, died) {
   died = clamp(died, born, NEVER);
   cursor = { born, died };
   outline.setAttribute("d", shape(born, died));
-  const during = (/** @type {number} */ at) => between(firstColumns[at], firstColumns[at + 1]);
+  const during = (/** @type {number} */ at) =>
+    `${edgeTime(firstColumns[at])} and ${edgeTime(firstColumns[at + 1])}`;
   const { right, bottom } = outline.getBoundingClientRect();
   const shares = squares[born + SIDE * died];
   showTooltip(right, bottom, [
     html("p", {}, `Born between ${during(born)},`),
     html("p", {}, died === NEVER ? "never freed" : `freed between ${during(died)}`),
     shares.length === 0 && html("p", { class: "muted" }, "No blocks"),
-    ...shares.map(({ series, bytes, count }) => {
-      const amount = `${TILDE}${format.bytes(bytes)} in ${TILDE}${format.counted(count, "block")}`;
-      return tooltipRow(swatch(series), seriesName(series), amount);
-    }),
+    ...shares.map(({ series, bytes, count }) =>
+      tooltipRow(swatch(series), seriesName(series), amountText([bytes, count])),
+    ),
   ]);
 }
 
@@ -160,13 +160,20 @@ export function showAging() {
   });
   chart.addEventListener("click", () => outline.hasAttribute("d") && chooseBirths());
   chart.addEventListener("pointerleave", leave);
+  chart.addEventListener(
+    "focus",
+    () => chart.matches(":focus-visible") && moveCursor(cursor.born, cursor.died),
+  );
   chart.addEventListener("blur", leave);
   onKeys(chart, {
     ArrowLeft: () => moveCursor(cursor.born - 1, cursor.died),
     ArrowRight: () => moveCursor(cursor.born + 1, cursor.died),
     ArrowUp: () => moveCursor(cursor.born, cursor.died + 1),
-    ArrowDown: () => moveCursor(cursor.born, cursor.died - 1),
+    ArrowDown: () => moveCursor(Math.min(cursor.born, cursor.died - 1), cursor.died - 1),
+    Home: () => moveCursor(0, cursor.died),
+    End: () => moveCursor(SIDE, cursor.died),
     Enter: chooseBirths,
+    " ": chooseBirths,
     Escape: () => {
       range.set(null);
       leave();

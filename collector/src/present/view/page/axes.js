@@ -85,9 +85,22 @@ export function byteTicks(highest) {
 }
 
 /**
- * @param {number} from
- * @param {number} to
+ * As exact as it must be to differ from its neighbours.
+ * @param {number} edge
  */
-export function between(from, to) {
-  return `${format.time(data.edges[from])} and ${format.time(data.edges[to])}`;
+export function edgeTime(edge) {
+  const time = data.edges[edge];
+  const gaps = [edge - 1, edge + 1].map((other) =>
+    Math.abs((data.edges[other] ?? Infinity) - time),
+  );
+  return format.time(time, Math.min(...gaps));
+}
+
+/**
+ * With the name of the snapshot that lies there, if one does.
+ * @param {number} edge
+ */
+export function edgeName(edge) {
+  const snapshot = data.snapshots.findLast(([, time]) => time === data.edges[edge]);
+  return snapshot ? `“${snapshot[0]}” (${edgeTime(edge)})` : edgeTime(edge);
 }

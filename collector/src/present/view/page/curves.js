@@ -28,18 +28,23 @@ export function edgePoints(range) {
 }
 
 /**
- * The peak rarely falls on an edge, so it is a point of its own.
+ * The edges, and the spikes and the peak that fall between them. A spike has no times of birth, so a
+ * range has none.
  * @param {Range | null} range
  */
-export function pointsWithPeak(range) {
-  const points = edgePoints(range);
+export function outlinePoints(range) {
   const time = data.peakTime;
-  if (time === null) return points;
-  const bytes = Array(OTHER + 1).fill(0);
+  const column = (/** @type {number} */ time) => data.edges.findLastIndex((edge) => edge <= time);
+  const spikes = range ? [] : data.spikes.map(([time, bytes]) => ({ time, bytes }));
+  const points = [...edgePoints(range), ...spikes];
+  if (time === null) return points.sort((a, b) => a.time - b.time);
+  const peak = { time, bytes: Array(OTHER + 1).fill(0) };
   const shares = weights(range)["peak-bytes"];
-  data.stacks.site.forEach((site, stack) => (bytes[seriesOfSite[site]] += shares[stack]));
-  const after = points.findIndex((point) => point.time > time);
-  return points.toSpliced(after < 1 ? columns : after, 0, { time, bytes });
+  data.stacks.site.forEach((site, stack) => (peak.bytes[seriesOfSite[site]] += shares[stack]));
+  const twin = spikes.find(
+    (spike) => column(spike.time) === column(time) && total(spike) <= total(peak),
+  );
+  return [...points.filter((point) => point !== twin), peak].sort((a, b) => a.time - b.time);
 }
 
 /** @param {Point} point */

@@ -1,35 +1,59 @@
-// The figures that heaptrace packed into the page. `view/data.rs` writes them.
+// The figures of the part that is on show. `view/data.rs` writes them.
 //
 // Long tables are stored as one array for each field. Times are in seconds. A column is the
 // span of time between two neighbouring `edges`.
 
-import { byId } from "view/dom.js";
+import { part, unpack } from "view/parts.js";
 
+/** @import { Comparison } from "view/comparison-data.js" */
+/** @import { Graphs } from "view/graph-data.js" */
 /** @import { Formula } from "view/formula.js" */
 
 /**
  * @typedef {object} Data
+ * @property {boolean} isInspection Its sites only name blocks.
  * @property {Heading} heading
+ * @property {Commands} commands
+ * @property {{ sites: number, stacks: number, snapshots: number }} leftOut
  * @property {Sampling | null} sampling
  * @property {{ name: string, time: number, chosen: boolean }} moment
  * @property {number | null} peakTime
  * @property {[name: string, time: number][]} snapshots
  * @property {number[]} edges
- * @property {number[]} resident At the end of each column; 0 if unknown.
+ * @property {number[]} resident The highest in each column; 0 if unknown.
+ * @property {[time: number, bytes: number[]][]} spikes By series, where a column rose above its edges.
+ * @property {Graphs} graphs
+ * @property {Comparison | null} comparison
+ * @property {number | null} lead The site to look at first.
  * @property {Split | null} split
  * @property {number[]} series The sites that have a colour. One more series holds the rest.
  * @property {Cohorts} cohorts
  * @property {Site[]} sites In the order of the report.
  * @property {string[]} sizeLabels For each class of `Site.sizes`.
  * @property {string[]} lifetimeLabels For each class of `Site.lifetimes`.
- * @property {{ name: string[], short: string[], library: boolean[] }} functions
+ * @property {{ name: string[], short: string[], library: boolean[], marker: boolean[] }} functions
+ *   A marker is no function, but stands for frames that are unknown.
  * @property {string[]} files
- * @property {{ function: number[], file: number[], line: number[] }} calls
- * @property {{ rise: number[], call: number[] }} tree In preorder. A node's parent lies `rise`
- *   levels above the node before it.
+ * @property {{ function: number[], file: number[], line: number[], address: number[] }} calls
+ * @property {Record<number, number>} siteCalls By number, for the sites that other lists refer to.
+ * @property {Tree} tree
  * @property {Stacks} stacks
  * @property {Survivors} live
  * @property {Survivors} peak
+ */
+
+/**
+ * In preorder. A node's parent lies `rise` levels above the node before it.
+ * @typedef {{ rise: number[], call: number[] }} Tree
+ */
+
+/**
+ * What a command needs to give the page's figures. Each option follows a space.
+ * @typedef {object} Commands
+ * @property {string} trace Quoted for a shell.
+ * @property {string} at
+ * @property {string} filters Without the times of birth.
+ * @property {(string | null)[]} bounds For each edge, its moment as a bound for those.
  */
 
 /**
@@ -49,8 +73,8 @@ import { byId } from "view/dom.js";
  * @property {boolean} complete
  * @property {string[]} warnings
  * @property {string} filters In words; empty if there are none.
- * @property {string} trace Quoted for a shell.
- * @property {string} options What a command needs to find the same sites, after a space.
+ * @property {boolean} isShare Whether the figure of the peak is only these blocks' share of it.
+ * @property {number | null} endedEarlier How many processes the live figures leave out.
  */
 
 /**
@@ -63,6 +87,7 @@ import { byId } from "view/dom.js";
 /**
  * In the order of their nodes. `step` is a stack's node less that of the stack before it. The
  * variances and the size classes of the sampled blocks are empty unless the trace is sampled.
+ * A site that is left out is one past the last.
  * @typedef {{ step: number[], site: number[], count: number[], bytes: number[],
  *   variances: Record<Metric, number[]>, sizeClasses: number[][] }} Stacks
  */
@@ -81,7 +106,10 @@ import { byId } from "view/dom.js";
  * @property {string} note What it calls, or whose it is, in words.
  * @property {"growing" | "steady" | "transient"} trend
  * @property {string | null} rate How fast it grows, in words, if it does.
+ * @property {number} growth The same in bytes a second.
+ * @property {number} size The most that it is known to have held at once.
  * @property {Sparse} changes Of its live bytes, by column.
+ * @property {Sparse} spikes Its highest live bytes, in the columns where they rose above both edges.
  * @property {Sparse} sizes
  * @property {Sparse} lifetimes
  * @property {string[]} holders The main ways in which its blocks are held, if there is a graph.
@@ -89,20 +117,16 @@ import { byId } from "view/dom.js";
 
 /**
  * What the resident memory consists of, and the sites that pin it or leave it untouched.
- * @typedef {{ headline: string, parts: [string, number][], lists: [string, [string, number][]][],
+ * @typedef {{ headline: string, parts: [string, number][], lists: SiteList[],
  *   caveats: string[] }} Split
+ * @typedef {{ meaning: string, sites: [site: number, bytes: number][], more: number }} SiteList
  */
 
 /** @typedef {[index: number, value: number][]} Sparse */
 
-/** @returns {Promise<Data>} */
-async function unpack() {
-  const text = atob(byId("data").textContent);
-  const packed = new Uint8Array(text.length);
-  for (let at = 0; at < text.length; at++) packed[at] = text.charCodeAt(at);
-  const unpacked = new Blob([packed]).stream().pipeThrough(new DecompressionStream("gzip"));
-  return new Response(unpacked).json();
-}
-
-export const data = await unpack();
+/** @type {Data} */
+export const data = await unpack(part);
 export const columns = data.edges.length - 1;
+/** No allocation was recorded, so there is no history and no stack to show. */
+export const hasOnlyGraph =
+  (data.isInspection || data.sites.length === 0) && data.graphs.views.length > 0;

@@ -1,28 +1,42 @@
 // One site in full: its history, sizes, lifetimes and largest stacks.
 
 import { END, START } from "view/axes.js";
+import { command } from "view/commands.js";
 import { data } from "view/data.js";
 import { button, html } from "view/dom.js";
-import { figure, METRICS, sum, TILDE, weights } from "view/figures.js";
+import { figure, METRICS, sum, weights } from "view/figures.js";
 import * as format from "view/format.js";
-import { sparkline } from "view/sparkline.js";
+import { placesOf } from "view/holders.js";
 import {
   colour,
   fullName,
   fullPlace,
+  functionName,
   place,
   seriesOfSite,
   shortName,
   siteCall,
 } from "view/names.js";
-import { callsOf, stacksOfSite } from "view/stacks.js";
-import { flameSite, range } from "view/state.js";
+import { amountText, number, TILDE } from "view/numbers.js";
+import { sparkline } from "view/sparkline.js";
+import { callTree, stacksOfSite } from "view/stacks.js";
+import { flameSite, heldSite, leakingSite, leakView, range } from "view/state.js";
 
 /** @import { Metric, Sparse } from "view/data.js" */
 /** @import { Child } from "view/dom.js" */
 
 const STACKS = 5;
 const MOST_FRAMES = 10_000;
+
+const leaksByView = data.graphs.views.map((view) => new Map(view.leakedBySite));
+
+/**
+ * In the graph whose leaks are on show.
+ * @param {number} site
+ */
+export function leakedBytes(site) {
+  return leaksByView[leakView.value]?.get(data.sites[site].number)?.[0] ?? 0;
+}
 
 /**
  * @param {string} title
@@ -42,7 +56,7 @@ function histogram(classes, labels) {
   const rows = classes.flatMap(([index, count]) => [
     html("span", {}, labels[index]),
     html("i", { style: `width: ${(100 * count) / most}%` }),
-    html("data", { value: count }, TILDE + format.count(count)),
+    number("blocks", count, "count"),
   ]);
   return html("div", { class: "histogram" }, ...rows);
 }
@@ -60,7 +74,7 @@ function frame(call, site) {
   return html(
     "li",
     { class: siteCall(site) === call ? "own" : inLibrary(call) ? "muted" : undefined },
-    html("code", { title: fullName(call) }, shortName(data.calls.function[call])),
+    html("code", { title: fullName(call) }, functionName(shortName(data.calls.function[call]))),
     html("span", { class: "muted", title: fullPlace(call) }, place(call)),
   );
 }
@@ -73,12 +87,12 @@ function frame(call, site) {
 function frames(stack, site) {
   /** @type {number[][]} */
   const runs = [];
-  for (const call of callsOf(stack).slice(0, MOST_FRAMES)) {
+  for (const call of callTree.callsOf(stack).slice(0, MOST_FRAMES)) {
     const run = runs.at(-1);
     if (run && inLibrary(run[0]) && inLibrary(call)) run.push(call);
     else runs.push([call]);
   }
-  const list = html("ol", { class: "frames", tabindex: -1 });
+  const list = html("ol", { class: "frames", tabindex: 0 });
   for (const run of runs) {
     const items = run.map((call) => frame(call, site));
     if (run.length <= 2 || run.includes(siteCall(site))) {
@@ -119,22 +133,50 @@ function largestStacks(site) {
 }
 
 /** @param {number} site */
+function holdersAndLeaks(site) {
+  const { number, holders } = data.sites[site];
+  const { views } = data.graphs;
+  const leaked = leaksByView[leakView.value]?.get(number);
+  const isHeld = views.some((_, view) => placesOf(view, number).length > 0);
+  const toHolders = button(
+    { id: "to-holders", class: "plain" },
+    () => heldSite.set(number),
+    "Show in the holders",
+  );
+  const toLeaks = button(
+    { id: "to-leaks", class: "plain" },
+    () => leakingSite.set(number),
+    "Show in the leaks",
+  );
+  const lines = holders.map((line) =>
+    html("p", { class: "holder" }, line.replaceAll(" -> ", " → ")),
+  );
+  const leak =
+    leaked && `${amountText(leaked)} are leaked, in the graph taken ${views[leakView.value].age}.`;
+  const links = html("p", { class: "next" }, isHeld && toHolders, leaked && toLeaks);
+  const parts = [...lines, leak && html("p", { class: "bad" }, leak), links];
+  return (lines.length > 0 || isHeld || leaked) && part("Held by", ...parts);
+}
+
+/** @param {number} site */
 export function details(site) {
-  const { number, sizes, lifetimes, holders } = data.sites[site];
+  const { number, sizes, lifetimes } = data.sites[site];
   const { picture, highest } = sparkline(site);
   const times = [START, END].map((time) => html("span", {}, format.time(time)));
   const ends = html("p", { class: "ends muted" }, ...times);
-  const command = `heaptrace show ${data.heading.trace} ${number}${data.heading.options}`;
-  const toFlame = button({ class: "plain" }, () => flameSite.set(site), "Show in the flame graph");
-  const heldBy = holders.map((line) => html("p", { class: "holder" }, line));
+  const toFlame = button(
+    { id: "to-flame", class: "plain" },
+    () => flameSite.set(site),
+    "Show in the flame graph",
+  );
   const charts = html(
     "div",
     { class: "charts" },
-    heldBy.length > 0 && part("Held by", ...heldBy),
+    holdersAndLeaks(site),
     part(`Live bytes, up to ${TILDE}${format.bytes(highest)}`, picture, ends),
     part("Sizes of all its blocks", histogram(sizes, data.sizeLabels)),
     part("Lifetimes of its freed blocks", histogram(lifetimes, data.lifetimeLabels)),
-    html("p", { class: "next" }, toFlame, html("code", { class: "muted" }, command)),
+    html("p", { class: "next" }, toFlame, command("show", { site: number, range: range.value })),
   );
   const classes = `details ${colour(seriesOfSite[site])}`;
   return html("div", { class: classes }, largestStacks(site), charts);

@@ -58,6 +58,15 @@ export function button(attributes, action, ...children) {
   return element;
 }
 
+/**
+ * A sentence of the reports, which put commands between backticks.
+ * @param {string} text
+ */
+export function sentence(text) {
+  const pieces = text.split(/`([^`]+)`/);
+  return pieces.map((piece, at) => (at % 2 === 1 ? html("code", {}, piece) : piece));
+}
+
 /** @param {string} id */
 export function byId(id) {
   const element = document.getElementById(id);
@@ -68,6 +77,30 @@ export function byId(id) {
 /** @param {string} id */
 export function inputById(id) {
   return /** @type {HTMLInputElement} */ (byId(id));
+}
+
+/**
+ * Redraws a part of the page, and gives the focus back to the control that has the same id.
+ * @param {Element} container
+ * @param {() => void} redraw
+ */
+export function keepingFocus(container, redraw) {
+  const before = document.activeElement;
+  const isInside = container.contains(before);
+  redraw();
+  if (!isInside || !before || before.isConnected) return;
+  const heir = document.getElementById(before.id) ?? container.querySelector("button, [tabindex]");
+  if (heir instanceof HTMLElement) heir.focus({ preventScroll: true });
+}
+
+/**
+ * Scrolls to a section, and lets the keyboard go on from there.
+ * @param {Element} section
+ */
+export function goTo(section) {
+  section.setAttribute("tabindex", "-1");
+  section.scrollIntoView();
+  if (section instanceof HTMLElement) section.focus({ preventScroll: true });
 }
 
 /**

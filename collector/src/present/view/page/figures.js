@@ -5,22 +5,24 @@ import { data } from "view/data.js";
 import { html } from "view/dom.js";
 import * as format from "view/format.js";
 import { evaluate } from "view/formula.js";
+import { number, rounded } from "view/numbers.js";
 import { stackCount } from "view/stacks.js";
 
 /** @import { Metric, Survivors } from "view/data.js" */
+/** @import { Unit } from "view/numbers.js" */
 /** @import { Range } from "view/state.js" */
 /** @typedef {Record<Metric, ArrayLike<number>>} ByStack For each metric, a number for each stack. */
 
 /**
  * A metric is `ranged` if it can be narrowed to a range of births.
- * @type {Record<Metric, { label: string, inBytes: boolean, ranged: boolean }>}
+ * @type {Record<Metric, { label: string, unit: Unit, ranged: boolean }>}
  */
 export const METRICS = {
-  "peak-bytes": { label: "At peak", inBytes: true, ranged: true },
-  "live-bytes": { label: `Live ${data.moment.name}`, inBytes: true, ranged: true },
-  "live-count": { label: "Live blocks", inBytes: false, ranged: true },
-  allocations: { label: "Allocations", inBytes: false, ranged: false },
-  "allocated-bytes": { label: "Allocated", inBytes: true, ranged: false },
+  "peak-bytes": { label: "At peak", unit: "bytes", ranged: true },
+  "live-bytes": { label: `Live ${data.moment.name}`, unit: "bytes", ranged: true },
+  "live-count": { label: "Live blocks", unit: "count", ranged: true },
+  allocations: { label: "Allocations", unit: "count", ranged: false },
+  "allocated-bytes": { label: "Allocated", unit: "bytes", ranged: false },
 };
 export const ALL_METRICS = /** @type {Metric[]} */ (Object.keys(METRICS));
 export const ALL_STACKS = Array.from({ length: stackCount }, (_, stack) => stack);
@@ -89,7 +91,7 @@ export function sum(values, stacks) {
 function estimate(metric, range, stacks) {
   const value = sum(weights(range)[metric], stacks);
   if (!data.sampling) return { value, low: value, high: value };
-  const unit = METRICS[metric].inBytes ? "bytes" : "count";
+  const { unit } = METRICS[metric];
   const allocated = unit === "bytes" ? "allocated-bytes" : "allocations";
   const inputs = {
     value,
@@ -104,9 +106,6 @@ function estimate(metric, range, stacks) {
   return { value, low, high };
 }
 
-/** Marks a figure as an estimate. It is empty unless the trace is sampled. */
-export const TILDE = data.sampling ? "~" : "";
-
 /**
  * A rounded sum that shows its exact value on hover. An estimate is followed by its interval.
  * @param {Metric} metric
@@ -115,17 +114,23 @@ export const TILDE = data.sampling ? "~" : "";
  */
 export function figure(metric, range, stacks) {
   const { value, low, high } = estimate(metric, range, stacks);
-  const { inBytes } = METRICS[metric];
-  const round = inBytes ? format.bytes : format.count;
+  const { unit } = METRICS[metric];
   // Large blocks are always sampled, so some figures of a sampled trace are exact.
-  const mark = low === high ? "" : TILDE;
-  const title = mark + format.exact(value) + (inBytes ? " bytes" : "");
-  const attributes = { value, title, "data-metric": metric, class: value ? undefined : "muted" };
-  const element = html("data", attributes, mark + round(value));
-  if (mark) {
+  const element = number(metric, value, unit, low !== high);
+  if (low !== high) {
+    const round = (/** @type {number} */ end) => rounded(end, unit, true);
     const title = `95% interval: ${format.exact(low)} to ${format.exact(high)}`;
     const ends = `${round(low)}–${round(high)}`.replace(/( \w+)(–.*\1)$/, "$2");
     element.append(" ", html("small", { title }, `(${ends})`));
   }
   return element;
+}
+
+/**
+ * How many blocks are live, with the noun.
+ * @param {Range | null} range
+ */
+export function blocks(range) {
+  const count = figure("live-count", range, ALL_STACKS);
+  return [count, count.value === "1" ? " block" : " blocks"];
 }

@@ -3,8 +3,8 @@
 // A frame finds its children only when they are asked for, so the cost follows what is drawn.
 
 import { data } from "view/data.js";
-import { OTHER, seriesOfSite } from "view/names.js";
-import { endOf, firstStackOf, nodeOf, parentOf, stackCount } from "view/stacks.js";
+
+/** @import { CallTree } from "view/call-tree.js" */
 
 /**
  * A node of the call tree, and the stacks from `first` up to `end` that reach the frame through it.
@@ -20,13 +20,11 @@ import { endOf, firstStackOf, nodeOf, parentOf, stackCount } from "view/stacks.j
  * @property {Frame[]} [children]
  */
 
-/** @param {number} node */
-function functionOf(node) {
-  return data.calls.function[data.tree.call[node]];
-}
-
-/** @param {(stack: number) => number} value */
-function runningSums(value) {
+/**
+ * @param {number} stackCount
+ * @param {(stack: number) => number} value
+ */
+export function runningSums(stackCount, value) {
   const sums = new Float64Array(stackCount + 1);
   for (let stack = 0; stack < stackCount; stack++) sums[stack + 1] = sums[stack] + value(stack);
   return sums;
@@ -36,23 +34,21 @@ function runningSums(value) {
  * @param {Float64Array} sums
  * @param {Member[]} members
  */
-function weigh(sums, members) {
+export function weigh(sums, members) {
   return members.reduce((weight, { first, end }) => weight + sums[end] - sums[first], 0);
 }
 
 export class FlameTree {
   /**
+   * @param {CallTree} calls
    * @param {(stack: number) => number} weightOf
    * @param {{ inverted: boolean, libraries: boolean }} options
    */
-  constructor(weightOf, options) {
+  constructor(calls, weightOf, options) {
+    const { stackCount } = calls;
+    this.calls = calls;
     this.options = options;
-    this.sums = runningSums(weightOf);
-    this.seriesSums = Array.from({ length: OTHER }, (_, series) =>
-      runningSums((stack) =>
-        seriesOfSite[data.stacks.site[stack]] === series ? weightOf(stack) : 0,
-      ),
-    );
+    this.sums = runningSums(stackCount, weightOf);
     const members = [{ node: 0, first: 0, end: stackCount }];
     /** @type {Frame} */
     this.root = { id: -1, parent: null, weight: this.sums[stackCount], members };
@@ -67,7 +63,7 @@ export class FlameTree {
     /** @type {Map<number, Frame>} */
     const found = new Map();
     const add = (/** @type {Member} */ member) => {
-      const id = functionOf(member.node);
+      const id = this.calls.functionOf(member.node);
       const child = found.get(id) ?? { id, parent: frame, weight: 0, members: [] };
       child.weight += this.sums[member.end] - this.sums[member.first];
       child.members.push(member);
@@ -80,9 +76,14 @@ export class FlameTree {
     return (frame.children = [...found.values()].sort((a, b) => b.weight - a.weight));
   }
 
+  /** @param {number} id A function. */
+  hides(id) {
+    return !this.options.libraries && data.functions.library[id];
+  }
+
   /** @param {number} node */
   #hides(node) {
-    return !this.options.libraries && data.functions.library[functionOf(node)];
+    return this.hides(this.calls.functionOf(node));
   }
 
   /**
@@ -90,6 +91,7 @@ export class FlameTree {
    * @param {(member: Member) => void} add
    */
   #callees(member, add) {
+    const { endOf, firstStackOf } = this.calls;
     for (let node = member.node + 1; node < endOf[member.node];) {
       const [first, end] = [firstStackOf[node], firstStackOf[endOf[node]]];
       const weighs = this.sums[end] > this.sums[first];
@@ -107,23 +109,13 @@ export class FlameTree {
    * @param {(member: Member) => void} add
    */
   #callers(member, add) {
+    const { nodeOf, parentOf } = this.calls;
     for (let stack = member.first; stack < member.end; stack++) {
       if (this.sums[stack + 1] === this.sums[stack]) continue;
       let node = member.node === 0 ? nodeOf[stack] : parentOf[member.node];
       while (node !== 0 && this.#hides(node)) node = parentOf[node];
       if (node !== 0) add({ node, first: stack, end: stack + 1 });
     }
-  }
-
-  /**
-   * The series that has most of a frame's weight, if any does.
-   * @param {Frame} frame
-   */
-  series(frame) {
-    const most = this.seriesSums.findIndex(
-      (sums) => weigh(sums, frame.members) > frame.weight * 0.75,
-    );
-    return most < 0 ? OTHER : most;
   }
 
   /**
@@ -143,9 +135,10 @@ export class FlameTree {
    * @param {boolean[]} wanted
    */
   stacksThrough(wanted) {
+    const { endOf, firstStackOf } = this.calls;
     const members = [];
     for (let node = 1; node < endOf[0];) {
-      const hit = wanted[functionOf(node)];
+      const hit = wanted[this.calls.functionOf(node)];
       if (hit) members.push({ node, first: firstStackOf[node], end: firstStackOf[endOf[node]] });
       node = hit ? endOf[node] : node + 1;
     }

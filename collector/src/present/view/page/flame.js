@@ -1,14 +1,11 @@
 // Draws a flame tree, and follows the pointer and the keys over it.
 
 import { data } from "view/data.js";
-import { byId, fill, html, onKeys, onWidthChange } from "view/dom.js";
-import { figure, METRICS } from "view/figures.js";
-import * as format from "view/format.js";
-import { colour, fullPlace, shortName } from "view/names.js";
-import { range } from "view/state.js";
-import { hideTooltip, showTooltip, tooltipRow } from "view/tooltip.js";
+import { fill, html, onKeys, onWidthChange } from "view/dom.js";
+import { fullPlace, functionName, scopes, shortName } from "view/names.js";
+import { hideTooltip, showTooltip } from "view/tooltip.js";
 
-/** @import { Metric } from "view/data.js" */
+/** @import { Weighing } from "view/flame-card.js" */
 /** @import { FlameTree, Frame } from "view/flame-tree.js" */
 /** @typedef {{ frame: Frame, left: number, width: number }} Box In shares of the graph's width. */
 
@@ -19,7 +16,7 @@ const LETTER_PIXELS = 6.7;
 const MOST_ROWS = 300;
 
 export class Flame {
-  #element = byId("flame");
+  #element;
   /** @type {Frame[][]} */
   #rows = [];
   /** @type {Map<Frame, HTMLElement>} */
@@ -28,19 +25,22 @@ export class Flame {
   #frames = new WeakMap();
   /** @type {boolean[] | null} */
   #matches = null;
-  #tree;
-  #metric;
-  #zoomed;
+  #weighing;
+  #onZoom;
   #cursor;
 
   /**
+   * @param {HTMLElement} element
    * @param {FlameTree} tree
-   * @param {Metric} metric
+   * @param {Weighing} weighing
+   * @param {() => void} onZoom Also called for each new tree.
    */
-  constructor(tree, metric) {
-    this.#tree = tree;
-    this.#metric = metric;
-    this.#zoomed = this.#cursor = tree.root;
+  constructor(element, tree, weighing, onZoom) {
+    this.#element = element;
+    this.#onZoom = onZoom;
+    this.tree = tree;
+    this.#weighing = weighing;
+    this.zoomed = this.#cursor = tree.root;
     this.#draw();
     this.#followPointer();
     this.#followKeys();
@@ -50,25 +50,26 @@ export class Flame {
   /**
    * Stays zoomed in as far as the new tree has the same frames.
    * @param {FlameTree} tree
-   * @param {Metric} metric
+   * @param {Weighing} weighing
    */
-  show(tree, metric) {
+  show(tree, weighing) {
     let frame = tree.root;
-    for (const { id } of pathTo(this.#zoomed).slice(1)) {
+    for (const { id } of pathTo(this.zoomed).slice(1)) {
       const next = tree.children(frame).find((child) => child.id === id);
       if (!next) break;
       frame = next;
     }
-    this.#tree = tree;
-    this.#metric = metric;
+    this.tree = tree;
+    this.#weighing = weighing;
     this.zoom(frame);
   }
 
   /** @param {Frame} frame */
-  zoom(frame = this.#tree.root) {
-    this.#zoomed = this.#cursor = frame;
+  zoom(frame = this.tree.root) {
+    this.zoomed = this.#cursor = frame;
     hideTooltip();
     this.#draw();
+    this.#onZoom();
   }
 
   /** @param {boolean[] | null} matches By function. */
@@ -83,12 +84,12 @@ export class Flame {
   #layOut() {
     const least = LEAST_PIXELS / Math.max(300, this.#element.clientWidth);
     /** @type {Box[][]} */
-    const rows = pathTo(this.#zoomed).map((frame) => [{ frame, left: 0, width: 1 }]);
+    const rows = pathTo(this.zoomed).map((frame) => [{ frame, left: 0, width: 1 }]);
     for (let depth = 0; depth < MOST_ROWS; depth++) {
       const row = rows[rows.length - 1].flatMap(({ frame, left }) => {
         const boxes = [];
-        for (const child of this.#tree.children(frame)) {
-          const width = child.weight / this.#zoomed.weight;
+        for (const child of this.tree.children(frame)) {
+          const width = child.weight / this.zoomed.weight;
           if (width < least) break;
           boxes.push({ frame: child, left, width });
           left += width;
@@ -102,21 +103,28 @@ export class Flame {
   }
 
   #draw() {
-    const rows = this.#tree.root.weight > 0 ? this.#layOut() : [];
+    const rows = this.tree.root.weight > 0 ? this.#layOut() : [];
     const pixels = this.#element.clientWidth;
-    const zoomedDepth = pathTo(this.#zoomed).length - 1;
+    const zoomedDepth = pathTo(this.zoomed).length - 1;
     this.#rows = rows.map((row) => row.map((box) => box.frame));
     this.#elements.clear();
     rows.forEach((row, depth) => {
       for (const { frame, left, width } of row) {
         const name = frame.parent ? shortName(frame.id) : "all";
+        const paint = this.#weighing.paint(frame);
+        const kinds = [
+          paint.class,
+          depth < zoomedDepth && "above",
+          data.functions.marker[frame.id] && "unknown",
+        ];
         const attributes = {
+          ...paint,
           role: "treeitem",
           "aria-level": depth + 1,
           "aria-label": name,
           "data-weight": frame.weight,
-          class: `${colour(this.#tree.series(frame))}${depth < zoomedDepth ? " above" : ""}`,
-          style: `top:${depth * ROW}px;left:${100 * left}%;width:${100 * width}%;--shade:${frame.id % 4}`,
+          class: kinds.filter(Boolean).join(" "),
+          style: `top:${depth * ROW}px;left:${100 * left}%;width:${100 * width}%;${paint.style}`,
         };
         const element = html("div", attributes, label(name, width * pixels));
         this.#elements.set(frame, element);
@@ -126,29 +134,32 @@ export class Flame {
     const none = rows.length === 0 && html("p", { class: "empty" }, "No blocks to show.");
     fill(this.#element, [...this.#elements.values(), none]);
     this.#element.style.height = rows.length ? `${rows.length * ROW}px` : "";
-    byId("flame-reset").hidden = !this.#zoomed.parent;
     this.highlight(this.#matches);
-    this.#mark(this.#elements.has(this.#cursor) ? this.#cursor : this.#zoomed);
+    this.#mark(this.#elements.has(this.#cursor) ? this.#cursor : this.zoomed);
   }
 
   /** @param {Frame} frame */
   #mark(frame) {
     this.#elements.get(this.#cursor)?.removeAttribute("id");
     this.#cursor = frame;
-    this.#elements.get(frame)?.setAttribute("id", "flame-cursor");
+    this.#elements.get(frame)?.setAttribute("id", `${this.#element.id}-cursor`);
   }
 
   /** @param {Frame} frame */
   #describe(frame) {
-    const stacks = this.#tree.stacks(frame.members);
-    const call = data.tree.call[frame.members[0].node];
+    const stacks = this.tree.stacks(frame.members);
+    const { callOf } = this.tree.calls;
+    const call = callOf[frame.members[0].node];
     const file = frame.parent && data.files[data.calls.file[call]];
-    const oneLine = frame.members.every(({ node }) => data.tree.call[node] === call);
+    const oneLine = frame.members.every(({ node }) => callOf[node] === call);
+    const [name, full] = frame.parent
+      ? [shortName(frame.id), data.functions.name[frame.id]]
+      : ["all", "all"];
     return [
-      html("p", {}, html("code", {}, frame.parent ? data.functions.name[frame.id] : "all")),
+      html("p", {}, html("code", {}, functionName(name))),
+      full !== name && html("p", { class: "muted full-name" }, full),
       file && html("p", { class: "muted" }, oneLine ? fullPlace(call) : file),
-      tooltipRow(null, METRICS[this.#metric].label, figure(this.#metric, range.value, stacks)),
-      tooltipRow(null, "Share", format.percent(frame.weight, this.#tree.root.weight)),
+      ...this.#weighing.rows(stacks, this.tree.root.weight),
     ];
   }
 
@@ -183,14 +194,23 @@ export class Flame {
       const row = this.#rows[pathTo(this.#cursor).length - 1] ?? [];
       return row[row.indexOf(this.#cursor) + step];
     };
-    const below = () => this.#tree.children(this.#cursor).find((it) => this.#elements.has(it));
+    const below = () => this.tree.children(this.#cursor).find((it) => this.#elements.has(it));
+    const zoomTo = (/** @type {Frame} */ frame) => {
+      this.zoom(frame);
+      this.#moveTo(frame);
+    };
     onKeys(this.#element, {
       ArrowLeft: () => this.#moveTo(beside(-1)),
       ArrowRight: () => this.#moveTo(beside(1)),
       ArrowUp: () => this.#moveTo(this.#cursor.parent),
       ArrowDown: () => this.#moveTo(below()),
-      Enter: () => this.zoom(this.#cursor),
-      Escape: () => this.zoom(),
+      Home: () => this.#moveTo(this.tree.root),
+      Enter: () => zoomTo(this.#cursor),
+      " ": () => zoomTo(this.#cursor),
+      Escape: () => zoomTo(this.tree.root),
+    });
+    this.#element.addEventListener("focus", () => {
+      if (this.#element.matches(":focus-visible")) this.#moveTo(this.#cursor);
     });
     this.#element.addEventListener("blur", hideTooltip);
   }
@@ -204,9 +224,9 @@ export class Flame {
 function label(name, pixels) {
   const room = pixels / LETTER_PIXELS - 1;
   if (room < 3) return null;
-  const scopes = name.split(/::(?![^<]*>)/);
-  while (scopes.length > 1 && scopes.join("::").length > room) scopes.shift();
-  return scopes.join("::");
+  const parts = name.length > room ? scopes(name) : [name];
+  while (parts.length > 1 && parts.join("::").length > room) parts.shift();
+  return parts.join("::");
 }
 
 /**

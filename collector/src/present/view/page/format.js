@@ -37,6 +37,14 @@ export function count(value) {
 }
 
 /**
+ * For an estimate, whose last digits mean nothing.
+ * @param {number} value
+ */
+export function roughCount(value) {
+  return scaled(value, 1000, ["", "k", "M", "G", "T"]);
+}
+
+/**
  * @param {number} value
  * @param {string} noun
  */
@@ -55,13 +63,18 @@ export function percent(part, whole) {
   return `${Number(share.toFixed(1))}%`;
 }
 
-/** @param {number} seconds */
-export function time(seconds) {
+/**
+ * @param {number} seconds
+ * @param {number} step How near another time may be that must not read the same.
+ */
+export function time(seconds, step = Infinity) {
   if (seconds === 0) return "0";
-  if (seconds < 0.9995) return `${Number((seconds * 1000).toFixed(seconds < 0.01 ? 1 : 0))} ms`;
-  if (seconds < 59.995) return `${Number(seconds.toFixed(2))} s`;
-  const whole = Math.round(seconds);
-  const parts = [whole / 86_400, (whole / 3600) % 24, (whole / 60) % 60, whole % 60];
-  const words = parts.map((part, at) => (part >= 1 ? Math.floor(part) + "dhms"[at] : ""));
-  return words.filter(Boolean).join(" ");
+  const usual = seconds < 0.01 ? 4 : seconds < 1 ? 3 : seconds < 60 ? 2 : 0;
+  const decimals = Math.min(9, Math.max(usual, Math.ceil(-Math.log10(step / 10))));
+  const value = Number(seconds.toFixed(decimals));
+  if (value < 1) return `${Number((value * 1000).toFixed(6))} ms`;
+  if (value < 60) return `${value} s`;
+  const larger = [value / 86_400, (value / 3600) % 24, (value / 60) % 60].map(Math.floor);
+  const parts = [...larger, Number((value % 60).toFixed(decimals))];
+  return parts.flatMap((part, at) => (part > 0 ? [part + "dhms"[at]] : [])).join(" ");
 }

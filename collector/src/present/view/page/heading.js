@@ -1,51 +1,20 @@
-// The top of the page: what ran, the totals, what was not seen, and the choice of theme.
+// The top of the page: what ran, what was not seen or is left out, and the choice of theme.
 
 import { data } from "view/data.js";
-import { button, byId, fill, html } from "view/dom.js";
-import { ALL_STACKS, figure, METRICS, TILDE } from "view/figures.js";
+import { byId, html, sentence } from "view/dom.js";
 import * as format from "view/format.js";
-import { place, siteCall, siteName } from "view/names.js";
-import { openSite } from "view/state.js";
+import { recall, remember } from "view/memory.js";
+import { part } from "view/parts.js";
 
-/** @import { Child } from "view/dom.js" */
-
-/**
- * @param {string} label
- * @param {Child} value
- * @param {Child[]} note
- */
-function tile(label, value, ...note) {
-  const parts = [html("dd", { class: "value" }, value), html("dd", { class: "muted" }, ...note)];
-  return html("div", { class: "card" }, html("dt", { class: "muted" }, label), ...parts);
-}
-
-/** Names the report's first site: the largest that grows, or else the largest. */
-function answerTile() {
-  if (data.sites.length === 0) return tile("Growing", "Nothing", "no allocation was seen");
-  const growing = data.sites.filter((site) => site.trend === "growing").length;
-  const name = button({ class: "link" }, () => openSite.set(0), siteName(0));
-  /** @param {(string | false)[]} parts */
-  const note = (...parts) => parts.filter(Boolean).join(" · ");
-  if (growing === 0) {
-    const when = data.moment.chosen ? data.moment.name : "at the peak";
-    return tile(`Largest ${when}`, name, note(place(siteCall(0)), "no site keeps growing"));
-  }
-  const rate = TILDE + data.sites[0].rate;
-  const others = growing > 1 && `and ${format.counted(growing - 1, "more site")}`;
-  const element = tile("Growing", name, note(rate, place(siteCall(0)), others));
-  element.classList.add("answer");
-  return element;
-}
-
-function showTotals() {
-  /** @param {import("view/data.js").Metric} metric */
-  const total = (metric) => figure(metric, null, ALL_STACKS);
-  fill(byId("totals"), [
-    answerTile(),
-    tile("Peak", total("peak-bytes"), data.peakTime !== null && `at ${format.time(data.peakTime)}`),
-    tile(METRICS["live-bytes"].label, total("live-bytes"), "in ", total("live-count"), " blocks"),
-    tile("Allocations", total("allocations"), "of ", total("allocated-bytes"), " in all"),
-  ]);
+function leftOut() {
+  const { sites, stacks, snapshots } = data.leftOut;
+  const parts = [
+    sites > 0 && `the rows of ${format.counted(sites, "small site")}`,
+    stacks > 0 && `the frames of ${format.counted(stacks, "small stack")}`,
+    snapshots > 0 && `the marks of ${format.counted(snapshots, "older snapshot")}`,
+  ].filter(Boolean);
+  const list = new Intl.ListFormat("en").format(parts.map(String));
+  return parts.length > 0 && `To stay small, the page leaves out ${list}. The totals are whole.`;
 }
 
 function showNotices() {
@@ -54,9 +23,11 @@ function showNotices() {
     data.sampling &&
     `One allocation per ${format.roundBytes(data.sampling.bytes)} was sampled. Figures marked ~ are ` +
       "estimates, and their 95% intervals follow in brackets.";
-  const notices = [filters && `Filtered: ${filters}.`, sampled, ...warnings].filter(Boolean);
+  // The bar at the top names a process that was chosen in the page.
+  const filtered = filters && filters !== `pid ${part}` && `Filtered: ${filters}.`;
+  const notices = [filtered, sampled, ...warnings, leftOut()].filter(Boolean);
   byId("notices").classList.toggle("grave", !complete);
-  byId("notices").append(...notices.map((text) => html("li", {}, text)));
+  byId("notices").append(...notices.map((text) => html("li", {}, ...sentence(String(text)))));
 }
 
 function offerThemes() {
@@ -67,9 +38,12 @@ function offerThemes() {
     document.documentElement.style.colorScheme = dark ? "dark" : "light";
     toggle.ariaPressed = String(dark);
   };
-  choose(system.matches);
+  choose((recall("dark") ?? String(system.matches)) === "true");
   system.addEventListener("change", () => choose(system.matches));
-  toggle.addEventListener("click", () => choose(toggle.ariaPressed !== "true"));
+  toggle.addEventListener("click", () => {
+    choose(toggle.ariaPressed !== "true");
+    remember("dark", String(toggle.ariaPressed));
+  });
 }
 
 export function showHeading() {
@@ -77,7 +51,6 @@ export function showHeading() {
   document.title = `${program} · heaptrace`;
   byId("command").textContent = byId("command").title = command;
   byId("outcome").textContent = `${outcome} · ${coverage}`;
-  showTotals();
   showNotices();
   offerThemes();
 }

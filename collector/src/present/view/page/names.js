@@ -14,12 +14,52 @@ export function shortName(id) {
 }
 
 /**
- * A call's source file and line, or else its module.
+ * A name's scopes, without the `::` inside template arguments. A closure stays with its function.
+ * @param {string} name
+ */
+export function scopes(name) {
+  const parts = [""];
+  let depth = 0;
+  for (const [piece] of name.matchAll(/operator[<>=-]+|->|::(?![{<])|[^]/g)) {
+    if (piece === "<" || piece === "(") depth++;
+    if (piece === ">" || piece === ")") depth--;
+    if (piece === "::" && depth <= 0) parts.push("");
+    else parts[parts.length - 1] += piece;
+  }
+  return parts;
+}
+
+/**
+ * Where it lacks room, it loses its scopes before the function's own name.
+ * @param {string} name
+ */
+export function functionName(name) {
+  const own = /** @type {string} */ (scopes(name).at(-1));
+  const outer = name.slice(0, Math.max(0, name.length - own.length - 2));
+  const parts = [
+    outer && html("span", { class: "scope" }, outer),
+    html("span", {}, name.slice(outer.length)),
+  ];
+  return html("span", { class: "function" }, ...parts);
+}
+
+/**
+ * In its module, as the reports write it. It is empty if the call's name has it.
+ * @param {number} call
+ */
+export function address(call) {
+  return data.calls.address[call] ? `0x${data.calls.address[call].toString(16)}` : "";
+}
+
+/**
+ * A call's source file and line, or else its module and address, or what a marker means.
  * @param {number} call
  */
 export function fullPlace(call) {
   const line = data.calls.line[call];
-  return data.files[data.calls.file[call]] + (line ? `:${line}` : "");
+  return (
+    data.files[data.calls.file[call]] + (line ? `:${line}` : address(call) && `+${address(call)}`)
+  );
 }
 
 /** @param {number} call */
@@ -43,7 +83,7 @@ export function siteName(site) {
 
 /** The series of the sites that have no colour of their own. */
 export const OTHER = data.series.length;
-export const seriesOfSite = new Uint8Array(data.sites.length).fill(OTHER);
+export const seriesOfSite = new Uint8Array(data.sites.length + 1).fill(OTHER);
 data.series.forEach((site, series) => (seriesOfSite[site] = series));
 
 /**

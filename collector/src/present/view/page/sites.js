@@ -1,61 +1,33 @@
 // The table of sites: sorted by any column, narrowed by text, and opened for details.
 
+import { pager } from "view/controls.js";
 import { data } from "view/data.js";
-import { details } from "view/details.js";
-import { button, byId, fill, html, inputById, onKeys } from "view/dom.js";
-import { ALL_METRICS, figure, METRICS, sum, TILDE, weights } from "view/figures.js";
+import { details, leakedBytes } from "view/details.js";
+import { button, byId, fill, html, inputById, keepingFocus, onKeys } from "view/dom.js";
+import { ALL_METRICS, figure, METRICS } from "view/figures.js";
 import * as format from "view/format.js";
-import { matcher } from "view/search.js";
-import { sparkline } from "view/sparkline.js";
 import * as names from "view/names.js";
+import { number, TILDE } from "view/numbers.js";
+import { listedSites } from "view/site-order.js";
+import { sparkline } from "view/sparkline.js";
 import { stacksOfSite } from "view/stacks.js";
-import { openSite, range } from "view/state.js";
+import { leakView, openSite, range } from "view/state.js";
 
-/** @import { Metric } from "view/data.js" */
-/** @typedef {Metric | "number" | "name" | "trend"} Key */
+/** @import { Key } from "view/site-order.js" */
 
 const FIRST_ROWS = 10;
 const LEADING_ROWS = 4;
-const MORE_ROWS = 100;
+const PAGE = 40;
 
 const table = byId("sites");
 const search = inputById("site-search");
-const more = byId("more-sites");
 
-/** Unless `reversed`, figures fall and the rest rise. */
-let order = { key: /** @type {Key} */ ("trend"), reversed: false };
-let limit = FIRST_ROWS;
+let order = { key: /** @type {Key} */ ("report"), reversed: false };
+/** The first row of the page on show, or `null` while the table has only its leading rows. */
+let first = /** @type {number | null} */ (null);
 
 function metrics() {
   return ALL_METRICS.filter((metric) => !range.value || METRICS[metric].ranged);
-}
-
-/**
- * @param {Key} key
- * @returns {(a: number, b: number) => number}
- */
-function comparison(key) {
-  const { sites } = data;
-  if (key === "number") return (a, b) => sites[a].number - sites[b].number;
-  if (key === "name") return (a, b) => names.siteName(a).localeCompare(names.siteName(b));
-  // The report's order has the growing sites first.
-  if (key === "trend") return (a, b) => a - b;
-  const values = weights(range.value)[key];
-  const sums = stacksOfSite.map((stacks) => sum(values, stacks));
-  return (a, b) => sums[b] - sums[a];
-}
-
-function chosenSites() {
-  const matches = matcher(search.value);
-  const values = weights(range.value);
-  const named = (/** @type {number} */ call) =>
-    !matches || matches(names.fullName(call)) || matches(names.fullPlace(call));
-  const hasBlocks = (/** @type {number} */ stack) =>
-    !range.value || values["live-count"][stack] > 0 || values["peak-bytes"][stack] > 0;
-  const sites = [...data.sites.keys()]
-    .filter((site) => data.sites[site].calls.some(named) && stacksOfSite[site].some(hasBlocks))
-    .sort(comparison(order.key));
-  return order.reversed ? sites.reverse() : sites;
 }
 
 /**
@@ -64,35 +36,38 @@ function chosenSites() {
  */
 function header(key, label) {
   const isFigure = key in METRICS;
-  const direction = isFigure === order.reversed ? "ascending" : "descending";
+  const direction = (isFigure || key === "trend") === order.reversed ? "ascending" : "descending";
   const sort = () => {
     order = { key, reversed: order.key === key && !order.reversed };
-    draw();
+    restart();
   };
   return html(
     "th",
     { class: isFigure ? "figure" : key, "aria-sort": order.key === key ? direction : undefined },
-    button({ id: `sort-${key}` }, sort, label),
+    button({ id: `sort-${key}`, title: label }, sort, label),
   );
 }
 
 /** @param {number} site */
 function row(site) {
-  const { number, note, trend, rate } = data.sites[site];
+  const { note, trend, rate } = data.sites[site];
   const call = names.siteCall(site);
   const open = openSite.value === site;
+  const leaked = leakedBytes(site);
+  const leak =
+    leaked > 0 && html("span", { class: "bad leak" }, "leaks ", number("leaked", leaked, "bytes"));
   const name = html(
     "button",
     { type: "button", id: `site-${site}`, "aria-expanded": open },
     names.swatch(names.seriesOfSite[site]),
-    html("code", { title: names.fullName(call) }, names.siteName(site)),
-    html("span", { class: "muted" }, names.place(call), note && ` ${note}`),
+    html("code", { title: names.fullName(call) }, names.functionName(names.siteName(site))),
+    html("span", { class: "muted where" }, leak, names.place(call), note && ` ${note}`),
   );
   const badge = html("span", { class: `badge ${trend}` }, trend);
   const element = html(
     "tr",
     { class: open ? "site open" : "site" },
-    html("td", { class: "number" }, String(number)),
+    html("td", { class: "number" }, String(data.sites[site].number)),
     html("td", { class: "name" }, name),
     html("td", { class: "trend" }, badge, rate && ` ${TILDE}${rate}`),
     html("td", { class: "history" }, sparkline(site).picture),
@@ -109,15 +84,31 @@ function wideRow(content) {
   return html("tr", {}, html("td", { class: "wide", colspan: 4 + metrics().length }, content));
 }
 
-function draw() {
-  const focused = table.contains(document.activeElement) && document.activeElement?.id;
-  const sites = chosenSites();
+/** @param {number[]} sites */
+function onShow(sites) {
+  if (first !== null) return sites.slice(first, first + PAGE);
   // The report's order can begin with many tiny growing sites, which must not hide the large ones.
-  const brief =
-    order.key === "trend" && !search.value && limit === FIRST_ROWS && sites.length > limit;
-  const leads = (/** @type {number} */ site, /** @type {number} */ at) =>
-    brief ? at < LEADING_ROWS || data.series.includes(site) : at < limit;
-  const shown = sites.filter((site, at) => leads(site, at) || site === openSite.value);
+  const isBrief = order.key === "report" && !search.value && sites.length > FIRST_ROWS;
+  if (!isBrief) return sites.slice(0, FIRST_ROWS);
+  const leading = new Set([...sites.slice(0, LEADING_ROWS), ...data.series, data.lead]);
+  for (const site of sites) if (leading.size < FIRST_ROWS) leading.add(site);
+  return sites.filter((site) => leading.has(site));
+}
+
+/** @param {number} to */
+function turn(to) {
+  const isFirstTurn = first === null;
+  first = to;
+  draw();
+  if (isFirstTurn) (nameButtons()[FIRST_ROWS] ?? nameButtons()[0]).focus();
+}
+
+function draw() {
+  const sites = listedSites(search.value, order);
+  const page = onShow(sites);
+  // A site that another section leads to is shown, whatever the table is narrowed to.
+  const open = openSite.value;
+  const shown = open === null || page.includes(open) ? page : [open, ...page];
   const headers = [
     header("number", "#"),
     header("name", "Site"),
@@ -126,15 +117,25 @@ function draw() {
     ...metrics().map((metric) => header(metric, METRICS[metric].label)),
   ];
   const none = sites.length === 0 && wideRow(html("p", { class: "empty" }, "No site to show."));
-  const body = html("tbody");
-  fill(body, [...shown.flatMap(row), none]);
-  fill(table, [html("thead", {}, html("tr", {}, ...headers)), body]);
+  const body = html("tbody", {}, ...shown.flatMap(row), none);
+  const more =
+    page.length < sites.length &&
+    button({ id: "more-sites", class: "plain" }, () => turn(0), "Show more");
+  const pages =
+    first === null ? more : pager("sites", { first, size: PAGE, count: sites.length }, turn);
+  keepingFocus(byId("sites-card"), () => {
+    fill(table, [html("thead", {}, html("tr", {}, ...headers)), body]);
+    fill(byId("sites-foot"), [pages]);
+  });
   byId("site-count").textContent =
-    (shown.length < sites.length ? `${shown.length} of ` : "") +
+    (page.length < sites.length ? `${page.length} of ` : "") +
     format.counted(sites.length, "site") +
     (range.value ? " with blocks born in the range" : "");
-  more.hidden = shown.length === sites.length;
-  if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
+}
+
+function restart() {
+  first &&= 0;
+  draw();
 }
 
 function nameButtons() {
@@ -144,28 +145,39 @@ function nameButtons() {
 /** @param {number} step */
 function moveFocus(step) {
   const buttons = nameButtons();
-  buttons[buttons.findIndex((it) => it === document.activeElement) + step]?.focus();
+  const isInDetails = document.activeElement?.closest(".details");
+  const from = isInDetails
+    ? document.getElementById(`site-${openSite.value}`)
+    : document.activeElement;
+  buttons[buttons.findIndex((it) => it === from) + step]?.focus();
 }
 
 export function showSites() {
+  byId("sites-card").hidden = false;
   draw();
-  search.addEventListener("input", draw);
-  more.addEventListener("click", () => {
-    const before = new Set(nameButtons().map((name) => name.id));
-    limit += MORE_ROWS;
-    draw();
-    const firstNew = nameButtons().find((name) => !before.has(name.id));
-    firstNew?.focus();
+  search.addEventListener("input", () => {
+    openSite.value = null;
+    restart();
   });
-  onKeys(table, { ArrowDown: () => moveFocus(1), ArrowUp: () => moveFocus(-1) });
+  onKeys(search, { ArrowDown: () => nameButtons()[0]?.focus() });
+  onKeys(table, {
+    ArrowDown: () => moveFocus(1),
+    ArrowUp: () => moveFocus(-1),
+    Home: () => nameButtons()[0]?.focus(),
+    End: () => nameButtons().at(-1)?.focus(),
+    Escape: () => openSite.set(null),
+  });
   range.onChange((before) => {
-    if (!before !== !range.value) order = { key: before ? "trend" : "live-bytes", reversed: false };
-    draw();
+    if (!before !== !range.value)
+      order = { key: before ? "report" : "live-bytes", reversed: false };
+    restart();
   });
-  openSite.onChange(() => {
+  leakView.onChange(draw);
+  openSite.onChange((before) => {
     draw();
-    const name = document.getElementById(`site-${openSite.value}`);
+    const name = document.getElementById(`site-${openSite.value ?? before}`) ?? nameButtons()[0];
+    if (openSite.value !== null)
+      name?.closest("tr")?.nextElementSibling?.scrollIntoView({ block: "nearest" });
     name?.focus();
-    name?.closest("tr")?.nextElementSibling?.scrollIntoView({ block: "nearest" });
   });
 }

@@ -17,11 +17,14 @@ export function sparkline(site) {
     live += changes.get(edge - 1) ?? 0;
     return { at: x.at(time), bytes: Math.max(0, live) };
   });
+  for (const [column, bytes] of data.sites[site].spikes) {
+    points.push({ at: (x.edge(column) + x.edge(column + 1)) / 2, bytes });
+  }
   if (data.peakTime !== null) {
     const bytes = sum(weights(null)["peak-bytes"], stacksOfSite[site]);
     points.unshift({ at: x.at(data.peakTime), bytes });
-    points.sort((a, b) => a.at - b.at);
   }
+  points.sort((a, b) => a.at - b.at);
   const highest = Math.max(...points.map((point) => point.bytes));
   const y = (/** @type {number} */ bytes) => (100 - (100 * bytes) / (highest || 1)).toFixed(1);
   const line = points.map(({ at, bytes }) => `${at},${y(bytes)}`).join(" ");

@@ -1,36 +1,45 @@
-// Draws what the resident memory consists of.
+// Draws what the resident memory consists of. Its bars have no colours, which mean sites.
 
 import { data } from "view/data.js";
 import { byId, fill, html } from "view/dom.js";
-import { bytes } from "view/format.js";
+import * as format from "view/format.js";
+import { bar, number } from "view/numbers.js";
+import { siteLink } from "view/site-links.js";
+import { flat, TreeTable } from "view/tree-table.js";
 
-const COLOURS = ["series-2", "series-0", "series-1", "series-3", "series-4", "other"];
-
-/** @param {[name: string, bytes: number]} entry */
-function label([name, size]) {
-  return html("span", {}, html("b", {}, bytes(size)), ` ${name}`);
+/**
+ * @param {import("view/data.js").SiteList} list
+ * @param {number} at
+ */
+function siteTable({ meaning, sites, more }, at) {
+  const table = html("table", { id: `split-list-${at}`, class: "tree" });
+  const rest = more > 0 ? `; the page leaves out ${format.counted(more, "smaller site")}` : "";
+  const content = new TreeTable(table).load({
+    parents: flat(sites),
+    title: meaning[0].toUpperCase() + meaning.slice(1) + rest,
+    name: (row) => [siteLink(sites[row][0])],
+    columns: [["", "figure", (row) => number("resident", sites[row][1], "bytes", false)]],
+    empty: "",
+  });
+  content.draw();
+  return table;
 }
 
 export function showSplit() {
   if (!data.split) return;
   const { headline, parts, lists, caveats } = data.split;
-  const bar = parts.map(([name, size], at) =>
-    html("div", { class: COLOURS[at], style: `flex-grow: ${size}`, title: name }),
-  );
-  const keys = parts.map((part, at) =>
-    html("div", { class: COLOURS[at] }, html("span", { class: "swatch" }), label(part)),
-  );
-  const sites = lists.flatMap(([meaning, entries]) => [
-    html("p", { class: "muted" }, meaning),
-    ...entries.map((entry) => html("div", {}, label(entry))),
+  const whole = parts.reduce((sum, [, bytes]) => sum + bytes, 0);
+  const rows = parts.flatMap(([name, bytes]) => [
+    html("span", {}, name),
+    number("part", bytes, "bytes", false),
+    bar(bytes, whole),
   ]);
   const heading = [html("h2", {}, "Resident memory"), html("p", { class: "muted" }, headline)];
   fill(byId("split"), [
     html("div", { class: "title" }, ...heading),
-    html("div", { class: "split-bar" }, ...bar),
-    html("div", { class: "keys" }, ...keys),
-    ...sites,
-    ...caveats.map((caveat) => html("p", { class: "muted" }, caveat)),
+    html("div", { class: "parts" }, ...rows),
+    ...lists.map(siteTable),
+    html("ul", { class: "caveats muted" }, ...caveats.map((caveat) => html("li", {}, caveat))),
   ]);
   byId("split").hidden = false;
 }

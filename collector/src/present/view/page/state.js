@@ -1,4 +1,6 @@
-// What the reader has chosen that more than one part of the page depends on.
+// What the reader has chosen, or asks for, that more than one part of the page depends on.
+
+import { data } from "view/data.js";
 
 /** @typedef {{ from: number, to: number }} Range Columns of birth, without `to`. */
 
@@ -12,11 +14,15 @@ class Choice {
     this.value = value;
   }
 
-  /** @param {T} value */
+  /**
+   * Tells the listeners even of the same value, as the reader may have scrolled away from it.
+   * @param {T} value
+   */
   set(value) {
     const before = this.value;
     this.value = value;
-    if (value !== before) for (const listener of this.#listeners) listener(before);
+    if (value === null && before === null) return;
+    for (const listener of this.#listeners) listener(before);
   }
 
   /** @param {(before: T) => void} listener */
@@ -25,8 +31,16 @@ class Choice {
   }
 }
 
+const nothing = () => new Choice(/** @type {number | null} */ (null));
+
 export const range = new Choice(/** @type {Range | null} */ (null));
 /** The site whose details are open. */
-export const openSite = new Choice(/** @type {number | null} */ (null));
+export const openSite = nothing();
 /** The site that the flame graph is narrowed to. */
-export const flameSite = new Choice(/** @type {number | null} */ (null));
+export const flameSite = nothing();
+/** The numbers of the sites whose holders, and whose leaks, are asked for. */
+export const heldSite = nothing();
+export const leakingSite = nothing();
+/** The views of the graphs whose holders, and whose leaks, are shown. */
+export const holderView = new Choice(data.graphs.largest);
+export const leakView = new Choice(0);

@@ -2,6 +2,7 @@
 
 import { clamp } from "view/axes.js";
 import { byId, fill, html } from "view/dom.js";
+import { functionName } from "view/names.js";
 
 /** @import { Child } from "view/dom.js" */
 
@@ -22,6 +23,9 @@ export function showTooltip(x, y, children) {
   tooltip.style.translate = `${Math.max(0, left)}px ${clamp(top, 0, clientHeight - height)}px`;
 }
 
+// It belongs to a place in the page, which scrolling takes away.
+addEventListener("wheel", hideTooltip, { passive: true });
+
 export function hideTooltip() {
   tooltip.replaceChildren();
 }
@@ -32,5 +36,5 @@ export function hideTooltip() {
  * @param {Child} value
  */
 export function tooltipRow(mark, label, value) {
-  return html("div", { class: "row" }, mark, html("span", {}, label), html("b", {}, value));
+  return html("div", { class: "row" }, mark, functionName(label), html("b", {}, value));
 }

@@ -1,0 +1,114 @@
+// The leaks of a graph, by the site at which each begins, as `heaptrace leaks` lists them.
+
+import { data } from "view/data.js";
+import { byId, fill, goTo, html } from "view/dom.js";
+import * as format from "view/format.js";
+import { drawGraphChoice, graphCommand } from "view/graph-choice.js";
+import { amountText, number } from "view/numbers.js";
+import { siteLink } from "view/site-links.js";
+import { leakingSite, leakView, range } from "view/state.js";
+import { TreeTable } from "view/tree-table.js";
+
+/** @import { Amount, LeakGroup } from "view/graph-data.js" */
+
+/**
+ * A group, or one of its parts.
+ * @typedef {{ parent: number | null, how: string, site: number | null, amount: Amount,
+ *   group?: LeakGroup }} Row
+ */
+
+const table = new TreeTable(byId("leaks"));
+/** @type {Row[]} */
+let rows = [];
+
+/** @param {LeakGroup[]} groups */
+function withParts(groups) {
+  /** @type {Row[]} */
+  const all = [];
+  for (const group of groups) {
+    const parent = all.length;
+    all.push({ parent: null, how: group.how, site: group.site, amount: group.total, group });
+    if (group.parts.length > 1) all.push(...group.parts.map((part) => ({ parent, ...part })));
+  }
+  return all;
+}
+
+/** @param {"direct" | "indirect"} kind */
+function groupFigure(kind) {
+  return (/** @type {number} */ row) => {
+    const { group } = rows[row];
+    return group && number(kind, group[kind][0], "bytes");
+  };
+}
+
+function drawFoot() {
+  const { rest, suppressed } = data.graphs.views[leakView.value].leaks;
+  fill(byId("leaks-foot"), [
+    rest &&
+      html(
+        "p",
+        {},
+        `The page leaves out ${format.counted(rest[0], "smaller leak")}: ${amountText(rest[1])}.`,
+      ),
+    suppressed[1] > 0 && html("p", {}, `${amountText(suppressed)} are leaked, but suppressed.`),
+    html("p", {}, ...graphCommand("leaks", leakView.value)),
+  ]);
+}
+
+function draw() {
+  const { verdicts, groups } = data.graphs.views[leakView.value].leaks;
+  drawGraphChoice(byId("leaks-graph"), leakView);
+  fill(
+    byId("verdicts"),
+    verdicts.map(({ label, tone, text }) =>
+      html(
+        "p",
+        {},
+        html("b", { class: tone }, label[0] + label.slice(1).toLowerCase(), ": "),
+        text,
+      ),
+    ),
+  );
+  rows = withParts(groups);
+  byId("leaks").hidden = rows.length === 0;
+  table.load({
+    parents: rows.map((row) => row.parent),
+    title: data.isInspection ? "How, and what" : "How, and where it was allocated",
+    name: (row) => [html("span", {}, rows[row].how)],
+    note(row) {
+      const { site, group } = rows[row];
+      const more = group?.moreParts
+        ? ` · ${format.counted(group.moreParts, "small part")} not listed`
+        : "";
+      return [siteLink(site), (group?.via ?? "") + more];
+    },
+    columns: [
+      ["Leaked", "figure", (row) => number("leaked", rows[row].amount[0], "bytes")],
+      ["Blocks", "figure", (row) => number("blocks", rows[row].amount[1], "count")],
+      ["Direct", "figure", groupFigure("direct"), "Nothing points to these blocks"],
+      ["Indirect", "figure", groupFigure("indirect"), "Only leaked blocks point to these"],
+    ],
+    empty: "",
+  });
+  if (table.childrenOf(0).length > 0) table.reveal(1);
+  table.draw();
+  drawFoot();
+}
+
+function revealSite() {
+  const own = rows.findIndex((row) => row.site === leakingSite.value);
+  goTo(byId("leaks-card"));
+  if (own < 0) return;
+  table.reveal(own);
+  table.draw();
+  table.focus(own);
+}
+
+export function showLeaks() {
+  if (data.graphs.views.length === 0) return;
+  byId("leaks-card").hidden = false;
+  draw();
+  leakView.onChange(draw);
+  leakingSite.onChange(revealSite);
+  range.onChange(drawFoot);
+}

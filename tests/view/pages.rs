@@ -1,0 +1,125 @@
+//! The traces and pages that the browsers check. `NAME.html` is of `NAME.htr`, unless it says otherwise.
+
+use std::fs;
+
+use crate::support::{Running, Scratch, Trace};
+
+pub fn write_all(dir: &Scratch) {
+    for write in [phases, workers, sampled, odd_traces, markup, crowd, growth, resident] {
+        write(dir);
+    }
+}
+
+fn write_page(dir: &Scratch, trace: &Trace, name: &str, arguments: &[&str]) {
+    trace
+        .read("view", &[&["-o", &dir.join(&format!("{name}.html"))], arguments].concat())
+        .success();
+}
+
+fn snapshot(dir: &Scratch, trace: &Trace, options: &[&str]) {
+    dir.heaptrace(&[&["snapshot", &trace.collector_pid().to_string()], options].concat()).success();
+}
+
+/// With the snapshots `one` and `two` between its phases.
+fn phases(dir: &Scratch) {
+    let app = dir.compile("programs/phases.c", &[]);
+    let (mut running, trace) = dir.record(&[&app]).output("phases.htr").spawn();
+    for (index, name) in ["one", "two"].into_iter().enumerate() {
+        running.line(index + 1);
+        snapshot(dir, &trace, &["--name", name]);
+        running.send("");
+    }
+    running.finish().success();
+    write_page(dir, &trace, "phases", &[]);
+    write_page(dir, &trace, "phases-two", &["--at", "two"]);
+    write_page(dir, &trace, "phases-only", &["--match", "second_phase", "--born-after", "one"]);
+}
+
+/// With the snapshot `half`, a baseline of half the size, and an inspection.
+fn workers(dir: &Scratch) {
+    let app = dir.compile("programs/leaky_workers.c", &[]);
+    let recording = dir.record(&[&app, "100", "wait"]).flag("graph");
+    let (mut running, trace) = recording.output("workers.htr").spawn();
+    running.line(1);
+    snapshot(dir, &trace, &["--name", "half", "--graph"]);
+    running.send("");
+    running.finish().success();
+    write_page(dir, &trace, "workers", &[]);
+    let old = dir.record(&[&app, "50"]).flag("graph").output("old.htr").trace();
+    write_page(dir, &trace, "workers-changed", &["--baseline", &old.path]);
+
+    let mut untraced = Running::spawn(&mut dir.command(&[&app, "100", "wait"]));
+    untraced.line(1);
+    dir.heaptrace(&["inspect", &untraced.pid().to_string(), "-o", "inspected.htr"]).success();
+    untraced.send("");
+    untraced.finish().success();
+    write_page(dir, &Trace::at(&dir.join("inspected.htr")), "inspected", &[]);
+}
+
+fn sampled(dir: &Scratch) {
+    for name in ["mixed_sizes", "patterns"] {
+        let app = dir.compile(&format!("programs/{name}.c"), &[]);
+        let recording = dir.record(&[&app]).option("sample", "64K").env("HEAPTRACE_TEST_SEED", "1");
+        write_page(dir, &recording.output(&format!("{name}.htr")).trace(), name, &[]);
+    }
+}
+
+/// One with cut stacks that is itself cut off, and one without allocations.
+fn odd_traces(dir: &Scratch) {
+    let app = dir.compile("scenarios/line_service.c", &[]);
+    let whole = fs::read(dir.record(&[&app]).option("max-depth", "2").trace().path).unwrap();
+    write_page(dir, &Trace::at(&dir.write("cut.htr", &whole[..whole.len() - 1])), "cut", &[]);
+    let idle = dir.compile_text("idle.c", "int main(void) { return 0; }", &[]);
+    write_page(dir, &dir.record(&[&idle]).output("empty.htr").trace(), "empty", &[]);
+}
+
+fn markup(dir: &Scratch) {
+    let source = r#"
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        void *volatile block;
+        __attribute__((noinline)) void tag(void) { block = malloc(5000); }
+        int main(void) { if (fork() == 0) _exit(!malloc(1)); wait(NULL); tag(); return 0; }"#;
+    let name = "</script><script>window.hacked=1</script><!--";
+    let app = dir.compile_text("<img src=x onerror=hacked=1>.c", source, &["-g0", "-O0"]);
+    dir.run(&["objcopy", "--redefine-sym", &format!("tag={name}"), &app]).success();
+    dir.run(&["objcopy", "--redefine-sym", "block=<img/src=x>", &app]).success();
+    let trace = dir.record(&[&app, "</title><b>", name]).flag("graph").output("<b>.htr").trace();
+    write_page(dir, &trace, "markup", &["--baseline", &format!("{}@0s", trace.path)]);
+}
+
+/// With six snapshots of long names at nearly the same time.
+fn crowd(dir: &Scratch) {
+    let sites = "    g_block = malloc(16);\n".repeat(2100);
+    dir.write("small_sites.h", format!("void small_sites() {{\n{sites}}}\n"));
+    let app = dir.compile("programs/crowd.cpp", &["-O0", "-I", dir.path()]);
+    let (mut running, trace) = dir.record(&[&app]).output("crowd.htr").spawn();
+    running.line(1);
+    for number in 1..=6 {
+        snapshot(dir, &trace, &["--name", &format!("after-the-nightly-import-of-region-{number}")]);
+    }
+    running.send("");
+    running.finish().success();
+    write_page(dir, &trace, "crowd", &[]);
+}
+
+/// Spikes, and a site of 3 KiB that grows beside a large steady one.
+fn growth(dir: &Scratch) {
+    let app = dir.compile("programs/brief_spikes.c", &[]);
+    write_page(dir, &dir.record(&[&app]).output("spikes.htr").trace(), "spikes", &[]);
+    let source = "
+        #include <stdlib.h>
+        #include <unistd.h>
+        void *volatile block;
+        __attribute__((noipa)) void load(void) { block = malloc(200 << 20); }
+        __attribute__((noipa)) void trickle(void) { block = malloc(30); }
+        int main(void) { load(); for (int i = 0; i < 100; i++) trickle(), usleep(5000); }";
+    let app = dir.compile_text("slight.c", source, &[]);
+    write_page(dir, &dir.record(&[&app]).output("slight.htr").trace(), "slight", &[]);
+}
+
+fn resident(dir: &Scratch) {
+    let app = dir.compile("scenarios/pinned_holes.c", &[]);
+    write_page(dir, &dir.record(&[&app]).output("holes.htr").trace(), "holes", &[]);
+}
