@@ -1,6 +1,5 @@
 """The benchmark's sections. Each prints one table."""
 
-import subprocess
 import time
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from .measure import (
     started,
     times,
 )
+from .page import view
 from .table import Table, added, fraction, print_mean, seconds, size
 from .tools import Bench, Tool
 from .workloads import REAL, STANDARD, Workload
@@ -86,18 +86,6 @@ def report(bench: Bench) -> None:
         table.row(name, seconds(own.wall), seconds(own.cpu))
     if bench.with_heaptrack:
         print(f"\nOf heaptrack's time: {fraction(best['heaptrace'].wall / best['heaptrack'].wall)}")
-
-
-def view(bench: Bench) -> None:
-    """the HTML page of the python trace: its size, and its times in Chromium"""
-    times(bench.heaptrace(bench.workloads.named("python")))
-    page = bench.folder / "page.html"
-    write = (str(bench.binary), "view", str(bench.trace), "-o", str(page))
-    writing = bench.race(Workload("view", []), {"view": lambda empty: bench.job(empty, *write)})
-    driver = ["node", str(Path(__file__).with_name("page.cjs")), str(page), str(bench.rounds)]
-    browsing = map(float, subprocess.check_output(driver, text=True).split())
-    table = Table("Page of the python trace", "size", "writing", "opening", "new metric", "range")
-    table.row(size(page.stat().st_size), seconds(writing["view"].wall), *map(seconds, browsing))
 
 
 def idle(bench: Bench) -> None:

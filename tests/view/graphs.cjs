@@ -44,10 +44,7 @@ async function leaks(tab) {
   assert.equal(report.leaked_bytes, 3 * LEAKED);
   assert.equal((await tab.figures("#tile-leaks")).leaked, 3 * LEAKED);
   assert.match(await tab.text("#tile-leaks"), /at least.*summed over 3 processes/);
-  assert.match(
-    await tab.text("#verdicts"),
-    /^Leaked: 3\.8 KiB in 18 blocks: .* directly.*Unknown/,
-  );
+  assert.match(await tab.text("#verdicts"), /^Leaked: 3\.8 KiB in 18 blocks: .* directly.*Unknown/);
   assert.match(await tab.text("#leaks-graph"), /taken as each process ended/);
 
   await tab.click("#leaks .label", "3 cycles");
@@ -59,7 +56,7 @@ async function leaks(tab) {
   );
 
   // The lost body is far less than 5% of its site.
-  await tab.click("#leaks button.site-link", "add_entry");
+  await tab.click("#leaks button.site-link");
   assert.equal((await tab.figures(".site.open")).leaked, 3000);
   await tab.click("#to-leaks");
   assert.ok(await tab.isFocused("#leaks .label"));

@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use heaptrace_collector::trace::{CgroupUse, LimitEvent, OomKill, Record, Time, append_records};
+
 use crate::support::{Running, Scratch, Trace};
 
 pub fn write_all(dir: &Scratch) {
@@ -48,12 +50,33 @@ fn workers(dir: &Scratch) {
     let old = dir.record(&[&app, "50"]).flag("graph").output("old.htr").trace();
     write_page(dir, &trace, "workers-changed", &["--baseline", &old.path]);
 
+    under_a_limit(dir, &old);
+
     let mut untraced = Running::spawn(&mut dir.command(&[&app, "100", "wait"]));
     untraced.line(1);
     dir.heaptrace(&["inspect", &untraced.pid().to_string(), "-o", "inspected.htr"]).success();
     untraced.send("");
     untraced.finish().success();
     write_page(dir, &Trace::at(&dir.join("inspected.htr")), "inspected", &[]);
+}
+
+/// As if the workers had run under a limit of 8 MiB, and the last had been killed at it.
+fn under_a_limit(dir: &Scratch, workers: &Trace) {
+    const LIMIT: u64 = 8 << 20;
+    let report = workers.report(&[]);
+    let processes = report["processes"].as_array().unwrap();
+    let largest = processes.iter().max_by_key(|it| it["peak_bytes"].as_u64()).unwrap();
+    let pid = largest["pid"].as_u64().unwrap() as u32;
+    let usage = |millis, anonymous| {
+        let (time, limit, room) = (Time::from_millis(millis), Some(LIMIT), LIMIT - anonymous);
+        LimitEvent::Use(CgroupUse { time, limit, room, anonymous, ..CgroupUse::default() })
+    };
+    let kill = LimitEvent::Kill(OomKill { time: Time::from_millis(90), pid, limit: Some(LIMIT) });
+    let events = [usage(0, LIMIT / 4), usage(90, LIMIT), usage(91, LIMIT / 4), kill];
+    let trace = Trace::at(&dir.write("limited.htr", fs::read(&workers.path).unwrap()));
+    let file = fs::File::options().read(true).append(true).open(&trace.path).unwrap();
+    append_records(&file, &events.map(Record::Limit)).unwrap();
+    write_page(dir, &trace, "limited", &[]);
 }
 
 fn sampled(dir: &Scratch) {

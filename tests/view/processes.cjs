@@ -55,4 +55,26 @@ async function processes(tab) {
   assert.ok(await tab.isFocused(`#only-${pids[2]}`));
 }
 
-module.exports = { atBothWidths: [processes] };
+async function memoryLimit(tab) {
+  await tab.open("limited");
+  const [{ pid }] = cli("report limited.htr").oom_kills;
+  assert.match(
+    (await tab.row("#processes [data-row]", `pid ${pid}`)).text,
+    /killed for memory at 90 ms/,
+  );
+  assert.match(
+    await tab.text("#notices.grave"),
+    new RegExp(`^the kernel killed .*${pid}.*Memory limit: 8.0 MiB`),
+  );
+  assert.match(await tab.text("#legend"), /cgroup's use.*memory limit/);
+  // The use touches the limit for a millisecond.
+  const top = (kind) => tab.page.$eval(`.line-of.${kind}`, (line) => line.getBBox().y);
+  assert.ok(Math.abs((await top("used")) - (await top("limit"))) < 1);
+  await tab.tabTo("#timeline");
+  assert.match(
+    await tab.text("#tooltip"),
+    /memory limit8\.0 MiBcgroup's use2\.0 MiBanonymous2\.0 MiB/,
+  );
+}
+
+module.exports = { atBothWidths: [processes], atOneWidth: [memoryLimit] };

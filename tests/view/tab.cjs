@@ -24,7 +24,7 @@ class Tab {
   }
 
   async #loaded() {
-    const isLoaded = () => document.body && !document.getElementById("loading") && !window.isLeft;
+    const isLoaded = () => Boolean(document.querySelector("#sections button")) && !window.isLeft;
     while (!(await this.page.evaluate(isLoaded).catch(() => false))) {
       assert.deepEqual(this.#errors, []);
       await new Promise((done) => setTimeout(done, 50));

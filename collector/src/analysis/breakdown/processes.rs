@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 
 use hashbrown::HashMap;
+use nix::libc::SIGKILL;
 
 use crate::analysis::replay::{is_replaced, life};
 use crate::analysis::{Estimate, Figures, Metric, Selection};
-use crate::trace::{ProcessId, Span};
+use crate::trace::{Ending, ProcessId, Span, Time};
 
 pub struct ProcessNode {
     /// Its place in the tree's list.
@@ -14,6 +15,9 @@ pub struct ProcessNode {
     /// In the order of their starts, and never empty. A rollup's merged processes have one.
     pub images: Vec<ProcessId>,
     pub life: Span,
+    /// `None` if it was running when the trace stops.
+    pub end: Option<(Time, Ending)>,
+    pub is_killed_for_memory: bool,
     /// The highest of its images' own peaks.
     pub peak: Estimate,
     /// Without what its earlier programs left.
@@ -55,6 +59,13 @@ impl Selection<'_> {
         ProcessTree { nodes: placed.into_iter().take(limit).map(|it| it.1).collect(), left_out }
     }
 
+    /// The first process may have outlived the collector.
+    fn end_of(&self, image: ProcessId) -> Option<(Time, Ending)> {
+        let trace = self.trace;
+        let late = trace.limit.late_end.filter(|_| trace.processes[image].pid == trace.start.pid);
+        late.or(trace.process_ends[image].as_ref().map(|end| (end.time, end.ending)))
+    }
+
     /// In the order of their starts. A parent that started later is another process with that pid.
     fn process_nodes(&self) -> Vec<ProcessNode> {
         let (trace, sample) = (self.trace, self.sample_bytes());
@@ -76,8 +87,13 @@ impl Selection<'_> {
             let (ids, figures) = (images.iter().map(|it| it.0), images.iter().map(|it| &it.1));
             let highest = figures.clone().max_by_key(|it| it.peak.bytes).copied();
             let lasting = images.iter().filter(|it| !is_replaced(trace, it.0)).map(|it| &it.1);
+            let last = images[images.len() - 1].0;
+            let pid = trace.processes[last].pid;
+            let kill = self.oom_kills().find(|it| it.pid == pid);
             ProcessNode {
                 parent,
+                end: kill.map(|it| (it.time, Ending::Signalled(SIGKILL))).or(self.end_of(last)),
+                is_killed_for_memory: kill.is_some(),
                 life: ids.clone().map(|id| life(trace, id)).reduce(Span::union).unwrap_or_default(),
                 images: ids.collect(),
                 peak: highest.unwrap_or_default().estimate(Metric::PeakBytes, sample),

@@ -10,15 +10,15 @@ use itertools::Itertools;
 use super::curves::column;
 use crate::analysis::replay::{BirthRange, saturating_sum};
 use crate::analysis::{Columns, Selection};
-use crate::trace::{Amount, Highs, OriginId, Span, Time};
+use crate::trace::{Amount, Highs, OriginId, ProcessId, Span, Time};
 
 /// The live bytes of one group of origins in one bucket.
 #[derive(Clone, Copy, Default)]
 struct Level {
     start: i64,
-    /// At the end, but with what the processes that ended in the bucket left.
-    kept: i64,
     end: i64,
+    /// What the latest process that ended in the bucket has left, and the most that one has.
+    left: (ProcessId, i64, i64),
     /// The sum and the largest of the excesses of its origins.
     excesses: (u64, u64),
     high: u64,
@@ -29,12 +29,20 @@ impl Level {
         self.end.max(0).cast_unsigned()
     }
 
+    /// `change` is a decrease. Those of one process come in a row.
+    fn end_process(&mut self, process: ProcessId, change: Amount) {
+        let (latest, sum, most) = self.left;
+        let sum = if latest == process { sum } else { 0 }.wrapping_sub_unsigned(change.bytes);
+        self.left = (process, sum, most.max(sum));
+        self.end = self.end.wrapping_add_unsigned(change.bytes);
+    }
+
     /// `listed` is the sum of all the origins' excesses. These add up only as far as the overall one
     /// shows that they came at the same time.
     fn reached(&self, highs: &Highs, listed: u64) -> u64 {
         let (sum, largest) = self.excesses;
         let together = highs.excess.saturating_sub(listed.saturating_sub(sum)).min(sum);
-        let base = if sum > 0 { self.start.max(self.kept) } else { self.kept };
+        let base = self.end.max(self.left.2).max(if sum > 0 { self.start } else { 0 });
         base.max(0).cast_unsigned().saturating_add(largest.max(together)).min(highs.bytes)
     }
 }
@@ -85,17 +93,15 @@ impl Selection<'_> {
         let wanted = trace.buckets_where(|it| needs_rows && self.range.concerns(it));
         let (mut rows, mut pass) = (trace.read_buckets(wanted).peekable(), self.range.pass());
         let ends = self.process_end_changes(&self.range, |_| until);
-        let mut ends = ends.sorted_by_key(|it| Reverse(it.0)).collect_vec();
+        let mut ends =
+            ends.sorted_by_key(|it| Reverse((it.0, trace.origins[it.1].process))).collect_vec();
         let mut records = trace.highs.iter().peekable();
         let (all, has_changed) = (vec![Level::default(); groups + 1], vec![false; groups + 1]);
         let mut levels = Levels { all, changed: Vec::new(), has_changed };
 
         for (index, bucket) in trace.buckets.iter().enumerate() {
             let mut add = |group, Amount { bytes, .. }| {
-                levels.change(group, |it| {
-                    it.kept = it.kept.wrapping_add_unsigned(bytes);
-                    it.end = it.kept;
-                })
+                levels.change(group, |it| it.end = it.end.wrapping_add_unsigned(bytes))
             };
             match rows.next_if(|it| it.0 == index) {
                 Some((_, rows)) => pass.changes(&rows, |id, change| add(group_of(id), change)),
@@ -103,7 +109,7 @@ impl Selection<'_> {
                 None => add(Some(0), bucket.growth),
             }
             while let Some((_, id, left)) = ends.pop_if(|it| it.0 <= bucket.span.start) {
-                levels.change(group_of(id), |it| it.end = it.end.wrapping_add_unsigned(left.bytes));
+                levels.change(group_of(id), |it| it.end_process(trace.origins[id].process, left));
             }
             let highs = records.peeking_take_while(|it| it.time < bucket.span.end).last();
             let highs = highs.filter(|_| self.range.holds(bucket.span));
@@ -135,7 +141,7 @@ impl Selection<'_> {
             }
             for group in levels.changed.drain(..) {
                 let (end, high) = (levels.all[group].end, levels.all[group].end());
-                levels.all[group] = Level { start: end, kept: end, end, excesses: (0, 0), high };
+                levels.all[group] = Level { start: end, end, high, ..Level::default() };
                 levels.has_changed[group] = false;
             }
         }

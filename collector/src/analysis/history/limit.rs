@@ -55,10 +55,15 @@ impl Selection<'_> {
         outlook.is_some() || usage.room < limit / 2 || self.total.peak.bytes > limit / 10
     }
 
-    /// The cgroup's use at the end of each column. `None` where there was no limit.
+    /// The cgroup's highest use in each column. `None` where there was no limit.
     pub fn limit_curve(&self, columns: &Columns) -> Vec<Option<CgroupUse>> {
-        let at = |&end: &Time| reading_at(&self.trace.limit.uses, end).copied();
-        columns.edges[1..].iter().map(|end| at(end).filter(|it| it.limit.is_some())).collect()
+        let uses = &self.trace.limit.uses[..];
+        let highest = |edges: &[Time]| {
+            let [first, end] = [0, 1].map(|at| uses.partition_point(|it| it.time <= edges[at]));
+            let highest = uses[first..end].iter().max_by_key(|it| it.used());
+            highest.or(reading_at(uses, edges[1])).copied().filter(|it| it.limit.is_some())
+        };
+        columns.edges.windows(2).map(highest).collect()
     }
 
     /// Of the chosen pids, whatever the moment.

@@ -9,7 +9,7 @@ use crate::analysis::{LimitFigures, Selection};
 use crate::present::terminal::{Page, Tone, units};
 use crate::trace::{OomKill, Trace};
 
-const PARTS: [&str; 5] = ["anonymous", "page cache", "shared", "kernel", "heaptrace's own"];
+pub const PARTS: [&str; 5] = ["anonymous", "page cache", "shared", "kernel", "heaptrace's own"];
 /// So many kills are named.
 const SHOWN: usize = 3;
 

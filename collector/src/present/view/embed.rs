@@ -44,6 +44,7 @@ const SCRIPTS: &[(&str, &str)] = files![
     "holder-rows.js",
     "holders.js",
     "leaks.js",
+    "lines.js",
     "main.js",
     "markers.js",
     "memory.js",

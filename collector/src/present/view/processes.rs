@@ -39,7 +39,7 @@ fn row(trace: &Trace, node: &ProcessNode) -> Value {
     let earlier = node.images.iter().rev().skip(1).map(|&id| &trace.processes[id]);
     let earlier = earlier.filter(|it| !it.forked).map(|it| keep_start(it.name(), 40));
     let figure = |it: Estimate| (it.value, !it.is_exact());
-    let (fate, is_failure) = fate(trace, node);
+    let (fate, is_failure) = fate(node);
     json!({
         "pid": (process.merged == 0).then_some(process.pid),
         "parent": node.parent,
@@ -47,7 +47,7 @@ fn row(trace: &Trace, node: &ProcessNode) -> Value {
         "command": keep_start(&command, COMMAND_WIDTH),
         "earlier": earlier.take(EARLIER).collect_vec(),
         "start": seconds(node.life.start),
-        "end": seconds(node.life.end),
+        "end": seconds(node.end.map_or(node.life.end, |(time, _)| time)),
         "fate": fate,
         "failed": is_failure,
         "peak": figure(node.peak),
@@ -57,8 +57,9 @@ fn row(trace: &Trace, node: &ProcessNode) -> Value {
 }
 
 /// How it ended, and whether that is a failure.
-fn fate(trace: &Trace, node: &ProcessNode) -> (String, bool) {
-    match trace.process_ends[node.last_image()].as_ref().map(|end| end.ending) {
+fn fate(node: &ProcessNode) -> (String, bool) {
+    match node.end.map(|(_, ending)| ending) {
+        _ if node.is_killed_for_memory => ("killed for memory".into(), true),
         Some(Ending::Exited(0)) => ("exited".into(), false),
         Some(Ending::Exited(status)) => (format!("exited with status {status}"), true),
         Some(Ending::Signalled(signal)) => {

@@ -4,9 +4,9 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::names::Names;
-use crate::analysis::{Moment, Selection};
+use crate::analysis::{Columns, Moment, Selection};
 use crate::present::report::resident::{caveats, headline, highest, lists, parts};
-use crate::present::report::{header, warnings};
+use crate::present::report::{header, limit, warnings};
 use crate::present::terminal::text::quoted;
 use crate::present::terminal::units;
 
@@ -15,7 +15,11 @@ const SITES: usize = 100;
 
 pub fn heading(selection: &Selection) -> Value {
     let (trace, coverage) = (selection.trace, selection.coverage());
-    let mut warnings = warnings::sentences(trace, &coverage);
+    let mut warnings = limit::kills(selection);
+    let has_kills = !warnings.is_empty();
+    let figures = selection.memory_limit().filter(|it| has_kills || selection.is_limit_notable(it));
+    warnings.extend(figures.map(|it| format!("Memory limit: {}", limit::describe(&it))));
+    warnings.extend(warnings::sentences(trace, &coverage));
     let labelled = |label: &str, text: Option<String>| text.map(|it| format!("{label}: {it}"));
     warnings.extend(labelled("Not in the live figures", header::left_out(selection)));
     warnings.extend(labelled("From before the recording", header::earlier(selection)));
@@ -27,7 +31,7 @@ pub fn heading(selection: &Selection) -> Value {
         "command": trace.start.command.iter().map(|word| quoted(word)).join(" "),
         "outcome": header::what_ran(trace),
         "coverage": header::seen(trace, &coverage),
-        "complete": coverage.complete,
+        "isGrave": has_kills || !coverage.complete,
         "warnings": warnings,
         "filters": header::filters(selection).join(", "),
         "isShare": filter.divides_processes() || filter.pids.len() > 1,
@@ -41,6 +45,17 @@ pub fn moment_name(selection: &Selection) -> String {
         Moment::End if selection.trace.recording => format!("at {}", units::time(selection.time.0)),
         _ => header::moment(selection),
     }
+}
+
+/// `None` if there never was a limit.
+pub fn cgroup(selection: &Selection, columns: &Columns) -> Option<Value> {
+    let curve = selection.limit_curve(columns);
+    curve.iter().any(Option::is_some).then(|| {
+        let readings = curve.iter().map(|it| {
+            it.map(|it| json!({ "limit": it.limit, "used": it.used(), "parts": it.parts() }))
+        });
+        json!({ "partNames": limit::PARTS, "readings": readings.collect_vec() })
+    })
 }
 
 pub fn resident_split(selection: &Selection, names: &mut Names) -> Option<Value> {

@@ -88,7 +88,7 @@ function squareShapes() {
 
 function draw() {
   const width = chart.clientWidth;
-  x = new TimeScale(58, width - 14);
+  x = new TimeScale(68, width - 14);
   const label = (/** @type {number} */ at, /** @type {string} */ text) =>
     svg("text", { x: x.near - 8, y: at + 4, "text-anchor": "end" }, text);
   const chosen = range.value;

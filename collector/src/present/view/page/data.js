@@ -25,6 +25,7 @@ import { part, unpack } from "view/parts.js";
  * @property {Graphs} graphs
  * @property {Comparison | null} comparison
  * @property {number | null} lead The site to look at first.
+ * @property {{ partNames: string[], readings: (Reading | null)[] } | null} cgroup By column.
  * @property {Split | null} split
  * @property {number[]} series The sites that have a colour. One more series holds the rest.
  * @property {Cohorts} cohorts
@@ -70,7 +71,7 @@ import { part, unpack } from "view/parts.js";
  * @property {string} command
  * @property {string} outcome
  * @property {string} coverage
- * @property {boolean} complete
+ * @property {boolean} isGrave The trace is incomplete, or a process was killed for memory.
  * @property {string[]} warnings
  * @property {string} filters In words; empty if there are none.
  * @property {boolean} isShare Whether the figure of the peak is only these blocks' share of it.
@@ -121,6 +122,8 @@ import { part, unpack } from "view/parts.js";
  *   caveats: string[] }} Split
  * @typedef {{ meaning: string, sites: [site: number, bytes: number][], more: number }} SiteList
  */
+
+/** @typedef {{ limit: number, used: number, parts: number[] }} Reading The fullest of a column. */
 
 /** @typedef {[index: number, value: number][]} Sparse */
 

@@ -11,8 +11,9 @@ const { views, leftOut } = data.graphs;
 
 /** @param {number} view */
 export function viewName(view) {
-  const { name, snapshot } = views[view];
-  return (snapshot === null ? "" : `“${snapshot}” `) + name;
+  const { name, snapshot, processes, time } = views[view];
+  const when = processes > 1 ? `, until ${format.time(time)}` : "";
+  return (snapshot === null ? "" : `“${snapshot}” `) + name + when;
 }
 
 /**

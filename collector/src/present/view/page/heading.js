@@ -18,7 +18,7 @@ function leftOut() {
 }
 
 function showNotices() {
-  const { warnings, complete, filters } = data.heading;
+  const { warnings, isGrave, filters } = data.heading;
   const sampled =
     data.sampling &&
     `One allocation per ${format.roundBytes(data.sampling.bytes)} was sampled. Figures marked ~ are ` +
@@ -26,7 +26,7 @@ function showNotices() {
   // The bar at the top names a process that was chosen in the page.
   const filtered = filters && filters !== `pid ${part}` && `Filtered: ${filters}.`;
   const notices = [filtered, sampled, ...warnings, leftOut()].filter(Boolean);
-  byId("notices").classList.toggle("grave", !complete);
+  byId("notices").classList.toggle("grave", isGrave);
   byId("notices").append(...notices.map((text) => html("li", {}, ...sentence(String(text)))));
 }
 

@@ -4,8 +4,9 @@ import { data } from "view/data.js";
 import { byId, fill, goTo, html } from "view/dom.js";
 import * as format from "view/format.js";
 import { drawGraphChoice, graphCommand } from "view/graph-choice.js";
+import { fullName, functionName, shortName } from "view/names.js";
 import { amountText, number } from "view/numbers.js";
-import { siteLink } from "view/site-links.js";
+import { callOf, siteLink } from "view/site-links.js";
 import { leakingSite, leakView, range } from "view/state.js";
 import { TreeTable } from "view/tree-table.js";
 
@@ -13,7 +14,7 @@ import { TreeTable } from "view/tree-table.js";
 
 /**
  * A group, or one of its parts.
- * @typedef {{ parent: number | null, how: string, site: number | null, amount: Amount,
+ * @typedef {{ parent: number | null, how: string, site: number, amount: Amount,
  *   group?: LeakGroup }} Row
  */
 
@@ -73,14 +74,21 @@ function draw() {
   byId("leaks").hidden = rows.length === 0;
   table.load({
     parents: rows.map((row) => row.parent),
-    title: data.isInspection ? "How, and what" : "How, and where it was allocated",
-    name: (row) => [html("span", {}, rows[row].how)],
+    title: data.isInspection ? "What, and how it is leaked" : "Allocated at, and how it is leaked",
+    name(row) {
+      const call = callOf(rows[row].site);
+      const name = functionName(shortName(data.calls.function[call]));
+      return [
+        html("code", { title: fullName(call) }, name),
+        html("span", { class: "target" }, rows[row].how),
+      ];
+    },
     note(row) {
       const { site, group } = rows[row];
       const more = group?.moreParts
         ? ` · ${format.counted(group.moreParts, "small part")} not listed`
         : "";
-      return [siteLink(site), (group?.via ?? "") + more];
+      return [siteLink(site, callOf(site), false), (group?.via ?? "") + more];
     },
     columns: [
       ["Leaked", "figure", (row) => number("leaked", rows[row].amount[0], "bytes")],

@@ -55,7 +55,14 @@ function row(site) {
   const open = openSite.value === site;
   const leaked = leakedBytes(site);
   const leak =
-    leaked > 0 && html("span", { class: "bad leak" }, "leaks ", number("leaked", leaked, "bytes"));
+    leaked > 0 &&
+    html(
+      "span",
+      { class: "bad leak" },
+      "leaks ",
+      number("leaked", leaked, "bytes"),
+      data.graphs.views[leakView.value].processes > 1 && " in all processes",
+    );
   const name = html(
     "button",
     { type: "button", id: `site-${site}`, "aria-expanded": open },

@@ -1,4 +1,4 @@
-// Live bytes stacked by site, with the resident size.
+// Live bytes stacked by site, under the lines of other sizes.
 
 import { byteTicks, edgeName, TimeScale } from "view/axes.js";
 import { offerBrush } from "view/brush.js";
@@ -6,6 +6,7 @@ import { edgePoints, outlinePoints, total } from "view/curves.js";
 import { data } from "view/data.js";
 import { button, byId, fill, html, onWidthChange, svg } from "view/dom.js";
 import * as format from "view/format.js";
+import { drawLines, highestLine, lineKeys, lineRows } from "view/lines.js";
 import { markers } from "view/markers.js";
 import { colour, functionName, OTHER, seriesName, swatch } from "view/names.js";
 import { TILDE } from "view/numbers.js";
@@ -23,11 +24,10 @@ const chart = byId("timeline");
 const cursorLine = svg("path", { class: "cursor" });
 const whole = outlinePoints(null);
 const highest = Math.max(...whole.map(total));
-const highestResident = Math.max(...data.resident);
-/** A resident size that dwarfs the heap would flatten it, so it gets an axis of its own. */
-const twoAxes = highestResident > 3 * highest;
-const heapTicks = byteTicks(twoAxes ? highest : Math.max(highest, highestResident));
-const residentTicks = twoAxes ? byteTicks(highestResident) : heapTicks;
+/** Lines that dwarf the heap would flatten it, so they get an axis of their own. */
+const twoAxes = highestLine > 3 * highest;
+const heapTicks = byteTicks(twoAxes ? highest : Math.max(highest, highestLine));
+const lineTicks = twoAxes ? byteTicks(highestLine) : heapTicks;
 /** From the bottom up. Growing sites lie on top, where they do not tilt the others. */
 const layers = [OTHER, ...data.series.map((_, series) => series).reverse()];
 
@@ -62,16 +62,9 @@ function axes() {
   return [
     ...heapTicks.map((tick) => svg("path", { class: "grid", d: `M${x.near},${y(tick)}H${x.far}` })),
     ...labels(heapTicks, x.near - 8),
-    ...(twoAxes ? labels(residentTicks, x.far + 8, "start") : []),
+    ...(twoAxes ? labels(lineTicks, x.far + 8, "start") : []),
     ...x.labels(top + PLOT + 17, 80),
   ];
-}
-
-function residentLine() {
-  const points = data.resident.flatMap((bytes, column) =>
-    bytes > 0 ? [`${x.edge(column + 1)},${y(bytes, residentTicks)}`] : [],
-  );
-  return svg("polyline", { class: "resident", points: points.join(" ") });
 }
 
 /** Its name lies beside it, where it can't meet those of the snapshots. */
@@ -99,7 +92,7 @@ function draw(chosen) {
     svg("g", { class: chosen ? "areas faded" : "areas" }, ...areas(whole)),
     band && svg("rect", { class: "band", y: top, height: PLOT, ...band }),
     chosen && svg("g", { class: "areas" }, ...areas(outlinePoints(chosen))),
-    residentLine(),
+    ...drawLines(x, (bytes) => y(bytes, lineTicks)),
     ...moments.marks,
     peakMarker(),
     cursorLine,
@@ -125,11 +118,10 @@ function point(edge, column) {
   ];
   const [start, end] = [data.edges[column], data.edges[column + 1]];
   const spike = !range.value && whole.find(({ time }) => start < time && time < end);
-  const resident = data.resident[column];
   const box = chart.getBoundingClientRect();
   showTooltip(box.left + x.edge(edge), box.top + top, [
     ...rows(`Live at ${edgeName(edge)}`, atEdges[edge]),
-    resident > 0 && tooltipRow(html("i", { class: "dashes" }), "resident", format.bytes(resident)),
+    ...lineRows(column),
     ...(spike
       ? [html("hr"), ...rows(`Briefly, near ${format.time(spike.time, end - start)}`, spike)]
       : []),
@@ -143,14 +135,13 @@ function leave() {
 
 function showLegend() {
   const name = (/** @type {number} */ series) => functionName(seriesName(series));
-  const resident = twoAxes ? "resident (right axis)" : "resident";
   const hasOthers = whole.some((point) => point.bytes[OTHER] > 0);
   fill(byId("legend"), [
     ...data.series.map((site, series) =>
       button({}, () => openSite.set(site), swatch(series), name(series)),
     ),
     (hasOthers || data.sites.length > OTHER) && html("span", {}, swatch(OTHER), name(OTHER)),
-    highestResident > 0 && html("span", {}, html("i", { class: "dashes" }), resident),
+    ...lineKeys(twoAxes),
   ]);
 }
 
