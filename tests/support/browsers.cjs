@@ -22,7 +22,7 @@ const OPTIONS = {
 /** Long enough for a machine that is busy with other tests. */
 const PATIENCE = 300_000;
 
-/** Runs `work` with the first tab of the browser that has this command. */
+/** Runs `work` with a tab of the browser that has this command. */
 async function inBrowser(command, work, args = []) {
   const executablePath = execFileSync("sh", ["-c", `command -v ${command}`], {
     encoding: "utf8",
@@ -35,7 +35,8 @@ async function inBrowser(command, work, args = []) {
   };
   const browser = await puppeteer.launch({ ...options, args: [...(options.args ?? []), ...args] });
   try {
-    const [page] = await browser.pages();
+    // In Firefox, the first tab leaves the focus in the address bar.
+    const page = await browser.newPage();
     page.setDefaultTimeout(PATIENCE);
     return await work(page);
   } finally {
