@@ -16,12 +16,7 @@ pub fn write(page: &mut Page, selection: &Selection) {
     if selection.trace.inspection.is_some() {
         conditions(page, selection);
         page.field("heap", Tone::Faint, &numbers::amount(selection.total.live));
-        let rest = selection.outside_blocks().map(units::bytes).map(|bytes| {
-            format!(
-                "{bytes} of anonymous memory is in no block: free, stacks, or mapped by the program"
-            )
-        });
-        page.fields("besides", Tone::Faint, rest);
+        page.fields("besides", Tone::Faint, outside_blocks(selection));
         return warnings::write(page, selection.trace, &coverage);
     }
     page.field("coverage", Tone::Faint, &seen(selection.trace, &coverage));
@@ -79,6 +74,14 @@ pub fn conditions(page: &mut Page, selection: &Selection) {
         page.field("only", Tone::Warning, &filters.join(", "));
     }
     page.fields("suppressed", Tone::Warning, suppressed(selection));
+}
+
+/// What an inspected process has beside its heap, if that is much.
+pub fn outside_blocks(selection: &Selection) -> Option<String> {
+    let bytes = units::bytes(selection.outside_blocks()?);
+    Some(format!(
+        "{bytes} of anonymous memory is in no block: free, stacks, or mapped by the program"
+    ))
 }
 
 /// The share of the totals that is in mappings.

@@ -10,7 +10,7 @@ use super::units::{METRICS, seconds};
 use super::{commands, holders, wording};
 use crate::analysis::compare::{Comparison, HolderChanges, NEW, OLD, SitePair};
 use crate::analysis::{Figures, Metric, SiteId};
-use crate::present::report::heap::intro;
+use crate::present::report::heap::{self, intro};
 use crate::present::report::{diff, header};
 use crate::present::terminal::quoted;
 
@@ -73,6 +73,7 @@ pub(super) fn describe<'p>(
         "totals": changes(&comparison.totals),
         "sites": sites,
         "changed": Map::from_iter(changed.iter().map(|it| (it.0.into(), it.1.len().into()))),
+        "holdersMissing": held.is_none().then(|| heap::diff::missing(sides)),
         "holders": held,
         "tree": {
             "rise": std::iter::once(0).chain(rises).collect_vec(),

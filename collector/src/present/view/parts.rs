@@ -20,7 +20,7 @@ const PART_BYTES: usize = 8 << 20;
 const PROCESSES_BYTES: usize = 16 << 20;
 /// Each process takes some passes over the whole trace. This many rows, in all, take a few seconds.
 const PROCESSES_ROWS: usize = 60_000_000;
-/// So many processes get a part whatever that takes.
+/// So many processes get as much detail as the whole.
 const FEW_PROCESSES: usize = 4;
 const LISTED_PROCESSES: usize = 5000;
 
@@ -57,7 +57,7 @@ fn of_processes(subject: Subject, tree: &ProcessTree) -> Result<Vec<(String, Pac
     let Selection { trace, profile, query, .. } = subject.selection;
     let nodes = tree.nodes.iter().sorted_by_key(|it| Reverse(it.peak.value));
     let images = nodes.map(|it| &trace.processes[it.last_image()]).filter(|it| it.merged == 0);
-    let most = (PROCESSES_ROWS / trace.rows().max(1)).max(FEW_PROCESSES);
+    let most = PROCESSES_ROWS / trace.rows().max(1);
     let pids = images.map(|it| it.pid).take(most).collect_vec();
     let detail = Detail::FULL.divided((pids.len() / FEW_PROCESSES).clamp(1, 10));
     let part = |&pid: &u32| {

@@ -20,6 +20,7 @@ pub fn heading(selection: &Selection) -> Value {
     let figures = selection.memory_limit().filter(|it| has_kills || selection.is_limit_notable(it));
     warnings.extend(figures.map(|it| format!("Memory limit: {}", limit::describe(&it))));
     warnings.extend(warnings::sentences(trace, &coverage));
+    warnings.extend(header::outside_blocks(selection));
     let labelled = |label: &str, text: Option<String>| text.map(|it| format!("{label}: {it}"));
     warnings.extend(labelled("Not in the live figures", header::left_out(selection)));
     warnings.extend(labelled("From before the recording", header::earlier(selection)));

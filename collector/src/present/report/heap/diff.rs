@@ -33,6 +33,14 @@ pub fn json(all: &HolderChanges) -> impl Serialize {
 
 /// Says why sides that have graphs can't have their holders compared.
 pub fn write_missing(page: &mut Page, sides: [&Selection; 2]) {
+    if let Some(text) = missing(sides) {
+        page.gap();
+        page.field("holders", Tone::Faint, &text);
+    }
+}
+
+/// `None` if neither side has a graph.
+pub fn missing(sides: [&Selection; 2]) -> Option<String> {
     let text = match sides.map(|side| side.graphs()) {
         [Ok(both), Ok(_)] => format!(
             "both moments are nearest to one graph, {}; for more graphs, record with --graph-every \
@@ -41,10 +49,9 @@ pub fn write_missing(page: &mut Page, sides: [&Selection; 2]) {
         ),
         [Ok(_), Err(_)] => "the new side has no heap graph; record it with --graph".into(),
         [Err(_), Ok(_)] => "the old side has no heap graph; record it with --graph".into(),
-        [Err(_), Err(_)] => return,
+        [Err(_), Err(_)] => return None,
     };
-    page.gap();
-    page.field("holders", Tone::Faint, &format!("not compared, as {text}"));
+    Some(format!("not compared, as {text}"))
 }
 
 pub fn write(page: &mut Page, all: &HolderChanges, rows: usize) {

@@ -116,7 +116,8 @@ function siteRows({ sites, changed }, metric) {
 }
 
 /** @param {Comparison} comparison */
-function drawHolders({ holders, totals }) {
+function drawHolders({ holders, holdersMissing, totals }) {
+  if (holdersMissing) fill(byId("compared-graphs"), sentence(`Holders are ${holdersMissing}.`));
   if (!holders) return;
   const isEstimate = totals["live-bytes"][0].some((side) => side[1]);
   new TreeTable(byId("compared-holders")).load(changeRows(holders.changes, isEstimate)).draw();
