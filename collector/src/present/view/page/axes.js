@@ -16,6 +16,12 @@ export function clamp(value, low, high) {
   return Math.min(high, Math.max(low, value));
 }
 
+/** @param {number} time */
+export function columnOf(time) {
+  const passed = data.edges.findLastIndex((edge) => edge <= time);
+  return clamp(passed, 0, columns - 1);
+}
+
 /** Maps the run's time to the pixels from `near` to `far`. */
 export class TimeScale {
   /**
@@ -40,9 +46,7 @@ export class TimeScale {
 
   /** @param {number} pixel */
   column(pixel) {
-    const time = START + ((pixel - this.near) / (this.far - this.near)) * (END - START);
-    const passed = data.edges.findLastIndex((edge) => edge <= time);
-    return clamp(passed, 0, columns - 1);
+    return columnOf(START + ((pixel - this.near) / (this.far - this.near)) * (END - START));
   }
 
   /**

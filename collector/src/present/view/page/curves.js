@@ -1,5 +1,6 @@
 // Live bytes over time, summed from the blocks by column of birth and of death.
 
+import { columnOf } from "view/axes.js";
 import { columns, data } from "view/data.js";
 import { weights } from "view/figures.js";
 import { OTHER, seriesOfSite } from "view/names.js";
@@ -34,7 +35,6 @@ export function edgePoints(range) {
  */
 export function outlinePoints(range) {
   const time = data.peakTime;
-  const column = (/** @type {number} */ time) => data.edges.findLastIndex((edge) => edge <= time);
   const spikes = range ? [] : data.spikes.map(([time, bytes]) => ({ time, bytes }));
   const points = [...edgePoints(range), ...spikes];
   if (time === null) return points.sort((a, b) => a.time - b.time);
@@ -42,7 +42,7 @@ export function outlinePoints(range) {
   const shares = weights(range)["peak-bytes"];
   data.stacks.site.forEach((site, stack) => (peak.bytes[seriesOfSite[site]] += shares[stack]));
   const twin = spikes.find(
-    (spike) => column(spike.time) === column(time) && total(spike) <= total(peak),
+    (spike) => columnOf(spike.time) === columnOf(time) && total(spike) <= total(peak),
   );
   return [...points.filter((point) => point !== twin), peak].sort((a, b) => a.time - b.time);
 }
