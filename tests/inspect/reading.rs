@@ -72,3 +72,26 @@ fn the_trace_has_no_contents_of_memory_and_no_secrets() {
         assert!(all.contains("g_sessions") && !all.contains("private-") && !all.contains("sesame"));
     }
 }
+
+/// Without a type, a leftover in the block's padding could pass for the holder of another.
+#[test]
+fn an_aligned_value_in_an_arc_is_typed_through_a_raw_pointer() {
+    let text = r#"#[repr(align(128))]
+        pub struct Waiters { pub queue: Vec<u64> }
+        #[no_mangle]
+        pub static mut FIRST: *const Waiters = std::ptr::null();
+        fn main() {
+            let waiters = std::sync::Arc::new(Waiters { queue: vec![1; 500] });
+            unsafe { FIRST = std::sync::Arc::into_raw(waiters) };
+            std::hint::black_box(&raw const FIRST);
+            println!("ok");
+            std::io::stdin().lines().next();
+        }"#;
+    let dir = Scratch::new();
+    let program = start(&dir, &format!("exec {}", dir.compile_text("app.rs", text, &[])));
+    let (trace, _) = inspect(&dir, "out.htr", &[&program.pid().to_string()]);
+    assert_has(
+        &trace.read("retainers", &[]).success().stdout,
+        &["1 app::Waiters", "Waiters.queue"],
+    );
+}

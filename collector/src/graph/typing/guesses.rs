@@ -27,8 +27,13 @@ impl Typer<'_> {
             // As `Arc::into_raw` gives it.
             let has_counts =
                 self.graph.edges.of(node).iter().all(|it| u64::from(it.offset) >= COUNTS);
-            return (inside == COUNTS && has_counts)
-                .then(|| self.assign_after_header(node, key, COUNTS))?;
+            // A value that is aligned to more than the counts take lies that far into its block.
+            let (address, size) = (self.graph.nodes[node].address, self.types.get(key).size);
+            let is_aligned = inside > COUNTS
+                && inside.is_power_of_two()
+                && (address | size).is_multiple_of(inside);
+            return ((inside == COUNTS || is_aligned) && has_counts)
+                .then(|| self.assign_after_header(node, key, inside))?;
         }
         let as_array = |typer: &mut Self| (inside == 0).then(|| typer.try_array(&guess))?;
         if is_counted {
