@@ -34,9 +34,9 @@ impl Progress {
         self.report(&format!("{what}: {}%", done * 100 / total.max(1)))
     }
 
-    /// How many there have been. It rises for as long as the work goes on.
+    /// It changes for as long as the work goes on.
     pub fn reports(&self) -> u32 {
-        self.reports.load(Relaxed)
+        self.reports.load(Relaxed).wrapping_add(spill::Buffer::writes())
     }
 
     /// The latest report, if there has been one since the last call.

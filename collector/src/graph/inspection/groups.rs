@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use hashbrown::HashMap;
+use itertools::Itertools;
 
 use crate::graph::progress::Progress;
 use crate::trace::{
@@ -149,8 +150,18 @@ impl Search<'_> {
 
     fn spread(&mut self, weakest: Strength) {
         while !self.pending.is_empty() || !self.inside.is_empty() {
-            while let Some(node) = self.pending.pop_front() {
+            // Once only one holder is left, the order makes no difference. Depth first stays among
+            // nearby blocks, where breadth first passes over all pages once for each level.
+            let (mut steps, mut has_rivals) = (0usize, true);
+            while let Some(node) =
+                if has_rivals { self.pending.pop_front() } else { self.pending.pop_back() }
+            {
                 self.follow(node, weakest);
+                steps += 1;
+                if has_rivals && steps.is_power_of_two() {
+                    let mut holders = self.pending.iter().map(|&it| self.graph.nodes[it].origin);
+                    has_rivals = !holders.all_equal();
+                }
             }
             while let Some((node, holder)) = self.inside.pop_front() {
                 if self.graph.nodes[node].origin == NO_HOLDER {

@@ -122,6 +122,7 @@ impl GraphScheduler {
                 None => job.progress.take_report().into_iter().for_each(&self.on_progress),
             }
         }
+        self.waiting.retain(|job| job.request.is_none() || !job.progress.is_cancelled());
         self.update_exits(applied);
         let longest_sleep = if self.automatic { self.plan(applied) } else { Duration::MAX };
         while self.waiting.front().is_some_and(|job| self.may_begin(job))

@@ -26,8 +26,8 @@ const RESERVE: u64 = 4 << 20;
 const LIMIT_PER_RESERVE: u64 = 32;
 /// For how long the room must last, at the present growth.
 const LEAD: Time = Time::from_millis(500);
-/// With less time than this left, the program waits for its graph.
-const URGENT: Time = Time::from_millis(10_000);
+/// With less time than this left, the program waits for its graph, which may be slow on a disk.
+const URGENT: Time = Time::from_millis(60_000);
 /// The least time between two `near-limit` snapshots. It doubles with each.
 const FIRST_REST: Time = Time::from_millis(5000);
 

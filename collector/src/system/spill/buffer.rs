@@ -6,6 +6,8 @@
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result};
 use memmap2::{Advice, MmapMut, MmapOptions};
@@ -18,6 +20,8 @@ use super::{allocator, pager, regions};
 
 /// A larger buffer gets huge pages.
 const HUGE: usize = 16 << 20;
+
+static WRITES: AtomicU32 = AtomicU32::new(0);
 
 pub struct Buffer {
     /// Takes up memory only as far as it is written to. With a file, it has only the next batch.
@@ -54,6 +58,11 @@ impl Buffer {
         let share = if limit < capacity { limit / 3 } else { limit };
         let memory = anonymous(limit + Self::BATCH)?;
         Ok(Self { start: memory.as_ptr(), memory, file: None, length: 0, capacity, limit, share })
+    }
+
+    /// How many batches all buffers have written. One call of [`Self::keep`] may write many.
+    pub fn writes() -> u32 {
+        WRITES.load(Relaxed)
     }
 
     pub fn capacity(&self) -> usize {
@@ -148,6 +157,7 @@ impl Spilled {
     fn append(&self, bytes: &[u8], at: usize) -> Result<(), NoRoom> {
         self.disk.ensure_room(at, at + bytes.len())?;
         self.file.write_all_at(bytes, at as u64)?;
+        WRITES.fetch_add(1, Relaxed);
         pager::trim();
         Ok(())
     }
