@@ -105,23 +105,27 @@ impl MemoryCopy {
         let prepared = prepared.filter(|it| it.buffer.capacity() >= total);
         let mut memory = prepared.map_or_else(|| Self::with_capacity(total), Ok)?;
         let (addresses, is_short) = (Addresses::of(mappings), total > memory.buffer.limit());
-        for (index, (mapping, range)) in wanted.iter().enumerate() {
-            if index % 64 == 0 || memory.is_on_disk() {
-                progress.report_share("copying memory", index, wanted.len())?;
+        let (mut done, mut reported) = (0, 0);
+        for (mapping, range) in &wanted {
+            // The process is released if the reports stall, so they go by bytes.
+            if done - reported >= Buffer::BATCH {
+                progress.report_share("copying memory", done, total)?;
+                reported = done;
             }
+            done += (range.end - range.start) as usize;
             let is_small = mapping.range.end - mapping.range.start <= BATCH;
             let mut at = range.start;
             while at < range.end {
                 let buffer = memory.buffer.batch((range.end - at) as usize);
                 let read = source.read_some(at, buffer).context("can't read its memory")?;
                 let copied = &buffer[..read];
-                if read > 0
-                    && (is_small || heaps.need(mapping, at, copied) || addresses.are_in(copied))
-                {
-                    match is_short && !is_small {
-                        true => memory.keep_outside_text(at, read)?,
-                        false => memory.keep(at, read)?,
-                    }
+                let parts = match is_short && !is_small {
+                    true => long_text::parts_outside(copied),
+                    false => Vec::from_iter(std::iter::once(0..read)),
+                };
+                let has_address = || parts.iter().any(|it| addresses.are_in(&copied[it.clone()]));
+                if read > 0 && (is_small || heaps.need(mapping, at, copied) || has_address()) {
+                    memory.keep(at, &parts)?;
                 }
                 // A read ends at a page that can't be read, such as a guard.
                 at += (read + page_size() as usize) as u64;
@@ -142,22 +146,20 @@ impl MemoryCopy {
         for (address, word) in words {
             if address < 1 << 60 && memory.runs.last().is_none_or(|run| run.range.end <= address) {
                 memory.buffer.batch(8).copy_from_slice(&word.to_ne_bytes());
-                memory.keep(address, 8)?;
+                memory.keep(address, std::slice::from_ref(&(0..8)))?;
             }
         }
         Ok(memory)
     }
 
-    fn keep(&mut self, address: u64, length: usize) -> Result<()> {
-        self.add_run(address, length, self.length());
-        self.buffer.keep(length)
-    }
-
-    fn keep_outside_text(&mut self, address: u64, length: usize) -> Result<()> {
+    /// Keeps these parts of the buffer's batch, which was read from `address`.
+    fn keep(&mut self, address: u64, parts: &[Range<usize>]) -> Result<()> {
         let mut kept = 0;
-        for part in long_text::parts_outside(self.buffer.batch(length)) {
+        for part in parts {
             self.add_run(address + part.start as u64, part.len(), self.length() + kept);
-            self.buffer.batch(length).copy_within(part.clone(), kept);
+            if part.start != kept {
+                self.buffer.batch(part.end).copy_within(part.clone(), kept);
+            }
             kept += part.len();
         }
         self.buffer.keep(kept)
