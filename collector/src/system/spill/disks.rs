@@ -105,13 +105,14 @@ impl Disk {
         ensure_size_is_allowed(page.len()).ok()?;
         file.write_all_at(&page, 0).ok()?;
         let mut options = MmapOptions::new();
-        let mapping = options.len(page.len()).map_raw_read_only(&file).ok()?;
+        // SAFETY: nobody else has the file. It is mapped privately, which all file systems allow.
+        let mapping = unsafe { options.len(page.len()).map_copy_read_only(&file) }.ok()?;
         let is_dropped = |_| {
             let mut resident = 1;
             _ = file.sync_data();
             drop_clean_pages(&file);
             // SAFETY: the mapping has one page, and `resident` has room for its byte.
-            unsafe { libc::mincore(mapping.as_mut_ptr().cast(), page.len(), &mut resident) };
+            unsafe { libc::mincore(mapping.as_ptr() as *mut _, page.len(), &mut resident) };
             resident & 1 == 0
         };
         (0..3).any(is_dropped).then_some(())?;
