@@ -9,6 +9,7 @@ import { ALL_METRICS, METRICS } from "view/figures.js";
 import * as format from "view/format.js";
 import { changeRows } from "view/holder-rows.js";
 import { difference, number } from "view/numbers.js";
+import { index } from "view/parts.js";
 import { siteLink } from "view/site-links.js";
 import { flat, TreeTable } from "view/tree-table.js";
 
@@ -38,6 +39,11 @@ function figures([sides, [value, margin, isSignificant]], metric) {
  * @param {Comparison} comparison
  */
 function drawSides({ sides, warnings }) {
+  const isSummed =
+    index.processes.rows.length > 1 && sides.some((side) => side.moment === "at end");
+  const summed =
+    "Live at end is summed over the ends of all processes here, so it can exceed the peak";
+  const notes = isSummed ? [summed, ...warnings] : warnings;
   const highest = Math.max(...sides.flatMap((side) => side.curve ?? []));
   const longest = Math.max(...sides.map((side) => side.seconds));
   const pictures = sides.map(({ argument, outcome, moment, seconds, momentSeconds, curve }, at) => {
@@ -63,7 +69,7 @@ function drawSides({ sides, warnings }) {
   fill(byId("sides"), [...pictures, highest > 0 && html("p", { class: "muted scale" }, scale)]);
   fill(
     byId("comparison-warnings"),
-    warnings.map((text) => html("li", {}, ...sentence(text))),
+    notes.map((text) => html("li", {}, ...sentence(text))),
   );
 }
 

@@ -16,6 +16,7 @@ import { TreeTable } from "view/tree-table.js";
 /** The most levels that open by themselves, and the most places of one site that are opened. */
 const FIRST_LEVELS = 8;
 const PLACES = 8;
+const LARGE_SHARE = 0.3;
 
 const { views, absence } = data.graphs;
 const table = new TreeTable(byId("holders"));
@@ -50,17 +51,15 @@ export function placesOf(view, site) {
   return rows.sort((a, b) => (bytes(b) ?? 0) - (bytes(a) ?? 0));
 }
 
-/** Opens the largest holder for as long as one row has most of its level. */
+/** Opens the largest holder, and below it each row that has a large share of it. */
 function openLargest() {
   const { holders } = views[holderView.value];
-  let row = table.childrenOf(null).at(0);
-  for (let level = 0; row !== undefined && level < FIRST_LEVELS; level++) {
-    const child = table.childrenOf(row).at(0);
-    if (child !== undefined) table.reveal(child);
-    row =
-      child !== undefined && 2 * holders[child].total[0] > holders[row].total[0]
-        ? child
-        : undefined;
+  let level = table.childrenOf(null).slice(0, 1);
+  const least = level.length > 0 ? holders[level[0]].total[0] * LARGE_SHARE : 0;
+  for (let depth = 0; depth < FIRST_LEVELS; depth++) {
+    const below = level.map((row) => table.childrenOf(row));
+    for (const rows of below) if (rows.length > 0) table.reveal(rows[0]);
+    level = below.flat().filter((row) => holders[row].total[0] > least);
   }
 }
 

@@ -22,6 +22,7 @@ const LINES = [
   { kind: "limit", name: "memory limit", values: nearLimits },
 ].filter(({ values }) => values.some(Boolean));
 
+export const hasLimitLine = nearLimits.some(Boolean);
 export const highestLine = Math.max(0, ...LINES.flatMap(({ values }) => values));
 
 /** @param {string} kind */

@@ -98,7 +98,8 @@ function onShow(sites) {
   const isBrief = order.key === "report" && !search.value && sites.length > FIRST_ROWS;
   if (!isBrief) return sites.slice(0, FIRST_ROWS);
   const leading = new Set([...sites.slice(0, LEADING_ROWS), ...data.series, data.lead]);
-  for (const site of sites) if (leading.size < FIRST_ROWS) leading.add(site);
+  for (const site of sites)
+    if (leading.size < FIRST_ROWS && leakedBytes(site) > 0) leading.add(site);
   return sites.filter((site) => leading.has(site));
 }
 

@@ -37,7 +37,7 @@ function leadTile() {
   const growing = sites.filter((site) => site.trend === "growing").length;
   const where = place(siteCall(lead));
   if (sites[lead].trend === "growing") {
-    const others = growing > 1 && `and ${format.counted(growing - 1, "more site")}`;
+    const others = growing > 1 && `${format.count(growing - 1)} more`;
     const note = [TILDE + sites[lead].rate, where, others].filter(Boolean).join(" · ");
     return tile({ id: "lead", class: "alarming" }, "Growing", name, note);
   }

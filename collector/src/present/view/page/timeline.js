@@ -6,7 +6,7 @@ import { edgePoints, outlinePoints, total } from "view/curves.js";
 import { data } from "view/data.js";
 import { button, byId, fill, html, onWidthChange, svg } from "view/dom.js";
 import * as format from "view/format.js";
-import { drawLines, highestLine, lineKeys, lineRows } from "view/lines.js";
+import { drawLines, hasLimitLine, highestLine, lineKeys, lineRows } from "view/lines.js";
 import { markers } from "view/markers.js";
 import { colour, functionName, OTHER, seriesName, swatch } from "view/names.js";
 import { TILDE } from "view/numbers.js";
@@ -25,8 +25,10 @@ const cursorLine = svg("path", { class: "cursor" });
 const whole = outlinePoints(null);
 const highest = Math.max(...whole.map(total));
 /** Lines that dwarf the heap would flatten it, so they get an axis of their own. */
-const twoAxes = highestLine > 3 * highest;
-const heapTicks = byteTicks(twoAxes ? highest : Math.max(highest, highestLine));
+const twoAxes = highestLine > (hasLimitLine ? 10 : 3) * highest;
+/** On an axis of its own, the heap must not seem to reach the limit. */
+const heapRoom = hasLimitLine ? 2 * highest : highest;
+const heapTicks = byteTicks(twoAxes ? heapRoom : Math.max(highest, highestLine));
 const lineTicks = twoAxes ? byteTicks(highestLine) : heapTicks;
 /** From the bottom up. Growing sites lie on top, where they do not tilt the others. */
 const layers = [OTHER, ...data.series.map((_, series) => series).reverse()];
