@@ -14,6 +14,8 @@ use super::embed::Packed;
 use super::processes;
 use super::subject::{Detail, Subject};
 use crate::analysis::{ProcessTree, Selection};
+use crate::process::cgroup::free_bytes;
+use crate::system::spill;
 
 /// The most bytes of one part, and of those of all processes together.
 const PART_BYTES: usize = 8 << 20;
@@ -73,7 +75,10 @@ fn of_processes(subject: Subject, tree: &ProcessTree) -> Result<Vec<(String, Pac
     for batch in pids.chunks(4 * cores) {
         let done = thread::scope(|scope| {
             let shares = batch.chunks(batch.len().div_ceil(cores));
-            let work = |share: &[u32]| share.iter().filter_map(&part).collect_vec();
+            let work = |share: &[u32]| {
+                let _scope = spill::enter(free_bytes);
+                share.iter().filter_map(part).collect_vec()
+            };
             let spawn =
                 |share| (share, thread::Builder::new().spawn_scoped(scope, move || work(share)));
             let joined = shares.map(spawn).collect_vec().into_iter().flat_map(|it| match it {

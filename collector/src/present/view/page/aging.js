@@ -28,6 +28,7 @@ const NEVER = SIDE;
 
 const chart = byId("aging");
 const outline = svg("path", { class: "cursor" });
+const band = svg("path", { class: "band" });
 const y = new TimeScale(BOTTOM, TOP);
 let x = new TimeScale(0, 1);
 let cursor = { born: 0, died: NEVER };
@@ -91,8 +92,6 @@ function draw() {
   x = new TimeScale(68, width - 14);
   const label = (/** @type {number} */ at, /** @type {string} */ text) =>
     svg("text", { x: x.near - 8, y: at + 4, "text-anchor": "end" }, text);
-  const chosen = range.value;
-  const band = chosen && { x: x.edge(chosen.from), width: x.edge(chosen.to) - x.edge(chosen.from) };
   const triangle = `M${x.near},${BOTTOM}V${TOP}H${x.far}Z`;
   const strip = `M${x.near},${NEVER_BOTTOM}V${NEVER_TOP}H${x.far}V${NEVER_BOTTOM}Z`;
   const picture = svg(
@@ -100,7 +99,7 @@ function draw() {
     { width, height: HEIGHT, "aria-hidden": true },
     svg("path", { class: "ground", d: triangle + strip }),
     svg("g", { class: "squares" }, ...squareShapes()),
-    band && svg("rect", { class: "band", y: NEVER_TOP, height: BOTTOM - NEVER_TOP, ...band }),
+    band,
     label((NEVER_TOP + NEVER_BOTTOM) / 2, "never"),
     ...y.ticks(36).map((tick) => label(y.at(tick), format.time(tick))),
     ...x.labels(BOTTOM + 17, 56),
@@ -112,6 +111,13 @@ function draw() {
     outline,
   );
   fill(chart, [picture]);
+  drawBand();
+}
+
+function drawBand() {
+  if (!range.value) return band.removeAttribute("d");
+  const [left, right] = [range.value.from, range.value.to].map((edge) => x.edge(edge));
+  band.setAttribute("d", `M${left},${NEVER_TOP}H${right}V${BOTTOM}H${left}Z`);
 }
 
 /**
@@ -148,7 +154,7 @@ function chooseBirths() {
 
 export function showAging() {
   draw();
-  range.onChange(draw);
+  range.onChange(drawBand);
   onWidthChange(chart, draw);
   chart.addEventListener("pointermove", (event) => {
     const { left, top } = chart.getBoundingClientRect();

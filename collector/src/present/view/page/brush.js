@@ -68,11 +68,13 @@ function followPointer({ element, scale, draw, point, leave }) {
     // A drag that stays near one edge means the column that it lies in.
     const column = x.column((start + end) / 2);
     const chosen = spanning(pressed.edge, nearestEdge(x, end)) ?? spanning(column, column + 1);
-    range.set(Math.abs(end - start) > 3 ? chosen : null);
+    const isClick = Math.abs(end - start) <= 3;
+    if (!isClick) pressed = null;
+    range.set(isClick ? null : chosen);
   });
   element.addEventListener("lostpointercapture", () => {
+    if (pressed) draw(range.value);
     pressed = null;
-    draw(range.value);
   });
   element.addEventListener("pointerleave", leave);
 }
