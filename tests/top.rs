@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use heaptrace_collector::trace::{CgroupUse, LimitEvent, Record, Time, append_records};
 use regex::Regex;
 
 use crate::support::{
@@ -107,6 +108,23 @@ fn it_follows_a_running_program_sorts_and_shows_stacks() {
     tmux.sees("add_entry  line_service.c:15");
     tmux.press(&["q"]);
     tmux.is_back_with(0);
+}
+
+#[test]
+fn a_memory_limit_is_a_line_over_the_heap() {
+    if !have("tmux") {
+        return;
+    }
+    let dir = Scratch::new();
+    let trace = dir.record(&[&dir.compile("programs/hold.c", &[]), "8"]).trace();
+    let (time, limit) = (Time::from_millis(1_000_000), Some(32 << 20));
+    let usage = CgroupUse { time, limit, cache: 3 << 20, own: 2 << 20, ..CgroupUse::default() };
+    let file = fs::File::options().read(true).write(true).open(&trace.path).unwrap();
+    append_records(&file, &[Record::Limit(LimitEvent::Use(usage))]).unwrap();
+    let tmux = Tmux::new(&dir);
+    tmux.top(&trace.path);
+    tmux.sees(r"limit 32.0 MiB; 5.0 MiB in use.*\n.*3.0 MiB page cache.*2.0 MiB heaptrace's own");
+    tmux.sees(r"32.0 MiB ╌ limit ╌{90,}\n\n(?s).*█");
 }
 
 #[test]

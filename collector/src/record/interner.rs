@@ -29,7 +29,8 @@ pub struct Interner {
     pub has_paused: bool,
     processes: usize,
     origins: usize,
-    snapshots: usize,
+    /// How many have been taken.
+    pub snapshots: usize,
     threads: HashMap<String, ThreadId>,
     modules: usize,
     known_modules: HashMap<Identity, (ModuleId, Weak<ModuleFile>)>,

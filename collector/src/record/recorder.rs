@@ -7,7 +7,6 @@ use std::time::{Duration, Instant};
 
 use super::graphs::GraphScheduler;
 use super::handle::RecorderHandle;
-use super::image::Image;
 use super::interner::Interner;
 use super::limit::{LimitGuard, Step};
 use super::listener::Listener;
@@ -195,12 +194,11 @@ impl Recorder {
     /// `waited` if all processes have ended. Returns the sink, the record that is to end the trace,
     /// and the pids that outlive the recording.
     pub fn finish(mut self, waited: bool) -> (Sink, Record, Vec<u32>) {
-        let stop_hooks = |images: &[Image]| images.iter().for_each(|it| it.memory.stop_recording());
         let gives_way = self.limit.gave_way.is_some();
         if !gives_way {
-            stop_hooks(&self.processes.images);
+            self.processes.images.iter().for_each(|image| image.memory.stop_recording());
         }
-        let has_witness = self.limit.finish(&self.state);
+        let has_witness = self.limit.finish(&self.processes.images, &self.state);
         self.snapshots.iter().for_each(|(.., pages)| pages.wait());
         self.take_ready_snapshots();
         let ProcessTable { listener, mut images, execs, root_ending, .. } = self.processes;
@@ -218,7 +216,7 @@ impl Recorder {
         }
         if gives_way {
             trim_heap();
-            stop_hooks(images);
+            images.iter().for_each(|image| image.memory.free_rings());
             _ = self.handle.gave_way.set(has_witness);
         }
         self.graphs.finish(&mut Applied { images: &mut [], state, meter });

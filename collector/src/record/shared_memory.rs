@@ -3,6 +3,7 @@
 use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, fence};
@@ -87,6 +88,15 @@ impl SharedMemory {
     /// Stops the hooks until the next attach, and gives the rings' memory back.
     pub fn pause(&self) {
         self.header().pauses_at_end.store(1, Relaxed);
+        self.free_rings();
+    }
+
+    pub fn resident_bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |it| it.blocks() * 512)
+    }
+
+    /// Stops the hooks, and gives the rings' memory back.
+    pub fn free_rings(&self) {
         self.stop_recording();
         let flags = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
         _ = fallocate(&self.file, flags, layout::ring_offset(0) as i64, self.length as i64);

@@ -64,15 +64,14 @@ fn number(folder: &Path, file: &str) -> Option<u64> {
 }
 
 impl Cgroup {
-    /// `None` without a limit.
+    /// `None` without a limit. Only this process counts as heaptrace's own.
     pub fn usage(&self, time: Time) -> Option<CgroupUse> {
         let levels = self.limited_levels();
         let room = levels.iter().map(|it| it.room_without(it.cache + it.kernel_cache)).min()?;
         // Of equal limits, the outer one is reached first.
         let level = levels.iter().rev().min_by_key(|it| it.limit)?;
-        let status = Status::own().unwrap_or_default();
-        let own = |name, is_charged: bool| if is_charged { status.number(name) << 10 } else { 0 };
-        let holds_us = self.holds_us(level.index);
+        let status = self.holds_us(level.index).then(Status::own).flatten().unwrap_or_default();
+        let own = |name| status.number(name) << 10;
         // The total is exact, while the kernel sums up the parts only now and then.
         let mut left = level.used;
         let mut part = |bytes: u64, own: u64| {
@@ -85,10 +84,9 @@ impl Cgroup {
             limit: Some(level.limit),
             room,
             cache: part(level.cache, 0),
-            // The rings are charged to the program, which writes to them first.
-            shared: part(level.shared, own("RssShmem", true)),
-            kernel: part(level.kernel, own("VmPTE", holds_us)),
-            anonymous: part(u64::MAX, own("RssAnon", holds_us)),
+            shared: part(level.shared, 0),
+            kernel: part(level.kernel, own("VmPTE")),
+            anonymous: part(u64::MAX, own("RssAnon")),
             own: 0,
             kills_all: (self.levels[..=level.index].iter())
                 .any(|folder| number(folder, "memory.oom.group") == Some(1)),
@@ -100,6 +98,13 @@ impl Cgroup {
     /// Whether a limit that the cgroup is under counts our own memory too.
     pub fn limits_us(&self) -> bool {
         self.limited_levels().last().is_some_and(|level| self.holds_us(level.index))
+    }
+
+    /// Whether we share a cgroup above which a namespace may hide a limit.
+    pub fn may_hide_limit(&self) -> bool {
+        let top = self.levels.len() - 1;
+        // The true root has no such file.
+        self.levels[top].join("memory.max").exists() && self.holds_us(top)
     }
 
     /// How much more the kernel can move to swap, instead of killing.

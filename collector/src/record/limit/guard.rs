@@ -52,6 +52,8 @@ pub struct LimitGuard {
     snapshot_due: Option<Time>,
     rest: Time,
     graph: Option<AwaitedGraph>,
+    /// How many snapshots there were when the graph was asked for, until it has taken its own.
+    owed: Option<usize>,
     has_cancelled: bool,
     /// When the recording had to end.
     pub gave_way: Option<Time>,
@@ -79,6 +81,7 @@ impl LimitGuard {
             snapshot_due: Some(Time(0)),
             rest: FIRST_REST,
             graph: None,
+            owed: None,
             has_cancelled: false,
             gave_way: None,
         })
@@ -94,11 +97,19 @@ impl LimitGuard {
         if makes_graph {
             self.graph_seen = state.timebase.now();
         }
-        if let Some(step) = self.conclude_graph(state) {
-            return Some(step);
+        self.conclude_graph(state);
+        // The snapshot must not depend on a graph that fails, or that waits while the room goes.
+        self.owed.take_if(|count| *count != state.interner.snapshots);
+        let is_half_gone = |it: CgroupUse| {
+            CgroupUse { room: it.program_room().saturating_sub(self.resting_own) * 2, ..it }
+                .is_near_limit()
+        };
+        let is_late = self.graph.is_none() || self.readings.latest.is_some_and(is_half_gone);
+        if self.owed.take_if(|_| is_late).is_some() {
+            return Some(Step::Snapshot(Box::new(NearLimit::default())));
         }
         let previous = self.readings.latest;
-        let (usage, is_at_stake) = self.readings.take(&self.watcher, state)?;
+        let (usage, is_at_stake) = self.readings.take(&self.watcher, images, state)?;
         let limit = usage.limit?;
         if usage.time > self.graph_seen || usage.own < self.resting_own {
             self.resting_own = usage.own;
@@ -122,7 +133,7 @@ impl LimitGuard {
         // A long pass may keep us from looking again.
         let jump = previous.map_or(0, |it| it.program_room().saturating_sub(usage.program_room()));
         // The growth may end any moment, so it counts only as far as leaving makes a difference.
-        let margin = growth.max(2 * jump).min(self.resting_own / 2).max(reserve);
+        let margin = growth.max(2 * jump).min(self.resting_own).max(reserve);
         if is_at_stake && resting.room < margin && self.graph.is_none() {
             self.gave_way.get_or_insert(usage.time);
         }
@@ -155,21 +166,18 @@ impl LimitGuard {
             return Step::Snapshot(Box::new(NearLimit::default()));
         };
         let (requester, graph) = NearLimit::with_graph(is_urgent);
-        self.graph = Some(graph);
+        (self.graph, self.owed) = (Some(graph), Some(state.interner.snapshots));
         Step::Graph(Box::new(requester), image.watch.pid)
     }
 
-    /// A graph that fails may have taken no snapshot, so that is made up for.
-    fn conclude_graph(&mut self, state: &RecordingState) -> Option<Step> {
-        let outcome = self.graph.as_ref()?.outcome.try_recv();
-        self.graph.take_if(|_| outcome != Err(TryRecvError::Empty))?;
-        if let Ok(failure) = outcome {
+    fn conclude_graph(&mut self, state: &RecordingState) {
+        let Some(outcome) = self.graph.as_ref().map(|it| it.outcome.try_recv()) else { return };
+        self.graph.take_if(|_| outcome != Err(TryRecvError::Empty));
+        if let Ok(Some(failure)) = outcome {
             state.notify(Notice::Warning(format!(
-                "at the snapshot {NEAR_LIMIT}, heaptrace {}",
-                failure?
+                "at the snapshot {NEAR_LIMIT}, heaptrace {failure}"
             )));
         }
-        Some(Step::Snapshot(Box::new(NearLimit::default())))
     }
 
     fn cancel_graphs(&mut self, state: &RecordingState) -> Step {
@@ -182,9 +190,9 @@ impl LimitGuard {
     }
 
     /// Returns whether a witness watches on.
-    pub fn finish(&mut self, state: &RecordingState) -> bool {
+    pub fn finish(&mut self, images: &[Image], state: &RecordingState) -> bool {
         let has_witness = self.watcher.finish(self.gave_way);
-        self.readings.take(&self.watcher, state);
+        self.readings.take(&self.watcher, images, state);
         self.readings.write_latest(state);
         if let Some(time) = self.gave_way {
             write(LimitEvent::CollectorEnd(CollectorEnd { time, was_killed: false }), true, state);

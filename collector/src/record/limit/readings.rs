@@ -1,6 +1,7 @@
 //! Writes what the watcher finds into the trace: each kill, and the readings that differ enough.
 
 use super::watcher::{Finding, Watcher};
+use crate::record::image::Image;
 use crate::record::sink::Writing;
 use crate::record::state::RecordingState;
 use crate::trace::{CgroupUse, LimitEvent, Record, Time};
@@ -10,20 +11,31 @@ const USE_PER_CHANGE: u64 = 256;
 const LONGEST_SILENCE: Time = Time::from_millis(10_000);
 /// Away from the limit, readings lie this part of their time apart, up to a second.
 const AGE_PER_SPACING: u64 = 100;
+/// The rings are added up no more often than this for each image.
+const REST_PER_IMAGE: Time = Time::from_millis(2);
 
 #[derive(Default)]
 pub struct Readings {
     pub latest: Option<CgroupUse>,
     written: Option<CgroupUse>,
+    /// The bytes of all rings, and when they are added up again.
+    rings: u64,
+    rings_due: Time,
 }
 
 impl Readings {
     /// Returns the last of the new readings, as in [`Finding::Use`].
-    pub fn take(&mut self, watcher: &Watcher, state: &RecordingState) -> Option<(CgroupUse, bool)> {
+    pub fn take(
+        &mut self,
+        watcher: &Watcher,
+        images: &[Image],
+        state: &RecordingState,
+    ) -> Option<(CgroupUse, bool)> {
         let mut last = None;
         for finding in watcher.findings.try_iter() {
             match finding {
                 Finding::Use(usage, is_at_stake) => {
+                    let usage = self.with_rings(usage, images);
                     (self.latest, last) = (Some(usage), Some((usage, is_at_stake)));
                     if self.written.is_none_or(|written| is_news(&written, &usage)) {
                         self.write_latest(state);
@@ -36,6 +48,16 @@ impl Readings {
             }
         }
         last
+    }
+
+    /// The rings are ours, but are charged to the program, which writes to them first.
+    fn with_rings(&mut self, usage: CgroupUse, images: &[Image]) -> CgroupUse {
+        if usage.time >= self.rings_due {
+            self.rings = images.iter().map(|image| image.memory.resident_bytes()).sum();
+            self.rings_due = Time(usage.time.0 + REST_PER_IMAGE.0 * images.len() as u64);
+        }
+        let rings = self.rings.min(usage.shared);
+        CgroupUse { shared: usage.shared - rings, own: usage.own + rings, ..usage }
     }
 
     pub fn write_latest(&mut self, state: &RecordingState) {

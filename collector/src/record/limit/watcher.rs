@@ -156,18 +156,21 @@ impl Work {
         let ended = members.extract_if(.., |_, member| member.ending.is_some());
         ended.for_each(|(pid, _)| _ = self.members.lock().remove(&pid));
         self.kills.follow(&members);
-        if let Some(usage) = self.kills.measure(&members, now) {
-            let cgroup = self.kills.cgroup.as_ref();
-            let limits_us = || cgroup.is_some_and(Cgroup::limits_us);
-            let cannot_swap = || cgroup.is_some_and(|it| it.swap_room() < usage.own);
-            let is_at_stake = usage.is_near_limit() && limits_us() && cannot_swap();
+        let usage = self.kills.measure(&members, now);
+        let Some(cgroup) = &self.kills.cgroup else { return };
+        if let Some(usage) = usage {
+            let is_near = usage.is_near_limit();
+            let is_at_stake = is_near && cgroup.limits_us() && cgroup.swap_room() < usage.own;
             _ = self.found.send(Finding::Use(usage, is_at_stake));
-            if usage.is_near_limit() {
+            if is_near {
                 self.handle.wake();
             }
-            if let Some(trace) = self.trace.take_if(|_| limits_us()).filter(|it| it.is_file()) {
-                self.witness = Witness::start(&trace, self.handle.supervisor.get()).ok();
-            }
+        }
+        let is_needed = |_: &mut _| {
+            !is_last && (usage.is_some() && cgroup.limits_us() || cgroup.may_hide_limit())
+        };
+        if let Some(trace) = self.trace.take_if(is_needed).filter(|it| it.is_file()) {
+            self.witness = Witness::start(&trace, self.handle.supervisor.get()).ok();
         }
         self.brief(members, now, is_last);
     }
