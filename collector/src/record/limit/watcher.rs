@@ -13,7 +13,7 @@ use nix::libc::SIGKILL;
 use parking_lot::Mutex;
 
 use super::witness::{Briefing, Witness};
-use crate::process::cgroup::{Cgroup, KillWatch, Member, Members};
+use crate::process::cgroup::{KillWatch, Member, Members};
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
 use crate::record::timebase::Timebase;
