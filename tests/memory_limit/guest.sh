@@ -54,7 +54,7 @@ leave_room() {
 }
 # The witness is ready once it has stepped back from the collector's score.
 await_witness() {
-    until sed 's,.*,/proc/&/oom_score_adj,' "$group/cgroup.procs" | xargs grep -qx -- -1000; do
+    until sed 's,.*,/proc/&/oom_score_adj,' "$group/cgroup.procs" | xargs grep -sqx -- -1000; do
         sleep 0.1
     done
 }
@@ -84,10 +84,10 @@ finish
 # As in Kubernetes, the kernel kills all or none. This namespace has no mount of its own.
 begin whole 200M
 echo 1 >"$group/memory.oom.group"
-main $own_pids --cgroup heaptrace run -o whole.htr -- hold 100 whole.pid &
+main $own_pids --cgroup heaptrace run -o whole.htr -- hold 60 whole.pid &
 await_program
 await_report hold.c
-leave_room 12000
+leave_room 9000
 await_report RESIDENT --resident --at near-limit
 limit 24M
 finish
@@ -95,7 +95,7 @@ finish
 # The collector's table takes 3 MiB. It must give that back before the kernel kills all.
 begin leaves 200M
 echo 1 >"$group/memory.oom.group"
-main heaptrace run -o leaves.htr -- hold 100 leaves.pid 150000 &
+main heaptrace run -o leaves.htr -- hold 40 leaves.pid 150000 &
 await_program
 await_report 150k
 leave_room 3000
@@ -143,14 +143,14 @@ main hold 10 sibling.pid &
 await_program
 heaptrace attach "$(cat sibling.pid)" -o sibling.htr 2>sibling.summary &
 await_limit 200
-limit 64M
-await_limit 64
+limit 40M
+await_limit 40
 inside hold 100 || kill -9 "$(cat sibling.pid)"
 rm sibling.tmp
 finish
 
 # The same where the kernel's log is of no use, and the victim is traced too.
-begin child 64M
+begin child 32M
 $own_pids sh -c 'heaptrace run -o child.htr -- sh -c "
     echo \$\$ >$0/cgroup.procs; hold 2 child.pid &
     until [ -s child.pid ]; do sleep 0.1; done

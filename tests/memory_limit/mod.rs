@@ -137,9 +137,9 @@ fn a_cgroup_that_is_killed_whole_leaves_a_trace(cases: &Cases) {
     let is_seen = report["oom_killed"] == true;
     assert_eq!(cases.read("whole", "status"), "137");
     assert!(is_seen || (report["oom_killed"].is_null() && trace.text(&[]).contains("killed?")));
-    assert_eq!(mib(&report["totals"]["live_bytes"]), 100, "{report}");
-    assert!(trace.sums("live-bytes").of("main") >= 100 * MIB);
-    assert!(mib(&report["resident"]["heap_bytes"]) >= 99, "{report}");
+    assert_eq!(mib(&report["totals"]["live_bytes"]), 60, "{report}");
+    assert!(trace.sums("live-bytes").of("main") >= 60 * MIB);
+    assert!(mib(&report["resident"]["heap_bytes"]) >= 59, "{report}");
 }
 
 fn a_program_that_fits_alone_is_not_killed(cases: &Cases) {
@@ -180,9 +180,9 @@ fn no_other_sigkill_is_taken_for_one(cases: &Cases) {
     let summary = cases.read("plain", "err");
     assert!(summary.contains("killed by SIGKILL") && !summary.contains("for memory"), "{summary}");
     assert_eq!(cases.read("sibling", "kills"), "1");
-    cases.report("sibling", false, 64);
+    cases.report("sibling", false, 40);
 
-    let report = cases.report("child", true, 64);
+    let report = cases.report("child", true, 32);
     let [kill] = list(&report["oom_kills"]) else { panic!("{report}") };
     let victim = list(&report["processes"]).iter().rfind(|it| it["pid"] == kill["pid"]).unwrap();
     assert_eq!(victim["command"], json!(["hold", "100"]));

@@ -16,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, RecvTimeoutError, Sender, bounded, unbounded};
+use itertools::Itertools;
 
 use crate::allocators::{AllocatorSearch, Program};
 use crate::process::modules::MappedModule;
@@ -277,8 +278,19 @@ fn name(jobs: &Receiver<Naming>, records: &Sender<Writing>) {
             }
             Ok(Naming::Then(job)) => _ = records.send(job),
             Ok(Naming::Locations(locations, files)) => {
-                files.iter().for_each(|file| allocators.in_module(file));
-                write(Record::Names(symbolizer.name(&locations, files)));
+                // Module by module, so that a trace that is cut off lacks only the slow ones' names.
+                let mut wanted = locations.into_iter().into_group_map_by(|(_, it)| match it {
+                    Location::Code { module, .. } => Some(*module),
+                    _ => None,
+                });
+                if let Some(generated) = wanted.remove(&None) {
+                    write(Record::Names(symbolizer.name(&generated, Vec::new())));
+                }
+                for file in files {
+                    allocators.in_module(&file);
+                    let locations = wanted.remove(&Some(file.id)).unwrap_or_default();
+                    write(Record::Names(symbolizer.name(&locations, vec![file])));
+                }
             }
             Ok(Naming::Allocators(program)) => allocators.in_program(&program),
             Ok(Naming::FreeMemory) => {

@@ -29,14 +29,18 @@ impl Selection<'_> {
     /// `None` if there was no limit at the chosen moment.
     pub fn memory_limit(&self) -> Option<LimitFigures> {
         let (trace, is_end) = (self.trace, self.query.at == Moment::End);
+        let is_over = is_end && !trace.recording && trace.ending() != Some(Ending::StillRunning);
         let all = &trace.limit.uses[..];
-        let count = if is_end { all.len() } else { all.partition_point(|it| it.time <= self.time) };
+        let count = match trace.limit.kills.last() {
+            Some(kill) if is_over => all.partition_point(|it| it.time < kill.time),
+            _ if is_end => all.len(),
+            _ => all.partition_point(|it| it.time <= self.time),
+        };
         let uses = all.get(..count.max(1))?;
         let latest = *uses.last()?;
         let limit = latest.limit?;
         let uses = uses.rsplit(|it| it.limit != latest.limit).next()?;
-        let runs_on = trace.recording || trace.ending() == Some(Ending::StillRunning);
-        if is_end && !runs_on {
+        if is_over {
             let usage = *uses.iter().min_by_key(|it| it.program_room())?;
             return Some(LimitFigures { limit, usage, outlook: None });
         }
