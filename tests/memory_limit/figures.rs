@@ -2,7 +2,10 @@
 
 use std::fs::File;
 
-use heaptrace_collector::trace::{CgroupUse, End, Ending, LimitEvent, Record, Start, Time, Writer};
+use heaptrace_collector::trace::{
+    CgroupUse, CollectorEnd, End, Ending, LimitEvent, OomKill, Record, Start, Time, Writer,
+    append_records, read_end,
+};
 use serde_json::Value;
 
 use super::MIB;
@@ -46,4 +49,27 @@ fn the_time_left_follows_the_present_growth() {
     for (index, anonymous) in level.into_iter().enumerate() {
         assert_eq!(left(&minute(&dir, anonymous), "end"), Value::Null, "shape {index}");
     }
+}
+
+#[test]
+fn an_ending_that_nobody_saw_is_unknown_until_a_witness_adds_it() {
+    let dir = Scratch::new();
+    let trace = minute(&dir, |_| 100);
+    let file = File::options().read(true).write(true).open(&trace.path).unwrap();
+    let add = |event| append_records(&file, &[Record::Limit(event)]).unwrap();
+    let time = Time::from_millis(61_000);
+    assert_eq!(trace.report(&[])["oom_killed"], false);
+
+    add(LimitEvent::CollectorEnd(CollectorEnd { time, was_killed: false }));
+    assert_eq!(trace.report(&[])["oom_killed"], Value::Null);
+    assert_has(&trace.text(&[]), &["killed?   the trace stops, and"]);
+
+    add(LimitEvent::LateEnd(time, Ending::Exited(3)));
+    assert_eq!(trace.report(&[])["oom_killed"], false);
+    assert_eq!(read_end(&file).map(|end| end.ending), Some(Ending::Exited(3)));
+
+    file.set_len(file.metadata().unwrap().len() - 1).unwrap();
+    assert_eq!(read_end(&file), None);
+    add(LimitEvent::Kill(OomKill { time, pid: 0, limit: Some(MIB) }));
+    assert_has(&trace.text(&[]), &["was killed for memory", "limit of 1.0 MiB"]);
 }

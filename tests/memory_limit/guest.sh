@@ -124,9 +124,13 @@ squeeze() {
     limit 24M
     finish
 }
-begin first-run 200M
-main $own_pids heaptrace run -o first-run.htr -- sh -c 'hold 30 first-run.pid; exit $?' &
-squeeze
+# The kernel may kill again before its victim's pages are free, and that would be process 1.
+for _ in 1 2 3 4; do
+    begin first-run 200M
+    main $own_pids heaptrace run -o first-run.htr -- sh -c 'hold 30 first-run.pid; exit $?' &
+    squeeze
+    ! grep -q 'exited with status' "$shared/first-run.err" || break
+done
 begin first-preload 200M
 main $preload HEAPTRACE_OUTPUT=first-preload.htr hold 30 first-preload.pid &
 squeeze
@@ -164,9 +168,9 @@ await_limit 200
 kill -9 "$(cat plain.pid)"
 finish
 
-# The program takes three quarters of the limit, as fast as it can. Its table would be too much.
-begin fits 60M
-main $preload HEAPTRACE_OUTPUT=fits.htr sh -c './heartbeat 30 0.1 24 && exit 7'
+# The program takes most of the limit, as fast as it can. Its table would be too much.
+begin fits 30M
+main $preload HEAPTRACE_OUTPUT=fits.htr sh -c './heartbeat 13 0.1 24 && exit 7'
 finish
 
 echo 1 >/proc/sys/kernel/yama/ptrace_scope

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{End, Record, Start};
+use super::{End, LimitEvent, Record, Start};
 
 const MAGIC: &[u8; 8] = b"HEAPTRC\n";
 const VERSION: u32 = 4;
@@ -216,22 +216,35 @@ pub fn read_start(mut file: &File) -> Option<Start> {
     }
 }
 
-/// The last record, read without unpacking earlier blocks. `None` if the trace is cut off or damaged.
+/// The end, read without unpacking earlier blocks, and with the ending that a witness has added.
+/// `None` if the trace is cut off or damaged.
 pub fn read_end(file: &File) -> Option<End> {
     let (mut input, mut header) = (BufReader::new(file), [0; FILE_HEADER]);
     input.rewind().and_then(|()| input.read_exact(&mut header)).ok()?;
-    let (mut last, mut next, mut block) = (None, FILE_HEADER as u64, [0; BLOCK_HEADER]);
+    let (mut blocks, mut next, mut block) = (Vec::new(), FILE_HEADER as u64, [0; BLOCK_HEADER]);
     while input.read_exact(&mut block).is_ok() {
         let length = u32::from_le_bytes(*block.first_chunk()?);
         input.seek_relative(length.into()).ok()?;
-        (last, next) = (Some(next), next + BLOCK_HEADER as u64 + u64::from(length));
+        blocks.push(next);
+        next += BLOCK_HEADER as u64 + u64::from(length);
     }
-    input.seek(SeekFrom::Start(last?)).ok()?;
-    let mut reader = Reader::new(header.chain(input)).ok()?;
-    std::iter::from_fn(|| reader.next_record().ok()).find_map(|record| match record {
-        Record::End(end) => Some(end),
-        _ => None,
-    })
+    let mut late = None;
+    for start in blocks.into_iter().rev() {
+        input.seek(SeekFrom::Start(start)).ok()?;
+        let length = std::mem::replace(&mut next, start) - start;
+        let mut reader = Reader::new(header.chain(input.by_ref().take(length))).ok()?;
+        let records = Vec::from_iter(std::iter::from_fn(|| reader.next_record().ok()));
+        records.first()?;
+        for record in records.into_iter().rev() {
+            match record {
+                Record::Limit(LimitEvent::LateEnd(_, ending)) => late = Some(ending),
+                Record::Limit(_) => {}
+                Record::End(end) => return Some(End { ending: late.unwrap_or(end.ending), ..end }),
+                _ => return None,
+            }
+        }
+    }
+    None
 }
 
 /// Adds records to a trace that nobody else writes, in place of a last block that was cut off.

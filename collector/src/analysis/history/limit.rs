@@ -75,12 +75,14 @@ impl Selection<'_> {
         self.trace.limit.kills.iter().filter(|kill| self.query.filter.has_pid(kill.pid))
     }
 
-    /// `None` if the trace stops near the limit, and nobody has seen how the program ended.
+    /// `None` if the recording was cut short, and nobody has seen how the program ended.
     pub fn oom_killed(&self) -> Option<bool> {
         let (trace, history) = (self.trace, &self.trace.limit);
         let is_cut = match history.collector_end {
-            Some(_) => trace.ending().is_none_or(|it| it == Ending::StillRunning),
-            None => trace.end.is_none() && history.uses.last().is_some_and(|it| it.is_near_limit()),
+            Some(_) => {
+                trace.ending().is_none_or(|it| matches!(it, Ending::StillRunning | Ending::Unknown))
+            }
+            None => trace.end.is_none(),
         };
         let has_kill = self.oom_kills().next().is_some();
         (has_kill || !is_cut || trace.recording).then_some(has_kill)

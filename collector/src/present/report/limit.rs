@@ -45,11 +45,15 @@ pub fn describe(figures: &LimitFigures) -> String {
 pub fn kills(selection: &Selection) -> Vec<String> {
     let trace = selection.trace;
     if selection.oom_killed().is_none() {
-        let cause = match trace.limit.uses.last().is_some_and(|it| it.kills_all) {
-            true => "; a kill for memory takes this whole cgroup, heaptrace too",
-            false => "",
-        };
-        return vec![format!("the trace stops near the limit, before the program's end{cause}")];
+        let last = trace.limit.uses.last().filter(|it| it.limit.is_some());
+        return Vec::from_iter(last.map(|usage| {
+            let near = if usage.is_near_limit() { " near the limit" } else { "" };
+            let cause = match usage.kills_all {
+                true => "; a kill for memory takes this whole cgroup, heaptrace too",
+                false => "",
+            };
+            format!("the trace stops{near}, and does not tell how the program ended{cause}")
+        }));
     }
     let mut kills = selection.oom_kills();
     let mut sentences = Vec::from_iter(kills.by_ref().take(SHOWN).map(|it| sentence(trace, it)));

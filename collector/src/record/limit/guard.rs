@@ -28,6 +28,8 @@ const LIMIT_PER_RESERVE: u64 = 32;
 const LEAD: Time = Time::from_millis(500);
 /// With less time than this left, the program waits for its graph, which may be slow on a disk.
 const URGENT: Time = Time::from_millis(60_000);
+/// How long a program gets to start, before a snapshot that can wait.
+const START_UP: Time = Time::from_millis(1000);
 /// The least time between two `near-limit` snapshots. It doubles with each.
 const FIRST_REST: Time = Time::from_millis(5000);
 
@@ -51,6 +53,8 @@ pub struct LimitGuard {
     /// When the next snapshot may be taken. `None` until the use has fallen well below the limit.
     snapshot_due: Option<Time>,
     rest: Time,
+    /// The pid and size of the largest process at the first snapshot, until another has outgrown it.
+    first_subject: Option<(u32, u64)>,
     graph: Option<AwaitedGraph>,
     /// How many snapshots there were when the graph was asked for, until it has taken its own.
     owed: Option<usize>,
@@ -78,7 +82,8 @@ impl LimitGuard {
             earlier: None,
             resting_own: 0,
             graph_seen: Time(0),
-            snapshot_due: Some(Time(0)),
+            snapshot_due: Some(START_UP),
+            first_subject: None,
             rest: FIRST_REST,
             graph: None,
             owed: None,
@@ -100,11 +105,8 @@ impl LimitGuard {
         self.conclude_graph(state);
         // The snapshot must not depend on a graph that fails, or that waits while the room goes.
         self.owed.take_if(|count| *count != state.interner.snapshots);
-        let is_half_gone = |it: CgroupUse| {
-            CgroupUse { room: it.program_room().saturating_sub(self.resting_own) * 2, ..it }
-                .is_near_limit()
-        };
-        let is_late = self.graph.is_none() || self.readings.latest.is_some_and(is_half_gone);
+        let is_late =
+            self.graph.is_none() || self.readings.latest.is_some_and(|it| self.is_very_near(it));
         if self.owed.take_if(|_| is_late).is_some() {
             return Some(Step::Snapshot(Box::new(NearLimit::default())));
         }
@@ -122,9 +124,18 @@ impl LimitGuard {
         if !(CgroupUse { room: resting.room / 2, ..usage }).is_near_limit() {
             self.snapshot_due.get_or_insert(Time(usage.time.0.saturating_add(self.rest.0)));
         }
-        let is_due = |due: &mut Time| resting.is_near_limit() && usage.time >= *due;
+        // The last one may have been of a wrapper, or of a program that had only just begun.
+        let is_outgrown = |&mut (pid, resident): &mut (u32, u64)| {
+            largest(images).is_some_and(|it| it.watch.pid != pid || it.resident / 2 > resident)
+        };
+        if self.first_subject.take_if(is_outgrown).is_some() {
+            self.snapshot_due.get_or_insert(Time(usage.time.0 + START_UP.0));
+        }
+        let cannot_wait = self.rest == FIRST_REST && self.is_very_near(usage);
+        let is_due =
+            |due: &mut Time| resting.is_near_limit() && (usage.time >= *due || cannot_wait);
         let step = if self.snapshot_due.take_if(is_due).is_some() {
-            let is_urgent = previous.is_none() || growth * (URGENT.0 / LEAD.0) > resting.room;
+            let is_urgent = is_at_stake && growth * (URGENT.0 / LEAD.0) > resting.room;
             Some(self.near_limit(images, !is_full, is_urgent, state))
         } else {
             (is_full && makes_graph).then(|| self.cancel_graphs(state))
@@ -138,6 +149,12 @@ impl LimitGuard {
             self.gave_way.get_or_insert(usage.time);
         }
         step
+    }
+
+    /// Half of the room that counts as near is gone too, not counting what a graph takes.
+    fn is_very_near(&self, usage: CgroupUse) -> bool {
+        let room = usage.program_room().saturating_sub(self.resting_own) * 2;
+        CgroupUse { room, ..usage }.is_near_limit()
     }
 
     /// How many bytes the program has lately grown by in [`LEAD`].
@@ -157,11 +174,13 @@ impl LimitGuard {
         is_urgent: bool,
         state: &RecordingState,
     ) -> Step {
+        let largest = largest(images);
+        if self.rest == FIRST_REST {
+            self.first_subject = largest.map(|it| (it.watch.pid, it.resident));
+        }
         self.rest = Time(self.rest.0.saturating_mul(2));
         self.readings.write_latest(state);
         state.interner.sink.to_namer(Naming::FreeMemory);
-        let running = images.iter().filter(|image| image.is_running());
-        let largest = running.max_by_key(|image| image.resident);
         let Some(image) = largest.filter(|_| self.wants_graphs && has_room) else {
             return Step::Snapshot(Box::new(NearLimit::default()));
         };
@@ -199,4 +218,8 @@ impl LimitGuard {
         }
         has_witness
     }
+}
+
+fn largest(images: &[Image]) -> Option<&Image> {
+    images.iter().filter(|image| image.is_running()).max_by_key(|image| image.resident)
 }
