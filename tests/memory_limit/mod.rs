@@ -146,11 +146,10 @@ fn a_program_that_fits_alone_is_not_killed(cases: &Cases) {
     for case in ["leaves", "spared", "fits"] {
         assert_eq!(cases.read(case, "status"), "7", "{case}: {}", cases.read(case, "err"));
         let report = cases.trace(case).report(&[]);
-        assert_eq!(
-            json!([report["oom_killed"], report["gaps"]]),
-            json!([false, ["events"]]),
-            "{case}"
-        );
+        assert_eq!(report["gaps"], json!(["events"]), "{case}");
+        // Without a supervisor, the program may be reaped before the witness sees how it ended.
+        let verdict = &report["oom_killed"];
+        assert!(*verdict == false || (case == "fits" && verdict.is_null()), "{case}: {verdict}");
     }
     assert_eq!(cases.read("leaves", "kills"), "0");
     assert_has(
