@@ -37,6 +37,21 @@ fn a_packet_that_has_left_its_queue_holds_none_of_the_others() {
 }
 
 #[test]
+fn a_cursor_that_is_called_first_takes_no_list_from_its_head() {
+    let text = "struct event { struct event *next; char text[1000]; } *g_events, *g_first_unsent;
+        static void fill(void) {
+            struct event **end = &g_events;
+            for (int i = 0; i < 200; i++, end = &(*end)->next) {
+                *end = calloc(1, sizeof **end);
+                if (i == 5) g_first_unsent = *end;
+            }
+        }
+        int main(void) { fill(); wipe(); }";
+    let (summary, _) = record(&Scratch::new(), "app.c", text, &[]);
+    assert_has(&summary, &["g_events -> event.next (x199)"]);
+}
+
+#[test]
 fn a_pointer_to_one_slot_of_a_pool_does_not_hold_the_others() {
     for flag in ["-g", "-g0"] {
         let dir = Scratch::new();
@@ -116,6 +131,7 @@ fn what_is_forgotten_or_left_to_a_borrower_at_the_exit_has_its_earlier_holder() 
         let summary = program.finish().success().stderr.split_whitespace().join(" ");
         let held = summary.split_once("HELD BY #3 g_owner -> [] (at ").expect(&summary).1;
         assert_has(held, &[&format!(") #3 {last}")]);
+        assert_has(&trace.read("show", &["main"]).success().stdout, &["g_owner -> []", last]);
     }
 }
 

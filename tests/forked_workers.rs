@@ -142,3 +142,25 @@ fn only_inherited_blocks_that_had_pages_are_copied() {
         assert!(copied(&split, function) <= 5 * MIB, "{function} in {split}");
     }
 }
+
+#[test]
+fn a_process_that_outgrows_its_early_helper_has_its_own_size() {
+    let text = "#include <stdlib.h>
+        #include <string.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        char *volatile g_kept;
+        int main(void) {
+            char byte;
+            g_kept = memset(malloc(20 << 20), 1, 20 << 20);
+            if (!fork()) _exit(write(1, \"ready\\n\", 6) + read(0, &byte, 1));
+            wait(NULL);
+            g_kept = memset(malloc(80 << 20), 1, 80 << 20);
+        }";
+    let dir = Scratch::new();
+    let (program, trace) = dir.record(&[&dir.compile_text("app.c", text, &[])]).spawn();
+    snapshot(&dir, &program, &[]);
+    program.finish().success();
+    assert_near(&resident(&trace, "now")["pss_bytes"], 22 * MIB, 4 * MIB);
+    assert_near(&resident(&trace, "end")["pss_bytes"], 102 * MIB, 4 * MIB);
+}

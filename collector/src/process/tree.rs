@@ -18,11 +18,20 @@ pub struct Relative {
     pub age: Duration,
 }
 
-/// The processes `pids`, and with `descendants` all below them but heaptrace's own.
-pub fn relatives(pids: &[u32], descendants: bool) -> Vec<Relative> {
-    let all = if descendants { procfs::pids().collect() } else { pids.to_vec() };
-    let births: HashMap<u32, Birth> =
-        all.into_iter().filter_map(|pid| Some((pid, Birth::of(pid)?))).collect();
+/// The processes `pids`, and with `descendants` all below them but heaptrace's own. `None` if
+/// `go_on` says no.
+pub fn relatives(
+    pids: &[u32],
+    descendants: bool,
+    go_on: impl Fn() -> bool,
+) -> Option<Vec<Relative>> {
+    let all = match descendants {
+        true => procfs::pids().take_while(|_| go_on()).collect(),
+        false => pids.to_vec(),
+    };
+    let all = all.into_iter().take_while(|_| go_on());
+    let births: HashMap<u32, Birth> = all.filter_map(|pid| Some((pid, Birth::of(pid)?))).collect();
+    go_on().then_some(())?;
     let given: HashSet<u32> = pids.iter().copied().collect();
     let children = births.iter().map(|(&pid, birth)| (birth.parent, pid)).into_group_map();
     let ancestors = |pid: u32| {
@@ -46,7 +55,7 @@ pub fn relatives(pids: &[u32], descendants: bool) -> Vec<Relative> {
         queue.extend(children.get(&pid).into_iter().flatten().map(|&it| (it, Some(found.len()))));
         found.push(Relative { pid, parent, is_fork, age: birth.age });
     }
-    found
+    Some(found)
 }
 
 /// As a child of `vfork` has.

@@ -9,6 +9,7 @@
 //! | The bytes of the file | `file`, `columns`, `packed_graph` |
 //! | A [`Trace`] in memory | `loaded`, `load`, `bucket_index`, `totals`, `backing`, `numbering`, `program` |
 //! | A trace that is being written | `lock`, `follower`, `in_memory_copy` |
+//! | What a name in a graph says | `variable_names` |
 //! | Masking secrets in command lines | `secrets` |
 //! | Changing a trace | `compaction`, `coarsen`, `appender`, `replacement` |
 
@@ -41,6 +42,7 @@ pub mod secrets;
 mod stacks;
 mod totals;
 mod units;
+pub mod variable_names;
 
 pub use appender::{Retype, TraceAppender};
 pub use bucket::*;

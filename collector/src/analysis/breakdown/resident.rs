@@ -87,7 +87,11 @@ impl<'p> Selection<'p> {
         let latest: BTreeMap<_, &Resident> = chosen.map(|it| (it.process, it)).collect();
         let images = self.has_process.entries().filter(|it| *it.1).map(|it| it.0);
         let earliest = latest.values().filter_map(|it| it.snapshot).min();
-        let together = self.together(snapshot);
+        // One process may have outgrown them all since they were read together.
+        let largest =
+            latest.values().map(|it| it.parts.total().saturating_sub(it.parts.files)).max();
+        let is_current = |it: &Together| it.highest_at.is_none() || Some(it.pss) >= largest;
+        let together = self.together(snapshot).filter(is_current);
         let at_once = together.as_ref().filter(|it| it.highest_at.is_none());
         let members = at_once.map_or(&[][..], |it| &it.members);
         let inherited: BTreeMap<_, _> = members

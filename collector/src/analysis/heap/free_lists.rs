@@ -3,13 +3,9 @@
 //! Only its name tells such a list from any other. It holds its members like any list, but what
 //! leads from it to a block that is *in use*, which is one held in another way, counts as weak.
 
-use super::links::has_word;
 use super::reach::Source;
+use crate::trace::variable_names::is_free_list;
 use crate::trace::{Edge, FieldId, Graph, NodeId, Root, RootId, RootKind, Strength, Table, TypeId};
-
-const WORDS: [&str; 6] = ["free", "freelist", "freelists", "recycled", "spare", "unused"];
-/// With one of these, "free" means something else.
-const OTHER_SENSES: [&str; 2] = ["lock", "wait"];
 
 /// Pointers among unreachable blocks stay as they are, so no name changes a leak.
 pub fn weaken(graph: &mut Graph) {
@@ -41,14 +37,8 @@ struct Names {
 impl Names {
     fn new(graph: &Graph) -> Self {
         let of_field = |name: &String| name.split_once('.').is_some_and(|it| is_free_list(it.1));
-        let of_root = |root: &Root| {
-            let is_variable = matches!(root.kind, RootKind::Global | RootKind::ThreadLocal);
-            // A variable without a symbol is named after its module.
-            let name = root.name.rsplit("::").next().filter(|it| is_variable && !it.contains('+'));
-            name.is_some_and(is_free_list)
-        };
         Self {
-            roots: graph.roots.iter().map(of_root).collect(),
+            roots: graph.roots.iter().map(Root::is_free_list).collect(),
             fields: graph.fields.iter().map(of_field).collect(),
         }
     }
@@ -108,28 +98,4 @@ fn in_use(graph: &Graph, names: &Names, members: &Table<NodeId, bool>) -> Table<
         }
     }
     in_use
-}
-
-/// The members of a union share a name with `|`, which does not say which of them is in use.
-fn is_free_list(name: &str) -> bool {
-    has_word(name, &WORDS) && !has_word(name, &OTHER_SENSES) && !name.contains('|')
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_free_list_is_known_by_a_whole_word() {
-        assert!(
-            ["free_connections", "m_freeList", "FREELIST", "pool.spare[]"]
-                .into_iter()
-                .all(is_free_list)
-        );
-        assert!(
-            !["freezer", "lock_free_queue", "lockFreeStack", "entries"]
-                .into_iter()
-                .any(is_free_list)
-        );
-    }
 }

@@ -97,17 +97,6 @@ impl Lead {
     }
 }
 
-/// Whether a name in snake case or camel case has one of these words.
-pub fn has_word(name: &str, words: &[&str]) -> bool {
-    let (mut spaced, mut previous) = (String::new(), ' ');
-    for letter in name.chars() {
-        spaced.extend((letter.is_uppercase() && previous.is_lowercase()).then_some(' '));
-        spaced.push(letter.to_ascii_lowercase());
-        previous = letter;
-    }
-    spaced.split(|it: char| !it.is_alphabetic()).any(|it| words.contains(&it))
-}
-
 /// Bounds a name that is about to be copied many times. The limit is far above real names.
 pub fn clip(name: &str) -> &str {
     &name[..name.floor_char_boundary(2048)]

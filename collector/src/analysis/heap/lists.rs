@@ -11,8 +11,8 @@ use hashbrown::{HashMap, HashSet};
 use super::ancestry::Ancestry;
 use super::chains::{Chain, Chains, MOST_POINTERS};
 use super::kinds::Kind;
-use super::links::has_word;
 use super::reach::{Reach, Source};
+use crate::trace::variable_names::words;
 use crate::trace::{Edge, FieldId, NodeId, RootKind};
 
 /// So many like pointers into one list belong to owners. Fewer are its head, its tail or cursors.
@@ -24,6 +24,10 @@ const INDEX_DISTANCE: usize = 3;
 /// No more than one part in so many of a chain lies before its head.
 const TAKEN_OFF: usize = 8;
 const HEADS: [&str; 3] = ["head", "first", "front"];
+
+fn is_head(word: &impl AsRef<str>) -> bool {
+    HEADS.contains(&word.as_ref())
+}
 
 /// A pointer into a list from outside.
 #[derive(Clone, Copy)]
@@ -128,7 +132,9 @@ impl Contest<'_> {
         let [.., few] = self.divide(kind);
         let at_last = few.iter().filter(|it| Some(&it.edge.to) == members.last());
         let at_last = HashSet::<_>::from_iter(at_last.map(|it| it.from));
-        let heads = few.iter().filter(|it| at_last.contains(&it.from) || self.is_called_head(it));
+        // One such as `first_unsent` is a cursor.
+        let is_only_head = |it: &Entry| self.name(it).last().is_some_and(is_head);
+        let heads = few.iter().filter(|it| at_last.contains(&it.from) || is_only_head(it));
         heads.map(|it| self.position(it.edge.to)).filter(|it| near.contains(it)).min().unwrap_or(0)
     }
 
@@ -137,7 +143,8 @@ impl Contest<'_> {
         self.chains.all[self.index].members.windows(2).all(|pair| leads(pair[1], pair[0]))
     }
 
-    fn is_called_head(&self, entry: &Entry) -> bool {
+    /// The words of its field or variable.
+    fn name(&self, entry: &Entry) -> Vec<String> {
         let graph = &self.reach.graph;
         let name = match (entry.from, entry.edge.field) {
             (Source::Root(root), FieldId::NONE) if graph.roots[root].kind == RootKind::Global => {
@@ -145,7 +152,7 @@ impl Contest<'_> {
             }
             (_, field) => &graph.fields[field],
         };
-        name.rsplit(['.', ':']).next().is_some_and(|it| has_word(it, &HEADS))
+        words(name.rsplit(['.', ':']).next().unwrap_or_default())
     }
 
     fn settle(&self, kind: impl Fn(NodeId) -> Kind) -> Option<List> {
@@ -180,7 +187,7 @@ impl Contest<'_> {
         let [at_first, at_last] = [first, last].map(|end| HashSet::<_>::from_iter(sources(end)));
         let head = **entries.iter().filter(|it| can_walk(it.edge.to)).min_by_key(|it| {
             let has_both_ends = at_first.contains(&it.from) && at_last.contains(&it.from);
-            (!has_both_ends, !self.is_called_head(it), it.edge.field == FieldId::NONE)
+            (!has_both_ends, !self.name(it).iter().any(is_head), it.edge.field == FieldId::NONE)
         })?;
         let mut order = members.clone();
         match self.position(head.edge.to) {

@@ -15,7 +15,6 @@ use super::progress::Progress;
 use super::scan::Draft;
 use crate::trace::{Edge, Strength};
 use search::Search;
-use slab::is_free_list;
 
 pub fn weaken(draft: &mut Draft, progress: &Progress) -> Result<()> {
     let slabs = find::slabs(draft, progress)?;
@@ -25,7 +24,7 @@ pub fn weaken(draft: &mut Draft, progress: &Progress) -> Result<()> {
     let (graph, search) = (&draft.graph, Search::run(draft, &slabs, progress)?);
     let of_roots = graph.roots.entries().flat_map(|(id, root)| {
         let is_weak = |edge: &Edge| {
-            is_free_list(root) && slabs.contains_key(&edge.to)
+            root.is_free_list() && slabs.contains_key(&edge.to)
                 || search.is_aside(None, root.address, edge)
         };
         let weak = graph.root_edges.of(id).iter().enumerate().filter(move |it| is_weak(it.1));

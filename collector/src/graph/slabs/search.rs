@@ -3,7 +3,7 @@
 use anyhow::Result;
 use hashbrown::HashMap;
 
-use super::slab::{Slabs, is_free_list, landing};
+use super::slab::{Slabs, landing};
 use crate::graph::progress::Progress;
 use crate::graph::scan::Draft;
 use crate::trace::{Edge, Id, NodeId, RootKind};
@@ -49,7 +49,7 @@ impl<'a> Search<'a> {
         // The most lasting roots go first, as they do for the holders.
         let mut roots = Vec::from_iter(graph.roots.entries().map(|(id, root)| {
             let is_passing = matches!(root.kind, RootKind::Stack | RootKind::Register);
-            ((is_free_list(root), is_passing), id)
+            ((root.is_free_list(), is_passing), id)
         }));
         roots.sort_unstable();
         for wave in roots.chunk_by(|a, b| a.0 == b.0) {

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 
 use crate::graph::scan::Draft;
 use crate::process::Memory;
-use crate::trace::{Edge, NodeId, Root, RootKind};
+use crate::trace::{Edge, NodeId};
 
 pub struct Slab {
     /// Where the second slot begins. The first has what lies before that, such as a header.
@@ -27,10 +27,4 @@ pub fn landing(draft: &Draft, start: u64, edge: &Edge) -> Option<u64> {
         draft.graph.nodes[edge.to],
     );
     word.checked_sub(block.address).filter(|&it| it < block.size)
-}
-
-/// Free slots keep the pointers that they had while in use.
-pub fn is_free_list(root: &Root) -> bool {
-    matches!(root.kind, RootKind::Global | RootKind::ThreadLocal)
-        && root.name.rsplit("::").next().is_some_and(|it| it.to_lowercase().contains("free"))
 }

@@ -58,9 +58,8 @@ impl Job for TreeRequest {
 
 impl TreeRequest {
     fn read(&self, go_on: &dyn Fn() -> bool) -> Option<Vec<MemberReading>> {
-        go_on().then_some(())?;
         let pids = Vec::from_iter(self.known.iter().map(|it| it.pid));
-        let relatives = Some(relatives(&pids, self.descendants)).filter(|it| it.len() > 1)?;
+        let relatives = relatives(&pids, self.descendants, go_on).filter(|it| it.len() > 1)?;
         let footprint = |it: &Relative| go_on().then(|| Footprint::of(it.pid));
         let footprints: Vec<_> = relatives.iter().map(footprint).collect::<Option<_>>()?;
         let pss: u64 = footprints.iter().flatten().map(|it| it.pss).sum();

@@ -32,6 +32,16 @@ impl HeldBy {
         }
     }
 
+    /// The first of those lines from each graph.
+    pub fn firsts(&self, site: SiteId) -> Vec<String> {
+        match &self.0 {
+            Ok(Some(all)) => {
+                all.of(site).filter_map(|it| lines(it, site, usize::MAX).next()).collect()
+            }
+            _ => self.lines(site),
+        }
+    }
+
     /// What the nearest graphs have of a site, if it is that of the blocks older than the recording.
     pub fn older(&self, site: SiteId) -> Option<Amount> {
         let all = self.0.as_ref().ok()?.as_ref()?;

@@ -104,13 +104,13 @@ impl<'s> Details<'s> {
 
     fn holders(&self) -> Vec<String> {
         let Some(below) = &self.below else { return self.held_by.lines(self.site.id) };
-        let first = |site: &RankedSite| {
-            let line = self.held_by.lines(site.id).into_iter().next()?;
-            Some(format!("#{}  {line}", site.id.number()))
+        let firsts = |site: &RankedSite| {
+            let lines = self.held_by.firsts(site.id).into_iter();
+            Vec::from_iter(lines.map(|line| format!("#{}  {line}", site.id.number())))
         };
         let holding =
             below.sites.iter().filter(|it| it.figures.peak.bytes.max(it.figures.live.bytes) > 0);
-        holding.filter_map(first).take(HELD_SITES).collect()
+        holding.map(firsts).filter(|it| !it.is_empty()).take(HELD_SITES).flatten().collect()
     }
 
     fn write_sites(&self, page: &mut Page, below: &Below) {
