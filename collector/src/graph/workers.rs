@@ -33,8 +33,6 @@ use crate::trace::{Node, ProcessId};
 pub const STALL_LIMIT: Duration = Duration::from_secs(3);
 /// The same for process 1, which stays stopped while the trace is finished.
 const INIT_STALL_LIMIT: Duration = Duration::from_secs(10);
-/// About what the list of a process's blocks takes for each, while it grows and is sorted.
-const LISTED_BLOCK: usize = 40;
 
 pub struct RecordedProcess {
     pub target: Target,
@@ -121,7 +119,7 @@ impl CopyJob {
         nodes: Vec<Node>,
     ) -> Result<ProcessCopy> {
         self.progress.limit_pause(self.haste.longest_pause());
-        spill::ensure_room(self.blocks * LISTED_BLOCK)?;
+        let nodes = if nodes.capacity() == 0 { self.empty_list()? } else { nodes };
         (self.notify)(WorkerEvent::Stopped(nodes));
         let log = self.process.header().mapping_log.load(Relaxed);
         let take =
@@ -131,18 +129,23 @@ impl CopyJob {
         pause.confirm().and(copy)
     }
 
-    /// Has the kernel supply the pages for the copy and for the list, which shortens the pause.
-    fn prepare(&self) -> (Option<MemoryCopy>, Vec<Node>) {
-        let pid = self.process.target.pid;
-        let copy = contain(|| MemoryCopy::prepare(pid, &self.progress)).ok().and_then(Result::ok);
-        let (mut nodes, room) = (Vec::new(), self.blocks + self.blocks / 4);
-        if spill::fits(room * size_of::<Node>()) {
-            nodes.reserve_exact(room);
+    /// Room for the list of blocks. It is taken before the copy's, which gets what memory is left.
+    fn empty_list(&self) -> Result<Vec<Node>> {
+        let room = self.blocks + self.blocks / 4;
+        spill::ensure_room(room * size_of::<Node>())?;
+        let mut nodes = Vec::with_capacity(room);
+        if !spill::is_on_disk(&nodes) {
             // Not zeros, which would leave the pages untouched.
             nodes.resize(self.blocks, Node { size: 1, ..Node::default() });
             nodes.clear();
         }
-        (copy, nodes)
+        Ok(nodes)
+    }
+
+    /// Has the kernel supply the pages for the list and for the copy, which shortens the pause.
+    fn prepare(&self) -> (Option<MemoryCopy>, Vec<Node>) {
+        let (pid, nodes) = (self.process.target.pid, self.empty_list().unwrap_or_default());
+        (contain(|| MemoryCopy::prepare(pid, &self.progress)).ok().and_then(Result::ok), nodes)
     }
 
     fn stop_and_run(&self, spare: &SpareTracer) {

@@ -94,7 +94,7 @@ pub fn ensure_room(bytes: usize) -> Result<()> {
     Ok(())
 }
 
-/// Whether a block of this size would be in memory.
-pub fn fits(bytes: usize) -> bool {
-    bytes < allocator::LARGE || Budget::current().is_none_or(|it| it.admits(bytes, bytes))
+/// Whether the block that starts with these items is in a file.
+pub fn is_on_disk<T>(items: &[T]) -> bool {
+    regions::has(items.as_ptr().cast_mut().cast())
 }
