@@ -100,7 +100,11 @@ fn a_compressed_core_is_read_or_named() {
     let piped = format!("cat core | {} inspect /dev/stdin", crate::support::binary());
     assert_has(&dir.run(&["sh", "-c", &piped]).success().stderr, &["g_sessions"]);
     assert_partial(&dir, &[&dir.write("cut.zst", &packed[..packed.len() - 500])], "cut off");
+    let mut corrupt = fs::read(dir.join("core.gz")).unwrap();
+    let checksum = corrupt.len() - 8;
+    corrupt[checksum] ^= 1;
     for (contents, advice) in [
+        (&corrupt[..], "compression is damaged"),
         (&b"\x04\x22\x4d\x18\x64\x40\xa7"[..], "coredumpctl dump"),
         (b"ProblemType: Crash\nArchitecture: amd64\n", "apport-unpack"),
         (b"", "ulimit -c"),

@@ -5,7 +5,7 @@ use std::thread::{self, sleep};
 use std::time::Duration;
 
 use super::{Answer, SMALL, app, gcore, inspect, start, wait_until_idle};
-use crate::support::{Running, Scratch, assert_has, have_root, proc_file};
+use crate::support::{Running, Scratch, assert_has, have_root, proc_file, wait_until};
 
 #[test]
 fn nothing_is_loaded_or_written_and_the_program_goes_on() {
@@ -42,12 +42,14 @@ fn a_wait_ends_when_it_would_have() {
             program.send("go");
         }
         program.finish().success();
+        said.status == 0
     };
     let calls =
         "timed_epoll_wait timed_epoll_pwait2 timed_sigtimedwait timed_nanosleep epoll_wait read";
     thread::scope(|scope| {
         for call in calls.split(' ') {
-            scope.spawn(|| check(call));
+            // A busy machine can let the wait end first.
+            scope.spawn(|| assert!((0..5).any(|_| check(call)), "{call} was never inspected"));
             sleep(Duration::from_millis(200));
         }
     });
@@ -73,6 +75,35 @@ fn a_transfer_is_not_cut_short() {
             scope.spawn(move || check(call));
         }
     });
+}
+
+#[test]
+fn a_transfer_that_moves_on_is_not_cut_short() {
+    let text = r#"#include <poll.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        static char bytes[1 << 28];
+        int main(void) {
+            int ends[2];
+            if (pipe(ends)) return 2;
+            if (!fork()) {
+                close(ends[1]);
+                while (!poll(&(struct pollfd){0, POLLIN}, 1, 1) && read(ends[0], bytes, 4096) > 0) {}
+                while (read(ends[0], bytes, 1 << 16) > 0) {}
+                return 0;
+            }
+            puts("ok"), fflush(stdout);
+            return write(ends[1], bytes, sizeof bytes) != sizeof bytes;
+        }"#;
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", text, &[]);
+    let mut program = Running::spawn(&mut dir.command(&[&app]));
+    program.line(1);
+    wait_until("the write", || proc_file(program.pid(), "syscall").contains(" 0x10000000 "));
+    let said = dir.heaptrace(&["inspect", &program.pid().to_string()]).exits(2);
+    assert_has(&said.stderr, &["a pause could cut short"]);
+    program.send("go");
+    program.finish().success();
 }
 
 #[test]

@@ -137,6 +137,11 @@ pub fn start_ticks(pid: u32) -> Option<u64> {
     stat(pid)?.get(19)?.parse().ok()
 }
 
+/// For how many clock ticks a thread has run outside the kernel.
+pub fn user_ticks(id: u32) -> Option<u64> {
+    stat(id)?.get(11)?.parse().ok()
+}
+
 /// How a process came to be.
 pub struct Birth {
     pub parent: u32,

@@ -39,7 +39,8 @@ pub fn open(path: &Path) -> Result<File> {
     }
 }
 
-/// Keeps what comes before any damage, which then reads as a core that is cut off.
+/// Keeps what comes before a cut. Other damage may show only in a checksum at the end, so then no
+/// byte can be trusted.
 fn store(mut input: impl Read) -> Result<File> {
     let in_usual_folder =
         std::env::var_os("TMPDIR").is_none().then(|| tempfile::tempfile_in(FOLDER));
@@ -57,7 +58,11 @@ fn store(mut input: impl Read) -> Result<File> {
             file.write_all_at(&piece, length).context(advice)?;
         }
         length += piece.len() as u64;
-        if read.is_err() || piece.len() < PIECE {
+        let is_cut = read.as_ref().is_err_and(|it| it.kind() == io::ErrorKind::UnexpectedEof);
+        if !is_cut {
+            read.context("its compression is damaged")?;
+        }
+        if is_cut || piece.len() < PIECE {
             ensure!(file.set_len(length).is_ok(), advice);
             return Ok(file);
         }

@@ -8,6 +8,7 @@ use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
+use hashbrown::HashMap;
 
 use super::call::Call;
 use super::transfers;
@@ -17,7 +18,9 @@ use crate::process::procfs::{self, thread_ids};
 
 /// For how long transfers may keep a process from being stopped.
 const PATIENCE: Duration = Duration::from_secs(3);
-const POLL: Duration = Duration::from_millis(5);
+/// For how long threads that run are watched, as they may be in the midst of a transfer.
+const WATCH: Duration = Duration::from_millis(50);
+const POLL: Duration = Duration::from_millis(2);
 
 /// Its functions make no use of an argument's register after a system call. Other code may.
 #[derive(Default)]
@@ -34,11 +37,24 @@ impl CLibraryCode {
     }
 }
 
-/// Waits for a moment at which no thread sleeps in a transfer that a stop could cut short.
+/// Waits for a moment at which no thread is in a transfer that a stop could cut short.
+///
+/// The kernel shows no call for a thread that runs. So one that was seen in a transfer stays in it
+/// until it sleeps elsewhere, or has spent time in the program's own code.
 pub fn wait_for_transfers(pid: u32) -> Result<()> {
-    let began = Instant::now();
-    while let Some(tid) = thread_ids(pid).into_iter().find(|&tid| is_in_transfer(tid)) {
-        if began.elapsed() > PATIENCE {
+    let (began, mut busy) = (Instant::now(), HashMap::<u32, u64>::new());
+    loop {
+        let states = Vec::from_iter(thread_ids(pid).into_iter().map(|tid| (tid, state(tid))));
+        let still_busy = |&(tid, state): &(u32, State)| {
+            let ticks = (state != State::Elsewhere).then(|| procfs::user_ticks(tid))??;
+            (state == State::InTransfer || busy.get(&tid) == Some(&ticks)).then_some((tid, ticks))
+        };
+        busy = states.iter().filter_map(still_busy).collect();
+        let is_clear = began.elapsed() > WATCH || states.iter().all(|it| it.1 != State::Running);
+        if busy.is_empty() && is_clear {
+            return Ok(());
+        }
+        if let Some(tid) = busy.keys().min().filter(|_| began.elapsed() > PATIENCE) {
             bail!(
                 "its thread {tid} waits in a read or write that a pause could cut short; try again, \
                  or use `heaptrace attach {pid} --graph`, which finishes such a call"
@@ -46,12 +62,18 @@ pub fn wait_for_transfers(pid: u32) -> Result<()> {
         }
         std::thread::sleep(POLL);
     }
-    Ok(())
 }
 
-fn is_in_transfer(tid: u32) -> bool {
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    InTransfer,
+    Running,
+    Elsewhere,
+}
+
+fn state(tid: u32) -> State {
+    let text = procfs::read(tid, "syscall").unwrap_or_default();
     let call = || {
-        let text = procfs::read(tid, "syscall")?;
         let mut words = text.split_whitespace();
         let number = words.next()?.parse().ok()?;
         let values = words.map_while(|it| u64::from_str_radix(it.strip_prefix("0x")?, 16).ok());
@@ -59,5 +81,9 @@ fn is_in_transfer(tid: u32) -> bool {
         // The kernel does not show how far it has come.
         Some(Call { tid, number, arguments, done: 1, interruption: None, began: None })
     };
-    call().is_some_and(|call| transfers::may_be_partly_done(&call))
+    match call() {
+        Some(call) if transfers::may_be_partly_done(&call) => State::InTransfer,
+        _ if text.trim() == "running" => State::Running,
+        _ => State::Elsewhere,
+    }
 }

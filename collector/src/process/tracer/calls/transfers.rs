@@ -87,7 +87,7 @@ pub fn may_be_partly_done(call: &Call) -> bool {
             Kind::Socket => !is_batch && !is_stream(call),
             _ => false,
         };
-        !is_atomic && !is_peek(call) && add_rest(call, file, &mut Plan::default()).is_some()
+        !is_atomic && (is_peek(call) || add_rest(call, file, &mut Plan::default()).is_some())
     })
 }
 
