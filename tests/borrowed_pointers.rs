@@ -52,6 +52,17 @@ fn a_cursor_that_is_called_first_takes_no_list_from_its_head() {
 }
 
 #[test]
+fn a_static_table_without_a_symbol_is_one_holder() {
+    let text = "#include <stdlib.h>
+        void *volatile g_table[3000];
+        int main(void) { for (int i = 0; i < 3000; i++) g_table[i] = malloc(100); }";
+    let dir = Scratch::new();
+    let app = dir.compile_text("app.c", text, &["-s"]);
+    let found = dir.record(&[&app]).flag("graph").trace().json("retainers", &[]);
+    assert_eq!(found["holders"][0]["retained_bytes"], 300_000, "{found:#}");
+}
+
+#[test]
 fn a_pointer_to_one_slot_of_a_pool_does_not_hold_the_others() {
     for flag in ["-g", "-g0"] {
         let dir = Scratch::new();

@@ -26,6 +26,18 @@ fn nothing_is_loaded_or_written_and_the_program_goes_on() {
 }
 
 #[test]
+fn the_library_that_an_attach_has_left_changes_nothing() {
+    let dir = Scratch::new();
+    let program = start(&dir, &format!("exec {}", app()));
+    let pid = program.pid().to_string();
+    let before = Answer::of(&inspect(&dir, "before.htr", &[&pid]).0);
+    dir.heaptrace(&["attach", &pid, "-q", "--duration", "10ms"]).success();
+    let after = Answer::of(&inspect(&dir, "after.htr", &[&pid]).0);
+    assert_eq!(after.holders["g_sessions"], before.holders["g_sessions"]);
+    assert!(after.is_conclusive, "{after:?}");
+}
+
+#[test]
 fn a_wait_ends_when_it_would_have() {
     let dir = Scratch::new();
     let app = dir.compile("programs/blocked.c", &[]);
@@ -49,7 +61,7 @@ fn a_wait_ends_when_it_would_have() {
     thread::scope(|scope| {
         for call in calls.split(' ') {
             // A busy machine can let the wait end first.
-            scope.spawn(|| assert!((0..5).any(|_| check(call)), "{call} was never inspected"));
+            scope.spawn(move || assert!((0..5).any(|_| check(call)), "{call} was never inspected"));
             sleep(Duration::from_millis(200));
         }
     });

@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use super::{NEW, OLD};
 use crate::analysis::Selection;
-use crate::analysis::heap::{Graphs, Holder, Holders};
+use crate::analysis::heap::{Graphs, Holder, HolderKey, Holders};
 use crate::trace::Amount;
 
 /// A branch with less than one part in so many of its holder's changes is not listed by itself.
@@ -63,12 +63,13 @@ impl<'s> HolderChanges<'s> {
 
 /// Largest growth first.
 pub fn holder_changes(found: [&Holders; 2]) -> Vec<HolderChange> {
-    let mut pairs = BTreeMap::<_, [Vec<&Holder>; 2]>::new();
+    let mut pairs = BTreeMap::<HolderKey, [Vec<&Holder>; 2]>::new();
     for side in [OLD, NEW] {
         for holder in found[side].largest() {
             pairs.entry(holder.key()).or_default()[side].push(holder);
         }
     }
+    join_renamed_threads(&mut pairs);
     let branches = branches(found);
     let changes = pairs.values().map(|pair| HolderChange::new(found, &branches, pair));
     let mut changes = Vec::from_iter(changes);
@@ -77,6 +78,19 @@ pub fn holder_changes(found: [&Holders; 2]) -> Vec<HolderChange> {
     changes.retain(|change| change.whole.bytes() != 0 || !change.branches.is_empty());
     changes.sort_by_key(|change| Reverse(change.whole.bytes()));
     changes
+}
+
+/// Pairs the holders of one name whose threads have a name on one side only. A core has no such names.
+fn join_renamed_threads(pairs: &mut BTreeMap<HolderKey, [Vec<&Holder>; 2]>) {
+    let lone = pairs.iter().filter(|(key, pair)| key.2.is_some() && pair.iter().any(Vec::is_empty));
+    let by_name = lone.map(|it| it.0.clone()).into_group_map_by(|key| (key.0, key.1.clone()));
+    for keys in by_name.into_values() {
+        if [OLD, NEW].into_iter().all(|side| keys.iter().any(|key| !pairs[key][side].is_empty())) {
+            let all = Vec::from_iter(keys.iter().filter_map(|key| pairs.remove(key)));
+            let side = |side: usize| all.iter().flat_map(|pair| pair[side].clone()).collect();
+            pairs.insert(keys[0].clone(), [OLD, NEW].map(side));
+        }
+    }
 }
 
 /// For each side and route, a hash of the pointers from its root to the end of its branch.

@@ -49,7 +49,7 @@ pub use by_class::ClassTotal;
 pub use choice::Graphs;
 pub use classes::Class;
 pub use gaps::lacks_types;
-pub use holders::{Holder, Holders, Route};
+pub use holders::{Holder, HolderKey, Holders, Route};
 pub use leaks::{LeakGroup, LeakPart, LeakRole, Leaks};
 pub use links::{FieldAuthor, Links, clip};
 pub use outline::{OutlineItem, OutlineRow};

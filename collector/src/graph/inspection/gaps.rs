@@ -55,7 +55,8 @@ pub fn of_core(missing: &Missing, draft: &Draft) -> Vec<BlindSpot> {
         let more = missing.modules.len().checked_sub(3).filter(|&it| it > 0);
         let text = format!(
             "the build of {names}{} that the process had was not found, so names, frames or an \
-             allocator's blocks may be missing; give the root of its files with --sysroot",
+             allocator's blocks may be missing; give the root of its files with --sysroot, or its \
+             executable with --exe",
             more.map_or(String::new(), |count| format!(" and {count} more"))
         );
         add(text, Hides::Leaks);

@@ -12,6 +12,9 @@ use crate::trace::RootKind;
 /// most likely an array.
 const SINGLE_WORDS: usize = 1024;
 const NEIGHBOURHOOD: u64 = 4096;
+/// So many that follow each other this closely are one from the start.
+const TABLE_WORDS: usize = 256;
+const TABLE_GAP: u64 = 128;
 
 impl Finder<'_> {
     /// Scans `range`, which holds variables of `module` whose symbols count from `base`.
@@ -35,8 +38,11 @@ impl Finder<'_> {
                 ),
                 None => {
                     nameless += 1;
+                    let is_close = |pair: &[(u64, _)]| pair[1].0 - pair[0].0 <= TABLE_GAP;
+                    let is_table =
+                        rest.get(..TABLE_WORDS).is_some_and(|it| it.windows(2).all(is_close));
                     let is_neighbour = |pair: &&[(u64, _)]| {
-                        nameless > SINGLE_WORDS
+                        (nameless > SINGLE_WORDS || is_table && is_close(pair))
                             && pair[1].0 - pair[0].0 <= NEIGHBOURHOOD
                             && self.symbols.symbol(module, table, base, pair[1].0).is_none()
                     };

@@ -39,7 +39,7 @@ pub fn headline(split: &ResidentSplit) -> String {
     match &split.together {
         Some(together @ Together { highest_at: None, pss, .. }) if together.members.len() > 1 => {
             let pss = units::bytes(*pss);
-            format!("{pss} {when}{whose}, or {total} if each counts the pages that it shares")
+            format!("{pss} {when}{whose}; the parts count shared pages in each, and make {total}")
         }
         _ => format!("{total} {when}{whose}"),
     }

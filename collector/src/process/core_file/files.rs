@@ -189,9 +189,9 @@ impl<'a> Build<'a> {
             }
             _ => String::new(),
         };
+        let of = if path == UNNAMED_EXECUTABLE { String::new() } else { format!(" of {path:?}") };
         bail!(
-            "{other:?} is not the executable that made it{ids}; give that very build of {path:?} \
-             with --exe"
+            "{other:?} is not the executable that made it{ids}; give that very build{of} with --exe"
         )
     }
 }

@@ -5,6 +5,7 @@ use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use heaptrace_shared::attach::ENTRY;
 use object::elf;
 
 use super::identity::{FoundFile, Identity};
@@ -175,7 +176,10 @@ impl LoadedModule {
         let FoundFile { identity, file, root } = source.module_file(mapped, build_id);
         let holds_rings = (mappings.iter().take_while(|it| it.range.start < range.end))
             .any(|it| it.is_rings() && image.holds(it.range.start));
-        let role = if holds_rings { Role::Own } else { Role::by_name(&identity.path) };
+        // It stays loaded after a detach, without them.
+        let is_named = file_name(&identity.path).contains("heaptrace");
+        let is_own = holds_rings || is_named && image.symbol(source, ENTRY).is_some();
+        let role = if is_own { Role::Own } else { Role::by_name(&identity.path) };
         Some(Self { image, identity, file, root, range, role, is_static: false })
     }
 

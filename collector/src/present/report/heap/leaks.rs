@@ -71,8 +71,7 @@ pub fn verdicts(graphs: &Graphs, leaks: &Leaks) -> Vec<(&'static str, Tone, Stri
     }
     if !graphs.chosen.iter().all(|graph| graph.info.proves_leaks()) {
         let mut text =
-            "the graph may lack pointers (see the note above), so nothing is called leaked"
-                .to_owned();
+            "the graph may lack pointers (see above), so nothing is called leaked".to_owned();
         if leaks.unreached.count > 0 {
             text += &format!("; no known pointer leads to {}", amount(leaks.unreached));
         }

@@ -99,7 +99,9 @@ pub fn unreachable(page: &mut Page, graphs: &Graphs, found: &Holders) {
         page.field("UNKNOWN", Tone::Warning, &text);
     }
     if is_empty && leaked.count == 0 && unreached.count == 0 {
-        let at_end = graphs.selection.query.at == Moment::End && hint.is_none();
+        let at_end = graphs.selection.query.at == Moment::End
+            && hint.is_none()
+            && graphs.selection.trace.inspection.is_none();
         let advice = if at_end { "; --at picks another one" } else { "" };
         page.paragraph(&format!("No such block is live in this graph{advice}."), Tone::Plain);
     }
