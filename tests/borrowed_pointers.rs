@@ -48,7 +48,8 @@ fn a_cursor_that_is_called_first_takes_no_list_from_its_head() {
         }
         int main(void) { fill(); wipe(); }";
     let (summary, _) = record(&Scratch::new(), "app.c", text, &[]);
-    assert_has(&summary, &["g_events -> event.next (x199)"]);
+    assert_has(&summary, &["g_events -> event.next"]);
+    assert!(!summary.contains("g_first_unsent ->"), "{summary}");
 }
 
 #[test]
