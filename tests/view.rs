@@ -1,17 +1,19 @@
 //! `heaptrace view`. `view/pages.rs` makes pages of real traces, and the scripts beside it check them.
 
 mod pages;
+mod rewritten;
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
 
 use heaptrace_collector::analysis::compare::Comparison;
+use heaptrace_collector::analysis::heap::OutlineItem;
 use heaptrace_collector::analysis::{self, Filter, Metric, Moment, Profile, Query};
 use heaptrace_collector::trace::Amount;
 
 use crate::support::{Scratch, binary, have, run, source_path, tool, wait_for};
 
-/// One test has all checks, so that each browser starts once. To run only some, set `VIEW_CHECKS` to
+/// One test has all checks, so that the pages are made once. To run only some, set `VIEW_CHECKS` to
 /// a regular expression for names such as `firefox-esr 800 leaks`.
 #[test]
 fn the_page_agrees_with_the_commands_in_both_browsers() {
@@ -19,7 +21,12 @@ fn the_page_agrees_with_the_commands_in_both_browsers() {
     if has_all && tool("node_modules/puppeteer-core/package.json").is_some() {
         let dir = Scratch::new();
         pages::write_all(&dir);
-        dir.run(&["node", &source_path("view/all.cjs"), &binary()]).success();
+        for browser in ["chromium", "firefox-esr"] {
+            for width in ["800", "1400"] {
+                dir.run(&["node", &source_path("view/all.cjs"), &binary(), browser, width])
+                    .success();
+            }
+        }
     }
 }
 
@@ -67,9 +74,45 @@ fn a_tree_that_is_cut_to_size_keeps_its_sums() {
         assert_eq!(bytes.sum::<u64>(), whole.total.allocated.bytes);
         assert!(calls.len() <= limit);
     }
+    let mut blocks = Vec::from_iter(whole.graph_blocks_by_pid(1).into_values());
+    blocks.sort_unstable();
+    assert_eq!(blocks, [2, 3, 4].map(|times| 2 * 40 * times + 8));
     let tree = whole.process_tree(2);
     assert_eq!(Vec::from_iter(tree.nodes.iter().map(|it| it.parent)), [None, Some(0)]);
     assert_eq!(tree.left_out.map(|it| it.0), Some(2));
+}
+
+#[test]
+fn each_row_of_holders_is_the_sum_of_its_own_blocks_and_the_rows_below() {
+    let dir = Scratch::new();
+    // A run of single blocks, each with a small one at its side, leads to nearly all bytes.
+    let mut source = String::from("#include <stdlib.h>\n");
+    let mut body = String::from("void *last = calloc(1, 1 << 20);\n");
+    for at in 0..9 {
+        source += &format!("struct s{at} {{ struct s{} *next{at}; char *side{at}; }};\n", at + 1);
+    }
+    for at in (0..9).rev() {
+        body += &format!("struct s{at} *p{at} = calloc(1, 16); p{at}->next{at} = last;\n");
+        body += &format!("p{at}->side{at} = calloc(1, 1000); last = p{at};\n");
+    }
+    source += &format!("struct s0 *g_first; int main(void) {{ {body} g_first = last; }}");
+    let app = dir.compile_text("run.c", &source, &["-O0"]);
+    let trace = analysis::open(dir.record(&[&app]).flag("graph").trace().path.as_ref()).unwrap();
+    let profile = Profile::new(&trace);
+    let found = profile.everything().graphs().unwrap().holders(None, false).unwrap();
+    for limit in [6, 1000] {
+        let rows = found.outline(limit);
+        assert!(rows.iter().any(|it| matches!(it.item, OutlineItem::Route(_, 2..))));
+        for (index, row) in rows.iter().enumerate() {
+            let own = match row.item {
+                OutlineItem::Holder(_) => Amount::ZERO,
+                OutlineItem::Route(id, _) => found.routes[id].own,
+                OutlineItem::Rest(_) | OutlineItem::Skipped(_) => continue,
+            };
+            let below = rows.iter().filter(|it| it.parent == Some(index)).map(|it| it.amount);
+            assert_eq!(own + below.sum::<Amount>(), row.amount, "row {index} of {limit}");
+        }
+    }
 }
 
 #[test]
@@ -102,6 +145,12 @@ fn any_range_of_columns_holds_what_the_birth_filters_give() {
         let selection = select(&at, Filter::default());
         let columns = selection.columns(100);
         let survivors = selection.survivors(&columns, |_| 0);
+        if at == Moment::Peak {
+            assert_eq!(
+                profile.everything().survivors_at_peak(&columns, |_| 0).amounts,
+                survivors.amounts
+            );
+        }
         assert!(survivors.blurred.contains(&true), "no chunk was merged");
         for (column, &edge) in columns.edges.iter().enumerate().take(columns.count()) {
             let filter = Filter { born_after: Some(Moment::Time(edge)), ..Filter::default() };

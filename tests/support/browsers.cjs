@@ -19,8 +19,8 @@ const OPTIONS = {
     },
   },
 };
-/** Long enough for a machine that is busy with other tests. */
-const PATIENCE = 300_000;
+/** Long enough for a machine that is busy with other tests, and within a test command's limit. */
+const PATIENCE = 150_000;
 
 /** Runs `work` with a tab of the browser that has this command. */
 async function inBrowser(command, work, args = []) {

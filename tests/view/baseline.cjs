@@ -48,4 +48,11 @@ async function baseline(tab) {
   );
 }
 
-module.exports = { atBothWidths: [baseline] };
+async function tracesOfOneName(tab) {
+  await tab.open("namesakes");
+  assert.equal(await tab.text("#comparison-foot"), "heaptrace diff before/workers.htr workers.htr");
+  await tab.follow(() => tab.click("#scope a", "Open the baseline"));
+  assert.equal(await tab.text("#leaks-foot .command"), "heaptrace leaks before/workers.htr");
+}
+
+module.exports = { atBothWidths: [baseline], atOneWidth: [tracesOfOneName] };

@@ -43,7 +43,10 @@ async function leaks(tab) {
   // The worker that is killed leaves no graph.
   assert.equal(report.leaked_bytes, 3 * LEAKED);
   assert.equal((await tab.figures("#tile-leaks")).leaked, 3 * LEAKED);
-  assert.match(await tab.text("#tile-leaks"), /at least.*summed over 3 processes/);
+  assert.match(
+    await tab.text("#tile-leaks"),
+    /at least.*summed over 3 processes.*as each process ended/,
+  );
   assert.match(await tab.text("#verdicts"), /^Leaked: 3\.8 KiB in 18 blocks: .* directly.*Unknown/);
   assert.match(await tab.text("#leaks-graph"), /taken as each process ended/);
 
@@ -109,6 +112,13 @@ async function holders(tab) {
 
 async function growthBetweenGraphs(tab) {
   const { pid } = cli("report workers.htr").processes.find((it) => it.live_count === 408);
+  // The workers had ended by "half", so their caches are no growth.
+  await tab.open("workers");
+  await tab.click("#holder-modes label", "What grew");
+  await tab.choose("#holders-since", "“half”");
+  assert.equal((await tab.figures("#holders [data-row]", "g_cache")).change, 100 * ENTRY);
+  assert.match(await tab.text("#holders-foot"), /leaves out 2 processes/);
+
   await tab.open("workers", `#pid=${pid}`);
   await tab.click("#holder-modes label", "What grew");
   await tab.choose("#holders-since", "“half”");

@@ -49,6 +49,10 @@ fn workers(dir: &Scratch) {
     write_page(dir, &trace, "workers", &[]);
     let old = dir.record(&[&app, "50"]).flag("graph").output("old.htr").trace();
     write_page(dir, &trace, "workers-changed", &["--baseline", &old.path]);
+    fs::create_dir(dir.join("before")).unwrap();
+    fs::copy(&old.path, dir.join("before/workers.htr")).unwrap();
+    let baseline = "--baseline=before/workers.htr";
+    dir.heaptrace(&["view", "workers.htr", baseline, "-o", "namesakes.html"]).success();
 
     under_a_limit(dir, &old);
 
@@ -127,7 +131,8 @@ fn crowd(dir: &Scratch) {
     write_page(dir, &trace, "crowd", &[]);
 }
 
-/// Spikes, and a site of 3 KiB that grows beside a large steady one.
+/// Spikes, and a site of 3 KiB that grows beside a large steady one. In `late`, that comes at half
+/// time, and is not the largest.
 fn growth(dir: &Scratch) {
     let app = dir.compile("programs/brief_spikes.c", &[]);
     write_page(dir, &dir.record(&[&app]).output("spikes.htr").trace(), "spikes", &[]);
@@ -137,9 +142,16 @@ fn growth(dir: &Scratch) {
         void *volatile block;
         __attribute__((noipa)) void load(void) { block = malloc(200 << 20); }
         __attribute__((noipa)) void trickle(void) { block = malloc(30); }
-        int main(void) { load(); for (int i = 0; i < 100; i++) trickle(), usleep(5000); }";
+        int main(int argc, char **argv) {
+            if (argc > 1) block = malloc(1 << 30);
+            for (int i = 0; i < 100; i++, usleep(5000)) {
+                if (i == (argc > 1 ? 55 : 0)) load();
+                trickle();
+            }
+        }";
     let app = dir.compile_text("slight.c", source, &[]);
     write_page(dir, &dir.record(&[&app]).output("slight.htr").trace(), "slight", &[]);
+    write_page(dir, &dir.record(&[&app, "late"]).output("late.htr").trace(), "late", &[]);
 }
 
 fn resident(dir: &Scratch) {

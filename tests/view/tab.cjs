@@ -25,7 +25,11 @@ class Tab {
 
   async #loaded() {
     const isLoaded = () => Boolean(document.querySelector("#sections button")) && !window.isLeft;
-    while (!(await this.page.evaluate(isLoaded).catch(() => false))) {
+    const unlessGone = (error) => {
+      if (this.page.isClosed() || !this.page.browser().connected) throw error;
+      return false;
+    };
+    while (!(await this.page.evaluate(isLoaded).catch(unlessGone))) {
       assert.deepEqual(this.#errors, []);
       await new Promise((done) => setTimeout(done, 50));
     }

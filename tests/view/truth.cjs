@@ -32,6 +32,8 @@ async function slightGrowth(tab) {
   );
   await tab.click("#tile-lead button", "trickle");
   assert.match(await tab.text(".site.open"), /trickle.*growing/);
+  await tab.open("late");
+  assert.match(await tab.text("#tile-lead"), /^Steadyload.*200 MiB that came after start-up/);
 
   const times = async () => {
     const { time } = await import("view/format.js");

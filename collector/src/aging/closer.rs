@@ -79,10 +79,7 @@ impl BucketCloser {
         let ends = (self.ended.drain(..)).flat_map(|(heap, end)| {
             [Record::OwnPeaks(heap.counters.own_peaks(end.process)), Record::ProcessEnd(end)]
         });
-        let has_highs = !highs.processes.is_empty()
-            || !highs.origins.is_empty()
-            || Highs::is_clear(bytes, excess);
-        let highs = has_highs.then_some(Record::Highs(highs));
+        let highs = highs.is_notable().then_some(Record::Highs(highs));
         std::iter::once(Record::Bucket(Box::new(bucket))).chain(highs).chain(ends).collect()
     }
 }

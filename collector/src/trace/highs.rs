@@ -30,17 +30,16 @@ impl Highs {
         excess >= (high / 64).max(4096)
     }
 
-    /// Takes in those of another bucket that is merged with this one.
-    pub fn merge(&mut self, other: Self) {
-        (self.bytes, self.excess) = (self.bytes, self.excess).max((other.bytes, other.excess));
-        self.processes.extend(other.processes);
-        self.origins.extend(other.origins);
-        keep_highest(&mut self.processes);
-        self.trim();
+    /// Whether it tells anything that its bucket does not.
+    pub fn is_notable(&self) -> bool {
+        !self.processes.is_empty()
+            || !self.origins.is_empty()
+            || Self::is_clear(self.bytes, self.excess)
     }
 
-    /// Keeps the origins with the largest excesses.
+    /// Keeps each process once, and the origins with the largest excesses.
     pub fn trim(&mut self) {
+        keep_highest(&mut self.processes);
         keep_highest(&mut self.origins);
         self.origins.truncate(Self::ORIGINS);
     }

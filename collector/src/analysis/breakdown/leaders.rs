@@ -7,7 +7,7 @@ use std::cmp::Reverse;
 use itertools::Itertools;
 
 use crate::analysis::replay::{length, saturating_sum};
-use crate::analysis::{Estimate, Metric, RankedSite, Selection, Trend, TrendSummary};
+use crate::analysis::{Estimate, Metric, Moment, RankedSite, Selection, Trend, TrendSummary};
 
 /// What a list of sites is ordered by.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -100,12 +100,16 @@ impl Selection<'_> {
 
     /// The one site to name where there is room for no other: the largest that grows, unless that is
     /// slight beside the rest of the heap. Then it is the first in the order of the other sites.
-    pub fn lead<'s>(&self, sites: &'s [RankedSite]) -> Option<&'s RankedSite> {
+    /// It comes with the list that it leads.
+    pub fn lead<'s>(&self, sites: &'s [RankedSite]) -> Option<(&'s RankedSite, Ranking)> {
         let heap = self.total.peak.bytes.max(self.total.live.bytes);
         let matters =
             |it: &&RankedSite| it.over_time.trend == Trend::Growing && it.size() >= heap / 100;
         let largest = || sites.iter().min_by_key(|site| self.rank(&site.figures));
-        self.dominant_steady(sites).or(sites.first().filter(matters)).or_else(largest)
+        let by_size = if self.query.at == Moment::End { Ranking::Peak } else { Ranking::Live };
+        (self.dominant_steady(sites).map(|it| (it, Ranking::Steady)))
+            .or(sites.first().filter(matters).map(|it| (it, Ranking::Growth)))
+            .or_else(|| largest().map(|it| (it, by_size)))
     }
 
     pub fn highlights<'s>(&self, sites: &'s [RankedSite]) -> Highlights<'s> {

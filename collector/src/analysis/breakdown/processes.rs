@@ -1,4 +1,4 @@
-//! The chosen processes as a tree. Each pid is one process, whichever programs it ran in turn.
+//! The chosen processes as a tree. A process has one node, whichever programs it ran in turn.
 
 use std::cmp::Reverse;
 
@@ -8,6 +8,9 @@ use nix::libc::SIGKILL;
 use crate::analysis::replay::{is_replaced, life};
 use crate::analysis::{Estimate, Figures, Metric, Selection};
 use crate::trace::{Ending, ProcessId, Span, Time};
+
+/// The images of one process, in the order of their starts.
+type Images = Vec<(ProcessId, Figures)>;
 
 pub struct ProcessNode {
     /// Its place in the tree's list.
@@ -71,25 +74,41 @@ impl Selection<'_> {
         let (trace, sample) = (self.trace, self.sample_bytes());
         let mut images = self.by_process();
         images.sort_by_key(|&(id, _)| (trace.processes[id].start, id));
-        let mut places = HashMap::new();
-        let mut groups: Vec<(Option<usize>, Vec<(ProcessId, Figures)>)> = Vec::new();
+        let mut places = HashMap::<u32, Vec<usize>>::new();
+        let mut groups: Vec<(Option<usize>, Images)> = Vec::new();
         for (id, figures) in images {
             let process = &trace.processes[id];
-            let parent = places.get(&process.parent_pid).copied();
-            let place = match process.merged {
-                0 => *places.entry(process.pid).or_insert(groups.len()),
-                _ => groups.len(),
+            let latest = |pid: u32| places.get(&pid).and_then(|all| all.last().copied());
+            // Otherwise the pid has been given to a new process.
+            let goes_on = |&place: &usize| {
+                let is_open = |image: ProcessId| {
+                    trace.process_ends[image].is_none() || is_replaced(trace, image)
+                };
+                !process.forked && groups[place].1.last().is_some_and(|it| is_open(it.0))
             };
-            groups.extend((place == groups.len()).then(|| (parent, Vec::new())));
-            groups[place].1.push((id, figures));
+            let (parent, own) = (latest(process.parent_pid), latest(process.pid).filter(goes_on));
+            if let Some(place) = own {
+                groups[place].1.push((id, figures));
+                continue;
+            }
+            if process.merged == 0 {
+                places.entry(process.pid).or_default().push(groups.len());
+            }
+            groups.push((parent, vec![(id, figures)]));
         }
-        let node = |(parent, images): (_, Vec<(ProcessId, Figures)>)| {
+        let mut kills = HashMap::new();
+        for kill in self.oom_kills() {
+            let Some(all) = places.get(&kill.pid) else { continue };
+            let started =
+                all.partition_point(|&it| trace.processes[groups[it].1[0].0].start <= kill.time);
+            kills.entry(all[started.saturating_sub(1)]).or_insert(kill);
+        }
+        let node = |(place, (parent, images)): (usize, (Option<usize>, Images))| {
             let (ids, figures) = (images.iter().map(|it| it.0), images.iter().map(|it| &it.1));
             let highest = figures.clone().max_by_key(|it| it.peak.bytes).copied();
             let lasting = images.iter().filter(|it| !is_replaced(trace, it.0)).map(|it| &it.1);
             let last = images[images.len() - 1].0;
-            let pid = trace.processes[last].pid;
-            let kill = self.oom_kills().find(|it| it.pid == pid);
+            let kill = kills.get(&place);
             ProcessNode {
                 parent,
                 end: kill.map(|it| (it.time, Ending::Signalled(SIGKILL))).or(self.end_of(last)),
@@ -101,6 +120,6 @@ impl Selection<'_> {
                 allocations: figures.sum::<Figures>().estimate(Metric::Allocations, sample),
             }
         };
-        groups.into_iter().map(node).collect()
+        groups.into_iter().enumerate().map(node).collect()
     }
 }

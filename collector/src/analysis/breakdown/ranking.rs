@@ -52,7 +52,8 @@ impl Selection<'_> {
         for (row, &(id, _)) in sums.iter().enumerate() {
             rows[id] = Some(row);
         }
-        let row_of = |origin| rows[site_of(origin)?].filter(|_| self.has_origin[origin]);
+        let row_of =
+            |origin: OriginId| if self.has_origin[origin] { rows[site_of(origin)?] } else { None };
 
         // Every site levels off where births are cut off, so a trend counts the later ones too.
         let onwards = Span { start: self.range.span.start, end: BirthRange::ALL.end };
@@ -62,12 +63,14 @@ impl Selection<'_> {
         let lives = working_lives(self.trace);
         let mut spans = vec![Span { start: Time(u64::MAX), end: Time(0) }; sums.len()];
         let mut allocated = vec![Amount::ZERO; sums.len()];
-        for (id, whole) in sums::after(self.trace, range, |_| self.trace.buckets.len()).entries() {
+        let whole = sums::at_end(self.trace, range);
+        for &id in self.chosen_origins.iter() {
             if let Some(row) = row_of(id) {
                 spans[row] = spans[row].union(lives[self.trace.origins[id].process]);
-                allocated[row] += whole.born;
+                allocated[row] += whole(id).born;
             }
         }
+        drop(whole);
         let mut activity = vec![0.0];
         for bucket in self.trace.buckets.iter() {
             activity.push(activity[activity.len() - 1] + bucket.allocations as f64);

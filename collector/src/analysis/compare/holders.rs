@@ -62,7 +62,7 @@ impl<'s> HolderChanges<'s> {
 }
 
 /// Largest growth first.
-pub fn holder_changes(found: [&Holders; 2]) -> Vec<HolderChange> {
+pub(super) fn holder_changes(found: [&Holders; 2]) -> Vec<HolderChange> {
     let mut pairs = BTreeMap::<HolderKey, [Vec<&Holder>; 2]>::new();
     for side in [OLD, NEW] {
         for holder in found[side].largest() {

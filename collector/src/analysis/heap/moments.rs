@@ -2,10 +2,11 @@
 
 use std::cmp::Reverse;
 
-use hashbrown::HashSet;
+use hashbrown::{HashMap, HashSet};
 use itertools::Itertools;
 
 use super::Graphs;
+use crate::analysis::replay::saturating_sum;
 use crate::analysis::{Moment, Query, Selection};
 use crate::trace::{GraphReason, PackedGraph, Span};
 
@@ -51,6 +52,16 @@ impl<'p> Selection<'p> {
             }
         }
         GraphMoments { selections, left_out: own.len() - seen.len() }
+    }
+
+    /// About how many blocks the `most` largest graphs of each pid have together.
+    pub fn graph_blocks_by_pid(&self, most: usize) -> HashMap<u32, u64> {
+        let blocks = self.trace.graphs.iter().map(|PackedGraph { info, .. }| {
+            let samples = self.sample_bytes().map_or(u64::MAX, |it| info.live.bytes / it.max(1));
+            (self.trace.processes[info.process].pid, info.live.count.min(samples))
+        });
+        let by_pid = blocks.into_group_map().into_iter();
+        by_pid.map(|(pid, all)| (pid, saturating_sum(all.into_iter().k_largest(most)))).collect()
     }
 }
 

@@ -22,6 +22,8 @@ pub enum OutlineItem<'h> {
     Route(usize, usize),
     /// So many smaller siblings.
     Rest(u64),
+    /// The routes that are skipped before its siblings, with their side branches.
+    Skipped(u64),
 }
 
 impl Holders {
@@ -42,15 +44,22 @@ impl Holders {
             let (children, may_skip) = match row.item {
                 OutlineItem::Holder(holder) => (&holder.firsts[..], false),
                 OutlineItem::Route(id, _) => (&self.routes[id].children[..], true),
-                OutlineItem::Rest(_) => (&[][..], false),
+                OutlineItem::Rest(_) | OutlineItem::Skipped(_) => (&[][..], false),
             };
             let children = children.iter().filter(|&&id| self.routes[id].total.count > 0);
             let (shown, rest): (Vec<usize>, Vec<usize>) =
                 children.partition(|it| kept.contains(*it));
+            let (mut passed, mut aside) = (0, Amount::ZERO);
             for first in shown {
                 let (id, skipped) = if may_skip { self.past_run(first) } else { (first, 0) };
                 let (item, amount) = (OutlineItem::Route(id, skipped), self.routes[id].total);
                 rows.push(OutlineRow { parent: Some(next), item, amount });
+                passed += skipped as u64;
+                aside += self.routes[first].total - amount;
+            }
+            if aside != Amount::ZERO {
+                let item = OutlineItem::Skipped(passed);
+                rows.push(OutlineRow { parent: Some(next), item, amount: aside });
             }
             rows.extend(rest_row(Some(next), rest.iter().map(|&id| self.routes[id].total)));
             next += 1;

@@ -4,7 +4,7 @@ use hashbrown::HashMap;
 use hashbrown::hash_map::Entry;
 
 use crate::analysis::replay::{ApportionPass, at_least_zero, end_before, peaks};
-use crate::analysis::{Columns, Selection};
+use crate::analysis::{Columns, Figures, Selection};
 use crate::trace::{Amount, Bucket, Chunk, OriginId, Span, Table};
 
 /// The blocks of one group that were born in one column and died in one.
@@ -88,12 +88,12 @@ impl Selection<'_> {
     ) -> Vec<(Cohort, Amount)> {
         let mut finder = ColumnFinder::new(self, columns);
         let end = columns.edges[columns.count()];
-        let ends: Table<OriginId, (usize, usize)> = (self.trace.origins.entries())
-            .map(|(id, origin)| {
-                let ended = end_before(self.trace, origin.process, end);
-                (group_of(id), ended.map_or(columns.count(), |time| columns.of(time)))
-            })
-            .collect();
+        let mut ends: Table<OriginId, (usize, usize)> =
+            vec![(0, 0); self.trace.origins.len()].into();
+        for &id in self.chosen_origins.iter() {
+            let ended = end_before(self.trace, self.trace.origins[id].process, end);
+            ends[id] = (group_of(id), ended.map_or(columns.count(), |time| columns.of(time)));
+        }
         let mut sums: HashMap<Cohort, Amount> = HashMap::new();
         let mut add = |origin, born, freed: Option<usize>, amount| {
             let (group, last) = ends[origin];
@@ -121,11 +121,31 @@ impl Selection<'_> {
 
     /// Each group's amounts add up to its `live` figure.
     pub fn survivors(&self, columns: &Columns, group_of: impl Fn(OriginId) -> usize) -> Survivors {
+        self.survivors_after(self.buckets_so_far, |it| it.live, columns, group_of)
+    }
+
+    /// Each group's amounts add up to its `peak` figure.
+    pub fn survivors_at_peak(
+        &self,
+        columns: &Columns,
+        group_of: impl Fn(OriginId) -> usize,
+    ) -> Survivors {
+        self.survivors_after(self.buckets_to_peak, |it| it.peak, columns, group_of)
+    }
+
+    /// `live` is of a moment in the last of so many `buckets`.
+    fn survivors_after(
+        &self,
+        buckets: usize,
+        live: fn(&Figures) -> Amount,
+        columns: &Columns,
+        group_of: impl Fn(OriginId) -> usize,
+    ) -> Survivors {
         let mut finder = ColumnFinder::new(self, columns);
         // What is still to be placed, for each origin that has anything live.
         let mut unplaced = Table::from(vec![None; self.trace.origins.len()]);
         for (origin, figures) in self.origins() {
-            unplaced[origin] = Some(figures.live).filter(|&live| live != Amount::ZERO);
+            unplaced[origin] = Some(live(figures)).filter(|&live| live != Amount::ZERO);
         }
         let mut sums: HashMap<(usize, usize), Amount> = HashMap::new();
         // Without the sums that are back at zero, the map follows what is live, not all that was.
@@ -135,7 +155,7 @@ impl Selection<'_> {
         };
         let mut blurred = vec![false; columns.edges.len()];
         let mut last = None;
-        for (_, bucket) in self.trace.read_buckets(0..self.buckets_so_far) {
+        for (_, bucket) in self.trace.read_buckets(0..buckets) {
             let bucket = last.insert(bucket);
             let born = finder.column(bucket);
             for births in &bucket.births {
@@ -155,8 +175,8 @@ impl Selection<'_> {
             }
         }
         let mut finder = ColumnFinder::new(self, columns);
-        for (origin, &surplus) in unplaced.entries() {
-            if let (Some(surplus), Some(bucket)) = (surplus, &last)
+        for &origin in self.chosen_origins.iter() {
+            if let (Some(surplus), Some(bucket)) = (unplaced[origin], &last)
                 && surplus != Amount::ZERO
             {
                 finder.place_surplus(bucket, origin, surplus, |born, it| add(origin, born, it));

@@ -1,7 +1,5 @@
 //! Live bytes over time, for any grouping of origins, in a fixed number of columns.
 
-use std::cell::LazyCell;
-
 use crate::analysis::Selection;
 use crate::analysis::replay::{BirthRange, bucket_start, end_before, length, life, sums};
 use crate::trace::{Amount, OriginId, Span, Time};
@@ -56,11 +54,10 @@ impl Selection<'_> {
         range: &BirthRange,
         until: impl Fn(OriginId) -> Time,
     ) -> impl Iterator<Item = (Time, OriginId, Amount)> {
-        let sums = LazyCell::new(|| sums::after(self.trace, range, |_| self.trace.buckets.len()));
-        let chosen = self.trace.origins.entries().filter(|&(id, _)| self.has_origin[id]);
-        chosen.filter_map(move |(id, origin)| {
-            let end = end_before(self.trace, origin.process, until(id))?;
-            let left = Some(sums[id].live).filter(|&left| left != Amount::ZERO)?;
+        let sums = sums::at_end(self.trace, range);
+        self.chosen_origins.iter().filter_map(move |&id| {
+            let end = end_before(self.trace, self.trace.origins[id].process, until(id))?;
+            let left = Some(sums(id).live).filter(|&left| left != Amount::ZERO)?;
             // It counts from its bucket's start like any other change, or it would seem to overlap
             // the next process's blocks.
             Some((bucket_start(self.trace, end), id, Amount::ZERO - left))

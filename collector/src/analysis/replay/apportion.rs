@@ -89,6 +89,9 @@ impl Apportioner {
                 *span = span.union(chunk.born);
             }
         }
+        if spans.is_empty() {
+            return Self { edges: edges.to_vec(), origins: HashMap::new() };
+        }
         // What a process left at its end counts like a last death.
         let left = || trace.process_ends.iter().flatten().flat_map(|end| &end.live);
         for chunk in left().filter(|chunk| is_cut(chunk.born)) {

@@ -62,7 +62,7 @@ pub fn last_processes(
     peak: u64,
 ) -> Table<ProcessId, bool> {
     let mut left: Table<ProcessId, u64> = chosen.iter().map(|_| 0).collect();
-    for (id, origin) in trace.origins.entries() {
+    for (id, origin) in trace.origins.entries().filter(|it| chosen[it.1.process]) {
         left[origin.process] =
             left[origin.process].saturating_add(trace.buckets.totals(id).live.bytes);
     }

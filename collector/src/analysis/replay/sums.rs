@@ -1,5 +1,7 @@
 //! Each origin's sums over the first so many buckets, with as few buckets read as can be.
 
+use std::cell::OnceCell;
+
 use super::births::BirthRange;
 use crate::trace::{Amount, OriginId, ProcessId, Table, Totals, Trace};
 
@@ -35,6 +37,19 @@ pub fn after(
         all[origin] = OriginSums { born: born - later.born, live: live - later.live, brief };
     }
     all
+}
+
+/// The same after all buckets. Without a range it reads none, and takes no time for an origin that
+/// is not asked for.
+pub fn at_end(trace: &Trace, range: &BirthRange) -> impl Fn(OriginId) -> OriginSums {
+    let in_range = OnceCell::new();
+    move |origin| {
+        if range.span != BirthRange::ALL {
+            return in_range.get_or_init(|| after(trace, range, |_| trace.buckets.len()))[origin];
+        }
+        let Totals { born, live, brief, .. } = trace.buckets.totals(origin);
+        OriginSums { born, live, brief }
+    }
 }
 
 /// `counts` says whether the bucket with an index counts for an origin.

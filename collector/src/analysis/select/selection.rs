@@ -35,9 +35,12 @@ pub struct Selection<'p> {
     /// Whether each process, and each origin, passes the filters that do not concern time.
     pub has_process: Table<ProcessId, bool>,
     pub has_origin: Table<OriginId, bool>,
+    /// Those same origins. One process among many has few of them.
+    pub(crate) chosen_origins: Arc<[OriginId]>,
     pub(crate) range: Arc<BirthRange>,
     /// How many buckets lie before the chosen moment, or hold it.
     pub buckets_so_far: usize,
+    pub(crate) buckets_to_peak: usize,
     figures: Table<OriginId, Figures>,
 }
 
@@ -86,7 +89,9 @@ impl Profile<'_> {
             _ => Amount::ZERO,
         };
         let mut figures: Table<OriginId, Figures> = vec![Figures::default(); kept.len()].into();
-        for (id, _) in kept.entries().filter(|&(_, &kept)| kept) {
+        let chosen_origins: Arc<[OriginId]> =
+            kept.entries().filter(|it| *it.1).map(|it| it.0).collect();
+        for &id in chosen_origins.iter() {
             let sums::OriginSums { born: allocated, brief, .. } = sums[id];
             let [live, peak] = [live(id), at_peak(id)].map(at_least_zero);
             figures[id] = Figures { allocated, live, peak, brief, ..Figures::default() };
@@ -104,8 +109,10 @@ impl Profile<'_> {
             counted,
             has_process: processes,
             has_origin: kept,
+            chosen_origins,
             range: range.into(),
             buckets_so_far: buckets,
+            buckets_to_peak: peak.map_or(0, |at| at.bucket + 1),
             figures,
         };
         selection.add_up();
@@ -116,7 +123,7 @@ impl Profile<'_> {
 impl Selection<'_> {
     fn add_up(&mut self) {
         variances::add(self.trace, &mut self.figures);
-        self.total = self.figures.iter().sum();
+        self.total = self.chosen_origins.iter().map(|&id| &self.figures[id]).sum();
     }
 
     /// At the end of a trace, keeps only the blocks of its [`last_processes`] as live.
@@ -182,7 +189,10 @@ impl Selection<'_> {
 
     /// The origins that have anything to show.
     pub fn origins(&self) -> impl Iterator<Item = (OriginId, &Figures)> {
-        self.figures.entries().filter(|(_, figures)| !figures.is_empty())
+        self.chosen_origins
+            .iter()
+            .map(|&id| (id, &self.figures[id]))
+            .filter(|(_, figures)| !figures.is_empty())
     }
 
     /// The figures of each stack, summed over processes and threads, in the order of their ids.

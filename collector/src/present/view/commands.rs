@@ -20,7 +20,7 @@ pub(super) fn describe(subject: Subject, columns: &Columns) -> Value {
     };
     let pids = filter.pids.iter().map(|pid| format!(" --pid {pid}")).join("");
     json!({
-        "trace": quoted(&trace_path.file_name().unwrap_or_default().to_string_lossy()),
+        "trace": quoted(&trace_path.to_string_lossy()),
         "at": at(selection),
         "filters": pids + &stack_filters(subject),
         "bounds": columns.edges.iter().enumerate().map(bound).collect_vec(),

@@ -85,8 +85,8 @@ pub(super) fn describe<'p>(
 }
 
 fn side(Subject { selection, trace_path, .. }: Subject) -> Value {
-    let (span, name) = (selection.span(), trace_path.file_name().unwrap_or_default());
-    let argument = format!("{}@{}", name.to_string_lossy(), commands::moment(&selection.query.at));
+    let span = selection.span();
+    let argument = format!("{}@{}", trace_path.display(), commands::moment(&selection.query.at));
     let curve = || selection.curve(COLUMNS, selection.total.peak.bytes, |_| true);
     json!({
         "argument": quoted(argument.trim_end_matches("@end")),

@@ -12,9 +12,9 @@ use super::subject::{Detail, Subject};
 use super::tree::Tree;
 use super::units::{METRICS, seconds};
 use super::{commands, comparison, graphs, wording};
-use crate::analysis::{self, Cohort, Figures, INTERVAL_FORMULAS, Moment, Query};
+use crate::analysis::{self, Cohort, Figures, INTERVAL_FORMULAS, Moment};
 use crate::present::terminal::units::{LIFETIME_LABELS, size_labels};
-use crate::trace::{Amount, OriginId};
+use crate::trace::{Amount, OriginId, Table};
 
 /// The most columns of time, and the most snapshots that are marked.
 const COLUMNS: usize = 240;
@@ -42,6 +42,7 @@ pub(super) struct Data<'p> {
     graphs: Value,
     comparison: Option<Value>,
     lead: Option<usize>,
+    lead_reason: Option<&'static str>,
     series: Vec<usize>,
     cohorts: Cohorts,
     sites: Vec<Site>,
@@ -73,14 +74,13 @@ impl<'p> Data<'p> {
 
         let key = |origin| Some((tree.node_of[trace.origins[origin].stack], sites.row(origin)));
         let stacks = selection.sum_by(key);
-        let stack_of: Vec<usize> = (trace.origins.entries())
-            .map(|(origin, _)| key(origin))
-            .map(|key| stacks.partition_point(|&(it, _)| Some(it) < key))
-            .collect();
-        let stack_of = |origin: OriginId| stack_of[origin.0 as usize];
+        let mut stack_of: Table<OriginId, usize> = vec![0; trace.origins.len()].into();
+        for (origin, _) in selection.origins() {
+            stack_of[origin] = stacks.partition_point(|&(it, _)| Some(it) < key(origin));
+        }
+        let stack_of = |origin: OriginId| stack_of[origin];
         let live = selection.survivors(&columns, stack_of);
-        let at_peak = profile.select(&Query { at: Moment::Peak, ..selection.query.clone() })?;
-        let peak = at_peak.survivors(&columns, stack_of);
+        let peak = selection.survivors_at_peak(&columns, stack_of);
 
         let sampling = selection.sample_bytes();
         let snapshots = &trace.snapshots[trace.snapshots.len().saturating_sub(SNAPSHOTS)..];
@@ -108,7 +108,8 @@ impl<'p> Data<'p> {
             split: wording::resident_split(selection, &mut names),
             graphs,
             comparison: comparison.transpose()?,
-            lead: sites.lead,
+            lead: sites.lead.map(|it| it.0),
+            lead_reason: sites.lead.map(|it| it.1),
             cohorts: Cohorts::new(&selection.cohorts(&columns, |it| sites.series_of(it))),
             series: sites.series,
             sites: sites.sites,

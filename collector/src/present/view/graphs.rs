@@ -8,16 +8,16 @@ use serde_json::{Value, json};
 use super::names::Names;
 use super::units::{pair, seconds};
 use super::{commands, holders, wording};
-use crate::analysis::compare::holder_changes;
+use crate::analysis::compare::{Growth, each_growth};
 use crate::analysis::heap::{Class, ClassTotal, Graphs, Holders, LeakGroup, LeakPart};
 use crate::analysis::{Moment, Selection, first_and_rest};
 use crate::present::report::heap::{intro, leaks};
 use crate::present::report::places::via;
-use crate::present::terminal::{Tone, units};
+use crate::present::terminal::{Tone, counted, units};
 
 /// The most moments whose graphs are offered, and the most blocks that they may have together.
-const MOMENTS: usize = 8;
-const BLOCKS: u64 = 3_000_000;
+pub(super) const MOMENTS: usize = 8;
+pub(super) const BLOCKS: u64 = 3_000_000;
 /// The most rows under a leak.
 const PARTS: usize = 20;
 
@@ -33,19 +33,27 @@ fn all<'p>(selection: &Selection<'p>, rows: usize, names: &mut Names<'p>) -> Res
     let moments = selection.graph_moments(MOMENTS, BLOCKS);
     let graphs: Vec<_> = moments.selections.iter().map(Selection::graphs).try_collect()?;
     let found: Vec<_> = graphs.iter().map(|it| it.holders(None, true)).try_collect()?;
+    let mut growth = vec![Vec::new(); graphs.len()];
+    each_growth(&graphs, &found, BLOCKS, |it| {
+        let ([old, new], changes) =
+            (it.moments, holders::changes(it.found, &it.changes, rows / MOMENTS));
+        growth[new].push(json!((old, changes, one_sided(&it))));
+    })?;
     let mut views = Vec::new();
-    for (new, these) in graphs.iter().enumerate() {
-        let is_earlier = |&old: &usize| graphs[old].times().end < these.times().end;
-        let growth = (0..graphs.len()).filter(is_earlier).map(|old| {
-            let sides = [&found[old], &found[new]];
-            (old, holders::changes(sides, &holder_changes(sides), rows / MOMENTS))
-        });
-        let mut view = view(selection, these, &found[new], rows, names)?;
-        view["growth"] = json!(growth.collect_vec());
+    for ((these, found), growth) in graphs.iter().zip(&found).zip(growth) {
+        let mut view = view(selection, these, found, rows, names)?;
+        view["growth"] = Value::Array(growth);
         views.push(view);
     }
     let largest = usize::from(has_shrunk && views.len() > 1);
     Ok(json!({ "views": views, "absence": null, "largest": largest, "leftOut": moments.left_out }))
+}
+
+fn one_sided(growth: &Growth) -> Option<String> {
+    let verb = if growth.has_one_sided { "includes the whole heap of" } else { "leaves out" };
+    let processes = counted(growth.one_sided as u64, "process");
+    (growth.one_sided > 0)
+        .then(|| format!("This {verb} {processes} with a graph at only one of the two moments."))
 }
 
 fn view(

@@ -44,6 +44,10 @@ pub(super) fn tree(graphs: &Graphs, found: &Holders, rows: usize, names: &mut Na
                 ..Row::default()
             },
             OutlineItem::Route(id, skipped) => route(graphs, found, id, skipped, names),
+            OutlineItem::Skipped(count) => {
+                let name = format!("the {count} single blocks on the way, and what else they hold");
+                Row { name, ..Row::default() }
+            }
             OutlineItem::Rest(count) => {
                 let count = counted(
                     count,

@@ -37,7 +37,12 @@ pub fn write_page(
 ) -> Result<()> {
     let subjects = || [subject].into_iter().chain(baseline).map(|it| it.selection);
     subjects().try_for_each(|it| it.profile.check_stack_volume())?;
-    let parts = parts::pack(subject, baseline)?;
+    // A command finds both traces by their names only if they lie in one folder.
+    let parts =
+        match baseline.is_some_and(|it| it.trace_path.parent() != subject.trace_path.parent()) {
+            true => parts::pack(subject, baseline)?,
+            false => parts::pack(subject.in_its_folder(), baseline.map(Subject::in_its_folder))?,
+        };
     subjects().try_for_each(|it| it.checked(()))?;
     embed::write(&parts, output)
 }

@@ -11,8 +11,8 @@ use serde_json::json;
 
 use super::data::Data;
 use super::embed::Packed;
-use super::processes;
 use super::subject::{Detail, Subject};
+use super::{graphs, processes};
 use crate::analysis::{ProcessTree, Selection};
 use crate::process::cgroup::free_bytes;
 use crate::system::spill;
@@ -54,13 +54,20 @@ fn fitted(subject: Subject, baseline: Option<Subject>, detail: Detail) -> Result
     }
 }
 
-/// The highest peaks first, for as long as there is room.
+/// The highest peaks first, for as long as there is room. Their graphs have to be searched again.
 fn of_processes(subject: Subject, tree: &ProcessTree) -> Result<Vec<(String, Packed)>> {
     let Selection { trace, profile, query, .. } = subject.selection;
     let nodes = tree.nodes.iter().sorted_by_key(|it| Reverse(it.peak.value));
     let images = nodes.map(|it| &trace.processes[it.last_image()]).filter(|it| it.merged == 0);
     let most = PROCESSES_ROWS / trace.rows().max(1);
-    let pids = images.map(|it| it.pid).take(most).collect_vec();
+    let (blocks, mut room) =
+        (subject.selection.graph_blocks_by_pid(graphs::MOMENTS), graphs::BLOCKS);
+    let has_room = |pid: &u32| {
+        let left = room.checked_sub(blocks.get(pid).copied().unwrap_or(0));
+        room = left.unwrap_or(room);
+        left.is_some()
+    };
+    let pids = images.map(|it| it.pid).unique().filter(has_room).take(most).collect_vec();
     let detail = Detail::FULL.divided((pids.len() / FEW_PROCESSES).clamp(1, 10));
     let part = |&pid: &u32| {
         let mut query = query.clone();

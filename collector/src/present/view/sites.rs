@@ -6,7 +6,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::names::Names;
-use crate::analysis::{Columns, RankedSite, Role, Selection, Trend};
+use crate::analysis::{Columns, RankedSite, Ranking, Role, Selection, Trend};
 use crate::present::report::heap::held_by::HeldBy;
 use crate::present::report::places::{owner, via};
 use crate::present::terminal::units;
@@ -41,8 +41,8 @@ pub(super) struct SiteTable {
     pub sites: Vec<Site>,
     /// The rows that have a colour, rising.
     pub series: Vec<usize>,
-    /// The row of the site to look at first.
-    pub lead: Option<usize>,
+    /// The row of the site to look at first, and why it is that one.
+    pub lead: Option<(usize, &'static str)>,
     pub left_out: usize,
     rows: Table<OriginId, Option<usize>>,
 }
@@ -84,7 +84,14 @@ impl SiteTable {
                 holders: held_by.lines(site.id),
             })
             .collect();
-        let lead = selection.lead(&ranked).and_then(|site| row_of[site.id]);
+        let lead = selection.lead(&ranked).and_then(|(site, ranking)| {
+            let reason = match ranking {
+                Ranking::Growth => "growing",
+                Ranking::Steady => "steady",
+                _ => "largest",
+            };
+            Some((row_of[site.id]?, reason))
+        });
         Self { sites, series: coloured(&ranked), lead, left_out, rows }
     }
 

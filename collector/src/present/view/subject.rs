@@ -12,6 +12,12 @@ pub struct Subject<'a> {
     pub suppressions: &'a [PathBuf],
 }
 
+impl Subject<'_> {
+    pub(super) fn in_its_folder(self) -> Self {
+        Self { trace_path: self.trace_path.file_name().map_or(self.trace_path, Path::new), ..self }
+    }
+}
+
 /// How much a part may have of each thing.
 #[derive(Clone, Copy)]
 pub(super) struct Detail {

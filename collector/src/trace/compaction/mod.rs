@@ -6,10 +6,11 @@
 //!
 //! 1. `contents` lists what the trace holds.
 //! 2. `plan` chooses what to merge and what to drop, to get within the `limits`.
-//! 3. `buckets` and `processes` merge their records.
+//! 3. `buckets`, `highs` and `processes` merge their records.
 
 mod buckets;
 mod contents;
+mod highs;
 mod limits;
 mod plan;
 mod processes;

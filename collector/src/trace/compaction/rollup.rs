@@ -7,14 +7,15 @@ use anyhow::Result;
 
 use super::buckets::{BucketMerger, Chunks};
 use super::contents::Contents;
+use super::highs::HighMerger;
 use super::limits::ReadCost;
 use super::plan::{Detail, Plan};
 use super::processes::ProcessMerger;
 use super::{Limits, Source};
 use crate::trace::coarsen::{KEPT_SPLITS, coarsen};
 use crate::trace::{
-    Bucket, CgroupUse, Chunk, Highs, Id, LimitEvent, Numbering, Origin, ProcessEnd, ProcessId,
-    Record, Writer,
+    Bucket, CgroupUse, Chunk, Id, LimitEvent, Numbering, Origin, ProcessEnd, ProcessId, Record,
+    Writer,
 };
 
 /// How many spans of birth an origin keeps in one list: normally, and when space is short.
@@ -69,6 +70,7 @@ fn rewrite(source: &Source, output: &File, contents: &Contents, plan: &Plan) -> 
         cost: ReadCost::default(),
         numbering: Numbering::default(),
         merged: ProcessMerger::new(plan),
+        highs: HighMerger::default(),
         defined: (0, 0),
         processes: 0,
         open: None,
@@ -89,6 +91,7 @@ struct Rewriter<'a> {
     cost: ReadCost,
     numbering: Numbering,
     merged: ProcessMerger<'a>,
+    highs: HighMerger,
     /// How many process and origin ids the output has defined or skipped.
     defined: (u64, u64),
     /// How many processes have been read.
@@ -100,7 +103,6 @@ struct Rewriter<'a> {
 /// The cell whose buckets are being merged, and the ends of processes that must follow it.
 struct OpenCell {
     merger: BucketMerger,
-    highs: Option<Highs>,
     ends: Vec<ProcessEnd>,
     /// Of the cgroup's readings, the fullest and the last are kept.
     uses: Vec<CgroupUse>,
@@ -124,13 +126,12 @@ impl Rewriter<'_> {
             }
             Record::Origins(origins) => self.add_origins(origins),
             Record::Bucket(bucket) => self.add_bucket(bucket),
-            Record::Highs(mut highs) => {
-                highs.processes.retain(|it| self.plan.group_of[it.0].is_none());
-                let Some(open) = &mut self.open else { return self.write(Record::Highs(highs)) };
-                open.highs.get_or_insert_default().merge(highs);
+            Record::Highs(ref highs) if self.open.is_some() => {
+                self.highs.add_highs(highs);
                 Ok(())
             }
             Record::ProcessEnd(end) => {
+                self.highs.end_process(end.process);
                 let Some(open) = &mut self.open else { return self.write(Record::ProcessEnd(end)) };
                 open.ends.push(end);
                 Ok(())
@@ -179,22 +180,20 @@ impl Rewriter<'_> {
     fn add_bucket(&mut self, bucket: Box<Bucket>) -> io::Result<()> {
         if self.open.as_ref().is_none_or(|open| open.merger.span.end <= bucket.span.start) {
             self.close_cell()?;
+            self.highs.start_cell();
             let cell = &self.plan.cells[self.plan.cell_at(bucket.span.start)];
             let (merger, ends) = (BucketMerger::new(cell.span), Vec::new());
-            self.open = self.plan.is_rebuilt(cell).then_some(OpenCell {
-                merger,
-                highs: None,
-                ends,
-                uses: Vec::new(),
-            });
+            self.open =
+                self.plan.is_rebuilt(cell).then_some(OpenCell { merger, ends, uses: Vec::new() });
         }
+        self.highs.add_bucket(&bucket, |id| self.merged.process_of(id));
         let Some(open) = &mut self.open else { return self.write(Record::Bucket(bucket)) };
         open.merger.add(*bucket, self.plan, |id| self.merged.process_of(id));
         Ok(())
     }
 
     fn close_cell(&mut self) -> io::Result<()> {
-        let Some(OpenCell { merger, highs, mut ends, uses }) = self.open.take() else {
+        let Some(OpenCell { merger, mut ends, uses }) = self.open.take() else {
             return Ok(());
         };
         let (span, mut bucket) = (merger.span, merger.finish());
@@ -212,8 +211,8 @@ impl Rewriter<'_> {
         bucket.deaths = coarsen(bucket.deaths, span.end, edges, limit);
         self.write(Record::Bucket(Box::new(bucket)))?;
         uses.into_iter().try_for_each(|it| self.write(Record::Limit(LimitEvent::Use(it))))?;
-        if let Some(highs) = highs {
-            self.write(Record::Highs(Highs { time: span.start, ..highs }))?;
+        if let Some(highs) = self.highs.finish(span.start, |id| self.plan.group_of[id].is_none()) {
+            self.write(Record::Highs(highs))?;
         }
         for end in ends {
             let mut live = Chunks::default();

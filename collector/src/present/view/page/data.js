@@ -25,6 +25,7 @@ import { part, unpack } from "view/parts.js";
  * @property {Graphs} graphs
  * @property {Comparison | null} comparison
  * @property {number | null} lead The site to look at first.
+ * @property {"growing" | "steady" | "largest" | null} leadReason
  * @property {{ partNames: string[], readings: (Reading | null)[] } | null} cgroup By column.
  * @property {Split | null} split
  * @property {number[]} series The sites that have a colour. One more series holds the rest.

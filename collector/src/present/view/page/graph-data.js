@@ -27,7 +27,7 @@
  * @property {Leaks} leaks
  * @property {HolderRow[]} holders Each after its parent and its larger siblings.
  * @property {{ rows: TypeRow[], rest: Rest }} types
- * @property {[view: number, HolderChanges][]} growth Since each earlier view.
+ * @property {[view: number, HolderChanges, note: string | null][]} growth Since each earlier view.
  */
 
 /**

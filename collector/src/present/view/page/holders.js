@@ -78,10 +78,17 @@ function loadTree() {
   return [html("span", {}, found), siteLink(site), button({ class: "plain" }, clear, "Clear")];
 }
 
-function loadGrowth() {
+function growthOptions() {
+  return viewOptions(views[holderView.value].growth.map(([view]) => view));
+}
+
+function chosenGrowth() {
   const { growth } = views[holderView.value];
-  const options = viewOptions(growth.map(([view]) => view));
-  const [old, changes] = growth.find(([view]) => view === (since ?? options[0][0])) ?? growth[0];
+  return growth.find(([view]) => view === (since ?? growthOptions()[0][0])) ?? growth[0];
+}
+
+function loadGrowth() {
+  const [options, [old, changes]] = [growthOptions(), chosenGrowth()];
   table.load(changeRows(changes, data.sampling !== null));
   const choose = (/** @type {number} */ view) => {
     since = view;
@@ -99,6 +106,7 @@ function drawFoot() {
   const site = mode === "tree" ? (heldSite.value ?? undefined) : undefined;
   const name = mode === "types" ? "report --by type" : "retainers";
   const lines = [
+    mode === "growth" && chosenGrowth()[2],
     mode === "tree" && leaks.total[1] > 0 && `Nothing holds ${amountText(leaks.total)}: see Leaks.`,
     mode === "tree" &&
       unreached[1] > 0 &&

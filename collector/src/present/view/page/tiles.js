@@ -29,14 +29,14 @@ function total(metric) {
 }
 
 function leadTile() {
-  const { lead, sites, moment } = data;
+  const { lead, leadReason, sites, moment } = data;
   if (lead === null) return tile({ id: "lead" }, "Growing", "Nothing", "no allocation was seen");
   const link = (/** @type {number} */ site, /** @type {Child} */ name) =>
     button({ class: "link" }, () => openSite.set(site), name);
   const name = link(lead, functionName(siteName(lead)));
   const growing = sites.filter((site) => site.trend === "growing").length;
   const where = place(siteCall(lead));
-  if (sites[lead].trend === "growing") {
+  if (leadReason === "growing") {
     const others = growing > 1 && `${format.count(growing - 1)} more`;
     const note = [TILDE + sites[lead].rate, where, others].filter(Boolean).join(" · ");
     return tile({ id: "lead", class: "alarming" }, "Growing", name, note);
@@ -45,6 +45,10 @@ function leadTile() {
   const growth = growing
     ? [link(0, siteName(0)), ` grows, but only to ${TILDE}${format.bytes(sites[0].size)}`]
     : ["no site keeps growing"];
+  if (leadReason === "steady") {
+    const size = `${TILDE}${format.bytes(sites[lead].size)} that came after start-up · `;
+    return tile({ id: "lead" }, "Steady", name, where && `${where} · `, size, ...growth);
+  }
   const label = `Largest ${moment.chosen ? moment.name : "at the peak"}`;
   return tile({ id: "lead" }, label, name, where && `${where} · `, ...growth);
 }
@@ -67,8 +71,8 @@ function leakTile() {
   const isUnsure = verdicts.some((it) => it.tone === "unsure");
   const size = total[1] > 0 ? number("leaked", total[0], "bytes") : isUnsure ? "Unknown" : "None";
   const link = button({ class: "link" }, () => goTo(byId("leaks-card")), size);
-  const whose =
-    view.processes > 1 ? `summed over ${view.processes} processes` : `graph taken ${view.age}`;
+  const graphs = view.processes > 1 ? `summed over ${view.processes} processes · graphs` : "graph";
+  const whose = `${graphs} taken ${view.age}`;
   const label = total[1] > 0 && isUnsure ? "Leaked, at least" : "Leaked";
   return tile({ id: "leaks", class: total[1] > 0 ? "alarming" : "" }, label, link, whose);
 }
