@@ -36,6 +36,15 @@ async function baseline(tab) {
     holders[0].retained_bytes,
   );
 
+  await tab.click("#compared-metrics label", "At peak");
+  const [atPeak] = cli("diff old.htr@peak workers.htr@peak").holders;
+  assert.notEqual(atPeak.retained_bytes, holders[0].retained_bytes);
+  assert.equal(
+    (await tab.figures("#compared-holders [data-row]", "g_cache")).change,
+    atPeak.retained_bytes,
+  );
+  await tab.click("#compared-metrics label", "Allocations");
+
   await tab.fill("#diff-flame-search", "add_entry");
   assert.equal((await tab.figures("#diff-flame-found")).change, 2 * entries);
   await tab.hover("#diff-flame .grew", "main");

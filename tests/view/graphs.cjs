@@ -50,6 +50,9 @@ async function leaks(tab) {
   assert.match(await tab.text("#verdicts"), /^Leaked: 3\.8 KiB in 18 blocks: .* directly.*Unknown/);
   assert.match(await tab.text("#leaks-graph"), /taken as each process ended/);
 
+  const pids = (await tab.texts("#leaks [data-row='0'] .pids a")).map(Number);
+  assert.deepEqual(pids.toSorted(), report.graphs.map((it) => it.pid).toSorted());
+
   await tab.click("#leaks .label", "3 cycles");
   const parts = await tab.rows("#leaks [data-depth='1']");
   const cycle = report.groups.find((it) => it.cycle);
@@ -90,6 +93,10 @@ async function holders(tab) {
   assert.equal((await tab.row(".site.open")).cells[0], String(cache.paths[0].sites[0]));
   await tab.click("#holders .label", "global g_cache");
   assert.deepEqual(await tab.texts("#holders [data-depth='1']"), []);
+  await tab.click("#holders .label", "global g_cache");
+  const pids = (await tab.texts("#holders .pids a")).map(Number);
+  assert.deepEqual(pids.toSorted(), cache.pids.toSorted());
+  await tab.click("#holders .label", "global g_cache");
   await tab.click("#to-holders");
   assert.ok(await tab.isFocused("#holders .marked[data-depth='3'] .label"));
   await tab.press("ArrowLeft", "ArrowLeft", "ArrowLeft");
@@ -134,6 +141,19 @@ async function growthBetweenGraphs(tab) {
   assert.equal((await assertHolders(tab))[0].retained_bytes, change.old_retained_bytes);
 }
 
+async function momentsOfATree(tab) {
+  await tab.open("tree");
+  const times = (
+    await tab.page.$$eval("#holders-graph-menu option", (all) => all.map((it) => it.text))
+  )
+    .map((it) => /around (.*)/.exec(it)?.[1])
+    .filter(Boolean);
+  assert.ok(times.length >= 3, String(times));
+  assert.ok(new Set(times).size >= 3, String(times));
+  await tab.click("#holder-modes label", "What grew");
+  assert.ok((await tab.figures("#holders [data-row]", "g_list")).change > 0);
+}
+
 async function inspection(tab) {
   await tab.open("inspected");
   assert.deepEqual(await tab.texts("#sections button"), ["Holders", "Leaks"]);
@@ -150,5 +170,5 @@ module.exports = {
   assertHolders,
   assertLeaks,
   atBothWidths: [leaks, holders],
-  atOneWidth: [growthBetweenGraphs, inspection],
+  atOneWidth: [growthBetweenGraphs, momentsOfATree, inspection],
 };

@@ -7,7 +7,7 @@ use heaptrace_collector::trace::{CgroupUse, LimitEvent, OomKill, Record, Time, a
 use crate::support::{Running, Scratch, Trace};
 
 pub fn write_all(dir: &Scratch) {
-    for write in [phases, workers, sampled, odd_traces, markup, crowd, growth, resident] {
+    for write in [phases, workers, tree, sampled, odd_traces, markup, crowd, growth, resident] {
         write(dir);
     }
 }
@@ -62,6 +62,39 @@ fn workers(dir: &Scratch) {
     untraced.send("");
     untraced.finish().success();
     write_page(dir, &Trace::at(&dir.join("inspected.htr")), "inspected", &[]);
+}
+
+/// A child that grows in deep stacks and has several graphs, and a parent that outlives it.
+fn tree(dir: &Scratch) {
+    let source = r#"
+        #include <stdlib.h>
+        #include <sys/wait.h>
+        #include <unistd.h>
+        void **g_list, *g_own;
+        void grow(int depth) {
+            if (depth > 0) return grow(depth - 1);
+            void **node = calloc(1, 100000);
+            *node = g_list, g_list = node;
+        }
+        int main(void) {
+            char line[8];
+            g_own = malloc(10);
+            if (fork() > 0) return wait(NULL), usleep(100000);
+            for (int turn = 0; turn < 3; turn++, usleep(100000)) {
+                grow(52);
+                if (write(1, "ok\n", 3) != 3 || read(0, line, sizeof line) < 0) return 1;
+            }
+            grow(52);
+        }"#;
+    let app = dir.compile_text("tree.c", source, &["-O0"]);
+    let (mut running, trace) = dir.record(&[&app]).flag("graph").output("tree.htr").spawn();
+    for line in 1..=3 {
+        running.line(line);
+        snapshot(dir, &trace, &["--graph"]);
+        running.send("");
+    }
+    running.finish().success();
+    write_page(dir, &trace, "tree", &[]);
 }
 
 /// As if the workers had run under a limit of 8 MiB, and the last had been killed at it.

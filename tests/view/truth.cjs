@@ -42,6 +42,15 @@ async function slightGrowth(tab) {
   assert.deepEqual(await tab.page.evaluate(times), ["1m 2.25s", "1h 0.5s", "1m", "12.3 ms", "2h"]);
 }
 
+async function deepStacks(tab) {
+  await tab.open("tree");
+  const rows = async () => new Set((await tab.boxes("#flame div")).map((box) => box.y)).size;
+  assert.equal(await rows(), 40);
+  await tab.click("#flame + p button", "deeper rows");
+  assert.ok((await rows()) > 50);
+  assert.deepEqual(await tab.texts("#flame + p button"), []);
+}
+
 async function residentMemory(tab) {
   await tab.open("holes");
   const { resident } = cli("report holes.htr --resident");
@@ -86,4 +95,4 @@ async function gaps(tab) {
   await tab.press("ArrowDown");
 }
 
-module.exports = { atOneWidth: [spikes, slightGrowth, residentMemory, gaps] };
+module.exports = { atOneWidth: [spikes, slightGrowth, deepStacks, residentMemory, gaps] };

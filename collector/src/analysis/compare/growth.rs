@@ -34,8 +34,7 @@ pub fn each_growth(
     let mut room = blocks.max(saturating_sum(graphs.iter().map(|it| it.live().count)));
     let mut searched = HashMap::<(usize, Vec<ProcessId>), Holders>::new();
     let pairs = (0..graphs.len()).cartesian_product(0..graphs.len());
-    for (new, old) in pairs.filter(|&(new, old)| graphs[old].times().end < graphs[new].times().end)
-    {
+    for (new, old) in pairs.filter(|&(new, old)| graphs[old].moment() < graphs[new].moment()) {
         let moments = [old, new];
         let [before, after] = moments.map(|at| processes(&graphs[at]));
         let common: Vec<ProcessId> = before.intersection(&after).copied().sorted().collect();

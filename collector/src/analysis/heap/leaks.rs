@@ -36,6 +36,8 @@ pub struct LeakGroup {
     pub indirect: Amount,
     /// All of its blocks: the direct ones first, then those in the cycles, then by size.
     pub parts: Vec<LeakPart>,
+    /// Its bytes in each pid, largest first.
+    pub pids: Vec<(u32, u64)>,
 }
 
 pub struct LeakPart {
@@ -77,8 +79,10 @@ impl Graphs<'_> {
         let suppressed = self.selection.query.filter.suppressed(profile);
         let mut leaks = Leaks::default();
         let mut groups = BTreeMap::<_, BTreeMap<_, Amount>>::new();
+        let mut pids = BTreeMap::<(SiteId, bool), BTreeMap<u32, Amount>>::new();
         for heap in self.heaps() {
             let heap = heap?;
+            let pid = trace.processes[heap.info.process].pid;
             let is_suppressed = |node: NodeId| {
                 let stack = trace.origins[heap.reach.graph.nodes[node].origin].stack;
                 suppressed.as_ref().is_some_and(|stacks| stacks[stack])
@@ -92,7 +96,9 @@ impl Graphs<'_> {
                     } else if !heap.counts(node) {
                         continue;
                     } else if is_proof {
-                        let parts = groups.entry((heap.site(head), in_cycle[head])).or_default();
+                        let key = (heap.site(head), in_cycle[head]);
+                        *pids.entry(key).or_default().entry(pid).or_default() += heap.amount(node);
+                        let parts = groups.entry(key).or_default();
                         parts.entry(part(&heap, head, node, in_cycle[node])).or_default()
                     } else {
                         &mut leaks.unreached
@@ -109,6 +115,9 @@ impl Graphs<'_> {
                 group.parts.push(LeakPart { role, site, class, amount });
             }
             group.parts.sort_by_key(|part| (part.role, Reverse(part.amount.bytes)));
+            let pids = pids.remove(&(site, cycle)).into_iter().flatten();
+            group.pids =
+                pids.map(|(pid, it)| (pid, it.bytes)).sorted_by_key(|it| Reverse(it.1)).collect();
             leaks.total += group.total();
             leaks.direct += group.direct;
             leaks.indirect += group.indirect;

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::Graphs;
 use crate::analysis::replay::saturating_sum;
 use crate::analysis::{Moment, Query, Selection};
-use crate::trace::{GraphReason, PackedGraph, Span};
+use crate::trace::{GraphReason, PackedGraph, Span, Time};
 
 pub struct GraphMoments<'p> {
     /// The first is of the chosen moment, and the second of the peak if that has other graphs.
@@ -18,8 +18,8 @@ pub struct GraphMoments<'p> {
 }
 
 impl<'p> Selection<'p> {
-    /// After the first two come the end, the snapshots, and then the latest graphs: up to `most` in
-    /// all, and while they have no more than `blocks` together.
+    /// After the first two come the end, the snapshots, and then graphs from all over the run: up to
+    /// `most` in all, and while they have no more than `blocks` together.
     pub fn graph_moments(&self, most: usize, blocks: u64) -> GraphMoments<'p> {
         let trace = self.trace;
         let own = trace.graphs.iter().filter(|it| self.has_process[it.info.process]);
@@ -30,7 +30,9 @@ impl<'p> Selection<'p> {
             let has_own_name = trace.snapshot(&snapshot.name) == Some(snapshot);
             Some(Moment::Snapshot(if has_own_name { &snapshot.name } else { &snapshot.id }.clone()))
         });
-        let others = own.iter().filter(|it| it.info.reason != GraphReason::End).take(2 * most);
+        let others = own.iter().filter(|it| it.info.reason != GraphReason::End).collect_vec();
+        let step = others.len().div_ceil(most.saturating_sub(2).max(1)).max(1);
+        let others = others.iter().rev().step_by(step).chain(others.iter().take(2 * most));
         let moments = [self.query.at.clone(), Moment::Peak, Moment::End].into_iter();
         let moments = moments.chain(snapshots).chain(others.map(|it| Moment::Time(it.info.time)));
 
@@ -70,6 +72,21 @@ impl Graphs<'_> {
     pub fn times(&self) -> Span {
         let times = self.chosen.iter().map(|it| Span { start: it.info.time, end: it.info.time });
         times.reduce(Span::union).unwrap_or_default()
+    }
+
+    /// The one time that they stand for. A process may have no graph that is near to it.
+    pub fn moment(&self) -> Time {
+        let Span { start, end } = self.times();
+        match self.selection.query.at {
+            Moment::End => end,
+            Moment::Peak => self.largest().info.time,
+            Moment::Time(_) | Moment::Snapshot(_) => self.selection.time.clamp(start, end),
+        }
+    }
+
+    /// The time of the snapshot that all were taken for.
+    pub fn snapshot_time(&self) -> Option<Time> {
+        self.chosen.iter().map(|it| it.info.snapshot).all_equal_value().ok()?
     }
 
     /// Whether all were taken at the very moment that `selection` has chosen.

@@ -9,7 +9,7 @@ use super::subject::{Detail, Subject};
 use super::units::{METRICS, seconds};
 use super::{commands, holders, wording};
 use crate::analysis::compare::{Comparison, HolderChanges, NEW, OLD, SitePair};
-use crate::analysis::{Figures, Metric, SiteId};
+use crate::analysis::{Figures, Metric, Moment, Query, Selection, SiteId};
 use crate::present::report::heap::{self, intro};
 use crate::present::report::{diff, header};
 use crate::present::terminal::quoted;
@@ -61,12 +61,8 @@ pub(super) fn describe<'p>(
         let of = |side: usize| nodes.iter().map(|it| it.sums[side][metric as usize]).collect_vec();
         (name.to_owned(), json!([of(OLD), of(NEW)]))
     });
-    let held = HolderChanges::new(sides)?.map(|it| {
-        json!({
-            "graphs": it.graphs.each_ref().map(intro::description),
-            "changes": holders::changes(it.found.each_ref(), &it.changes, detail.rows / 4),
-        })
-    });
+    let held = holder_changes(sides, detail)?;
+    let held_at_peak = if is_one_trace { None } else { holder_changes_at_peak(sides, detail)? };
     Ok(json!({
         "sides": subjects.map(side),
         "warnings": diff::sentences(&comparison).into_iter().map(|it| it.1).collect_vec(),
@@ -75,6 +71,7 @@ pub(super) fn describe<'p>(
         "changed": Map::from_iter(changed.iter().map(|it| (it.0.into(), it.1.len().into()))),
         "holdersMissing": held.is_none().then(|| heap::diff::missing(sides)),
         "holders": held,
+        "holdersAtPeak": held_at_peak,
         "tree": {
             "rise": std::iter::once(0).chain(rises).collect_vec(),
             "call": std::iter::once(0).chain(calls).collect_vec(),
@@ -82,6 +79,34 @@ pub(super) fn describe<'p>(
         "sums": Map::from_iter(sums),
         "callsLeftOut": left_out,
     }))
+}
+
+fn holder_changes<'s>(sides: [&'s Selection<'s>; 2], detail: Detail) -> Result<Option<Value>> {
+    Ok(HolderChanges::new(sides)?.map(|it| {
+        json!({
+            "graphs": it.graphs.each_ref().map(intro::description),
+            "changes": holders::changes(it.found.each_ref(), &it.changes, detail.rows / 4),
+        })
+    }))
+}
+
+/// `None` unless other graphs are nearer to a peak than those of the chosen moments.
+fn holder_changes_at_peak<'s>(
+    sides: [&'s Selection<'s>; 2],
+    detail: Detail,
+) -> Result<Option<Value>> {
+    let has_others = |side: &'s Selection<'s>| match (side.graphs(), side.graphs_at(&Moment::Peak))
+    {
+        (Ok(chosen), Ok(largest)) => !chosen.is_same(&largest),
+        _ => false,
+    };
+    if !sides.into_iter().any(has_others) {
+        return Ok(None);
+    }
+    let at_peak =
+        sides.map(|it| it.profile.select(&Query { at: Moment::Peak, ..it.query.clone() }));
+    let [Ok(old), Ok(new)] = at_peak else { return Ok(None) };
+    holder_changes([&old, &new], detail)
 }
 
 fn side(Subject { selection, trace_path, .. }: Subject) -> Value {

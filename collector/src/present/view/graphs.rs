@@ -1,6 +1,8 @@
 //! What the heap graphs of several moments say: leaks, holders and types, and what grew from one to
 //! another. `page/graph-data.js` describes each field.
 
+use std::collections::BTreeMap;
+
 use anyhow::Result;
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -20,6 +22,8 @@ pub(super) const MOMENTS: usize = 8;
 pub(super) const BLOCKS: u64 = 3_000_000;
 /// The most rows under a leak.
 const PARTS: usize = 20;
+/// The most pids that a leak names.
+const PIDS: usize = 3;
 
 /// `rows` is the most in each list. A damaged graph leaves the rest of the page as it is.
 pub(super) fn describe<'p>(selection: &Selection<'p>, rows: usize, names: &mut Names<'p>) -> Value {
@@ -65,17 +69,19 @@ fn view(
 ) -> Result<Value> {
     let snapshot = match &graphs.selection.query.at {
         Moment::Snapshot(name) => selection.trace.snapshot(name).map(|it| &it.name),
-        _ => None,
+        _ => graphs.snapshot_time().and_then(|time| {
+            selection.trace.snapshots.iter().rfind(|it| it.time == time).map(|it| &it.name)
+        }),
     };
     let leaked = found.leaked.iter().k_largest_by_key(rows, |&(&site, it)| (it.bytes, site));
     Ok(json!({
         "name": intro::description(graphs),
         "snapshot": snapshot,
-        "time": seconds(graphs.times().end),
+        "time": seconds(graphs.moment()),
         "age": age(selection, graphs),
         "at": commands::at(graphs.selection),
         "processes": graphs.pid_count(),
-        "caveats": intro::caveats(graphs),
+        "caveats": caveats(graphs),
         "total": pair(found.total()),
         "unreached": pair(found.all_unreached()),
         "leakedBySite": leaked.map(|(site, &it)| (site.number(), pair(it))).collect_vec(),
@@ -83,6 +89,25 @@ fn view(
         "holders": holders::tree(graphs, found, rows, names),
         "types": types(&graphs.classes()?, rows, names),
     }))
+}
+
+/// What is said of several modules' debug info is said once, and last.
+fn caveats(graphs: &Graphs) -> Vec<String> {
+    const LACK: &str = " has no debug info";
+    let all = intro::caveats(graphs);
+    let mut modules = BTreeMap::<&str, Vec<&str>>::new();
+    let mut merged = Vec::new();
+    for text in &all {
+        match text.split_once(LACK) {
+            Some((module, rest)) => modules.entry(rest).or_default().push(module),
+            None => merged.push(text.clone()),
+        }
+    }
+    for (rest, modules) in modules {
+        let each = if modules.len() > 1 { "each of " } else { "" };
+        merged.push(format!("{each}{}{LACK}{rest}", modules.join(", ")));
+    }
+    merged
 }
 
 /// How far the graphs are from the page's moment, in words that follow "taken".
@@ -105,8 +130,11 @@ fn age(selection: &Selection, graphs: &Graphs) -> String {
         (false, false) => "after",
         _ => "from",
     };
-    let bound = if graphs.chosen.len() > 1 { "up to " } else { "" };
-    format!("{bound}{} {side} {moment}", units::time(first.max(last)))
+    let age = format!("{} {side} {moment}", units::time(first.max(last)));
+    match graphs.chosen.len() {
+        1 => age,
+        _ => format!("up to {age}, the largest at {}", units::time(graphs.largest().info.time.0)),
+    }
 }
 
 fn leak_list(graphs: &Graphs, rows: usize, names: &mut Names) -> Result<Value> {
@@ -126,6 +154,8 @@ fn leak_list(graphs: &Graphs, rows: usize, names: &mut Names) -> Result<Value> {
             "direct": pair(group.direct),
             "indirect": pair(group.indirect),
             "parts": group.largest_parts(PARTS).map(part).collect_vec(),
+            "pids": group.pids.iter().take(PIDS).collect_vec(),
+            "morePids": group.pids.len().saturating_sub(PIDS),
             "moreParts": group.parts.len().saturating_sub(PARTS),
         })
     };

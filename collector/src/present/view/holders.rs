@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::names::{Names, shortened};
 use super::units::pair;
 use crate::analysis::compare::{HeldChange, HolderChange};
-use crate::analysis::heap::{Graphs, Holders, OutlineItem, OutlineRow};
+use crate::analysis::heap::{Graphs, Holder, Holders, OutlineItem, OutlineRow};
 use crate::present::report::heap::{names as words, retainers};
 use crate::present::terminal::counted;
 
@@ -30,6 +30,7 @@ pub(super) struct Row {
     path: Vec<String>,
     sites: Vec<(u64, [u64; 2])>,
     more_sites: usize,
+    pids: Vec<u32>,
 }
 
 pub(super) fn tree(graphs: &Graphs, found: &Holders, rows: usize, names: &mut Names) -> Vec<Row> {
@@ -41,6 +42,7 @@ pub(super) fn tree(graphs: &Graphs, found: &Holders, rows: usize, names: &mut Na
                     Some(retainers::whose(graphs, holder)).filter(|it| !it.is_empty()),
                 ),
                 retained: Some(holder.retained.bytes),
+                pids: pids(graphs, holder),
                 ..Row::default()
             },
             OutlineItem::Route(id, skipped) => route(graphs, found, id, skipped, names),
@@ -59,6 +61,12 @@ pub(super) fn tree(graphs: &Graphs, found: &Holders, rows: usize, names: &mut Na
         Row { parent, total: pair(amount), ..row }
     };
     found.outline(rows).into_iter().map(row).collect()
+}
+
+/// Empty if the note on whose it is tells all.
+fn pids(graphs: &Graphs, holder: &Holder) -> Vec<u32> {
+    let images = holder.processes.iter().filter(|_| holder.processes.len() > 1);
+    images.map(|&id| graphs.selection.trace.processes[id].pid).unique().collect()
 }
 
 fn route(graphs: &Graphs, found: &Holders, id: usize, skipped: usize, names: &mut Names) -> Row {

@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use crate::analysis::{CallId, FunctionId, Profile, Role, SiteId};
 use crate::present::terminal::text::short_function;
-use crate::trace::{Location, Pseudo};
+use crate::trace::{Location, Pseudo, Trace};
 
 /// Longer names lose their template arguments, except on hover.
 const NAME_WIDTH: usize = 60;
@@ -102,7 +102,7 @@ impl<'p> Names<'p> {
         };
         let function = self.function(function, &call.function, call.role);
         let (otherwise, address) = match trace.locations[call.location] {
-            Location::Pseudo(pseudo) => (meaning(pseudo), 0),
+            Location::Pseudo(pseudo) => (meaning(trace, pseudo), 0),
             // A call without a name is already named after its module and address.
             Location::Code { module, address, .. } if call.mangled.is_some() => {
                 (trace.modules[module].path.as_str(), address)
@@ -148,9 +148,14 @@ pub(super) fn shortened(name: &str) -> String {
     short_function(name, NAME_WIDTH)
 }
 
-fn meaning(marker: Pseudo) -> &'static str {
+fn meaning(trace: &Trace, marker: Pseudo) -> &'static str {
+    let has_forks = || trace.processes.iter().any(|it| it.forked);
     match marker {
         Pseudo::OutOfContext => "no stack could be read",
+        Pseudo::AllocatedBeforeCollection if has_forks() => match trace.start.attached {
+            true => "older than the recording or inherited through fork, so it has no stack",
+            false => "inherited through fork, so its stack is in the parent",
+        },
         Pseudo::AllocatedBeforeCollection => "older than the recording, so it has no stack",
         Pseudo::CutAtMaxDepth => "the outer frames lie beyond --max-depth",
         Pseudo::CutUnreadable => "the outer frames could not be read",

@@ -18,6 +18,7 @@
  *   that changed most in any figure. `number` is that in the new trace.
  * @property {Record<Metric, number>} changed At how many sites.
  * @property {{ graphs: string[], changes: HolderChanges } | null} holders
+ * @property {Comparison["holders"]} holdersAtPeak If other graphs are nearer to the peaks.
  * @property {string | null} holdersMissing Why there are none, in words that follow "Holders are".
  * @property {Tree} tree The stacks of both, merged by function name.
  * @property {Record<Metric, number[][]>} sums By side, of the stacks that end at each node.

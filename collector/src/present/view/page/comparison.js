@@ -43,7 +43,9 @@ function drawSides({ sides, warnings }) {
     index.processes.rows.length > 1 && sides.some((side) => side.moment === "at end");
   const summed =
     "Live at end is summed over the ends of all processes here, so it can exceed the peak";
-  const notes = isSummed ? [summed, ...warnings] : warnings;
+  const above = data.heading.warnings.filter((text) => text.startsWith("no debug info"));
+  const others = warnings.filter((text) => !above.some((it) => text.includes(it)));
+  const notes = isSummed ? [summed, ...others] : others;
   const highest = Math.max(...sides.flatMap((side) => side.curve ?? []));
   const longest = Math.max(...sides.map((side) => side.seconds));
   const pictures = sides.map(({ argument, outcome, moment, seconds, momentSeconds, curve }, at) => {
@@ -121,12 +123,18 @@ function siteRows({ sites, changed }, metric) {
   };
 }
 
-/** @param {Comparison} comparison */
-function drawHolders({ holders, holdersMissing, totals }) {
+/**
+ * @param {Comparison} comparison
+ * @param {Metric} metric
+ * @param {TreeTable} table
+ */
+function drawHolders(comparison, metric, table) {
+  const { holdersAtPeak, holdersMissing, totals } = comparison;
+  const holders = (metric === "peak-bytes" && holdersAtPeak) || comparison.holders;
   if (holdersMissing) fill(byId("compared-graphs"), sentence(`Holders are ${holdersMissing}.`));
   if (!holders) return;
   const isEstimate = totals["live-bytes"][0].some((side) => side[1]);
-  new TreeTable(byId("compared-holders")).load(changeRows(holders.changes, isEstimate)).draw();
+  table.load(changeRows(holders.changes, isEstimate)).draw();
   const { graphs, changes } = holders;
   const more =
     changes.more > 0
@@ -142,7 +150,6 @@ export function showComparison() {
   const metrics = ALL_METRICS.filter((metric) => metric in comparison.totals);
   drawSides(comparison);
   drawTotals(comparison, metrics);
-  drawHolders(comparison);
   const names = comparison.sides.map((side) => side.argument).join(" ");
   fill(byId("comparison-foot"), [commandLine(`diff ${names}${filterOptions(null)}`)]);
 
@@ -150,12 +157,14 @@ export function showComparison() {
   const order = ["live-bytes", "peak-bytes", "allocations", "allocated-bytes"];
   const first = order.find((metric) => comparison.changed[metric] > 0) ?? order[0];
   const table = new TreeTable(byId("compared-sites"));
+  const holders = new TreeTable(byId("compared-holders"));
   const drawFlame = showDiffFlame(comparison, first);
   /** @type {[Metric, string][]} */
   const options = metrics.map((metric) => [metric, label(metric)]);
   const choose = (/** @type {Metric} */ metric) => {
     shows.forEach((show) => show(metric));
     table.load(siteRows(comparison, metric)).draw();
+    drawHolders(comparison, metric, holders);
     drawFlame(metric);
   };
   const hosts = [byId("compared-metrics"), byId("diff-flame-metrics")];

@@ -1,7 +1,7 @@
 // Draws a flame tree, and follows the pointer and the keys over it.
 
 import { data } from "view/data.js";
-import { fill, html, onKeys, onWidthChange } from "view/dom.js";
+import { button, fill, html, onKeys, onWidthChange } from "view/dom.js";
 import { fullPlace, functionName, scopes, shortName } from "view/names.js";
 import { hideTooltip, showTooltip } from "view/tooltip.js";
 
@@ -14,6 +14,8 @@ const LEAST_PIXELS = 3;
 const LETTER_PIXELS = 6.7;
 /** Zooming in reaches the rows beyond these. */
 const MOST_ROWS = 300;
+/** So many show below the zoom until the reader asks for more. */
+const FIRST_ROWS = 40;
 
 export class Flame {
   #element;
@@ -28,6 +30,8 @@ export class Flame {
   #weighing;
   #onZoom;
   #cursor;
+  #isWhole = false;
+  #more = html("p", { class: "foot" });
 
   /**
    * @param {HTMLElement} element
@@ -37,6 +41,7 @@ export class Flame {
    */
   constructor(element, tree, weighing, onZoom) {
     this.#element = element;
+    element.after(this.#more);
     this.#onZoom = onZoom;
     this.tree = tree;
     this.#weighing = weighing;
@@ -106,6 +111,10 @@ export class Flame {
     const rows = this.tree.root.weight > 0 ? this.#layOut() : [];
     const pixels = this.#element.clientWidth;
     const zoomedDepth = pathTo(this.zoomed).length - 1;
+    const hidden = this.#isWhole ? 0 : rows.splice(zoomedDepth + FIRST_ROWS).length;
+    const more = `Show ${hidden} deeper ${hidden === 1 ? "row" : "rows"}`;
+    fill(this.#more, [hidden > 0 && button({ class: "plain" }, () => this.#showWhole(), more)]);
+    this.#more.hidden = hidden === 0;
     this.#rows = rows.map((row) => row.map((box) => box.frame));
     this.#elements.clear();
     rows.forEach((row, depth) => {
@@ -136,6 +145,12 @@ export class Flame {
     this.#element.style.height = rows.length ? `${rows.length * ROW}px` : "";
     this.highlight(this.#matches);
     this.#mark(this.#elements.has(this.#cursor) ? this.#cursor : this.zoomed);
+  }
+
+  #showWhole() {
+    this.#isWhole = true;
+    this.#draw();
+    this.#element.focus({ preventScroll: true });
   }
 
   /** @param {Frame} frame */

@@ -12,7 +12,7 @@ const { views, leftOut } = data.graphs;
 /** @param {number} view */
 export function viewName(view) {
   const { name, snapshot, processes, time } = views[view];
-  const when = processes > 1 ? `, until ${format.time(time)}` : "";
+  const when = processes > 1 ? `, around ${format.time(time)}` : "";
   return (snapshot === null ? "" : `“${snapshot}” `) + name + when;
 }
 

@@ -16,7 +16,7 @@
  * @typedef {object} GraphView
  * @property {string} name Follows "graph".
  * @property {string | null} snapshot
- * @property {number} time
+ * @property {number} time The moment that it stands for.
  * @property {string} age Follows "taken".
  * @property {string} at The option that chooses it in a command.
  * @property {number} processes
@@ -43,7 +43,7 @@
  * The leaks that begin at one site.
  * @typedef {{ site: number, via: string | null, how: string, total: Amount, direct: Amount,
  *   indirect: Amount, parts: { how: string, site: number, amount: Amount }[],
- *   moreParts: number }} LeakGroup
+ *   moreParts: number, pids: [pid: number, bytes: number][], morePids: number }} LeakGroup
  */
 
 /**
@@ -59,6 +59,7 @@
  * @property {string[]} path From a root.
  * @property {[site: number, Amount][]} sites
  * @property {number} moreSites
+ * @property {number[]} pids Of a holder that several processes have.
  */
 
 /** @typedef {{ name: string, site: number | null, own: Amount, retained: number }} TypeRow */

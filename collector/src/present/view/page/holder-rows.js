@@ -5,16 +5,23 @@ import { html } from "view/dom.js";
 import * as format from "view/format.js";
 import { functionName } from "view/names.js";
 import { amountText, bar, difference, number } from "view/numbers.js";
+import { pidLink } from "view/parts.js";
 import { siteLink } from "view/site-links.js";
 import { flat } from "view/tree-table.js";
 
 /** @import { GraphView, HolderChanges, HolderRow } from "view/graph-data.js" */
 /** @import { Content } from "view/tree-table.js" */
 
+const PIDS = 50;
 const RETAINS = "What would be freed with it: the bytes that are reached only through it";
 
 /** @param {HolderRow} row */
-function detail({ path, sites, moreSites }) {
+function detail({ path, sites, moreSites, pids }) {
+  if (pids.length > 0) {
+    const links = pids.slice(0, PIDS).flatMap((pid, at) => [at > 0 && ", ", pidLink(pid)]);
+    const more = pids.length > PIDS && ` and ${format.count(pids.length - PIDS)} more`;
+    return html("p", { class: "pids" }, "In pid ", ...links, more);
+  }
   if (path.length === 0) return null;
   const hops = path.flatMap((hop, at) => [at > 0 && " → ", html("code", {}, hop)]);
   const lines = sites.map(([site, amount]) =>

@@ -6,6 +6,7 @@ import * as format from "view/format.js";
 import { drawGraphChoice, graphCommand } from "view/graph-choice.js";
 import { fullName, functionName, shortName } from "view/names.js";
 import { amountText, number } from "view/numbers.js";
+import { pidLink } from "view/parts.js";
 import { callOf, siteLink } from "view/site-links.js";
 import { leakingSite, leakView, range } from "view/state.js";
 import { TreeTable } from "view/tree-table.js";
@@ -40,6 +41,18 @@ function groupFigure(kind) {
     const { group } = rows[row];
     return group && number(kind, group[kind][0], "bytes");
   };
+}
+
+/**
+ * The processes that have most of it.
+ * @param {LeakGroup} group
+ */
+function whose({ pids, morePids }) {
+  if (data.graphs.views[leakView.value].processes < 2) return null;
+  const links = pids.flatMap(([pid], at) => [at > 0 && ", ", pidLink(pid)]);
+  const title = pids.map(([pid, bytes]) => `${format.bytes(bytes)} in ${pid}`).join(", ");
+  const more = morePids > 0 && ` and ${format.count(morePids)} more`;
+  return html("span", { class: "pids", title }, "in pid ", ...links, more);
 }
 
 function drawFoot() {
@@ -88,7 +101,11 @@ function draw() {
       const more = group?.moreParts
         ? ` · ${format.counted(group.moreParts, "small part")} not listed`
         : "";
-      return [siteLink(site, callOf(site), false), (group?.via ?? "") + more];
+      return [
+        siteLink(site, callOf(site), false),
+        group && whose(group),
+        (group?.via ?? "") + more,
+      ];
     },
     columns: [
       ["Leaked", "figure", (row) => number("leaked", rows[row].amount[0], "bytes")],

@@ -4,7 +4,7 @@
 // that process alone. Each is a `Data`, with the figures that the commands give for it. `index` is
 // shown with all of them. `view/parts.rs` and `view/processes.rs` write them.
 
-import { byId } from "view/dom.js";
+import { byId, html } from "view/dom.js";
 import { remember } from "view/memory.js";
 
 /** @typedef {[value: number, isEstimate: boolean]} Figure */
@@ -48,6 +48,15 @@ export async function unpack(name) {
 /** @param {string} name */
 export function linkTo(name) {
   return /^\d/.test(name) ? `#pid=${name}` : `#${name}`;
+}
+
+/**
+ * A pid, which leads to its page if the file has one.
+ * @param {number} pid
+ */
+export function pidLink(pid) {
+  const name = String(pid);
+  return hasPart(name) ? html("a", { href: linkTo(name) }, name) : name;
 }
 
 const named = location.hash.replace(/^#(pid=)?/, "");

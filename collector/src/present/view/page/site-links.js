@@ -21,9 +21,14 @@ export function siteLink(number, call = callOf(number ?? 0), hasName = true) {
   const row = rows.get(number ?? 0);
   const name = functionName(shortName(data.calls.function[call]));
   const parts = [
-    number !== null && html("span", { class: "muted" }, `#${number}`),
+    number !== null &&
+      html(
+        "span",
+        { class: hasName ? "muted" : "site-number" },
+        `${hasName ? "" : "site "}#${number}`,
+      ),
     hasName && html("code", { title: fullName(call) }, name),
-    html("span", { class: hasName ? "muted place" : "place" }, place(call)),
+    html("span", { class: "muted place" }, place(call)),
   ];
   const attributes = { class: "site-link", "data-site": number ?? undefined };
   if (row === undefined || hasOnlyGraph) return html("span", attributes, ...parts);

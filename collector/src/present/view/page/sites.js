@@ -138,7 +138,7 @@ function draw() {
   byId("site-count").textContent =
     (page.length < sites.length ? `${page.length} of ` : "") +
     format.counted(sites.length, "site") +
-    (range.value ? " with blocks born in the range" : "");
+    (range.value ? " with blocks born in the range; trends are of the whole run" : "");
 }
 
 function restart() {
