@@ -8,6 +8,10 @@
 //!
 //! `traces/3.htr` is a shell under `run --graph`. It runs `leftovers.rs`, `prologues.c` with `-DCLONE`
 //! and no debug info, and a program that exits while three tokio tasks `hold` 50,000 bytes each.
+//!
+//! `traces/4.htr` is `until_killed.c` under `run --graph` and a limit of 200 MiB. `traces/4-forks.htr` is
+//! a shell that runs `brief_spikes.c` and then `forked_workers.c`, with a snapshot `ready`.
+//! `traces/4-inspected.htr` is `inspect` on `line_service.c` with 1,000 entries.
 
 use crate::support::{Trace, assert_has, list, source_path};
 
@@ -57,4 +61,25 @@ fn version_3_opens_whole() {
     assert_eq!((&forgotten["live_bytes"], &forgotten["doubtful"]), (&7777.into(), &true.into()));
     let text = trace.read("retainers", &[]).success().stdout;
     assert_has(&text, &["je_mallocx.constprop.0", "prologues has no debug info for types"]);
+}
+
+#[test]
+fn version_4_opens_whole() {
+    let [killed, forks, inspected] = ["4", "4-forks", "4-inspected"]
+        .map(|name| Trace::at(&source_path(&format!("traces/{name}.htr"))));
+    let report = killed.report(&[]);
+    assert_eq!(report["oom_killed"], true);
+    assert_eq!(report["memory_limit_bytes"], 200 << 20);
+    assert_eq!(
+        killed.json("retainers", &["--at", "near-limit"])["holders"][0]["name"],
+        "g_backlog"
+    );
+
+    let split = &forks.report(&["--resident", "--at", "ready"])["resident"];
+    assert_eq!((&split["processes"], &split["pss_bytes"]), (&6.into(), &404_405_248.into()));
+    assert_eq!(split["copied"][0]["frames"][0]["function"], "load_table");
+    assert_has(&forks.text(&[]), &["▇▇▇▇▇▇██"]);
+
+    let holder = &inspected.json("retainers", &[])["holders"][0];
+    assert_eq!((&holder["name"], &holder["retained_count"]), (&"g_entries".into(), &2000.into()));
 }

@@ -64,16 +64,22 @@ impl ResidentSplit<'_> {
 }
 
 impl<'p> Selection<'p> {
-    /// For an end that was not measured, the latest snapshot stands in.
+    /// For an end that was not measured, the latest split stands in, which may be a snapshot's.
     pub fn resident_split(&self) -> Option<ResidentSplit<'p>> {
         let trace = self.trace;
         match &self.query.at {
             Moment::Snapshot(name) => self.split_at(Some(trace.snapshot(name)?)),
-            Moment::End => self.split_at(None).or_else(|| {
-                let latest = trace.resident.iter().rfind(|it| self.has_process[it.process])?;
-                let is_its = |it: &&Snapshot| Some(it.time) == latest.snapshot;
-                self.split_at(Some(trace.snapshots.iter().rfind(is_its)?))
-            }),
+            Moment::End => {
+                let at_last_snapshot = || {
+                    let latest = trace.resident.iter().rfind(|it| self.has_process[it.process])?;
+                    let is_its = |it: &&Snapshot| Some(it.time) == latest.snapshot;
+                    self.split_at(Some(trace.snapshots.iter().rfind(is_its)?))
+                };
+                match self.split_at(None) {
+                    Some(split) if split.before_end.is_none() => Some(split),
+                    earlier => at_last_snapshot().or(earlier),
+                }
+            }
             Moment::Peak | Moment::Time(_) => None,
         }
     }

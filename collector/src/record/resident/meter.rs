@@ -17,6 +17,7 @@ use super::split::split;
 use super::tree::TreeRequest;
 use super::tree_meter::TreeMeter;
 use crate::allocators::taken_with_sbrk;
+use crate::process::cgroup::has_memory_limit;
 use crate::record::handle::RecorderHandle;
 use crate::record::image::Image;
 use crate::record::state::RecordingState;
@@ -74,6 +75,8 @@ pub struct ResidentMeter {
     exiting: Vec<u32>,
     sample_due: Time,
     periodic_due: Time,
+    /// The kernel may kill the collector before the program.
+    is_under_limit: bool,
 }
 
 impl ResidentMeter {
@@ -81,7 +84,15 @@ impl ResidentMeter {
     pub fn start(handle: Arc<RecorderHandle>, children: bool) -> io::Result<Self> {
         let (reader, (pending, exiting)) = (Reader::start(handle)?, Default::default());
         let tree = TreeMeter::new(children);
-        Ok(Self { reader, tree, pending, exiting, sample_due: Time(0), periodic_due: Time(0) })
+        Ok(Self {
+            reader,
+            tree,
+            pending,
+            exiting,
+            sample_due: Time(0),
+            periodic_due: Time(0),
+            is_under_limit: has_memory_limit(),
+        })
     }
 
     fn submit(&self, image: &Image, is_optional: bool, state: &RecordingState) -> Arc<Request> {
@@ -273,6 +284,12 @@ impl ResidentMeter {
                 let split = measure(image, &request, Some(now), calm(images), state);
                 let (sizes, start) = ([image.resident, image.live().bytes], image.process.start);
                 images[index].recent.note(split, sizes, start, now);
+                if self.is_under_limit && sizes[0] >= LARGE {
+                    let grown = images[index].recent.take_if_grown();
+                    grown
+                        .into_iter()
+                        .for_each(|it| state.interner.write(vec![Record::Resident(it)]));
+                }
                 let cost = began.elapsed() + reading.map_or(Duration::ZERO, |it| it.cost);
                 self.periodic_due = Time(now.0 + REST_PER_COST * cost.as_nanos() as u64);
             }

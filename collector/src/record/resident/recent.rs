@@ -10,6 +10,9 @@ const AGE_PER_REST: u64 = 50;
 const SHORTEST_REST: Time = Time::from_millis(25);
 const LONGEST_REST: Time = Time::from_millis(10_000);
 
+/// Where the collector may be killed, a split is written once the size has grown by this part.
+const GROWTH_TO_WRITE: u64 = 4;
+
 /// The resident size and the live bytes.
 type Sizes = [u64; 2];
 
@@ -22,6 +25,8 @@ pub struct RecentSplit {
     pub due: Time,
     /// The process was still changing, so it is measured once more.
     was_changing: bool,
+    /// The size in the last one that was written ahead of the end.
+    written: u64,
 }
 
 impl RecentSplit {
@@ -33,6 +38,14 @@ impl RecentSplit {
 
     pub fn is_due(&self, sizes: Sizes, now: Time) -> bool {
         now >= self.due && (self.was_changing || self.differs(sizes))
+    }
+
+    /// The split, if it is much larger than the last that this has given.
+    pub fn take_if_grown(&mut self) -> Option<Box<Resident>> {
+        let least = self.written + self.written / GROWTH_TO_WRITE;
+        self.split
+            .take_if(|it| it.parts.total() > least)
+            .inspect(|it| self.written = it.parts.total())
     }
 
     fn differs(&self, sizes: Sizes) -> bool {
