@@ -113,6 +113,11 @@ fn the_recipe_explains_a_kill(cases: &Cases, guide: &str) {
     assert!((140..200).contains(&mib(&near["resident"]["heap_bytes"])), "{near}");
     assert!((1..30).contains(&mib(&near["cgroup"]["profiler_bytes"])), "{near}");
 
+    let held = cases.trace("recipe").json("retainers", &[]);
+    let in_graph: u64 = list(&held["holders"]).iter().map(|it| mib(&it["retained_bytes"])).sum();
+    assert!(in_graph * 4 >= mib(&report["totals"]["live_bytes"]) * 3, "{held}");
+    assert_eq!(held["holders"][0]["name"], "g_backlog");
+
     let commands = guide.lines().filter_map(|line| line.strip_prefix("heaptrace "));
     let commands = commands.filter(|line| line.contains("recipe.htr")).map(|line| {
         let words = Vec::from_iter(line.split(' ').take_while(|word| !word.is_empty()));
