@@ -59,7 +59,7 @@ fn every_spike_is_in_the_charts_of_the_terminal() {
 fn a_tree_that_is_cut_to_size_keeps_its_sums() {
     let dir = Scratch::new();
     let app = dir.compile("programs/leaky_workers.c", &[]);
-    let trace = dir.record(&[&app, "40"]).flag("graph").trace();
+    let trace = pages::without_graph_of_killed(|| dir.record(&[&app, "40"]).flag("graph").trace());
     let trace = analysis::open(trace.path.as_ref()).unwrap();
     let profile = Profile::new(&trace);
     let whole = profile.everything();

@@ -72,10 +72,12 @@ int main(int argc, char **argv) {
     for (int worker = 1; worker <= 3; worker++) {
         if (fork() == 0) {
             work((2 + worker) * count);
-            usleep(30000);
             if (worker == 3) raise(SIGTERM);
+            usleep(30000);
             exit(worker == 2 ? 3 : 0);
         }
+        // The collector reads how it has ended before it is reaped.
+        if (worker == 3) usleep(200000);
         wait(NULL);
     }
     work(count);

@@ -4,7 +4,7 @@ use std::fs;
 
 use heaptrace_collector::trace::{CgroupUse, LimitEvent, OomKill, Record, Time, append_records};
 
-use crate::support::{Running, Scratch, Trace};
+use crate::support::{Running, Scratch, Trace, list, wait_for};
 
 pub fn write_all(dir: &Scratch) {
     for write in [phases, workers, tree, sampled, odd_traces, markup, crowd, growth, resident] {
@@ -37,17 +37,34 @@ fn phases(dir: &Scratch) {
     write_page(dir, &trace, "phases-only", &["--match", "second_phase", "--born-after", "one"]);
 }
 
+/// The worker that is killed has a graph only if one of its growth happens to be in time.
+pub fn without_graph_of_killed(record: impl Fn() -> Trace) -> Trace {
+    wait_for("a trace with graphs of only three processes", || {
+        let trace = record();
+        if list(&trace.json("leaks", &[])["graphs"]).len() == 3 {
+            return Some(trace);
+        }
+        fs::remove_file(&trace.path).unwrap();
+        None
+    })
+}
+
 /// With the snapshot `half`, a baseline of half the size, and an inspection.
 fn workers(dir: &Scratch) {
     let app = dir.compile("programs/leaky_workers.c", &[]);
-    let recording = dir.record(&[&app, "100", "wait"]).flag("graph");
-    let (mut running, trace) = recording.output("workers.htr").spawn();
-    running.line(1);
-    snapshot(dir, &trace, &["--name", "half", "--graph"]);
-    running.send("");
-    running.finish().success();
+    let trace = without_graph_of_killed(|| {
+        let recording = dir.record(&[&app, "100", "wait"]).flag("graph");
+        let (mut running, trace) = recording.output("workers.htr").spawn();
+        running.line(1);
+        snapshot(dir, &trace, &["--name", "half", "--graph"]);
+        running.send("");
+        running.finish().success();
+        trace
+    });
     write_page(dir, &trace, "workers", &[]);
-    let old = dir.record(&[&app, "50"]).flag("graph").output("old.htr").trace();
+    let old = without_graph_of_killed(|| {
+        dir.record(&[&app, "50"]).flag("graph").output("old.htr").trace()
+    });
     write_page(dir, &trace, "workers-changed", &["--baseline", &old.path]);
     fs::create_dir(dir.join("before")).unwrap();
     fs::copy(&old.path, dir.join("before/workers.htr")).unwrap();

@@ -20,6 +20,8 @@ use crate::process::procfs::Status;
 use crate::trace::{CgroupUse, Ending, OomKill, Time};
 
 const KILLED: Option<Ending> = Some(Ending::Signalled(SIGKILL));
+/// How a shell ends whose command has been killed.
+const PASSED_ON: Option<Ending> = Some(Ending::Exited(128 + SIGKILL));
 const UNKNOWN: Option<Ending> = Some(Ending::Unknown);
 
 /// The traced processes, by pid. One that has ended stays until a look has been given its ending.
@@ -47,6 +49,8 @@ pub struct KillWatch {
     unclaimed: u64,
     perhaps_ours: u64,
     suspects: Members,
+    /// The largest member, if it ended unseen at a kill that may have been of our own process.
+    doubtful: Option<u32>,
     /// The members that have been suspects already.
     judged: BTreeSet<u32>,
 }
@@ -110,7 +114,9 @@ impl KillWatch {
         if !is_last && self.suspects.values().any(|it| it.ending.is_none()) {
             return Vec::new();
         }
-        let victims = self.judge(members);
+        let mut victims = self.judge(members);
+        victims
+            .extend(self.doubtful.take_if(|_| members.values().any(|it| it.ending == PASSED_ON)));
         let limit = (!victims.is_empty()).then(|| self.reached_limit(time)).flatten();
         victims.into_iter().map(|pid| OomKill { time, pid, limit }).collect()
     }
@@ -128,6 +134,9 @@ impl KillWatch {
         if logged.is_empty() {
             // A parent that reaps at once hides how its child has ended. That takes a plain case.
             let largest = members.values().map(|it| it.resident).max().unwrap_or(0);
+            if kills > 0 && sure_kills == 0 && suspects.iter().all(|it| it.1.ending == UNKNOWN) {
+                self.doubtful = suspects.iter().find(|it| it.1.resident >= largest).map(|it| it.0);
+            }
             suspects.retain(|(_, it)| {
                 it.ending == KILLED || (sure_kills > 0 && it.resident >= largest)
             });
