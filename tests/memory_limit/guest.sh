@@ -116,7 +116,8 @@ limit 200M
 rm spared.pid
 finish
 
-# The limit falls below the program's size, so the kernel takes the collector first.
+# The limit falls below the program's size, so the kernel takes the collector first. Its score
+# counts for as much as the limit, so the program must not be much larger than that.
 squeeze() {
     await_program
     await_witness
@@ -127,15 +128,15 @@ squeeze() {
 # The kernel may kill again before its victim's pages are free, and that would be process 1.
 for _ in 1 2 3 4; do
     begin first-run 200M
-    main $own_pids heaptrace run -o first-run.htr -- sh -c 'hold 30 first-run.pid; exit $?' &
+    main $own_pids heaptrace run -o first-run.htr -- sh -c 'hold 25 first-run.pid; exit $?' &
     squeeze
     ! grep -q 'exited with status' "$shared/first-run.err" || break
 done
 begin first-preload 200M
-main $preload HEAPTRACE_OUTPUT=first-preload.htr hold 30 first-preload.pid &
+main $preload HEAPTRACE_OUTPUT=first-preload.htr hold 25 first-preload.pid &
 squeeze
 begin first-attach 200M
-main hold 30 first-attach.pid &
+main hold 25 first-attach.pid &
 await_program
 inside heaptrace attach "$(cat first-attach.pid)" -o first-attach.htr &
 squeeze
