@@ -124,7 +124,8 @@ fn the_recipe_explains_a_kill(cases: &Cases) {
     let report = cases.report("recipe", true, 200);
     assert_eq!(sites(&report, "growing"), ["queue_message"], "{report}");
     assert_eq!(sites(&report, "steady"), ["main"], "{report}");
-    assert!(mib(&report["resident"]["heap_bytes"]) >= 150, "{report}");
+    // If the collector is killed too, the heap may have grown by a quarter since its last split.
+    assert!(mib(&report["resident"]["heap_bytes"]) >= 135, "{report}");
 
     let near = cases.trace("recipe").report(&["--resident", "--at", "near-limit"]);
     assert!((140..200).contains(&mib(&near["resident"]["heap_bytes"])), "{near}");
